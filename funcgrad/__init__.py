@@ -1,0 +1,1 @@
+"""JAX-style transforms for plain NumPy."""

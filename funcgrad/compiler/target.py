@@ -1,0 +1,26 @@
+"""What the processor that kernels are compiled for can do."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    vector_bytes: int
+    has_fma: bool
+    has_avx512: bool
+
+
+@functools.cache
+def host_target() -> Target:
+    """The processor that Numba compiles for: the host, unless `NUMBA_CPU_NAME` says otherwise."""
+    import platform
+
+    from numba.core import codegen, config
+
+    listed = config.CPU_FEATURES  # type: ignore[attr-defined]
+    features = (codegen.get_host_cpu_features() if listed is None else listed).split(",")
+    has_avx512 = "+avx512f" in features and "+avx512dq" in features
+    has_fma = "+fma" in features or platform.machine().lower() in ("arm64", "aarch64")
+    return Target(64 if has_avx512 else 32 if "+avx2" in features else 16, has_fma, has_avx512)

@@ -1,0 +1,49 @@
+"""The intermediate representation: typed, immutable programs, and how they are recorded."""
+
+from .checker import check_program
+from .errors import Failure, TracingError
+from .interpreter import evaluate, interpret, rebind
+from .program import (
+    RUNTIME_LENGTH,
+    ArrayType,
+    Equation,
+    Operand,
+    Primitive,
+    Program,
+    Var,
+    memoized,
+    type_of,
+)
+from .prune import prune
+from .source import Source, attributed_to, current_source
+from .trace import Trace, bind, current_trace, record, require_live
+from .values import UnknownValueError, value_of
+
+__all__ = [
+    "RUNTIME_LENGTH",
+    "ArrayType",
+    "Equation",
+    "Failure",
+    "Operand",
+    "Primitive",
+    "Program",
+    "Source",
+    "Trace",
+    "TracingError",
+    "UnknownValueError",
+    "Var",
+    "attributed_to",
+    "bind",
+    "check_program",
+    "current_source",
+    "current_trace",
+    "evaluate",
+    "interpret",
+    "memoized",
+    "prune",
+    "rebind",
+    "record",
+    "require_live",
+    "type_of",
+    "value_of",
+]

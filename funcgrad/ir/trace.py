@@ -1,0 +1,138 @@
+"""The trace stack, and `bind`, through which every operation is recorded or run."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .errors import TracingError
+from .program import ArrayType, Equation, Operand, Primitive, Program, Var, type_of
+from .source import current_source
+
+Origin = Var | np.ndarray[Any, Any] | Callable[[], np.ndarray[Any, Any]]
+
+
+class _Stack(threading.local):
+    top: Trace | None = None
+
+
+_stack = _Stack()
+
+
+def current_trace() -> Trace | None:
+    return _stack.top
+
+
+class Trace:
+    """Records a program. While it is the innermost one entered, `bind` appends to it."""
+
+    def __init__(self) -> None:
+        self.inputs: list[Var] = []
+        self.equations: list[Equation] = []
+        self.captures: dict[Var, Var] = {}  # variable of an enclosing trace -> our input for it
+        self.origins: dict[Var, Origin] = {}  # what an input stands for, where that is known
+        self.values: dict[Var, np.ndarray[Any, Any]] = {}  # computed on demand by `value_of`
+        self.checked = 0  # how many equations `value_of` has searched for effects
+        self._producers: dict[Var, Equation] = {}
+        self._indexed = 0
+        self.outer: Trace | None = None
+
+    def __enter__(self) -> Trace:
+        self.outer, _stack.top = _stack.top, self
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _stack.top, self.outer = self.outer, None
+        # Variables point back here, so a finished program must not pin the values it saw.
+        self.captures, self.origins, self.values, self._producers = {}, {}, {}, {}
+        self.inputs, self.equations = [], []
+
+    @property
+    def is_active(self) -> bool:
+        """Whether this thread is inside the trace."""
+        trace = _stack.top
+        while trace is not None and trace is not self:
+            trace = trace.outer
+        return trace is self
+
+    def new_input(self, type: ArrayType, origin: Origin | None = None) -> Var:
+        """Add an input. With an `origin`, `value_of` can compute what depends on it.
+
+        A callable origin is called only when the value is needed, so its owner learns of it.
+        """
+        var = Var(type, self)
+        self.inputs.append(var)
+        if origin is not None:
+            self.origins[var] = origin
+        return var
+
+    def adopt(self, operand: Operand) -> Operand:
+        """The operand as this trace sees it: a variable from outside becomes an input."""
+        if not isinstance(operand, Var) or operand.trace is self:
+            return operand
+        if operand not in self.captures:
+            require_live(operand)
+            self.captures[operand] = Var(operand.type, self)
+            self.origins[self.captures[operand]] = operand
+        return self.captures[operand]
+
+    def producer(self, var: Var) -> Equation | None:
+        """The equation that computes `var`, or `None` for an input."""
+        for equation in self.equations[self._indexed :]:
+            self._producers.update(dict.fromkeys(equation.outputs, equation))
+        self._indexed = len(self.equations)
+        return self._producers.get(var)
+
+    def finish(self, outputs: Iterable[Operand]) -> tuple[Program, list[Var]]:
+        """The program, and the outer variables it captured, which are its leading inputs."""
+        results = tuple(self.adopt(output) for output in outputs)
+        inputs = (*self.captures.values(), *self.inputs)
+        return Program(inputs, tuple(self.equations), results), list(self.captures)
+
+
+def require_live(var: Var) -> None:
+    if var.trace is None or not var.trace.is_active:
+        raise TracingError(
+            f"{current_source()}: a traced value ({var.type}) was used after the function that "
+            "it belongs to had returned, or on another thread. Return it from the transformed "
+            "function (has_aux=True carries extras) instead of storing it outside."
+        )
+
+
+def bind(primitive: Primitive, *operands: Operand, **params: Any) -> Any:
+    """Apply a primitive: record it in the innermost trace or, outside any, run it with NumPy."""
+    trace = _stack.top
+    if trace is None:
+        for operand in operands:
+            if isinstance(operand, Var):
+                require_live(operand)
+        return run(primitive, operands, params)
+
+    operands = tuple([trace.adopt(operand) for operand in operands])
+    inferred = primitive.infer(*[type_of(operand) for operand in operands], **params)
+    types = inferred if primitive.multiple_results else [inferred]
+    outputs = [Var(type, trace) for type in types]
+    trace.equations.append(Equation(primitive, operands, tuple(outputs), params, current_source()))
+    return outputs if primitive.multiple_results else outputs[0]
+
+
+def run(primitive: Primitive, arrays: Sequence[Any], params: Any) -> Any:
+    """Evaluate a primitive on arrays, outside every trace and, like a kernel, without warnings."""
+    outer, _stack.top = _stack.top, None
+    try:
+        with np.errstate(all="ignore"):
+            result = primitive.evaluate(*arrays, **params)
+    finally:
+        _stack.top = outer
+    return [np.asarray(x) for x in result] if primitive.multiple_results else np.asarray(result)
+
+
+def record(function: Callable[..., Iterable[Operand]], types: Iterable[ArrayType]) -> Program:
+    """Record a function of operands that captures no variable."""
+    with Trace() as trace:
+        program, captured = trace.finish(function(*[trace.new_input(type) for type in types]))
+    assert not captured, "a closed function captured a variable"
+    return program

@@ -1,0 +1,170 @@
+"""The table of elementwise functions: one row each, with its partial derivatives."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from ..ir import Operand, Primitive, bind, type_of
+from . import linear
+from .linear import Tangent, add_tangents, elementwise_primitive
+from .shape import full
+
+ELEMENTWISE: dict[Callable[..., Any], Primitive] = {
+    np.add: linear.add_p,
+    np.subtract: linear.subtract_p,
+    np.negative: linear.negative_p,
+    linear.multiply_absorbing: linear.scale_p,
+}
+"""The primitive for each function. Its operands all have one shape and one dtype."""
+
+
+class Term(NDArrayOperatorsMixin):
+    """An operand that takes operators and ufuncs, so that a rule reads as its formula.
+
+    A Python number takes the type of the term that it meets.
+    """
+
+    __slots__ = ("operand",)
+
+    def __init__(self, operand: Operand) -> None:
+        self.operand = operand
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> Any:
+        return apply(ufunc, *inputs)
+
+    def operand_for(self, value: Any) -> Operand:
+        return value.operand if isinstance(value, Term) else full(type_of(self.operand), value)
+
+
+def apply(function: Callable[..., Any], *inputs: Any) -> Any:
+    """Apply a function of the table to terms and numbers."""
+    model = next(x for x in inputs if isinstance(x, Term))
+    return Term(bind(ELEMENTWISE[function], *map(model.operand_for, inputs)))
+
+
+def where(condition: Any, if_true: Any, if_false: Any, like: Any = None) -> Any:
+    """Select between terms and numbers; between two numbers, `like` gives the type."""
+    model = next(x for x in (if_true, if_false, like) if isinstance(x, Term))
+    branches = model.operand_for(if_true), model.operand_for(if_false)
+    return Term(linear.select(condition.operand, *branches))
+
+
+def times(x: Any, y: Any) -> Any:
+    """A product in which zero wins over infinity and NaN."""
+    return apply(linear.multiply_absorbing, x, y)
+
+
+Partial = Callable[..., Any]
+
+
+def row(function: Callable[..., Any], *partials: Partial | None, result: Any = None) -> None:
+    """Define a primitive by its NumPy function and, for each operand, a partial derivative.
+
+    A partial takes the operands and then the result. Without any, the derivative is zero.
+    """
+    dtype = None if result is None else np.dtype(result)
+    primitive = ELEMENTWISE[function] = elementwise_primitive(function.__name__, function, dtype)
+
+    def jvp(primals: list[Operand], tangents: list[Tangent]) -> tuple[Operand, Tangent]:
+        out = Term(bind(primitive, *primals))
+        terms = [*map(Term, primals), out]
+        shares = [
+            linear.scale(tangent, out.operand_for(partial(*terms)))
+            for partial, tangent in zip(partials, tangents, strict=False)
+            if partial is not None and tangent is not None
+        ]
+        return out.operand, add_tangents(*shares)
+
+    primitive.jvp = jvp
+
+
+def logistic(x: Any) -> Any:
+    small = np.exp(-np.abs(x))
+    return np.where(x > 0, 1, small) / (1 + small)
+
+
+def sech_squared(x: Any) -> Any:
+    """The slope of tanh, which `1 - tanh(x)**2` rounds to zero in the tails."""
+    small = np.exp(-2 * np.abs(x))
+    return 4 * small / np.square(1 + small)
+
+
+def _share(x: Any, other: Any, wins: Any) -> Any:
+    """How much of a maximum or minimum is due to `x`: ties share, and a NaN takes the blame."""
+    return where(x == other, 0.5, where(wins | np.isnan(x), 1, 0, like=x))
+
+
+def _weight(x: Any, other: Any) -> Any:
+    """exp(x) / (exp(x) + exp(other)), also where both are the same infinity."""
+    return apply(logistic, where(np.isinf(x) & (x == other), 0, x - other))
+
+
+def _over_hypot(x: Any, length: Any) -> Any:
+    return where(np.isinf(x), np.sign(x), times(x, 1 / length))
+
+
+def _over_squares(x: Any, y: Any) -> Any:
+    """x / (x² + y²), where the squares may overflow."""
+    length = np.hypot(x, y)
+    return times(_over_hypot(x, length), 1 / length)
+
+
+def _whole_multiples(x: Any, y: Any, rest: Any) -> Any:
+    return np.rint((x - rest) / y)
+
+
+row(np.multiply, lambda x, y, _: y, lambda x, y, _: x)
+row(np.divide, lambda x, y, _: 1 / y, lambda x, y, out: -times(out, 1 / y))
+row(np.power, lambda x, y, _: times(y, x ** (y - 1)), lambda x, y, out: times(out, np.log(x)))
+row(np.square, lambda x, _: 2 * x)
+row(np.sqrt, lambda x, out: 0.5 / out)
+row(np.cbrt, lambda x, out: 1 / (3 * np.square(out)))
+row(np.absolute, lambda x, _: np.sign(x))
+row(np.copysign, lambda x, y, _: np.sign(x) * np.copysign(1, y), None)
+row(np.maximum, lambda x, y, _: _share(x, y, x > y), lambda x, y, _: _share(y, x, y > x))
+row(np.minimum, lambda x, y, _: _share(x, y, x < y), lambda x, y, _: _share(y, x, y < x))
+row(np.hypot, lambda x, y, out: _over_hypot(x, out), lambda x, y, out: _over_hypot(y, out))
+row(np.remainder, lambda x, y, _: 1, lambda x, y, out: -_whole_multiples(x, y, out))
+row(np.fmod, lambda x, y, _: 1, lambda x, y, out: -_whole_multiples(x, y, out))
+row(np.nextafter, lambda x, y, _: 1, None)
+
+row(np.exp, lambda x, out: out)
+row(np.exp2, lambda x, out: math.log(2) * out)
+row(np.expm1, lambda x, _: np.exp(x))
+row(np.log, lambda x, _: 1 / x)
+row(np.log2, lambda x, _: 1 / math.log(2) / x)
+row(np.log10, lambda x, _: 1 / math.log(10) / x)
+row(np.log1p, lambda x, _: 1 / (1 + x))
+row(np.logaddexp, lambda x, y, _: _weight(x, y), lambda x, y, _: _weight(y, x))
+row(logistic, lambda x, out: out * apply(logistic, -x))
+
+row(np.sin, lambda x, _: np.cos(x))
+row(np.cos, lambda x, _: -np.sin(x))
+row(np.tan, lambda x, out: 1 + np.square(out))
+row(np.arcsin, lambda x, _: 1 / np.sqrt((1 - x) * (1 + x)))
+row(np.arccos, lambda x, _: -1 / np.sqrt((1 - x) * (1 + x)))
+row(np.arctan, lambda x, _: 1 / (1 + np.square(x)))
+row(np.arctan2, lambda y, x, _: _over_squares(x, y), lambda y, x, _: -_over_squares(y, x))
+row(np.sinh, lambda x, _: np.cosh(x))
+row(np.cosh, lambda x, _: np.sinh(x))
+row(np.tanh, lambda x, _: apply(sech_squared, x))
+row(sech_squared, lambda x, out: -2 * out * np.tanh(x))
+row(np.arcsinh, lambda x, _: 1 / np.hypot(1, x))
+row(np.arccosh, lambda x, _: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+row(np.arctanh, lambda x, _: 1 / ((1 - x) * (1 + x)))
+
+for _step in (np.sign, np.floor, np.ceil, np.trunc, np.rint, np.floor_divide):
+    row(_step)
+for _bits in (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert):
+    row(_bits)
+for _integer in (np.left_shift, np.right_shift, np.gcd):
+    row(_integer)
+for _comparison in (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal):
+    row(_comparison, result=bool)
+for _predicate in (np.isnan, np.isinf, np.isfinite, np.signbit):
+    row(_predicate, result=bool)

@@ -1,0 +1,144 @@
+"""Folding axes with add, multiply, maximum or minimum, wholly or cumulatively.
+
+The result keeps the operand's dtype. On booleans, maximum is `any` and minimum is `all`.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+
+from ..ir import ArrayType, Operand, Primitive, bind, type_of
+from .accumulator import Accumulator
+from .elementwise import Term, where
+from .linear import convert, scale
+from .shape import Axes, broadcast, past_batch_axis, reshape, transpose
+from .slicing import concatenate, slice_along
+
+Op = Literal["add", "multiply", "maximum", "minimum"]
+Dual = tuple[Operand, Operand]  # a value and its tangent
+
+
+def identity(op: str, dtype: np.dtype[Any]) -> Any:
+    """The value that `op` leaves others unchanged by."""
+    if op in ("add", "multiply"):
+        return dtype.type(op == "multiply")
+    if dtype.kind == "b":
+        return np.bool_(op == "minimum")
+    if dtype.kind == "f":
+        return dtype.type(np.inf if op == "minimum" else -np.inf)
+    return dtype.type(np.iinfo(dtype).max if op == "minimum" else np.iinfo(dtype).min)
+
+
+def _spread(reduced: Operand, shape: tuple[int, ...], axes: Axes) -> Operand:
+    kept = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
+    return broadcast(reshape(reduced, kept), shape)
+
+
+def _part(dual: Dual, axis: int, positions: range) -> Dual:
+    return slice_along(dual[0], axis, positions), slice_along(dual[1], axis, positions)
+
+
+def _joined(first: Dual, second: Dual, axis: int) -> Dual:
+    return concatenate([first[0], second[0]], axis), concatenate([first[1], second[1]], axis)
+
+
+def _combined(op: str, first: Dual, second: Dual) -> Dual:
+    dual: Dual = Primitive.registry[op].jvp([first[0], second[0]], [first[1], second[1]])
+    return dual
+
+
+reduce_p = Primitive("reduce")
+
+
+def reduce(x: Operand, op: Op, axes: Axes) -> Operand:
+    """Fold `axes` away. Over no elements the result is the identity of `op`."""
+    return bind(reduce_p, x, op=op, axes=tuple(sorted(axes))) if axes else x
+
+
+@reduce_p.rule
+def _reduce_infer(x: ArrayType, *, op: Op, axes: Axes) -> ArrayType:
+    return ArrayType(tuple(n for axis, n in enumerate(x.shape) if axis not in axes), x.dtype)
+
+
+@reduce_p.rule
+def _reduce_evaluate(x: Any, *, op: Op, axes: Axes) -> Any:
+    return getattr(np, op).reduce(x, axes, dtype=x.dtype, initial=identity(op, x.dtype))
+
+
+@reduce_p.rule
+def _reduce_jvp(
+    primals: list[Operand], tangents: list[Operand], *, op: Op, axes: Axes
+) -> tuple[Operand, Operand | None]:
+    (x,), (dx,) = primals, tangents
+    result = reduce(x, op, axes)
+    if x.size == 0:
+        return result, None
+    if op == "add":
+        return result, reduce(dx, op, axes)
+    if op == "multiply":
+        return result, reshape(_product_tangent(x, dx, axes), result.shape)
+    winners = (Term(x) == Term(_spread(result, x.shape, axes))) | np.isnan(Term(x))
+    count = Term(reduce(convert(winners.operand, x.dtype), "add", axes))
+    total = reduce(where(winners, Term(dx), 0).operand, "add", axes)
+    return result, scale(total, (1 / count).operand)
+
+
+def _product_tangent(x: Operand, dx: Operand, axes: Axes) -> Operand:
+    """Multiply in halves. Dividing the product by each element would fail at zeros."""
+    others = [axis for axis in range(x.ndim) if axis not in axes]
+    length = math.prod(x.shape[axis] for axis in axes)
+    x, dx = (reshape(transpose(y, [*axes, *others]), (length, x.size // length)) for y in (x, dx))
+    dual = x, dx
+    while length > 1:
+        half = length // 2
+        halves = _part(dual, 0, range(half)), _part(dual, 0, range(half, 2 * half))
+        dual = _joined(_combined("multiply", *halves), _part(dual, 0, range(2 * half, length)), 0)
+        length -= half
+    return dual[1]
+
+
+@reduce_p.rule
+def _reduce_transpose(cotangent: Operand, x: Accumulator, *, op: Op, axes: Axes) -> None:
+    x.add(_spread(cotangent, x.shape, axes))
+
+
+@reduce_p.rule
+def _reduce_batch(size: int, operands: list[Operand], _: Any, *, op: Op, axes: Axes) -> Operand:
+    return reduce(operands[0], op, past_batch_axis(axes))
+
+
+accumulate_p = Primitive("accumulate")
+accumulate_p.infer = lambda x, *, op, axis: x
+accumulate_p.evaluate = lambda x, *, op, axis: getattr(np, op).accumulate(x, axis, x.dtype)
+accumulate_p.batch = lambda size, operands, _, *, op, axis: accumulate(operands[0], op, axis + 1)
+
+
+def accumulate(x: Operand, op: Op, axis: int) -> Operand:
+    """The running fold along an axis: `cumsum`, `cumprod` and their kin."""
+    return bind(accumulate_p, x, op=op, axis=axis) if x.shape[axis] > 1 else x
+
+
+@accumulate_p.rule
+def _accumulate_jvp(
+    primals: list[Operand], tangents: list[Operand], *, op: Op, axis: int
+) -> tuple[Operand, Operand]:
+    (x,), (dx,) = primals, tangents
+    if op == "add":
+        return accumulate(x, op, axis), accumulate(dx, op, axis)
+    dual, length, reach = (x, dx), x.shape[axis], 1
+    while reach < length:  # each element covers twice as many of its predecessors as before
+        earlier = _part(dual, axis, range(length - reach))
+        later = _combined(op, earlier, _part(dual, axis, range(reach, length)))
+        dual = _joined(_part(dual, axis, range(reach)), later, axis)
+        reach *= 2
+    return accumulate(x, op, axis), dual[1]
+
+
+@accumulate_p.rule
+def _accumulate_transpose(cotangent: Operand, x: Accumulator, *, op: Op, axis: int) -> None:
+    backwards = range(type_of(cotangent).shape[axis])[::-1]
+    sums = accumulate(slice_along(cotangent, axis, backwards), op, axis)
+    x.add(slice_along(sums, axis, backwards))
