@@ -63,7 +63,7 @@ class Var:
         return f"Var({self.type})"
 
 
-Operand: TypeAlias = "Var | np.ndarray[Any, Any]"
+Operand: TypeAlias = Var | np.ndarray[Any, Any]
 """A variable or a constant. A constant is an ndarray, of rank 0 too, and is never written to."""
 
 
