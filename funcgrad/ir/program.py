@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeA
 
 import numpy as np
 
+from .errors import TracingError
 from .source import Source
 
 if TYPE_CHECKING:
@@ -87,6 +88,9 @@ class Primitive:
       flagged in `batched` have one too.
 
     With `multiple_results`, each result above is a list, and `batch` gives `(results, batched)`.
+
+    A primitive that holds a program may give known results from operands that include tangents.
+    Its `split(equation, linear)` gives the known equations and the linear ones that replace it.
     """
 
     infer: Callable[..., Any]
@@ -94,6 +98,7 @@ class Primitive:
     jvp: Callable[..., Any]
     transpose: Callable[..., None]
     batch: Callable[..., Any]
+    split: Callable[..., tuple[list[Equation], list[Equation]]]
 
     registry: dict[str, Primitive] = {}  # noqa: RUF012 (shared on purpose)
 
@@ -118,6 +123,15 @@ class Equation(NamedTuple):
     outputs: tuple[Var, ...]
     params: Mapping[str, Any]
     source: Source
+
+    def rule(self, name: str) -> Callable[..., Any]:
+        """The primitive's rule of that name, or an error that points to the user's line."""
+        if (rule := getattr(self.primitive, name, None)) is None:
+            raise TracingError(
+                f"{self.source}: {self.primitive} has no {name} rule, which this transform needs. "
+                "Use the other mode of differentiation, or move the operation out of the function."
+            )
+        return rule
 
     def subprograms(self) -> Iterator[Program]:
         for param in self.params.values():

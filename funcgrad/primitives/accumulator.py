@@ -19,6 +19,11 @@ class Accumulator:
         self.shape, self.dtype = type
         self.value = value
 
+    def take(self) -> Operand | None:
+        """Remove the sum so far."""
+        value, self.value = self.value, None
+        return value
+
     def add(self, cotangent: Operand) -> None:
         if self.value is None:
             self.value = cotangent

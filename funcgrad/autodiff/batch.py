@@ -1,0 +1,38 @@
+"""Batching: run a program on many inputs at once, along a new leading axis."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..ir import ArrayType, Equation, Operand, Program, Trace, interpret, memoized, prune, rebind
+from .flags import Flags
+
+Lanes = tuple[Operand, bool]  # a value, and whether it has the batch axis
+
+
+class Batched(NamedTuple):
+    program: Program
+    batched: Flags  # which outputs have the batch axis; the others are alike in every lane
+
+
+@memoized
+def batch_program(program: Program, size: int, batched: Flags) -> Batched:
+    """Give the `batched` inputs a leading axis of length `size`."""
+
+    def apply(equation: Equation, arguments: list[Lanes]) -> list[Lanes]:
+        operands, flags = [x for x, _ in arguments], [flag for _, flag in arguments]
+        if not any(flags):
+            return [(result, False) for result in rebind(equation, operands)]
+        result = equation.rule("batch")(size, operands, flags, **equation.params)
+        if equation.primitive.multiple_results:
+            return list(zip(*result, strict=True))
+        return [(result, True)]
+
+    with Trace() as trace:
+        arguments: list[Lanes] = [
+            (trace.new_input(ArrayType((size, *x.shape), x.dtype) if flag else x.type), flag)
+            for x, flag in zip(program.inputs, batched, strict=True)
+        ]
+        results = interpret(prune(program), arguments, apply, lambda array: (array, False))
+        derived, _ = trace.finish(x for x, _ in results)
+    return Batched(derived, tuple(flag for _, flag in results))

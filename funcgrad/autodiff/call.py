@@ -1,0 +1,75 @@
+"""The call of a program. Transforming it gives calls of derived programs, each compiled once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..ir import ArrayType, Equation, Operand, Primitive, Program, Var, bind
+from ..primitives import Accumulator
+from .batch import batch_program
+from .flags import Flags, partition, presence, present, spread
+from .jvp import jvp_program
+from .split import split_program
+from .transpose import transpose_program
+
+call_p = Primitive("call", multiple_results=True)
+"""Its `evaluate` runs a compiled kernel, so `funcgrad.transforms.jit` supplies it."""
+
+
+def call(program: Program, operands: Sequence[Operand]) -> list[Operand]:
+    return bind(call_p, *operands, program=program)
+
+
+@call_p.rule
+def _call_infer(*types: ArrayType, program: Program) -> list[ArrayType]:
+    assert list(types) == program.input_types, (types, program.input_types)
+    return program.output_types
+
+
+@call_p.rule
+def _call_jvp(
+    primals: list[Operand], tangents: list[Operand | None], *, program: Program
+) -> tuple[list[Operand], list[Operand | None]]:
+    jvp = jvp_program(program, presence(tangents))
+    results, count = call(jvp.program, [*primals, *present(tangents)]), len(program.outputs)
+    return results[:count], spread(results[count:], jvp.live)
+
+
+@call_p.rule
+def _call_split(equation: Equation, linear: Flags) -> tuple[list[Equation], list[Equation]]:
+    def calling(program: Program, operands: list[Operand], outputs: list[Var]) -> list[Equation]:
+        params = {"program": program}
+        return [Equation(call_p, tuple(operands), tuple(outputs), params, equation.source)]
+
+    split = split_program(equation.params["program"], linear)
+    known, tangents = partition(equation.operands, linear)
+    known_outputs, linear_outputs = partition(equation.outputs, split.linear_outputs)
+    known_outputs += map(Var, split.known.output_types[len(known_outputs) :])
+    return (
+        calling(split.known, known, known_outputs),
+        calling(split.linear, split.residuals(known, known_outputs) + tangents, linear_outputs),
+    )
+
+
+@call_p.rule
+def _call_transpose(
+    cotangents: list[Operand | None], *operands: Operand | Accumulator, program: Program
+) -> None:
+    known = [x for x in operands if not isinstance(x, Accumulator)]
+    sums = [x for x in operands if isinstance(x, Accumulator)]
+    # The sums so far go in, so that a small update stays one. An operand given twice goes in once.
+    held = [each.take() for each in sums]
+    linear = tuple(isinstance(x, Accumulator) for x in operands)
+    transposed = transpose_program(program, linear, presence(cotangents), presence(held))
+    totals = call(transposed.program, [*known, *present(held), *present(cotangents)])
+    for each, total in zip(sums, spread(totals, transposed.live), strict=True):
+        if total is not None:
+            each.add(total)
+
+
+@call_p.rule
+def _call_batch(
+    size: int, operands: list[Operand], batched: list[bool], *, program: Program
+) -> tuple[list[Operand], Flags]:
+    derived = batch_program(program, size, tuple(batched))
+    return call(derived.program, operands), derived.batched

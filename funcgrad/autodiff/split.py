@@ -1,0 +1,102 @@
+"""Separate what reads a tangent from what does not."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..ir import Equation, Operand, Program, Var, memoized, prune
+from ..primitives.shape import broadcast_p, iota_p, reshape_p, transpose_p
+from ..primitives.slicing import window_p
+from .flags import Flags, partition
+from .jvp import jvp_program
+
+_VIEWS = frozenset({broadcast_p, iota_p, reshape_p, transpose_p, window_p})
+
+
+class Split(NamedTuple):
+    """A program in two parts. The second also reads residuals, which the first computes."""
+
+    known: Program  # known inputs -> (known outputs, saved values)
+    linear: Program  # (residuals, linear inputs) -> linear outputs
+    linear_outputs: Flags
+    residual_positions: tuple[int, ...]  # among the inputs and then the outputs of `known`
+
+    def residuals(self, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> list[Operand]:
+        """The leading arguments of `linear`, given the arguments and results of `known`."""
+        available = [*inputs, *outputs]
+        return [available[position] for position in self.residual_positions]
+
+
+@memoized
+def split_program(program: Program, linear: Flags, forced: Flags | None = None) -> Split:
+    """Split by whether a value reads a `linear` input. `forced` outputs count as if they did."""
+    known_inputs, linear_inputs = partition(program.inputs, linear)
+    tangents = set(linear_inputs)
+    known_equations, linear_equations = _sort_equations(program, tangents)
+
+    flags = tuple(
+        (isinstance(output, Var) and output in tangents) or (forced is not None and forced[k])
+        for k, output in enumerate(program.outputs)
+    )
+    known_outputs, linear_outputs = partition(program.outputs, flags)
+    second = prune(Program((), tuple(linear_equations), tuple(linear_outputs)))
+    needed = dict.fromkeys(var for var in second.last_uses if var not in tangents)
+    views = _take_views(known_equations, needed)
+
+    # What the caller holds anyway, an input or a known output, is not saved again.
+    held = [*known_inputs, *known_outputs]
+    positions = {x: position for position, x in enumerate(held) if isinstance(x, Var)}
+    saved = [var for var in needed if var not in positions]
+    positions.update({var: len(held) + k for k, var in enumerate(saved)})
+    return Split(
+        prune(Program(tuple(known_inputs), tuple(known_equations), (*known_outputs, *saved))),
+        Program((*needed, *linear_inputs), (*views, *second.equations), second.outputs),
+        flags,
+        tuple(positions[var] for var in needed),
+    )
+
+
+def _sort_equations(program: Program, tangents: set[Var]) -> tuple[list[Equation], list[Equation]]:
+    """The known equations and the linear ones, whose outputs are added to `tangents`."""
+    known: list[Equation] = []
+    linear: list[Equation] = []
+    for equation in program.equations:
+        flags = tuple([isinstance(x, Var) and x in tangents for x in equation.operands])
+        if not any(flags):
+            known.append(equation)
+            continue
+        later = [equation]
+        if hasattr(equation.primitive, "split"):
+            earlier, later = equation.primitive.split(equation, flags)
+            known += earlier
+        linear += later
+        for each in later:
+            tangents.update(each.outputs)
+    return known, linear
+
+
+def _take_views(equations: list[Equation], needed: dict[Var, None]) -> list[Equation]:
+    """Replace views in `needed` by what they view, and give the equations that redo them.
+
+    Saving a view would write out a broadcast in full, or copy an input or a constant.
+    """
+    views = []
+    for equation in reversed(equations):
+        if equation.primitive in _VIEWS and (view := equation.outputs[0]) in needed:
+            viewed = [x for x in equation.operands if isinstance(x, Var)]
+            if all(x.size <= 2 * view.size for x in viewed):  # a small part is cheaper to save
+                del needed[view]
+                needed.update(dict.fromkeys(viewed))
+                views.append(equation)
+    return views[::-1]
+
+
+def linearize_program(program: Program, live: Flags, wanted: Flags | None = None) -> Split:
+    """Split `jvp_program`: `known` is the forward pass, and `linear` maps the live tangents."""
+    jvp = jvp_program(program, live, wanted)
+    return split_program(
+        jvp.program,
+        (False,) * len(live) + (True,) * sum(live),
+        (False,) * len(jvp.live) + (True,) * sum(jvp.live),
+    )
