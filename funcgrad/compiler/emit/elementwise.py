@@ -14,6 +14,7 @@ import numpy as np
 
 from ..target import Target
 from .builder import Function, Value
+from .vector_math import exponential, logarithm, trigonometry
 from .vector_math.lanes import Formula, Lanes, copysign, inlined, libm, where
 
 _fmod = libm("fmod")
@@ -111,22 +112,6 @@ def _right_shift(x: Lanes, count: Lanes) -> Lanes:
     return where(count.view("u") < x.width, x >> count, x >> x.width - 1 if x.kind == "i" else 0)
 
 
-def _logistic(x):  # type: ignore
-    small = libm("exp")(-abs(x))
-    return where(x > 0, 1, small) / (1 + small)
-
-
-def _sech_squared(x):  # type: ignore
-    small = libm("exp")(-2 * abs(x))
-    return 4 * small / ((1 + small) * (1 + small))
-
-
-def _logaddexp(x, y):  # type: ignore
-    return where(
-        x == y, x + math.log(2), where(x > y, x, y) + libm("log1p")(libm("exp")(-abs(x - y)))
-    )
-
-
 _ANY_DTYPE: dict[str, Formula] = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -162,29 +147,29 @@ _FLOAT: dict[str, Formula] = _ANY_DTYPE | {
     "isinf": lambda x: abs(x) == math.inf,
     "isfinite": lambda x: abs(x) < math.inf,
     "signbit": lambda x: x.view("i") < 0,
-    "power": libm("pow"),
-    "exp": libm("exp"),
-    "exp2": libm("exp2"),
-    "expm1": libm("expm1"),
-    "log": libm("log"),
-    "log2": libm("log2"),
-    "log10": libm("log10"),
-    "log1p": libm("log1p"),
-    "sin": libm("sin"),
-    "cos": libm("cos"),
-    "sinh": libm("sinh"),
-    "cosh": libm("cosh"),
-    "tanh": libm("tanh"),
-    "logaddexp": _logaddexp,
-    "logistic": _logistic,
-    "sech_squared": _sech_squared,
+    "power": logarithm.power,
+    "exp": exponential.exp,
+    "exp2": exponential.exp2,
+    "expm1": exponential.expm1,
+    "log": logarithm.log,
+    "log2": logarithm.log2,
+    "log10": logarithm.log10,
+    "log1p": logarithm.log1p,
+    "sin": trigonometry.sin,
+    "cos": trigonometry.cos,
+    "sinh": exponential.sinh,
+    "cosh": exponential.cosh,
+    "tanh": exponential.tanh,
+    "logaddexp": logarithm.logaddexp,
+    "logistic": exponential.logistic,
+    "sech_squared": exponential.sech_squared,
     "cbrt": libm("cbrt"),
-    "hypot": libm("hypot"),
-    "tan": libm("tan"),
+    "hypot": trigonometry.hypot,
+    "tan": trigonometry.tan,
     "arcsin": libm("asin"),
     "arccos": libm("acos"),
-    "arctan": libm("atan"),
-    "arctan2": libm("atan2"),
+    "arctan": trigonometry.arctan,
+    "arctan2": trigonometry.arctan2,
     "arcsinh": libm("asinh"),
     "arccosh": libm("acosh"),
     "arctanh": libm("atanh"),

@@ -157,6 +157,16 @@ def inlined(formula: Formula) -> Formula:
 PURE = "willreturn memory(none)"
 
 
+def kernel(formula: Formula) -> Formula:
+    """Write a pure formula once. LLVM merges equal calls, and then inlines those worth it."""
+    return subroutine(formula.__name__, formula, f"inlinehint {PURE}")
+
+
+def in_float64(formula: Formula, *operands: Lanes) -> Lanes:
+    """Apply a formula to float32 operands in twice their precision."""
+    return formula(*(x.cast("fpext", np.float64) for x in operands)).cast("fptrunc", np.float32)
+
+
 def libm(name: str) -> Formula:
     """A function of the C library, called on one lane after another."""
 
