@@ -137,7 +137,7 @@ def test_numba_finds_every_library_function():
         if primitive.name in APPROXIMATE | {"fmod"}:
             loops.primitive(primitive.name, arity_of(function), dtype, 1)
     symbols = [name for name in loops.module.declarations if name.isidentifier()]
-    assert {"sin", "sinf", "asin", "asinf"} <= set(symbols)
+    assert {"sin", "sinf", "cbrt", "cbrtf"} <= set(symbols)
     for symbol in symbols:
         assert address_in_numba(symbol), symbol
 

@@ -11,8 +11,11 @@ import numpy as np
 import pytest
 from native_loops import PROCESSORS, Loops, assert_same_bits
 
+from funcgrad.compiler.emit.builder import constant, register_type
 from funcgrad.compiler.emit.elementwise import emit_elementwise
 from funcgrad.compiler.emit.vector_math import coefficients
+from funcgrad.ir import ArrayType, Var, record
+from funcgrad.primitives.elementwise import ELEMENTWISE, Term
 
 SAMPLES = 250  # of each kind of argument
 LANE_COUNTS = {"host": [1, 2, 4, 8, 16], "avx2": [1, 8], "generic": [1, 4]}
@@ -49,6 +52,14 @@ class Arguments:
     def above_minus_one(self):
         near_pole = abs(self.small()) - 1
         return [np.concatenate([self.any_size(), self.between(-1, 3), self.small(), near_pole])]
+
+    def above_one(self):
+        return [1 + self.positive()[0]]
+
+    def fractions(self):
+        near_one = self.signs() * (1 - abs(self.small()))
+        x = np.concatenate([self.between(-1, 1), self.small(), near_one, self.any_size()])
+        return [x[abs(x) < 1]]
 
     def angles(self):
         zeros = np.rint(np.exp2(self.between(0, 32))) * (np.pi / 2)
@@ -100,6 +111,11 @@ CASES = {
     "sin": (mp.sin, Arguments.angles),
     "cos": (mp.cos, Arguments.angles),
     "tan": (mp.tan, Arguments.angles),
+    "arcsin": (mp.asin, Arguments.fractions),
+    "arccos": (mp.acos, Arguments.fractions),
+    "arcsinh": (mp.asinh, Arguments.growth),
+    "arccosh": (mp.acosh, Arguments.above_one),
+    "arctanh": (mp.atanh, Arguments.fractions),
     "arctan": (mp.atan, Arguments.angles),
     "arctan2": (mp.atan2, Arguments.points),
     "hypot": (mp.hypot, Arguments.points),
@@ -167,11 +183,24 @@ def test_results_that_are_floats_come_out_exactly(processor, dtype):
 
 
 def optimised(lanes, formula):
-    """The optimised code for a formula of two arrays, which gets a way to apply primitives."""
+    """The optimised code of an elementwise formula of two float64 terms."""
     loops, dtype = Loops("avx2"), np.dtype(float)
+    program = record(lambda x, y: [formula(Term(x), Term(y)).operand], [ArrayType((), dtype)] * 2)
 
-    def body(f, x, y):
-        return formula(lambda name, *xs: emit_elementwise(f, name, xs, dtype, loops.target), x, y)
+    def body(f, *inputs):
+        values = dict(zip(program.inputs, inputs, strict=True))
+
+        def read(x):
+            return values[x] if isinstance(x, Var) else constant(register_type(x.dtype, lanes), x)
+
+        for step in program.equations:
+            name, operands = step.primitive.name, [*map(read, step.operands)]
+            values[step.outputs[0]] = (
+                f.select(*operands)
+                if name == "select"
+                else emit_elementwise(f, name, operands, step.operands[0].dtype, loops.target)
+            )
+        return read(program.outputs[0])
 
     loops.add(body, 2, dtype, dtype, lanes)
     loops.compile()
@@ -182,14 +211,29 @@ def fused_multiplications(code):
     return len(re.findall(r"call .*@llvm\.fma", code))
 
 
+def plus_slope(function, *terms):
+    """A function plus its derivative with respect to its last operand, by the primitive's rule."""
+    tangents = [*[None] * (len(terms) - 1), np.ones(())]
+    value, slope = ELEMENTWISE[function].jvp([term.operand for term in terms], tangents)
+    return Term(value) + Term(slope)
+
+
 @pytest.mark.parametrize("lanes", [1, 4])
-@pytest.mark.parametrize("first, second", [("sin", "cos"), ("tanh", "sech_squared")])
-def test_a_function_and_its_slope_share_their_polynomials(first, second, lanes):
-    alone = optimised(lanes, lambda op, x, _: op(first, x))
-    both = optimised(lanes, lambda op, x, _: op("add", op(first, x), op(second, x)))
+@pytest.mark.parametrize("function", [np.sin, np.cos, np.tanh, np.logaddexp])
+def test_a_function_and_its_slope_share_their_polynomials(function, lanes):
+    alone = optimised(lanes, lambda *terms: function(*terms[: function.nin]))
+    both = optimised(lanes, lambda *terms: plus_slope(function, *terms[: function.nin]))
     assert 10 < fused_multiplications(alone) <= fused_multiplications(both)
     assert fused_multiplications(both) <= fused_multiplications(alone) + 1
     assert not re.search(r"call .*@funcgrad\.(?!libm)", both)
+
+
+def test_a_long_program_does_not_grow_by_a_kernel_for_each_use():
+    def size(uses):
+        code = optimised(1, lambda x, _: functools.reduce(lambda y, _: np.sin(y), range(uses), x))
+        return len(code.splitlines())
+
+    assert size(200) - size(100) <= 100
 
 
 def test_the_coefficients_are_those_that_the_script_derives():

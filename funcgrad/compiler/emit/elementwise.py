@@ -166,13 +166,13 @@ _FLOAT: dict[str, Formula] = _ANY_DTYPE | {
     "cbrt": libm("cbrt"),
     "hypot": trigonometry.hypot,
     "tan": trigonometry.tan,
-    "arcsin": libm("asin"),
-    "arccos": libm("acos"),
+    "arcsin": trigonometry.arcsin,
+    "arccos": trigonometry.arccos,
     "arctan": trigonometry.arctan,
     "arctan2": trigonometry.arctan2,
-    "arcsinh": libm("asinh"),
-    "arccosh": libm("acosh"),
-    "arctanh": libm("atanh"),
+    "arcsinh": logarithm.arcsinh,
+    "arccosh": logarithm.arccosh,
+    "arctanh": logarithm.arctanh,
 }
 
 _INTEGER_OR_BOOL: dict[str, Formula] = _ANY_DTYPE | {

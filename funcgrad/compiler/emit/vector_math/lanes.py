@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ...target import Target
-from ..builder import Function, Type, Value, constant, register_type
+from ..builder import Function, Module, Type, Value, constant, register_type
 
 _KINDS = "fiub"  # the order in which an operator lists its opcodes
 
@@ -155,11 +157,25 @@ def inlined(formula: Formula) -> Formula:
 
 # Nobody reads `errno`, so calls may be shared, hoisted and dropped.
 PURE = "willreturn memory(none)"
+_MOST_SCALAR_COPIES, _MOST_VECTOR_COPIES = 12, 48
 
 
 def kernel(formula: Formula) -> Formula:
-    """Write a pure formula once. LLVM merges equal calls, and then inlines those worth it."""
-    return subroutine(formula.__name__, formula, f"inlinehint {PURE}")
+    """Write a pure formula once. LLVM merges equal calls, and then inlines those worth it.
+
+    Only a module's first uses may be inlined, so that a long program is not many times longer.
+    """
+    inlinable = subroutine(formula.__name__, formula, f"inlinehint {PURE}")
+    out_of_line = subroutine(f"{formula.__name__}.called", formula, f"noinline {PURE}")
+    uses: WeakKeyDictionary[Module, Counter[Type]] = WeakKeyDictionary()
+
+    def call(*operands: Lanes) -> Lanes:
+        type, counts = operands[0].value.type, uses.setdefault(operands[0].f.module, Counter())
+        counts[type] += 1
+        most = _MOST_SCALAR_COPIES if type.lanes == 1 else _MOST_VECTOR_COPIES
+        return (inlinable if counts[type] <= most else out_of_line)(*operands)
+
+    return call
 
 
 def in_float64(formula: Formula, *operands: Lanes) -> Lanes:

@@ -44,6 +44,30 @@ def log1p(x: Lanes) -> Lanes:
     return copysign(fma(exponent, _LN2, _small_log1p(reduced)), x)
 
 
+def _area(x: Lanes, excess: Lanes) -> Lanes:
+    """`log1p(excess)`, or the `log(2 x)` that it tends to, where squares of `x` might overflow."""
+    is_large = x > 2.0**60
+    return log1p(where(is_large, x, excess)) + where(is_large, x.like(_LN2), 0)
+
+
+@kernel
+def arcsinh(x: Lanes) -> Lanes:
+    size = abs(x)
+    return copysign(_area(size, size + x * x / (1 + fma(x, x, 1).intrinsic("sqrt"))), x)
+
+
+@kernel
+def arccosh(x: Lanes) -> Lanes:
+    above = where(x < 1, math.nan, x - 1)
+    return _area(x, above + fma(above, above, 2 * above).intrinsic("sqrt"))
+
+
+@kernel
+def arctanh(x: Lanes) -> Lanes:
+    size = abs(x)
+    return copysign(0.5 * log1p(where(size > 1, math.nan, 2 * size / (1 - size))), x)
+
+
 @kernel
 def _log1p_of_fraction(x: Lanes) -> Lanes:
     """For `x` in [0, 1]."""

@@ -79,6 +79,21 @@ def arctan(x: Lanes) -> Lanes:
     return copysign(_first_quadrant_angle(abs(x), x.like(1)), x)
 
 
+def _other_leg(x: Lanes) -> Lanes:
+    return ((1 - x) * (1 + x)).intrinsic("sqrt")
+
+
+@kernel
+def arcsin(x: Lanes) -> Lanes:
+    return copysign(_first_quadrant_angle(abs(x), _other_leg(x)), x)
+
+
+@kernel
+def arccos(x: Lanes) -> Lanes:
+    angle = _first_quadrant_angle(_other_leg(x), abs(x))
+    return where(x < 0, math.pi - angle, angle)
+
+
 @kernel
 def arctan2(y: Lanes, x: Lanes) -> Lanes:
     height, width = abs(y), abs(x)
