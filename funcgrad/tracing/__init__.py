@@ -1,0 +1,16 @@
+"""The array that users' code sees, and NumPy's functions as compositions of primitives."""
+
+# Importing a module of functions registers them.
+from . import creation, elementwise, indexing, joining, products, reductions, shapes  # noqa: F401
+from .array import TracedArray, is_weak
+from .conversion import from_operand, to_operand
+from .registry import implements, supported_functions
+
+__all__ = [
+    "TracedArray",
+    "from_operand",
+    "implements",
+    "is_weak",
+    "supported_functions",
+    "to_operand",
+]

@@ -1,0 +1,81 @@
+"""Concrete values as the constants of a program."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from typing import Any
+
+import numpy as np
+
+from .errors import refusal
+
+Constant = np.ndarray[Any, Any]
+
+_SUPPORTED = {np.dtype(code): np.dtype(code) for code in "?bhiqlBHIQLfd"}
+_SHARED_SIZE = 64  # below this, a copy costs less than looking for an earlier one
+_snapshots: weakref.WeakValueDictionary[Any, Constant] = weakref.WeakValueDictionary()
+
+
+def supported_dtype(dtype: Any) -> np.dtype[Any]:
+    """The dtype in native byte order, or an error that names it."""
+    found: np.dtype[Any] = np.dtype(dtype)
+    if found.kind in "biuf" and not found.isnative:
+        found = found.newbyteorder("=")
+    if found not in _SUPPORTED:
+        kinds = {"U": "string", "S": "string", "T": "string", "V": "structured"}
+        name = "longdouble" if found.char == "g" else kinds.get(found.kind, found.name)
+        raise refusal(
+            f"{name} values are not supported. Use float64, float32, an integer type or bool."
+        )
+    return _SUPPORTED[found]
+
+
+def _refuse_other_arithmetic(leaf: Any) -> None:
+    """Refuse the array types whose meaning `np.asarray` would silently change."""
+    masked, sparse = sys.modules.get("numpy.ma"), sys.modules.get("scipy.sparse")
+    if masked and isinstance(leaf, masked.MaskedArray):
+        raise refusal("masked arrays are not supported. Pass .filled(0) and the mask separately.")
+    if isinstance(leaf, np.matrix):
+        raise refusal("np.matrix is not supported. Convert it with np.asarray and multiply with @.")
+    if sparse and sparse.issparse(leaf):
+        raise refusal("scipy.sparse arrays are not supported. Convert with .toarray().")
+
+
+def to_constant(leaf: Any, *, copy: bool = True) -> Constant:
+    """A concrete value as a plain ndarray of a supported dtype."""
+    kind = type(leaf)
+    if kind is float or kind is bool:
+        return np.array(leaf)
+    if kind is int:
+        return np.array(leaf, np.int64)
+    if kind is not np.ndarray:
+        _refuse_other_arithmetic(leaf)
+    array = np.asarray(leaf)
+    if array.dtype == object and array.ndim == 0 and kind is not np.ndarray:
+        raise refusal(f"an object of type {kind.__name__} is neither an array nor a number.")
+    dtype = supported_dtype(array.dtype)
+    return snapshot(array, dtype) if copy or array.dtype != dtype else array
+
+
+def compact(array: Constant) -> Constant:
+    """The array without the repeats that broadcasting made."""
+    if all(array.strides):
+        return array
+    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
+
+
+def snapshot(array: Constant, dtype: np.dtype[Any]) -> Constant:
+    """A copy as `dtype`. Uses of one array share their copy for as long as its bits stay."""
+    core = compact(array)
+    if core.size < _SHARED_SIZE:
+        copy = core.astype(dtype, order="C")
+    else:
+        key = (core.ctypes.data, core.shape, core.strides, dtype)
+        current, bits = core.astype(dtype, copy=False), f"u{dtype.itemsize}"
+        earlier = _snapshots.get(key)
+        if earlier is not None and np.array_equal(earlier.view(bits), current.view(bits)):
+            copy = earlier
+        else:
+            copy = _snapshots[key] = current.astype(dtype, order="C", copy=current is core)
+    return copy if copy.shape == array.shape else np.broadcast_to(copy, array.shape)

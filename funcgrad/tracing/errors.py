@@ -1,0 +1,33 @@
+"""Errors that name the user's line."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..ir import TracingError, current_source
+
+
+def refusal(message: str) -> TracingError:
+    return TracingError(f"{current_source()}: {message}")
+
+
+def require_default(name: str, value: Any, *honoured: Any) -> None:
+    """Refuse an argument unless it has one of the values that are honoured."""
+    if not any(type(value) is type(each) and value == each for each in honoured):
+        raise refusal(f"{name}={value!r} is not supported on traced arrays. Leave it out.")
+
+
+def name_the_line(error: Exception) -> None:
+    """Add the user's line to an error of NumPy's or Python's, keeping its type."""
+    line, message = str(current_source()), str(error)
+    if line in message or line in getattr(error, "__notes__", ()):
+        return
+    if isinstance(error, np.exceptions.AxisError):
+        error._msg = f"{line}: {message}"  # it formats itself from this, not from `args`
+        error.axis = error.ndim = None
+    elif error.args == (message,):
+        error.args = (f"{line}: {message}",)
+    else:
+        error.add_note(line)

@@ -1,0 +1,62 @@
+"""Which function stands in for each of NumPy's when an argument is traced."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .errors import name_the_line, refusal
+
+Function = Callable[..., Any]
+F = TypeVar("F", bound=Function)
+
+IMPLEMENTATIONS: dict[Function, Function] = {}
+"""Keyed by function, by ufunc, or by a ufunc's method such as `np.add.reduce`."""
+
+
+def implements(*functions: Function) -> Callable[[F], F]:
+    """Register a stand-in. It keeps NumPy's parameter names, and omits those it cannot honour."""
+
+    def register(implementation: F) -> F:
+        IMPLEMENTATIONS.update(dict.fromkeys(functions, implementation))
+        return implementation
+
+    return register
+
+
+def name_of(function: Function) -> str:
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        return f"{name_of(owner)}.{function.__name__}"
+    name = function.__name__
+    module = "numpy" if getattr(np, name, None) is function else getattr(function, "__module__", "")
+    return f"{module}.{name}" if module else name
+
+
+def supported_functions() -> list[str]:
+    """The names of the NumPy functions that accept traced arrays."""
+    return sorted({name for name in map(name_of, IMPLEMENTATIONS) if name.startswith("numpy.")})
+
+
+def dispatch(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Call the stand-in for `function`."""
+    implementation = IMPLEMENTATIONS.get(function)
+    if implementation is None:
+        raise refusal(
+            f"{name_of(function)} is not supported on traced arrays. Write it with the functions "
+            "that are, or call it outside the transformed function."
+        )
+    try:
+        return implementation(*args, **kwargs)
+    except (ArithmeticError, IndexError, TypeError, ValueError) as error:
+        try:
+            inspect.signature(implementation).bind(*args, **kwargs)
+        except TypeError as mismatch:
+            raise refusal(
+                f"{name_of(function)} does not take these arguments when traced: {mismatch}."
+            ) from None
+        name_the_line(error)
+        raise

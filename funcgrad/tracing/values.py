@@ -1,0 +1,79 @@
+"""What Python may learn about the value of a traced array."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from ..ir import Equation, Operand, UnknownValueError, Var, require_live, value_of
+from ..primitives.linear import stop_gradient_p
+from .constants import Constant
+from .errors import refusal
+
+
+def known_value(operand: Operand, use: str, fix: str) -> Constant:
+    """The value, for a use that has no derivative."""
+    try:
+        return value_of(operand)
+    except UnknownValueError:
+        raise refusal(
+            f"{use} needs the value of a traced array, which is not known under jit or vmap. {fix}"
+        ) from None
+
+
+def decide(condition: Operand) -> bool:
+    """Which way Python branches on a traced value of one element."""
+    fix = "Use np.where(condition, a, b), and &, | and ~ for and, or and not."
+    return bool(known_value(condition, "this condition", fix))
+
+
+def released_value(operand: Operand, use: str) -> Constant:
+    """The value, for a use that takes it out of the trace. No derivative may be lost by that."""
+    fix = (
+        "Keep it traced: call np.exp and not math.exp, build arrays with np.stack, and assign "
+        "into np.zeros_like(x) or np.zeros(shape, like=x) and not into a plain ndarray."
+    )
+    if isinstance(operand, Var):
+        require_live(operand)
+        if any(_inputs_behind(operand, _carries_derivative)):
+            raise refusal(f"{use} would cut a traced value off from its derivative. {fix}")
+    return known_value(operand, use, fix)
+
+
+def visible_value(operand: Operand) -> Constant | None:
+    """The value for display, if there is one that nobody would specialise on when asked."""
+    if isinstance(operand, Var):
+        for var in _inputs_behind(operand, _is_pending):
+            assert var.trace is not None
+            origin = var.trace.origins.get(var)
+            if origin is None or callable(origin) or visible_value(origin) is None:
+                return None
+    return value_of(operand)
+
+
+def _carries_derivative(var: Var, producer: Equation | None) -> bool:
+    return var.dtype.kind == "f" and (producer is None or producer.primitive is not stop_gradient_p)
+
+
+def _is_pending(var: Var, _: Equation | None) -> bool:
+    return var.trace is not None and var not in var.trace.values
+
+
+def _inputs_behind(start: Var, follow: Callable[[Var, Equation | None], bool]) -> Iterator[Var]:
+    """The inputs, of enclosing traces too, that are reached through variables to `follow`."""
+    seen, stack = {start}, [start]
+    while stack:
+        var = stack.pop()
+        assert var.trace is not None
+        producer = var.trace.producer(var)
+        if not follow(var, producer):
+            continue
+        origin = var.trace.origins.get(var)
+        if producer is not None:
+            earlier = {x for x in producer.operands if isinstance(x, Var)}
+        elif isinstance(origin, Var) and var.trace.captures.get(origin) is var:
+            earlier = {origin}
+        else:
+            yield var
+            continue
+        stack.extend(earlier - seen)
+        seen |= earlier
