@@ -1,0 +1,1 @@
+"""The public transforms: each stages a function, transforms the program and applies it."""

@@ -1,0 +1,186 @@
+"""Compiling a function: one cached program, and one kernel, for each signature."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import inspect
+import operator
+import os
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, overload
+
+from .. import runtime
+from ..autodiff import call, call_p
+from ..ir import Operand, Program, UnknownValueError, current_source, evaluate
+from ..tracing import from_operand
+from .boundary import Template
+from .signature import Call
+from .transformed import Function, Wrapper, name_of
+
+_disabled = contextvars.ContextVar(
+    "jit_disabled",
+    default=os.environ.get("FUNCGRAD_DISABLE_JIT", "").lower() not in ("", "0", "false", "no"),
+)
+
+
+@contextlib.contextmanager
+def disable_jit(disable: bool = True) -> Iterator[None]:
+    """Inside the block, on this thread, jitted functions run as plain Python, for debugging.
+
+    Setting `FUNCGRAD_DISABLE_JIT=1` before importing funcgrad makes that the default.
+
+    >>> with disable_jit():
+    ...     jit(print)(1.5)
+    1.5
+    """
+    token = _disabled.set(disable)
+    try:
+        yield
+    finally:
+        _disabled.reset(token)
+
+
+@call_p.rule
+def _call_evaluate(*arrays: Any, program: Program) -> list[Any]:
+    if _disabled.get():
+        return evaluate(program, arrays)
+    return list(runtime.kernel_for(program)(*arrays))
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What one trace of a jitted function gave."""
+
+    program: Program
+    result: Template
+    specialised: dict[int, int]  # the values that it holds for, by the operand's position
+    captured: tuple[Operand, ...]  # outer tracers, which lead the program's inputs
+
+
+class Jitted(Wrapper):
+    """A function that is traced and compiled once for each signature that it is called with."""
+
+    def __init__(self, fun: Function, argnums: tuple[int, ...], argnames: tuple[str, ...]) -> None:
+        super().__init__(jit, fun, static_argnums=argnums, static_argnames=argnames)
+        self._static = _static_arguments(fun, argnums, argnames)
+        # A key leads to an entry, or to the position of the operand whose value decides next.
+        # No lock: threads that race trace the same program, and each store is atomic.
+        self._cache: dict[Hashable, Entry | int] = {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if _disabled.get():
+            return self._fun(*args, **kwargs)
+        entry, operands = self._resolve(args, kwargs)
+        return entry.result.fill(map(from_operand, call(entry.program, operands)))
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The fused loops that these arguments compile to, for printing.
+
+        >>> import numpy as np
+        >>> loops = jit(lambda x: np.sum(np.sin(x))).lower(np.ones(100))
+        >>> "sin" in str(loops)
+        True
+        """
+        return runtime.kernel_for(self._resolve(args, kwargs)[0].program).lowered
+
+    def _resolve(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Entry, list[Operand]]:
+        """The entry for a call, traced now if need be, and the operands of its program."""
+        static = {k + len(args) if isinstance(k, int) and k < 0 else k for k in self._static}
+        given = Call(args, kwargs, static)
+        entry = self._look_up(given) or self._trace(given)
+        return entry, [*entry.captured, *given.operands]
+
+    def _look_up(self, given: Call) -> Entry | None:
+        key = given.key
+        try:
+            found = self._cache.get(key)
+        except TypeError:
+            given.refuse_unhashable()
+            raise
+        while isinstance(found, int):
+            try:
+                key = key, found, given.value(found)
+            except UnknownValueError:
+                return None  # tracing will say which line needs the value
+            found = self._cache.get(key)
+        return found
+
+    def _trace(self, given: Call) -> Entry:
+        staged, specialised = given.stage(self._fun)
+        entry = Entry(staged.program, staged.result, specialised, tuple(staged.captured))
+        if not entry.captured:  # outer tracers do not outlive this call
+            key = given.key
+            for position, value in specialised.items():
+                self._cache[key] = position
+                key = key, position, value
+            self._cache[key] = entry
+        return entry
+
+
+@overload
+def jit(
+    fun: Function,
+    *,
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+) -> Jitted: ...
+@overload
+def jit(
+    *, static_argnums: int | Iterable[int] = (), static_argnames: str | Iterable[str] = ()
+) -> Callable[[Function], Jitted]: ...
+def jit(fun: Any = ..., *, static_argnums: Any = (), static_argnames: Any = ()) -> Any:
+    """Compile a pure function to one native kernel.
+
+    It is traced again for new shapes, dtypes or nesting, and for new values of what is static:
+    leaves that are not numbers or arrays, the arguments that `static_argnums` and
+    `static_argnames` pick, and those integers and bools that it uses as a shape, a range or a
+    branch. A new value of an array or a float never traces it again.
+
+    >>> import numpy as np
+    >>> @jit
+    ... def moment(x, order):
+    ...     return np.mean((x - x.mean()) ** order)
+    >>> moment(np.array([1.0, 5.0]), 2)
+    np.float64(4.0)
+    """
+    if fun is ...:
+        return functools.partial(
+            jit, static_argnums=static_argnums, static_argnames=static_argnames
+        )
+    argnums = static_argnums if isinstance(static_argnums, Iterable) else [static_argnums]
+    argnames = [static_argnames] if isinstance(static_argnames, str) else static_argnames
+    return Jitted(fun, tuple(map(operator.index, argnums)), tuple(argnames))
+
+
+def _static_arguments(
+    fun: Function, argnums: tuple[int, ...], argnames: tuple[str, ...]
+) -> frozenset[int | str]:
+    """Positions and keywords, so that an argument is static however it is passed."""
+    static: set[int | str] = {*argnums, *argnames}
+    if not static:
+        return frozenset()
+    try:
+        parameters = inspect.signature(fun).parameters
+    except (TypeError, ValueError):  # some built-in functions have no signature
+        return frozenset(static)
+    kinds = {each.kind for each in parameters.values()}
+    positional = [name for name, each in parameters.items() if each.kind < each.VAR_POSITIONAL]
+    unknown: list[int | str] = []
+    if inspect.Parameter.VAR_KEYWORD not in kinds:
+        unknown += [name for name in argnames if name not in parameters]
+    if inspect.Parameter.VAR_POSITIONAL not in kinds:
+        count = len(positional)
+        unknown += [k for k in argnums if not -count <= k < count]
+        static = {k % count if isinstance(k, int) and count else k for k in static}
+    if unknown:
+        raise ValueError(
+            f"{current_source()}: jit was told that argument {unknown[0]!r} is static, but "
+            f"{name_of(fun)} takes only ({', '.join(parameters)})."
+        )
+    pairs = [pair for pair in enumerate(positional) if not static.isdisjoint(pair)]
+    return frozenset(static.union(*pairs))

@@ -1,0 +1,134 @@
+"""A function staged at the point where it is to be differentiated."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..autodiff import Split, jvp_program, linearize_program
+from ..autodiff.flags import Flags
+from ..ir import (
+    ArrayType,
+    Equation,
+    Operand,
+    TracingError,
+    current_source,
+    current_trace,
+    interpret,
+    rebind,
+    type_of,
+)
+from ..primitives import convert
+from ..tracing import is_weak
+from .boundary import separate, to_input
+from .staging import Arguments, Input, stage
+from .transformed import Function, name_of
+
+ArgNums = int | Sequence[int]
+
+
+class Point:
+    """Stages `fun` in the arguments that `argnums` picks; the others reach it as they are.
+
+    With `kept`, the arguments are copied, since the derivative is taken after the call returns.
+    """
+
+    def __init__(
+        self,
+        fun: Function,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        argnums: ArgNums,
+        *,
+        has_aux: bool,
+        kept: bool = False,
+    ) -> None:
+        single = not isinstance(argnums, Iterable)
+        positions = _positions(fun, np.atleast_1d(argnums).tolist(), len(args))
+        picked = tuple(args[position] for position in positions)
+        parts = [_differentiable(fun, args[k], k, kept) for k in positions]
+        leaves, self.template = separate(picked[0] if single else picked)
+        primals = [operand for part in parts for operand in part]
+
+        def arrange(tracers: list[Any]) -> Arguments:
+            filled = self.template.fill(tracers)
+            replaced = dict(zip(positions, [filled] if single else filled, strict=True))
+            return [replaced.get(k, arg) for k, arg in enumerate(args)], kwargs
+
+        inputs = [Input(type_of(x), is_weak(y), x) for x, y in zip(primals, leaves, strict=True)]
+        self.staged = staged = stage(fun, inputs, arrange, has_aux=has_aux)
+        self.types = [each.type for each in inputs]
+        self.operands: list[Operand] = [*staged.captured, *primals]
+        self.output_count = len(staged.program.outputs)
+        live = (False,) * len(staged.captured) + (True,) * len(primals)
+        wanted = tuple(k < staged.result.array_count for k in range(self.output_count))
+        self._flags = live, wanted
+        self.jvp = jvp_program(staged.program, live, wanted)
+
+    @property
+    def live(self) -> Flags:
+        """Which arrays of the result depend differentiably on the arguments."""
+        return self.jvp.live[: self.staged.result.array_count]
+
+    @property
+    def split(self) -> Split:
+        return linearize_program(self.staged.program, *self._flags)
+
+    def forward(self) -> tuple[list[Operand], list[Operand]]:
+        """Run the forward pass, for the function's outputs and the residuals of `split.linear`."""
+        # Inside a trace, a value in place of its variable would cut the outer derivative.
+        values = self.staged.values if current_trace() is None else {}
+        reused = {var: values[was] for var, was in self.jvp.primals.items() if was in values}
+
+        def apply(equation: Equation, operands: list[Operand]) -> Sequence[Operand]:
+            if equation.outputs and all(output in reused for output in equation.outputs):
+                return [reused[output] for output in equation.outputs]
+            return rebind(equation, operands)
+
+        split = self.split
+        outputs = interpret(split.known, self.operands, apply, lambda array: array)
+        return outputs[: self.output_count], split.residuals(self.operands, outputs)
+
+
+def tangent_type(type: ArrayType) -> ArrayType:
+    """The type in which a derivative is given. That of an integer or a bool is a float64 zero."""
+    return type if type.dtype.kind == "f" else ArrayType(type.shape, np.dtype(np.float64))
+
+
+def _positions(fun: Function, argnums: list[int], count: int) -> list[int]:
+    for argnum in argnums:
+        if not -count <= operator.index(argnum) < count:
+            raise TracingError(
+                f"{current_source()}: argnums={argnum} asks for a derivative of {name_of(fun)} in "
+                f"an argument that the call lacks: it has {count} positional ones. Pass what is "
+                "differentiated by position."
+            )
+    positions = [argnum % count for argnum in argnums]
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"{current_source()}: argnums={tuple(argnums)} repeats an argument.")
+    return positions
+
+
+def _differentiable(fun: Function, argument: Any, position: int, kept: bool) -> list[Operand]:
+    leaves, template = separate(argument)
+    root = f"args[{position}]"
+
+    def refusal(path: str, found: Any, fix: str) -> TracingError:
+        return TracingError(
+            f"{current_source()}: {name_of(fun)} cannot be differentiated with respect to {path}, "
+            f"which is of type {found}. {fix}, or pass it in an argument that argnums leaves out."
+        )
+
+    for k, static in template.statics.items():
+        path = template.structure.paths(root)[k]
+        raise refusal(path, type(static).__name__, "Use arrays, floats and containers of them")
+    operands = [to_input(leaf, kept=kept) for leaf in leaves]
+    for k, (operand, leaf) in enumerate(zip(operands, leaves, strict=True)):
+        if operand.dtype.kind == "i" and is_weak(leaf):
+            operands[k] = convert(operand, np.float64)
+        elif operand.dtype.kind != "f":
+            raise refusal(template.array_paths(root)[k], operand.dtype, "Convert it to float")
+    return operands

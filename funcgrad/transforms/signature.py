@@ -1,0 +1,116 @@
+"""A call's signature: all that decides which program `jit` and `trace` make of it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import tree
+from ..ir import Operand, TracingError, current_source, type_of, value_of
+from ..tracing import is_weak
+from .boundary import separate, to_input
+from .staging import Arguments, Input, Staged, stage
+from .transformed import Function
+
+
+class Call:
+    """Arguments, as operands for a program and a hashable `key` for everything else.
+
+    `static` holds the positions and keywords of arguments that are static as a whole.
+    """
+
+    def __init__(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], static: Collection[int | str] = ()
+    ) -> None:
+        self._count = len(args)
+        named: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
+        self._names = tuple(named)
+        self._static = {name: value for name, value in named.items() if name in static}
+        traced = [None if name in static else value for name, value in named.items()]
+        leaves, self._template = separate(traced)
+        self.operands: list[Operand] = [to_input(leaf) for leaf in leaves]
+        self.weak = tuple([is_weak(leaf) for leaf in leaves])
+        self.key: Hashable = (
+            self._names,
+            _exact_structure(self._template.structure),
+            _exact(tuple(self._template.statics.items())),
+            _exact(tuple(self._static.items())),
+            tuple([type_of(operand) for operand in self.operands]),
+            self.weak,
+        )
+
+    def value(self, position: int) -> int:
+        """The value of an integer or bool operand. An enclosing `jit` specialises on it too."""
+        return value_of(self.operands[position]).item()
+
+    def stage(self, fun: Function) -> tuple[Staged, dict[int, int]]:
+        """Trace `fun`. Also gives the operands' values that it needed, in the order it asked."""
+        asked: dict[int, int] = {}
+
+        def origin(position: int) -> np.ndarray[Any, Any]:
+            asked[position] = self.value(position)
+            return np.array(asked[position], self.operands[position].dtype)
+
+        def arrange(tracers: list[Any]) -> Arguments:
+            named = dict(zip(self._names, self._template.fill(tracers), strict=True)) | self._static
+            return [named.pop(position) for position in range(self._count)], named
+
+        inputs = [
+            Input(type_of(x), weak, functools.partial(origin, k) if _is_count(x) else None)
+            for k, (x, weak) in enumerate(zip(self.operands, self.weak, strict=True))
+        ]
+        return stage(fun, inputs, arrange), asked
+
+    def refuse_unhashable(self) -> None:
+        """Raise if a static value cannot be part of a key."""
+        found = {_label(name): value for name, value in self._static.items()}
+        paths = [
+            path
+            for name, child in zip(self._names, self._template.structure.children, strict=True)
+            for path in child.paths(_label(name))
+        ]
+        found |= {paths[position]: leaf for position, leaf in self._template.statics.items()}
+        for path, value in found.items():
+            try:
+                hash(_exact(value))
+            except TypeError:
+                raise TracingError(
+                    f"{current_source()}: {path} is static, so it must be hashable, but this "
+                    f"{type(value).__name__} is not. Use a tuple or a frozenset, let arrays be "
+                    "traced, or make its class a container with funcgrad.tree.register."
+                ) from None
+
+
+def _label(name: int | str) -> str:
+    return f"args[{name}]" if isinstance(name, int) else name
+
+
+def _is_count(operand: Operand) -> bool:
+    """Whether Python may use the operand as a shape, a range or a branch."""
+    return operand.shape == () and operand.dtype.kind in "biu"
+
+
+def _exact(value: Any) -> Any:
+    """A key that tells apart what `==` does not: 1, 1.0 and True, or 0.0 and -0.0."""
+    kind = type(value)
+    if isinstance(value, float | complex | np.inexact):
+        return kind, repr(value)
+    if isinstance(value, tuple):
+        return kind, *map(_exact, value)
+    if isinstance(value, frozenset):
+        return kind, frozenset(map(_exact, value))
+    if dataclasses.is_dataclass(kind) and kind.__eq__ is not object.__eq__:
+        return kind, *(_exact(getattr(value, field.name)) for field in dataclasses.fields(kind))
+    return kind, value
+
+
+def _exact_structure(node: tree.Structure) -> Hashable:
+    """Likewise for a structure. The order of a dict counts, since a function may iterate it."""
+    if node.kind is None:
+        return None
+    details = _exact((node.metadata, node.order)) if node.metadata is not None or node.order else ()
+    return node.kind, node.keys, details, *map(_exact_structure, node.children)
