@@ -246,10 +246,10 @@ def _unravel(structure: Structure, types: list[tuple[tuple[int, ...], Any]], vec
     expected = (sum(math.prod(shape) for shape, _ in types),)
     if np.shape(vector) != expected:
         raise ValueError(f"this tree needs a vector of shape {expected}, not {np.shape(vector)}")
-    found, start = [], 0
+    vector, found, start = np.ravel(vector), [], 0  # a list will do too
     for shape, dtype in types:
         stop = start + math.prod(shape)
-        piece = np.ravel(vector[start:stop]).astype(dtype)
+        piece = vector[start:stop].astype(dtype)
         found.append(piece.reshape(shape) if shape else piece[0])
         start = stop
     return unflatten(structure, found)

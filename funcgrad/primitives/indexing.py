@@ -35,7 +35,7 @@ from .slicing import Mode
 
 def _picked_type(x: ArrayType, indices: Sequence[ArrayType], axes: Axes) -> ArrayType:
     assert len(indices) == len(axes) and list(axes) == sorted(axes), (indices, axes)
-    assert all(index == (indices[0].shape, np.int64) for index in indices), indices
+    assert set(indices) == {ArrayType(indices[0].shape, np.dtype(np.int64))}, indices
     left = (n for axis, n in enumerate(x.shape) if axis not in axes)
     return ArrayType((*indices[0].shape, *left), x.dtype)
 
