@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import ArrayType, Operand, Trace, Var, current_trace
+from ..ir import ArrayType, Operand, Trace, UnknownValueError, Var, current_trace, value_of
 from .buffer import Buffer
 from .constants import Constant
-from .errors import name_the_line, refusal
+from .errors import located, refusal
 from .operands import Shape
 from .registry import Function, dispatch
 from .values import decide, known_value, released_value, visible_value
@@ -28,17 +28,24 @@ def is_weak(leaf: Any) -> bool:
     return leaf.weak if isinstance(leaf, TracedArray) else type(leaf) in _PYTHON_SCALARS
 
 
-def _located(error: Exception) -> Exception:
-    name_the_line(error)
-    return error
+def _is_negative_power_of_int(base: Any, exponent: Any) -> bool:
+    """Python gives a float for it, so the result's dtype depends on the exponent's value."""
+    if any(np.result_type(getattr(x, "dtype", type(x))).kind == "f" for x in (base, exponent)):
+        return False
+    try:
+        return bool(
+            (value_of(exponent.operand) if isinstance(exponent, TracedArray) else exponent) < 0
+        )
+    except UnknownValueError:
+        return False  # and a negative one raises when the program runs
 
 
 def _operate(ufunc: np.ufunc, *inputs: Any) -> Any:
     """Apply a Python operator. Unlike a ufunc, it takes Python scalars to Python scalars."""
     if not all(map(is_weak, inputs)):
         return dispatch(ufunc, *inputs)
-    if ufunc is np.power and type(inputs[1]) is int and inputs[1] < 0:
-        inputs = (inputs[0], float(inputs[1]))
+    if ufunc is np.power and _is_negative_power_of_int(*inputs):
+        inputs = (inputs[0] * 1.0, inputs[1])
     elif ufunc not in _KEEP_BOOL:
         counts = (isinstance(x, TracedArray) and x.dtype == bool for x in inputs)
         inputs = tuple(x.astype(int) if n else x for x, n in zip(inputs, counts, strict=True))
@@ -89,15 +96,12 @@ class TracedArray:
     TracedArray(f64[2])
     """
 
-    __slots__ = ("_cached", "buffer", "is_scalar", "readonly", "shape", "view", "weak")
+    __slots__ = ("_cached", "buffer", "is_scalar", "readonly", "view", "weak")
 
-    # Masked arrays and pandas objects leave an operator to an operand of higher priority.
-    __array_priority__ = 1000
-    __pandas_priority__ = 5000
+    __pandas_priority__ = 5000  # above a DataFrame's, so that pandas leaves operators to us
 
     def __init__(self, buffer: Buffer, view: View | None = None, readonly: bool = False) -> None:
         self.buffer, self.view, self.readonly = buffer, view, readonly
-        self.shape: Shape = buffer.value.shape if view is None else view.shape
         self.is_scalar = self.weak = False  # a scalar is immutable, unlike an array of rank 0
         self._cached: tuple[Operand, Trace | None, Operand] | None = None
 
@@ -149,6 +153,14 @@ class TracedArray:
         self.require_writable()
         base = self.buffer.value
         self.buffer.replace(values if self.view is None else self.view.write(base, values))
+
+    @property
+    def shape(self) -> Shape:
+        return self.buffer.value.shape if self.view is None else self.view.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        raise refusal("the shape of a traced array cannot be set. Write x = x.reshape(shape).")
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -203,7 +215,7 @@ class TracedArray:
             raise AttributeError(f"'TracedArray' object has no attribute {name!r}")
         method = getattr(np.ndarray, name)
         if not callable(method):
-            raise _located(AttributeError(f"ndarray.{name} is not supported on traced arrays"))
+            raise located(AttributeError(f"ndarray.{name} is not supported on traced arrays"))
         function = getattr(np, name) if name in _SAME_AS_FUNCTION else method
         return lambda *args, **kwargs: dispatch(function, self, *args, **kwargs)
 
@@ -217,12 +229,12 @@ class TracedArray:
 
     def __len__(self) -> int:
         if not self.shape:
-            raise _located(TypeError("len() of unsized object"))
+            raise located(TypeError("len() of unsized object"))
         return self.shape[0]
 
     def __iter__(self) -> Iterator[TracedArray]:
         if not self.shape:
-            raise _located(TypeError("iteration over a 0-d array"))
+            raise located(TypeError("iteration over a 0-d array"))
         return (self[i] for i in range(self.shape[0]))
 
     def __contains__(self, value: Any) -> bool:
@@ -231,12 +243,12 @@ class TracedArray:
     def __bool__(self) -> bool:
         if self.size != 1:
             message = f"The truth value of an array with {self.size} elements is ambiguous."
-            raise _located(ValueError(f"{message} Use a.any() or a.all()"))
+            raise located(ValueError(f"{message} Use a.any() or a.all()"))
         return decide(self.operand)
 
     def _number(self) -> Operand:
         if self.shape:
-            raise _located(TypeError("only 0-dimensional arrays can be converted to scalars"))
+            raise located(TypeError("only 0-dimensional arrays can be converted to scalars"))
         return self.operand
 
     def _rounded(self, rounding: Callable[[Any], int]) -> int:
@@ -258,7 +270,7 @@ class TracedArray:
 
     def __index__(self) -> int:
         if self.dtype.kind == "f" or (self.dtype.kind == "b" and not self.weak):
-            raise _located(TypeError(f"a {self.dtype} value cannot be interpreted as an integer"))
+            raise located(TypeError(f"a {self.dtype} value cannot be interpreted as an integer"))
         return int(self)
 
     def __hash__(self) -> int:

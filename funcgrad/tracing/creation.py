@@ -72,9 +72,19 @@ def asarray(a: Any, dtype: Any = None, *, copy: bool | None = None) -> TracedArr
     return array(a, dtype, copy=copy)
 
 
+@implements(np.ascontiguousarray)
+def ascontiguousarray(a: Any, dtype: Any = None) -> TracedArray:
+    source = as_traced(a)
+    is_contiguous = source.buffer.in_c_order and source.full_view.is_contiguous
+    return array(source, dtype, copy=None if is_contiguous else True, ndmin=1)
+
+
 @implements(np.full)
-def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> TracedArray:
+def full(
+    shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None
+) -> TracedArray:
     _require_c_order(order)
+    require_default("device", device, None, "cpu")
     shape, value = as_shape(shape), as_traced(fill_value)
     if any(n < 0 for n in shape):
         raise ValueError("negative dimensions are not allowed")
@@ -92,8 +102,8 @@ def full_like(
 
 def _define_filled(value: bool, by_shape: Function, by_model: Function) -> None:
     @implements(by_shape)
-    def filled(shape: Any, dtype: Any = None, order: str = "C") -> TracedArray:
-        return full(shape, value, np.dtype(dtype), order)
+    def filled(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Any:
+        return full(shape, value, np.dtype(dtype), order, device=device)
 
     @implements(by_model)
     def filled_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:

@@ -73,7 +73,7 @@ def _integer_power(x: Operand, y: Operand) -> Operand:
 
 _TABLE: dict[Any, Loop] = {f: _primitive(f) for f in p.ELEMENTWISE if isinstance(f, np.ufunc)}
 _TABLE |= {ufunc: _comparison(ufunc) for ufunc in COMPARISONS}
-for _ufunc, _kinds, _special in [
+_EXCEPTIONS: list[tuple[np.ufunc, str, Loop]] = [
     (np.add, "b", _primitive(np.bitwise_or)),
     (np.maximum, "b", _primitive(np.bitwise_or)),
     (np.multiply, "b", _primitive(np.bitwise_and)),
@@ -82,7 +82,8 @@ for _ufunc, _kinds, _special in [
     (np.absolute, "bu", _unchanged),
     *[(rounding, "biu", _unchanged) for rounding in (np.floor, np.ceil, np.trunc)],
     *[(test, "biu", _constant(test is np.isfinite)) for test in (np.isnan, np.isinf, np.isfinite)],
-]:
+]
+for _ufunc, _kinds, _special in _EXCEPTIONS:
     _TABLE[_ufunc] = _by_kind(_TABLE[_ufunc], _kinds, _special)
 _TABLE |= {
     np.positive: _unchanged,
@@ -96,6 +97,18 @@ _TABLE |= {
 }
 for _ufunc, _loop in _TABLE.items():
     define_ufunc(_ufunc, _loop)
+
+
+@implements(np.where)
+def where(condition: Any, /, *branches: Any) -> Any:
+    if not branches:
+        return dispatch(np.nonzero, condition)
+    if len(branches) != 2:
+        raise ValueError("either both or neither of x and y should be given")
+    x, y = map(promotable, branches)
+    dtype = result_dtype(x, y)
+    mask = convert(to_operand(condition), _BOOL)
+    return new_array(select(mask, operand_as(x, dtype), operand_as(y, dtype)))
 
 
 def composes(*ufuncs: np.ufunc) -> Callable[[Function], Function]:
@@ -134,9 +147,9 @@ def _logaddexp2(x: Any, y: Any) -> Any:
 @composes(np.modf)
 def _modf(x: Any) -> Any:
     whole = np.trunc(x)
-    fraction = where(np.isinf(x), 0, x - whole)
-    # Subtracting gives +0 for a whole number, and `copysign` would lose the slope there.
-    return where(np.signbit(x), -where(np.isinf(x), 0, whole - x), fraction), whole
+    # A zero fraction keeps the sign of x, but `copysign` would lose the slope there.
+    sign = np.copysign(1, x)
+    return sign * where(np.isinf(x), 0, sign * x - sign * whole), whole
 
 
 @composes(np.spacing)
@@ -168,18 +181,6 @@ def _frexp(x: Any) -> Any:
 def _bitwise_count(x: Any) -> Any:
     bits = abs(x)
     return sum(((bits >> k) & 1).astype(np.uint8) for k in range(8 * x.itemsize))
-
-
-@implements(np.where)
-def where(condition: Any, /, *branches: Any) -> Any:
-    if not branches:
-        return dispatch(np.nonzero, condition)
-    if len(branches) != 2:
-        raise ValueError("either both or neither of x and y should be given")
-    x, y = map(promotable, branches)
-    dtype = result_dtype(x, y)
-    mask = convert(to_operand(condition), _BOOL)
-    return new_array(select(mask, operand_as(x, dtype), operand_as(y, dtype)))
 
 
 @implements(np.clip)

@@ -19,15 +19,15 @@ def require_default(name: str, value: Any, *honoured: Any) -> None:
         raise refusal(f"{name}={value!r} is not supported on traced arrays. Leave it out.")
 
 
-def name_the_line(error: Exception) -> None:
+def located(error: Exception) -> Exception:
     """Add the user's line to an error of NumPy's or Python's, keeping its type."""
     line, message = str(current_source()), str(error)
     if line in message or line in getattr(error, "__notes__", ()):
-        return
+        return error
     if isinstance(error, np.exceptions.AxisError):
-        error._msg = f"{line}: {message}"  # it formats itself from this, not from `args`
-        error.axis = error.ndim = None
+        np.exceptions.AxisError.__init__(error, f"{line}: {message}")  # it does not print `args`
     elif error.args == (message,):
         error.args = (f"{line}: {message}",)
     else:
         error.add_note(line)
+    return error

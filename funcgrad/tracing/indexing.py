@@ -124,7 +124,7 @@ def _axes_taken(entry: Any) -> int:
 
 def _select(array: TracedArray, key: tuple[Any, ...]) -> Selection:
     shape = array.shape
-    if len(key) == len(shape) and all([type(entry) is int for entry in key]):
+    if len(key) == len(shape) and all(type(entry) is int for entry in key):
         element = [_position(i, axis, shape[axis]) for axis, i in enumerate(key)]
         return Selection(array.full_view.sliced(element), {})
 
@@ -156,7 +156,7 @@ def _select(array: TracedArray, key: tuple[Any, ...]) -> Selection:
             elif entry.dtype == bool:
                 hits = _hits(entry, shape[axis : axis + entry.ndim])
                 arrays += [(made + k, None, index) for k, index in enumerate(hits)]
-                basic += [_ALL] * entry.ndim or [None]
+                basic += [_ALL if entry.ndim else None] * len(hits)
             elif entry.shape:
                 arrays.append((made, axis, entry))
                 basic.append(_ALL)
@@ -207,11 +207,14 @@ def getitem(a: Any, key: Any) -> TracedArray:
     array, key = as_traced(a), _entries(key)
     selection = _select(array, key)
     if not selection.indices:
-        if not selection.view.shape and not any([entry is Ellipsis for entry in key]):
+        if not selection.view.shape and not any(entry is Ellipsis for entry in key):
             return array.derived(TracedArray.holding, selection.read)
         if not any(map(_is_array, key)):  # even an index array of rank 0 makes a copy
             return array.viewed(selection.view)
-    return array.derived(new_array, selection.read)
+    result = array.derived(new_array, selection.read)
+    if selection.position:  # NumPy gathers with the indexed axes first, and then transposes
+        result.buffer.forget_order()
+    return result
 
 
 def fitted(value: Any, shape: Shape, dtype: np.dtype[Any]) -> Operand:

@@ -13,9 +13,10 @@ from .array import TracedArray
 from .constants import supported_dtype
 from .conversion import as_traced, deliver, new_array, to_operand
 from .creation import as_shape, astype
+from .indexing import take
 from .operands import convert
 from .registry import implements
-from .shapes import ravel, reshape
+from .shapes import moveaxis, ravel, reshape
 
 
 @implements(np.concatenate)
@@ -111,7 +112,7 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[TracedArray
 
 @implements(np.unstack)
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[TracedArray, ...]:
-    return tuple(np.moveaxis(as_traced(x), axis, 0))
+    return tuple(moveaxis(x, axis, 0))
 
 
 @implements(np.roll)
@@ -122,7 +123,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> TracedArray:
     axes = normalize_axis_tuple(axis, array.ndim, allow_duplicate=True)
     if isinstance(shift, TracedArray) and shift.is_scalar and not shift.weak:
         for k in axes:  # a shift that is data has no windows that are known while tracing
-            array = np.take(array, (np.arange(array.shape[k]) - shift) % array.shape[k], k)
+            array = take(array, (np.arange(array.shape[k]) - shift) % array.shape[k], k)
         return astype(array, array.dtype)
     x = to_operand(array)
     for step, k in np.broadcast(as_shape(shift), axes):

@@ -240,9 +240,13 @@ def einsum(
             if n != 1 and extents.setdefault(label, n) != n:
                 shapes = " ".join(str(x.shape) for x in arrays)
                 raise ValueError(f"einsum {subscripts!r} cannot broadcast shapes {shapes} together")
+    path: Sequence[Shape] | None
     if isinstance(optimize, list | tuple) and optimize[0] == "einsum_path":
         path = optimize[1:]
     else:
         path = _cheapest_path(factors, result) if len(factors) > 2 else None
     dtype = _cast_to(dtype, casting, [x.value for x in factors])
-    return deliver(_contraction(factors, result, dtype, path), out)
+    total = _contraction(factors, result, dtype, path)
+    if order != "C":
+        total.buffer.forget_order()
+    return deliver(total, out)

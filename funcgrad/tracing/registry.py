@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .errors import name_the_line, refusal
+from .errors import located, refusal
+from .layout import inherit_order
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -31,7 +32,9 @@ def name_of(function: Function) -> str:
     owner = getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
         return f"{name_of(owner)}.{function.__name__}"
-    name = function.__name__
+    name = getattr(function, "__qualname__", function.__name__)
+    if getattr(function, "__objclass__", None) is np.ndarray:
+        return f"numpy.{name}"
     module = "numpy" if getattr(np, name, None) is function else getattr(function, "__module__", "")
     return f"{module}.{name}" if module else name
 
@@ -50,7 +53,7 @@ def dispatch(function: Function, /, *args: Any, **kwargs: Any) -> Any:
             "that are, or call it outside the transformed function."
         )
     try:
-        return implementation(*args, **kwargs)
+        result = implementation(*args, **kwargs)
     except (ArithmeticError, IndexError, TypeError, ValueError) as error:
         try:
             inspect.signature(implementation).bind(*args, **kwargs)
@@ -58,5 +61,8 @@ def dispatch(function: Function, /, *args: Any, **kwargs: Any) -> Any:
             raise refusal(
                 f"{name_of(function)} does not take these arguments when traced: {mismatch}."
             ) from None
-        name_the_line(error)
+        located(error)
         raise
+    if len(getattr(result, "shape", ())) > 1:
+        inherit_order(result, function, args, kwargs)
+    return result

@@ -13,9 +13,9 @@ from .array import TracedArray
 from .conversion import as_traced, new_array, result_dtype
 from .creation import as_shape
 from .errors import require_default
-from .operands import broadcasts_to, common_shape
+from .operands import Shape, broadcasts_to, common_shape
 from .registry import Function, implements
-from .views import View
+from .views import View, only_unit_axes_differ
 
 
 def outline(a: TracedArray) -> Any:
@@ -46,14 +46,26 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     shape = outline(array).reshape(as_shape(shape)).shape
     if order == "F":
         return transpose(reshape(transpose(array), shape[::-1], copy=copy))
+    if not (copy or array.buffer.in_c_order or only_unit_axes_differ(shape, array.shape)):
+        require_default("copy", copy, None)
+        return _twin(array, shape)
     view = None if copy else array.full_view.reshaped(shape)
     if view is not None:
         return _rearranged(array, view)
     if copy is False:
         raise ValueError("Unable to avoid creating a copy while reshaping.")
-    return array.derived(
-        new_array, lambda base, view=array.full_view: p.reshape(view.read(base), shape)
-    )
+    return _copy(array, shape)
+
+
+def _copy(array: TracedArray, shape: Shape) -> TracedArray:
+    view = array.full_view
+    return array.derived(new_array, lambda base: p.reshape(view.read(base), shape))
+
+
+def _twin(array: TracedArray, shape: Shape) -> TracedArray:
+    result = _copy(array, shape)
+    array.buffer.twin(result.buffer)
+    return result
 
 
 @implements(np.ndarray.reshape)
@@ -65,6 +77,8 @@ def _reshape_method(a: Any, *shape: Any, order: str = "C", copy: bool | None = N
 def ravel(a: Any, order: str = "C") -> TracedArray:
     require_default("order", order, "C", "F")
     array = transpose(a) if order == "F" else as_traced(a)
+    if not array.buffer.in_c_order:
+        return _twin(array, (array.size,))
     return reshape(array, -1, copy=None if array.full_view.is_contiguous else True)
 
 

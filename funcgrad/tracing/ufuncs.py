@@ -90,7 +90,7 @@ def _call(
         if ufunc in _KINKED and computed.dtype.kind == "f":
             result.buffer.square = lambda: _sum_of_squares(operands)
         return result
-    results = computed if ufunc.nout > 1 else (computed,)
+    results: Any = computed if ufunc.nout > 1 else (computed,)
     stored = [_store(each, target, where) for each, target in zip(results, targets, strict=True)]
     return tuple(stored) if ufunc.nout > 1 else stored[0]
 

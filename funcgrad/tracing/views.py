@@ -72,7 +72,8 @@ class View(NamedTuple):
                 if isinstance(entry, Var):
                     pinned += ((k, _along(window[k], entry)),)
                     entry = 0
-                window[k] = window[k][slice(entry, entry + 1) if type(entry) is int else entry]
+                part = entry if isinstance(entry, slice) else slice(entry, entry + 1)
+                window[k] = window[k][part]
 
         inner = self.source.view
         if inner is not None and not shape and not pinned:  # one element needs no reshape
@@ -91,30 +92,54 @@ class View(NamedTuple):
 
     def reshaped(self, shape: Shape) -> View | None:
         """The view under another shape, or `None` where NumPy would have to copy."""
-        if [n for n in shape if n != 1] == [n for n in self.shape if n != 1]:
+        if only_unit_axes_differ(shape, self.shape):
             kept = (axis for axis, n in enumerate(shape) if n != 1)
             return self.rearranged(shape, [None if n == 1 else next(kept) for n in self.shape])
         try:
             strides = self._layout().reshape(shape, copy=False).strides
         except ValueError:
             return None
+        return View.of(Source(shape, self._shortened(), strides))
+
+    def _shortened(self) -> View:
+        """Our elements in order, through fewer links, so that reshaping in a loop adds none."""
         inner = self.source.view
-        is_whole = inner is not None and self == View.of(self.source)
-        return View.of(Source(shape, inner if is_whole else self, strides))
+        if inner is None:
+            return self
+        if self == View.of(self.source):
+            return inner
+        try:
+            (step,) = self._layout().reshape(-1, copy=False).strides
+        except ValueError:
+            return self
+        if step == 0 or 0 in self.shape:
+            return self
+        first = self.sliced([0] * len(self.shape))
+        if first.pinned:
+            return self
+        base, count = first.source, math.prod(self.shape)
+        start = int(np.ravel_multi_index([each[0] for each in first.window], base.shape))
+        flat = Source((math.prod(base.shape),), View.of(base), (1,))
+        return View((count,), flat, (range(start, start + count * step, step),), (0,))
 
     @property
     def is_contiguous(self) -> bool:
         return bool(self._layout().flags.c_contiguous)
 
-    def _layout(self) -> Any:
-        """An array with our strides, for asking NumPy about. It has no memory to read."""
+    @property
+    def strides(self) -> Shape:
+        """In elements of the base."""
         extents = self.source.shape
         steps = self.source.strides or [math.prod(extents[k + 1 :]) for k in range(len(extents))]
         strides = [0] * len(self.shape)
         for step, positions, axis in zip(steps, self.window, self.follows, strict=True):
             if axis is not None and len(positions) > 1:
                 strides[axis] += step * positions.step
-        return np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), self.shape, strides)
+        return tuple(strides)
+
+    def _layout(self) -> Any:
+        """An array with our strides, for asking NumPy about. It has no memory to read."""
+        return np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), self.shape, self.strides)
 
     def _window_order(self) -> list[int] | None:
         """The order of the window's axes in this view, or `None` if no window holds just it."""
@@ -213,6 +238,10 @@ class View(NamedTuple):
             found[axis] = on_indices(np.remainder, flat, inner.shape[axis])
             flat = on_indices(np.floor_divide, flat, inner.shape[axis])
         return inner, {0: flat, **found}
+
+
+def only_unit_axes_differ(first: Shape, second: Shape) -> bool:
+    return [n for n in first if n != 1] == [n for n in second if n != 1]
 
 
 def _along(positions: range, index: Operand) -> Operand:

@@ -1,0 +1,49 @@
+"""Which arrays NumPy would hold in C order.
+
+Buffers have no memory order, but NumPy's results follow that of their inputs, and it decides
+whether `reshape` gives a view. Where the order may not be C's, we do not guess: see `Buffer.twin`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .buffer import Buffer
+
+_GIVE_C_ORDER = {
+    np.ascontiguousarray,
+    np.ndarray.copy,
+    np.ndarray.reshape,
+    np.reshape,
+    np.dot,
+    np.outer,
+    np.take,
+}
+
+
+def _is_in_c_order(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_in_c_order, value))
+    if isinstance(value, np.ndarray):
+        strides = value.strides
+    elif not isinstance(getattr(value, "buffer", None), Buffer):
+        return True
+    elif value.view is None or not value.buffer.in_c_order:
+        return bool(value.buffer.in_c_order)
+    else:
+        strides = value.view.strides
+    steps = [abs(step) for step, n in zip(strides, value.shape, strict=True) if step and n > 1]
+    return steps == sorted(steps, reverse=True)
+
+
+def inherit_order(result: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
+    """Mark a new result whose order NumPy would take from an argument that is not in C order."""
+    if result.view is not None or "out" in kwargs or kwargs.get("order") == "C":
+        return
+    if function in _GIVE_C_ORDER or (function is np.matmul and result.ndim == 2):
+        return
+    if not _is_in_c_order([*args, *kwargs.values()]):
+        result.buffer.forget_order()
