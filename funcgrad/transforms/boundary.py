@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .. import tree
 from ..ir import ArrayType, Operand, TracingError, current_source, current_trace, type_of
 from ..primitives import convert
@@ -76,9 +74,7 @@ def separate(value: Any) -> tuple[list[Any], Template]:
 
 
 def _as_tangent(given: Any, expected: ArrayType, path: str) -> Operand:
-    if isinstance(given, list | tuple):
-        given = np.stack(given) if given else np.zeros(0)
-    operand = to_input(given) if is_array(given) else None
+    operand = to_input(given) if is_array(given) or isinstance(given, list | tuple) else None
     if operand is None or operand.shape != expected.shape:
         found = repr(given) if operand is None else type_of(operand)
         raise TracingError(

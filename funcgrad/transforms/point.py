@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import tree
 from ..autodiff import Split, jvp_program, linearize_program
 from ..autodiff.flags import Flags
 from ..ir import (
@@ -21,8 +22,7 @@ from ..ir import (
     rebind,
     type_of,
 )
-from ..primitives import convert
-from ..tracing import is_weak
+from ..tracing import TracedArray, is_weak
 from .boundary import separate, to_input
 from .staging import Arguments, Input, stage
 from .transformed import Function, name_of
@@ -48,8 +48,8 @@ class Point:
     ) -> None:
         single = not isinstance(argnums, Iterable)
         positions = _positions(fun, np.atleast_1d(argnums).tolist(), len(args))
-        picked = tuple(args[position] for position in positions)
-        parts = [_differentiable(fun, args[k], k, kept) for k in positions]
+        picked = tree.map(_int_as_float, tuple(args[position] for position in positions))
+        parts = [_differentiable(fun, x, k, kept) for x, k in zip(picked, positions, strict=True)]
         leaves, self.template = separate(picked[0] if single else picked)
         primals = [operand for part in parts for operand in part]
 
@@ -112,6 +112,12 @@ def _positions(fun: Function, argnums: list[int], count: int) -> list[int]:
     return positions
 
 
+def _int_as_float(leaf: Any) -> Any:
+    """A Python int, traced or not, is differentiated as a float."""
+    is_int = leaf.dtype.kind == "i" if isinstance(leaf, TracedArray) else type(leaf) is int
+    return leaf * 1.0 if is_int and is_weak(leaf) else leaf
+
+
 def _differentiable(fun: Function, argument: Any, position: int, kept: bool) -> list[Operand]:
     leaves, template = separate(argument)
     root = f"args[{position}]"
@@ -126,9 +132,7 @@ def _differentiable(fun: Function, argument: Any, position: int, kept: bool) -> 
         path = template.structure.paths(root)[k]
         raise refusal(path, type(static).__name__, "Use arrays, floats and containers of them")
     operands = [to_input(leaf, kept=kept) for leaf in leaves]
-    for k, (operand, leaf) in enumerate(zip(operands, leaves, strict=True)):
-        if operand.dtype.kind == "i" and is_weak(leaf):
-            operands[k] = convert(operand, np.float64)
-        elif operand.dtype.kind != "f":
+    for k, operand in enumerate(operands):
+        if operand.dtype.kind != "f":
             raise refusal(template.array_paths(root)[k], operand.dtype, "Convert it to float")
     return operands

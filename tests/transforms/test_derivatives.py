@@ -117,6 +117,10 @@ def test_dtypes_follow_numpy():
     assert type(fg.value_and_grad(lambda s: np.sum(single * s))(np.float64(2))[0]) is np.float64
 
 
+def test_a_python_int_is_a_float_of_any_size():
+    assert fg.grad(lambda x: x * x)(10**20) == 2e20
+
+
 def test_integer_results_have_zero_derivatives():
     assert fg.jvp(lambda x: (np.argmax(x), x[0]), (X,), (X,)) == ((2, 0.5), (0, 0.5))
     assert fg.vjp(lambda x: (np.argmax(x), x[0]), X)[1]((None, 1.0))[0].tolist() == [1, 0, 0]
