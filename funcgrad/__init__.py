@@ -2,6 +2,8 @@
 
 from . import tree
 from .ir import TracingError
+from .transforms.callback import pure_callback
+from .transforms.custom import custom_jvp, custom_vjp
 from .transforms.derivatives import grad, hvp, jvp, linearize, stop_gradient, value_and_grad, vjp
 from .transforms.jacobians import hessian, jacfwd, jacobian, jacrev
 from .transforms.jit import disable_jit, jit
@@ -10,6 +12,8 @@ from .transforms.vmap import vmap
 
 __all__ = [
     "TracingError",
+    "custom_jvp",
+    "custom_vjp",
     "disable_jit",
     "grad",
     "hessian",
@@ -20,6 +24,7 @@ __all__ = [
     "jit",
     "jvp",
     "linearize",
+    "pure_callback",
     "stop_gradient",
     "trace",
     "tree",

@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import primitives, tree
 from ..autodiff import backpropagate
+from ..autodiff.custom import ForwardModeError, require_forward_mode
 from ..autodiff.flags import present, spread
 from ..ir import Operand, TracingError, current_source, evaluate
 from ..primitives import Accumulator, full
@@ -109,6 +110,7 @@ def jvp(
             "for each argument. Write jvp(f, (x,), (v,))."
         )
     point = Point(fun, primals, {}, range(len(primals)), has_aux=has_aux)
+    require_forward_mode(point.jvp.program)
     results = evaluate(point.jvp.program, [*point.operands, *_tangents_in(point, tangents)])
     outputs, slopes = results[: point.output_count], results[point.output_count :]
     return (
@@ -131,6 +133,7 @@ def linearize(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any,
     outputs, residuals = point.forward()
 
     def pushforward(*tangents: Any) -> Any:
+        require_forward_mode(point.split.linear)
         slopes = evaluate(point.split.linear, [*residuals, *_tangents_in(point, tangents)])
         return _tangents_out(point, slopes)
 
@@ -168,7 +171,14 @@ def _hvp(fun: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
             "Write hvp(f)(x, v)."
         )
     x, v, *rest = args
-    return jvp(lambda at: grad(fun)(at, *rest, **kwargs), (x,), (v,))[1]
+
+    def gradient(at: Any) -> Any:
+        return grad(fun)(at, *rest, **kwargs)
+
+    try:
+        return jvp(gradient, (x,), (v,))[1]
+    except ForwardModeError:  # a Hessian is symmetric
+        return vjp(gradient, x)[1](v)[0]
 
 
 def stop_gradient(x: Any) -> Any:

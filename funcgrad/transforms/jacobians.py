@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..autodiff import batch_program, transpose_program
+from ..autodiff.custom import ForwardModeError, require_forward_mode
 from ..autodiff.flags import spread
 from ..ir import ArrayType, Operand, Program, TracingError, evaluate
 from ..primitives import (
@@ -77,7 +78,10 @@ def hessian(fun: Function, argnums: ArgNums = 0, has_aux: bool = False) -> Funct
 
 
 def _hessian(fun: Function, args: Sequence[Any], kwargs: Mapping[str, Any], **options: Any) -> Any:
-    return jacfwd(jacrev(fun, **options), **options)(*args, **kwargs)
+    try:
+        return jacfwd(jacrev(fun, **options), **options)(*args, **kwargs)
+    except ForwardModeError:
+        return jacrev(jacrev(fun, **options), **options)(*args, **kwargs)
 
 
 def _jacobian_by(mode: Mode) -> Function:
@@ -92,6 +96,7 @@ def _jacobian_by(mode: Mode) -> Function:
 
 
 def _forward(point: Point) -> tuple[list[Operand], Blocks]:
+    require_forward_mode(point.jvp.program)
     outputs, slopes = _apply_to_basis(
         point.jvp.program, point.operands, point.types, point.output_count
     )

@@ -190,4 +190,5 @@ def test_batching_matches_a_loop(name):
 
 def test_every_primitive_has_a_case():
     used = {each.primitive.name for name in CASES for each in program_of(name)[0].equations}
-    assert used == set(Primitive.registry)
+    with_users_rules = {"callback", "custom_jvp", "custom_vjp", "pullback"}  # test_custom_rules.py
+    assert used == set(Primitive.registry) - with_users_rules

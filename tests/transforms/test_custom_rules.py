@@ -1,0 +1,226 @@
+import functools
+import pickle
+
+import numpy as np
+import pytest
+import scipy.special
+from numpy.testing import assert_allclose, assert_array_equal
+
+import funcgrad as fg
+from funcgrad.ir import check_program
+
+HERE = r"test_custom_rules.py:\d+: .*"
+X = np.array([0.3, -1.2, 2.0])
+
+
+# The rules are twice the true derivative, so that a result shows whether they were used.
+@fg.custom_jvp
+def forward_sine(x):
+    return np.sin(x)
+
+
+@forward_sine.defjvp
+def _(primals, tangents):
+    return forward_sine(*primals), 2 * np.cos(primals[0]) * tangents[0]
+
+
+@fg.custom_vjp
+def reverse_sine(x):
+    return np.sin(x)
+
+
+reverse_sine.defvjp(lambda x: (reverse_sine(x), np.cos(x)), lambda cosine, g: (2 * cosine * g,))
+
+SINES = pytest.mark.parametrize("sine", [forward_sine, reverse_sine], ids=["jvp", "vjp"])
+
+
+def total(function):
+    return lambda *args: np.sum(function(*args))
+
+
+@SINES
+@pytest.mark.parametrize("wrap", [lambda f: f, fg.vmap, fg.jit, lambda f: fg.vmap(fg.jit(f))])
+def test_rule_survives_transforms_on_either_side(sine, wrap):
+    assert_allclose(wrap(sine)(X), np.sin(X))
+    assert_allclose(fg.grad(total(wrap(sine)))(X), 2 * np.cos(X))
+    assert_allclose(wrap(fg.grad(total(sine)))(X), 2 * np.cos(X))
+    assert_allclose(fg.jacobian(wrap(sine))(X), np.diag(2 * np.cos(X)))
+    check_program(fg.trace(fg.grad(total(wrap(sine))))(X)._staged.program)
+
+
+@SINES
+def test_higher_orders_use_the_rule_again(sine):
+    def f(x):
+        return np.sum(sine(x) ** 2)
+
+    second = 8 * np.cos(X) ** 2 - 4 * np.sin(X) ** 2
+    assert_allclose(fg.vmap(fg.grad(fg.grad(f)))(X), second)
+    assert_allclose(fg.hessian(f)(X), np.diag(second))
+    assert_allclose(fg.hvp(f)(X, X), second * X)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, fg.jit, fg.vmap])
+def test_forward_mode_refuses_a_reverse_rule_while_tracing(wrap):
+    f = wrap(reverse_sine)
+    for mode in (fg.jacfwd(f), lambda x: fg.jvp(f, (x,), (x,)), lambda x: fg.linearize(f, x)[1](x)):
+        with pytest.raises(fg.TracingError, match=r"\.py:\d+: reverse_sine has a custom_vjp rule"):
+            fg.trace(mode)(X)
+
+
+def test_trees_keywords_defaults_and_none_cotangents():
+    @fg.custom_vjp
+    def f(point, count, scale=2.0):
+        return {"area": point["x"] * point["y"] * scale, "count": count + 1}
+
+    def backward(point, g):
+        return {"x": 10 * g["area"] * point["y"], "y": None}, None, None
+
+    f.defvjp(lambda point, count, scale: (f(point, count, scale), point), backward)
+    gradient = fg.grad(lambda point: f(point, count=3)["area"])({"x": 2.0, "y": 3.0})
+    assert gradient == {"x": 30.0, "y": 0.0}
+
+
+def test_vmap_sums_the_cotangent_of_an_unmapped_argument():
+    product = fg.custom_vjp(lambda a, b: a * b)
+    product.defvjp(lambda a, b: (a * b, (a, b)), lambda saved, g: (g * saved[1], 3 * g * saved[0]))
+    da, db = fg.grad(total(fg.vmap(product, (0, None))), (0, 1))(X, 5.0)
+    assert_allclose(da, 5)
+    assert_allclose(db, 3 * X.sum())
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, fg.jit])
+def test_nondiff_arguments_lead_the_rules(wrap):
+    @functools.partial(fg.custom_jvp, nondiff_argnums=(0, 2))
+    def apply(function, x, factor):
+        return function(x)
+
+    apply.defjvp(lambda function, factor, xs, dxs: (function(*xs), factor * dxs[0]))
+
+    @functools.partial(fg.custom_vjp, nondiff_argnames=("factor",))
+    def identity(x, factor):
+        return x
+
+    identity.defvjp(lambda x, factor: (x, None), lambda factor, _, g: (factor * g,))
+    assert wrap(fg.grad(lambda x, k: apply(np.exp, identity(x, 3), k)))(1.0, 7.0) == 21
+
+
+def test_an_absent_tangent_adds_no_nan():
+    power = fg.custom_jvp(lambda x, y: x**y)
+    power.defjvps(lambda dx, _, x, y: dx * y * x ** (y - 1), lambda dy, z, x, y: dy * z * np.log(x))
+    assert fg.grad(power)(-3.0, 2.0) == -6
+    assert fg.jvp(power, (-3.0, 2.0), (1.0, 0.0)) == (9, -6)
+    assert_allclose(fg.grad(power, 1)(3.0, 2.0), 9 * np.log(3))
+
+
+def test_a_rule_that_is_not_linear_serves_forward_mode_only():
+    f = fg.custom_jvp(lambda x: x)
+    f.defjvps(lambda dx, _, x: np.tanh(dx))
+    assert_allclose(fg.jvp(f, (1.0,), (2.0,))[1], np.tanh(2))
+    with pytest.raises(fg.TracingError, match=HERE + "tanh has no transpose"):
+        fg.grad(f)(1.0)
+
+
+def closing(x, in_body, in_rule):
+    f = fg.custom_jvp(lambda x: x * in_body)
+    f.defjvp(lambda xs, dxs: (f(*xs), dxs[0] * in_rule))
+    return f(x)
+
+
+def test_closures_over_traced_values():
+    assert_allclose(fg.vmap(fg.grad(closing))(X, X, 2 * X), 2 * X)
+    assert_allclose(fg.grad(total(fg.vmap(closing)))(X, X, 2 * X), 2 * X)
+    assert fg.grad(fg.jit(closing))(1.0, 2.0, 3.0) == 3
+    assert fg.grad(fg.grad(closing), 2)(1.0, 2.0, 3.0) == 1
+    with pytest.raises(fg.TracingError, match=HERE + "closes over a value that is being differ"):
+        fg.grad(closing, 1)(1.0, 2.0, 3.0)
+    with pytest.raises(fg.TracingError, match=HERE + "first derivative only"):
+        fg.hessian(total(fg.vmap(lambda x, k: closing(x, 2.0, k) ** 2)))(X, X)
+
+
+def test_python_branches_in_a_rule():
+    f = fg.custom_jvp(lambda x: x if x > 0 else 0 * x)
+    f.defjvps(lambda dx, _, x: 2 * dx if x > 0 else 3 * dx)
+    assert [fg.grad(f)(x) for x in (1.0, -1.0)] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("kind", "rules", "message"),
+    [
+        ("jvp", None, "has no rule yet"),
+        ("jvp", [lambda xs, dxs: dxs[0]], "return a pair"),
+        ("jvp", [lambda xs, dxs: (xs[0][:2], dxs[0])], r"returns f64\[3\], but its rule gives"),
+        ("jvp", [lambda xs, dxs: (xs[0], dxs[0][:2])], r"gives f64\[2\] as tangent"),
+        ("jvp", [lambda xs, dxs: (xs[0], np.cos(xs[0]))], "ignores its tangents"),
+        ("vjp", [lambda x: (x, None), lambda _, g: g], "tuple of as many cotangents"),
+        ("vjp", [lambda x: (x, None), lambda _, g: (g.sum(),)], r"f64\[\] as cotangents\[0\]"),
+    ],
+)
+def test_a_faulty_rule_is_reported_when_it_is_needed(kind, rules, message):
+    f = getattr(fg, f"custom_{kind}")(lambda x: x)
+    if rules:
+        getattr(f, f"def{kind}")(*rules)
+    assert_array_equal(fg.vmap(f)(X), X)
+    with pytest.raises(fg.TracingError, match=HERE + message):
+        fg.grad(total(f))(X)
+
+
+def tripled(dx, result, x):
+    return 3 * dx
+
+
+def test_pickles_keep_the_rule():
+    assert pickle.loads(pickle.dumps(reverse_sine)) is reverse_sine
+    f = fg.custom_jvp(np.exp)
+    f.defjvps(tripled)
+    assert pickle.loads(pickle.dumps(fg.grad(f)))(1.0) == 3
+
+
+@functools.partial(fg.custom_jvp, nondiff_argnums=(0,))
+def bessel(order, x):
+    return fg.pure_callback(lambda x: scipy.special.jv(order, x), x, x)
+
+
+@bessel.defjvp
+def _(order, xs, dxs):
+    return bessel(order, *xs), dxs[0] * (bessel(order - 1, *xs) - bessel(order + 1, *xs)) / 2
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, fg.jit])
+def test_a_callback_with_a_rule_has_every_derivative(wrap):
+    f = bessel
+    for n in range(3):
+        assert_allclose(wrap(fg.vmap(f, (None, 0)))(2, X), scipy.special.jvp(2, X, n))
+        f = fg.grad(f, 1)
+
+
+def test_a_callback_gets_private_trees_once_for_each_lane():
+    seen = []
+
+    def callback(point, *, label):
+        seen.append((type(point["x"]), type(point["all"]), label))
+        point["all"] += 1
+        return {"sum": point["x"] + point["all"], "count": len(seen)}
+
+    def f(x, everything):
+        like = {"sum": everything, "count": 0}
+        return fg.pure_callback(callback, like, {"x": x, "all": everything}, label="lane")
+
+    result = fg.vmap(f, (0, None))(X, X)
+    assert_allclose(result["sum"], X[:, None] + X + 1)
+    assert_array_equal(result["count"], [1, 2, 3])
+    assert seen == [(np.float64, np.ndarray, "lane")] * 3
+
+
+@pytest.mark.parametrize("wrap", [fg.vmap, fg.jit])
+def test_callback_errors(wrap):
+    def fail(x):
+        raise KeyError("mine")
+
+    with pytest.raises(KeyError, match="mine"):
+        wrap(lambda x: fg.pure_callback(fail, x, x))(X)
+    with pytest.raises(fg.TracingError, match=HERE + "dtype float32, but result_like promises"):
+        wrap(lambda x: fg.pure_callback(np.float32, x, x))(X)
+    with pytest.raises(fg.TracingError, match=HERE + "should nest as"):
+        wrap(lambda x: fg.pure_callback(np.sin, (x, x), x))(X)
+    with pytest.raises(fg.TracingError, match=HERE + r"pure_callback\(sin\) has no derivative"):
+        fg.grad(total(wrap(lambda x: fg.pure_callback(np.sin, x, x))))(X)
