@@ -215,6 +215,12 @@ class Function:
     def load(self, type: Type, pointer: Value) -> Value:
         return self.let(type, f"load {type}, {pointer}, align 1")  # NumPy's may be unaligned
 
+    def masked_load(self, type: Type, pointer: Value, mask: Value) -> Value:
+        """Zero in the lanes outside `mask`, whose memory is not touched."""
+        alignment, nothing = constant(I32, 1), constant(type, 0)
+        name = f"llvm.masked.load.{type.suffix}.p0"
+        return self.call(name, type, pointer, alignment, mask, nothing)
+
     def store(self, value: Value, pointer: Value) -> None:
         self.do(f"store {value}, {pointer}, align 1")
 

@@ -1,0 +1,132 @@
+"""Calls out of a kernel: to BLAS and LAPACK, and to Python."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..loops.expressions import Load
+from ..loops.nodes import Call
+from .builder import BOOL, I8, I32, I64, PTR, VOID, Function, Module, Value, constant, register_type
+from .elementwise import emit_elementwise
+from .values import Point
+
+SCIPY_PREFIX = "funcgrad_scipy_"
+"""Before a routine's name in SciPy's Cython modules, it makes the symbol that kernels call."""
+
+PYTHON_RAISED = -1
+
+
+def emit_call(point: Point, call: Call) -> None:
+    if call.routine == "callback":
+        _callback(point, call.arguments)
+    elif call.routine == "matmul":
+        _matmul(point, *call.arguments)
+    else:
+        _fortran(point, call.routine, call.arguments)
+
+
+def _fortran(point: Point, routine: str, arguments: list[Any]) -> None:
+    f = point.f
+
+    def reference(argument: Any) -> Value:
+        if isinstance(argument, Load):
+            return point.address(argument)
+        if isinstance(argument, str):
+            return f.variable(constant(I8, ord(argument))).pointer
+        if isinstance(argument, np.floating):
+            return f.variable(constant(register_type(argument.dtype), argument)).pointer
+        if abs(argument) >= 2**31:
+            raise ValueError(f"a dimension of {argument} is more than BLAS and LAPACK can take")
+        return f.variable(constant(I32, argument)).pointer
+
+    f.call(SCIPY_PREFIX + routine, VOID, *map(reference, arguments))
+
+
+def _matmul(point: Point, m: int, n: int, k: int, *operands: Any) -> None:
+    """C = A B, each given by its address and its two strides. C is in C order."""
+    (a, *a_strides), (b, *b_strides), (c, c_down, _) = operands[:3], operands[3:6], operands[6:9]
+
+    def stored(down: int, across: int) -> tuple[str, int]:
+        return ("N", down) if across == 1 else ("T", across)
+
+    # Fortran sees a C-ordered matrix transposed, so it computes the transpose: B' A'.
+    (a_flag, a_step), (b_flag, b_step), number = (
+        stored(*a_strides),
+        stored(*b_strides),
+        c.dtype.type,
+    )
+    arguments = [b_flag, a_flag, n, m, k, number(1), b, b_step, a, a_step, number(0), c, c_down]
+    _fortran(point, "dgemm" if c.dtype == np.float64 else "sgemm", arguments)
+    if operands[9]:
+        sizes = (constant(I64, size) for size in (m, n, k, *a_strides, *b_strides))
+        point.f.call(_redo_nans(point, c.dtype), VOID, *map(point.address, (a, b, c)), *sizes)
+
+
+def _redo_nans(point: Point, dtype: np.dtype[Any]) -> str:
+    """Define the function that sums a product's NaN entries again, with zero absorbing all."""
+    name, module = f"redo_nans_{dtype.name}", point.f.module
+    if name in module.functions:
+        return name
+    f = module.function(name, VOID, [PTR] * 3 + [I64] * 7, "noinline")
+    a, b, c, m, n, k, a_down, a_across, b_down, b_across = f.parameters
+    scalar, wide, size = register_type(dtype), register_type(dtype, 32), f.binary("mul", m, n)
+
+    def element(base: Value, i: Value, down: Value, j: Value, across: Value) -> Value:
+        offset = f.binary("add", f.binary("mul", i, down), f.binary("mul", j, across))
+        return f.load(scalar, f.offset(base, scalar, offset))
+
+    # A sum is NaN if any term is, and most often none is. BLAS gets no product under 32 entries.
+    total = f.variable(constant(wide, 0))
+    with f.count(0, size, wide.lanes) as start:
+        first = f.intrinsic("smin", start, f.binary("sub", size, wide.lanes))
+        total.set(f.binary("fadd", total.get(), f.load(wide, f.offset(c, scalar, first))))
+    spoiled = f.cast("bitcast", f.compare("uno", total.get(), 0), I32)
+    f.return_if(f.compare("eq", spoiled, 0))
+    with f.count(0, size) as entry:
+        place = f.offset(c, scalar, entry)
+        with f.when(f.compare("uno", f.load(scalar, place), 0)):
+            i, j = f.binary("udiv", entry, n), f.binary("urem", entry, n)
+            again = f.variable(constant(scalar, 0))
+            with f.count(0, k) as term:
+                factors = (
+                    element(a, i, a_down, term, a_across),
+                    element(b, term, b_down, j, b_across),
+                )
+                product = emit_elementwise(f, "scale", factors, dtype, point.target)
+                again.set(f.binary("fadd", again.get(), product))
+            f.store(again.get(), place)
+    f.ret()
+    return name
+
+
+def _callback(point: Point, arguments: list[Load]) -> None:
+    """Call the Python function in the first argument with the address of the others' addresses."""
+    f, (holder, *arrays) = point.f, arguments
+    addresses = f.allocate(PTR, max(len(arrays), 1))
+    for position, array in enumerate(arrays):
+        f.store(point.address(array), f.offset(addresses, PTR, position))
+    state, null = f.call("PyGILState_Ensure", I32), Value(PTR, "null")
+    number, results = f.call("PyLong_FromVoidPtr", PTR, addresses), f.variable(null)
+    with f.when(f.compare("ne", number, null)):
+        results.set(f.call("PyObject_CallOneArg", PTR, f.load(PTR, point.address(holder)), number))
+    for reference in (number, results.get()):
+        f.call("Py_DecRef", VOID, reference)
+    f.call("PyGILState_Release", VOID, state)
+    f.return_if(f.compare("eq", results.get(), null), constant(I32, PYTHON_RAISED))
+
+
+def is_interrupted(f: Function) -> Value:
+    """Run Python's signal handlers. If one raised, its exception waits for the kernel's end."""
+    if "is_interrupted" not in f.module.functions:
+        _define_is_interrupted(f.module)
+    return f.call("is_interrupted", BOOL)
+
+
+def _define_is_interrupted(module: Module) -> None:
+    f = module.function("is_interrupted", BOOL, [], "noinline cold")
+    state = f.call("PyGILState_Ensure", I32)
+    outcome = f.call("PyErr_CheckSignals", I32)
+    f.call("PyGILState_Release", VOID, state)
+    f.ret(f.compare("ne", outcome, 0))

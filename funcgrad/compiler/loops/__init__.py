@@ -1,0 +1,1 @@
+"""The loop IR, which lies between programs on arrays and machine code."""

@@ -1,0 +1,255 @@
+"""The steps of a kernel: stores in loop nests, control flow, and calls to other code."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...ir import Failure
+from .expressions import Affine, Buffer, Expr, Load, Lookup
+
+Domain = tuple[int, ...]
+"""The extent of each loop. With none, the body runs once."""
+
+
+class Node:
+    """A step. Subclasses say what they compute, write and contain; the rest follows."""
+
+    def roots(self) -> Iterable[Expr]:
+        return ()
+
+    def targets(self) -> Iterable[Buffer]:
+        return ()
+
+    def blocks(self) -> Iterable[Block]:
+        return ()
+
+    @functools.cached_property
+    def exprs(self) -> list[Expr]:
+        """All that the step itself computes, once each, operands first."""
+        return list({expr: None for root in self.roots() for expr in (*root.below, root)})
+
+    @functools.cached_property
+    def loads(self) -> list[Load]:
+        return [expr for expr in self.exprs if isinstance(expr, Load)]
+
+    def reads(self) -> list[Buffer]:
+        return list({load.buffer: None for node in walk([self]) for load in node.loads})
+
+    def writes(self) -> list[Buffer]:
+        return list({buffer: None for node in walk([self]) for buffer in node.targets()})
+
+
+Block = list[Node]
+
+
+def walk(block: Iterable[Node]) -> Iterator[Node]:
+    for node in block:
+        yield node
+        for inner in node.blocks():
+            yield from walk(inner)
+
+
+class Store(NamedTuple):
+    place: Load  # the load that would read it back
+    value: Expr
+
+
+@dataclass(eq=False)
+class Statement(Node):
+    """Stores to one buffer at each point of a domain. The values do not read that buffer.
+
+    With an `op`, a value is folded into what is there or, if the statement `starts` the
+    buffer, into the identity of `op`.
+    """
+
+    domain: Domain
+    stores: list[Store]
+    op: str | None = None
+    starts: bool = False
+
+    @property
+    def buffer(self) -> Buffer:
+        return self.stores[0].place.buffer
+
+    @functools.cached_property
+    def is_injective(self) -> bool:
+        """Whether no two points of the domain write the same element."""
+        every_axis = sum(1 << axis for axis, extent in enumerate(self.domain) if extent > 1)
+        return all(place.is_affine and not every_axis & ~place.at.axes for place, _ in self.stores)
+
+    @functools.cached_property
+    def addresses(self) -> set[tuple[Affine, tuple[Lookup, ...]]]:
+        return {(place.at, place.lookups) for place, _ in self.stores}
+
+    @property
+    def may_collide(self) -> bool:
+        """Whether only the run can tell if two of the stores are to one element."""
+        return len({lookups for _, lookups in self.addresses}) > 1
+
+    @property
+    def forwarded(self) -> list[Store]:
+        """The stores whose value is sure to be what a load of their place finds."""
+        return self.stores if self.op is None and self.is_injective and not self.may_collide else []
+
+    def roots(self) -> Iterable[Expr]:
+        return [expr for place, value in self.stores for expr in (*place.operands, value)]
+
+    def targets(self) -> Iterable[Buffer]:
+        return (self.buffer,)
+
+
+@dataclass(eq=False)
+class Nest(Node):
+    """Statements that share their loops. A buffer in `registers` never reaches memory."""
+
+    domain: Domain
+    statements: list[Statement]
+    registers: set[Buffer] = field(default_factory=set)
+
+    @property
+    def stores(self) -> list[Store]:
+        """Those that reach memory."""
+        kept = (s for s in self.statements if s.buffer not in self.registers)
+        return [store for statement in kept for store in statement.stores]
+
+    @functools.cached_property
+    def forwarded(self) -> set[Load]:
+        return {store.place for statement in self.statements for store in statement.forwarded}
+
+    @functools.cached_property
+    def loads(self) -> list[Load]:
+        return [x for x in self.exprs if isinstance(x, Load) and x not in self.forwarded]
+
+    @property
+    def work(self) -> int:
+        """About how many scalar instructions it runs."""
+        return math.prod(self.domain) * (sum(x.weight for x in self.exprs) + len(self.stores))
+
+    def roots(self) -> Iterable[Expr]:
+        return [root for statement in self.statements for root in statement.roots()]
+
+    def targets(self) -> Iterable[Buffer]:
+        return [place.buffer for place, _ in self.stores]
+
+
+@dataclass(eq=False)
+class Tiles(Node):
+    """Nests that run one tile after another, each cut along one of its axes; or on threads.
+
+    All tiles but the last have `length` positions. The scalar `number` says which one is running.
+    """
+
+    body: Block
+    axes: dict[Node, int]  # a nest that is not here runs whole in each tile
+    extent: int
+    length: int
+    count: int
+    number: Buffer
+
+    def blocks(self) -> Iterable[Block]:
+        return (self.body,)
+
+
+@dataclass(eq=False)
+class Repeat(Node):
+    """Run `test`, leave unless `condition` holds, run `body`, and again."""
+
+    test: Block
+    condition: Expr
+    body: Block
+
+    def roots(self) -> Iterable[Expr]:
+        return (self.condition,)
+
+    def blocks(self) -> Iterable[Block]:
+        return self.test, self.body
+
+
+@dataclass(eq=False)
+class Choose(Node):
+    """Run the branch that `choice`, an int64, numbers; the last one if there is no such branch."""
+
+    choice: Expr
+    branches: list[Block]
+
+    def roots(self) -> Iterable[Expr]:
+        return (self.choice,)
+
+    def blocks(self) -> Iterable[Block]:
+        return self.branches
+
+
+@dataclass(eq=False)
+class Require(Node):
+    """End the kernel with a failure unless `condition` holds."""
+
+    condition: Expr
+    failure: Failure
+
+    def roots(self) -> Iterable[Expr]:
+        return (self.condition,)
+
+
+@dataclass(eq=False)
+class Reserve(Node):
+    """Make room in a tape for a number of runs. What it held is lost."""
+
+    tape: Buffer
+    runs: Expr
+
+    def roots(self) -> Iterable[Expr]:
+        return (self.runs,)
+
+    def targets(self) -> Iterable[Buffer]:
+        return (self.tape,)
+
+
+@dataclass(eq=False)
+class Call(Node):
+    """Call a routine. A load passes its address; the rest are known while compiling."""
+
+    routine: str
+    arguments: list[Any]
+    written: list[Buffer]
+    work: int = 0
+
+    def roots(self) -> Iterable[Expr]:
+        return [argument for argument in self.arguments if isinstance(argument, Load)]
+
+    def targets(self) -> Iterable[Buffer]:
+        return self.written
+
+
+@dataclass(eq=False)
+class Subroutine(Node):
+    """Steps that are compiled as a function of their own."""
+
+    body: Block
+
+    def blocks(self) -> Iterable[Block]:
+        return (self.body,)
+
+
+@dataclass(eq=False, repr=False)
+class LoopProgram:
+    """A kernel's steps. It is called with its inputs, `constants` and outputs, in this order."""
+
+    inputs: list[Buffer]
+    constants: dict[Buffer, np.ndarray[Any, Any]]
+    outputs: list[Buffer]
+    body: Block
+
+    @property
+    def arguments(self) -> list[Buffer]:
+        return [*self.inputs, *self.constants, *self.outputs]
+
+    def __repr__(self) -> str:
+        from .printer import format_loops
+
+        return format_loops(self)

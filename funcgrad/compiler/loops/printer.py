@@ -1,0 +1,151 @@
+"""The loop IR as text that reads like Python."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ...ir import ArrayType
+from .expressions import Affine, Apply, Buffer, Constant, Expr, Load, Position, Within
+from .nodes import (
+    Block,
+    Call,
+    Choose,
+    LoopProgram,
+    Nest,
+    Node,
+    Repeat,
+    Require,
+    Reserve,
+    Subroutine,
+    Tiles,
+    walk,
+)
+
+_SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "equal": "=="}
+
+
+def format_loops(program: LoopProgram) -> str:
+    return "\n".join(_Printer(program).lines())
+
+
+def _index(axis: int) -> str:
+    return "ijklmn"[axis] if axis < 6 else f"i{axis}"
+
+
+def _sum(at: Affine, *more: tuple[int, str]) -> str:
+    terms = [*more, *((stride, _index(axis)) for axis, stride in enumerate(at.strides) if stride)]
+    spelled = [name if factor == 1 else f"{factor}*{name}" for factor, name in terms]
+    if at.offset or not spelled:
+        spelled.append(str(at.offset))
+    return " + ".join(spelled).replace("+ -", "- ")
+
+
+def _indented(lines: Iterator[str], depth: int = 1) -> Iterator[str]:
+    return ("  " * depth + line for line in lines)
+
+
+class _Printer:
+    def __init__(self, program: LoopProgram) -> None:
+        self.program = program
+        groups = {"in": program.inputs, "const": program.constants, "out": program.outputs}
+        self.names = {
+            b: f"{stem}{k}" for stem, group in groups.items() for k, b in enumerate(group)
+        }
+        self.shared: dict[Expr, str] = {}
+        self.count = 0
+
+    def lines(self) -> Iterator[str]:
+        yield f"kernel({', '.join(map(self.declare, self.program.arguments))}):"
+        written = (buffer for node in walk(self.program.body) for buffer in node.targets())
+        arrays = {b: None for b in written if b not in self.names and (b.size > 1 or b.is_tape)}
+        yield from (f"  {'tape' if b.is_tape else 'temporary'} {self.declare(b)}" for b in arrays)
+        yield from self.block(self.program.body)
+
+    def name(self, buffer: Buffer) -> str:
+        return self.names.setdefault(buffer, f"t{len(self.names) - len(self.program.arguments)}")
+
+    def declare(self, buffer: Buffer) -> str:
+        return f"{self.name(buffer)}: {ArrayType((buffer.size,), buffer.dtype)}"
+
+    def block(self, block: Block) -> Iterator[str]:
+        return _indented(line for node in block for line in self.node(node))
+
+    def node(self, node: Node) -> Iterator[str]:
+        self.shared = {}
+        match node:
+            case Nest():
+                yield from self.nest(node, None)
+            case Tiles():
+                yield f"for {self.name(node.number)} in threads({node.count}):"
+                for nest in node.body:
+                    assert isinstance(nest, Nest)
+                    yield from _indented(self.nest(nest, node.axes.get(nest)))
+            case Repeat():
+                yield "repeat:"
+                yield from self.block(node.test)
+                self.shared = {}
+                yield f"  leave unless {self.expr(node.condition)}"
+                yield from self.block(node.body)
+            case Choose():
+                yield f"match {self.expr(node.choice)}:"
+                for number, branch in enumerate(node.branches):
+                    yield f"  case {number}:"
+                    yield from _indented(self.block(branch))
+            case Require():
+                yield f"require {self.expr(node.condition)} else {node.failure!r}"
+            case Reserve():
+                yield f"reserve {self.name(node.tape)} for {self.expr(node.runs)} steps"
+            case Call():
+                arguments = (self.expr(x) if isinstance(x, Expr) else x for x in node.arguments)
+                yield f"call {node.routine}({', '.join(map(str, arguments))})"
+            case Subroutine():
+                yield "subroutine:"
+                yield from self.block(node.body)
+
+    def nest(self, nest: Nest, tiled: int | None) -> Iterator[str]:
+        for axis, extent in enumerate(nest.domain):
+            yield (
+                "  " * axis
+                + f"for {_index(axis)} in {'tile' if axis == tiled else 'range'}({extent}):"
+            )
+        yield from _indented(self.statements(nest), len(nest.domain))
+
+    def statements(self, nest: Nest) -> Iterator[str]:
+        self.shared = {}
+        uses = Counter([*(x for expr in nest.exprs for x in expr.operands), *nest.roots()])
+        for statement in nest.statements:
+            for expr in statement.exprs:
+                if isinstance(expr, Apply) and uses[expr] > 1 and expr not in self.shared:
+                    yield self.let(expr, expr)
+            for place, value in statement.stores:
+                if statement.buffer in nest.registers:
+                    yield self.let(place, value)
+                else:
+                    assign = f"{_SYMBOLS.get(statement.op or '', statement.op or '')}="
+                    yield f"{self.expr(place)} {assign} {self.expr(value)}"
+
+    def let(self, name_of: Expr, value: Expr) -> str:
+        line = f"v{self.count} = {self.expr(value)}"
+        self.shared[name_of], self.count = f"v{self.count}", self.count + 1
+        return line
+
+    def expr(self, expr: Expr, *, nested: bool = False) -> str:
+        if expr in self.shared:
+            return self.shared[expr]
+        if isinstance(expr, Constant):
+            return str(expr.value)
+        if isinstance(expr, Load):
+            lookups = [(x.stride, self.expr(x.position, nested=True)) for x in expr.lookups]
+            return f"{self.name(expr.buffer)}[{_sum(expr.at, *lookups)}]"
+        if isinstance(expr, Position):
+            text = _sum(expr.at)
+        elif isinstance(expr, Within):
+            text = f"0 <= {_sum(expr.at)} < {expr.count}"
+        else:
+            assert isinstance(expr, Apply)
+            if expr.op not in _SYMBOLS:
+                name = expr.dtype.name if expr.op == "convert" else expr.op
+                return f"{name}({', '.join(map(self.expr, expr.operands))})"
+            text = f" {_SYMBOLS[expr.op]} ".join(self.expr(x, nested=True) for x in expr.operands)
+        return f"({text})" if nested and " " in text else text

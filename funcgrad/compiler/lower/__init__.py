@@ -1,0 +1,37 @@
+"""From a program on arrays to statements on scalars.
+
+An array stays a formula of its indices for as long as recomputing it is cheap, so chains of
+elementwise operations and views become single expressions before any loop exists.
+"""
+
+from __future__ import annotations
+
+import math
+
+from ...ir import ArrayType, Program
+from ..loops.expressions import Buffer
+from ..loops.nodes import LoopProgram
+from . import contraction, control, indexing, reductions, updates, views  # noqa: F401 (they add rules)
+from .arrays import View, as_view, row_major
+from .lowering import Lowering
+from .unrolling import choose_unrolling
+
+
+def lower(program: Program) -> LoopProgram:
+    lowering = Lowering(choose_unrolling(program))
+    inputs = [_argument(type) for type in program.input_types]
+    results = lowering.run(program, [lowering.read(view) for view in inputs])
+    outputs: dict[Buffer, None] = {}
+    for result, type in zip(results, program.output_types, strict=True):
+        view = as_view(result)
+        is_ours = view is not None and view.buffer in lowering.owned and view.buffer not in outputs
+        if not (view and is_ours and view.is_whole and view.is_row_major):
+            lowering.write(view := _argument(type), result)
+        outputs[view.buffer] = None
+    buffers = [view.buffer for view in inputs]
+    return LoopProgram(buffers, lowering.constants, list(outputs), lowering.block)
+
+
+def _argument(type: ArrayType) -> View:
+    assert not type.is_tape, "a tape cannot enter or leave a kernel"
+    return View(Buffer(type.dtype, math.prod(type.shape)), type.shape, row_major(type.shape))

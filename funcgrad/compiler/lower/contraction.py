@@ -1,0 +1,134 @@
+"""Contractions. Large matrix products go to BLAS; the rest are sums that fuse with other work."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Sequence
+
+from ...primitives.contraction import Labels, Spec, label_extents, label_groups
+from ..loops.expressions import Expr
+from ..loops.nodes import Call
+from .arrays import Formula, View, as_view, row_major
+from .lowering import Lowering, lowers
+from .reductions import diagonal_along, fold_looped, fold_unrolled
+from .unrolling import MOST_PRODUCTS
+from .views import spread, transpose
+
+_SHORTEST_SIDE = 12  # a thinner product is bound by memory, and gains more from fusion
+_FEWEST_PRODUCTS = 16**3
+
+
+@lowers("contract")
+def contract(lowering: Lowering, x: Formula, y: Formula, *, spec: Spec, absorbing: bool) -> Formula:
+    extents = label_extents(spec, x, y)
+    if 0 in extents.values():
+        shape = tuple(extents[label] for label in spec[2])
+        return lowering.filled(shape, lowering.algebra.constant(0, x.dtype))
+    _, rows, summed, columns = label_groups(spec)
+    sides = [math.prod(extents[label] for label in group) for group in (rows, summed, columns)]
+    is_large = min(sides) >= _SHORTEST_SIDE and math.prod(sides) >= _FEWEST_PRODUCTS
+    is_sparse = absorbing and any(map(_is_diagonal, (x, y), spec, (summed, summed)))
+    if x.dtype.kind == "f" and is_large and not is_sparse:
+        return _with_blas(lowering, x, y, spec, absorbing)
+    return _as_sum(lowering, x, y, spec, absorbing)
+
+
+def _is_diagonal(x: Formula, labels: Labels, summed: list[int]) -> bool:
+    looped = [label for label, is_looped in zip(labels, x.looped, strict=True) if is_looped]
+    loops = [loop for loop, label in enumerate(looped) if label in summed]
+    return any(all(diagonal_along(part, loop) for part in x.parts) for loop in loops)
+
+
+def _as_sum(lowering: Lowering, x: Formula, y: Formula, spec: Spec, absorbing: bool) -> Formula:
+    extents, out = label_extents(spec, x, y), spec[2]
+    # Loops in the order of the largest array walk its memory, and fuse with its other users.
+    by_size = sorted(spec[::-1], key=lambda part: -math.prod(extents[label] for label in part))
+    labels = list(dict.fromkeys(label for part in by_size for label in part))
+    labels.sort(key=lambda label: label in by_size[0])
+    shape = tuple(extents[label] for label in labels)
+    looped = lowering.unrolling.looped(shape, MOST_PRODUCTS)
+    x, y = (
+        spread(lowering, operand, shape, [labels.index(label) for label in own], looped)
+        for operand, own in zip((x, y), spec, strict=False)
+    )
+    domain = x.domain
+    axes = [axis for axis, label in enumerate(labels) if label not in out]
+    sums_in_loop = any(looped[axis] for axis in axes)  # then the loop adds NumPy's initial 0.0
+
+    def sum_of_products(numbers: list[int]) -> Expr:
+        pairs = [(x.parts[number], y.parts[number]) for number in numbers]
+        total: Expr = lowering.algebra.constant(0, x.dtype, absent=absorbing or sums_in_loop)
+        for pair in pairs:
+            if absorbing:
+                total = lowering.apply("add", domain, total, lowering.apply("scale", domain, *pair))
+            else:
+                total = lowering.apply("multiply_add", domain, *pair, total)
+        return total
+
+    result = fold_looped(lowering, fold_unrolled(x, axes, sum_of_products), "add", axes)
+    kept = [label for label in labels if label in out]
+    return transpose(lowering, result, axes=[kept.index(label) for label in out])
+
+
+def _with_blas(lowering: Lowering, x: Formula, y: Formula, spec: Spec, absorbing: bool) -> Formula:
+    extents, (left, right, out) = label_extents(spec, x, y), spec
+    batch, rows, summed, columns = label_groups(spec)
+    if out[-1] in rows:  # compute the transpose, so that the result is laid out as it is read
+        x, y, left, right, rows, columns = y, x, right, left, columns, rows
+    order = [out.index(label) for label in batch + rows + columns]
+    result = lowering.allocate(tuple(extents[label] for label in out), x.dtype, order)
+    matrices = [
+        _matrices(lowering, x, left, batch, rows, summed),
+        _matrices(lowering, y, right, batch, summed, columns),
+        _matrices(lowering, lowering.read(result), out, batch, rows, columns),
+    ]
+    with contextlib.ExitStack() as loops:
+        for label in batch:
+            position = loops.enter_context(lowering.counting(extents[label]))
+            matrices = [matrix.row(position) for matrix in matrices]
+        (m, k), (_, n) = matrices[0].shape, matrices[1].shape
+        operands = [(lowering.address(matrix), *matrix.strides) for matrix in matrices]
+        arguments = [m, n, k, *(item for operand in operands for item in operand), absorbing]
+        lowering.block.append(Call("matmul", arguments, [result.buffer], work=m * n * k))
+    result.buffer.version += 1
+    return lowering.read(result)
+
+
+def _matrices(
+    lowering: Lowering, x: Formula, labels: Labels, batch: list[int], *sides: list[int]
+) -> View:
+    """The array as a stack of matrices that BLAS can read, copied only if it has to be."""
+    order = [labels.index(label) for group in (batch, *sides) for label in group]
+    view = as_view(x)
+    if view is None:  # stored in its own order, it fuses with whatever else loops over it
+        view = lowering.copy(x, range(len(x.shape)))
+    found = _merged(view.permuted(order), len(batch), len(sides[0]))
+    if found is None:
+        copied = lowering.copy(lowering.read(view), order)
+        found = _merged(copied.permuted(order), len(batch), len(sides[0]))
+    assert found is not None
+    return found
+
+
+def _merged(view: View, batch_rank: int, row_rank: int) -> View | None:
+    shape, strides = list(view.shape[:batch_rank]), list(view.strides[:batch_rank])
+    for side in (slice(batch_rank, batch_rank + row_rank), slice(batch_rank + row_rank, None)):
+        stride = _common_stride(view.shape[side], view.strides[side])
+        if stride is None:
+            return None
+        shape.append(math.prod(view.shape[side]))
+        strides.append(stride)
+    (rows, columns), (down, across) = shape[-2:], strides[-2:]
+    if (across == 1 and down >= columns) or (down == 1 and across >= rows):
+        return view._replace(shape=tuple(shape), strides=tuple(strides))
+    return None
+
+
+def _common_stride(shape: Sequence[int], strides: Sequence[int]) -> int | None:
+    """The stride of these axes taken as one, if they are evenly spaced."""
+    steps = [
+        (s, unit) for n, s, unit in zip(shape, strides, row_major(shape), strict=True) if n > 1
+    ]
+    finest = steps[-1][0]
+    return finest if all(stride == finest * unit for stride, unit in steps) else None

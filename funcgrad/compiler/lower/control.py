@@ -1,0 +1,158 @@
+"""Loops, branches and calls back to Python."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...ir import RUNTIME_LENGTH, ArrayType, Operand, Program, Var
+from ..loops.expressions import Buffer, Constant, Expr
+from ..loops.nodes import Call, Choose, Repeat, Reserve
+from .arrays import Formula, View, row_major
+from .lowering import Lowering, lowers
+
+
+def _ready_for_reuse(lowering: Lowering, x: Formula) -> Formula:
+    """The array in a form that no step has to compute or copy again."""
+    if x.domain and not all(isinstance(part, Constant) for part in x.parts):
+        return lowering.read(lowering.view(x))
+    return x._replace(parts=tuple(lowering.stored(part, x.domain) for part in x.parts))
+
+
+def _stack(lowering: Lowering, row: ArrayType, length: int, count: Expr) -> View:
+    """Room for what each step gives."""
+    strides = (row.size, *lowering.allocate(*row).strides)
+    if length != RUNTIME_LENGTH:
+        buffer = Buffer(row.dtype, length * row.size)
+        lowering.owned.add(buffer)
+    else:
+        buffer = Buffer(row.dtype, row.size, is_tape=True)
+        lowering.block.append(Reserve(buffer, count))
+    return View(buffer, (length, *row.shape), strides)
+
+
+@lowers("scan")
+def _scan(
+    lowering: Lowering,
+    count: Formula,
+    *operands: Formula,
+    body: Program,
+    num_constants: int,
+    num_carry: int,
+    length: int,
+    reverse: bool,
+) -> list[Formula]:
+    first_x = num_constants + num_carry
+    initial, rows = operands[num_constants:first_x], body.output_types[num_carry:]
+    if length == 0:
+        zeros = [lowering.algebra.constant(0, row.dtype) for row in rows]
+        empty = [lowering.filled((0, *row.shape), z) for row, z in zip(rows, zeros, strict=True)]
+        return [*initial, *empty]
+    carry, (count, *rest) = lowering.claim(
+        initial, [count, *operands[:num_constants], *operands[first_x:]]
+    )
+    steps = lowering.stored(count.parts[0], ())
+    constants = [_ready_for_reuse(lowering, x) for x in rest[:num_constants]]
+    xs = [lowering.view(x) for x in rest[num_constants:]]
+    ys = [_stack(lowering, row, length, steps) for row in rows]
+    with lowering.counting(steps, carry) as step:
+        if reverse:
+            last = lowering.algebra.apply("subtract", steps, lowering.integer(1))
+            step = lowering.algebra.apply("subtract", last, step)
+        slices = [lowering.read(x.row(step)) for x in xs]
+        results = lowering.run(body, [*constants, *map(lowering.read, carry), *slices])
+        for y, result in zip(ys, results[num_carry:], strict=True):
+            lowering.write(y.row(step), result)
+        lowering.assign(carry, results[:num_carry])
+    return [lowering.read(view) for view in (*carry, *ys)]
+
+
+@lowers("while")
+def _while(
+    lowering: Lowering, *operands: Formula, condition: Program, body: Program, num_constants: int
+) -> list[Formula]:
+    carry, constants = lowering.claim(operands[num_constants:], operands[:num_constants])
+    constants = [_ready_for_reuse(lowering, x) for x in constants]
+    with lowering.inner_block(carry) as test:
+        lowering.owned.clear()  # the body needs the carry as it is
+        (goes_on,) = lowering.run(condition, [*constants, *map(lowering.read, carry)])
+    with lowering.inner_block(carry) as step:
+        lowering.assign(carry, lowering.run(body, [*constants, *map(lowering.read, carry)]))
+    lowering.block.append(Repeat(test, goes_on.parts[0], step))
+    return [lowering.read(view) for view in carry]
+
+
+@lowers("cond")
+def _cond(
+    lowering: Lowering, choice: Formula, *operands: Formula, branches: Sequence[Program]
+) -> list[Formula]:
+    # A result that is an operand with a few elements changed takes over that operand's memory.
+    heirs = {
+        position: number
+        for branch in branches
+        for number, output in enumerate(branch.outputs)
+        if (position := _updated_input(branch, output)) is not None and operands[position].domain
+    }
+    heirs = {position: number for number, position in {n: p for p, n in heirs.items()}.items()}
+    others = [x for position, x in enumerate(operands) if position not in heirs]
+    claimed, (choice, *others) = lowering.claim([operands[p] for p in heirs], [choice, *others])
+    inherited = dict(zip(heirs.values(), claimed, strict=True))
+    types = branches[0].output_types
+    results = [inherited.get(number) or lowering.allocate(*t) for number, t in enumerate(types)]
+    blocks = []
+    for branch in branches:
+        with lowering.inner_block(results) as block:
+            rest = iter(others)
+            arguments = [
+                lowering.read(results[heirs[position]]) if position in heirs else next(rest)
+                for position in range(len(operands))
+            ]
+            lowering.assign(results, lowering.run(branch, arguments))
+        blocks.append(block)
+    lowering.block.append(Choose(choice.parts[0], blocks))
+    return [lowering.read(view) for view in results]
+
+
+def _updated_input(program: Program, output: Operand) -> int | None:
+    """Which input an output is, apart from updates."""
+    for equation in reversed(program.equations):
+        if equation.primitive.name in ("update", "scatter") and equation.outputs[0] is output:
+            output = equation.operands[0]
+    is_input = isinstance(output, Var) and output in program.inputs
+    return program.inputs.index(output) if is_input else None
+
+
+@lowers("callback")
+def _callback(
+    lowering: Lowering,
+    *operands: Formula,
+    function: Callable[..., Sequence[Any]],
+    result_types: Sequence[ArrayType],
+) -> list[Formula]:
+    results = [lowering.allocate(*type, range(type.ndim)) for type in result_types]
+    views = [*map(lowering.row_major_view, operands), *results]
+    types = [ArrayType(view.shape, view.buffer.dtype) for view in views]
+
+    def run(addresses: int) -> None:
+        pointers = (ctypes.c_size_t * len(types)).from_address(addresses)
+        arrays = [_array_at(pointer, type) for pointer, type in zip(pointers, types, strict=True)]
+        found = function(*(array.copy() for array in arrays[: len(operands)]))
+        for place, result in zip(arrays[len(operands) :], found, strict=True):
+            place[...] = result
+
+    holder = Buffer(np.dtype(object), 1)
+    lowering.constants[holder] = np.array([run], object)
+    addresses = map(lowering.address, [View(holder, (), row_major(())), *views])
+    lowering.block.append(Call("callback", [*addresses], [view.buffer for view in results]))
+    for view in results:
+        view.buffer.version += 1
+    return [lowering.read(view) for view in results]
+
+
+def _array_at(address: int, type: ArrayType) -> np.ndarray[Any, Any]:
+    memory = (ctypes.c_char * (math.prod(type.shape) * type.dtype.itemsize)).from_address(address)
+    return np.ndarray(type.shape, type.dtype, memory)

@@ -1,0 +1,119 @@
+"""Walks a program, applies each primitive's rule, and knows which arrays are still needed."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from ...ir import Equation, Operand, Program, Var
+from ..loops.expressions import Buffer
+from .arrays import Formula, View, as_view
+from .unrolling import Unrolling
+from .writer import Writer
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+RULES: dict[str, Callable[..., Any]] = {}
+"""By primitive: `rule(lowering, *formulas, **params)` gives the formula of each result."""
+
+
+def lowers(name: str) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        RULES[name] = rule
+        return rule
+
+    return register
+
+
+class Lowering(Writer):
+    def __init__(self, unrolling: Unrolling) -> None:
+        super().__init__(unrolling)
+        self._live: dict[Var, Formula] = {}
+        self._readers: defaultdict[Buffer, list[Var]] = defaultdict(list)
+
+    def run(self, program: Program, arguments: Sequence[Formula]) -> list[Formula]:
+        outer = self._live, self._readers
+        self._live, self._readers = {}, defaultdict(list)
+        last_uses = program.last_uses
+        self._define(program.inputs, arguments, last_uses)
+        for position, equation in enumerate(program.equations):
+            operands = self._formulas(equation.operands)
+            for operand in equation.operands:
+                if isinstance(operand, Var) and last_uses[operand] == position:
+                    self._live.pop(operand, None)
+            self._define(equation.outputs, self._lower(equation, operands), last_uses)
+        results = self._formulas(program.outputs)
+        self._live, self._readers = outer
+        return results
+
+    def _formulas(self, operands: Sequence[Operand]) -> list[Formula]:
+        return [self._live[x] if isinstance(x, Var) else self.constant(x) for x in operands]
+
+    def _define(
+        self, variables: Sequence[Var], formulas: Sequence[Formula], used: dict[Var, int]
+    ) -> None:
+        for var, formula in zip(variables, formulas, strict=True):
+            if var in used:
+                self._live[var] = formula
+                for buffer in formula.buffers() & self.owned:
+                    self._readers[buffer].append(var)
+
+    def _lower(self, equation: Equation, operands: list[Formula]) -> Sequence[Formula]:
+        primitive = equation.primitive
+        if not primitive.multiple_results:
+            (output,) = equation.outputs
+            if 0 in output.shape:
+                return [self.filled(output.shape, self.algebra.constant(0, output.dtype))]
+            if primitive.name not in RULES:
+                return [self.elementwise(primitive.name, *operands, dtype=output.dtype)]
+        result = RULES[primitive.name](self, *operands, **equation.params)
+        return result if primitive.multiple_results else [result]
+
+    def elementwise(self, op: str, *operands: Formula, dtype: Any = None) -> Formula:
+        shape, last_dtype, looped, _ = operands[-1]
+        dtype, domain = last_dtype if dtype is None else dtype, operands[0].domain
+        assert all(x.looped == looped for x in operands), (op, operands)
+        rows = zip(*(x.parts for x in operands), strict=True)
+        parts = [self.apply(op, domain, *row, dtype=dtype) for row in rows]
+        return Formula(shape, dtype, looped, tuple(parts))
+
+    def claim(
+        self, arrays: Sequence[Formula], others: Sequence[Formula]
+    ) -> tuple[list[View], list[Formula]]:
+        """Memory that holds `arrays` and may be overwritten, and `others` made safe from that.
+
+        It is an array's own memory where possible, so that a small update has a small cost.
+        """
+        views: list[View] = []
+        for x in arrays:
+            view = as_view(x)
+            is_ours = view is not None and view.buffer in self.owned and view.is_whole
+            is_free = view is not None and all(view.buffer is not taken.buffer for taken in views)
+            reusable = view and is_ours and is_free and self._evict_readers(view.buffer)
+            views.append(view if view and reusable else self.copy(x))
+        buffers = {view.buffer for view in views}
+        return views, [self.apart_from(buffers, x) for x in others]
+
+    def _evict_readers(self, buffer: Buffer) -> bool:
+        """Store what is still needed of a buffer elsewhere, unless a copy of it all is cheaper."""
+        readers = self._readers[buffer] = [x for x in self._readers[buffer] if x in self._live]
+        if sum(self._live[var].size for var in readers) >= buffer.size:
+            return False
+        for var in self._readers.pop(buffer):
+            self._live[var] = self.apart_from({buffer}, self._live[var])
+        return True
+
+    def assign(self, views: Sequence[View], formulas: Sequence[Formula]) -> None:
+        """Write each array to its view, as if all at once: they may read what they replace."""
+        buffers = {view.buffer for view in views}
+        pending = []
+        for view, x in zip(views, formulas, strict=True):
+            places = self.read(view, x.looped)
+            parts = (
+                new if new is old else self.apart_from(buffers, x._replace(parts=(new,))).parts[0]
+                for new, old in zip(x.parts, places.parts, strict=True)
+            )
+            pending.append((places, x._replace(parts=tuple(parts))))
+        for places, x in pending:
+            self.store(places, x)

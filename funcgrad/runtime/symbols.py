@@ -1,0 +1,52 @@
+"""Tells LLVM where the functions and data that a kernel uses are. A missing one would crash."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import sys
+from collections.abc import Iterable
+
+import llvmlite.binding as llvm
+from numba.extending import get_cython_function_address
+
+from ..compiler.emit.calls import SCIPY_PREFIX
+from ..compiler.emit.threads import POOL_SYMBOL, YIELD_SYMBOL
+from .threads import pool_address
+
+_SCIPY_MODULES = (
+    "scipy.linalg.cython_blas",
+    "scipy.linalg.cython_lapack",
+    "scipy.special.cython_special",
+)
+
+
+def provide(symbols: Iterable[str]) -> None:
+    for symbol in symbols:
+        if symbol.startswith(SCIPY_PREFIX):
+            llvm.add_symbol(symbol, _scipy_address(symbol.removeprefix(SCIPY_PREFIX)))
+        elif symbol.startswith("Py"):
+            llvm.add_symbol(symbol, _address(getattr(ctypes.pythonapi, symbol)))
+        elif symbol == POOL_SYMBOL:
+            llvm.add_symbol(symbol, pool_address())
+        elif symbol == YIELD_SYMBOL:
+            if sys.platform == "win32":
+                llvm.add_symbol(symbol, _address(ctypes.windll.kernel32.SwitchToThread))
+            else:
+                llvm.add_symbol(symbol, _address(ctypes.CDLL(None).sched_yield))
+
+
+def _address(function: ctypes._CFuncPtr) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def _scipy_address(routine: str) -> int:
+    for name in _SCIPY_MODULES:
+        if (capsule := importlib.import_module(name).__pyx_capi__.get(routine)) is not None:
+            name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+            signature = name_of(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+            if name != _SCIPY_MODULES[-1] and b"int *" not in signature:
+                raise ImportError(f"funcgrad needs a SciPy whose {routine} takes 32-bit integers")
+            address: int = get_cython_function_address(name, routine)
+            return address
+    raise ImportError(f"this version of SciPy has no {routine}")
