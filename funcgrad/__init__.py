@@ -3,18 +3,22 @@
 from . import tree
 from .ir import TracingError
 from .transforms.callback import pure_callback
+from .transforms.conditionals import cond, switch
 from .transforms.custom import custom_jvp, custom_vjp
 from .transforms.derivatives import grad, hvp, jvp, linearize, stop_gradient, value_and_grad, vjp
 from .transforms.jacobians import hessian, jacfwd, jacobian, jacrev
 from .transforms.jit import disable_jit, jit
+from .transforms.loops import fori_loop, scan, while_loop
 from .transforms.trace import trace
 from .transforms.vmap import vmap
 
 __all__ = [
     "TracingError",
+    "cond",
     "custom_jvp",
     "custom_vjp",
     "disable_jit",
+    "fori_loop",
     "grad",
     "hessian",
     "hvp",
@@ -25,10 +29,13 @@ __all__ = [
     "jvp",
     "linearize",
     "pure_callback",
+    "scan",
     "stop_gradient",
+    "switch",
     "trace",
     "tree",
     "value_and_grad",
     "vjp",
     "vmap",
+    "while_loop",
 ]

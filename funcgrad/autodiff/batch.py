@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 from ..ir import ArrayType, Equation, Operand, Program, Trace, interpret, memoized, prune, rebind
@@ -18,21 +19,26 @@ class Batched(NamedTuple):
 @memoized
 def batch_program(program: Program, size: int, batched: Flags) -> Batched:
     """Give the `batched` inputs a leading axis of length `size`."""
-
-    def apply(equation: Equation, arguments: list[Lanes]) -> list[Lanes]:
-        operands, flags = [x for x, _ in arguments], [flag for _, flag in arguments]
-        if not any(flags):
-            return [(result, False) for result in rebind(equation, operands)]
-        result = equation.rule("batch")(size, operands, flags, **equation.params)
-        if equation.primitive.multiple_results:
-            return list(zip(*result, strict=True))
-        return [(result, True)]
-
+    apply = functools.partial(batch_equation, size=size)
     with Trace() as trace:
         arguments: list[Lanes] = [
-            (trace.new_input(ArrayType((size, *x.shape), x.dtype) if flag else x.type), flag)
+            (trace.new_input(batched_type(x.type, size) if flag else x.type), flag)
             for x, flag in zip(program.inputs, batched, strict=True)
         ]
         results = interpret(prune(program), arguments, apply, lambda array: (array, False))
         derived, _ = trace.finish(x for x, _ in results)
     return Batched(derived, tuple(flag for _, flag in results))
+
+
+def batch_equation(equation: Equation, arguments: list[Lanes], size: int) -> list[Lanes]:
+    operands, flags = [x for x, _ in arguments], [flag for _, flag in arguments]
+    if not any(flags):
+        return [(result, False) for result in rebind(equation, operands)]
+    result = equation.rule("batch")(size, operands, flags, **equation.params)
+    if equation.primitive.multiple_results:
+        return list(zip(*result, strict=True))
+    return [(result, True)]
+
+
+def batched_type(type: ArrayType, size: int) -> ArrayType:
+    return ArrayType((size, *type.shape), type.dtype)

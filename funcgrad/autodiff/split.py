@@ -11,7 +11,7 @@ from ..primitives.slicing import window_p
 from .flags import Flags, partition
 from .jvp import jvp_program
 
-_VIEWS = frozenset({broadcast_p, iota_p, reshape_p, transpose_p, window_p})
+VIEWS = frozenset({broadcast_p, iota_p, reshape_p, transpose_p, window_p})
 
 
 class Split(NamedTuple):
@@ -32,8 +32,7 @@ class Split(NamedTuple):
 def split_program(program: Program, linear: Flags, forced: Flags | None = None) -> Split:
     """Split by whether a value reads a `linear` input. `forced` outputs count as if they did."""
     known_inputs, linear_inputs = partition(program.inputs, linear)
-    tangents = set(linear_inputs)
-    known_equations, linear_equations = _sort_equations(program, tangents)
+    known_equations, linear_equations, tangents = sort_equations(program, linear)
 
     flags = tuple(
         (isinstance(output, Var) and output in tangents) or (forced is not None and forced[k])
@@ -42,7 +41,7 @@ def split_program(program: Program, linear: Flags, forced: Flags | None = None) 
     known_outputs, linear_outputs = partition(program.outputs, flags)
     second = prune(Program((), tuple(linear_equations), tuple(linear_outputs)))
     needed = dict.fromkeys(var for var in second.last_uses if var not in tangents)
-    views = _take_views(known_equations, needed)
+    redone = _take_redone(known_equations, needed)
 
     # What the caller holds anyway, an input or a known output, is not saved again.
     held = [*known_inputs, *known_outputs]
@@ -51,14 +50,21 @@ def split_program(program: Program, linear: Flags, forced: Flags | None = None) 
     positions.update({var: len(held) + k for k, var in enumerate(saved)})
     return Split(
         prune(Program(tuple(known_inputs), tuple(known_equations), (*known_outputs, *saved))),
-        Program((*needed, *linear_inputs), (*views, *second.equations), second.outputs),
+        Program((*needed, *linear_inputs), (*redone, *second.equations), second.outputs),
         flags,
         tuple(positions[var] for var in needed),
     )
 
 
-def _sort_equations(program: Program, tangents: set[Var]) -> tuple[list[Equation], list[Equation]]:
-    """The known equations and the linear ones, whose outputs are added to `tangents`."""
+class Sorted(NamedTuple):
+    known: list[Equation]
+    linear: list[Equation]
+    tangents: set[Var]  # the linear inputs, and the outputs of the linear equations
+
+
+@memoized
+def sort_equations(program: Program, linear_inputs: Flags) -> Sorted:
+    tangents = set(partition(program.inputs, linear_inputs)[1])
     known: list[Equation] = []
     linear: list[Equation] = []
     for equation in program.equations:
@@ -73,23 +79,29 @@ def _sort_equations(program: Program, tangents: set[Var]) -> tuple[list[Equation
         linear += later
         for each in later:
             tangents.update(each.outputs)
-    return known, linear
+    return Sorted(known, linear, tangents)
 
 
-def _take_views(equations: list[Equation], needed: dict[Var, None]) -> list[Equation]:
-    """Replace views in `needed` by what they view, and give the equations that redo them.
+def _take_redone(equations: list[Equation], needed: dict[Var, None]) -> list[Equation]:
+    """Replace views and tapes in `needed` by what they come from; give the equations to redo.
 
-    Saving a view would write out a broadcast in full, or copy an input or a constant.
+    Saving a view would write out a broadcast in full, or copy an input or a constant. A tape
+    cannot leave its program.
     """
-    views = []
+    redone = []
     for equation in reversed(equations):
-        if equation.primitive in _VIEWS and (view := equation.outputs[0]) in needed:
-            viewed = [x for x in equation.operands if isinstance(x, Var)]
-            if all(x.size <= 2 * view.size for x in viewed):  # a small part is cheaper to save
-                del needed[view]
-                needed.update(dict.fromkeys(viewed))
-                views.append(equation)
-    return views[::-1]
+        outputs = [y for y in equation.outputs if y in needed]
+        read = [x for x in equation.operands if isinstance(x, Var)]
+        if equation.primitive in VIEWS and outputs:
+            redo = all(x.size <= 2 * outputs[0].size for x in read)  # a small part is cheap to save
+        else:
+            redo = any(y.type.is_tape for y in outputs)
+        if redo:
+            for y in outputs:
+                del needed[y]
+            needed.update(dict.fromkeys(read))
+            redone.append(equation)
+    return redone[::-1]
 
 
 def linearize_program(program: Program, live: Flags, wanted: Flags | None = None) -> Split:

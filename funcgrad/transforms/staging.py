@@ -21,7 +21,7 @@ from ..ir import (
     current_source,
 )
 from ..ir.trace import Origin
-from ..tracing import from_operand, to_operand
+from ..tracing import from_operand, is_weak, to_operand
 from .boundary import Template, separate
 from .transformed import Function, name_of
 
@@ -45,6 +45,7 @@ class Staged:
     result: Template
     aux: Template | None
     values: dict[Var, np.ndarray[Any, Any]]  # those that Python's decisions needed
+    weak: tuple[bool, ...]  # which arrays of the result are Python scalars
 
     @property
     def result_types(self) -> list[ArrayType]:
@@ -83,7 +84,8 @@ def stage(
             _refuse_opaque_results(fun, template, arguments)
         program, captured = trace.finish([to_operand(x) for arrays, _ in parts for x in arrays])
         aux = parts[1][1] if has_aux else None
-        return Staged(program, captured, parts[0][1], aux, trace.values)
+        scalars = tuple(map(is_weak, parts[0][0]))
+        return Staged(program, captured, parts[0][1], aux, trace.values, scalars)
 
 
 def _call(fun: Function, arguments: Arguments) -> Any:

@@ -1,0 +1,105 @@
+"""What one step of a loop saves for the backward pass, and what that pass computes again.
+
+The choice is a minimum cut between the step's carry and the values that the backward pass
+reads. Cutting a variable costs its bytes, and repeating a costly equation has a price in bytes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Hashable, Sequence
+
+import numpy as np
+
+from ..ir import RUNTIME_LENGTH, Equation, Var
+from ..primitives.contraction import contract_p, label_extents
+from .mask import is_harmless
+
+_FREE_OPERATIONS = 512  # so many fit in registers, where repeating them beats memory
+_OPERATIONS_PER_BYTE = 8
+_UNKNOWN_STEPS = 1000
+_CALLBACK_OPERATIONS = 2**40
+_UNCUTTABLE = 2**30  # SciPy's capacities have 32 bits
+
+Edges = dict[tuple[Hashable, Hashable], float]
+
+
+def choose_residuals(
+    equations: Sequence[Equation],
+    needed: Sequence[Var],
+    free: Collection[Var],
+    stacked: Collection[Var],
+) -> tuple[list[Var], list[Equation]]:
+    """The variables to save, and the equations that give the `needed` ones from them.
+
+    The backward pass has the `free` variables anyway, and the `stacked` ones are kept anyway.
+    """
+    edges: Edges = {(var, "sink"): math.inf for var in needed if var not in free}
+    reached = {var: None for var in needed if var not in free}
+    producers: dict[Var, int] = {}
+    for position, equation in reversed(list(enumerate(equations))):
+        if outputs := [var for var in equation.outputs if var in reached]:
+            producers.update(dict.fromkeys(outputs, position))
+            edges["source", position] = _price_of_repeating(equation)
+            operands = [x for x in equation.operands if isinstance(x, Var) and x not in free]
+            reached.update(dict.fromkeys(operands))
+            edges.update({(var, position): math.inf for var in operands})
+    for var in reached:
+        price = 1 if var in stacked else var.size * var.dtype.itemsize
+        edges[producers.get(var, "source"), var] = math.inf if var.type.is_tape else price
+    repeated = _sink_side(edges) if reached else set()
+
+    wanted = {var: None for var in needed if var not in free}
+    redone = []
+    for position, equation in reversed(list(enumerate(equations))):
+        if position in repeated and not wanted.keys().isdisjoint(equation.outputs):
+            redone.append(equation)
+            for var in equation.outputs:
+                wanted.pop(var, None)
+            wanted.update(
+                {x: None for x in equation.operands if isinstance(x, Var) and x not in free}
+            )
+    return list(wanted), redone[::-1]
+
+
+def _price_of_repeating(equation: Equation) -> float:
+    is_one_pass = equation.primitive is not contract_p and not any(equation.subprograms())
+    if is_one_pass and is_harmless(equation):
+        return 0
+    return max(0, _operations(equation) - _FREE_OPERATIONS) / _OPERATIONS_PER_BYTE
+
+
+def _operations(equation: Equation) -> float:
+    """A rough count of the arithmetic that an equation does."""
+    name, params = equation.primitive.name, equation.params
+    if equation.primitive is contract_p:
+        return math.prod(label_extents(params["spec"], *equation.operands).values())
+    if "callback" in name:
+        return _CALLBACK_OPERATIONS
+    if inner := [each for program in equation.subprograms() for each in program.equations]:
+        length = params.get("length", RUNTIME_LENGTH if name == "while" else 1)
+        return sum(map(_operations, inner)) * (_UNKNOWN_STEPS if length < 0 else length)
+    if name in ("scatter", "update"):  # they write in place
+        return equation.operands[1].size
+    if is_harmless(equation) or equation.has_effect:
+        return sum(var.size for var in equation.outputs)
+    # What is left are factorisations and solves, which pass over a matrix once for each row.
+    return sum(x.size * max(x.shape[-2:], default=1) for x in equation.operands)
+
+
+def _sink_side(edges: Edges) -> set[Hashable]:
+    """The nodes on the side of "sink" in the minimum cut that lies closest to it."""
+    from scipy.sparse import csgraph, csr_array
+
+    nodes = list(dict.fromkeys(["source", "sink", *(node for edge in edges for node in edge)]))
+    numbers = {node: number for number, node in enumerate(nodes)}
+    tails, heads = np.array([[numbers[node] for node in edge] for edge in edges], np.int32).T
+    prices = np.array(list(edges.values()), float)
+    # No cut costs more than saving all that can be saved, which is scaled to fit the capacities.
+    bound = sum(x for (_, head), x in edges.items() if isinstance(head, Var) and x < math.inf)
+    unit = max(1, 4 * bound / _UNCUTTABLE)
+    prices = np.where(np.isinf(prices), _UNCUTTABLE, np.minimum(prices, bound + 1) / unit)
+    graph = csr_array((np.ceil(prices).astype(np.int32), (tails, heads)), (len(nodes),) * 2)
+    unsaturated = (graph - csgraph.maximum_flow(graph, 0, 1).flow) > 0
+    side = csgraph.breadth_first_order(unsaturated.T, 1, return_predecessors=False)
+    return {nodes[number] for number in side}
