@@ -1,0 +1,168 @@
+"""The two checks: of funcgrad's derivatives, and of hand-written ones."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import tree
+from ..ir import current_source
+from ..transforms.jit import disable_jit
+from .blame import blame
+from .comparison import Comparison
+from .layout import Layout, Vector, float_leaves, ints_as_floats
+from .orders import Flat, check_orders
+from .report import GradientError, Report, UndecidedWarning
+from .subject import Claim, LinearMap, Subject
+
+
+def check_grads(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    order: int = 1,
+    modes: Sequence[str] = ("fwd", "rev"),
+) -> Report:
+    """Check funcgrad's derivatives of `f` at `args` against finite differences of the plain call.
+
+    Every float in `args` and in the result takes part, in each mode, interpreted and compiled, at
+    every order up to `order`. Raises `GradientError` if a derivative is wrong, and warns if
+    differences cannot tell.
+
+    >>> import numpy as np
+    >>> check_grads(lambda x, a: np.sum(a * np.log(x)), (np.array([1e-7, 3.0]), 2.0)).verdict
+    'right'
+    """
+    __tracebackhide__ = True
+    return _warn_if_undecided(judge_grads(f, args, order, modes))
+
+
+def judge_grads(
+    f: Callable[..., Any], args: Sequence[Any], order: int, modes: Sequence[str]
+) -> Report:
+    """`check_grads` without the warning."""
+    __tracebackhide__ = True
+    if not isinstance(args, tuple | list):
+        raise TypeError(
+            f"{current_source()}: check_grads takes the arguments as a tuple, but got a "
+            f"{type(args).__name__}. Write check_grads(f, (x,))."
+        )
+    modes = require_options(order, modes)
+    inputs = Layout(ints_as_floats(tuple(args)), "args")
+    with np.errstate(all="ignore"):
+        function, outputs = _flatten(lambda given: f(*given), inputs, "args")
+        try:
+            return check_orders(function, inputs, outputs, order, modes)
+        except GradientError as error:
+            message = str(error)
+        if culprit := blame(function, inputs, order, modes):
+            message += f"\n{culprit}"
+    raise GradientError(message)
+
+
+def require_options(order: int, modes: Sequence[str]) -> tuple[str, ...]:
+    if not isinstance(order, int | np.integer) or order < 1:
+        raise ValueError(f"{current_source()}: order must be 1 or more, but is {order!r}.")
+    modes = (modes,) if isinstance(modes, str) else tuple(dict.fromkeys(modes))
+    if not modes or not set(modes) <= {"fwd", "rev"}:
+        raise ValueError(f'{current_source()}: modes must be "fwd", "rev" or both, not {modes}.')
+    return modes
+
+
+def check_derivative(f: Callable[[Any], Any], df: Callable[[Any], Any], x: Any) -> Report:
+    """Check a hand-written derivative of any function at `x`. Nothing is traced.
+
+    `df(x)` is nested and shaped as `jacobian(f)(x)` would be: for a scalar `f` like `x`, and for
+    arrays with shape `f(x).shape + x.shape`. A sparse matrix will do. Raises `GradientError` if it
+    is wrong, and warns if differences cannot tell.
+
+    >>> import math
+    >>> check_derivative(lambda x: 1e12 + math.sin(x), math.cos, 1.0).verdict
+    'right'
+    """
+    __tracebackhide__ = True
+    inputs = Layout(ints_as_floats(x), "x")
+
+    def linearize(point: Vector) -> LinearMap:
+        return _multiplier(df(inputs.fill(inputs.split(point))), inputs, outputs)
+
+    claim = Claim("order 1, hand-written", linearize)
+    with np.errstate(all="ignore"):
+        function, outputs = _flatten(lambda given: ints_as_floats(f(given)), inputs, "x")
+        subject = Subject(function, inputs, outputs)
+        try:
+            reason = Comparison(subject, [claim]).run()
+        except GradientError as error:
+            raise error.with_traceback(None) from None
+    verdict = "right" if reason is None else "undecided"
+    return _warn_if_undecided(Report(verdict, reason, (claim.label,), subject.evaluations))
+
+
+def _flatten(f: Callable[[Any], Any], inputs: Layout, root: str) -> tuple[Flat, Layout]:
+    """`f` as a function of float leaves, and the layout of its result."""
+    if not inputs.paths:
+        raise TypeError(
+            f"{current_source()}: there is no float in {root}, so no derivative to check. Convert "
+            "integer arrays to float."
+        )
+    with disable_jit():
+        result = f(inputs.fill(inputs.split(inputs.vector)))
+    if any(np.iscomplexobj(leaf) for leaf in tree.leaves([result, inputs.fill(inputs.paths)])):
+        raise TypeError(
+            f"{current_source()}: complex numbers cannot be checked. Use their real and imaginary "
+            "parts."
+        )
+    outputs = Layout(result, "result")
+    if not outputs.paths:
+        raise TypeError(
+            f"{current_source()}: the function returned no float, but {result!r}, so it has no "
+            "derivative to check."
+        )
+    return lambda *leaves: float_leaves(f(inputs.fill(leaves))), outputs
+
+
+def _multiplier(jacobian: Any, inputs: Layout, outputs: Layout) -> LinearMap:
+    """The product with a Jacobian that is nested as the result, and within that as the input."""
+    rows = zip(outputs.floats_of(jacobian, "df(x)"), outputs.shapes, outputs.paths, strict=True)
+    blocks = [
+        [
+            _matrix(block, rows_shape, columns_shape, f"{output} with respect to {path}")
+            for block, columns_shape, path in zip(
+                inputs.floats_of(row, "df(x)"), inputs.shapes, inputs.paths, strict=True
+            )
+        ]
+        for row, rows_shape, output in rows
+    ]
+
+    def multiply(vector: Vector) -> Vector:
+        pieces = inputs.pieces(vector)
+        # Only the columns in use are read, so that a NaN stays in its own.
+        used = [np.flatnonzero(piece) for piece in pieces]
+        products = [
+            sum(block[:, k] @ piece[k] for block, piece, k in zip(row, pieces, used, strict=True))
+            for row in blocks
+        ]
+        return np.concatenate(products)
+
+    return multiply
+
+
+def _matrix(block: Any, rows: tuple[int, ...], columns: tuple[int, ...], name: str) -> Any:
+    size = int(np.prod(rows)), int(np.prod(columns))
+    if hasattr(block, "tocsc") and block.shape == size:
+        return block.tocsc()
+    if np.shape(block) != rows + columns:
+        raise GradientError(
+            f"The derivative of {name} has shape {np.shape(block)}, but needs {rows + columns}: "
+            f"the result's shape {rows}, then the input's {columns}."
+        )
+    return np.array(block, dtype=np.float64).reshape(size)
+
+
+def _warn_if_undecided(report: Report) -> Report:
+    if report.verdict == "undecided":
+        message = f"The check is {report}. Try another point, or float64."
+        warnings.warn(message, UndecidedWarning, stacklevel=3)
+    return report

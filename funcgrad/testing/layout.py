@@ -1,0 +1,89 @@
+"""The floats of a tree as one float64 vector, with a name for each position."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import tree
+from ..transforms.boundary import is_array
+
+Vector: TypeAlias = np.ndarray[Any, Any]
+
+
+def is_float(leaf: Any) -> bool:
+    """Whether a leaf, traced or not, holds real floating-point numbers."""
+    if not is_array(leaf):
+        return False
+    return (leaf if hasattr(leaf, "dtype") else np.asarray(leaf)).dtype.kind == "f"
+
+
+def float_leaves(value: Any) -> list[Any]:
+    return [leaf for leaf in tree.leaves(value) if is_float(leaf)]
+
+
+def ints_as_floats(value: Any) -> Any:
+    """Python ints are differentiated as floats, as they are by `grad`."""
+    return tree.map(lambda leaf: float(leaf) if type(leaf) is int else leaf, value)
+
+
+def to_vector(arrays: Sequence[Any]) -> Vector:
+    return np.concatenate([np.zeros(0), *map(np.ravel, arrays)], dtype=np.float64)
+
+
+class Layout:
+    """Where the floats of a tree lie in a vector. Its other leaves stay as they are."""
+
+    def __init__(self, value: Any, root: str) -> None:
+        self._leaves, self.structure = tree.flatten(value)
+        self._positions = [k for k, leaf in enumerate(self._leaves) if is_float(leaf)]
+        paths = self.structure.paths(root)
+        self.paths = [paths[k] for k in self._positions]
+        self._examples = [self._leaves[k] for k in self._positions]
+        arrays = [np.asarray(leaf) for leaf in self._examples]
+        self.shapes = [array.shape for array in arrays]
+        self.dtypes = [array.dtype for array in arrays]
+        self._starts = np.cumsum([0, *(array.size for array in arrays)]).tolist()
+        self.vector = to_vector(arrays)
+
+    @property
+    def epsilon(self) -> float:
+        """The relative spacing of the narrowest float."""
+        return max(float(np.finfo(dtype).eps) for dtype in [np.dtype(np.float64), *self.dtypes])
+
+    def pieces(self, vector: Vector) -> list[Vector]:
+        return [vector[start:stop] for start, stop in itertools.pairwise(self._starts)]
+
+    def floats_of(self, other: Any, root: str) -> list[Any]:
+        """What another tree has in the place of each float leaf."""
+        kind = self.structure.kind
+        is_sequence = type(other) in (tuple, list) or getattr(other, "ndim", 0) > 0
+        if kind in (tuple, list) and is_sequence:
+            other = kind(other)  # type: ignore[misc]
+        subtrees = self.structure.subtrees(other, root)
+        return [subtrees[k] for k in self._positions]
+
+    def split(self, vector: Vector) -> list[Any]:
+        """Fresh leaves with a vector's values, each of its original's kind, shape and dtype."""
+        leaves = []
+        for k, (example, piece) in enumerate(zip(self._examples, self.pieces(vector), strict=True)):
+            array = piece.astype(self.dtypes[k]).reshape(self.shapes[k])
+            leaves.append(type(example)(array) if np.isscalar(example) else array)
+        return leaves
+
+    def fill(self, floats: Sequence[Any]) -> Any:
+        """The tree, with other leaves in the place of its floats."""
+        given = dict(zip(self._positions, floats, strict=True))
+        return tree.unflatten(self.structure, [given.get(k, x) for k, x in enumerate(self._leaves)])
+
+    def leaf_at(self, position: int) -> int:
+        return int(np.searchsorted(self._starts, position, side="right")) - 1
+
+    def name(self, position: int) -> str:
+        """A position, as Python would reach it: `args[0]['w'][2, 1]`."""
+        leaf = self.leaf_at(position)
+        index = np.unravel_index(position - self._starts[leaf], self.shapes[leaf])
+        return self.paths[leaf] + (f"[{', '.join(map(str, index))}]" if index else "")

@@ -1,0 +1,170 @@
+"""funcgrad's derivatives of a function as claims, order by order."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..ir import TracingError, current_source, evaluate
+from ..transforms.derivatives import _tangents_in, _tangents_out, jvp, vjp
+from ..transforms.jit import _disabled as jit_disabled
+from ..transforms.jit import disable_jit, jit
+from ..transforms.point import Point
+from .comparison import Comparison
+from .layout import Layout, Vector, to_vector
+from .probes import random_weights
+from .report import Report
+from .subject import Claim, LinearMap, Subject
+
+Flat = Callable[..., list[Any]]
+"""A function from float leaves to a list of float leaves."""
+
+
+class Derivative:
+    """One mode's product with a function's Jacobian, interpreted and compiled."""
+
+    def __init__(self, function: Flat, mode: str, subject: Subject, order: int) -> None:
+        self.function, self.mode, self._inputs = function, mode, subject.inputs
+        self._label = f"order {order}, mode {mode}"
+        self.seeds, self.results = subject.inputs, subject.outputs
+        if mode == "rev":
+            self.seeds, self.results = self.results, self.seeds
+        self.fastest: Callable[..., list[Any]] = self.product
+
+    def product(self, leaves: Sequence[Any], seeds: list[Any]) -> list[Any]:
+        with disable_jit():  # a jitted call inside would be one more kernel
+            if self.mode == "fwd":
+                return jvp(self.function, tuple(leaves), tuple(seeds))[1]
+            return list(vjp(self.function, *leaves)[1](seeds))
+
+    def interpreted(self) -> Claim:
+        def linearize(point: Vector) -> LinearMap:
+            with disable_jit():
+                apply = self._trace(self._inputs.split(point))
+            return disable_jit()(lambda vector: to_vector(apply(self.seeds.split(vector))))
+
+        return Claim(f"{self._label}, interpreted", linearize, self.mode == "rev")
+
+    def _trace(self, leaves: list[Any]) -> Callable[[list[Any]], Any]:
+        if self.mode == "rev":
+            return vjp(self.function, *leaves)[1]
+        # This is `jvp`, traced once for all tangents.
+        point = Point(self.function, leaves, {}, range(len(leaves)), has_aux=False)
+
+        def push(tangents: list[Any]) -> Any:
+            results = evaluate(point.jvp.program, [*point.operands, *_tangents_in(point, tangents)])
+            return _tangents_out(point, results[point.output_count :])
+
+        return push
+
+    def compiled(self) -> Claim | None:
+        """`None` where `jit` is disabled, or cannot trace what `grad` can."""
+        if jit_disabled.get():
+            return None
+        kernel = jit(self.product)
+
+        def linearize(point: Vector) -> LinearMap:
+            leaves = self._inputs.split(point)
+            return lambda vector: to_vector(kernel(leaves, self.seeds.split(vector)))
+
+        try:
+            linearize(self._inputs.vector)(np.zeros(self.seeds.vector.size))
+        except TracingError:
+            return None
+        self.fastest = kernel
+        return Claim(f"{self._label}, compiled", linearize, self.mode == "rev")
+
+
+def _explain_missing_forward_mode(derivative: Derivative, inputs: Layout) -> None:
+    """Raise a pointer to `modes` if the function has a reverse derivative but no forward one."""
+    leaves = inputs.split(inputs.vector)
+    try:
+        derivative.product(leaves, leaves)
+    except TracingError as error:
+        with disable_jit():
+            value, pullback = vjp(derivative.function, *leaves)
+            pullback(value)
+        raise TracingError(
+            f"{current_source()}: this function has no forward-mode derivative, as when it calls "
+            f'a custom_vjp function. Pass modes=("rev",) to check reverse mode alone.\n{error}'
+        ) from None
+
+
+def _next_order(
+    derivatives: Sequence[Derivative], inputs: Layout, order: int
+) -> tuple[Flat, Subject]:
+    """The products of all modes with fixed random vectors, as one function to differentiate.
+
+    Differentiating that in each mode covers every nesting of modes with one kernel a mode.
+    """
+    random = np.random.default_rng(order)
+    seeds = [
+        each.seeds.split(random_weights(random, each.seeds.vector.size)) for each in derivatives
+    ]
+
+    def joined(products: Sequence[Callable[..., list[Any]]], *leaves: Any) -> list[Any]:
+        pairs = zip(products, seeds, strict=True)
+        return [x for product, seed in pairs for x in product(list(leaves), seed)]
+
+    sampled = functools.partial(joined, [each.fastest for each in derivatives])
+    outputs = Layout(sampled(*inputs.split(inputs.vector)), "")
+    outputs.paths = [
+        f"({'jvp of' if each.mode == 'fwd' else f'order-{order} vjp for'} {path})"
+        for each in derivatives
+        for path in each.results.paths
+    ]
+    traced = functools.partial(joined, [each.product for each in derivatives])
+    return traced, Subject(sampled, inputs, outputs)
+
+
+def check_orders(
+    function: Flat,
+    inputs: Layout,
+    outputs: Layout,
+    order: int,
+    modes: Sequence[str],
+    *,
+    compiled: bool = True,
+) -> Report:
+    """Check each order against differences of the one below, and the first against `function`."""
+    subject = Subject(disable_jit()(function), inputs, outputs)
+    checked: list[str] = []
+    reasons, evaluations = [], 0
+    for level in range(1, order + 1):
+        derivatives = [Derivative(function, mode, subject, level) for mode in modes]
+        claims = [each.interpreted() for each in derivatives]
+        kernels = [each.compiled() for each in derivatives] if compiled else []
+        claims += [claim for claim in kernels if claim is not None]
+        try:
+            comparison = Comparison(subject, claims)
+            reason = comparison.run()
+        except TracingError:
+            for each in derivatives:
+                if each.mode == "fwd":
+                    _explain_missing_forward_mode(each, inputs)
+            raise
+        if len(modes) == 2:
+            comparison.check_transposition()
+        if reason is not None:
+            reasons.append(f"at order {level}, {reason}")
+        checked += [claim.label for claim in claims]
+        evaluations += subject.evaluations
+        if level < order:
+            evaluations += _check_nearby(subject, claims[-1])
+            function, subject = _next_order(derivatives, inputs, level)
+    verdict = "undecided" if reasons else "right"
+    return Report(verdict, reasons[0] if reasons else None, tuple(checked), evaluations)
+
+
+def _check_nearby(subject: Subject, claim: Claim) -> int:
+    """Check a derivative beside the point, where the next order's differences will trust it."""
+    weights = random_weights(np.random.default_rng(0), subject.point.size)
+    point = subject.point + weights * np.where(subject.point == 0, 1, subject.point) / 64
+    nearby = subject.at(point)
+    if not np.isfinite(nearby.centre).all():
+        return 1
+    Comparison(nearby, [claim._replace(label=f"{claim.label}, near the point")]).run()
+    return nearby.evaluations
