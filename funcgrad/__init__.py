@@ -3,6 +3,7 @@
 from . import tree
 from .ir import TracingError
 from .transforms.callback import pure_callback
+from .transforms.checkpoint import checkpoint
 from .transforms.conditionals import cond, switch
 from .transforms.custom import custom_jvp, custom_vjp
 from .transforms.derivatives import grad, hvp, jvp, linearize, stop_gradient, value_and_grad, vjp
@@ -14,6 +15,7 @@ from .transforms.vmap import vmap
 
 __all__ = [
     "TracingError",
+    "checkpoint",
     "cond",
     "custom_jvp",
     "custom_vjp",

@@ -7,6 +7,7 @@ cotangent is absent, not an array.
 
 from .batch import Batched, batch_program
 from .call import call, call_p
+from .checkpoint import checkpoint_p
 from .cond import cond, cond_p
 from .jvp import Jvp, jvp_program
 from .mask import mask_program
@@ -25,6 +26,7 @@ __all__ = [
     "batch_program",
     "call",
     "call_p",
+    "checkpoint_p",
     "cond",
     "cond_p",
     "jvp_program",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from ..ir import ArrayType, Equation, Operand, Primitive, Program, Var, bind
 from ..primitives import Accumulator
@@ -12,27 +13,72 @@ from .jvp import jvp_program
 from .split import split_program
 from .transpose import transpose_program
 
-call_p = Primitive("call", multiple_results=True)
-"""Its `evaluate` runs a compiled kernel, so `funcgrad.transforms.jit` supplies it."""
 
-
-def call(program: Program, operands: Sequence[Operand]) -> list[Operand]:
-    return bind(call_p, *operands, program=program)
-
-
-@call_p.rule
 def _call_infer(*types: ArrayType, program: Program) -> list[ArrayType]:
     assert list(types) == program.input_types, (types, program.input_types)
     return program.output_types
 
 
-@call_p.rule
 def _call_jvp(
-    primals: list[Operand], tangents: list[Operand | None], *, program: Program
+    primitive: Primitive,
+    primals: list[Operand],
+    tangents: list[Operand | None],
+    *,
+    program: Program,
 ) -> tuple[list[Operand], list[Operand | None]]:
     jvp = jvp_program(program, presence(tangents))
-    results, count = call(jvp.program, [*primals, *present(tangents)]), len(program.outputs)
+    results = bind(primitive, *primals, *present(tangents), program=jvp.program)
+    count = len(program.outputs)
     return results[:count], spread(results[count:], jvp.live)
+
+
+def _call_transpose(
+    primitive: Primitive,
+    cotangents: list[Operand | None],
+    *operands: Operand | Accumulator,
+    program: Program,
+) -> None:
+    known = [x for x in operands if not isinstance(x, Accumulator)]
+    sums = [x for x in operands if isinstance(x, Accumulator)]
+    # The sums so far go in, so that a small update stays one. An operand given twice goes in once.
+    held = [each.take() for each in sums]
+    linear = tuple(isinstance(x, Accumulator) for x in operands)
+    transposed = transpose_program(program, linear, presence(cotangents), presence(held))
+    arguments = [*known, *present(held), *present(cotangents)]
+    totals = bind(primitive, *arguments, program=transposed.program)
+    for each, total in zip(sums, spread(totals, transposed.live), strict=True):
+        if total is not None:
+            each.add(total)
+
+
+def _call_batch(
+    primitive: Primitive,
+    size: int,
+    operands: list[Operand],
+    batched: list[bool],
+    *,
+    program: Program,
+) -> tuple[list[Operand], Flags]:
+    derived = batch_program(program, size, tuple(batched))
+    return bind(primitive, *operands, program=derived.program), derived.batched
+
+
+def calling_primitive(name: str) -> Primitive:
+    """A primitive that applies its `program`, with all rules but `evaluate` and `split`."""
+    primitive = Primitive(name, multiple_results=True)
+    primitive.infer = _call_infer
+    primitive.jvp = partial(_call_jvp, primitive)
+    primitive.transpose = partial(_call_transpose, primitive)
+    primitive.batch = partial(_call_batch, primitive)
+    return primitive
+
+
+call_p = calling_primitive("call")
+"""Its `evaluate` runs a compiled kernel, so `funcgrad.transforms.jit` supplies it."""
+
+
+def call(program: Program, operands: Sequence[Operand]) -> list[Operand]:
+    return bind(call_p, *operands, program=program)
 
 
 @call_p.rule
@@ -49,27 +95,3 @@ def _call_split(equation: Equation, linear: Flags) -> tuple[list[Equation], list
         calling(split.known, known, known_outputs),
         calling(split.linear, split.residuals(known, known_outputs) + tangents, linear_outputs),
     )
-
-
-@call_p.rule
-def _call_transpose(
-    cotangents: list[Operand | None], *operands: Operand | Accumulator, program: Program
-) -> None:
-    known = [x for x in operands if not isinstance(x, Accumulator)]
-    sums = [x for x in operands if isinstance(x, Accumulator)]
-    # The sums so far go in, so that a small update stays one. An operand given twice goes in once.
-    held = [each.take() for each in sums]
-    linear = tuple(isinstance(x, Accumulator) for x in operands)
-    transposed = transpose_program(program, linear, presence(cotangents), presence(held))
-    totals = call(transposed.program, [*known, *present(held), *present(cotangents)])
-    for each, total in zip(sums, spread(totals, transposed.live), strict=True):
-        if total is not None:
-            each.add(total)
-
-
-@call_p.rule
-def _call_batch(
-    size: int, operands: list[Operand], batched: list[bool], *, program: Program
-) -> tuple[list[Operand], Flags]:
-    derived = batch_program(program, size, tuple(batched))
-    return call(derived.program, operands), derived.batched

@@ -10,9 +10,9 @@ import numpy as np
 
 from .. import autodiff
 from ..ir import Operand, Program, Trace, TracingError, Var, current_source, evaluate
-from ..primitives import Term
 from ..tracing import from_operand, is_weak, to_operand
 from ..tracing.conversion import operand_as
+from ..tracing.operands import on_indices
 from .boundary import Template, separate
 from .loops import integer_scalar, truth
 from .subfunction import call_on_copies, matching_arrays, require_functions, results_of
@@ -42,9 +42,8 @@ def switch(index: Any, branches: Sequence[Function], *operands: Any) -> Any:
     if not named:
         raise ValueError(f"{current_source()}: switch needs at least one branch.")
     require_functions("switch", *named.values())
-    position: Any = Term(integer_scalar(index, "the index of switch"))
-    clamped: Any = np.minimum(np.maximum(position, 0), len(named) - 1)
-    return _choose(clamped.operand, named, operands)
+    position = on_indices(np.maximum, integer_scalar(index, "the index of switch"), 0)
+    return _choose(on_indices(np.minimum, position, len(named) - 1), named, operands)
 
 
 class _Branch(NamedTuple):
@@ -59,22 +58,32 @@ class _Branch(NamedTuple):
 
 
 def _choose(index: Operand, functions: dict[str, Function], operands: Sequence[Any]) -> Any:
-    branches: list[_Branch] = []
-    template: Template | None = None
+    taken = None if isinstance(index, Var) else list(functions)[int(index)]
+    branches: dict[str, _Branch] = {}
+    templates: list[Template] = []
     for name, fun in functions.items():
-        with Trace() as trace:
-            returned = call_on_copies(fun, *operands)
-            template = template or separate(returned)[1]
-            rule = f"{name} must return what {next(iter(functions))} does"
-            arrays = matching_arrays(template, returned, "result", rule)
+        # What a branch computes from plain arrays alone runs now, though it may not be taken.
+        with Trace() as trace, np.errstate(all="ignore"):
+            try:
+                returned = call_on_copies(fun, *operands)
+            except Exception:
+                if taken in (None, name):
+                    raise
+                continue
+            templates.append(separate(returned)[1])
+            rule = f"{name} must return a tree like that of {next(iter(branches), name)}"
+            arrays = matching_arrays(templates[0], returned, "result", rule)
             program, captured = trace.finish([to_operand(x) for x in arrays])
-        branches.append(_Branch(name, program, captured, [is_weak(x) for x in arrays]))
-    assert template is not None
-    paths = template.array_paths("result")
-    dtypes = [_common_dtype(branches, k, path) for k, path in enumerate(paths)]
-    results = autodiff.cond(index, [partial(branch.run, dtypes) for branch in branches])
-    weak = [all(branch.weak[k] for branch in branches) for k in range(len(paths))]
-    return results_of(template, results, weak)
+        branches[name] = _Branch(name, program, captured, [is_weak(x) for x in arrays])
+
+    traced, paths = list(branches.values()), templates[0].array_paths("result")
+    dtypes = [_common_dtype(traced, k, path) for k, path in enumerate(paths)]
+    if taken is None:
+        results = autodiff.cond(index, [partial(branch.run, dtypes) for branch in traced])
+    else:
+        results = branches[taken].run(dtypes)
+    weak = [all(branch.weak[k] for branch in traced) for k in range(len(paths))]
+    return results_of(templates[0], results, weak)
 
 
 def _common_dtype(branches: list[_Branch], k: int, path: str) -> np.dtype[Any]:

@@ -125,6 +125,8 @@ def truth(value: Any, name: str) -> Operand:
             f"{current_source()}: {name} must be one truth value, but it is {found}. Reduce an "
             "array with np.any or np.all, or choose for each element with np.where."
         )
+    if not isinstance(operand, Var):
+        return np.array(bool(operand))
     scalar = reshape(operand, ())
     return scalar if scalar.dtype == bool else (Term(scalar) != 0).operand
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import tree
@@ -13,15 +13,21 @@ from .staging import Arguments, Input, stage
 from .transformed import Function
 
 
-def call_on_copies(fun: Function, *args: Any, read_only: Sequence[Any] = ()) -> Any:
-    """Record `fun(*args, *read_only)` in the current trace. It may assign into its `args`."""
-    leaves, template = separate((args, tuple(read_only)))
-    operands, writable = [to_operand(leaf) for leaf in leaves], len(separate(args)[0])
+def call_on_copies(
+    fun: Function,
+    *args: Any,
+    read_only: Sequence[Any] = (),
+    keywords: Mapping[str, Any] | None = None,
+) -> Any:
+    """Record `fun(*args, *read_only, **keywords)`. It may assign into all but `read_only`."""
+    own = args, dict(keywords or {})
+    leaves, template = separate((own, tuple(read_only)))
+    operands, writable = [to_operand(leaf) for leaf in leaves], len(separate(own)[0])
 
     def arrange(tracers: list[Any]) -> Arguments:
         copies = [from_operand(x.operand, weak=x.weak) for x in tracers[:writable]]
-        own, shared = template.fill(copies + tracers[writable:])
-        return own + shared, {}
+        (positional, named), shared = template.fill(copies + tracers[writable:])
+        return positional + shared, named
 
     inputs = [Input(type_of(x), is_weak(y), x) for x, y in zip(operands, leaves, strict=True)]
     staged = stage(fun, inputs, arrange)
