@@ -3,15 +3,17 @@ out of each loop what does not change in it."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from ..ir import Equation, Operand, Program, Var
 from ..ir.trace import run
+from .loops.expressions import ONE_INSTRUCTION
 from .trim import trim
 
 _INLINED = {"call", "custom_jvp", "custom_vjp", "checkpoint"}
 _VIEWS = {"broadcast", "reshape", "transpose", "window"}
+_LARGEST_CHEAP_FOLD = 1024
 _LOOP_BODIES = {"scan": ("body",), "while": ("condition", "body")}
 
 
@@ -19,7 +21,7 @@ def simplify(program: Program) -> Program:
     return trim(_simplified(trim(program), {}))
 
 
-def _simplified(program: Program, known: dict[int, Operand]) -> Program:
+def _simplified(program: Program, known: Mapping[int, Operand]) -> Program:
     """A copy in which the inputs at the positions in `known` are read as those constants."""
     inputs = tuple(Var(var.type) for var in program.inputs)
     simplifier = _Simplifier()
@@ -71,7 +73,8 @@ class _Simplifier:
             elif name == "cond":
                 known = {k: x for k, x in enumerate(operands[1:]) if not isinstance(x, Var)}
                 params = {"branches": tuple(_simplified(b, known) for b in params["branches"])}
-            outputs = self._seen[key] = tuple([Var(var.type) for var in equation.outputs])
+            outputs = tuple([Var(var.type) for var in equation.outputs])
+            self._seen[key] = outputs
             self.equations.append(
                 Equation(equation.primitive, operands, outputs, params, equation.source)
             )
@@ -122,4 +125,7 @@ def _can_fold(equation: Equation, operands: Sequence[Any]) -> bool:
     if equation.primitive.name == "power" and operands[0].dtype.kind != "f":
         return False  # NumPy raises on a negative exponent, which is the job of a check
     held = sum(x.size if all(x.strides) else 1 for x in operands)
-    return sum(var.size for var in equation.outputs) <= held
+    size = sum(var.size for var in equation.outputs)
+    if size > _LARGEST_CHEAP_FOLD and equation.primitive.name in ONE_INSTRUCTION:
+        return False  # reading one more array would cost more than the instruction
+    return size <= held

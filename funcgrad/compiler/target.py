@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 
@@ -19,8 +20,9 @@ def host_target() -> Target:
 
     from numba.core import codegen, config
 
+    host_features: Callable[[], str] = codegen.get_host_cpu_features
     listed = config.CPU_FEATURES  # type: ignore[attr-defined]
-    features = (codegen.get_host_cpu_features() if listed is None else listed).split(",")
+    features = (host_features() if listed is None else listed).split(",")
     has_avx512 = "+avx512f" in features and "+avx512dq" in features
     has_fma = "+fma" in features or platform.machine().lower() in ("arm64", "aarch64")
     return Target(64 if has_avx512 else 32 if "+avx2" in features else 16, has_fma, has_avx512)

@@ -8,17 +8,21 @@ import functools
 import inspect
 import operator
 import os
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, overload
 
 from .. import runtime
 from ..autodiff import call, call_p
-from ..ir import Operand, Program, UnknownValueError, current_source, evaluate
+from ..ir import Operand, Program, UnknownValueError, current_source, current_trace, evaluate
 from ..tracing import from_operand
 from .boundary import Template
+from .shortcut import Caller, write_shortcut
 from .signature import Call
 from .transformed import Function, Wrapper, name_of
+
+_MOST_SHORTCUTS = 8
 
 _disabled = contextvars.ContextVar(
     "jit_disabled",
@@ -69,12 +73,43 @@ class Jitted(Wrapper):
         # A key leads to an entry, or to the position of the operand whose value decides next.
         # No lock: threads that race trace the same program, and each store is atomic.
         self._cache: dict[Hashable, Entry | int] = {}
+        self._caller: Caller = self._call
+        self._calls: Counter[Program] = Counter()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._caller(args, kwargs)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if _disabled.get():
             return self._fun(*args, **kwargs)
         entry, operands = self._resolve(args, kwargs)
-        return entry.result.fill(map(from_operand, call(entry.program, operands)))
+        results = call(entry.program, operands)
+        if current_trace() is None:
+            self._add_shortcut(entry, args, kwargs)
+        return entry.result.fill(map(from_operand, results))
+
+    def _add_shortcut(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Put a signature in front on its second call, and again whenever its calls have doubled.
+
+        Each shortcut that fails costs a call a little, so a long row of them starts afresh.
+        """
+        count = self._calls[entry.program] = self._calls[entry.program] + 1
+        if count > 1 and count.bit_count() == 1:
+            row = getattr(self._caller, "row", 0) % _MOST_SHORTCUTS
+            shortcut = write_shortcut(
+                (args, kwargs),
+                self._static_in(args),
+                entry.specialised,
+                runtime.kernel_for(entry.program),
+                entry.result,
+                _disabled.get,
+                self._caller if row else self._call,
+            )
+            if shortcut is not None:
+                vars(shortcut)["row"], self._caller = row + 1, shortcut
+
+    def _static_in(self, args: tuple[Any, ...]) -> set[int | str]:
+        return {k + len(args) if isinstance(k, int) and k < 0 else k for k in self._static}
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Any:
         """The fused loops that these arguments compile to, for printing.
@@ -90,8 +125,7 @@ class Jitted(Wrapper):
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Entry, list[Operand]]:
         """The entry for a call, traced now if need be, and the operands of its program."""
-        static = {k + len(args) if isinstance(k, int) and k < 0 else k for k in self._static}
-        given = Call(args, kwargs, static)
+        given = Call(args, kwargs, self._static_in(args))
         entry = self._look_up(given) or self._trace(given)
         return entry, [*entry.captured, *given.operands]
 

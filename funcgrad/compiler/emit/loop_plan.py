@@ -58,7 +58,7 @@ def _cost(nest: Nest, axis: int, lanes: int) -> float:
     """About how many instructions one point takes, with `axis` innermost."""
     extent, accesses = nest.domain[axis], _accesses(nest)
     varying = [load for load in accesses if load.depends_on(axis)]
-    each_step = 2 + _arithmetic(nest, axis) + len(nest.stores)
+    each_step: float = 2 + _arithmetic(nest, axis) + len(nest.stores)
     each_step += sum(1.5 * lanes if _is_lane_by_lane(x, axis) else 1 for x in varying)
     sums = sum(not place.depends_on(axis) for place, _ in nest.stores)
     each_loop = 2 + len(accesses) - len(varying) + 2 * math.log2(lanes) * sums

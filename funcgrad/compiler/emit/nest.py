@@ -187,10 +187,9 @@ class _NestWriter:
                 continue
             for number, ((place, _), x) in enumerate(zip(statement.stores, values, strict=True)):
                 if op is None:
-                    is_repeatable = fresh is None or not self._reads_own_stores
-                    point.store(
-                        place, x if is_repeatable else f.select(fresh, x, point.load(place))
-                    )
+                    if fresh is not None and self._reads_own_stores:  # a repeat would differ
+                        x = f.select(fresh, x, point.load(place))
+                    point.store(place, x)
                     continue
                 if fresh is not None:
                     x = f.select(fresh, x, constant(x.type, _neutral(op, place.dtype)))

@@ -184,6 +184,8 @@ class Algebra:
     def _simplify_scale(self, dtype: DType, x: Expr, y: Expr) -> Expr | None:
         if equals(x, 0) or equals(y, 0):
             return self.absent(dtype)
+        if x is y:
+            return self.apply("square", x)
         for this, other in ((x, y), (y, x)):
             if (guarded := as_guarded(this)) is not None:
                 inside = self.apply("scale", guarded[1], other)

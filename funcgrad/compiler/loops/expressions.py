@@ -164,12 +164,14 @@ class Load(Expr):
         return range(-lowest, self.buffer.size - highest)
 
 
-_ONE_INSTRUCTION = """
-    add subtract multiply negative scale square multiply_add select convert absolute sign copysign
-    maximum minimum floor ceil trunc rint equal not_equal less less_equal greater greater_equal
-    isnan isinf isfinite signbit bitwise_and bitwise_or bitwise_xor invert left_shift right_shift
-"""
-_WEIGHTS = dict.fromkeys(_ONE_INSTRUCTION.split(), 1) | {"divide": 5, "sqrt": 6, "exp": 16}
+ONE_INSTRUCTION = {
+    *("add", "subtract", "multiply", "negative", "scale", "square", "multiply_add", "select"),
+    *("convert", "absolute", "sign", "copysign", "maximum", "minimum"),
+    *("floor", "ceil", "trunc", "rint", "isnan", "isinf", "isfinite", "signbit"),
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"),
+}
+_WEIGHTS = dict.fromkeys(ONE_INSTRUCTION, 1) | {"divide": 5, "sqrt": 6, "exp": 16}
 _ELEMENTARY_FUNCTION = 30
 
 

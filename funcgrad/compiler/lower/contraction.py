@@ -13,7 +13,7 @@ from .arrays import Formula, View, as_view, row_major
 from .lowering import Lowering, lowers
 from .reductions import diagonal_along, fold_looped, fold_unrolled
 from .unrolling import MOST_PRODUCTS
-from .views import spread, transpose
+from .views import laid_along, spread, transpose
 
 _SHORTEST_SIDE = 12  # a thinner product is bound by memory, and gains more from fusion
 _FEWEST_PRODUCTS = 16**3
@@ -31,7 +31,7 @@ def contract(lowering: Lowering, x: Formula, y: Formula, *, spec: Spec, absorbin
     is_sparse = absorbing and any(map(_is_diagonal, (x, y), spec, (summed, summed)))
     if x.dtype.kind == "f" and is_large and not is_sparse:
         return _with_blas(lowering, x, y, spec, absorbing)
-    return _as_sum(lowering, x, y, spec, absorbing)
+    return _as_sum(lowering, x, y, spec, absorbing, is_sparse)
 
 
 def _is_diagonal(x: Formula, labels: Labels, summed: list[int]) -> bool:
@@ -40,16 +40,19 @@ def _is_diagonal(x: Formula, labels: Labels, summed: list[int]) -> bool:
     return any(all(diagonal_along(part, loop) for part in x.parts) for loop in loops)
 
 
-def _as_sum(lowering: Lowering, x: Formula, y: Formula, spec: Spec, absorbing: bool) -> Formula:
+def _as_sum(
+    lowering: Lowering, x: Formula, y: Formula, spec: Spec, absorbing: bool, is_sparse: bool
+) -> Formula:
     extents, out = label_extents(spec, x, y), spec[2]
     # Loops in the order of the largest array walk its memory, and fuse with its other users.
-    by_size = sorted(spec[::-1], key=lambda part: -math.prod(extents[label] for label in part))
+    by_size = sorted(spec, key=lambda part: math.prod(extents[label] for label in part))[::-1]
     labels = list(dict.fromkeys(label for part in by_size for label in part))
     labels.sort(key=lambda label: label in by_size[0])
     shape = tuple(extents[label] for label in labels)
     looped = lowering.unrolling.looped(shape, MOST_PRODUCTS)
+    place = laid_along if is_sparse else spread  # with one term to a sum, little is repeated
     x, y = (
-        spread(lowering, operand, shape, [labels.index(label) for label in own], looped)
+        place(lowering, operand, shape, [labels.index(label) for label in own], looped)
         for operand, own in zip((x, y), spec, strict=False)
     )
     domain = x.domain

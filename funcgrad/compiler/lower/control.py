@@ -155,4 +155,4 @@ def _callback(
 
 def _array_at(address: int, type: ArrayType) -> np.ndarray[Any, Any]:
     memory = (ctypes.c_char * (math.prod(type.shape) * type.dtype.itemsize)).from_address(address)
-    return np.ndarray(type.shape, type.dtype, memory)
+    return np.ndarray(type.shape, type.dtype, memoryview(memory))

@@ -70,6 +70,17 @@ def spread(
         kept = [axis for axis, is_looped in zip(axes, x.looped, strict=True) if is_looped]
         innermost = kept.index(loops[-1]) if loops[-1] in kept else None
         x = x._replace(parts=tuple(_fit_to_repeat(lowering, p, x, innermost) for p in x.parts))
+    return laid_along(lowering, x, shape, axes, looped)
+
+
+def laid_along(
+    lowering: Lowering,
+    x: Formula,
+    shape: Shape,
+    axes: Sequence[int | None],
+    looped: Looped | None = None,
+) -> Formula:
+    """As `spread`, but what is repeated is computed again each time."""
     indices = [Affine(0) if axis is None else Affine.along(axis) for axis in axes]
     return reindex(lowering, x, shape, indices, looped)
 
