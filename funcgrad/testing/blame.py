@@ -7,6 +7,9 @@ import linecache
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..autodiff import checkpoint_p, scan_p
+from ..autodiff.custom import custom_jvp_p, custom_vjp_p
+from ..autodiff.scan import Scan
 from ..ir import Equation, Operand, Program, Var, attributed_to, interpret, prune, rebind
 from ..tracing import from_operand, to_operand
 from ..transforms.jit import disable_jit
@@ -25,13 +28,33 @@ def blame(function: Flat, inputs: Layout, order: int, modes: Sequence[str]) -> s
     """A sentence on the first operation whose own derivative is wrong, if there is one."""
     leaves = inputs.split(inputs.vector)
     point = Point(function, leaves, {}, range(len(leaves)), has_aux=False)
-    for equation, operands in _suspects(point.staged.program, point.operands):
+    culprit = _find(point.staged.program, point.operands, order, modes)
+    return None if culprit is None else _describe(culprit)
+
+
+def _find(
+    program: Program, arguments: Sequence[Operand], order: int, modes: Sequence[str]
+) -> Equation | None:
+    for equation, operands in _suspects(program, arguments):
         if _is_wrong(equation, operands, order, modes):
-            return _describe(equation)
+            inner = _inner_call(equation, operands)
+            return (inner and _find(*inner, order, modes)) or equation
     return None
 
 
-def _suspects(program: Program, arguments: Sequence[Operand]) -> Iterator[Step]:
+def _inner_call(equation: Equation, operands: list[Any]) -> tuple[Program, list[Any]] | None:
+    """The program that an equation runs first, and its arguments."""
+    if equation.primitive is checkpoint_p:
+        return equation.params["program"], operands
+    if equation.primitive is scan_p:
+        loop = Scan(**equation.params)
+        constants, carry, stacks = loop.groups(operands[1:])
+        rows = [stack[-1 if loop.reverse else 0, ...] for stack in stacks]
+        return loop.body, [*constants, *carry, *rows]
+    return None
+
+
+def _suspects(program: Program, arguments: Sequence[Operand]) -> list[Step]:
     """The equations that depend on an input, with their operands. Custom rules come first."""
     program = prune(program)
     live = set(program.inputs)
@@ -47,11 +70,11 @@ def _suspects(program: Program, arguments: Sequence[Operand]) -> Iterator[Step]:
         return rebind(equation, operands)
 
     interpret(program, arguments, apply, lambda array: array)
-    return iter(sorted(steps, key=lambda step: not _is_custom(step[0])))
+    return sorted(steps, key=lambda step: not _is_custom(step[0]))
 
 
 def _is_custom(equation: Equation) -> bool:
-    return equation.primitive.name.startswith("custom")
+    return equation.primitive in (custom_jvp_p, custom_vjp_p)
 
 
 def _is_wrong(equation: Equation, operands: list[Any], order: int, modes: Sequence[str]) -> bool:
@@ -76,16 +99,23 @@ def _is_wrong(equation: Equation, operands: list[Any], order: int, modes: Sequen
 
 
 def _describe(equation: Equation) -> str:
-    name, source = equation.primitive.name, equation.source
-    text = f"The rule at fault is that of {name}, at {source}"
-    if code := linecache.getline(source.file, source.line).strip():
-        text += f"\n    {code}"
-    if name == "stop_gradient":
+    text = f"At fault is {_locate(equation)}"
+    if equation.primitive.name == "stop_gradient":
         text += "\nFinite differences see through stop_gradient. Check the function without it."
-    inner = [each for each in _nested(equation) if _is_custom(each)]
-    if inner and not _is_custom(equation):
-        text += f"\nIt holds a {inner[0].primitive}, the likeliest cause, at {inner[0].source}"
+    custom = next(filter(_is_custom, _nested(equation)), None)
+    if custom is not None and not _is_custom(equation):
+        text += f"\nThe likeliest cause within it is {_locate(custom)}"
     return text
+
+
+def _locate(equation: Equation) -> str:
+    name, source = equation.primitive.name, equation.source
+    if _is_custom(equation):
+        text = f"the {name} rule of {equation.params['rule'].__name__}, called at {source}"
+    else:
+        text = f"the rule of {name}, at {source}"
+    code = linecache.getline(source.file, source.line).strip()
+    return f"{text}\n    {code}" if code else text
 
 
 def _nested(equation: Equation) -> Iterator[Equation]:

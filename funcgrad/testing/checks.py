@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from .. import tree
-from ..ir import current_source
+from ..autodiff.custom import ForwardModeError
+from ..ir import TracingError, current_source
 from ..transforms.jit import disable_jit
 from .blame import blame
 from .comparison import Comparison
@@ -36,30 +37,37 @@ def check_grads(
     'right'
     """
     __tracebackhide__ = True
-    return _warn_if_undecided(judge_grads(f, args, order, modes))
-
-
-def judge_grads(
-    f: Callable[..., Any], args: Sequence[Any], order: int, modes: Sequence[str]
-) -> Report:
-    """`check_grads` without the warning."""
-    __tracebackhide__ = True
     if not isinstance(args, tuple | list):
         raise TypeError(
             f"{current_source()}: check_grads takes the arguments as a tuple, but got a "
             f"{type(args).__name__}. Write check_grads(f, (x,))."
         )
-    modes = require_options(order, modes)
+    outcome = judge_grads(f, args, order, require_options(order, modes), find_culprit=True)
+    if isinstance(outcome, GradientError):
+        raise outcome
+    return _warn_if_undecided(outcome)
+
+
+@np.errstate(all="ignore")
+def judge_grads(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    order: int,
+    modes: Sequence[str],
+    *,
+    find_culprit: bool = False,
+) -> Report | GradientError:
+    """What `check_grads` returns or raises."""
     inputs = Layout(ints_as_floats(tuple(args)), "args")
-    with np.errstate(all="ignore"):
-        function, outputs = _flatten(lambda given: f(*given), inputs, "args")
-        try:
-            return check_orders(function, inputs, outputs, order, modes)
-        except GradientError as error:
-            message = str(error)
-        if culprit := blame(function, inputs, order, modes):
-            message += f"\n{culprit}"
-    raise GradientError(message)
+    function, outputs = _flatten(lambda given: f(*given), inputs, "args")
+    try:
+        return check_orders(function, inputs, outputs, order, modes)
+    except ForwardModeError as error:
+        raise TracingError(f'{error} To check reverse mode alone, pass modes=("rev",).') from None
+    except GradientError as error:
+        message = str(error)
+    culprit = blame(function, inputs, order, modes) if find_culprit else None
+    return GradientError(message if culprit is None else f"{message}\n{culprit}")
 
 
 def require_options(order: int, modes: Sequence[str]) -> tuple[str, ...]:

@@ -191,22 +191,24 @@ class Ladder:
 
     def slopes(self) -> Slopes:
         """The fine slopes, except on the treads of a staircase too fine to be meant."""
-        fine = self.fine()
-        if len(self._windows) <= 3 or (fine.change != 0).all():
+        fine, noise = self.fine(), self._noise
+        if len(noise) <= 3:
             return fine
-        coarse = self.coarse()
-        enough = max(1e-4, self.line.precision)
-        return coarse.where((fine.change == 0) & (coarse.error < enough * abs(coarse.value)), fine)
+        # No smooth function's misfit rises this fast from one window to the next.
+        risers = (noise[1:] <= 4 * self._all.rounding[1:]) & (noise[:-1] > 2000 * noise[1:])
+        on_tread = risers.any(axis=0) | (fine.change == 0)
+        if not on_tread.any():
+            return fine
+        coarse, enough = self.coarse(), max(1e-4, self.line.precision)
+        return coarse.where(on_tread & (coarse.error < enough * np.abs(coarse.value)), fine)
 
-    def lost_slope(self) -> Vector:
-        """The slope that may have been rounded away whole, as in `log(1 + exp(-x))` at 40."""
-        noise, windows = self._noise, self._all
-        jumps = (noise[1:] <= 4 * windows.rounding[1:]) & (noise[:-1] > 1000 * noise[1:])
-        jumps &= np.isfinite(noise[:-1])
-        steepest = windows.chord.max(axis=0)
-        level = self.fine().change == 0
-        scale = np.maximum(steepest * (jumps.any(axis=0) | level), level / self.line.reach)
-        return 1000 * self.line.epsilon * scale
+    def first_step_steeper_than(self, slope: float) -> float | None:
+        """The shortest step, to either side, over which the first output changes that fast."""
+        for step, ahead, behind in reversed(self._rungs):
+            for signed, values in (step, ahead), (-step, behind):
+                if abs(values[0] - self.line.centre[0]) > slope * step:
+                    return signed
+        return None
 
     def at_kink(self, slopes: Slopes) -> Vector:
         """Where the slopes on the two sides differ, at every scale that rounding lets one see."""

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import TracingError, current_source, evaluate
+from ..autodiff.custom import require_forward_mode
+from ..ir import TracingError, evaluate
 from ..transforms.derivatives import _tangents_in, _tangents_out, jvp, vjp
 from ..transforms.jit import _disabled as jit_disabled
 from ..transforms.jit import disable_jit, jit
@@ -32,13 +33,12 @@ class Derivative:
         self.seeds, self.results = subject.inputs, subject.outputs
         if mode == "rev":
             self.seeds, self.results = self.results, self.seeds
-        self.fastest: Callable[..., list[Any]] = self.product
+        self.fastest: Callable[..., list[Any]] = disable_jit()(self.product)
 
     def product(self, leaves: Sequence[Any], seeds: list[Any]) -> list[Any]:
-        with disable_jit():  # a jitted call inside would be one more kernel
-            if self.mode == "fwd":
-                return jvp(self.function, tuple(leaves), tuple(seeds))[1]
-            return list(vjp(self.function, *leaves)[1](seeds))
+        if self.mode == "fwd":
+            return jvp(self.function, tuple(leaves), tuple(seeds))[1]
+        return list(vjp(self.function, *leaves)[1](seeds))
 
     def interpreted(self) -> Claim:
         def linearize(point: Vector) -> LinearMap:
@@ -53,6 +53,7 @@ class Derivative:
             return vjp(self.function, *leaves)[1]
         # This is `jvp`, traced once for all tangents.
         point = Point(self.function, leaves, {}, range(len(leaves)), has_aux=False)
+        require_forward_mode(point.jvp.program)
 
         def push(tangents: list[Any]) -> Any:
             results = evaluate(point.jvp.program, [*point.operands, *_tangents_in(point, tangents)])
@@ -76,21 +77,6 @@ class Derivative:
             return None
         self.fastest = kernel
         return Claim(f"{self._label}, compiled", linearize, self.mode == "rev")
-
-
-def _explain_missing_forward_mode(derivative: Derivative, inputs: Layout) -> None:
-    """Raise a pointer to `modes` if the function has a reverse derivative but no forward one."""
-    leaves = inputs.split(inputs.vector)
-    try:
-        derivative.product(leaves, leaves)
-    except TracingError as error:
-        with disable_jit():
-            value, pullback = vjp(derivative.function, *leaves)
-            pullback(value)
-        raise TracingError(
-            f"{current_source()}: this function has no forward-mode derivative, as when it calls "
-            f'a custom_vjp function. Pass modes=("rev",) to check reverse mode alone.\n{error}'
-        ) from None
 
 
 def _next_order(
@@ -138,14 +124,8 @@ def check_orders(
         claims = [each.interpreted() for each in derivatives]
         kernels = [each.compiled() for each in derivatives] if compiled else []
         claims += [claim for claim in kernels if claim is not None]
-        try:
-            comparison = Comparison(subject, claims)
-            reason = comparison.run()
-        except TracingError:
-            for each in derivatives:
-                if each.mode == "fwd":
-                    _explain_missing_forward_mode(each, inputs)
-            raise
+        comparison = Comparison(subject, claims)
+        reason = comparison.run()
         if len(modes) == 2:
             comparison.check_transposition()
         if reason is not None:

@@ -58,13 +58,32 @@ class Entry:
             if abs(fine.value - coarse.value) > fine.error + coarse.error:
                 return "short and long steps give different slopes, as they do under rounding noise"
             return obstacle(ladder, slopes, 0)
-        if gap <= ladder.lost_slope()[0]:
+        if gap > 0.01 * abs(value) and self._was_rounded_away(reading, gap, level=change == 0):
             return NOISE
         if not self._holds_across(reading, claimed, slopes) and not self._is_isolated(
             reading, gap, value
         ):
             return "the derivative varies faster than rounding noise lets differences follow"
         raise self._error(reading, claimed, slopes)
+
+    def _was_rounded_away(self, reading: Reading, gap: float, *, level: bool) -> bool:
+        """Whether the function itself may have lost the slope, as `log(1 + exp(-x))` does at 40.
+
+        It may if the claim is right nearby, where the function is steeper by most of its digits.
+        """
+        subject = self._subject
+        steep = gap / (1000 * subject.epsilon)
+        if level and steep * self._ladder.line.reach <= 1:
+            return True
+        if (step := self._ladder.first_step_steeper_than(steep)) is None:
+            return False
+        there = subject.at(subject.moved(self._probe, step))
+        ladder = Ladder(there.line(self._probe, self._row.positions))
+        ladder.refine()
+        subject.evaluations += there.evaluations
+        slopes = ladder.slopes()
+        miss = abs(self._claims_at(reading, np.array([step])) - slopes.value)
+        return bool(miss[0] <= _MARGIN * slopes.error[0])
 
     def _claims_at(self, reading: Reading, steps: Vector) -> Vector:
         def claimed(step: float) -> Vector:
