@@ -1,0 +1,99 @@
+"""Laying stacks of matrices out for LAPACK, and calling it on each."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ....ir import ArrayType, Operand, record
+from ....primitives.linalg.matrices import INT32
+from ...loops.algebra import BOOL, INT64
+from ...loops.expressions import DType, Expr
+from ...loops.nodes import Call, Choose
+from ..arrays import Formula, Shape, View
+from ..lowering import Lowering
+from ..reductions import reduce
+
+
+def inlined(lowering: Lowering, function: Callable[..., Operand], *operands: Formula) -> Formula:
+    """Lower a composition of primitives that updates no array."""
+    types = [ArrayType(x.shape, x.dtype) for x in operands]
+    return lowering.run(record(lambda *xs: [function(*xs)], types), operands)[0]
+
+
+def _by_columns(rank: int) -> list[int]:
+    return [*range(rank - 2), rank - 1, rank - 2]
+
+
+def new_matrices(lowering: Lowering, shape: Shape, dtype: DType) -> View:
+    return lowering.allocate(shape, dtype, _by_columns(len(shape)))
+
+
+def new_vectors(lowering: Lowering, shape: Shape, dtype: DType) -> View:
+    return lowering.allocate(shape, dtype, range(len(shape)))
+
+
+def copied_matrices(lowering: Lowering, x: Formula) -> View:
+    """A copy in Fortran's order, for a routine to overwrite."""
+    return lowering.copy(x, _by_columns(len(x.shape)))
+
+
+def new_status(lowering: Lowering) -> View:
+    return lowering.allocate((), INT32)
+
+
+@contextlib.contextmanager
+def each_matrix(lowering: Lowering, *stacks: View) -> Iterator[list[View]]:
+    """Repeat what is written inside along the leading axes of the first stack."""
+    views = list(stacks)
+    with contextlib.ExitStack() as loops:
+        for extent in stacks[0].shape[:-2]:
+            position = loops.enter_context(lowering.counting(extent))
+            views = [view.row(position) for view in views]
+        yield views
+
+
+def call(lowering: Lowering, routine: str, *arguments: Any, writes: list[View]) -> None:
+    """Call a routine, named without its precision, which is that of what it writes first."""
+    prefix = "s" if writes[0].buffer.dtype.itemsize == 4 else "d"
+    passed = [lowering.address(x) if isinstance(x, View) else x for x in arguments]
+    matrices = [x.shape for x in arguments if isinstance(x, View) and len(x.shape) == 2]
+    work = max(height * width for height, width in matrices) * min(writes[0].shape)
+    buffers = [view.buffer for view in writes]
+    lowering.block.append(Call(prefix + routine, passed, buffers, work))
+    for buffer in buffers:
+        buffer.version += 1
+
+
+@contextlib.contextmanager
+def only_if(lowering: Lowering, condition: Expr) -> Iterator[None]:
+    choice = lowering.algebra.apply("convert", condition, dtype=INT64)
+    with lowering.inner_block() as body:
+        yield
+    lowering.block.append(Choose(choice, [[], body]))
+
+
+def everywhere(lowering: Lowering, predicate: str, view: View) -> Expr:
+    return _fold(lowering, predicate, view, "minimum")
+
+
+def anywhere(lowering: Lowering, predicate: str, view: View) -> Expr:
+    return _fold(lowering, predicate, view, "maximum")
+
+
+def _fold(lowering: Lowering, predicate: str, view: View, op: str) -> Expr:
+    axes = sorted(range(len(view.shape)), key=lambda axis: -view.strides[axis])
+    holds = lowering.elementwise(predicate, lowering.read(view.permuted(axes)), dtype=BOOL)
+    return reduce(lowering, holds, op=op, axes=range(len(axes))).parts[0]
+
+
+def spoil_on_failure(lowering: Lowering, status: View, *results: View) -> None:
+    """Fill results with NaN unless the status is zero."""
+    algebra, (code,) = lowering.algebra, lowering.read(status).parts
+    with only_if(
+        lowering, algebra.apply("not_equal", code, algebra.constant(0, INT32), dtype=BOOL)
+    ):
+        for view in results:
+            nan = algebra.constant(float("nan"), view.buffer.dtype)
+            lowering.write(view, lowering.filled(view.shape, nan))

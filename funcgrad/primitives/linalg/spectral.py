@@ -1,0 +1,190 @@
+"""Eigenvalues, singular values and the pseudoinverse.
+
+The factors of a matrix that is not finite, or on which LAPACK does not converge, are all NaN.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...ir import ArrayType, Operand, bind, type_of
+from ..accumulator import Accumulator
+from ..elementwise import Term, times, where
+from ..linear import (
+    Tangent,
+    add,
+    bilinear_tangent,
+    elementwise_primitive,
+    scale,
+    subtract,
+)
+from ..reductions import reduce
+from . import matrices as m
+from .qr import completed_tangent
+
+_REPEATED_WITHIN = 16  # roundings: values that are closer than this have no meaningful gap
+
+over_gap_p = elementwise_primitive("over_gap", np.multiply)
+over_gap_p.jvp = lambda primals, tangents: (
+    _over_gap(*primals),
+    bilinear_tangent(_over_gap, primals, tangents),
+)
+
+
+def _over_gap(x: Operand, reciprocal: Operand) -> Operand:
+    """The one product in derivative arithmetic that keeps a NaN against a zero."""
+    return bind(over_gap_p, x, reciprocal)
+
+
+@over_gap_p.rule
+def _over_gap_transpose(cotangent: Operand, x: Any, y: Any) -> None:
+    linear, factor = (x, y) if isinstance(x, Accumulator) else (y, x)
+    linear.add(_over_gap(cotangent, factor))
+
+
+def _pairs(values: Operand) -> tuple[Any, Any, Any]:
+    """For each pair of values: the first, the second, and whether they are the same entry."""
+    shape = (*values.shape, values.shape[-1])
+    row, column = m.positions(shape)
+    return Term(m.as_columns(values, shape)), Term(m.as_rows(values, shape)), row == column
+
+
+def _over_gaps(x: Operand, values: Operand) -> Operand:
+    """x[i, j] / (values[j] - values[i]): zero on the diagonal, and NaN at repeated values."""
+    first, second, is_same = _pairs(values)
+    rounding = _REPEATED_WITHIN * np.finfo(values.dtype).eps * (abs(first) + abs(second))
+    reciprocals = where(abs(second - first) > rounding, 1 / (second - first), np.nan)
+    return _over_gap(where(is_same, 0, Term(x)).operand, where(is_same, 0, reciprocals).operand)
+
+
+def _or_nan(function: Callable[[Any], Any], types: list[ArrayType], a: Any) -> list[Any]:
+    def guarded(matrix: Any) -> Any:
+        if np.isfinite(matrix).all():  # LAPACK may never return otherwise
+            with contextlib.suppress(np.linalg.LinAlgError):
+                return function(matrix)
+        return [np.nan] * len(types)
+
+    return m.for_each(guarded, types, a)
+
+
+def _column_products(x: Operand, y: Operand) -> Operand:
+    return reduce(scale(x, y), "add", (x.ndim - 2,))
+
+
+eigh_p = m.factorisation("eigh")
+eigh_p.infer = lambda a, *, lower, vectors: [ArrayType(a.shape[:-1], a.dtype), a][: 1 + vectors]
+
+
+def eigh(a: Operand, *, lower: bool = True, vectors: bool = True) -> list[Operand]:
+    """The ascending eigenvalues, and perhaps the vectors, from one triangle."""
+    return m.factorise(eigh_p, m.mirrored(a, lower=lower), lower=lower, vectors=vectors)
+
+
+@eigh_p.rule
+def _eigh_evaluate(a: Any, *, lower: bool, vectors: bool) -> list[Any]:
+    def decompose(a: Any) -> Any:
+        side: Any = "L" if lower else "U"  # which decides the signs of the vectors
+        return np.linalg.eigh(a, side) if vectors else [np.linalg.eigvalsh(a, side)]
+
+    return _or_nan(decompose, eigh_p.infer(type_of(a), lower=lower, vectors=vectors), a)
+
+
+@eigh_p.rule
+def _eigh_jvp(
+    primals: list[Operand], tangents: list[Operand], *, lower: bool, vectors: bool
+) -> tuple[list[Operand], list[Operand]]:
+    w, v = m.factorise(eigh_p, primals[0], lower=lower, vectors=True)
+    moved = m.product(tangents[0], v)
+    dw = _column_products(v, moved)
+    if not vectors:
+        return [w], [dw]
+    return [w, v], [dw, m.product(v, _over_gaps(m.product(m.transposed(v), moved), w))]
+
+
+svd_p = m.factorisation("svd")
+
+
+def svd(a: Operand, *, full: bool = False, vectors: bool = True) -> list[Operand]:
+    """U, the descending singular values and Vᵀ; or the values alone."""
+    is_square = a.shape[-2] == a.shape[-1]
+    return m.factorise(svd_p, a, full=full and vectors and not is_square, vectors=vectors)
+
+
+@svd_p.rule
+def _svd_infer(a: ArrayType, *, full: bool, vectors: bool) -> list[ArrayType]:
+    *batch, height, width = a.shape
+    count = min(height, width)
+    shapes = [(height, height if full else count), (count,), (width if full else count, width)]
+    return [ArrayType((*batch, *shape), a.dtype) for shape in (shapes if vectors else shapes[1:2])]
+
+
+@svd_p.rule
+def _svd_evaluate(a: Any, *, full: bool, vectors: bool) -> list[Any]:
+    def decompose(a: Any) -> Any:
+        return np.linalg.svd(a, full) if vectors else [np.linalg.svd(a, compute_uv=False)]
+
+    return _or_nan(decompose, svd_p.infer(type_of(a), full=full, vectors=vectors), a)
+
+
+@svd_p.rule
+def _svd_jvp(
+    primals: list[Operand], tangents: list[Operand], *, full: bool, vectors: bool
+) -> tuple[list[Operand], list[Operand]]:
+    (a,), (da,) = primals, tangents
+    whole_u, s, whole_vh = svd(a, full=full)
+    whole_v = m.transposed(whole_vh)
+    u, v = (m.columns(basis, range(s.shape[-1])) for basis in (whole_u, whole_v))
+    moved = m.product(da, v)
+    ds = _column_products(u, moved)
+    if not vectors:
+        return [s], [ds]
+
+    inside = m.product(m.transposed(u), moved)
+    half = times(Term(inside), 0.5).operand
+    first, second, is_same = _pairs(s)
+    alike = _over_gaps(add(half, m.transposed(half)), s)
+    over_sums = where(is_same, 0, 1 / (first + second)).operand
+    opposed = scale(subtract(half, m.transposed(half)), over_sums)
+    du, dv = m.product(u, add(alike, opposed)), m.product(v, subtract(alike, opposed))
+
+    def leaving(basis: Operand, moved: Operand, inside: Operand) -> Operand:
+        """How the longer vectors move out of the space that they span."""
+        outside = subtract(moved, m.product(basis, inside))
+        return scale(outside, m.as_rows((1 / Term(s)).operand, basis.shape))
+
+    if a.shape[-2] > a.shape[-1]:
+        du = add(du, leaving(u, moved, inside))
+    elif a.shape[-2] < a.shape[-1]:
+        dv = add(dv, leaving(v, m.product(m.transposed(da), u), m.transposed(inside)))
+    du, dv = completed_tangent(whole_u, du), completed_tangent(whole_v, dv)
+    return [whole_u, s, whole_vh], [du, ds, m.transposed(dv)]
+
+
+pseudoinverse_p = elementwise_primitive("pseudoinverse", lambda a, transposed: transposed)
+
+
+def as_pseudoinverse(a: Operand, value: Operand) -> Operand:
+    """Give `value` the derivative of the pseudoinverse of `a` at constant rank.
+
+    Unlike that of the singular vectors that it was made from, it exists at repeated values.
+    """
+    if a.shape[-2] < a.shape[-1]:  # the rule's intermediates are square in the width
+        return m.transposed(as_pseudoinverse(m.transposed(a), m.transposed(value)))
+    return m.transposed(bind(pseudoinverse_p, a, m.transposed(value)))
+
+
+@pseudoinverse_p.rule
+def _pseudoinverse_jvp(primals: list[Operand], tangents: list[Tangent]) -> tuple[Operand, Tangent]:
+    a, da = primals[0], tangents[0]
+    y = bind(pseudoinverse_p, *primals)  # the transpose of the pseudoinverse
+    if da is None:
+        return y, None
+    x = m.transposed(y)
+    inside = m.product(x, da)
+    off_range = m.product(subtract(da, m.product(a, inside)), m.product(x, y))
+    off_rows = subtract(inside, m.product(inside, m.product(x, a)))
+    return y, add(off_range, m.product(y, subtract(off_rows, m.transposed(inside))))

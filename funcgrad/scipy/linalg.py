@@ -1,0 +1,235 @@
+"""`scipy.linalg` for traced arrays, with SciPy's signatures. Plain arrays go to SciPy itself.
+
+Leading axes are a stack of matrices. `overwrite_*` only permits writing, and none is done.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from .. import primitives as p
+from ..ir import Operand
+from ..primitives import linalg
+from ..primitives.elementwise import Term, where
+from ..primitives.linalg import matrices as m
+from ..tracing import TracedArray, to_operand
+from ..tracing.conversion import as_traced
+from ..tracing.errors import refusal
+from ..tracing.linalg import aligned, definite_factor, regular_factors, require_regular, solution
+from ..tracing.operands import convert
+from ._exponential import exponential
+from ._standing_in import stands_in_for
+
+__all__ = [
+    "cho_factor",
+    "cho_solve",
+    "cholesky",
+    "expm",
+    "lu_factor",
+    "lu_solve",
+    "solve",
+    "solve_triangular",
+]
+
+_BANDWIDTHS = {"diagonal": 0, "tridiagonal": 1}
+_GENERAL = (None, "gen", "general", "banded")
+_SYMMETRIC = ("sym", "symmetric", "her", "hermitian")
+_TRANSPOSES = {0: False, 1: True, 2: True, "N": False, "T": True, "C": True}
+
+
+def _floats(a: Any, *others: Any, check_finite: bool) -> list[Operand]:
+    """A square matrix and right-hand sides, in the precision in which LAPACK would get them."""
+    operands = [to_operand(x) for x in (a, *others)]
+    if len(shape := operands[0].shape) < 2 or shape[-2] != shape[-1]:
+        raise ValueError(f"expected a square matrix, but the shape is {shape}")
+    dtype = np.result_type(np.float32, *[x.dtype for x in operands])
+    return [_finite(convert(x, dtype), check_finite) for x in operands]
+
+
+def _finite(x: Operand, check_finite: bool) -> Operand:
+    if check_finite:
+        holds = to_operand(np.isfinite(TracedArray.holding(x)))
+        p.check(holds, ValueError, "array must not contain infs or NaNs")
+    return x
+
+
+def _is_transposed(trans: Any) -> bool:
+    if trans not in _TRANSPOSES:
+        raise ValueError(f"trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
+    return _TRANSPOSES[trans]
+
+
+def _substitute(
+    a: Operand, b: Operand, *, lower: bool, flipped: bool, unit: bool = False
+) -> Operand:
+    (a,), b, shape = aligned([m.transposed(a) if flipped else a], b)
+    return p.reshape(linalg.triangular_solve(a, b, lower=lower != flipped, unit=unit), shape)
+
+
+def _substitute_twice(factor: Operand, b: Operand, *, lower: bool) -> Operand:
+    (factor,), b, shape = aligned([factor], b)
+    for flipped in (not lower, lower):
+        b = _substitute(factor, b, lower=lower, flipped=flipped)
+    return p.reshape(b, shape)
+
+
+@stands_in_for(scipy.linalg.solve)
+def solve(
+    a: Any,
+    b: Any,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    assume_a: str | None = None,
+    transposed: bool = False,
+) -> Any:
+    """Solve `a @ x = b`, reading only the part of `a` that `assume_a` and `lower` name.
+
+    >>> import funcgrad as fg
+    >>> fg.grad(lambda b: solve(np.diag([2.0, 4.0]), b).sum())(np.ones(2))
+    array([0.5 , 0.25])
+    """
+    a, b = np.atleast_2d(as_traced(a)), np.atleast_1d(as_traced(b))
+    x, y = _floats(a, b, check_finite=check_finite)
+    if assume_a in ("pos", "positive definite"):
+        factor = definite_factor(x, lower=bool(lower))
+        return TracedArray.holding(_substitute_twice(factor, y, lower=bool(lower)))
+    if assume_a in ("lower triangular", "upper triangular"):
+        require_regular(x)
+        is_lower = assume_a == "lower triangular"
+        return TracedArray.holding(_substitute(x, y, lower=is_lower, flipped=bool(transposed)))
+    if assume_a in _SYMMETRIC:
+        x = m.mirrored(x, lower=lower)
+    elif assume_a in _BANDWIDTHS:
+        row, column = m.positions(x.shape)
+        x = where(abs(row - column) <= _BANDWIDTHS[assume_a], Term(x), 0).operand
+    elif assume_a not in _GENERAL:
+        raise ValueError(f"{assume_a} is not a recognized matrix structure")
+    return TracedArray.holding(solution(regular_factors(x), y, flipped=bool(transposed)))
+
+
+@stands_in_for(scipy.linalg.solve_triangular)
+def solve_triangular(
+    a: Any,
+    b: Any,
+    trans: int | str = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    """Solve with one triangle of `a`.
+
+    >>> solve_triangular(np.array([[2.0, 1.0], [9.0, 1.0]]), np.array([4.0, 2.0]))
+    array([1., 2.])
+    """
+    x, y = _floats(a, b, check_finite=check_finite)
+    if not unit_diagonal:
+        require_regular(x)
+    flipped, unit = _is_transposed(trans), bool(unit_diagonal)
+    return TracedArray.holding(_substitute(x, y, lower=bool(lower), flipped=flipped, unit=unit))
+
+
+@stands_in_for(scipy.linalg.cholesky)
+def cholesky(
+    a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> Any:
+    """The Cholesky factor: by default the upper one, from the upper triangle.
+
+    >>> cholesky(np.array([[4.0, 2.0], [2.0, 10.0]]))
+    array([[2., 1.],
+           [0., 3.]])
+    """
+    (x,) = _floats(np.atleast_2d(as_traced(a)), check_finite=check_finite)
+    return TracedArray.holding(definite_factor(x, lower=lower))
+
+
+@stands_in_for(scipy.linalg.cho_factor)
+def cho_factor(
+    a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Any, bool]:
+    """The Cholesky factor written over its triangle of `a`, and `lower`, for `cho_solve`.
+
+    >>> cho_factor(np.array([[4.0]]))
+    (array([[2.]]), False)
+    """
+    (x,) = _floats(np.atleast_2d(as_traced(a)), check_finite=check_finite)
+    row, column = m.positions(x.shape)
+    factor = Term(definite_factor(x, lower=lower))
+    packed = where(row >= column if lower else row <= column, factor, Term(x))
+    return TracedArray.holding(packed.operand), lower
+
+
+@stands_in_for(scipy.linalg.cho_solve)
+def cho_solve(
+    c_and_lower: tuple[Any, Any], b: Any, overwrite_b: bool = False, check_finite: bool = True
+) -> Any:
+    """Solve with what `cho_factor` gave.
+
+    >>> cho_solve(cho_factor(np.diag([4.0, 16.0])), np.array([2.0, 2.0]))
+    array([0.5  , 0.125])
+    """
+    factor, lower = c_and_lower
+    x, y = _floats(factor, b, check_finite=check_finite)
+    # The flag is traced once the pair has been an argument, and is an array for SciPy's stacks.
+    if isinstance(lower, TracedArray | np.ndarray):
+        given = TracedArray.holding(x)
+        x, lower = to_operand(np.where(as_traced(lower)[..., None, None], given, given.mT)), True
+    return TracedArray.holding(_substitute_twice(x, y, lower=bool(lower)))
+
+
+@stands_in_for(scipy.linalg.lu_factor)
+def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Any, Any]:
+    """The LU factors of a square matrix, in one array, and the pivots, for `lu_solve`.
+
+    >>> lu_factor(np.array([[1.0, 1.0], [2.0, 4.0]]))[1]
+    array([1, 1], dtype=int32)
+    """
+    if len(set(as_traced(a).shape[-2:])) > 1:
+        raise refusal("lu_factor of a traced array needs a square matrix. Use np.linalg.qr.")
+    factors, pivots = linalg.lu(*_floats(a, check_finite=check_finite))
+    return TracedArray.holding(factors), TracedArray.holding(pivots)
+
+
+@stands_in_for(scipy.linalg.lu_solve)
+def lu_solve(
+    lu_and_piv: tuple[Any, Any],
+    b: Any,
+    trans: int = 0,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    """Solve with what `lu_factor` gave.
+
+    >>> lu_solve(lu_factor(np.array([[1.0, 1.0], [2.0, 4.0]])), np.array([3.0, 10.0]))
+    array([1., 2.])
+    """
+    (factors, y), pivots = _floats(lu_and_piv[0], b, check_finite=False), as_traced(lu_and_piv[1])
+    y, size = _finite(y, check_finite), factors.shape[-1]
+    if pivots.shape != factors.shape[:-1] or pivots.dtype.kind not in "iu":
+        raise ValueError(f"the pivots must be integers of shape {factors.shape[:-1]}")
+    is_valid = (np.arange(size) <= pivots) & (pivots < size)
+    p.check(to_operand(is_valid), ValueError, "these pivots did not come from lu_factor")
+    (factors, order), y, shape = aligned([factors, convert(pivots.operand, m.INT32)], y)
+    solved = linalg.lu_solve(factors, order, y, flipped=_is_transposed(trans))
+    return TracedArray.holding(p.reshape(solved, shape))
+
+
+@stands_in_for(scipy.linalg.expm)
+def expm(A: Any) -> Any:  # noqa: N803 (SciPy's name)
+    """The matrix exponential.
+
+    >>> import funcgrad as fg
+    >>> turn = np.array([[0.0, -1.0], [1.0, 0.0]])
+    >>> print(f"{fg.grad(lambda t: expm(t * turn)[1, 0])(np.pi):.6f}")
+    -1.000000
+    """
+    a = as_traced(A)
+    a = a.reshape(1, 1) if a.size == 1 and a.ndim < 2 else a
+    if a.ndim < 2 or a.shape[-2] != a.shape[-1]:
+        raise np.linalg.LinAlgError(f"expected a square matrix, but the shape is {a.shape}")
+    return exponential(a if a.dtype.kind == "f" else a.astype(float))
