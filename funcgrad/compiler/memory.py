@@ -41,6 +41,7 @@ class _Lifetimes:
         self.spans: dict[Buffer, list[int]] = {}  # the first and last step, in order of the first
         self.users: dict[Buffer, set[object]] = {}  # functions
         self.addressed: set[Buffer] = set()  # large, or reached at an address that varies
+        self._loop_starts: dict[Buffer, int] = {}  # of finished loops in which it came to life
         self._step = 0
 
     def visit(self, block: Block, function: object) -> None:
@@ -61,10 +62,14 @@ class _Lifetimes:
                     span = self.spans[buffer]
                     if span[0] <= start or isinstance(node, Tiles):
                         span[:] = min(span[0], start), self._step
+                    else:
+                        self._loop_starts[buffer] = start
                 self._step += 1
 
     def _touch(self, buffer: Buffer, function: object) -> None:
-        self.spans.setdefault(buffer, [self._step, 0])[1] = self._step
+        span = self.spans.setdefault(buffer, [self._step, 0])
+        # What outlives its loop, such as a stack of rows, must survive every pass of it.
+        span[:] = min(span[0], self._loop_starts.get(buffer, span[0])), self._step
         self.users.setdefault(buffer, set()).add(function)
 
 
