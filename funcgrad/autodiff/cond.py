@@ -72,7 +72,8 @@ def _cond_jvp(
 def _cond_split(equation: Equation, linear: Flags) -> tuple[list[Equation], list[Equation]]:
     branches, linear = equation.params["branches"], linear[1:]
     flags = either(*(split_program(branch, linear).linear_outputs for branch in branches))
-    splits = [split_program(branch, linear, flags) for branch in branches]
+    # A loop around the branch stacks the residuals, and cannot choose among them.
+    splits = [split_program(branch, linear, flags, frugal=True) for branch in branches]
     count = flags.count(False)
     slots, places = _share_slots([split.known.output_types[count:] for split in splits])
 

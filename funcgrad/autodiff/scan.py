@@ -170,11 +170,12 @@ def _scan_transpose(
     results = scan(step, start, known_xs + present(stacked), steps)
     totals = spread(results, held[:first] + live + body.live[last:])
     for each, total in zip([*constant_sums, *carry, *x_sums], totals, strict=True):
-        if total is None or not _is_sum(each):
+        if total is None or not isinstance(each, Accumulator):
             continue
         if each.type.is_tape and each.value is not None:
-            (total,) = scan(lambda _, rows: [p.add(*rows)], [], [each.take(), total], steps)
-        each.add(total)
+            (each.value,) = scan(lambda _, rows: [p.add(*rows)], [], [each.value, total], steps)
+        else:
+            each.add(total)
 
 
 def _is_sum(operand: Operand | Accumulator) -> bool:

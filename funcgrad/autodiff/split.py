@@ -10,6 +10,7 @@ from ..primitives.shape import broadcast_p, iota_p, reshape_p, transpose_p
 from ..primitives.slicing import window_p
 from .flags import Flags, partition
 from .jvp import jvp_program
+from .residuals import choose_residuals
 
 VIEWS = frozenset({broadcast_p, iota_p, reshape_p, transpose_p, window_p})
 
@@ -29,8 +30,13 @@ class Split(NamedTuple):
 
 
 @memoized
-def split_program(program: Program, linear: Flags, forced: Flags | None = None) -> Split:
-    """Split by whether a value reads a `linear` input. `forced` outputs count as if they did."""
+def split_program(
+    program: Program, linear: Flags, forced: Flags | None = None, *, frugal: bool = False
+) -> Split:
+    """Split by whether a value reads a `linear` input. `forced` outputs count as if they did.
+
+    A `frugal` split has as few bytes of residuals as it can, and computes the others again.
+    """
     known_inputs, linear_inputs = partition(program.inputs, linear)
     known_equations, linear_equations, tangents = sort_equations(program, linear)
 
@@ -41,7 +47,12 @@ def split_program(program: Program, linear: Flags, forced: Flags | None = None) 
     known_outputs, linear_outputs = partition(program.outputs, flags)
     second = prune(Program((), tuple(linear_equations), tuple(linear_outputs)))
     needed = dict.fromkeys(var for var in second.last_uses if var not in tangents)
-    redone = _take_redone(known_equations, needed)
+    redone: list[Equation] = []
+    if frugal:
+        results = {y for y in known_outputs if isinstance(y, Var)}
+        chosen, redone = choose_residuals(known_equations, [*needed], free=(), stacked=results)
+        needed = dict.fromkeys(chosen)
+    redone = _take_redone(known_equations, needed) + redone
 
     # What the caller holds anyway, an input or a known output, is not saved again.
     held = [*known_inputs, *known_outputs]
