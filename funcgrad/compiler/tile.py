@@ -21,7 +21,7 @@ _LEAST_WORK = 300_000  # instructions, a few microseconds' worth in vectors
 _TILE_WORK = 150_000
 _MOST_TILES = 64
 _LOOK_AHEAD = 12
-_PARTIAL_COST = 32  # the work that makes one element of a tile's partial result worth keeping
+_PARTIAL_COST = 96  # the work that makes one element of a tile's partial result worth keeping
 
 
 def tile(block: Block) -> None:
@@ -100,6 +100,9 @@ class _Group:
         return any(n == self.extent and self.admit(nest, k) for k, n in enumerate(nest.domain))
 
     def admit(self, nest: Nest, axis: int) -> bool:
+        runs_along = nest.has_running_fold and axis == len(nest.domain) - 1
+        if runs_along or any(statement.is_sequential(axis) for statement in nest.statements):
+            return False
         loads, partial = defaultdict[Buffer, list[Load]](list), []
         for load in nest.loads:
             loads[load.buffer].append(load)

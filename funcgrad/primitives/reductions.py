@@ -87,15 +87,15 @@ def _reduce_jvp(
 
 
 def _product_tangent(x: Operand, dx: Operand, axes: Axes) -> Operand:
-    """Multiply in halves. Dividing the product by each element would fail at zeros."""
+    """Multiply neighbours, again and again. Dividing the product by each element would fail at zeros."""
     others = [axis for axis in range(x.ndim) if axis not in axes]
     length = math.prod(x.shape[axis] for axis in axes)
     x, dx = (reshape(transpose(y, [*axes, *others]), (length, x.size // length)) for y in (x, dx))
     dual = x, dx
     while length > 1:
         half = length // 2
-        halves = _part(dual, 0, range(half)), _part(dual, 0, range(half, 2 * half))
-        dual = _joined(_combined("multiply", *halves), _part(dual, 0, range(2 * half, length)), 0)
+        pairs = _part(dual, 0, range(0, 2 * half, 2)), _part(dual, 0, range(1, 2 * half, 2))
+        dual = _joined(_combined("multiply", *pairs), _part(dual, 0, range(2 * half, length)), 0)
         length -= half
     return dual[1]
 

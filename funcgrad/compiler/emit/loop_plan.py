@@ -30,14 +30,16 @@ def plan_loops(nest: Nest, target: Target, tiled: tuple[int, int] | None) -> Loo
     floats = [expr.dtype.itemsize for expr in nest.exprs if expr.dtype.kind == "f"]
     native = min(16, target.vector_bytes // max(floats, default=8))
     least = _CLEAR_GAIN * _cost(nest, axes[-1], 1)
-    for axis in reversed(axes):
+    for axis in axes[-1:] if nest.has_running_fold else reversed(axes):
+        if any(statement.is_sequential(axis) for statement in nest.statements):
+            continue
         is_tiled = tiled is not None and tiled[0] == axis
         most = math.gcd(tiled[1], 64) if tiled and is_tiled else domain[axis]
         lanes = min(native, 2 ** (most.bit_length() - 1))
         if lanes > 1 and (cost := _cost(nest, axis, lanes)) < least:
             lanes = _widened(nest, axis, lanes, most)
             loops = [other for other in axes if other != axis]
-            has_loop = is_tiled or lanes < domain[axis]
+            has_loop = is_tiled or nest.has_running_fold or lanes < domain[axis]
             best, least = LoopPlan([*loops, axis] if has_loop else loops, axis, lanes), cost
     return best
 
@@ -70,7 +72,7 @@ def _widened(nest: Nest, axis: int, lanes: int, most: int) -> int:
     is_short = _arithmetic(nest, axis) + len(_accesses(nest)) <= _SMALL_BODY
     if not is_short or any(_is_lane_by_lane(load, axis) for load in _accesses(nest)):
         return lanes
-    if not any(statement.op for statement in nest.statements):
+    if nest.has_running_fold or not any(statement.op for statement in nest.statements):
         return lanes
     choices = [wider for wider in (4 * lanes, 2 * lanes) if wider <= 32]
     return next((wider for wider in choices if most % wider == 0 or most >= 8 * wider), lanes)

@@ -139,9 +139,14 @@ class _NestWriter:
         step = self.lanes if axis == self.vector_axis else 1
         (start, stop), box = self._bounds(axis), interior(self.nest, self.loops)
         overlaps = self.nest.domain[axis] % step != 0
-        masks = overlaps and (self._reads_own_stores or any(s.op for s in self.stored))
+        masks = overlaps and (self._repeat_differs or any(s.op for s in self.stored))
         is_small = len(self.nest.exprs) <= _WORTH_TWO_BODIES
         splits = (box != list(point.box) or (masks and is_small)) and len(box[axis]) >= 4 * step
+        for statement in self.nest.statements:
+            for number, (place, _) in enumerate(statement.stores if statement.running else ()):
+                nothing = _neutral(statement.running or "", place.dtype)
+                so_far = f.variable(constant(register_type(place.dtype, self.lanes), nothing))
+                self.totals[statement, number] = _Total(so_far, place.dtype)
         counter = f.variable(start)
         with f.loop() as loop:
             if splits:
@@ -174,20 +179,40 @@ class _NestWriter:
         return f.compare("sge", constant(repeated.type, list(range(self.lanes))), repeated)
 
     @functools.cached_property
-    def _reads_own_stores(self) -> bool:
-        return not {statement.buffer for statement in self.stored}.isdisjoint(self.nest.reads())
+    def _repeat_differs(self) -> bool:
+        """Whether doing a point twice would store something else the second time."""
+        written = {statement.buffer for statement in self.stored}
+        return self.nest.has_running_fold or not written.isdisjoint(self.nest.reads())
+
+    def _run(
+        self, point: Point, statement: Statement, number: int, x: Value, fresh: Value | None
+    ) -> Value:
+        """Carry a running fold through one more vector."""
+        f, op, lanes = self.f, statement.running, self.lanes
+        assert op is not None
+        so_far, dtype = self.totals[statement, number]
+        nothing = constant(x.type, _neutral(op, dtype))
+        x = x if fresh is None else f.select(fresh, x, nothing)
+        for reach in (2**k for k in range(lanes.bit_length() - 1)):
+            earlier = f.shuffle(nothing, x, range(lanes - reach, 2 * lanes - reach))
+            x = point.apply(op, dtype, earlier, x)
+        x = point.apply(op, dtype, so_far.get(), x)
+        so_far.set(f.shuffle(x, None, [lanes - 1] * lanes))
+        return x
 
     def _body(self, point: Point, fresh: Value | None) -> None:
         f = self.f
         for statement in self.nest.statements:
             op, values = statement.op, [point.value(x, self.lanes) for _, x in statement.stores]
+            if statement.running:
+                values = [self._run(point, statement, k, x, fresh) for k, x in enumerate(values)]
             if statement.forwarded:
                 point.known.update(zip((p for p, _ in statement.stores), values, strict=True))
             if statement.buffer in self.nest.registers:
                 continue
             for number, ((place, _), x) in enumerate(zip(statement.stores, values, strict=True)):
                 if op is None:
-                    if fresh is not None and self._reads_own_stores:  # a repeat would differ
+                    if fresh is not None and self._repeat_differs:
                         x = f.select(fresh, x, point.load(place))
                     point.store(place, x)
                     continue

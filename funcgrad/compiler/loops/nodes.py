@@ -65,13 +65,15 @@ class Statement(Node):
     """Stores to one buffer at each point of a domain. The values do not read that buffer.
 
     With an `op`, a value is folded into what is there or, if the statement `starts` the
-    buffer, into the identity of `op`.
+    buffer, into the identity of `op`. With `running`, what is stored is the fold of the values
+    so far along the last axis.
     """
 
     domain: Domain
     stores: list[Store]
     op: str | None = None
     starts: bool = False
+    running: str | None = None
 
     @property
     def buffer(self) -> Buffer:
@@ -82,6 +84,14 @@ class Statement(Node):
         """Whether no two points of the domain write the same element."""
         every_axis = sum(1 << axis for axis, extent in enumerate(self.domain) if extent > 1)
         return all(place.is_affine and not every_axis & ~place.at.axes for place, _ in self.stores)
+
+    def is_sequential(self, axis: int) -> bool:
+        """Whether it multiplies floats along the axis: in another order they might overflow."""
+        if self.running is not None:
+            folds = self.running == "multiply" and axis == len(self.domain) - 1
+        else:
+            folds = self.op == "multiply" and not self.stores[0].place.depends_on(axis)
+        return folds and self.buffer.dtype.kind == "f"
 
     @functools.cached_property
     def addresses(self) -> set[tuple[Affine, tuple[Lookup, ...]]]:
@@ -129,7 +139,13 @@ class Nest(Node):
     @property
     def work(self) -> int:
         """About how many scalar instructions it runs."""
-        return math.prod(self.domain) * (sum(x.weight for x in self.exprs) + len(self.stores))
+        points = [math.prod(self.domain[:depth]) for depth in range(len(self.domain) + 1)]
+        computing = sum(x.weight * points[x.axes.bit_length()] for x in self.exprs)
+        return computing + len(self.stores) * points[-1]
+
+    @property
+    def has_running_fold(self) -> bool:
+        return any(statement.running for statement in self.statements)
 
     def roots(self) -> Iterable[Expr]:
         return [root for statement in self.statements for root in statement.roots()]

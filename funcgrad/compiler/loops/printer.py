@@ -117,17 +117,19 @@ class _Printer:
         for statement in nest.statements:
             for expr in statement.exprs:
                 if isinstance(expr, Apply) and uses[expr] > 1 and expr not in self.shared:
-                    yield self.let(expr, expr)
+                    yield self.let(expr, self.expr(expr))
             for place, value in statement.stores:
+                text = self.expr(value)
+                text = f"running_{statement.running}({text})" if statement.running else text
                 if statement.buffer in nest.registers:
-                    yield self.let(place, value)
+                    yield self.let(place, text)
                 else:
                     assign = f"{_SYMBOLS.get(statement.op or '', statement.op or '')}="
-                    yield f"{self.expr(place)} {assign} {self.expr(value)}"
+                    yield f"{self.expr(place)} {assign} {text}"
 
-    def let(self, name_of: Expr, value: Expr) -> str:
-        line = f"v{self.count} = {self.expr(value)}"
-        self.shared[name_of], self.count = f"v{self.count}", self.count + 1
+    def let(self, expr: Expr, text: str) -> str:
+        line = f"v{self.count} = {text}"
+        self.shared[expr], self.count = f"v{self.count}", self.count + 1
         return line
 
     def expr(self, expr: Expr, *, nested: bool = False) -> str:

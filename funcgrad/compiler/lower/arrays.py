@@ -97,7 +97,8 @@ class View(NamedTuple):
     def row(self, position: Expr) -> View:
         """The slice at a position along the first axis, which must be in bounds."""
         extent = 1 if self.buffer.is_tape and not self.lookups else self.shape[0]
-        lookups = (*self.lookups, Lookup(position, self.strides[0], extent))
+        stride = self.strides[0]
+        lookups = (*self.lookups, Lookup(position, stride, extent)) if stride else self.lookups
         return self._replace(shape=self.shape[1:], strides=self.strides[1:], lookups=lookups)
 
 

@@ -23,6 +23,12 @@ def _ready_for_reuse(lowering: Lowering, x: Formula) -> Formula:
     return x._replace(parts=tuple(lowering.stored(part, x.domain) for part in x.parts))
 
 
+def _one_row(lowering: Lowering, x: Formula) -> Formula | None:
+    """The row of an array that is filled with one number, as a sum's cotangent is."""
+    is_filled = len(set(x.parts)) == 1 and isinstance(x.parts[0], Constant)
+    return lowering.filled(x.shape[1:], x.parts[0]) if is_filled else None
+
+
 def _stack(lowering: Lowering, row: ArrayType, length: int, count: Expr) -> View:
     """Room for what each step gives."""
     strides = (row.size, *lowering.allocate(*row).strides)
@@ -57,13 +63,13 @@ def _scan(
     )
     steps = lowering.stored(count.parts[0], ())
     constants = [_ready_for_reuse(lowering, x) for x in rest[:num_constants]]
-    xs = [lowering.view(x) for x in rest[num_constants:]]
+    xs = [_one_row(lowering, x) or lowering.view(x) for x in rest[num_constants:]]
     ys = [_stack(lowering, row, length, steps) for row in rows]
     with lowering.counting(steps, carry) as step:
         if reverse:
             last = lowering.algebra.apply("subtract", steps, lowering.integer(1))
             step = lowering.algebra.apply("subtract", last, step)
-        slices = [lowering.read(x.row(step)) for x in xs]
+        slices = [lowering.read(x.row(step)) if isinstance(x, View) else x for x in xs]
         results = lowering.run(body, [*constants, *map(lowering.read, carry), *slices])
         for y, result in zip(ys, results[num_carry:], strict=True):
             lowering.write(y.row(step), result)

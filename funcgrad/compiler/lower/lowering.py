@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -26,6 +26,15 @@ def lowers(name: str) -> Callable[[Rule], Rule]:
     return register
 
 
+def _stencil_inputs(program: Program) -> set[Var]:
+    """The arrays that are read several times over through shifted windows."""
+    read: Counter[Var] = Counter()
+    for equation in program.equations:
+        if equation.primitive.name == "window" and isinstance(x := equation.operands[0], Var):
+            read[x] += equation.outputs[0].size
+    return {var for var, count in read.items() if count > 2.5 * var.size}
+
+
 class Lowering(Writer):
     def __init__(self, unrolling: Unrolling) -> None:
         super().__init__(unrolling)
@@ -35,17 +44,24 @@ class Lowering(Writer):
     def run(self, program: Program, arguments: Sequence[Formula]) -> list[Formula]:
         outer = self._live, self._readers
         self._live, self._readers = {}, defaultdict(list)
-        last_uses = program.last_uses
+        last_uses, stencils = program.last_uses, _stencil_inputs(program)
         self._define(program.inputs, arguments, last_uses)
         for position, equation in enumerate(program.equations):
             operands = self._formulas(equation.operands)
             for operand in equation.operands:
                 if isinstance(operand, Var) and last_uses[operand] == position:
                     self._live.pop(operand, None)
-            self._define(equation.outputs, self._lower(equation, operands), last_uses)
-        results = self._formulas(program.outputs)
+            results = self._lower(equation, operands)
+            if not stencils.isdisjoint(equation.outputs):
+                results = list(map(self._computed_once, results))
+            self._define(equation.outputs, results, last_uses)
+        outputs = self._formulas(program.outputs)
         self._live, self._readers = outer
-        return results
+        return outputs
+
+    def _computed_once(self, x: Formula) -> Formula:
+        parts = (self.made_cheap(part, x.domain) if part.cost > 3 else part for part in x.parts)
+        return x._replace(parts=tuple(parts))
 
     def _formulas(self, operands: Sequence[Operand]) -> list[Formula]:
         return [self._live[x] if isinstance(x, Var) else self.constant(x) for x in operands]

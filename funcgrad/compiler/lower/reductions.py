@@ -112,6 +112,11 @@ def _accumulate(lowering: Lowering, x: Formula, *, op: str, axis: int) -> Formul
                 parts[number] = lowering.apply(op, x.domain, parts[number - step], parts[number])
         return x._replace(parts=tuple(parts))
 
+    if not any(x.looped[axis + 1 :]):
+        places = lowering.read(result := lowering.allocate(x.shape, x.dtype), x.looped)
+        lowering.store(places, x, running=op)
+        return lowering.read(result)
+
     order = [axis, *(k for k in range(len(x.shape)) if k != axis)]
     source, result = lowering.view(x).permuted(order), lowering.allocate(x.shape, x.dtype)
     neutral = -0.0 if op == "add" and x.dtype.kind == "f" else identity(op, x.dtype)

@@ -10,19 +10,29 @@ import math
 from collections.abc import Sequence
 
 from ..loops.algebra import equals
-from ..loops.expressions import Affine, Expr
+from ..loops.expressions import Affine, Expr, Within
 from .arrays import Formula, corners, dot, row_major, unrolled_shape
 from .lowering import Lowering, lowers
 from .views import relooped
 
 _MOST = 0.7  # the share of the result above which a piece is read shifted
 _MOST_SHIFTED_PIECES = 3
+_THICKEST_EDGE = 2
 
 
 def _can_shift(window: Sequence[range], base: Formula) -> bool:
     along_loops = [r for r, is_looped in zip(window, base.looped, strict=True) if is_looped]
     is_most = math.prod(map(len, along_loops)) >= _MOST * math.prod(base.domain)
     return is_most and all(abs(r.step) == 1 for r in along_loops)
+
+
+def _is_edge(window: Sequence[range], base: Formula) -> bool:
+    """Whether it is a thin strip at the rim of a formula that has edges of its own already."""
+    pairs = zip(window, base.shape, base.looped, strict=True)
+    cuts = [(r, n) for r, n, is_looped in pairs if is_looped and r != range(n)]
+    at_rim = any(len(r) <= _THICKEST_EDGE and (r.start == 0 or r.stop == n) for r, n in cuts)
+    has_edges = any(isinstance(x, Within) for part in base.parts for x in part.below)
+    return at_rim and has_edges and all(r.step == 1 for r, _ in cuts)
 
 
 def _overlay(
@@ -57,7 +67,7 @@ def _update(
     if mode == "add":  # only derivatives are added to windows, so these zeros are absent ones
         absent = lowering.algebra.absent(base.dtype)
         base = base._replace(parts=tuple(absent if equals(p, 0) else p for p in base.parts))
-    if _can_shift(window, base):
+    if _can_shift(window, base) or _is_edge(window, base):
         return _overlay(lowering, base, x, window, mode)
     (view,), (x,) = lowering.claim([base], [x])
     lowering.write(view.window(window), x, "add" if mode == "add" else None)

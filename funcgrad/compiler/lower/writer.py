@@ -176,7 +176,13 @@ class Writer:
         self.store(self.read(view, x.looped), x, op, starts=starts)
 
     def store(
-        self, places: Formula, x: Formula, op: str | None = None, *, starts: bool = False
+        self,
+        places: Formula,
+        x: Formula,
+        op: str | None = None,
+        *,
+        starts: bool = False,
+        running: str | None = None,
     ) -> None:
         """Store `x` where `places` loads from. Parts that are there already are left alone."""
         stores = []
@@ -188,7 +194,7 @@ class Writer:
                 stores.append(Store(written, part))
         if stores:
             stores[0].place.buffer.version += 1
-            self.block.append(Statement(x.domain, stores, op, starts))
+            self.block.append(Statement(x.domain, stores, op, starts, running))
 
     def copy(self, x: Formula, order: Sequence[int] | None = None) -> View:
         view = self.allocate(x.shape, x.dtype, order)

@@ -121,24 +121,14 @@ def qr(lowering: Lowering, a: Formula, *, full: bool) -> list[Formula]:
     q_type, r_type = qr_p.infer(ArrayType(a.shape, a.dtype), full=full)
     count, kept = min(height, width), q_type.shape[-1]
     packed, q = copied_matrices(lowering, a), new_matrices(lowering, *q_type)
-    weights, work = (
-        _workspace(lowering, count, a)[0],
-        _workspace(lowering, _BLOCK * max(kept, width), a),
-    )
+    weights, _ = _workspace(lowering, count, a)
+    work = _workspace(lowering, _BLOCK * max(kept, width), a)
     with each_matrix(lowering, packed, q) as (matrix, basis):
-        rest = height, weights, *work, status
-        call(
-            lowering,
-            "geqrf",
-            height,
-            width,
-            matrix,
-            *rest,
-            writes=[matrix, weights, work[0], status],
-        )
+        rest, scratch = (height, weights, *work, status), [weights, work[0], status]
+        call(lowering, "geqrf", height, width, matrix, *rest, writes=[matrix, *scratch])
         reflectors = range(height), range(count)
         lowering.write(basis.window(reflectors), lowering.read(matrix.window(reflectors)))
-        call(lowering, "orgqr", height, kept, count, basis, *rest, writes=[basis, work[0], status])
+        call(lowering, "orgqr", height, kept, count, basis, *rest, writes=[basis, *scratch])
     top = packed.window([range(n) for n in r_type.shape])
     return [lowering.read(q), _triangle(lowering, top, lower=False)]
 
@@ -180,9 +170,7 @@ def svd(lowering: Lowering, a: Formula, *, full: bool, vectors: bool) -> list[Fo
         each_matrix(lowering, copied_matrices(lowering, a), *results) as (matrix, *factors),
         _iterating(lowering, matrix, factors) as status,
     ):
-        u, s, vh = (
-            factors if vectors else factors * 3
-        )  # vectors that are not wanted are not touched
+        u, s, vh = factors if vectors else factors * 3  # unwanted vectors are never written
         job = ("A" if full else "S") if vectors else "N"
         arguments = job, height, width, matrix, height, s, u, height, vh, vh.shape[0]
         writes = [matrix, *factors, work[0], integers, status]
