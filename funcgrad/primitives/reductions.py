@@ -87,7 +87,7 @@ def _reduce_jvp(
 
 
 def _product_tangent(x: Operand, dx: Operand, axes: Axes) -> Operand:
-    """Multiply neighbours, again and again. Dividing the product by each element would fail at zeros."""
+    """Multiply neighbours in rounds. Dividing the product by each element would fail at zeros."""
     others = [axis for axis in range(x.ndim) if axis not in axes]
     length = math.prod(x.shape[axis] for axis in axes)
     x, dx = (reshape(transpose(y, [*axes, *others]), (length, x.size // length)) for y in (x, dx))
