@@ -2,6 +2,7 @@
 
 from . import tree
 from .ir import TracingError
+from .runtime import clear_cache
 from .transforms.callback import pure_callback
 from .transforms.checkpoint import checkpoint
 from .transforms.conditionals import cond, switch
@@ -16,6 +17,7 @@ from .transforms.vmap import vmap
 __all__ = [
     "TracingError",
     "checkpoint",
+    "clear_cache",
     "cond",
     "custom_jvp",
     "custom_vjp",

@@ -1,5 +1,6 @@
 """Running programs natively."""
 
+from .disk import clear_cache
 from .kernel import Kernel, kernel_for
 
-__all__ = ["Kernel", "kernel_for"]
+__all__ = ["Kernel", "clear_cache", "kernel_for"]

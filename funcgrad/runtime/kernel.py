@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,35 +12,46 @@ from ..compiler.emit.kernel import Assembly, emit_kernel
 from ..compiler.target import host_target
 from ..ir import Program, memoized
 from . import arena
+from .lock import compiling
+
+if TYPE_CHECKING:
+    from .native import Native
 
 Array = np.ndarray[Any, Any]
+Run = Callable[[tuple[Array, ...]], int]
 
 
 class Kernel:
+    """Compiled on first use. It has no `cached_property`, whose lock a fork could leave held."""
+
     def __init__(self, program: Program) -> None:
-        self.lowered = to_loops(program)
+        with compiling:
+            self.lowered = to_loops(program)
         self.output_types = program.output_types
         self.constants = tuple(self.lowered.constants.values())
+        self._assembly: Assembly | None = None
+        self._run: Run | None = None
 
-    @functools.cached_property
+    @property
     def assembly(self) -> Assembly:
-        return emit_kernel(self.lowered, host_target())
+        with compiling:
+            self._assembly = self._assembly or emit_kernel(self.lowered, host_target())
+        return self._assembly
 
-    @functools.cached_property
-    def run(self) -> Callable[[tuple[Array, ...]], int]:
+    def load(self) -> Native:
+        with compiling:
+            from .native import native_code  # which imports Numba
+
+            count = len(self.lowered.arguments) + bool(self.assembly.arena_bytes)
+            return native_code(self.assembly, count)
+
+    @property
+    def run(self) -> Run:
         """Takes the inputs, constants and outputs, all C-contiguous, and gives a status."""
-        from .native import native_code  # which imports Numba
-
-        nbytes = self.assembly.arena_bytes
-        native = native_code(self.assembly, len(self.lowered.arguments) + bool(nbytes))
-
-        def with_arena(arrays: tuple[Array, ...]) -> int:
-            memory = arena.borrow(nbytes)
-            status = native((*arrays, memory))
-            arena.give_back(memory)
-            return status
-
-        return with_arena if nbytes else native
+        if self._run is None:
+            function, nbytes = self.load().function, self.assembly.arena_bytes
+            self._run = _with_arena(function, nbytes) if nbytes else function
+        return self._run
 
     def exception(self, status: int) -> Exception:
         return self.assembly.failures[status - 1].exception()
@@ -52,6 +62,16 @@ class Kernel:
         if status := self.run((*inputs, *self.constants, *outputs)):
             raise self.exception(status)
         return outputs
+
+
+def _with_arena(function: Run, nbytes: int) -> Run:
+    def run(arrays: tuple[Array, ...]) -> int:
+        memory = arena.borrow(nbytes)
+        status = function((*arrays, memory))
+        arena.give_back(memory)
+        return status
+
+    return run
 
 
 @memoized
