@@ -1,0 +1,155 @@
+"""What is computed for a row, and what NumPy and finite differences say that it should be."""
+
+import functools
+
+import numpy as np
+
+import funcgrad as fg
+from funcgrad.tree import leaves
+
+_LANES = 3
+_STEP = 2.0**-16  # central differences then err by about 1e-10, from rounding and curvature alike
+_DIFFERENCE_ERROR = 1e-7
+_ROUNDING_ERROR = 128  # in epsilons of the largest element, for a well-conditioned row
+
+
+def _is_float(x):
+    return x.dtype.kind == "f"
+
+
+def _in_width(x, dtype):
+    """Both widths get the same numbers."""
+    x = np.asarray(x)
+    return (x.astype(np.float32).astype(dtype) if _is_float(x) else x)[()]
+
+
+def _replaced(args, changes):
+    return [changes.get(k, x) for k, x in enumerate(args)]
+
+
+def _inner(xs, ys):
+    return sum(np.sum(x * y) for x, y in zip(xs, ys, strict=True))
+
+
+def _difference(function, args, directions):
+    above, below = (
+        function(*_replaced(args, {k: args[k] + step * v for k, v in directions.items()}))
+        for step in (_STEP, -_STEP)
+    )
+    return [(x - y) / (2 * _STEP) for x, y in zip(above, below, strict=True)]
+
+
+def interpreted(program, *args):
+    with fg.disable_jit():
+        return program(*args)
+
+
+class Run:
+    """A row in one float width, with some of its arguments varying and the rest held."""
+
+    def __init__(self, row, dtype, varying=None):
+        self.row, self.dtype = row, np.dtype(dtype)
+        self.varying = range(len(row.draws)) if varying is None else varying
+        rng = np.random.default_rng(0)
+        self.args = [_in_width(draw(rng), dtype) for draw in row.draws]
+        self.lanes = [
+            _replaced(self.args, {k: _in_width(row.draws[k](rng), dtype) for k in self.varying})
+            for _ in range(_LANES)
+        ]
+        self.floats = [k for k in self.varying if _is_float(self.args[k]) and row.order]
+
+        def noise(x):
+            return _in_width(rng.uniform(-1, 1, x.shape), x.dtype)
+
+        directions = [noise(self.args[k]) for k in self.floats]
+        weights = [noise(y) for y in self._plain_floats(*self.args)]
+        stacked = {k: np.stack([lane[k] for lane in self.lanes]) for k in self.varying}
+        self.inputs = self.args, directions, weights, _replaced(self.args, stacked)
+
+    def _plain(self, *args):
+        return [np.asarray(y) for y in leaves(self.row.plain(*(x.copy() for x in args)))]
+
+    def _plain_floats(self, *args):
+        return list(filter(_is_float, self._plain(*args)))
+
+    @functools.cached_property
+    def program(self):
+        """From `inputs` to the results of every transform, by name."""
+        function = fg.trace(self.row.function)(*self.args)
+        return fg.trace(functools.partial(self._transform, function))(*self.inputs)
+
+    def _transform(self, function, args, directions, weights, stacked):
+        axes = tuple(0 if k in self.varying else None for k in range(len(args)))
+        found = {
+            "value": leaves(function(*args)),
+            "vmap": leaves(fg.vmap(function, axes)(*stacked)),
+        }
+        if not (self.floats and weights):
+            return found
+
+        def of_floats(xs):
+            results = function(*_replaced(args, dict(zip(self.floats, xs, strict=True))))
+            return list(filter(_is_float, leaves(results)))
+
+        def gradient(xs):  # the second term gives each transpose a cotangent to add into
+            return fg.grad(lambda xs: _inner(of_floats(xs), weights) + _inner(xs, directions))(xs)
+
+        xs = [args[k] for k in self.floats]
+        found["vjp"] = gradient(xs)
+        if self.row.forward:
+            found["jvp"] = fg.jvp(of_floats, (xs,), (directions,))[1]
+        if self.row.order > 1 and self.row.forward:
+            found["second order"] = fg.jvp(gradient, (xs,), (directions,))[1]
+        elif self.row.order > 1:
+            found["second order"] = fg.grad(lambda xs: _inner(gradient(xs), directions))(xs)
+        return found
+
+    @functools.cached_property
+    def _slopes(self):
+        """The derivatives by differences, which only float64 is precise enough for."""
+        if self.dtype != np.float64:
+            return Run(self.row, np.float64, self.varying)._slopes
+        args, directions, weights, stacked = self.inputs
+        along = dict(zip(self.floats, directions, strict=True))
+
+        def weighted(*args):
+            return [_inner(self._plain_floats(*args), weights)]
+
+        def gradient(*args):
+            return interpreted(self.program, list(args), directions, weights, stacked)["vjp"]
+
+        def partials(k):
+            units = (
+                np.arange(args[k].size).reshape(args[k].shape) == i for i in range(args[k].size)
+            )
+            slopes = [_difference(weighted, args, {k: unit}) for unit in units]
+            return np.reshape(slopes, args[k].shape) + along[k]
+
+        return {
+            "jvp": _difference(self._plain_floats, args, along),
+            "vjp": [partials(k) for k in self.floats],
+            "second order": _difference(gradient, args, along),
+        }
+
+    def check(self, found):
+        _, directions, weights, _ = self.inputs
+        lanes = zip(*(self._plain(*lane) for lane in self.lanes), strict=True)
+        expected = {"value": self._plain(*self.args), "vmap": [np.stack(x) for x in lanes]}
+        for name, results in found.items():
+            if name in expected:
+                wanted, error = expected[name], 0
+                like = wanted
+            else:
+                wanted, error = self._slopes[name], _DIFFERENCE_ERROR
+                like = weights if name == "jvp" else directions
+            for x, y, pattern in zip(map(np.asarray, results), wanted, like, strict=True):
+                message = f"{name} of {self.row.name}, varying arguments {list(self.varying)}"
+                assert (x.shape, x.dtype) == (pattern.shape, pattern.dtype), message
+                np.testing.assert_allclose(x, y, 0, self._tolerance(x, y, error), err_msg=message)
+
+    def _tolerance(self, x, y, error):
+        if not _is_float(x):
+            return 0
+        epsilon = max(np.finfo(x.dtype).eps, np.finfo(self.dtype).eps)
+        largest = np.max(np.abs(y), initial=1, where=np.isfinite(y))
+        return (error + _ROUNDING_ERROR * epsilon) * largest

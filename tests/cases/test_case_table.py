@@ -1,0 +1,106 @@
+"""Runs the table of cases. `case_table.py` says how to add a row."""
+
+import functools
+import importlib
+import itertools
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+from case_runs import Run, interpreted
+from case_table import ROWS
+
+import funcgrad as fg
+from funcgrad.ir import Primitive, check_program
+from funcgrad.tracing import supported_functions
+from funcgrad.tracing.registry import IMPLEMENTATIONS, name_of
+
+for path in sorted(Path(__file__).parent.glob("rows_*.py")):
+    importlib.import_module(path.stem)
+
+ROWS_IN_A_KERNEL = 8
+
+every_row = pytest.mark.parametrize("number", range(len(ROWS)), ids=[row.name for row in ROWS])
+both_widths = pytest.mark.parametrize("dtype", ["float64", "float32"])
+
+
+@functools.cache
+def run_of(number, dtype):
+    return Run(ROWS[number], dtype)
+
+
+@functools.cache
+def compiled_together(numbers, dtype):
+    runs = [run_of(number, dtype) for number in numbers]
+    programs = [run.program for run in runs]
+    kernel = fg.jit(lambda inputs: [f(*x) for f, x in zip(programs, inputs, strict=True)])
+    return dict(zip(numbers, kernel([run.inputs for run in runs]), strict=True))
+
+
+@both_widths
+@every_row
+def test_interpreted(number, dtype):
+    run = run_of(number, dtype)
+    check_program(run.program._staged.program)
+    run.check(interpreted(run.program, *run.inputs))
+    # Rules take other paths where an operand has no tangent or no batch axis.
+    if dtype == "float64" and len(run.args) > 1:
+        for position in range(len(run.args)):
+            alone = Run(run.row, dtype, [position])
+            alone.check(interpreted(alone.program, *alone.inputs))
+
+
+@both_widths
+@every_row
+def test_compiled(number, dtype):
+    first = number - number % ROWS_IN_A_KERNEL
+    try:
+        results = compiled_together(range(len(ROWS))[first : first + ROWS_IN_A_KERNEL], dtype)
+    except Exception:  # name the row at fault, if one is
+        compiled_together((number,), dtype)
+        raise
+    run_of(number, dtype).check(results[number])
+
+
+def primitives_in(program):
+    for equation in program.equations:
+        yield equation.primitive.name
+        yield from itertools.chain.from_iterable(map(primitives_in, equation.subprograms()))
+
+
+def test_every_primitive_has_a_case():
+    programs = (run_of(number, "float64").program._staged.program for number in range(len(ROWS)))
+    used = {name for program in programs for name in primitives_in(program)}
+    assert sorted(set(Primitive.registry) - used) == []
+
+
+def test_every_supported_function_has_a_case():
+    called, running = set(), []
+
+    def watched(function, implementation):
+        @functools.wraps(implementation)
+        def stand_in(*args, **kwargs):
+            if not running:  # a function that only another one calls has no case of its own
+                called.add(name_of(function))
+            running.append(function)
+            try:
+                return implementation(*args, **kwargs)
+            finally:
+                running.pop()
+
+        return stand_in
+
+    with mock.patch.dict(IMPLEMENTATIONS, {f: watched(f, g) for f, g in IMPLEMENTATIONS.items()}):
+        for number, row in enumerate(ROWS):
+            fg.trace(row.function)(*run_of(number, "float64").args)
+    assert sorted(set(supported_functions()) - called) == []
+
+
+@pytest.mark.parametrize("name", ["value", "vmap", "jvp", "vjp", "second order"])
+def test_a_small_error_in_one_element_is_caught(name):
+    run = run_of([row.function for row in ROWS].index(np.sin), "float64")
+    found = interpreted(run.program, *run.inputs)
+    found[name][0].flat[1] += 1e-6
+    with pytest.raises(AssertionError, match=f"{name} of rows_"):
+        run.check(found)
