@@ -16,6 +16,7 @@ from funcgrad.autodiff import (
 )
 from funcgrad.autodiff.flags import spread
 from funcgrad.ir import Primitive, bind, check_program, evaluate, record, type_of
+from funcgrad.primitives import linalg
 from funcgrad.transforms.jit import disable_jit
 
 
@@ -107,6 +108,43 @@ for mode in ("set", "add"):
         )
 
 
+def regular(size):
+    """Well conditioned, with distinct eigenvalues, and positive definite by its lower triangle."""
+    return lambda rng: signed(size, size)(rng) / size + np.diag(np.arange(size) + 1.0)
+
+
+def slope_of(function):
+    """The derivative along the second operand, for primitives that only rules bind."""
+
+    def slope(x, direction):
+        program = record(lambda x: [function(x)], [type_of(x)])
+        return evaluate(jvp_program(program, (True,)).program, [x, direction])[1]
+
+    return slope
+
+
+def determinant(a):
+    return linalg.determinant(linalg.factored(a))
+
+
+def pseudoinverse(a):
+    return linalg.as_pseudoinverse(a, linalg.inverse(linalg.factored(p.stop_gradient(a))))
+
+
+CASES |= {
+    "solve": (lambda a, b: linalg.solve(linalg.factored(a), b), regular(3), real(3, 2)),
+    "lu": (lambda a, b: linalg.lu_solve(*linalg.lu(a), b, flipped=True), regular(3), real(3, 2)),
+    "log_determinant": (lambda a: linalg.log_determinant(linalg.factored(a)), regular(3)),
+    "determinant": (determinant, regular(3)),
+    "adjugate": (slope_of(determinant), lambda rng: regular(4)(rng) / 2, real(4, 4)),
+    "cholesky": (linalg.cholesky, regular(3)),
+    "qr": (lambda a: linalg.qr(a)[0], regular(3)),
+    "svd": (lambda a: linalg.svd(a)[1], regular(3)),
+    "over_gap": (slope_of(lambda a: linalg.eigh(a)[1]), regular(3), real(3, 3)),
+    "pseudoinverse": (pseudoinverse, regular(3)),
+}
+
+
 def program_of(name):
     function, *draws = CASES[name]
     rng = np.random.default_rng(0)
@@ -191,4 +229,5 @@ def test_batching_matches_a_loop(name):
 def test_every_primitive_has_a_case():
     used = {each.primitive.name for name in CASES for each in program_of(name)[0].equations}
     with_users_rules = {"callback", "custom_jvp", "custom_vjp", "pullback"}  # test_custom_rules.py
-    assert used == set(Primitive.registry) - with_users_rules
+    control_flow = {"checkpoint", "cond", "scan", "while"}  # test_control_transforms.py
+    assert used == set(Primitive.registry) - with_users_rules - control_flow

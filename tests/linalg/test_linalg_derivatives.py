@@ -62,7 +62,7 @@ def test_compiled_gradients(name, shape):
     assert_same(fg.jit(gradient)(a), gradient(a), 1e-9)
 
 
-@pytest.mark.parametrize("n", [2, 9])
+@pytest.mark.parametrize("n", [2, LARGE])
 def test_compiled_hessians(n):
     def deviance(p):
         k = np.exp(p[0] * draw(n, n) / 9) + p[1] * np.eye(n)

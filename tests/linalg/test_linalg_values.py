@@ -54,6 +54,14 @@ def test_every_way_of_unrolling(shape):
     assert_same(fg.jit(solved)(a, b), solved(a, b))
 
 
+@pytest.mark.parametrize("shape", [(300, 2), (2, 300), (1, 40), (90, 50)])
+def test_workspaces_suffice_for_any_shape(shape):
+    def factors(a):
+        return la.svd(a).S, la.svd(a, False), la.svdvals(a), la.qr(a, "complete")
+
+    assert_same(fg.jit(factors)(draw(*shape)), factors(draw(*shape)), 1e-10)
+
+
 @both_sizes
 def test_pivoting_keeps_a_tiny_corner_harmless(n):
     a = np.eye(n)[::-1] + 1e-20 * np.eye(n)
@@ -179,6 +187,13 @@ def test_singular_and_indefinite_matrices_raise(n, mode):
             run(singular)
         assert_same(run(good), good)
     assert_same(mode(la.slogdet)(singular), la.slogdet(singular))
+
+
+def test_rounding_does_not_hide_the_usual_singular_matrices():
+    inv = fg.jit(la.inv)
+    for a in ([[3, 3], [1, 1]], [[1, 2], [5, 10]], [[1, 2, 3], [4, 5, 6], [7, 8, 9]]):
+        with pytest.raises(la.LinAlgError):
+            inv(np.array(a, float))
 
 
 @both_modes

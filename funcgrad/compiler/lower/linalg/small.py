@@ -59,9 +59,11 @@ class _Arithmetic:
         return self.lowering.stored(self("divide", self.constant(1, x.dtype), x), self.domain)
 
     def less_products(self, x: Expr, first: Iterable[Expr], second: Iterable[Expr]) -> Expr:
-        # Fusing these would turn the zero pivot of a matrix with two equal rows into rounding.
+        """Summed first and unfused, as in OpenBLAS, so a pivot is exactly zero when NumPy's is."""
         products = list(map(self.times, first, second))
-        return functools.reduce(functools.partial(self, "subtract"), products, x)
+        if not products:
+            return x
+        return self("subtract", x, functools.reduce(functools.partial(self, "add"), products))
 
     def swap_with_pivot(self, rows: Matrix, top: int, pivot: Expr) -> None:
         for other in range(top + 1, len(rows)):
@@ -72,7 +74,13 @@ class _Arithmetic:
 
 
 def _eliminate(do: _Arithmetic, rows: Matrix, step: int) -> Expr:
-    """Clear a column below its largest entry, and give the row in which that was."""
+    """Finish a column of L and a row of U, and give the row in which the pivot was."""
+
+    def finish(row: list[Expr], column: int) -> None:
+        row[column] = do.less_products(row[column], row, [done[column] for done in rows[:step]])
+
+    for row in rows[step:]:
+        finish(row, step)
     pivot: Expr = do.constant(step, INT32)
     if step == len(rows) - 1:
         return pivot
@@ -89,8 +97,8 @@ def _eliminate(do: _Arithmetic, rows: Matrix, step: int) -> Expr:
     weight = do("select", is_zero, do.constant(1, dtype), do.reciprocal(top[step]))
     for row in rows[step + 1 :]:
         row[step] = do.times(row[step], weight)
-        for column in range(step + 1, len(rows)):
-            row[column] = do.less_products(row[column], [row[step]], [top[column]])
+    for column in range(step + 1, len(rows)):
+        finish(top, column)
     return pivot
 
 
