@@ -7,7 +7,7 @@ reads. Cutting a variable costs its bytes, and repeating a costly equation has a
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -28,11 +28,11 @@ def choose_residuals(
     equations: Sequence[Equation],
     needed: Sequence[Var],
     free: Collection[Var],
-    stacked: Collection[Var],
+    prices: Mapping[Var, float],
 ) -> tuple[list[Var], list[Equation]]:
     """The variables to save, and the equations that give the `needed` ones from them.
 
-    The backward pass has the `free` variables anyway, and the `stacked` ones are kept anyway.
+    The backward pass has the `free` variables anyway. Another costs its bytes, or its `prices`.
     """
     edges: Edges = {(var, "sink"): math.inf for var in needed if var not in free}
     reached = {var: None for var in needed if var not in free}
@@ -45,7 +45,7 @@ def choose_residuals(
             reached.update(dict.fromkeys(operands))
             edges.update({(var, position): math.inf for var in operands})
     for var in reached:
-        price = 1 if var in stacked else var.size * var.dtype.itemsize
+        price = prices.get(var, bytes_of(var))
         edges[producers.get(var, "source"), var] = math.inf if var.type.is_tape else price
     repeated = _sink_side(edges) if reached else set()
 
@@ -60,6 +60,10 @@ def choose_residuals(
                 {x: None for x in equation.operands if isinstance(x, Var) and x not in free}
             )
     return list(wanted), redone[::-1]
+
+
+def bytes_of(var: Var) -> int:
+    return var.size * var.dtype.itemsize
 
 
 def _price_of_repeating(equation: Equation) -> float:

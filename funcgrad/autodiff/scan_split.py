@@ -9,7 +9,7 @@ from ..ir import Equation, Operand, Program, Var, attributed_to, prune, rebind
 from .flags import Flags, partition, spread
 from .mask import is_harmless
 from .nesting import Operands, Stages, fixed_point, split_in_stages
-from .residuals import choose_residuals
+from .residuals import bytes_of, choose_residuals
 from .scan import Scan, scan, scan_p
 from .split import VIEWS, sort_equations
 
@@ -52,13 +52,13 @@ def scan_stages(loop: Scan, linear: Flags, operands: Operands) -> Stages:
     known_before, known_step = _hoist(known_equations, invariant, certain=loop.length > 0)
     linear_before, linear_step = _hoist(linear_equations, invariant, certain=loop.length > 0)
     rest = prune(Program((), tuple(linear_step), (*linear_ends, *linear_ys)))
-    stacked = dict.fromkeys(y for y in known_ys if isinstance(y, Var))
-    saved, redone = choose_residuals(
-        known_step,
-        needed=[var for var in rest.last_uses if var not in tangents],
-        free={*invariant, *xs}.difference(*(each.outputs for each in known_step)),
-        stacked=stacked.keys(),
-    )
+    stacked = dict.fromkeys([y for y in known_ys if isinstance(y, Var)], 1.0)  # all but free
+    held = invariant.difference(*(each.outputs for each in known_step))
+    shares = _shares_of_large(held, loop.length)
+    needed = [var for var in rest.last_uses if var not in tangents]
+    free = held.difference(shares).union(xs)
+    chosen, redone = choose_residuals(known_step, needed, free, stacked | shares)
+    saved = [var for var in chosen if var not in held]
 
     def run(
         equations: Sequence[Equation], carry: list[Var], rows: Values, outputs: Operands
@@ -81,6 +81,15 @@ def scan_stages(loop: Scan, linear: Flags, operands: Operands) -> Stages:
         return run([*redone, *rest.equations], linear_carry, rows, rest.outputs)
 
     return spread(results, tuple(not flag for flag in carry_flags + y_flags)), linear_stage
+
+
+def _shares_of_large(constants: set[Var], length: int) -> dict[Var, float]:
+    """Each step's share of the bytes of those constants that outweigh a number for each step.
+
+    One may be the carry of an outer loop, which would have to save it whole. So where the steps
+    read less than that of it, what they read is saved.
+    """
+    return {var: bytes_of(var) / length for var in constants if var.size > length > 0}
 
 
 def _hoist(

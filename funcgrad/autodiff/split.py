@@ -49,8 +49,7 @@ def split_program(
     needed = dict.fromkeys(var for var in second.last_uses if var not in tangents)
     redone: list[Equation] = []
     if frugal:
-        results = {y for y in known_outputs if isinstance(y, Var)}
-        chosen, redone = choose_residuals(known_equations, [*needed], free=(), stacked=results)
+        chosen, redone = choose_residuals(known_equations, [*needed], free=(), prices={})
         needed = dict.fromkeys(chosen)
     redone = _take_redone(known_equations, needed) + redone
 
