@@ -1,5 +1,8 @@
 """JAX-style transforms for plain NumPy."""
 
+import importlib as _importlib
+import typing as _typing
+
 from . import tree
 from .ir import TracingError
 from .runtime import clear_cache
@@ -43,3 +46,12 @@ __all__ = [
     "vmap",
     "while_loop",
 ]
+
+
+if not _typing.TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name):
+        """Import `funcgrad.testing` when it is first used."""
+        if name == "testing":
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
