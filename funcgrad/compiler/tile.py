@@ -12,10 +12,9 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from ..primitives.reductions import identity
 from .loops.algebra import INT64, Algebra
 from .loops.expressions import Affine, Buffer, Load, Lookup
-from .loops.nodes import Block, Nest, Node, Statement, Store, Tiles
+from .loops.nodes import Block, Nest, Node, Statement, Store, Tiles, neutral
 
 _LEAST_WORK = 300_000  # instructions, a few microseconds' worth in vectors
 _TILE_WORK = 150_000
@@ -148,7 +147,7 @@ class _Group:
             assert op is not None
             spacing = total.size + -total.size % 16  # so that threads share no cache line
             parts, own = Buffer(total.dtype, count * spacing), Lookup(which, spacing, count)
-            nothing = algebra.constant(identity(op, total.dtype), total.dtype)
+            nothing = algebra.constant(neutral(op, total.dtype), total.dtype)
             clear = Store(algebra.load(parts, Affine.along(0), [own]), nothing)
             before.append(Statement((spacing,), [clear]))
             part = algebra.load(parts, Affine(0, (spacing, 1)), version=1)

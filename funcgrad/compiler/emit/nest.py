@@ -15,7 +15,7 @@ import numpy as np
 
 from ...primitives.reductions import identity
 from ..loops.expressions import Constant, DType, Expr, Load
-from ..loops.nodes import Nest, Statement, Store
+from ..loops.nodes import Nest, Statement, Store, neutral
 from .builder import I32, I64, Value, Variable, constant, register_type
 from .frame import Frame
 from .loop_plan import interior, plan_loops
@@ -41,10 +41,6 @@ class _Total(NamedTuple):
 
 def emit_nest(frame: Frame, nest: Nest, cut: Cut | None = None) -> None:
     _NestWriter(frame, nest, cut).write()
-
-
-def _neutral(op: str, dtype: DType) -> object:
-    return -0.0 if op == "add" and dtype.kind == "f" else identity(op, dtype)
 
 
 class _NestWriter:
@@ -119,7 +115,7 @@ class _NestWriter:
         terms //= self.lanes if self.vector_axis in self.loops else 1
         if statement.op == "add" and dtype == np.float32 and terms > _LONGEST_FLOAT32_SUM:
             dtype = np.dtype(np.float64)
-        start = identity(statement.op, dtype) if statement.starts else _neutral(statement.op, dtype)
+        start = identity(statement.op, dtype) if statement.starts else neutral(statement.op, dtype)
         return _Total(self.f.variable(constant(register_type(dtype, self.lanes), start)), dtype)
 
     def _fold(
@@ -144,7 +140,7 @@ class _NestWriter:
         splits = (box != list(point.box) or (masks and is_small)) and len(box[axis]) >= 4 * step
         for statement in self.nest.statements:
             for number, (place, _) in enumerate(statement.stores if statement.running else ()):
-                nothing = _neutral(statement.running or "", place.dtype)
+                nothing = neutral(statement.running or "", place.dtype)
                 so_far = f.variable(constant(register_type(place.dtype, self.lanes), nothing))
                 self.totals[statement, number] = _Total(so_far, place.dtype)
         counter = f.variable(start)
@@ -182,7 +178,9 @@ class _NestWriter:
     def _repeat_differs(self) -> bool:
         """Whether doing a point twice would store something else the second time."""
         written = {statement.buffer for statement in self.stored}
-        return self.nest.has_running_fold or not written.isdisjoint(self.nest.reads())
+        if self.nest.has_running_fold or len(written) < len(self.stored):
+            return True  # the first of two stores to a buffer would undo the second
+        return not written.isdisjoint(self.nest.reads())
 
     def _run(
         self, point: Point, statement: Statement, number: int, x: Value, fresh: Value | None
@@ -191,7 +189,7 @@ class _NestWriter:
         f, op, lanes = self.f, statement.running, self.lanes
         assert op is not None
         so_far, dtype = self.totals[statement, number]
-        nothing = constant(x.type, _neutral(op, dtype))
+        nothing = constant(x.type, neutral(op, dtype))
         x = x if fresh is None else f.select(fresh, x, nothing)
         for reach in (2**k for k in range(lanes.bit_length() - 1)):
             earlier = f.shuffle(nothing, x, range(lanes - reach, 2 * lanes - reach))
@@ -217,7 +215,7 @@ class _NestWriter:
                     point.store(place, x)
                     continue
                 if fresh is not None:
-                    x = f.select(fresh, x, constant(x.type, _neutral(op, place.dtype)))
+                    x = f.select(fresh, x, constant(x.type, neutral(op, place.dtype)))
                 if (total := self.totals.get((statement, number))) is None:
                     self._fold(point, statement, place, x, place.dtype)
                 else:

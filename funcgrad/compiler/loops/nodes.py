@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ir import Failure
-from .expressions import Affine, Buffer, Expr, Load, Lookup
+from ...primitives.reductions import identity
+from .expressions import Affine, Buffer, DType, Expr, Load, Lookup
 
 Domain = tuple[int, ...]
 """The extent of each loop. With none, the body runs once."""
@@ -53,6 +54,11 @@ def walk(block: Iterable[Node]) -> Iterator[Node]:
         yield node
         for inner in node.blocks():
             yield from walk(inner)
+
+
+def neutral(op: str, dtype: DType) -> Any:
+    """What a fold can take in with no change at all. Adding 0.0 would change -0.0."""
+    return -0.0 if op == "add" and dtype.kind == "f" else identity(op, dtype)
 
 
 class Store(NamedTuple):

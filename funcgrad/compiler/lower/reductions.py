@@ -9,7 +9,7 @@ from ...ir import Failure
 from ...primitives.reductions import identity
 from ..loops.algebra import as_guarded, equals
 from ..loops.expressions import Affine, Apply, Expr
-from ..loops.nodes import Require
+from ..loops.nodes import Require, neutral
 from .arrays import Formula, Shape, corners, row_major, unrolled_shape
 from .lowering import Lowering, lowers
 from .views import relooped
@@ -62,14 +62,17 @@ def _sum_along_diagonal(lowering: Lowering, x: Formula, axis: int) -> Formula | 
     others = [Affine.along(k - (k > loop)) for k in range(len(x.domain))]
     parts = []
     for part in x.parts:
+        # NumPy's sum starts from 0.0, which only a derivative can do without.
+        zero = algebra.constant(0, x.dtype, absent=not _may_be_minus_zero([part]))
         if (solution := diagonal_along(part, loop)) is not None:
             solution = solution.substituted(others)
             indices = [*others[:loop], solution, *others[loop + 1 :]]
             term = algebra.substitute(part.operands[1], indices, box, {})
             exists = algebra.within(solution, x.shape[axis], box)
-            parts.append(algebra.apply("select", exists, term, algebra.absent(x.dtype)))
+            term = algebra.apply("add", term, zero)
+            parts.append(algebra.apply("select", exists, term, zero))
         elif equals(part, 0):
-            parts.append(part)
+            parts.append(zero)
         else:
             return None
     shape, looped = list(x.shape), list(x.looped)
@@ -119,8 +122,8 @@ def _accumulate(lowering: Lowering, x: Formula, *, op: str, axis: int) -> Formul
 
     order = [axis, *(k for k in range(len(x.shape)) if k != axis)]
     source, result = lowering.view(x).permuted(order), lowering.allocate(x.shape, x.dtype)
-    neutral = -0.0 if op == "add" and x.dtype.kind == "f" else identity(op, x.dtype)
-    start = lowering.filled(source.shape[1:], lowering.algebra.constant(neutral, x.dtype))
+    nothing = lowering.algebra.constant(neutral(op, x.dtype), x.dtype)
+    start = lowering.filled(source.shape[1:], nothing)
     running = lowering.copy(start)
     with lowering.counting(x.shape[axis], [running]) as position:
         total = lowering.elementwise(
