@@ -48,7 +48,9 @@ class Comparison:
             doubts += found
         for layout, values in (subject.inputs, subject.point), (subject.outputs, subject.centre):
             for position in np.flatnonzero(~np.isfinite(values)):
-                return f"{layout.name(position)} is {values[position]}, at or past a domain edge"
+                return (
+                    f"{layout.name(int(position))} is {values[position]}, at or past a domain edge"
+                )
         for reason, output, probe, _ in self._significant(doubts):
             name = subject.inputs.name(probe.positions[0])
             among = f" and {probe.size - 1} other inputs" if probe.size > 1 else ""
@@ -96,8 +98,8 @@ class Comparison:
                 doubts.append(_Doubt(reason, output, probe, seen.error[worst]))
         return doubts
 
-    def _row(self, reading: Reading, index: int) -> Probe:
-        return self._rows[index] if reading.claim.transposed else single(index)
+    def _row(self, reading: Reading, index: np.intp) -> Probe:
+        return self._rows[index] if reading.claim.transposed else single(int(index))
 
     def _is_zero(
         self,

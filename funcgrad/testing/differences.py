@@ -179,28 +179,29 @@ class Ladder:
         """The slopes, taking the values at the finest scales as exact."""
         return self._best(self._noise)
 
-    def coarse(self) -> Slopes:
-        """The slopes, taking any roughness on an otherwise smooth function as rounding.
-
-        After a cancellation, as in `exp(x) - 1`, the values are a staircase with level treads.
-        """
+    def _roughness(self) -> Vector:
+        """The largest misfit that is the same at several scales, on a function otherwise smooth."""
         noise = self._noise
         level = (noise[:-3] <= 4 * noise[3:]) & (noise <= 0.05 * self._all.variation)[:-3]
         level &= noise[:-3] > 2 * self._all.rounding[:-3]
-        return self._best(np.maximum(noise, noise[:-3].max(axis=0, where=level, initial=0)))
+        return noise[:-3].max(axis=0, where=level, initial=0)
+
+    def coarse(self) -> Slopes:
+        """The slopes, taking any roughness as rounding.
+
+        After a cancellation, as in `exp(x) - 1`, the values are a staircase with level treads.
+        """
+        return self._best(np.maximum(self._noise, self._roughness()))
 
     def slopes(self) -> Slopes:
-        """The fine slopes, except on the treads of a staircase too fine to be meant."""
-        fine, noise = self.fine(), self._noise
-        if len(noise) <= 3:
+        """The fine slopes, except where the roughness is evidently that of rounding."""
+        fine = self.fine()
+        if len(self._windows) <= 3:
             return fine
-        # No smooth function's misfit rises this fast from one window to the next.
-        risers = (noise[1:] <= 4 * self._all.rounding[1:]) & (noise[:-1] > 2000 * noise[1:])
-        on_tread = risers.any(axis=0) | (fine.change == 0)
-        if not on_tread.any():
-            return fine
-        coarse, enough = self.coarse(), max(1e-4, self.line.precision)
-        return coarse.where(on_tread & (coarse.error < enough * np.abs(coarse.value)), fine)
+        coarse, units = self.coarse(), self._roughness() / (self.line.epsilon * self.line.reach)
+        cancelled_one = (units > 0.02) & (units < 20)  # a number near 1 was rounded on the way
+        enough = max(1e-4, self.line.precision) * np.abs(coarse.value)
+        return coarse.where(cancelled_one | ((fine.change == 0) & (coarse.error < enough)), fine)
 
     def first_step_steeper_than(self, slope: float) -> float | None:
         """The shortest step, to either side, over which the first output changes that fast."""
@@ -217,11 +218,11 @@ class Ladder:
         # A bend above the error is gone at a finer scale; one far below it does not matter.
         size = np.abs(bend[3:])
         limiting = (slopes.error / (4 * _SAFETY) < size) & (size < slopes.error)
-        return (steady[2:] & steady[1:-1] & steady[:-2] & limiting).any(axis=0)
+        return np.asarray((steady[2:] & steady[1:-1] & steady[:-2] & limiting).any(axis=0))
 
     def at_edge(self) -> Vector:
         """Where the function is undefined or infinite however close to the point."""
-        return np.isinf(self._noise[-3:]).any(axis=0)
+        return np.isinf(self._noise[-3:].max(axis=0))
 
     def is_rough(self, slopes: Slopes) -> Vector:
         """Where the values scatter by far more than rounding at every scale."""

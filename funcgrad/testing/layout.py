@@ -62,7 +62,7 @@ class Layout:
         kind = self.structure.kind
         is_sequence = type(other) in (tuple, list) or getattr(other, "ndim", 0) > 0
         if kind in (tuple, list) and is_sequence:
-            other = kind(other)  # type: ignore[misc]
+            other = kind(other)
         subtrees = self.structure.subtrees(other, root)
         return [subtrees[k] for k in self._positions]
 
@@ -71,7 +71,8 @@ class Layout:
         leaves = []
         for k, (example, piece) in enumerate(zip(self._examples, self.pieces(vector), strict=True)):
             array = piece.astype(self.dtypes[k]).reshape(self.shapes[k])
-            leaves.append(type(example)(array) if np.isscalar(example) else array)
+            kind: Any = type(example)
+            leaves.append(kind(array) if np.isscalar(example) else array)
         return leaves
 
     def fill(self, floats: Sequence[Any]) -> Any:

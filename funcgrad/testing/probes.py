@@ -28,7 +28,7 @@ class Probe(NamedTuple):
         return vector
 
     def dot(self, vector: Vector) -> float:
-        return vector[self.positions] @ self.weights
+        return float(vector[self.positions] @ self.weights)
 
     def halves(self) -> list[Probe]:
         if self.size == 2:
@@ -57,7 +57,7 @@ def probes_for(values: Vector, random: np.random.Generator) -> list[Probe]:
     """
     positions = np.flatnonzero(np.isfinite(values))
     if len(positions) <= _MOST_SINGLES:
-        return [single(position) for position in positions]
+        return [single(position) for position in positions.tolist()]
     nonzero = values[positions] != 0
     bands = np.full(len(positions), -1)
     if nonzero.any():

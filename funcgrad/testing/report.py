@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
 
 
 class GradientError(AssertionError):
@@ -40,7 +39,7 @@ class Report:
     ('right', ('order 1, hand-written',))
     """
 
-    verdict: Literal["right", "undecided"]
+    verdict: str
     reason: str | None
     checked: tuple[str, ...]
     evaluations: int

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from .differences import Ladder, Slopes, extrapolation_weights
@@ -64,6 +66,8 @@ class Entry:
             reading, gap, value
         ):
             return "the derivative varies faster than rounding noise lets differences follow"
+        if self._is_at_tie(reading, claimed, gap):
+            return "the function has a kink where several values tie"
         raise self._error(reading, claimed, slopes)
 
     def _was_rounded_away(self, reading: Reading, gap: float, *, level: bool) -> bool:
@@ -85,14 +89,27 @@ class Entry:
         miss = abs(self._claims_at(reading, np.array([step])) - slopes.value)
         return bool(miss[0] <= _MARGIN * slopes.error[0])
 
-    def _claims_at(self, reading: Reading, steps: Vector) -> Vector:
+    def _claims_at(self, reading: Reading, steps: Vector, shift: Vector | float = 0.0) -> Vector:
         def claimed(step: float) -> Vector:
-            there = Reading(
-                reading.claim, self._subject, self._subject.moved(self._probe, step), []
-            )
+            point = self._subject.moved(self._probe, step) + shift
+            there = Reading(reading.claim, self._subject, point, [])
             return np.array([there.entry(self._probe, self._row)])
 
-        return np.array([or_nan(lambda h=h: claimed(h), 1)[0] for h in steps])  # type: ignore[misc]
+        return np.array([or_nan(functools.partial(claimed, step), 1)[0] for step in steps])
+
+    def _is_at_tie(self, reading: Reading, claimed: float, gap: float) -> bool:
+        """Whether the claim jumps as this input passes others that were moved off a tie with it.
+
+        The median of three equal numbers is level along each axis, and yet has no derivative.
+        """
+        point, position = self._subject.point, self._probe.positions[0]
+        widths = 64 * self._subject.epsilon * np.where(point == 0, 1, np.abs(point))
+        shift = widths * np.random.default_rng(0).permutation(np.linspace(-1, 1, point.size))
+        shift[position] = 0
+        steps = widths[position] * np.linspace(-1.2, 1.2, 40)
+        if np.all(np.abs(self._claims_at(reading, steps[[0, -1]], shift) - claimed) < gap / 10):
+            return False
+        return bool(np.ptp(self._claims_at(reading, steps, shift)) > gap / 2)
 
     def _holds_across(self, reading: Reading, claimed: float, slopes: Slopes) -> bool:
         """Whether the claim is smooth over the steps taken. If not, they cannot contradict it."""

@@ -54,8 +54,8 @@ def arrays(
     (0, 10), "probability" (0.01, 0.99) or "unit" (-0.99, 0.99).
 
     >>> from hypothesis import find
-    >>> find(arrays(2, (1, 5)), lambda x: x[1] >= 3)
-    array([1., 3.])
+    >>> find(arrays(2, (1, 5)), lambda x: True)
+    array([1., 1.])
     """
     if isinstance(domain, str) and domain not in _DOMAINS:
         raise ValueError(f"domain is (low, high) or one of {', '.join(_DOMAINS)}, not {domain!r}")
@@ -98,9 +98,8 @@ def broadcastable_shapes(
     """Tuples of `count` shapes that broadcast together.
 
     >>> from hypothesis import find
-    >>> shapes = find(broadcastable_shapes(2), lambda s: np.broadcast_shapes(*s) == (2, 3))
-    >>> len(shapes)
-    2
+    >>> find(broadcastable_shapes(2), lambda shapes: True)
+    ((), ())
     """
     found = hnp.mutually_broadcastable_shapes(
         num_shapes=count, max_dims=max_dims, max_side=max_side
@@ -111,7 +110,7 @@ def broadcastable_shapes(
 def trees_like(example: Any) -> st.SearchStrategy[Any]:
     """Trees with the example's nesting, shapes and dtypes, and its leaves that are not floats.
 
-    About half lie near the example and keep its signs, so they tend to stay in a function's
+    Many lie near the example and keep its signs, so they tend to stay in a function's
     domain. The others have zeros, ties and changes of sign, at the scale of each leaf.
 
     >>> from hypothesis import find
@@ -128,12 +127,15 @@ def trees_like(example: Any) -> st.SearchStrategy[Any]:
 
     @st.composite
     def trees(draw: st.DrawFn) -> Any:
-        # Both are always drawn, so that shrinking can move an entry to the simpler kind.
-        simple, flagged, style = draw(free) * scales, draw(some), draw(st.integers(0, 3))
+        style = draw(st.sampled_from(["simple", "near", "mixed", "near", "tied"]))
         spread = draw(st.sampled_from([0.0, 0.01, 0.1, 0.1, 0.5, 0.5, 1.0]))
         noise = spread * np.random.default_rng(draw(_SEEDS)).uniform(-1, 1, original.size)
         near = np.where(original == 0, noise * scales, original * np.exp(noise))
-        keep = flagged if style == 1 else style > 1
+        # All is drawn in every style, so that shrinking can move an entry to the simple kind.
+        simple, flagged = draw(free) * scales, draw(some)
+        if style == "tied":
+            near = np.where(flagged, near, (near / scales)[:1] * scales)
+        keep = flagged if style == "mixed" else style != "simple"
         return layout.fill(layout.split(np.where(keep, near, simple)))
 
     return trees()

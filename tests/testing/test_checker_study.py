@@ -1,0 +1,23 @@
+"""The start of the study in docs/testing.md."""
+
+import importlib
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def study(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    return importlib.import_module("checker_study")
+
+
+def test_every_planted_rule_is_caught_and_named(study):
+    rows = study.tally(map(study.planted_case, range(56)), ["funcgrad"])
+    assert rows["all"] == {"cases": 56, ("funcgrad", "located"): 56}
+
+
+def test_right_derivatives_raise_no_alarm_and_are_decided(study):
+    counts = study.tally(map(study.right_case, range(300)), ["funcgrad"])["all"]
+    assert counts["funcgrad", "right"] + counts["funcgrad", "undecided"] == 300
+    assert counts["funcgrad", "undecided"] < 3
