@@ -14,6 +14,7 @@ from .linear import add, convert, negative, scale, select, stop_gradient, subtra
 from .reductions import accumulate, reduce
 from .shape import broadcast, full, iota, moveaxis, reshape, transpose, with_batch_axis, zeros
 from .slicing import concatenate, slice_along, take_window, update_window
+from .sorting import argsort
 
 __all__ = [
     "ELEMENTWISE",
@@ -21,6 +22,7 @@ __all__ = [
     "Term",
     "accumulate",
     "add",
+    "argsort",
     "broadcast",
     "check",
     "concatenate",

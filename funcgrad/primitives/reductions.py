@@ -128,6 +128,9 @@ def _accumulate_jvp(
     (x,), (dx,) = primals, tangents
     if op == "add":
         return accumulate(x, op, axis), accumulate(dx, op, axis)
+    if op != "multiply":
+        result = accumulate(x, op, axis)
+        return result, _running_extreme_tangent(x, dx, result, axis)
     dual, length, reach = (x, dx), x.shape[axis], 1
     while reach < length:  # each element covers twice as many of its predecessors as before
         earlier = _part(dual, axis, range(length - reach))
@@ -135,6 +138,23 @@ def _accumulate_jvp(
         dual = _joined(_part(dual, axis, range(reach)), later, axis)
         reach *= 2
     return accumulate(x, op, axis), dual[1]
+
+
+def _running_extreme_tangent(x: Operand, dx: Operand, result: Operand, axis: int) -> Operand:
+    """The mean tangent of the elements so far that equal the extreme so far."""
+    wins = (Term(x) == Term(result)) | np.isnan(Term(x))
+    sums = [where(wins, Term(dx), 0).operand, convert(wins.operand, x.dtype)]
+    length, reach = x.shape[axis], 1
+    while reach < length:
+        spans = range(length - reach), range(reach, length)
+        before, now = (Term(slice_along(result, axis, span)) for span in spans)
+        is_same_extreme = (before == now) | np.isnan(before)
+        for k, total in enumerate(sums):
+            earlier, later = (Term(slice_along(total, axis, span)) for span in spans)
+            later = later + where(is_same_extreme, earlier, 0)
+            sums[k] = concatenate([slice_along(total, axis, range(reach)), later.operand], axis)
+        reach *= 2
+    return scale(sums[0], (1 / Term(sums[1])).operand)
 
 
 @accumulate_p.rule

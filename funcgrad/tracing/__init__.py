@@ -1,7 +1,18 @@
 """The array that users' code sees, and NumPy's functions as compositions of primitives."""
 
 # Importing a module of functions registers them.
-from . import creation, elementwise, indexing, joining, linalg, norms, products, reductions, shapes  # noqa: F401
+from . import (  # noqa: F401
+    creation,
+    elementwise,
+    indexing,
+    joining,
+    linalg,
+    norms,
+    products,
+    reductions,
+    routines,
+    shapes,
+)
 from .array import TracedArray, is_weak
 from .conversion import from_operand, to_operand
 from .registry import implements, supported_functions

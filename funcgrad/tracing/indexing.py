@@ -21,7 +21,7 @@ from .conversion import (
     result_dtype,
     to_operand,
 )
-from .errors import refusal, require_default
+from .errors import refusal
 from .operands import Shape, broadcasts_to, convert, elementwise, on_indices, select
 from .registry import implements
 from .values import known_value
@@ -264,9 +264,7 @@ def subtract_at(a: Any, indices: Any, b: Any, /) -> None:
     add_at(a, indices, -values.astype(result_dtype(destination(a), values)))
 
 
-@implements(np.take)
-def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> TracedArray:
-    require_default("mode", mode, "raise")
+def take(a: Any, indices: Any, axis: Any = None) -> TracedArray:
     array = as_traced(a).ravel() if axis is None else as_traced(a)
     axis = np.lib.array_utils.normalize_axis_index(0 if axis is None else axis, array.ndim)
     index = as_traced(indices)

@@ -10,6 +10,7 @@ from ..loops.expressions import Load
 from ..loops.nodes import Call
 from .builder import BOOL, I8, I32, I64, PTR, VOID, Function, Module, Value, constant, register_type
 from .elementwise import emit_elementwise
+from .sorting import emit_argsort
 from .values import Point
 
 SCIPY_PREFIX = "funcgrad_scipy_"
@@ -21,6 +22,8 @@ PYTHON_RAISED = -1
 def emit_call(point: Point, call: Call) -> None:
     if call.routine == "callback":
         _callback(point, call.arguments)
+    elif call.routine == "argsort":
+        emit_argsort(point, *call.arguments)
     elif call.routine == "matmul":
         _matmul(point, *call.arguments)
     else:

@@ -1,0 +1,26 @@
+"""Sorting: a call of the kernel's merge sort."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..loops.algebra import INT64
+from ..loops.nodes import Call
+from .arrays import Formula
+from .lowering import Lowering, lowers
+
+
+@lowers("argsort")
+def _argsort(lowering: Lowering, x: Formula) -> Formula:
+    wide = np.dtype({"f": np.float64, "u": np.uint64}.get(x.dtype.kind, np.int64))
+    if x.dtype != wide:
+        x = lowering.elementwise("convert", x, dtype=wide)
+    length = x.shape[-1]
+    values = lowering.row_major_view(x)
+    order = lowering.allocate(x.shape, INT64, range(len(x.shape)))
+    scratch = lowering.allocate((3 * length,), INT64)
+    arguments = [*map(lowering.address, (values, order, scratch)), x.size, length]
+    work = 8 * x.size * length.bit_length()
+    lowering.block.append(Call("argsort", arguments, [order.buffer, scratch.buffer], work=work))
+    order.buffer.version += 1
+    return lowering.read(order)
