@@ -72,7 +72,10 @@ def primitives_in(program):
 def test_every_primitive_has_a_case():
     programs = (run_of(number, "float64").program._staged.program for number in range(len(ROWS)))
     used = {name for program in programs for name in primitives_in(program)}
-    assert sorted(set(Primitive.registry) - used) == []
+    if "custom_vjp" in used:
+        used.add("pullback")  # which lasts only from that one's jvp to its transposition
+    missing = sorted(set(Primitive.registry) - used)
+    assert not missing, f"no row uses {' '.join(missing)}"
 
 
 def test_every_supported_function_has_a_case():
@@ -94,7 +97,8 @@ def test_every_supported_function_has_a_case():
     with mock.patch.dict(IMPLEMENTATIONS, {f: watched(f, g) for f, g in IMPLEMENTATIONS.items()}):
         for number, row in enumerate(ROWS):
             fg.trace(row.function)(*run_of(number, "float64").args)
-    assert sorted(set(supported_functions()) - called) == []
+    missing = sorted(set(supported_functions()) - called)
+    assert not missing, f"no row calls {' '.join(missing)}"
 
 
 @pytest.mark.parametrize("name", ["value", "vmap", "jvp", "vjp", "second order"])
