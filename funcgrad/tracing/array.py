@@ -180,6 +180,7 @@ class TracedArray:
     mT = property(_method(np.matrix_transpose))  # noqa: N815 (NumPy's name)
     real = property(_method(np.real))
     imag = property(_method(np.imag))
+    flat = property(lambda self: _Flat(self))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         function = ufunc if method == "__call__" else getattr(ufunc, method)
@@ -310,6 +311,27 @@ class TracedArray:
 
     def __str__(self) -> str:
         return format(self)
+
+
+class _Flat:
+    """`array.flat`: the elements in C order, to read, assign to or loop over."""
+
+    def __init__(self, array: TracedArray) -> None:
+        self.array = array
+
+    def __len__(self) -> int:
+        return self.array.size
+
+    def __iter__(self) -> Iterator[TracedArray]:
+        return (self.array[index] for index in np.ndindex(self.array.shape))
+
+    def __getitem__(self, key: Any) -> TracedArray:
+        return self.array.flatten()[key].copy()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        elements = self.array.flatten()
+        elements[key] = value
+        self.array[...] = elements.reshape(self.array.shape)
 
 
 _SAME_AS_FUNCTION = frozenset(

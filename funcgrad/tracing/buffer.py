@@ -34,8 +34,8 @@ class Buffer:
             require_live(self.value)
         if self.is_argument:
             raise refusal(
-                "this writes to an argument of the transformed function, which belongs to the "
-                "caller. Work on a copy (x = x.copy()), or write x = x + y for x += y."
+                "this writes to an argument of the transformed function, or to an array that it "
+                "captured. Work on a copy (x = x.copy()), or write x = x + y for x += y."
             )
         if self.trace is not current_trace():
             raise refusal(

@@ -66,13 +66,13 @@ def compact(array: Constant) -> Constant:
 
 
 def snapshot(array: Constant, dtype: np.dtype[Any]) -> Constant:
-    """A copy as `dtype`. Uses of one array share their copy for as long as its bits stay."""
+    """A copy as `dtype`. Uses of arrays with the same bits share their copy."""
     core = compact(array)
     if core.size < _SHARED_SIZE:
         copy = core.astype(dtype, order="C")
     else:
-        key = (core.ctypes.data, core.shape, core.strides, dtype)
         current, bits = core.astype(dtype, copy=False), f"u{dtype.itemsize}"
+        key = (core.shape, dtype, current.flat[:: core.size // _SHARED_SIZE].tobytes())
         earlier = _snapshots.get(key)
         if earlier is not None and np.array_equal(earlier.view(bits), current.view(bits)):
             copy = earlier

@@ -13,7 +13,10 @@ from .buffer import Buffer
 from .constants import supported_dtype, to_constant
 from .errors import refusal
 from .operands import convert, elementwise
+from .ownership import contents, current, is_own, require_own, stand_in
 from .registry import dispatch
+
+_PLAIN = frozenset({float, int, bool, slice})
 
 
 def to_operand(leaf: Any, *, snapshot: bool = True) -> Operand:
@@ -24,6 +27,7 @@ def to_operand(leaf: Any, *, snapshot: bool = True) -> Operand:
     >>> to_operand([1, 2.5])
     array([1. , 2.5])
     """
+    leaf = current(leaf)
     if isinstance(leaf, TracedArray):
         operand = leaf.operand
         if isinstance(operand, Var) and operand.trace is not current_trace():
@@ -31,6 +35,8 @@ def to_operand(leaf: Any, *, snapshot: bool = True) -> Operand:
         return operand
     if holds_tracer(leaf):
         return to_operand(dispatch(np.stack, leaf))
+    if snapshot and type(leaf) is np.ndarray and is_own(leaf):
+        return contents(leaf)
     return to_constant(leaf, copy=snapshot)
 
 
@@ -59,12 +65,13 @@ def from_operand(
 
 def holds_tracer(value: Any) -> bool:
     if isinstance(value, list | tuple):
-        return any(map(holds_tracer, value))
-    return isinstance(value, TracedArray)
+        return not _PLAIN.issuperset(map(type, value)) and any(map(holds_tracer, value))
+    return isinstance(current(value), TracedArray)
 
 
 def as_traced(value: Any) -> TracedArray:
     """Anything array-like as a traced array, so that NumPy's functions dispatch on it."""
+    value = current(value)
     if isinstance(value, TracedArray):
         return value
     array = TracedArray.holding(to_operand(value))
@@ -110,10 +117,14 @@ def operand_as(value: Any, dtype: np.dtype[Any]) -> Operand:
 
 def destination(out: Any) -> TracedArray:
     """An array that is about to be written to, which the trace must own."""
+    out = current(out)
+    if type(out) is np.ndarray and current_trace() is not None:
+        require_own(out)
+        out = stand_in(out)
     if not isinstance(out, TracedArray):
         raise refusal(
-            "a traced value cannot be written into a plain ndarray. Write a = a + x for a += x, "
-            "or make the array with np.zeros_like(x) or np.zeros(shape, like=x)."
+            f"a traced value cannot be written into this {type(out).__name__}. Write a = a + x "
+            "for a += x, or make the array with np.zeros."
         )
     out.require_writable()
     return out

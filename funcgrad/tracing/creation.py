@@ -9,7 +9,14 @@ import numpy as np
 
 from .array import TracedArray
 from .constants import supported_dtype, to_constant
-from .conversion import as_traced, destination, new_array, operand_as, promotable, to_operand
+from .conversion import (
+    as_traced,
+    destination,
+    new_array,
+    operand_as,
+    promotable,
+    to_operand,
+)
 from .errors import require_default
 from .indexing import fitted
 from .operands import Shape, convert, select
@@ -68,8 +75,8 @@ def array(
 
 
 @implements(np.asarray, np.asanyarray)
-def asarray(a: Any, dtype: Any = None, *, copy: bool | None = None) -> TracedArray:
-    return array(a, dtype, copy=copy)
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> TracedArray:
+    return array(a, dtype, copy=copy, order=order)
 
 
 @implements(np.ascontiguousarray)

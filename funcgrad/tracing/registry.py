@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .counterparts import counterpart
 from .errors import located, refusal
 from .layout import inherit_order
 
@@ -47,6 +48,8 @@ def supported_functions() -> list[str]:
 def dispatch(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Call the stand-in for `function`."""
     implementation = IMPLEMENTATIONS.get(function)
+    if implementation is None:  # looking for a counterpart may import one that registers itself
+        implementation = counterpart(function) or IMPLEMENTATIONS.get(function)
     if implementation is None:
         raise refusal(
             f"{name_of(function)} is not supported on traced arrays. Write it with the functions "

@@ -29,8 +29,8 @@ def decide(condition: Operand) -> bool:
 def released_value(operand: Operand, use: str) -> Constant:
     """The value, for a use that takes it out of the trace. No derivative may be lost by that."""
     fix = (
-        "Keep it traced: call np.exp and not math.exp, build arrays with np.stack, and assign "
-        "into np.zeros_like(x) or np.zeros(shape, like=x) and not into a plain ndarray."
+        "It has reached code that funcgrad cannot follow, such as a compiled library. Write that "
+        "step with NumPy, or call it through pure_callback with a rule of your own."
     )
     if isinstance(operand, Var):
         require_live(operand)

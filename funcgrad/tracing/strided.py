@@ -1,0 +1,56 @@
+"""Recovering a `View` from the address and strides of an ndarray."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+import numpy as np
+
+from .constants import Constant
+from .operands import Shape
+from .views import Source, View
+
+
+def in_memory_order(array: Constant) -> Constant:
+    """An array that owns its memory, transposed so that it is in C order."""
+    return array.transpose(sorted(range(array.ndim), key=lambda axis: -array.strides[axis]))
+
+
+def view_into(base: Constant, array: Constant) -> View | None:
+    """The part of `base`, which is in C order, that `array` shows, if a `View` can say it."""
+    distances = (array.ctypes.data - base.ctypes.data, *array.strides)
+    if array.dtype != base.dtype or any(each % base.itemsize for each in distances):
+        return None
+    offset, *strides = (each // base.itemsize for each in distances)
+    steps = {axis: step for axis, step in enumerate(strides) if step and array.shape[axis] > 1}
+
+    # The array may be a part of the base, or of the base under a shape that its strides suggest.
+    sizes = [base.size, *sorted(set(map(abs, steps.values())) | {1}, reverse=True)]
+    suggested = tuple(outer // inner for outer, inner in itertools.pairwise(sizes))
+    whole = View.of(Source(base.shape))
+    for shape in (base.shape, suggested, (base.size,)):
+        reshaped = whole.reshaped(shape) if math.prod(shape) == base.size else None
+        if reshaped is not None and (view := _part(reshaped, array.shape, offset, steps)):
+            return view
+    return None
+
+
+def _part(whole: View, shape: Shape, offset: int, steps: dict[int, int]) -> View | None:
+    """The view whose axes each move along a different one of `whole`, without wrapping round."""
+    extents, units = whole.shape, whole.strides
+    starts = [int(start) for start in np.unravel_index(offset, extents)]
+    key = [slice(start, start + 1) for start in starts]
+    destinations: list[int | None] = [None] * len(extents)
+    for axis, step in steps.items():
+        k = next((k for k, unit in enumerate(units) if unit and step % unit == 0), None)
+        if k is None or destinations[k] is not None:
+            return None
+        stop = starts[k] + shape[axis] * (step // units[k])
+        key[k], destinations[k] = (
+            slice(starts[k], stop if stop >= 0 else None, step // units[k]),
+            axis,
+        )
+        if len(range(extents[k])[key[k]]) != shape[axis]:
+            return None
+    return whole.sliced(key).rearranged(shape, destinations)
