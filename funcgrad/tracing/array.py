@@ -280,7 +280,7 @@ class TracedArray:
         return hash(int(self))
 
     def __float__(self) -> float:
-        use = "float(), which math functions and assignment into a plain ndarray also call,"
+        use = "conversion to a plain float"
         return float(released_value(self._number(), use))
 
     def item(self, *position: Any) -> Any:

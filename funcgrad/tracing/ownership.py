@@ -26,6 +26,7 @@ from .views import Source, View
 _makers: dict[int, Trace] = {}
 _mirrors: dict[int, _Mirror] = {}
 _stand_ins: dict[int, TracedArray] = {}
+_pins: dict[int, str] = {}
 _watched: dict[int, weakref.ref[Constant]] = {}
 
 _HOLD_NO_ARRAYS = frozenset({float, int, bool, str, type(None), range, np.float64, TracedArray})
@@ -33,7 +34,7 @@ _DEEPEST = 6  # how far into a new container its arrays are looked for
 
 
 def _watch(array: Constant) -> int:
-    key, tables = id(array), (_makers, _mirrors, _stand_ins, _watched)
+    key, tables = id(array), (_makers, _mirrors, _stand_ins, _pins, _watched)
     if key not in _watched:
         _watched[key] = weakref.ref(array, lambda _: [table.pop(key, None) for table in tables])
     return key
@@ -94,6 +95,11 @@ def require_own(array: Constant) -> None:
         )
 
 
+def pin(array: Constant, reason: str) -> None:
+    """Refuse traced writes to the array from now on, since something would not see them."""
+    _pins[_watch(_root(array))] = reason
+
+
 def contents(array: Constant) -> Constant:
     """A snapshot. One that repeats a single value, as `np.zeros` gives, takes no memory."""
     if array.size > 1 and array.dtype.kind in "biuf" and array.itemsize <= 8:
@@ -113,6 +119,8 @@ class _Mirror(Buffer):
         self.root, self.is_written = weakref.ref(root), False
 
     def replace(self, value: Operand) -> None:
+        if (reason := _pins.get(id(self.root()))) is not None:
+            raise refusal(f"a traced value cannot be written to an array that {reason}.")
         super().replace(value)
         if not self.is_written and (root := self.root()) is not None and root.flags.writeable:
             # Code that is not redirected must not find plausible numbers there.

@@ -6,7 +6,7 @@ and outside a trace they change nothing.
 """
 
 # Importing a module of stand-ins registers them.
-from . import builtin_functions, math_functions  # noqa: F401
+from . import builtin_functions, math_functions, numpy_functions  # noqa: F401
 from .calls import redirect
 from .random_draws import warning_of_draws
 from .reads import Reads, watching_reads

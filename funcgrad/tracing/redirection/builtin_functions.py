@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-import inspect
 import itertools
 import math
 import operator
@@ -14,18 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from ... import tree
 from ...ir import UnknownValueError, Var, value_of
 from ...primitives.linear import stop_gradient_p
 from ..array import TracedArray, is_weak
-from ..conversion import as_traced, holds_tracer, operand_as
+from ..conversion import as_traced, holds_tracer
 from ..errors import located
 from ..ownership import current, superseded
 from ..registry import Function
 from ..values import visible_value
 from . import hooks
 from .calls import redirect_for_library, replaces
-from .numpy_calls import call_library
 
 
 def python_scalar(value: Any, kind: type | None = None) -> TracedArray:
@@ -101,13 +98,6 @@ def _whole(original: Function, *args: Any, **kwargs: Any) -> Any:
         )
 
 
-@replaces(*{np.dtype(code).type for code in "?bhiqlBHIQLfd"})
-def _numpy_scalar(original: type, *args: Any) -> Any:
-    if not holds_tracer(args):
-        return original(*args)
-    return TracedArray.holding(operand_as(args[0], np.dtype(original)))
-
-
 def _plain_type(value: TracedArray) -> type:
     """The type that the value would have without tracing."""
     if not value.is_scalar:
@@ -136,11 +126,6 @@ def _getattr(original: Function, owner: Any, name: str, *default: Any) -> Any:
         if not default:
             raise
         return default[0]
-
-
-@replaces(np.isscalar)
-def _isscalar(original: Function, element: Any) -> bool:
-    return element.is_scalar if isinstance(element, TracedArray) else original(element)
 
 
 @replaces(sum)
@@ -193,23 +178,12 @@ def _with_function_first(original: Function, function: Any, *rest: Any, **option
     return original(None if function is None else redirect_for_library(function), *rest, **options)
 
 
-@replaces(tree.map, np.apply_along_axis, np.apply_over_axes, np.fromfunction, np.piecewise)
-def _taking_functions(original: Function, *args: Any, **kwargs: Any) -> Any:
-    def redirected(value: Any) -> Any:
-        if original is np.piecewise and type(value) in (list, tuple):
-            return type(value)(map(redirected, value))
-        return redirect_for_library(value) if inspect.isroutine(value) else value
-
-    count = 1 if original is tree.map else len(args)
-    return call_library(original, *map(redirected, args[:count]), *args[count:], **kwargs)
-
-
 @replaces(itertools.accumulate)
 def _accumulate(original: Function, iterable: Any, func: Any = None, **options: Any) -> Any:
     return original(map(current, iterable), redirect_for_library(func or operator.add), **options)
 
 
-@replaces(enumerate, zip)
+@replaces(enumerate, iter, zip, itertools.chain, itertools.islice, itertools.pairwise)
 def _over_iterables(original: Function, *args: Any, **options: Any) -> Any:
     return original(*map(hooks.iterable, args), **options)
 

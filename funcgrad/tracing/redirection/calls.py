@@ -38,6 +38,11 @@ def is_users(function: Any) -> TypeGuard[FunctionType]:
     return type(function) is FunctionType and is_users_file(function.__code__.co_filename)
 
 
+def is_redirected(method: Any) -> bool:
+    """Whether a function that a class holds is the user's, or has a stand-in."""
+    return is_users(method) or id(method) in _STAND_INS
+
+
 def redirect(callee: Any) -> Any:
     """A callable that does what `callee` does, and copes with traced values where that would not.
 
@@ -54,14 +59,14 @@ def redirect(callee: Any) -> Any:
         if is_users(getattr(callee, "__wrapped__", None)):
             return _around_redirected(callee)
     elif kind is MethodType:
-        if is_users(callee.__func__) or id(callee.__func__) in _STAND_INS:
+        if is_redirected(callee.__func__):
             return MethodType(redirect(callee.__func__), callee.__self__)
     elif kind is functools.partial:
         keywords = {name: current(value) for name, value in callee.keywords.items()}
         return functools.partial(redirect(callee.func), *map(current, callee.args), **keywords)
     elif kind is not BuiltinFunctionType:
-        if is_users(kind.__call__):
-            return MethodType(_with_hooks(kind.__call__), callee)
+        if is_redirected(kind.__call__):
+            return MethodType(redirect(kind.__call__), callee)
         if isinstance(callee, type) and _has_users_constructor(callee):
             return functools.partial(_construct, callee)
         if kind.__module__.startswith("numba.") and is_users(getattr(callee, "py_func", None)):

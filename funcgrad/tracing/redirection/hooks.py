@@ -17,7 +17,8 @@ from ..array import TracedArray, is_weak
 from ..conversion import as_traced, destination, holds_tracer
 from ..ownership import claim, current, is_own, refresh, require_own, stand_in
 from ..registry import dispatch
-from .calls import is_users, redirect
+from ..values import visible_value
+from .calls import is_redirected, is_users, redirect
 from .reads import watchers
 
 _NUMBERS = frozenset({float, int, bool, np.float64, np.int64, TracedArray})
@@ -35,7 +36,7 @@ def _users_method(value: Any, name: str) -> Callable[..., Any] | None:
     """The special method that the user's class defines, redirected."""
     for kind in type(value).__mro__:
         if (method := kind.__dict__.get(name)) is not None:
-            return redirect(method) if is_users(method) else None
+            return redirect(method) if is_redirected(method) else None
     return None
 
 
@@ -87,6 +88,8 @@ def read_item(container: Any, key: Any) -> Any:
         return container[key]
     if kind is list or kind is tuple or kind is range:
         return _pick(container, key) if type(key) is TracedArray else current(container[key])
+    if kind is np.flatiter:
+        return claim([current(container.base).flat[key]])
     if isinstance(container, np.ndarray) and holds_tracer(key) and container.dtype != object:
         array = stand_in(container) if is_own(container) else container
         return dispatch(operator.getitem, array, key)
@@ -121,22 +124,24 @@ def _is_number(value: Any) -> bool:
 
 def write_item(value: Any, container: Any, key: Any) -> None:
     container = current(container)
-    if isinstance(container, np.flatiter) and container.base.flags.c_contiguous:
-        container = current(container.base.reshape(-1)) if holds_tracer(value) else container
-    if not isinstance(container, np.ndarray):
+    array = container.base if isinstance(container, np.flatiter) else container
+    if not isinstance(array, np.ndarray):
         (_users_method(container, "__setitem__") or operator.setitem)(container, key, value)
-    elif container.dtype != object and (holds_tracer(value) or holds_tracer(key)):
-        destination(container)[key] = value
+    elif array.dtype != object and holds_tracer((value, key, array)):
+        traced = destination(array)
+        (traced if array is container else traced.flat)[key] = value
     else:
-        require_own(container)
+        require_own(array)
         container[key] = value
-        refresh(container)
+        refresh(array)
 
 
 def iterable(value: Any) -> Any:
     """What to loop over, so that the loop sees what its body writes."""
     if type(value) is np.ndarray and value.ndim and is_own(value):
         return (current(value)[k] for k in range(len(value)))
+    if type(value) is np.flatiter and is_own(array := value.base):
+        return (current(array)[index] for index in np.ndindex(array.shape))
     method = _users_method(value, "__iter__")
     return value if method is None else method(value)
 
@@ -167,6 +172,11 @@ def _by_users_methods(a: Any, b: Any, name: str, in_place: bool) -> Any:
     return NotImplemented
 
 
+def _for_display(value: Any) -> Any:
+    shown = visible_value(value.operand) if isinstance(value, TracedArray) else None
+    return value if shown is None else shown[()]
+
+
 def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
     plain = getattr(operator, f"__i{name}__" if in_place else f"__{name}__")
 
@@ -183,6 +193,8 @@ def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
             result = plain(a, b)
             refresh(a)
             return result
+        elif name == "mod" and isinstance(a, str):
+            b = tuple(map(_for_display, b)) if type(b) is tuple else _for_display(b)
         elif current_trace() is not None:
             result = _by_users_methods(a, b, name, in_place)
             if result is not NotImplemented:

@@ -65,7 +65,7 @@ _OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
 
 @replaces(*[getattr(math, name) for name in _FORMULAS])
 def _of_numbers(original: Function, *args: Any, **options: Any) -> Any:
-    if not any(isinstance(x, TracedArray) for x in args):
+    if TracedArray not in map(type, args):
         return original(*args, **options)
     name, numbers = original.__name__, [python_scalar(x, float) for x in args]
     if name in _OUTSIDE_DOMAIN:

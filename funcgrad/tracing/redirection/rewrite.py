@@ -130,5 +130,5 @@ def _replacement(name: str, arg: Any) -> Iterator[Step]:
         yield from _replacement("UNARY_POSITIVE", None)
     elif name == "COMPARE_OP":
         yield from [(name, arg), *_claim()]
-    elif name == "GET_ITER":
+    elif name in ("GET_ITER", "GET_YIELD_FROM_ITER"):
         yield from [*_apply(hooks.iterable, 1), (name,)]
