@@ -18,10 +18,23 @@ def with_outer(ufunc):
     return both
 
 
-def at(ufunc, x, positions, y):
+def at(ufunc, x, positions, *y):
     x = x.copy()
-    ufunc.at(x, positions, y)
+    ufunc.at(x, positions, *y)
     return x
+
+
+def methods(names, first, second=None):
+    """One row for `at` of these ufuncs and, if they are binary, their ways to fold."""
+
+    def each(x, positions, *y):
+        found = [at(ufunc, x, positions, *y) for ufunc in ufuncs(names)]
+        for ufunc in ufuncs(names) if y else ():
+            found += ufunc.reduce(x), ufunc.accumulate(x), ufunc.reduceat(x, [0])
+        return found
+
+    each.__qualname__ = f"methods of {' '.join(names.split())}"
+    return each, first, index(2, below=2), *[second] * bool(second)
 
 
 for ufunc in ufuncs("""
@@ -61,6 +74,25 @@ for ufunc in ufuncs("logical_and logical_or"):
     case(ufunc.accumulate, mask(3, N))
 case(lambda x, i, y: at(np.add, x, i, y), signed(4), index(N, below=4), signed(N))
 case(lambda x, i, y: at(np.subtract, x, i, y), signed(4, 2), index(5, below=4), signed(2))
+# All ufuncs share the code of these methods, so a few go through the derivatives for the rest.
+case(*methods("subtract logaddexp fmax", real(3), real(2)))
+for names, *draws in [
+    ("absolute fabs negative positive conjugate sign square reciprocal", signed(2)),
+    ("sin cos tan arctan sinh cosh tanh arcsinh exp exp2 expm1 log1p", real(2)),
+    ("arcsin arccos arctanh deg2rad radians sqrt cbrt", real(2, low=0.6, high=0.7)),
+    ("log log2 log10 arccosh", real(2, low=20, high=30)),
+    ("rad2deg degrees floor ceil trunc rint spacing", signed(2, high=3)),
+    ("invert bitwise_count", index(2, below=9)),
+    ("logical_not isnan isinf isfinite signbit", signed(2)),
+    ("add multiply divide maximum minimum fmin logaddexp2 hypot", real(2), real(2)),
+    ("arctan2 copysign power float_power", real(2), real(2)),  # NumPy folds longer ones wrongly
+    ("remainder fmod floor_divide heaviside nextafter", real(2), real(2)),
+    ("bitwise_and bitwise_or bitwise_xor left_shift right_shift gcd lcm", *[index(2, below=9)] * 2),
+    ("logical_and logical_or logical_xor", mask(3), mask(2)),
+    ("equal not_equal less less_equal greater greater_equal", mask(3), mask(2)),
+]:
+    case(*methods(names, *draws), order=0)
+case(lambda x, i, n: at(np.ldexp, x, i, n), real(3), index(2, below=2), index(2, below=3))
 
 case(np.where, mask(N), signed(N), signed(2, 1))
 case(np.clip, signed(N), real(N, low=-0.7, high=-0.3), real())

@@ -38,6 +38,14 @@ def compiled_together(numbers, dtype):
     return dict(zip(numbers, kernel([run.inputs for run in runs]), strict=True))
 
 
+def runs_alone(number, dtype):
+    try:
+        compiled_together((number,), dtype)
+    except Exception:
+        return False
+    return True
+
+
 @both_widths
 @every_row
 def test_interpreted(number, dtype):
@@ -55,11 +63,13 @@ def test_interpreted(number, dtype):
 @every_row
 def test_compiled(number, dtype):
     first = number - number % ROWS_IN_A_KERNEL
+    group = range(len(ROWS))[first : first + ROWS_IN_A_KERNEL]
     try:
-        results = compiled_together(range(len(ROWS))[first : first + ROWS_IN_A_KERNEL], dtype)
-    except Exception:  # name the row at fault, if one is
-        compiled_together((number,), dtype)
-        raise
+        results = compiled_together(group, dtype)
+    except Exception:  # only the row at fault should fail, unless the fault needs them all
+        results = compiled_together((number,), dtype)
+        if all(runs_alone(other, dtype) for other in group):
+            raise
     run_of(number, dtype).check(results[number])
 
 

@@ -158,7 +158,8 @@ def update(w):
     if value.startswith(("v", "np.flip")):  # NumPy leaves some overlapping assignments undefined
         value = f"({value}).copy()"
     if is_fancy and w.chance(0.5):
-        w.run(f"np.add.at({name}, np.s_[{key}], {value})")
+        # Left to broadcast a row over indices of rank 2, NumPy 2.4 reads past the row's end.
+        w.run(f"np.add.at({name}, np.s_[{key}], np.broadcast_to({value}, {shape}))")
     else:
         w.run(f"{name}[{key}] {w.rng.choice(['=', '=', '+=', '*='])} {value}")
     w.read.discard(name)
@@ -176,7 +177,7 @@ def reduce(w):
     axes = tuple(w.rng.sample(range(x.ndim), w.rng.randint(1, x.ndim)))
     count = math.prod(x.shape[axis] for axis in axes)
     functions = ["sum"] * 5 + ["any", "all"] + ["max", "min", "mean"] * bool(count)
-    functions += ["prod"] * (count < 20)  # a longer one may overflow in one order only
+    functions += ["prod"] * (count < 70)  # a longer one may overflow in one order only
     if count and w.chance(0.08):
         w.let(f"np.argmax({name}, {axes[0]})")
     else:
@@ -187,8 +188,14 @@ def reduce(w):
 def accumulate(w):
     name, x = w.pick(np.ndim)
     axis = w.rng.randrange(x.ndim)
-    functions = ["cumsum", "cumsum", "maximum.accumulate"] + ["cumprod"] * (x.shape[axis] < 20)
+    functions = ["cumsum", "cumsum", "maximum.accumulate"] + ["cumprod"] * (x.shape[axis] < 70)
     w.let(f"np.{w.rng.choice(functions)}({name}, {axis})")
+
+
+@step(1)
+def sort(w):
+    name, x = w.pick_float(1)
+    w.let(f"np.sort({name} + 0.0, {w.rng.randrange(x.ndim)})")  # NumPy puts zeros in either order
 
 
 @step(7)
