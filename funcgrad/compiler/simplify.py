@@ -6,12 +6,14 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from ..ir import Equation, Operand, Program, Var
+import numpy as np
+
+from ..ir import Equation, Operand, Primitive, Program, Var
 from ..ir.trace import run
 from .loops.expressions import ONE_INSTRUCTION
 from .trim import trim
 
-_INLINED = {"call", "custom_jvp", "custom_vjp", "checkpoint"}
+_INLINED = {"call", "custom_jvp", "custom_vjp"}
 _VIEWS = {"broadcast", "reshape", "transpose", "window"}
 _LARGEST_CHEAP_FOLD = 1024
 _LOOP_BODIES = {"scan": ("body",), "while": ("condition", "body")}
@@ -61,7 +63,12 @@ class _Simplifier:
             return self.inline(params["program"], operands)
         if name == "stop_gradient":
             return operands
-        if name == "cond" and not isinstance(operands[0], Var):
+        if name == "checkpoint":
+            # As a lone branch it shares nothing with the forward pass, and waits for its turn.
+            branch = {"branches": (params["program"],)}
+            lone = equation._replace(primitive=Primitive.registry["cond"], params=branch)
+            return self._apply(lone, (np.zeros((), np.int64), *operands))
+        if name == "cond" and not isinstance(operands[0], Var) and len(params["branches"]) > 1:
             return self.inline(params["branches"][int(operands[0])], operands[1:])
         if _can_fold(equation, operands):
             result = run(equation.primitive, operands, params)

@@ -1,5 +1,6 @@
 """What the compiler's passes make of typical programs: loops, temporaries and calls."""
 
+import functools
 import math
 
 import numpy as np
@@ -159,3 +160,16 @@ def test_new_contents_of_a_captured_array_give_the_same_code():
 
     rng = np.random.default_rng(0)
     assert text(rng.normal(size=(20, 3))) == text(rng.normal(size=(20, 3)))
+
+
+def test_checkpoints_save_memory_outside_loops_too():
+    def layers(x):
+        for _ in range(8):
+            x = np.tanh(x - np.mean(x))
+        return x
+
+    def arena(block):
+        deep = fg.grad(lambda x: np.sum(functools.reduce(lambda y, _: block(y), range(8), x)))
+        return plan_memory(lower(deep, (1000,))).arena_bytes
+
+    assert arena(fg.checkpoint(layers)) < arena(layers) / 3
