@@ -11,6 +11,7 @@ import numpy as np
 from .. import tree
 from ..autodiff.custom import ForwardModeError
 from ..ir import TracingError, current_source
+from ..tracing.redirection import redirect
 from ..transforms.jit import disable_jit
 from .blame import blame
 from .comparison import Comparison
@@ -59,7 +60,7 @@ def judge_grads(
 ) -> Report | GradientError:
     """What `check_grads` returns or raises."""
     inputs = Layout(ints_as_floats(tuple(args)), "args")
-    function, outputs = _flatten(lambda given: f(*given), inputs, "args")
+    function, outputs = _flatten(lambda given: redirect(f)(*given), inputs, "args")
     try:
         return check_orders(function, inputs, outputs, order, modes)
     except ForwardModeError as error:

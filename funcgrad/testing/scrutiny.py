@@ -87,7 +87,7 @@ class Entry:
         subject.evaluations += there.evaluations
         slopes = ladder.slopes()
         miss = abs(self._claims_at(reading, np.array([step])) - slopes.value)
-        return bool(miss[0] <= _MARGIN * slopes.error[0])
+        return bool(miss[0] <= _MARGIN * slopes.error[0] <= abs(slopes.value[0]))
 
     def _claims_at(self, reading: Reading, steps: Vector, shift: Vector | float = 0.0) -> Vector:
         def claimed(step: float) -> Vector:

@@ -87,9 +87,11 @@ def test_the_plain_call_is_the_oracle(interpreted):
         check_grads(lambda x: x * x if type(x) is float else x * x * x, (2.0,))
 
 
-def test_python_branches():
+def test_the_function_is_traced_as_grad_traces_it():
     def f(x):
-        return x * x if x[0] > 0 else -x
+        out = np.zeros(2)
+        out[0] = x[0] * x[1]
+        return out if x[0] > 0 else -out
 
     assert check_grads(f, (X,)).verdict == "right"
 

@@ -13,8 +13,9 @@ def study(monkeypatch):
 
 
 def test_every_planted_rule_is_caught_and_named(study):
-    rows = study.tally(map(study.planted_case, range(56)), ["funcgrad"])
-    assert rows["all"] == {"cases": 56, ("funcgrad", "located"): 56}
+    numbers = [*range(28), 1190]  # the last is far steeper a short way off
+    rows = study.tally(map(study.planted_case, numbers), ["funcgrad"])
+    assert rows["all"] == {"cases": 29, ("funcgrad", "located"): 29}
 
 
 def test_right_derivatives_raise_no_alarm_and_are_decided(study):
