@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import UnknownValueError, value_of
 from ..conversion import promotable
 from ..errors import refusal
 from ..registry import implements
 from .grids import as_indices
 from .sorting import searchsorted
-from .support import Array, filled, floating, known, owned, require, totals
+from .support import Array, filled, floating, if_known, known, owned, require, totals
 
 
 @implements(np.bincount)
@@ -25,15 +24,13 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     if bins.ndim != 1 or amounts.shape != bins.shape or length < 0:
         raise ValueError("bincount needs a vector, weights of its length, and a minlength from 0")
     require(bins >= 0, ValueError, "the first argument of bincount must have no negative elements")
-    try:
-        length = max(length, int(value_of(bins.operand).max(initial=0)) + 1 if bins.size else 0)
-    except UnknownValueError:
-        fix = "Pass a minlength above the largest value."
-        if not length:
-            raise refusal(
-                f"the length of np.bincount depends on values, not known under jit or vmap. {fix}"
-            ) from None
+    fix = "Pass a minlength above the largest value."
+    if (values := if_known(bins)) is not None:
+        length = max(length, int(values.max(initial=-1)) + 1)
+    elif length:
         require(bins < length, ValueError, f"np.bincount cannot grow under jit or vmap. {fix}")
+    else:
+        raise refusal(f"the length of np.bincount is not known under jit or vmap. {fix}")
     return totals(amounts, bins, length)
 
 

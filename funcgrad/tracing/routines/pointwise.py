@@ -60,11 +60,6 @@ implements(np.isneginf)(lambda x, out=None: np.equal(owned(x), -np.inf, out=out)
 implements(np.isreal)(lambda x: finished(filled(np.shape(x), True, bool)))
 implements(np.iscomplex)(lambda x: finished(filled(np.shape(x), False, bool)))
 implements(np.real_if_close)(lambda a, tol=100: dispatch(np.asarray, a))
-implements(np.common_type)(lambda *arrays: np.common_type(*map(_empty_like, arrays)))
-
-
-def _empty_like(x: Any) -> Any:
-    return np.empty(0, as_traced(x).dtype)
 
 
 @implements(np.can_cast)

@@ -9,7 +9,18 @@ import numpy as np
 
 from ..errors import refusal, require_default
 from ..registry import implements
-from .support import UNROLLED_STEPS, Array, filled, finished, floating, folded, known, owned
+from .support import (
+    UNROLLED_STEPS,
+    Array,
+    filled,
+    finished,
+    floating,
+    folded,
+    if_known,
+    known,
+    owned,
+    require,
+)
 
 
 def _coefficients(p: Any) -> Array:
@@ -39,14 +50,24 @@ implements(np.polyadd)(lambda a1, a2: np.add(*_aligned(a1, a2)))
 implements(np.polysub)(lambda a1, a2: np.subtract(*_aligned(a1, a2)))
 
 
+def _from_first(x: Array, matters: Any) -> Array:
+    places = np.flatnonzero(matters)
+    return x[places[0] if places.size else -1 :]
+
+
+def _without_leading_zeros(p: Any) -> Array:
+    x = _coefficients(p) if np.size(p) else filled((1,), 0, owned(p).dtype)
+    if (values := if_known(x)) is not None:
+        return _from_first(x, values)
+    if len(x) > 1:
+        message = "np.polymul cannot drop leading zeros under jit or vmap. Use np.convolve."
+        require(x[0] != 0, ValueError, message)
+    return x
+
+
 @implements(np.polymul)
 def polymul(a1: Any, a2: Any) -> Array:
-    """NumPy drops leading zeros, so the product's length depends on values."""
-    factors = []
-    for given in (a1, a2):
-        x, nonzero = _coefficients(given), np.flatnonzero(known(given, "polymul"))
-        factors.append(x[nonzero[0] if nonzero.size else -1 :])
-    return np.convolve(*factors)
+    return np.convolve(_without_leading_zeros(a1), _without_leading_zeros(a2))
 
 
 @implements(np.polydiv)
@@ -57,8 +78,7 @@ def polydiv(u: Any, v: Any) -> tuple[Array, Array]:
     for k in range(len(rest) - len(divisor) + 1):
         quotient[k] = 1 / divisor[0] * rest[k]
         rest[k : k + len(divisor)] -= quotient[k] * divisor
-    matters = np.flatnonzero(~np.isclose(known(rest, "polydiv"), 0, rtol=1e-14))
-    return quotient, rest[matters[0] if matters.size else -1 :]
+    return quotient, _from_first(rest, ~np.isclose(known(rest, "polydiv"), 0))
 
 
 def _order(m: Any) -> int:

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..array import is_weak
 from ..conversion import deliver, holds_tracer
 from ..registry import Function, implements
-from .sorting import in_order, order_of
+from .sorting import in_order, insertion_points, order_of
 from .support import Array, filled, finished, floating, owned, pick, require, times
 
 _PLOTTING_POSITIONS = {  # alpha and beta of Hyndman and Fan
@@ -102,8 +102,8 @@ def _weighted(samples: _Samples, weights: Array, q: Array, skips_nan: bool) -> A
     total = below[:, -1:]
     is_usable = (np.isfinite(total) & (total > 0)) | (samples.count == 0)
     require(is_usable, ValueError, "Weights included NaN, inf or were all zero.")
-    shares = (below / total).astype(floating(q).dtype)[:, None]
-    return samples.at(np.sum((shares < q[:, None]) | (shares == 0), 2))
+    shares = np.where(below == 0, -1, below / total).astype(q.dtype)  # level 0 skips weights of 0
+    return samples.at(insertion_points(shares, np.broadcast_to(q, (len(shares), len(q)))))
 
 
 def _define_quantile(function: Function, whole: int, skips_nan: bool) -> None:
@@ -121,13 +121,12 @@ def _define_quantile(function: Function, whole: int, skips_nan: bool) -> None:
     ) -> Array:
         x, levels = owned(a), owned(q)
         # Which dtype a level of each kind gives depends on NumPy's version.
-        example = np.zeros(levels.shape, levels.dtype)
-        options = {"method": method, "weights": None if weights is None else np.ones(2)}
-        dtype = function(np.ones(2, x.dtype), example.item() if is_weak(q) else example, **options)
-        dtype = dtype.dtype
-        message = (
-            f"{'Quantiles' if whole == 1 else 'Percentiles'} must be in the range [0, {whole}]"
+        example = (
+            levels.dtype.type(0).item() if is_weak(q) else np.zeros(levels.shape, levels.dtype)
         )
+        options = {"method": method, "weights": None if weights is None else np.ones(2)}
+        dtype = function(np.ones(2, x.dtype), example, **options).dtype
+        message = f"q must be in the range [0, {whole}]"
         require((levels >= 0) & (levels <= whole), ValueError, message)
         samples, fractions = _Samples(x, axis, keepdims, skips_nan), levels.ravel() / whole
         if samples.is_empty:

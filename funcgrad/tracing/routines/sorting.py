@@ -109,26 +109,29 @@ def _precedes(x: Array, y: Array) -> Array:
     return (x < y) | (np.isnan(y) & ~np.isnan(x))
 
 
-@implements(np.searchsorted)
-def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Array:
-    table, values = owned(a), owned(v)
-    if side not in ("left", "right"):
-        raise ValueError(f"search side must be 'left' or 'right' (got {side!r})")
-    if table.ndim != 1 or (sorter is not None and np.shape(sorter) != table.shape):
-        raise ValueError("searchsorted needs a vector, and a sorter of the same length if any")
-    if sorter is not None:
-        table = table[sorter]
+def insertion_points(table: Array, values: Array, side: str = "left") -> Array:
+    """A binary search of each row of `table` for the values in the same row."""
 
     def is_passed(index: Array) -> Array:
         entry = pick(table, index)
         return _precedes(entry, values) if side == "left" else ~_precedes(values, entry)
 
     # The answer lies from `low` to `low + span`, and the span does not depend on the values.
-    low, span = filled(values.shape, 0, np.int64), len(table)
+    low, span = filled(values.shape, 0, np.int64), table.shape[-1]
     while span > 1:
         half = span // 2
         low, span = np.where(is_passed(low + half), low + half, low), span - half
     return finished(low + is_passed(low) if span else low)
+
+
+@implements(np.searchsorted)
+def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Array:
+    table = owned(a)
+    if side not in ("left", "right"):
+        raise ValueError(f"search side must be 'left' or 'right' (got {side!r})")
+    if table.ndim != 1 or (sorter is not None and np.shape(sorter) != table.shape):
+        raise ValueError("searchsorted needs a vector, and a sorter of the same length if any")
+    return insertion_points(table if sorter is None else table[sorter], owned(v), side)
 
 
 @implements(np.digitize)

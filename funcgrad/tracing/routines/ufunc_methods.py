@@ -37,7 +37,7 @@ _IGNORING_NAN: dict[np.ufunc, tuple[np.ufunc, float]] = {
 }
 _EXTREMES = {np.maximum, np.minimum, np.fmax, np.fmin}
 _ASSOCIATIVE = _EXTREMES | {
-    *(np.add, np.multiply, np.logaddexp, np.logaddexp2, np.hypot, np.gcd, np.lcm),
+    *(np.add, np.multiply, np.logaddexp, np.logaddexp2, np.hypot, np.gcd),
     *(np.bitwise_and, np.bitwise_or, np.bitwise_xor),
     *(np.logical_and, np.logical_or, np.logical_xor),
 }
@@ -71,22 +71,18 @@ def _without_nan(ufunc: np.ufunc, method: str, x: Array) -> Array:
 def _total(ufunc: np.ufunc, x: Array, counts: Array) -> Array:
     """Fold axis 0, whose first element counts. Others do where `counts` is, if it is given."""
     if ufunc in _IGNORING_NAN:
-        return _without_nan(ufunc, "reduce", x if counts is None else np.where(counts, x, _idle(x)))
+        idle = np.nan if x.dtype.kind == "f" else x[0]
+        return _without_nan(ufunc, "reduce", x if counts is None else np.where(counts, x, idle))
     if ufunc not in _ASSOCIATIVE:
         if counts is None:
             return folded(ufunc, x[0], x[1:])
         return folded(lambda y, z, on: np.where(on, ufunc(y, z), y), x[0], x[1:], counts[1:])
     if counts is not None:
-        x = np.where(counts, x, np.array(ufunc.identity or 0).astype(x.dtype))
+        x = np.where(counts, x, np.array(ufunc.identity).astype(x.dtype))
     while len(x) > 1:
         half = len(x) // 2
         x = np.concatenate([ufunc(x[:half], x[half : 2 * half]), x[2 * half :]])
     return x[0]
-
-
-def _idle(x: Array) -> Any:
-    """What `fmax` and `fmin` can fold in again with no effect on the result or its derivative."""
-    return np.nan if x.dtype.kind == "f" else x[0]
 
 
 def _reduce(
@@ -158,16 +154,14 @@ def _applied_at(ufunc: np.ufunc, base: Array, places: Array, *values: Array) -> 
     """The vector `base` after `base[place] = ufunc(base[place], value)` for each in turn."""
     if not places.size:
         return base
-    if values and values[0].dtype == base.dtype:
-        if ufunc is np.add and base.dtype != bool:
-            return placed(base, places, values[0], "add")
+    if values and values[0].dtype == ufunc(base[:0], values[0][:0]).dtype == base.dtype:
         if ufunc in _EXTREMES and base.dtype.kind == "f":
             return _extremes_at(ufunc, base, places, values[0])
         if ufunc in _ASSOCIATIVE:
             order = order_of(places)
             places = pick(places, order)
             found = ufunc(pick(base, places), _running(ufunc, pick(values[0], order), places))
-            return placed(base, places, found.astype(base.dtype))
+            return placed(base, places, found)
 
     def step(x: Array, place: Array, *value: Array) -> Array:
         return placed(x, place, ufunc(pick(x, place), *value).astype(x.dtype))
