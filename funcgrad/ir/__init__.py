@@ -15,7 +15,7 @@ from .program import (
     type_of,
 )
 from .prune import prune
-from .source import Source, attributed_to, current_source
+from .source import Source, attributed_to, current_source, warn
 from .trace import Trace, bind, current_trace, record, require_live
 from .values import UnknownValueError, value_of
 
@@ -46,4 +46,5 @@ __all__ = [
     "require_live",
     "type_of",
     "value_of",
+    "warn",
 ]

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 import threading
+import warnings
 from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
 
 import numpy as np
 
-_LIBRARY_FOLDERS = (Path(__file__).parents[1], Path(np.__file__).parent)
+_OUR_FOLDERS = (Path(__file__).parents[1], Path(np.__file__).parent)
+_STANDARD_LIBRARY = Path(functools.__file__).parent
+_LIBRARIES = frozenset(
+    "IPython _pytest autograd bytecode coverage dask debugpy distributed h5py hypothesis ipykernel "
+    "jax joblib llvmlite matplotlib mpmath numba pandas pluggy polars pyarrow pytest rich scipy "
+    "sklearn sympy torch tqdm xarray".split()
+)
+"""Any other installed package may hold the user's model."""
 
 
 class Source(NamedTuple):
@@ -48,15 +57,32 @@ class attributed_to:  # noqa: N801 (reads as a function in a `with`)
 
 
 @functools.cache
-def _is_library(filename: str) -> bool:
-    return any(Path(filename).is_relative_to(folder) for folder in _LIBRARY_FOLDERS)
+def is_users_file(filename: str) -> bool:
+    """Whether code is not funcgrad's, the standard library's or a well-known library's."""
+    path = Path(filename)
+    if filename.startswith("<frozen ") or any(map(path.is_relative_to, _OUR_FOLDERS)):
+        return False
+    for folder, package in itertools.pairwise(path.parts):
+        if folder in ("site-packages", "dist-packages"):
+            return package not in _LIBRARIES
+    return not path.is_relative_to(_STANDARD_LIBRARY)
+
+
+def is_attributed() -> bool:
+    """Whether what is bound now comes from a transform, and not straight from the user's code."""
+    return _attribution.source is not None
 
 
 def current_source() -> Source:
-    """The attributed line, or else the innermost line outside funcgrad and NumPy."""
+    """The attributed line, or else the innermost line of the user's."""
     if _attribution.source is not None:
         return _attribution.source
     frame: FrameType = sys._getframe(1)
-    while frame.f_back is not None and _is_library(frame.f_code.co_filename):
+    while frame.f_back is not None and not is_users_file(frame.f_code.co_filename):
         frame = frame.f_back
     return Source(frame.f_code.co_filename, frame.f_lineno)
+
+
+def warn(message: str, source: Source | None = None) -> None:
+    """Issue a `RuntimeWarning` from a line of the user's code, by default the current one."""
+    warnings.warn_explicit(message, RuntimeWarning, *(source or current_source()))

@@ -11,6 +11,7 @@ import numpy as np
 from .errors import TracingError
 from .program import ArrayType, Equation, Operand, Primitive, Program, Var, type_of
 from .source import current_source
+from .unrolling import UnrollWatch
 
 Origin = Var | np.ndarray[Any, Any] | Callable[[], np.ndarray[Any, Any]]
 
@@ -29,7 +30,8 @@ def current_trace() -> Trace | None:
 class Trace:
     """Records a program. While it is the innermost one entered, `bind` appends to it."""
 
-    def __init__(self) -> None:
+    def __init__(self, watch: UnrollWatch | None = None) -> None:
+        self.watch = watch
         self.inputs: list[Var] = []
         self.equations: list[Equation] = []
         self.captures: dict[Var, Var] = {}  # variable of an enclosing trace -> our input for it
@@ -116,6 +118,8 @@ def bind(primitive: Primitive, *operands: Operand, **params: Any) -> Any:
     types = inferred if primitive.multiple_results else [inferred]
     outputs = [Var(type, trace) for type in types]
     trace.equations.append(Equation(primitive, operands, tuple(outputs), params, current_source()))
+    if trace.watch is not None:
+        trace.watch.count(trace.equations)
     return outputs if primitive.multiple_results else outputs[0]
 
 

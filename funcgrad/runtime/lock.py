@@ -7,6 +7,7 @@ half imported) would stay held for ever.
 from __future__ import annotations
 
 import functools
+import logging  # noqa: F401 (see the end of the file)
 import os
 import sys
 import threading
@@ -46,5 +47,7 @@ def _in_child() -> None:
                 vars(member)["lock"] = threading.RLock()
 
 
+# The last hook registered runs first. Ours must precede that of `logging`, which takes a lock that
+# the compiling thread may need.
 if sys.platform != "win32":
     os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

@@ -6,6 +6,7 @@ import ctypes
 import importlib
 import sys
 from collections.abc import Iterable
+from typing import Any
 
 import llvmlite.binding as llvm
 from numba.extending import get_cython_function_address
@@ -36,7 +37,7 @@ def provide(symbols: Iterable[str]) -> None:
                 llvm.add_symbol(symbol, _address(ctypes.CDLL(None).sched_yield))
 
 
-def _address(function: ctypes._CFuncPtr) -> int:
+def _address(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 

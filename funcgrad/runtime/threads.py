@@ -4,20 +4,39 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 import os
 import sys
+from pathlib import Path
 
 from ..compiler.emit.threads import MOST_WORKERS, POOL_BYTES, WORKERS_WANTED
+
+_CGROUP = Path("/sys/fs/cgroup")
 
 
 def thread_count() -> int:
     """`FUNCGRAD_NUM_THREADS`, or else the number of CPUs that this process may use."""
     setting = os.environ.get("FUNCGRAD_NUM_THREADS", "").strip()
     if not setting:
-        return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        return _usable_cpus()
     if not setting.isdecimal() or int(setting) < 1:
         raise ValueError(f"FUNCGRAD_NUM_THREADS must be a whole number from 1 up, not {setting!r}")
     return int(setting)
+
+
+def _usable_cpus() -> int:
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    count = len(os.sched_getaffinity(0))
+    # A container sees all its host's CPUs, and spinning on them would use up its quota.
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = " ".join((_CGROUP / name).read_text() for name in files).split()
+        except (OSError, ValueError):
+            continue
+        if quota.isdecimal():
+            return min(count, math.ceil(int(quota) / int(period)))
+    return count
 
 
 @functools.cache

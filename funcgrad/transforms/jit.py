@@ -17,9 +17,12 @@ from .. import runtime
 from ..autodiff import call, call_p
 from ..ir import Operand, Program, UnknownValueError, current_source, current_trace, evaluate
 from ..tracing import from_operand
+from ..tracing.redirection import redirect, warning_of_draws
 from .boundary import Template
+from .retracing import RetraceWatch
 from .shortcut import Caller, write_shortcut
 from .signature import Call
+from .to_numba import to_numba
 from .transformed import Function, Wrapper, name_of
 
 _MOST_SHORTCUTS = 8
@@ -28,6 +31,9 @@ _disabled = contextvars.ContextVar(
     "jit_disabled",
     default=os.environ.get("FUNCGRAD_DISABLE_JIT", "").lower() not in ("", "0", "false", "no"),
 )
+
+
+is_tracing_for_jit = contextvars.ContextVar("is_tracing_for_jit", default=False)
 
 
 @contextlib.contextmanager
@@ -75,13 +81,14 @@ class Jitted(Wrapper):
         self._cache: dict[Hashable, Entry | int] = {}
         self._caller: Caller = self._call
         self._calls: Counter[Program] = Counter()
+        self._retraces = RetraceWatch(name_of(fun))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._caller(args, kwargs)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if _disabled.get():
-            return self._fun(*args, **kwargs)
+            return redirect(self._fun)(*args, **kwargs)
         entry, operands = self._resolve(args, kwargs)
         results = call(entry.program, operands)
         if current_trace() is None:
@@ -121,6 +128,23 @@ class Jitted(Wrapper):
         """
         return runtime.kernel_for(self._resolve(args, kwargs)[0].program).lowered
 
+    def to_numba(self, /, *examples: Any) -> Any:
+        """A function for `@njit` code, which takes arguments with these shapes and dtypes.
+
+        Arguments and results are arrays, scalars and tuples of them. Another dtype or rank is a
+        Numba `TypingError`. Another shape, or another value of what is static, is a `ValueError`.
+
+        >>> import numba
+        >>> import numpy as np
+        >>> total = jit(np.sum).to_numba(np.ones(3))
+        >>> numba.njit(lambda x: total(x[::2]))(np.arange(6.0))
+        6.0
+        """
+        entry, static = self._resolve(examples, {})[0], self._static_in(examples)
+        return to_numba(
+            self.__name__, entry.program, examples, static, entry.specialised, entry.result
+        )
+
     def _resolve(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Entry, list[Operand]]:
@@ -145,7 +169,12 @@ class Jitted(Wrapper):
         return found
 
     def _trace(self, given: Call) -> Entry:
-        staged, specialised = given.stage(self._fun)
+        token = is_tracing_for_jit.set(True)
+        try:
+            with warning_of_draws("jit"):
+                staged, specialised = given.stage(self._fun)
+        finally:
+            is_tracing_for_jit.reset(token)
         entry = Entry(staged.program, staged.result, specialised, tuple(staged.captured))
         if not entry.captured:  # outer tracers do not outlive this call
             key = given.key
@@ -153,6 +182,7 @@ class Jitted(Wrapper):
                 self._cache[key] = position
                 key = key, position, value
             self._cache[key] = entry
+            self._retraces.record(given, specialised)
         return entry
 
 

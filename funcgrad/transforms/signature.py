@@ -65,16 +65,31 @@ class Call:
         ]
         return stage(fun, inputs, arrange), asked
 
-    def refuse_unhashable(self) -> None:
-        """Raise if a static value cannot be part of a key."""
+    def _by_path(self) -> tuple[dict[str, Any], list[str]]:
+        """The static values by their paths, and the operands' paths."""
         found = {_label(name): value for name, value in self._static.items()}
         paths = [
             path
             for name, child in zip(self._names, self._template.structure.children, strict=True)
             for path in child.paths(_label(name))
         ]
-        found |= {paths[position]: leaf for position, leaf in self._template.statics.items()}
-        for path, value in found.items():
+        statics = self._template.statics
+        found |= {paths[position]: leaf for position, leaf in statics.items()}
+        return found, [path for position, path in enumerate(paths) if position not in statics]
+
+    def describe(self, specialised: Mapping[int, int]) -> dict[str, tuple[Hashable, str]]:
+        """What each leaf adds to the key, and the same in words, by its path."""
+        statics, paths = self._by_path()
+        described = {path: (_exact(value), f"{value!r:.80}") for path, value in statics.items()}
+        for k, (path, x, weak) in enumerate(zip(paths, self.operands, self.weak, strict=True)):
+            kind = f"a Python {type(x.dtype.type().item()).__name__}" if weak else str(type_of(x))
+            words = str(specialised.get(k, kind))
+            described[path] = (kind, words), words
+        return described
+
+    def refuse_unhashable(self) -> None:
+        """Raise if a static value cannot be part of a key."""
+        for path, value in self._by_path()[0].items():
             try:
                 hash(_exact(value))
             except TypeError:

@@ -21,7 +21,9 @@ from ..ir import (
     current_source,
 )
 from ..ir.trace import Origin
+from ..ir.unrolling import UnrollWatch
 from ..tracing import from_operand, is_weak, to_operand
+from ..tracing.redirection import redirect
 from .boundary import Template, separate
 from .transformed import Function, name_of
 
@@ -67,7 +69,7 @@ def stage(
     has_aux: bool = False,
 ) -> Staged:
     """Trace `fun` on the arguments that `arrange` makes of one tracer for each input."""
-    with Trace() as trace, attributed_to(None):
+    with Trace(UnrollWatch()) as trace, attributed_to(None):
         tracers = [
             from_operand(trace.new_input(type, origin), weak=weak, writable=False)
             for type, weak, origin in inputs
@@ -91,7 +93,7 @@ def stage(
 def _call(fun: Function, arguments: Arguments) -> Any:
     args, kwargs = arguments
     try:
-        return fun(*args, **kwargs)
+        return redirect(fun)(*args, **kwargs)
     except (TypeError, ValueError) as error:
         # When converting a tracer fails, as in `array[i] = t`, NumPy raises its own vaguer error.
         if type(error) in (TypeError, ValueError) and isinstance(error.__cause__, TracingError):

@@ -181,11 +181,12 @@ def test_a_long_chain_hits_no_recursion_limit():
             y = y + x
         return y if y > 0 else -y
 
-    assert fg.value_and_grad(chain)(2.0) == (200_002, 100_001)
+    with pytest.warns(RuntimeWarning, match="scan"):
+        assert fg.value_and_grad(chain)(2.0) == (200_002, 100_001)
 
 
 def write_into_an_ndarray(x):
-    np.zeros(3)[0] = x
+    np.ndarray.__setitem__(np.zeros(3), 0, x)  # as a library would, past redirection
     return x
 
 

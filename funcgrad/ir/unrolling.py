@@ -1,0 +1,45 @@
+"""Notices a Python loop that unrolls so far that it should be a `scan`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from .errors import TracingError
+from .program import Equation
+from .source import Source, is_attributed, warn
+
+MANY_OPERATIONS, MOST_OPERATIONS = 50_000, 250_000
+
+# An operation that the user wrote weighs this much. What tracing and transforms add weighs 1.
+_WEIGHT = 16
+_IMPLIED = frozenset({"broadcast", "convert", "reshape"})
+_FIX = (
+    "Each step of a Python loop is recorded anew. Write the loop with funcgrad.scan, fori_loop or "
+    "while_loop, which record one step, or as an operation on whole arrays."
+)
+
+
+class UnrollWatch:
+    """Counts the operations that one call of a user's function records."""
+
+    def __init__(self) -> None:
+        self._size, self._limit = 0, MANY_OPERATIONS * _WEIGHT
+
+    def count(self, equations: Sequence[Equation]) -> None:
+        is_derived = is_attributed()
+        self._size += 1 if is_derived or equations[-1].primitive.name in _IMPLIED else _WEIGHT
+        if self._size <= self._limit or is_derived:
+            return
+        source = _busiest_line(equations)
+        if self._size > MOST_OPERATIONS * _WEIGHT:
+            raise TracingError(
+                f"{source}: the function passed the limit of {MOST_OPERATIONS:,} traced "
+                f"operations. {_FIX}"
+            )
+        self._limit = MOST_OPERATIONS * _WEIGHT
+        warn(f"the function has traced over {MANY_OPERATIONS:,} operations. {_FIX}", source)
+
+
+def _busiest_line(equations: Sequence[Equation]) -> Source:
+    return Counter(equation.source for equation in equations).most_common(1)[0][0]
