@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..autodiff import batch_program, transpose_program
+from .. import runtime
+from ..autodiff import Steps, batch_program, scan, transpose_program
 from ..autodiff.custom import ForwardModeError, require_forward_mode
-from ..autodiff.flags import spread
+from ..autodiff.flags import Flags, spread
+from ..autodiff.nesting import close
+from ..compiler.memory import plan_memory
 from ..ir import ArrayType, Operand, Program, TracingError, evaluate
+from ..ir.footprint import peak_bytes, total_bytes
 from ..primitives import (
     Term,
+    broadcast,
     convert,
     full,
     iota,
@@ -24,6 +30,7 @@ from ..primitives import (
     with_batch_axis,
     zeros,
 )
+from .jit import is_tracing_for_jit
 from .point import ArgNums, Point, tangent_type
 from .transformed import Function, Transformed
 
@@ -31,6 +38,10 @@ Blocks = list[list[Operand]]
 """The derivative of each array of the result by each array of the arguments."""
 
 Mode = Callable[[Point], tuple[list[Operand], Blocks]]
+
+_MODEST_BYTES = 2**26
+_DWARFS = 12  # times the result
+_FEWEST_LANES = 8  # each pass computes again what the lanes share
 
 
 def jacfwd(fun: Function, argnums: ArgNums = 0, has_aux: bool = False) -> Function:
@@ -161,18 +172,64 @@ def _apply_to_basis(
     each of `types`, whose leading axis runs over that array's elements.
     """
     starts = [0, *itertools.accumulate(type.size for type in types)]
-    size = starts[-1]
-    basis = [_unit_vectors(size, start, type) for start, type in zip(starts, types, strict=False)]
-    batched = batch_program(program, size, (False,) * len(known) + (True,) * len(basis))
-    outputs = evaluate(batched.program, known + basis)
-    images = with_batch_axis(size, outputs[primal_count:], batched.batched[primal_count:])
+    size, flags = starts[-1], (False,) * len(known) + (True,) * len(types)
+
+    def one_pass(lanes: int, first: Operand | None) -> list[Operand]:
+        pairs = zip(starts, types, strict=False)
+        basis = [_unit_vectors(lanes, first, start, type) for start, type in pairs]
+        batched = batch_program(program, lanes, flags)
+        outputs = evaluate(batched.program, known + basis)
+        images = with_batch_axis(lanes, outputs[primal_count:], batched.batched[primal_count:])
+        return [*outputs[:primal_count], *images]
+
+    passes = _count_passes(program, flags, size, primal_count, lambda: one_pass(size, None))
+    if passes == 1:
+        outputs = one_pass(size, None)
+    else:
+        # The last pass may run past the basis, on vectors of zeros, whose images are cut off.
+        lanes = math.ceil(size / passes)
+        carry = [zeros(type) for type in program.output_types[:primal_count]]
+        firsts = [np.arange(0, size, lanes, dtype=np.int64)]
+        steps = Steps.fixed(len(firsts[0]))
+        outputs = scan(lambda _, rows: one_pass(lanes, rows[0]), carry, firsts, steps)
+        outputs[primal_count:] = [
+            reshape(y, (steps.length * lanes, *y.shape[2:])) for y in outputs[primal_count:]
+        ]
     parts = [range(*bounds) for bounds in itertools.pairwise(starts)]
-    return outputs[:primal_count], [[slice_along(y, 0, part) for part in parts] for y in images]
+    images = [[slice_along(y, 0, part) for part in parts] for y in outputs[primal_count:]]
+    return outputs[:primal_count], images
 
 
-def _unit_vectors(size: int, start: int, type: ArrayType) -> Operand:
-    """The identity's columns from `start` on, as a formula that the compiler need not store."""
-    flat = ArrayType((size, type.size), type.dtype)
+def _count_passes(
+    program: Program,
+    flags: Flags,
+    size: int,
+    primal_count: int,
+    single_pass: Callable[[], list[Operand]],
+) -> int:
+    """One, unless the batched intermediates would be large and would dwarf the result."""
+    if size <= _FEWEST_LANES:
+        return 1
+    result = size * total_bytes(program.output_types[primal_count:])
+    allowed = max(_MODEST_BYTES, _DWARFS * result)
+    batched = batch_program(program, size, flags).program
+    basis = total_bytes(itertools.compress(batched.input_types, flags))
+    needed = basis + peak_bytes(batched) - peak_bytes(program)
+    if needed <= allowed:
+        return 1
+    if is_tracing_for_jit.get():
+        # The compiler may fold a whole basis away, and with it most of the work. Ask it.
+        (whole,), _ = close([lambda _: single_pass()], [])
+        if plan_memory(runtime.kernel_for(whole).lowered).arena_bytes <= allowed:
+            return 1
+    return min(math.ceil(needed / max(_MODEST_BYTES // 2, result)), math.ceil(size / _FEWEST_LANES))
+
+
+def _unit_vectors(lanes: int, first: Operand | None, start: int, type: ArrayType) -> Operand:
+    """The identity's rows from `first` and columns from `start`, as a formula, not an array."""
+    flat = ArrayType((lanes, type.size), type.dtype)
     rows, columns = Term(iota(flat.shape, 0)), Term(iota(flat.shape, 1))
+    if first is not None:
+        rows = rows + Term(broadcast(first, flat.shape))
     diagonal = rows == (columns + start if start else columns)
-    return reshape(select(diagonal.operand, full(flat, 1), zeros(flat)), (size, *type.shape))
+    return reshape(select(diagonal.operand, full(flat, 1), zeros(flat)), (lanes, *type.shape))

@@ -1,0 +1,29 @@
+"""How much memory a program's intermediate values take when none is fused away."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from .program import ArrayType, Program, Var, memoized
+
+
+def total_bytes(types: Iterable[ArrayType]) -> int:
+    """A tape counts as one step."""
+    return sum(abs(type.size) * type.dtype.itemsize for type in types)
+
+
+@memoized
+def peak_bytes(program: Program) -> int:
+    """The most that is alive at once, apart from the inputs."""
+    alive: set[Var] = set()
+    now = peak = 0
+    for position, equation in enumerate(program.equations):
+        alive.update(equation.outputs)
+        made = total_bytes(output.type for output in equation.outputs)
+        peak = max(peak, now + max([made, *map(peak_bytes, equation.subprograms())]))
+        now += made
+        for x in (*equation.operands, *equation.outputs):
+            if isinstance(x, Var) and x in alive and program.last_uses.get(x, 0) <= position:
+                alive.remove(x)
+                now -= total_bytes([x.type])
+    return peak
