@@ -1,0 +1,203 @@
+"""Threads, forks, signals and exits."""
+
+import os
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from processes import finish, linux_only, run, start
+
+import funcgrad as fg
+from funcgrad.runtime import threads
+
+IN_A_CHILD = """
+def in_a_child(work):
+    if (child := os.fork()) == 0:
+        signal.alarm(60)
+        try:
+            work()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+"""
+
+ENDLESS = """
+count_up = fg.jit(lambda x, stop: fg.while_loop(lambda y: y != stop, lambda y: y + 1, x))
+assert count_up(0.0, 5.0) == 5
+"""
+
+
+def test_eight_threads_compile_and_call_at_once():
+    shared = fg.jit(lambda x: np.sum((x - np.mean(x * x)) ** 2 * np.cumsum(x)[::-1]))
+    barrier = threading.Barrier(8)
+
+    def work(seed):
+        x = np.random.default_rng(seed).uniform(size=300_000)
+        own, expected = fg.jit(fg.grad(lambda x: np.sum(x**2) * seed)), shared.__wrapped__(x)
+        barrier.wait()
+        for _ in range(20):
+            assert shared(x) == pytest.approx(expected, rel=1e-10)
+            assert np.array_equal(own(x), 2 * seed * x)
+
+    with ThreadPoolExecutor(8) as pool:
+        assert len([*pool.map(work, range(1, 9))]) == 8
+
+
+@linux_only
+def test_the_same_bits_on_any_number_of_threads():
+    script = """
+        import hashlib
+        rng = np.random.default_rng(0)
+        x, w = rng.normal(size=(40_000, 16)), rng.normal(size=16)
+        step = fg.jit(fg.value_and_grad(lambda w, x: np.sum(np.tanh(np.sum(x * w, 1)) ** 2)))
+        results = {np.append(*step(w, x)).tobytes() for _ in range(200)}
+        (result,) = results
+        np.testing.assert_allclose(np.frombuffer(result)[0], np.sum(np.tanh(x @ w) ** 2))
+        print(hashlib.sha256(result).hexdigest(), len(os.listdir("/proc/self/task")))
+    """
+    counts = [1, 2, 3, 8]
+    outputs = [run(script, FUNCGRAD_NUM_THREADS=count).split() for count in counts]
+    assert len({digest for digest, _ in outputs}) == 1
+    assert [int(running) for _, running in outputs] == counts
+
+
+@linux_only
+def test_a_fork_after_and_during_threaded_calls():
+    script = """
+        x, stop = np.arange(1e6), threading.Event()
+        total = fg.jit(lambda x: np.sum(x * 2))
+
+        def call():
+            assert total(x) == 999_999e6
+
+        def call_on_new_workers():
+            call()
+            assert len(os.listdir("/proc/self/task")) == 3
+
+        def keep_calling():
+            while not stop.is_set():
+                call()
+
+        call()
+        in_a_child(call_on_new_workers)
+        threading.Thread(target=keep_calling, daemon=True).start()
+        for _ in range(10):
+            in_a_child(call_on_new_workers)
+        stop.set()
+        call()
+    """
+    run(IN_A_CHILD, script, FUNCGRAD_NUM_THREADS=3)
+
+
+@linux_only
+def test_a_fork_while_another_thread_imports_numba_or_compiles():
+    script = """
+        from concurrent.futures import ThreadPoolExecutor
+
+        def compile_kernels():
+            for n in range(20, 30):
+                check_slope(n)
+
+        def compile_with_numba():
+            import numba
+            for n in range(3):
+                assert numba.njit(lambda x: x + n)(1) == n + 1
+
+        with ThreadPoolExecutor(1) as pool:
+            for work in (compile_kernels, compile_with_numba):
+                busy = pool.submit(work)
+                while "numba" not in sys.modules:
+                    time.sleep(0.001)
+                for _ in range(4):
+                    time.sleep(0.01)
+                    in_a_child(lambda: check_slope(7))
+                busy.result()
+    """
+    run(IN_A_CHILD, script, FUNCGRAD_CACHE_MB=0)
+
+
+@linux_only
+def test_ctrl_c_stops_an_endless_loop_in_python_and_in_numba():
+    script = """
+        import numba
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        native = count_up.to_numba(0.0, 5.0)
+        for function in (count_up, numba.njit(lambda x, stop: native(x, stop), nogil=True)):
+            function(0.0, 1.0)
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            try:
+                function(0.0, -1.0)
+            except KeyboardInterrupt:
+                print(function(0.0, 7.0))
+    """
+    assert run(ENDLESS, script).split() == ["7.0", "7.0"]
+
+
+def test_a_kernel_releases_the_gil():
+    # No Python runs between a kernel's reads, so only another thread can change what they see.
+    steps = 2**22  # too few for the kernel to look for signals, which takes the GIL
+    watch = fg.jit(lambda x: fg.fori_loop(0, steps, lambda i, y: y + x[i % 1000], 0.0))
+    x, stop, interval = np.zeros(1000), threading.Event(), sys.getswitchinterval()
+
+    def change():
+        while not stop.wait(0.0001):
+            x[0] += 1
+
+    reads = len(range(0, steps, 1000))
+    assert watch(x) == 0
+    (thread := threading.Thread(target=change)).start()
+    try:
+        sys.setswitchinterval(1)
+        assert any(watch(x) % reads for _ in range(500))
+    finally:
+        sys.setswitchinterval(interval)
+        stop.set()
+        thread.join()
+
+
+def test_a_clean_exit_with_workers_and_kernels_still_running():
+    script = """
+        total, x = fg.jit(lambda x: np.sum(x * 2)), np.ones(10**6)
+
+        def keep_calling():
+            while True:
+                total(x)
+
+        total(x)
+        threading.Thread(target=keep_calling, daemon=True).start()
+        threading.Thread(target=count_up, args=(0.0, -1.0), daemon=True).start()
+        print(total(x))
+    """
+    for process in [start(ENDLESS, script, FUNCGRAD_NUM_THREADS=4) for _ in range(2)]:
+        assert finish(process) == "2000000.0"
+
+
+@pytest.mark.parametrize("setting", ["0", "-1", "two"])
+def test_a_bad_number_of_threads_is_refused(setting, monkeypatch):
+    monkeypatch.setenv("FUNCGRAD_NUM_THREADS", setting)
+    with pytest.raises(ValueError, match="FUNCGRAD_NUM_THREADS"):
+        threads.thread_count()
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("files", "count"),
+    [
+        ({}, 16),
+        ({"cpu.max": "max 100000\n"}, 16),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 16),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+    ],
+)
+def test_a_containers_quota_limits_the_threads(files, count, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16))
+    monkeypatch.delenv("FUNCGRAD_NUM_THREADS", raising=False)
+    assert threads.thread_count() == count
