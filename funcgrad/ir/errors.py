@@ -10,10 +10,10 @@ class TracingError(TypeError):
 
     >>> import funcgrad as fg
     >>> try:
-    ...     fg.grad(lambda x: float(x))(1.0)
+    ...     fg.grad(lambda x: x.tobytes())(1.0)
     ... except fg.TracingError:
-    ...     print("float() would cut the derivative")
-    float() would cut the derivative
+    ...     print("bytes have no derivative")
+    bytes have no derivative
     """
 
 

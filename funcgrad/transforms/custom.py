@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from .. import tree
 from ..autodiff.custom import custom_jvp_p, custom_vjp_p
 from ..ir import Primitive, current_trace
+from ..tracing.redirection import redirect
 from .custom_call import CustomCall
 from .transformed import Function, Wrapper
 
@@ -85,7 +86,7 @@ def _sum_of_jvps(
         raise TypeError(f"defjvps got {len(jvps)} rules, but {fun!r} has {len(primals)} arguments.")
     result = fun(*primals)
     pairs = zip(jvps, tangents, strict=True)
-    terms = [jvp(dx, result, *primals) for jvp, dx in pairs if jvp is not None]
+    terms = [redirect(jvp)(dx, result, *primals) for jvp, dx in pairs if jvp is not None]
     return result, tree.map(lambda *each: sum(each[1:], each[0]), *terms) if terms else None
 
 

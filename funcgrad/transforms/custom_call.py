@@ -32,6 +32,7 @@ from ..ir import (
     value_of,
 )
 from ..tracing import TracedArray, from_operand, is_weak, to_operand
+from ..tracing.redirection import redirect
 from .boundary import Template, is_array, separate, to_input
 from .point import tangent_type
 from .staging import Input, Staged, stage
@@ -60,7 +61,9 @@ class CustomCall:
         self.operands += map(to_input, self.leaves)
         self.types = [type_of(x) for x in self.operands]
         self.known = {id(x): n for x in self.held if (n := _as_count(x)) is not None}
-        self.body = self._stage(lambda fixed, primals, _: fun(*self._merged(fixed, primals)))
+        self.body = self._stage(
+            lambda fixed, primals, _: redirect(fun)(*self._merged(fixed, primals))
+        )
 
     def bind(self, primitive: Primitive, rules: Sequence[Function]) -> Any:
         """Record the call.
@@ -143,7 +146,7 @@ class CustomCall:
         apply = self._apply_jvp if primitive is custom_jvp_p else self._apply_vjp
 
         def derivative(*arguments: Any) -> list[Any]:
-            return [from_operand(x) for x in apply(*rules, *arguments)]
+            return [from_operand(x) for x in apply(*map(redirect, rules), *arguments)]
 
         token = _inside_rule.set(True)
         try:

@@ -1,4 +1,5 @@
 import functools
+import math
 import pickle
 
 import numpy as np
@@ -46,6 +47,41 @@ def test_rule_survives_transforms_on_either_side(sine, wrap):
     assert_allclose(wrap(fg.grad(total(sine)))(X), 2 * np.cos(X))
     assert_allclose(fg.jacobian(wrap(sine))(X), np.diag(2 * np.cos(X)))
     check_program(fg.trace(fg.grad(total(wrap(sine))))(X)._staged.program)
+
+
+LOOPS = {
+    "scan": lambda f, x: fg.scan(lambda y, _: (f(y), None), x, length=2)[0],
+    "while_loop": lambda f, x: fg.while_loop(
+        lambda state: state[0] < 2, lambda state: (state[0] + 1, f(state[1])), (0, x)
+    )[1],
+    "cond": lambda f, x: fg.cond(x < 5, lambda y: f(f(y)), np.zeros_like, x),
+    "checkpoint": lambda f, x: f(fg.checkpoint(f)(x)),
+}
+
+
+@SINES
+@pytest.mark.parametrize("loop", LOOPS)
+def test_rule_survives_control_flow(sine, loop):
+    twice = functools.partial(LOOPS[loop], sine)
+    slope = 4 * np.cos(np.sin(X)) * np.cos(X)
+    curvature = -8 * np.sin(np.sin(X)) * np.cos(X) ** 2 - 4 * np.cos(np.sin(X)) * np.sin(X)
+    assert_allclose(fg.jit(fg.vmap(fg.grad(twice)))(X), slope)
+    assert_allclose(fg.jacobian(fg.vmap(twice))(X), np.diag(slope))
+    assert_allclose(fg.hessian(total(fg.vmap(twice)))(X), np.diag(curvature))
+
+
+def test_a_function_and_its_rules_are_redirected():
+    exponential = fg.custom_jvp(plain_exponential)
+    exponential.defjvps(plain_slope)
+    assert_allclose(fg.value_and_grad(exponential)(1.0), (np.e, np.cos(1)))
+
+
+def plain_exponential(x):
+    return math.exp(x)
+
+
+def plain_slope(dx, _, x):
+    return math.cos(x) * dx
 
 
 @SINES
