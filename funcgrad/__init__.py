@@ -14,6 +14,7 @@ from .transforms.derivatives import grad, hvp, jvp, linearize, stop_gradient, va
 from .transforms.jacobians import hessian, jacfwd, jacobian, jacrev
 from .transforms.jit import disable_jit, jit
 from .transforms.loops import fori_loop, scan, while_loop
+from .transforms.sparse import sparse_hessian, sparse_jacobian
 from .transforms.trace import trace
 from .transforms.vmap import vmap
 
@@ -37,6 +38,8 @@ __all__ = [
     "linearize",
     "pure_callback",
     "scan",
+    "sparse_hessian",
+    "sparse_jacobian",
     "stop_gradient",
     "switch",
     "trace",

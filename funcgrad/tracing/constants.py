@@ -39,7 +39,10 @@ def _refuse_other_arithmetic(leaf: Any) -> None:
     if isinstance(leaf, np.matrix):
         raise refusal("np.matrix is not supported. Convert it with np.asarray and multiply with @.")
     if sparse and sparse.issparse(leaf):
-        raise refusal("scipy.sparse arrays are not supported. Convert with .toarray().")
+        raise refusal(
+            "a scipy.sparse matrix can meet a traced array only as A @ x, x @ A or A.dot(x). "
+            "Write it so, or convert the matrix with .toarray()."
+        )
 
 
 def to_constant(leaf: Any, *, copy: bool = True) -> Constant:

@@ -9,6 +9,7 @@ from .. import tree
 from ..ir import ArrayType, Operand, TracingError, current_source, current_trace, type_of
 from ..primitives import convert
 from ..tracing import TracedArray, from_operand, to_operand
+from ..tracing.sparse import as_traced_sparse, is_sparse
 
 
 def is_array(leaf: Any) -> bool:
@@ -70,6 +71,8 @@ def separate(value: Any) -> tuple[list[Any], Template]:
     """A tree's arrays, and the template that they fill."""
     leaves, structure = tree.flatten(value)
     statics = {k: leaf for k, leaf in enumerate(leaves) if not is_array(leaf)}
+    if any(map(is_sparse, statics.values())):  # its entries are an array, and its layout static
+        return separate(tree.map(lambda x: as_traced_sparse(x) if is_sparse(x) else x, value))
     return [x for k, x in enumerate(leaves) if k not in statics], Template(structure, statics)
 
 

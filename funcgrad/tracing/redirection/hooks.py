@@ -17,6 +17,7 @@ from ..array import TracedArray, is_weak
 from ..conversion import as_traced, destination, holds_tracer
 from ..ownership import claim, current, is_own, refresh, require_own, stand_in
 from ..registry import dispatch
+from ..sparse import as_traced_sparse, is_sparse
 from ..values import visible_value
 from .calls import is_redirected, is_users, redirect
 from .reads import watchers
@@ -188,6 +189,10 @@ def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
             b = as_traced(b)
         elif isinstance(b, np.ndarray) and holds_tracer(a):
             a = as_traced(a)
+        elif is_sparse(a) and type(b) is TracedArray:
+            a = as_traced_sparse(a)
+        elif type(a) is TracedArray and is_sparse(b):
+            b = as_traced_sparse(b)
         elif in_place and isinstance(a, np.ndarray):
             require_own(a)
             result = plain(a, b)

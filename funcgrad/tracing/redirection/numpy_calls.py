@@ -14,6 +14,7 @@ from ..conversion import as_traced, destination, holds_tracer
 from ..counterparts import counterpart
 from ..ownership import current, refresh, require_own, with_current
 from ..registry import IMPLEMENTATIONS, Function, dispatch
+from ..sparse import as_traced_sparse, is_sparse
 from .random_draws import warn_if_draw
 
 _LIKE = frozenset({"empty_like", "full_like", "ones_like", "zeros_like"})
@@ -75,6 +76,8 @@ def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(function, Hashable) and function in IMPLEMENTATIONS:
             kwargs.pop("like", None)
             return dispatch(function, *args, **kwargs)
+        if is_sparse(getattr(function, "__self__", None)):
+            return getattr(as_traced_sparse(function.__self__), name)(*args, **kwargs)
         return (counterpart(function) or function)(*args, **kwargs)
 
     written = args[function.nin :] if isinstance(function, np.ufunc) else ()
