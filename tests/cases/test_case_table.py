@@ -1,5 +1,6 @@
 """Runs the table of cases. `case_table.py` says how to add a row."""
 
+import contextlib
 import functools
 import importlib
 import itertools
@@ -80,8 +81,10 @@ def primitives_in(program):
 
 
 def test_every_primitive_has_a_case():
-    programs = (run_of(number, "float64").program._staged.program for number in range(len(ROWS)))
-    used = {name for program in programs for name in primitives_in(program)}
+    used = set()
+    for number in range(len(ROWS)):
+        with contextlib.suppress(Exception):  # which that row's own tests report
+            used.update(primitives_in(run_of(number, "float64").program._staged.program))
     if "custom_vjp" in used:
         used.add("pullback")  # which lasts only from that one's jvp to its transposition
     missing = sorted(set(Primitive.registry) - used)
@@ -106,7 +109,8 @@ def test_every_supported_function_has_a_case():
 
     with mock.patch.dict(IMPLEMENTATIONS, {f: watched(f, g) for f, g in IMPLEMENTATIONS.items()}):
         for number, row in enumerate(ROWS):
-            fg.trace(row.function)(*run_of(number, "float64").args)
+            with contextlib.suppress(Exception):
+                fg.trace(row.function)(*run_of(number, "float64").args)
     missing = sorted(set(supported_functions()) - called)
     assert not missing, f"no row calls {' '.join(missing)}"
 

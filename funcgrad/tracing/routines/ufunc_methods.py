@@ -177,7 +177,7 @@ def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     if b is not None:
         given = owned(b)
         fits = np.result_type(target.dtype, b if type(b) in (int, float) else given) == target.dtype
-        dtype = target.dtype if fits else given.dtype
+        dtype = target.dtype if fits and ufunc is not np.ldexp else given.dtype
         values = [np.broadcast_to(given.astype(dtype), places.shape).flatten()]
     result = _applied_at(ufunc, owned(target).ravel(), places.flatten(), *values)
     target[...] = result.reshape(target.shape)
@@ -201,6 +201,7 @@ def _reduceat(
 _METHODS = {"at": _at, "reduce": _reduce, "accumulate": _accumulate, "reduceat": _reduceat}
 for _ufunc in [f for f in IMPLEMENTATIONS if isinstance(f, np.ufunc)]:
     if _ufunc.nout == 1 and _ufunc.signature is None:
-        for _name in _METHODS if _ufunc.nin == 2 else ["at"]:
+        _folds = _ufunc.nin == 2 and _ufunc is not np.ldexp  # whose operands differ in kind
+        for _name in _METHODS if _folds else ["at"]:
             if (_method := getattr(_ufunc, _name)) not in IMPLEMENTATIONS:
                 implements(_method)(functools.partial(_METHODS[_name], _ufunc))
