@@ -75,15 +75,18 @@ class Run:
     @functools.cached_property
     def program(self):
         """From `inputs` to the results of every transform, by name."""
+        if not self.row.static:
+            return functools.partial(self._transform, self.row.function)
         function = fg.trace(self.row.function)(*self.args)
         return fg.trace(functools.partial(self._transform, function))(*self.inputs)
 
     def _transform(self, function, args, directions, weights, stacked):
-        axes = tuple(0 if k in self.varying else None for k in range(len(args)))
-        found = {
-            "value": leaves(function(*args)),
-            "vmap": leaves(fg.vmap(function, axes)(*stacked)),
-        }
+        if self.row.static:
+            axes = tuple(0 if k in self.varying else None for k in range(len(args)))
+            found = {"value": leaves(function(*args))}
+            found["vmap"] = leaves(fg.vmap(function, axes)(*stacked))
+        else:
+            found = {"value": leaves(fg.vjp(function, *args)[0])}
         if not (self.floats and weights):
             return found
 
@@ -133,8 +136,10 @@ class Run:
 
     def check(self, found):
         _, directions, weights, _ = self.inputs
-        lanes = zip(*(self._plain(*lane) for lane in self.lanes), strict=True)
-        expected = {"value": self._plain(*self.args), "vmap": [np.stack(x) for x in lanes]}
+        expected = {"value": self._plain(*self.args)}
+        if self.row.static:
+            lanes = zip(*(self._plain(*lane) for lane in self.lanes), strict=True)
+            expected["vmap"] = [np.stack(x) for x in lanes]
         for name, results in found.items():
             if name in expected:
                 wanted, error = expected[name], 0

@@ -29,13 +29,15 @@ class Row(NamedTuple):
     plain: Callable
     order: int
     forward: bool
+    static: bool
 
 
-def case(function, *draws, plain=None, order=2, forward=True):
+def case(function, *draws, plain=None, order=2, forward=True, static=True):
     """Add a row.
 
     `plain` is the oracle, where calling `function` on ndarrays would itself run funcgrad. `order`
     is the highest derivative that exists, and `forward` is false where only reverse mode does.
+    `static` is false where values decide a shape, which jit must refuse and vmap cannot try.
     """
     caller = inspect.currentframe().f_back
     label = getattr(function, "__qualname__", getattr(function, "__name__", ""))
@@ -44,7 +46,7 @@ def case(function, *draws, plain=None, order=2, forward=True):
     elif label.endswith("<lambda>"):
         label = "+".join([name for name in function.__code__.co_names if name != "np"][:3])
     name = f"{Path(caller.f_code.co_filename).stem}:{caller.f_lineno}:{label}"
-    ROWS.append(Row(name, function, draws, plain or function, order, forward))
+    ROWS.append(Row(name, function, draws, plain or function, order, forward, static))
 
 
 def real(*shape, low=0.2, high=0.9):

@@ -51,7 +51,8 @@ def runs_alone(number, dtype):
 @every_row
 def test_interpreted(number, dtype):
     run = run_of(number, dtype)
-    check_program(run.program._staged.program)
+    if run.row.static:
+        check_program(run.program._staged.program)
     run.check(interpreted(run.program, *run.inputs))
     # Rules take other paths where an operand has no tangent or no batch axis.
     if dtype == "float64" and len(run.args) > 1:
@@ -63,15 +64,19 @@ def test_interpreted(number, dtype):
 @both_widths
 @every_row
 def test_compiled(number, dtype):
-    first = number - number % ROWS_IN_A_KERNEL
-    group = range(len(ROWS))[first : first + ROWS_IN_A_KERNEL]
+    run, first = run_of(number, dtype), number - number % ROWS_IN_A_KERNEL
+    if not run.row.static:
+        with pytest.raises(fg.TracingError, match="value"):
+            fg.jit(run.row.function)(*run.args)
+        return
+    group = tuple(k for k in range(len(ROWS))[first : first + ROWS_IN_A_KERNEL] if ROWS[k].static)
     try:
         results = compiled_together(group, dtype)
     except Exception:  # only the row at fault should fail, unless the fault needs them all
         results = compiled_together((number,), dtype)
         if all(runs_alone(other, dtype) for other in group):
             raise
-    run_of(number, dtype).check(results[number])
+    run.check(results[number])
 
 
 def primitives_in(program):
@@ -110,7 +115,8 @@ def test_every_supported_function_has_a_case():
     with mock.patch.dict(IMPLEMENTATIONS, {f: watched(f, g) for f, g in IMPLEMENTATIONS.items()}):
         for number, row in enumerate(ROWS):
             with contextlib.suppress(Exception):
-                fg.trace(row.function)(*run_of(number, "float64").args)
+                args = run_of(number, "float64").args
+                fg.trace(row.function)(*args) if row.static else fg.vjp(row.function, *args)
     missing = sorted(set(supported_functions()) - called)
     assert not missing, f"no row calls {' '.join(missing)}"
 
