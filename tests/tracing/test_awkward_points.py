@@ -112,6 +112,27 @@ def test_the_compiled_sort_is_stable_with_nan_last(dtype):
         assert np.nan_to_num(ordered).tobytes() == np.nan_to_num(np.sort(x, stable=True)).tobytes()
 
 
+def test_a_sort_inside_a_compiled_loop_sees_each_step():
+    def step(x, _):
+        return np.sin(3 * np.sort(x)), np.argsort(x)
+
+    x = np.linspace(0, 3, 20)
+    for order in fg.jit(lambda x: fg.scan(step, x, length=4)[1])(x):
+        x, expected = step(x, None)
+        np.testing.assert_array_equal(order, expected)
+
+
+def test_windows_never_show_stale_values():
+    def stale(x):
+        y = x.copy()
+        windows = np.lib.stride_tricks.sliding_window_view(y, 2)
+        y[0] = 5
+        return windows.sum()
+
+    with pytest.raises(fg.TracingError, match="earlier write"):
+        fg.grad(stale)(np.ones(3))
+
+
 LENGTH = 10_000
 
 

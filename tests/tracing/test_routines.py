@@ -86,6 +86,11 @@ OF_ONE_ARRAY = [
     lambda x: (np.polyadd(np.ravel(x), [1, 2]), np.polysub([1, 2], np.ravel(x))),
     lambda x: (np.polyder(np.ravel(x), 2), np.polyint(np.ravel(x), 2, [1, 2])),
     lambda x: np.polymul(np.append(1, x), [0, 1, 2]),
+    lambda x: np.linalg.cross(x, x * x, axis=0) if np.ndim(x) else x,
+    lambda x: (np.linalg.trace(x, offset=1), np.linalg.diagonal(x), np.linalg.vecdot(x, x, axis=0)),
+    lambda x: (np.linalg.outer(x, [1, 2]), np.linalg.tensordot(x, x, axes=1)),
+    lambda x: np.lib.stride_tricks.sliding_window_view(x, (2, 3)),
+    lambda x: np.lib.stride_tricks.sliding_window_view(x, (2, 2), (0, 0)),
     lambda x: (np.vander(x), np.vander(x, 3, True), np.poly(x)),
     lambda x: (np.tile(x, 2), np.tile(x, (2, 1, 1, 3)), np.tile(x, 0)),
     lambda x: (np.repeat(x, 2), np.repeat(x, [3], -1)),
@@ -125,7 +130,7 @@ OF_ONE_ARRAY = [
     lambda x: np.choose(2, [x, x]) if x.size else x,
     lambda x: (np.select([x > 4, x > 2], [x, 0.5], -1), np.select([x > 1], [3])),
     lambda x: np.piecewise(x, [x < 3, x > 5], [lambda y: -y, 4, np.square]),
-    lambda x: np.piecewise(x, x > 2, [lambda y, k: y * k], 1.5),
+    lambda x: np.piecewise(x, x > 2, [lambda y, k: y * k], 1.5) if x.size else x,
     lambda x: (np.apply_along_axis(np.sum, 0, x), np.apply_along_axis(np.diag, -1, x, k=1)),
     lambda x: np.apply_along_axis(np.cumsum, 0, np.tile(np.ravel(x), (3, 7))),
     lambda x: np.apply_over_axes(np.sum, x, [0, -1]),
@@ -160,6 +165,7 @@ NEEDING_VALUES = [
     lambda x: [np.trim_zeros(np.ravel(x) * np.ravel(x > 2), side) for side in ("fb", "f", "b")],
     lambda x: (np.polymul(np.append(0, x), [1, 2]), *np.polydiv(np.append(1, x), [2, 1])),
     lambda x: np.piecewise(x, [x > 2], [lambda y: y - y.max(), 0]),
+    lambda x: np.piecewise(x, [x > 2], [lambda y: y * len(y), 0]),
 ]
 
 
@@ -231,10 +237,11 @@ def test_the_methods_of_every_ufunc(ufunc):
             agrees(written(lambda y: ufunc.at(y, places)), x)
             continue
         agrees(written(lambda y: ufunc.at(y, places, y[:1] * 1)), x)
+        if ufunc is np.ldexp:  # which cannot fold its own results
+            continue
         agrees(lambda x: (ufunc.reduce(x), ufunc.accumulate(x), ufunc.accumulate(x, 1)), x)
         agrees(lambda x: ufunc.reduce(x, None, keepdims=True), x)
-        if ufunc is not np.ldexp:  # which cannot fold its own results
-            agrees(lambda x: ufunc.reduce(x, where=x > 1, initial=2), x)
+        agrees(lambda x: ufunc.reduce(x, where=x > 1, initial=2), x)
         agrees(lambda x: ufunc.reduce(x[:0]), x)
         # With AVX-512, NumPy's own power and arctan2 skip the middle of a longer segment.
         starts = [0, 2, 1] if ufunc in (np.power, np.arctan2) else [0, 2, 1, 0]

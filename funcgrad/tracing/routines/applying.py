@@ -10,10 +10,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ... import primitives as p
 from ...autodiff.scan import Steps, scan
-from ...ir import Operand, Trace, TracingError, Var, type_of
+from ...ir import ArrayType, Operand, Trace, TracingError, Var, type_of
 from ..conversion import new_array, to_operand
 from ..registry import implements
-from .support import UNROLLED_STEPS, Array, known, owned
+from .support import UNROLLED_STEPS, Array, if_known, known, owned
 
 _ELEMENTWISE = {"broadcast", "check", "convert", "select", "stop_gradient"}
 
@@ -65,8 +65,9 @@ def _is_elementwise(function: Callable[[Array], Any], x: Array) -> bool:
     with Trace() as trace:
         argument = trace.new_input(type_of(x.operand))
         try:
+            function(new_array(trace.new_input(ArrayType((), x.dtype))))  # it must need no length
             result = to_operand(function(new_array(argument)))
-        except (TracingError, ValueError):
+        except (IndexError, TypeError, ValueError):
             return False
         reached: set[Var] = {argument}
         for equation in trace.equations:
@@ -81,8 +82,8 @@ def _is_elementwise(function: Callable[[Array], Any], x: Array) -> bool:
 def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Array:
     """NumPy gives a function only its own elements. An elementwise one may as well have all."""
     points = owned(x)
-    is_single = np.ndim(condlist[0]) == 0 and points.ndim if np.iterable(condlist) else True
-    masks = [owned(each).astype(bool) for each in ([condlist] if is_single else condlist)]
+    conditions = np.atleast_1d(owned(condlist)).astype(bool)
+    masks = [conditions] if conditions.ndim == 1 and points.ndim else list(conditions)
     if len(funclist) == len(masks) + 1:
         masks.append(~np.any(np.stack(masks), 0))
     if len(funclist) != len(masks):
@@ -94,7 +95,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Ar
         def function(y: Array, piece: Any = piece) -> Any:
             return piece(y, *args, **kw) if callable(piece) else piece
 
-        if _is_elementwise(function, flat):
+        if if_known(mask) is None and _is_elementwise(function, flat):
             np.copyto(result, function(owned(flat)), "unsafe", mask)
         elif (chosen := known(mask, "piecewise with a function of whole pieces")).any():
             result[chosen] = function(flat[chosen])

@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..conversion import as_traced, new_array, operand_as
 from ..creation import as_shape
+from ..errors import require_default
 from ..registry import Function, implements
-from .support import Array, filled, known, owned
+from ..shapes import outline
+from .support import Array, filled, known, owned, positions
 
 
 def _with_rank(x: Array, ndim: int) -> Array:
@@ -86,12 +89,30 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
 
 
 @implements(np.trim_zeros)
-def trim_zeros(filt: Any, trim: str = "fb") -> Array:
+def trim_zeros(filt: Any, trim: Any = "fb") -> Array:
     x, values = as_traced(filt), np.asarray(known(filt, "trim_zeros"))
     shape = np.trim_zeros(values, trim).shape
     trims_front = "f" in trim.lower() and values.any()
     starts = np.argwhere(values).min(0) if trims_front else [0] * x.ndim
     return x[tuple(slice(start, start + n) for start, n in zip(starts, shape, strict=True))]
+
+
+@implements(sliding_window_view)
+def _windows(x: Any, window_shape: Any, axis: Any = None, *, writeable: bool = False) -> Array:
+    require_default("writeable", writeable, False)
+    source, widths = as_traced(x), as_shape(window_shape)
+    sliding_window_view(outline(source), widths, axis)  # for its errors
+    axes = (
+        range(source.ndim) if axis is None else normalize_axis_tuple(axis, source.ndim, None, True)
+    )
+    windows = owned(source)
+    for k, width in zip(axes, widths, strict=True):
+        grid = windows.shape[k] - width + 1, width
+        windows = np.moveaxis(np.take(windows, positions(grid) + positions(grid, 1), k), k + 1, -1)
+    result = owned(windows)
+    result.readonly = True
+    source.buffer.twin(result.buffer)  # it is a copy, so it cannot show a later write
+    return result
 
 
 def _of_rank(a: Any, least: int, name: str) -> Array:

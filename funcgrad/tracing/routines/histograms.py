@@ -106,7 +106,7 @@ def histogramdd(
 def histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, Array, Array]:
-    if np.iterable(bins) and len(bins) > 2:
+    if np.iterable(bins) and len(list(bins)) > 2:
         bins = [bins, bins]
     counts, edges = histogramdd([owned(x), owned(y)], bins, range, density, weights)
     return counts, edges[0], edges[1]

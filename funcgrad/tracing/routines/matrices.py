@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..array import TracedArray
 from ..conversion import as_traced, destination
 from ..registry import Function, implements
 from ..shapes import outline
@@ -102,3 +103,37 @@ def cross(
         return owned(term(0, 1) - term(1, 0))
     components = [term(i, j) - term(j, i) for i, j in ((1, 2), (2, 0), (0, 1))]
     return np.stack(components, axisc)
+
+
+@implements(np.linalg.cross)
+def _cross_in_space(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
+    if not np.shape(x1)[axis] == np.shape(x2)[axis] == 3:
+        raise ValueError("Both input arrays must be (arrays of) 3-dimensional vectors")
+    return cross(x1, x2, axis=axis)
+
+
+@implements(np.linalg.outer)
+def _outer_of_vectors(x1: Any, x2: Any, /) -> Array:
+    if not np.ndim(x1) == np.ndim(x2) == 1:
+        raise ValueError("Input arrays must be one-dimensional")
+    return np.outer(owned(x1), owned(x2))
+
+
+@implements(np.linalg.vecdot)
+def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
+    return np.vecdot(np.moveaxis(owned(x1), axis, -1), np.moveaxis(owned(x2), axis, -1))
+
+
+@implements(np.linalg.trace)
+def _trace_of_last_axes(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Array:
+    return np.trace(owned(x), offset, -2, -1, dtype)
+
+
+implements(np.linalg.diagonal)(lambda x, /, *, offset=0: as_traced(x).diagonal(offset, -2, -1))
+implements(np.linalg.tensordot)(lambda x1, x2, /, *, axes=2: np.tensordot(owned(x1), x2, axes))
+
+
+@implements(np.einsum_path)
+def einsum_path(*operands: Any, optimize: Any = "greedy") -> Any:
+    shapes = [outline(x) if isinstance(x, TracedArray) else x for x in operands]
+    return np.einsum_path(*shapes, optimize=optimize)

@@ -12,7 +12,12 @@ from ..indexing import fitted
 from ..registry import implements
 from .support import Array, known, owned, part
 
-_STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
+_STATISTICS: dict[str, Any] = {
+    "maximum": np.max,
+    "minimum": np.min,
+    "mean": np.mean,
+    "median": np.median,
+}
 _OPTIONS = {
     "constant": "constant_values",
     "linear_ramp": "end_values",

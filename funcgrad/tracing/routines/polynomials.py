@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..array import is_weak
 from ..errors import refusal, require_default
 from ..registry import implements
 from .support import (
@@ -39,6 +40,14 @@ def polyval(p: Any, x: Any) -> Array:
     for coefficient in coefficients:
         total = total * x + coefficient
     return total
+
+
+@implements(np.polynomial.polynomial.polyval)
+def _polyval_from_lowest(x: Any, c: Any, tensor: bool = True) -> Array:
+    coefficients, points = floating(np.atleast_1d(owned(c))), owned(x)
+    if tensor:
+        coefficients = coefficients.reshape(coefficients.shape + (1,) * points.ndim)
+    return polyval(coefficients[::-1], points.astype(coefficients.dtype) if is_weak(x) else points)
 
 
 def _aligned(a1: Any, a2: Any) -> list[Array]:

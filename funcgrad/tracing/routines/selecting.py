@@ -94,7 +94,7 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array
     mask = known(condition, "compress")
     if np.ndim(mask) != 1:
         raise ValueError("condition must be a 1-d array")
-    return deliver(np.take(owned(a), np.flatnonzero(mask), axis), out)
+    return take(a, np.flatnonzero(mask), axis, out)
 
 
 @implements(np.ndarray.compress)
