@@ -47,7 +47,7 @@ class Point:
         kept: bool = False,
     ) -> None:
         single = not isinstance(argnums, Iterable)
-        positions = _positions(fun, np.atleast_1d(argnums).tolist(), len(args))
+        positions = argument_positions(fun, np.atleast_1d(argnums).tolist(), len(args))
         picked = tree.map(_int_as_float, tuple(args[position] for position in positions))
         parts = [_differentiable(fun, x, k, kept) for x, k in zip(picked, positions, strict=True)]
         leaves, self.template = separate(picked[0] if single else picked)
@@ -98,7 +98,7 @@ def tangent_type(type: ArrayType) -> ArrayType:
     return type if type.dtype.kind == "f" else ArrayType(type.shape, np.dtype(np.float64))
 
 
-def _positions(fun: Function, argnums: list[int], count: int) -> list[int]:
+def argument_positions(fun: Function, argnums: list[int], count: int) -> list[int]:
     for argnum in argnums:
         if not -count <= operator.index(argnum) < count:
             raise TracingError(
