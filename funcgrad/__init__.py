@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from . import tree
+from .explain import explain  # the function takes the folder's place as an attribute
 from .ir import TracingError
 from .runtime import clear_cache
 from .transforms.callback import pure_callback
@@ -26,6 +27,7 @@ __all__ = [
     "custom_jvp",
     "custom_vjp",
     "disable_jit",
+    "explain",
     "fori_loop",
     "grad",
     "hessian",

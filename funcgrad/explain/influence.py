@@ -1,0 +1,59 @@
+"""Which elements of an operation's operands bear on which elements of its results."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..primitives import ELEMENTWISE
+from .rules import Array, Rules
+from .run import Cotangents, Operation, Value
+
+_CHOOSING = frozenset({"select", "maximum", "minimum"})
+_MOVING = frozenset(
+    "accumulate broadcast concatenate contract convert gather reduce reshape scatter transpose "
+    "update window".split()
+)
+
+
+def is_elementwise(operation: Operation) -> bool:
+    primitive = operation.equation.primitive
+    return primitive in ELEMENTWISE.values() or primitive.name in ("select", "stop_gradient")
+
+
+def read_for(operation: Operation, masks: Cotangents) -> list[Array | None]:
+    """For each operand, the elements that the masked elements of the results were made from."""
+    if (probe := _probe(operation)) is not None:
+        weights = np.asarray(masks[0], operation.results[0].array.dtype)
+        return [None if share is None else share != 0 for share in probe.pull([weights])]
+    return [masks[0] if is_elementwise(operation) else np.array(True)] * len(operation.operands)
+
+
+def reached_by(operation: Operation, masks: Cotangents) -> list[Array | None]:
+    """For each result, the elements that the masked elements of the operands went into."""
+    if (probe := _probe(operation)) is not None:
+        weights = [
+            np.zeros_like(x.array) if mask is None else mask.astype(x.array.dtype)
+            for x, mask in zip(probe.operands, masks, strict=True)
+            if x.live
+        ]
+        return [None if y is None else y != 0 for y in probe.rule.push(probe.residuals, weights)]
+    if is_elementwise(operation):
+        return [np.any([mask for mask in masks if mask is not None], axis=0)]
+    return [np.array(True)] * len(operation.results)
+
+
+def _probe(operation: Operation) -> Operation | None:
+    """A copy of an operation that moves or picks elements, whose derivative says which.
+
+    Sums and products get ones, so that no zero, infinity or sign can obscure that.
+    """
+    equation = operation.equation
+    chooses = equation.params.get("op", equation.primitive.name) in _CHOOSING
+    floats = [x.array.dtype.kind == "f" for x in operation.operands]
+    if not any(floats) or not (chooses or equation.primitive.name in _MOVING):
+        return None
+    operands = [
+        Value(np.ones_like(x.array) if is_float and not chooses else x.array, is_float)
+        for x, is_float in zip(operation.operands, floats, strict=True)
+    ]
+    return Operation(equation, operands, Rules())

@@ -1,0 +1,203 @@
+"""One run of a program, forward and backward, that keeps every value and every gradient.
+
+Calls, checkpoints and the branch that is taken are inlined. A loop stays one operation, which
+keeps the carry of each step and runs a step again when it is asked for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..autodiff import call_p, checkpoint_p, cond_p, jvp_program, scan_p, while_p
+from ..autodiff.nesting import fixed_point
+from ..ir import Equation, Program, attributed_to, evaluate, interpret
+from .rules import Array, Rules, results_of
+
+Cotangents = Sequence[Array | None]
+
+
+class Value:
+    """An array of the run. It is `live` if a derivative with respect to an input flows into it."""
+
+    __slots__ = ("array", "gradient", "live", "producer")
+
+    def __init__(self, array: Array, live: bool = False, producer: Operation | None = None) -> None:
+        self.array, self.live, self.producer = array, live, producer
+        self.gradient: Array | None = None  # while it is zero
+
+    def receive(self, share: Array | None) -> None:
+        if self.live:
+            self.gradient = total(self.gradient, share)
+
+
+def total(x: Array | None, y: Array | None) -> Array | None:
+    return y if x is None else x if y is None else np.asarray(x + y)
+
+
+class Operation:
+    """An equation, applied to values."""
+
+    __slots__ = ("equation", "hides", "operands", "residuals", "results", "rule")
+
+    def __init__(self, equation: Equation, operands: list[Value], rules: Rules) -> None:
+        self.equation, self.operands = equation, operands
+        self.hides = False  # whether a zero hid an infinite derivative here
+        arrays, live = self._forward(rules)
+        self.results = [Value(x, flag, self) for x, flag in zip(arrays, live, strict=True)]
+
+    def _forward(self, rules: Rules) -> tuple[list[Array], Sequence[bool]]:
+        arrays, live = [x.array for x in self.operands], tuple([x.live for x in self.operands])
+        if not any(live):
+            return results_of(self.equation, arrays), [False] * len(self.equation.outputs)
+        self.rule = rules.of(self.equation, live)
+        results, self.residuals = self.rule.forward(arrays)
+        return results, self.rule.live_results
+
+    def pull(self, cotangents: Cotangents) -> list[Array | None]:
+        """Each operand's share of any cotangents of the results."""
+        with np.errstate(all="ignore"), attributed_to(self.equation.source):
+            return self.rule.pull(self.residuals, cotangents)[0]
+
+    def backward(self, gradients: Cotangents) -> list[Array | None]:
+        """`pull` for the true gradients of the results, noting what happens on the way."""
+        shares, self.hides = self.rule.pull(self.residuals, gradients)
+        return shares
+
+    @property
+    def gradients(self) -> list[Array | None]:
+        return [result.gradient for result in self.results]
+
+
+class Run:
+    """Runs a program forward when it is made."""
+
+    def __init__(self, program: Program, inputs: list[Value], rules: Rules) -> None:
+        self.inputs, self._rules = inputs, rules
+        self.operations: list[Operation] = []
+        self.seeds: Cotangents = []
+        with np.errstate(all="ignore"):
+            self.outputs = interpret(program, inputs, self._apply, Value)
+
+    def _apply(self, equation: Equation, operands: list[Value]) -> list[Value]:
+        primitive = equation.primitive
+        if primitive is call_p or primitive is checkpoint_p:
+            return interpret(equation.params["program"], operands, self._apply, Value)
+        if primitive is cond_p:
+            taken = equation.params["branches"][int(operands[0].array)]
+            return interpret(taken, operands[1:], self._apply, Value)
+        kind = Loop if primitive is scan_p or primitive is while_p else Operation
+        self.operations.append(kind(equation, operands, self._rules))
+        return self.operations[-1].results
+
+    def backward(self, seeds: Cotangents) -> Run:
+        """Give every value its gradient, from the cotangents of the outputs."""
+        self.seeds = seeds
+        with np.errstate(all="ignore"):
+            for output, seed in zip(self.outputs, seeds, strict=True):
+                output.receive(seed)
+            for operation in reversed(self.operations):
+                gradients = operation.gradients
+                if any(gradient is not None for gradient in gradients):
+                    shares = operation.backward(gradients)
+                    for operand, share in zip(operation.operands, shares, strict=True):
+                        operand.receive(share)
+        return self
+
+
+class Loop(Operation):
+    """A scan or a while loop. Its operands end with the constants, the carry and the xs.
+
+    Those three slices of the operands also apply to the inputs of a step, after `offset`.
+    """
+
+    def _forward(self, rules: Rules) -> tuple[list[Array], Sequence[bool]]:
+        params = self.equation.params
+        self.body: Program = params["body"]
+        self.offset = int(self.equation.primitive is scan_p)  # its first operand is the count
+        self.carried: int = params.get("num_carry", len(self.body.outputs))
+        start: int = params["num_constants"]
+        self.carry = slice(start, start + self.carried)
+        self.given, self._rules = self.operands[self.offset :], rules
+        self.hiding_steps: list[int] = []
+        self._seeds: dict[int, Cotangents] = {}
+
+        flags = tuple(x.live for x in self.given)
+
+        def with_carry(carry: tuple[bool, ...]) -> tuple[bool, ...]:
+            return flags[:start] + carry + flags[self.carry.stop :]
+
+        def live_after(carry: tuple[bool, ...]) -> tuple[bool, ...]:
+            return jvp_program(self.body, with_carry(carry)).live
+
+        live = fixed_point(flags[self.carry], lambda carry: live_after(carry)[: self.carried])
+        self._live = with_carry(live)
+        return self._take_steps(), live + live_after(live)[self.carried :]
+
+    def _take_steps(self) -> list[Array]:
+        self._carries = [[x.array for x in self.given[self.carry]]]
+        self.count = max(0, int(self.operands[0].array)) if self.offset else 0
+        ys = [np.empty((self.count, *y.shape), y.dtype) for y in self.body.outputs[self.carried :]]
+        step = 0
+        while self._takes(step):
+            outputs = [x.array for x in self._run(step).outputs]
+            self._carries.append(outputs[: self.carried])
+            for y, row in zip(ys, outputs[self.carried :], strict=True):
+                y[self.row(step)] = row
+            step += 1
+        self.count = step
+        return self._carries[-1] + ys
+
+    def _takes(self, step: int) -> bool:
+        if self.offset:
+            return step < self.count
+        return bool(evaluate(self.equation.params["condition"], self._arguments(step))[0])
+
+    def row(self, step: int) -> int:
+        """The row of xs and ys that belongs to a step."""
+        return self.count - 1 - step if self.equation.params.get("reverse") else step
+
+    def _arguments(self, step: int) -> list[Array]:
+        constants = [x.array for x in self.given[: self.carry.start]]
+        rows = [x.array[self.row(step), ...] for x in self.given[self.carry.stop :]]
+        return constants + self._carries[step] + rows
+
+    def _run(self, step: int) -> Run:
+        return Run(self.body, list(map(Value, self._arguments(step), self._live)), self._rules)
+
+    def step(self, step: int) -> Run:
+        """One step, with the gradients of the whole function's result."""
+        return self._run(step).backward(self._seeds.get(step, [None] * len(self.results)))
+
+    def rows_of(self, stacks: Cotangents, step: int) -> list[Array | None]:
+        return [None if stack is None else stack[self.row(step), ...] for stack in stacks]
+
+    def pull(self, cotangents: Cotangents) -> list[Array | None]:
+        with np.errstate(all="ignore"):
+            return self._sweep(cotangents, {}, [])
+
+    def backward(self, gradients: Cotangents) -> list[Array | None]:
+        shares = self._sweep(gradients, self._seeds, self.hiding_steps)
+        self.hides = bool(self.hiding_steps)
+        self.hiding_steps.reverse()
+        return shares
+
+    def _sweep(
+        self, cotangents: Cotangents, seeds: dict[int, Cotangents], hiding_steps: list[int]
+    ) -> list[Array | None]:
+        constants: list[Array | None] = [None] * self.carry.start
+        carry, ys = list(cotangents[: self.carried]), cotangents[self.carried :]
+        xs: list[Any] = [np.zeros_like(x.array) for x in self.given[self.carry.stop :]]
+        for step in reversed(range(self.count)):
+            seeds[step] = carry + self.rows_of(ys, step)
+            run = self._run(step).backward(seeds[step])
+            shares = [x.gradient for x in run.inputs]
+            constants, carry = list(map(total, constants, shares)), shares[self.carry]
+            for stack, share in zip(xs, shares[self.carry.stop :], strict=True):
+                if share is not None:
+                    stack[self.row(step)] = share
+            if any(operation.hides for operation in run.operations):
+                hiding_steps.append(step)
+        return [*[None] * self.offset, *constants, *carry, *xs]
