@@ -76,6 +76,8 @@ def fold(
         mask = fitted(new_array(as_mask(where)), x.shape, _BOOL)
         x = select(mask, x, np.array(identity(op, dtype)))
     folded = p.reduce(x, op, axes)
+    if op == "add" and not axes and dtype.kind == "f":  # even this sum starts from 0.0
+        folded = p.add(folded, np.broadcast_to(np.zeros((), dtype), x.shape))
     result = TracedArray.holding(p.reshape(folded, _kept(x.shape, axes)) if keepdims else folded)
     if initial is not None:
         result = ufunc(result, new_array(fitted(initial, (), dtype)))

@@ -1,4 +1,4 @@
-"""The smallest programs that show faults which the compiler once had."""
+"""The smallest programs that show faults which random programs found."""
 
 import numpy as np
 import pytest
@@ -41,3 +41,8 @@ def test_the_sum_along_a_diagonal_starts_from_zero():
         return np.where(symbolic_arange(20)[:, None] == symbolic_arange(20), x, 0).sum(0)
 
     assert_compiles_exactly(f, np.full(20, -0.0))
+
+
+def test_a_sum_over_no_axes_starts_from_zero():
+    scalar, vector = fg.jit(lambda x: (x[0].sum(), x.sum(())))(np.full(3, -0.0))
+    assert not np.signbit([scalar, *vector]).any()

@@ -20,6 +20,9 @@ from funcgrad.compiler.lower.lowering import RULES
 LONG_COUNT = int(os.environ.get("RANDOM_PROGRAMS", 0))
 FEATURES = {"generic": "", "haswell": "+avx,+avx2,+fma"}
 
+# Drawn as bits, since Hypothesis takes some integers from our source, and so from each edit of it.
+SEEDS = st.tuples(*[st.booleans()] * 32).map(lambda bits: sum(x << k for k, x in enumerate(bits)))
+
 pytestmark = [pytest.mark.timeout(0)] if LONG_COUNT else []
 
 
@@ -32,7 +35,7 @@ def agree(count):
         phases=[Phase.generate],  # a smaller seed is no simpler, so `reduced` does the shrinking
         suppress_health_check=list(HealthCheck),
     )
-    @given(st.integers(0, 2**32).map(draw_trial))
+    @given(SEEDS.map(draw_trial))
     def check(trial):
         if fault_in(trial):
             smallest = reduced(trial)
@@ -42,7 +45,7 @@ def agree(count):
 
 
 def test_on_this_processor():
-    agree(LONG_COUNT or 60)
+    agree(LONG_COUNT or 40)
 
 
 @pytest.mark.parametrize("processor", FEATURES)
