@@ -24,52 +24,36 @@ def is_sparse(value: Any) -> bool:
     return hasattr(module, "issparse") and bool(module.issparse(value))  # type: ignore[union-attr]
 
 
-class SameContents:
-    """A copy of an array that can be part of a key, since it equals any with its contents."""
-
-    def __init__(self, array: Any) -> None:
-        self.array = np.array(array, order="C")
-
-    def __hash__(self) -> int:
-        return hash((self.array.shape, self.array.dtype))
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, SameContents):
-            return NotImplemented
-        return self.array.dtype == other.array.dtype and np.array_equal(self.array, other.array)
-
-    def __repr__(self) -> str:
-        return np.array2string(self.array, threshold=6)
-
-
 class Layout:
     """Where the entries of a canonical CSR matrix are. Equal layouts share a compiled kernel."""
 
     def __init__(self, matrix: Any) -> None:
         self.kind, self.shape = type(matrix), matrix.shape
-        self.indptr, self.indices = SameContents(matrix.indptr), SameContents(matrix.indices)
+        self.indptr, self.indices = matrix.indptr.copy(), matrix.indices.copy()
         self._attributes = {**vars(matrix), "data": None, "indices": None, "indptr": None}
 
     def __hash__(self) -> int:
-        return hash((self.shape, self.indices))
+        return hash((self.shape, len(self.indices)))
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Layout):
-            return NotImplemented
-        names = ("kind", "shape", "indptr", "indices")
-        return all(getattr(self, name) == getattr(other, name) for name in names)
+        return (
+            isinstance(other, Layout)
+            and (self.kind, self.shape) == (other.kind, other.shape)
+            and np.array_equal(self.indptr, other.indptr)
+            and np.array_equal(self.indices, other.indices)
+        )
 
     def coordinates(self) -> tuple[Any, Any]:
-        lengths = np.diff(self.indptr.array)
+        lengths = np.diff(self.indptr)
         rows = np.repeat(np.arange(len(lengths), dtype=np.int64), lengths)
-        return rows, self.indices.array.astype(np.int64)
+        return rows, self.indices.astype(np.int64)
 
     def holding(self, data: Any) -> Any:
         """A traced matrix for traced entries, and else SciPy's, which shares nothing with us."""
         if not isinstance(data, np.ndarray):
             return TracedSparse(self, data)
         matrix = object.__new__(self.kind)  # its constructor would check every index again
-        indptr, indices = self.indptr.array.copy(), self.indices.array.copy()
+        indptr, indices = self.indptr.copy(), self.indices.copy()
         vars(matrix).update(self._attributes, data=data, indices=indices, indptr=indptr)
         return matrix
 

@@ -55,6 +55,8 @@ def _cond(graph: Graph, index: Value, *values: Value, branches: Sequence[Program
         return propagate(graph, branches[int(index.operand)], values)
     threaded = _updated_by_all(branches) if current_trace() else {}
     arguments, merged = list(values), list[Value]()
+    for position in threaded.values():  # a known array would really be added to
+        arguments[position] = values[position].raised_to(marked_kind([values[position]]))
     for k, branch in enumerate(branches):
         results = propagate(graph, _adding(branch, threaded), arguments)
         for at, position in threaded.items():
@@ -68,7 +70,7 @@ def _cond(graph: Graph, index: Value, *values: Value, branches: Sequence[Program
 
 def _either(graph: Graph, index: Value, k: int, new: Value, old: Value) -> Value:
     """The result of branch `k` or of one before it."""
-    if new.operand is old.operand and new.kind == old.kind:
+    if new is old:
         return new
     if index.kind != Kind.KNOWN:
         return graph.union(new, old)
@@ -119,7 +121,7 @@ def _trial(body: Program, constants: list[Value], varying: list[Value]) -> tuple
         graph = Graph(trace.new_input(ArrayType((), MARK)))
         inputs = [
             Value(trace.new_input(x.type if kind == Kind.KNOWN else ArrayType(x.shape, MARK)), kind)
-            for x, (_, kind) in zip(body.inputs[len(constants) :], varying, strict=True)
+            for x, (_, kind, _) in zip(body.inputs[len(constants) :], varying, strict=True)
         ]
         return [y.kind for y in propagate(graph, body, constants + inputs)], graph.size
 

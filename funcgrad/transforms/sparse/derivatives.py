@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import primitives as p
-from ... import tree
+from ...autodiff import call
 from ...ir import (
     ArrayType,
     Operand,
     Program,
+    Trace,
     TracingError,
     current_source,
     current_trace,
@@ -22,13 +22,20 @@ from ...ir import (
     record,
     type_of,
 )
-from ...tracing import from_operand
-from ...tracing.sparse import Layout, SameContents
-from ..jit import jit
+from ...tracing import from_operand, is_weak
+from ...tracing.sparse import Layout
+from ..boundary import separate, to_input, to_result
 from ..point import ArgNums, Point
-from ..transformed import Function, Wrapper, name_of
+from ..transformed import Function, Wrapper
+from .colouring import Colouring
+from .fingerprint import fingerprint, uses
 from .graph import TooDenseError
-from .plan import Plan, fill, make_plan, pullback
+from .plan import fill, make_plan, pullback, pushforward
+
+_Problem = tuple[Program, list[Operand], bool]
+"""A function of a vector, its operands, and whether the Jacobian that is wanted is symmetric."""
+
+_MOST_KEPT = 8
 
 
 def sparse_jacobian(fun: Function, argnums: ArgNums = 0) -> Function:
@@ -54,74 +61,80 @@ def sparse_hessian(fun: Function, argnums: ArgNums = 0) -> Function:
     return _SparseDerivative(sparse_hessian, fun, argnums)
 
 
+class _Prepared(NamedTuple):
+    layout: Layout
+    colouring: Colouring
+    program: Program  # (operands of the function) -> entries
+
+
 class _SparseDerivative(Wrapper):
-    """Called alone, it goes through `jit`, which keeps the pattern and knows when it is stale."""
+    """Traces on every call, as `grad` does, and keeps what it prepared for its last few traces."""
 
     def __init__(self, transform: Function, fun: Function, argnums: ArgNums) -> None:
         super().__init__(transform, fun, argnums=argnums)
-        self._matrix = functools.partial(_matrix, fun, argnums, transform is sparse_hessian)
-
-        def thawed(*args: Any, **kwargs: Any) -> Any:
-            return self._matrix(*tree.map(_thaw, (args, kwargs)))
-
-        thawed.__name__ = repr(self)
-        self._jitted = jit(thawed)
+        self._is_hessian = transform is sparse_hessian
+        self._prepared: dict[Hashable, _Prepared] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if current_trace() is not None:
-            return self._matrix(args, kwargs)
-        if any(map(_may_index, tree.leaves((args, kwargs)))):
-            args, kwargs = tree.map(_freeze, (args, kwargs))
-        return self._jitted(*args, **kwargs)
+        is_alone = current_trace() is None
+        function, operands, symmetric = (self._stage_alone if is_alone else self._stage)(
+            args, kwargs
+        )
+        layout, colouring, program = self._prepare(function, symmetric)
+        if is_alone and not uses(program, "callback"):
+            return layout.holding(*call(program, operands))
+        return layout.holding(to_result(fill(function, operands, colouring)))
 
-
-def _may_index(leaf: Any) -> bool:
-    """Whether an argument is an array of indices or a mask, on which the pattern may depend."""
-    return type(leaf) is np.ndarray and leaf.ndim > 0 and leaf.dtype.kind in "biu"
-
-
-def _freeze(leaf: Any) -> Any:
-    return SameContents(leaf) if _may_index(leaf) else leaf
-
-
-def _thaw(leaf: Any) -> Any:
-    return leaf.array if isinstance(leaf, SameContents) else leaf
-
-
-def _matrix(
-    fun: Function, argnums: ArgNums, second: bool, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> Any:
-    function, operands, plan = planned(fun, argnums, second, args, kwargs)
-    entries = from_operand(fill(function, operands, plan.colouring), fresh=True)
-    return Layout(plan.pattern).holding(entries)
-
-
-def planned(
-    fun: Function, argnums: ArgNums, second: bool, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> tuple[Program, list[Operand], Plan]:
-    """The function of a vector whose Jacobian is wanted, its operands, and how to compute that."""
-    point = Point(fun, args, kwargs, argnums, has_aux=False)
-    function, operands = _on_vectors(point)
-    symmetric = second and not _has_custom_rule(function)
-    if second:
+    def _stage(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _Problem:
+        point = Point(self._fun, args, kwargs, self._options["argnums"], has_aux=False)
+        function, operands = _on_vectors(point)
+        if not self._is_hessian:
+            return function, operands, False
         if [type.shape for type in point.staged.result_types] != [()]:
             raise TracingError(
-                f"{current_source()}: sparse_hessian needs a scalar, but {name_of(fun)} returned "
+                f"{current_source()}: sparse_hessian needs a scalar, but {self.__name__} returned "
                 f"{', '.join(map(str, point.staged.result_types)) or 'no array'}. Sum it, or use "
                 "sparse_jacobian for its first derivatives."
             )
-        function = _gradient(function)
-    try:
-        return function, operands, make_plan(function, symmetric=symmetric)
-    except TooDenseError as reason:
-        name = "Hessian" if second else "Jacobian"
-        raise ValueError(
-            f"{current_source()}: the {function.outputs[0].size} x {operands[-1].size} {name} of "
-            f"{name_of(fun)} is too dense to be sparse: {reason}. Look for a sum, a solve or a "
-            "traced index that ties every input to every output, and close over index arrays "
-            f"that never change. Otherwise use {name.lower()}, or products by "
-            f"{'hvp' if second else 'jvp and vjp'}."
-        ) from None
+        # A custom rule need not be the derivative of anything, so its own may lack symmetry.
+        return _gradient(function), operands, not uses(function, "custom_jvp", "custom_vjp")
+
+    def _stage_alone(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _Problem:
+        """Trace all floats, so that the pattern holds for any. Indices and masks stay constants."""
+        leaves, template = separate((args, kwargs))
+        floats = {k: to_input(x) for k, x in enumerate(leaves) if _is_float(x)}
+        with Trace() as trace:
+            for k, x in floats.items():
+                var = trace.new_input(type_of(x), x)
+                leaves[k] = from_operand(var, weak=is_weak(leaves[k]), writable=False)
+            function, operands, symmetric = self._stage(*template.fill(leaves))
+            gathering, _ = trace.finish(operands)
+        return function, evaluate(gathering, [*floats.values()]), symmetric
+
+    def _prepare(self, function: Program, symmetric: bool) -> _Prepared:
+        key = fingerprint(pushforward(function)), symmetric
+        if (found := self._prepared.get(key)) is None:
+            try:
+                pattern, colouring = make_plan(function, symmetric=symmetric)
+            except TooDenseError as reason:
+                raise self._refusal(function, reason) from None
+            program = record(lambda *xs: [fill(function, [*xs], colouring)], function.input_types)
+            found = _Prepared(Layout(pattern), colouring, program)
+            self._prepared = dict([*self._prepared.items(), (key, found)][-_MOST_KEPT:])
+        return found
+
+    def _refusal(self, function: Program, reason: TooDenseError) -> ValueError:
+        name, products = ("Hessian", "hvp") if self._is_hessian else ("Jacobian", "jvp and vjp")
+        return ValueError(
+            f"{current_source()}: the {function.outputs[0].size} x {function.inputs[-1].size} "
+            f"{name} of {self.__name__} is too dense to be sparse: {reason}. Look for a sum, a "
+            "solve or a traced index that ties every input to every output; under jit, close over "
+            f"arrays of indices. Otherwise use {name.lower()}, or products by {products}."
+        )
+
+
+def _is_float(leaf: Any) -> bool:
+    return isinstance(leaf, float | np.floating | np.ndarray) and np.asarray(leaf).dtype.kind == "f"
 
 
 def _joined(arrays: Sequence[Operand], dtype: np.dtype[Any]) -> Operand:
@@ -149,11 +162,3 @@ def _on_vectors(point: Point) -> tuple[Program, list[Operand]]:
 def _gradient(function: Program) -> Program:
     backward, one = pullback(function), p.full(ArrayType((1,), function.outputs[0].dtype), 1)
     return prune(record(lambda *inputs: evaluate(backward, [*inputs, one]), function.input_types))
-
-
-def _has_custom_rule(program: Program) -> bool:
-    """Such a rule need not be the derivative of anything, so its own may lack symmetry."""
-    return any(
-        each.primitive.name.startswith("custom_") or any(map(_has_custom_rule, each.subprograms()))
-        for each in program.equations
-    )

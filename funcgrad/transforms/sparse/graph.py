@@ -17,8 +17,9 @@ import numpy as np
 from ... import primitives as p
 from ...ir import ArrayType, Operand, Var
 from ...primitives import Term
-from ...primitives.elementwise import where
+from ...primitives.elementwise import apply, where
 from ...primitives.shape import Axes, Shape
+from .choices import Choice
 
 MARK = np.dtype(np.int32)
 ZERO = 0  # the number is zero at every input
@@ -41,6 +42,7 @@ class Kind(enum.IntEnum):
 class Value(NamedTuple):
     operand: Operand  # the array itself if it is known, and else its marks
     kind: Kind = Kind.KNOWN
+    choice: Choice | None = None  # for an unknown integer or bool that has few possible values
 
     @property
     def shape(self) -> Shape:
@@ -108,10 +110,10 @@ class Graph:
         a, b, kind = Term(first.marks), Term(second.marks), marked_kind([first, second])
         if a.operand is b.operand:
             return Value(a.operand, kind)
-        either = np.maximum(a, b)
+        either = apply(np.maximum, a, b)
         if min(first.kind, second.kind) != Kind.LINEAR:
             return Value(either.operand, kind)
-        differ = (np.minimum(a, b) >= FIRST_NODE) & (a != b)
+        differ = (apply(np.minimum, a, b) >= FIRST_NODE) & (a != b)
         joined = where(differ, Term(self.nodes(first.shape)), ZERO)
         self.link(joined.operand, a.operand)
         self.link(joined.operand, b.operand)

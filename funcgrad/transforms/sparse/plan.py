@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ... import primitives as p
-from ...autodiff import batch_program, jvp_program, linearize_program, transpose_program
+from ...autodiff import (
+    Steps,
+    batch_program,
+    jvp_program,
+    linearize_program,
+    scan,
+    transpose_program,
+)
 from ...autodiff.custom import ForwardModeError, require_forward_mode
-from ...ir import ArrayType, Operand, Program, evaluate, prune, record
+from ...ir import ArrayType, Operand, Program, evaluate, memoized, prune, record
 from ...ir.suspension import outside_traces
 from ...primitives import Term
 from .colouring import Colouring, colour, colour_symmetric
@@ -17,6 +26,8 @@ from .pattern import Vector, find_pattern
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+_MOST_BATCHED_SIZE = 2**24  # of an array for several colours; further colours take their turn
 
 
 class Plan(NamedTuple):
@@ -28,12 +39,14 @@ def _live(function: Program) -> tuple[bool, ...]:
     return (False,) * (len(function.inputs) - 1) + (True,)
 
 
+@memoized
 def pushforward(function: Program) -> Program:
     """`(inputs, tangent of the last) -> tangent of the output`."""
     jvp = jvp_program(function, _live(function)).program
     return prune(jvp, jvp.outputs[1:] or [p.zeros(function.output_types[0])])
 
 
+@memoized
 def pullback(function: Program) -> Program:
     """`(inputs, cotangent of the output) -> cotangent of the last input`."""
     split = linearize_program(function, _live(function))
@@ -82,11 +95,22 @@ def fill(function: Program, operands: list[Operand], colouring: Colouring) -> Op
 
 def _compressed(linear: Program, operands: list[Operand], colours: Vector, count: int) -> Operand:
     """A linear map's image of the indicator of each colour, flattened."""
-    type = ArrayType((count, len(colours)), linear.inputs[-1].dtype)
-    lanes = Term(p.convert(p.iota(type.shape), np.int32))
-    chosen = lanes == Term(p.broadcast(colours.astype(np.int32), type.shape))
-    seeds = p.select(chosen.operand, p.full(type, 1), p.zeros(type))
-    batched = batch_program(linear, count, _live(linear))
-    results = evaluate(batched.program, [*operands, seeds])
-    (images,) = p.with_batch_axis(count, results, batched.batched)
-    return p.reshape(images, (images.size,))
+    arrays = [linear.inputs[-1], *(y for each in linear.equations for y in each.outputs)]
+    rounds = math.ceil(count / max(1, _MOST_BATCHED_SIZE // max(x.size for x in arrays)))
+    lanes = math.ceil(count / rounds)
+    type = ArrayType((lanes, len(colours)), linear.inputs[-1].dtype)
+    batched = batch_program(linear, lanes, _live(linear))
+
+    def images(_: list[Operand], first: list[Operand]) -> list[Operand]:
+        own = Term(p.convert(p.iota((lanes, 1)), np.int32))
+        own = own + Term(p.broadcast(first[0], (lanes, 1))) if first else own
+        pair = (Term(p.broadcast(x, type.shape)) for x in (own.operand, colours.astype(np.int32)))
+        seeds = p.select(operator.eq(*pair).operand, p.full(type, 1), p.zeros(type))
+        results = evaluate(batched.program, [*operands, seeds])
+        return p.with_batch_axis(lanes, results, batched.batched)
+
+    firsts = np.arange(0, count, lanes, dtype=np.int32)
+    steps = Steps.fixed(rounds)
+    (stack,) = scan(images, [], [firsts], steps) if rounds > 1 else images([], [])
+    size = count * linear.outputs[0].size  # the last round may have lanes to spare
+    return p.slice_along(p.reshape(stack, (stack.size,)), 0, range(size))

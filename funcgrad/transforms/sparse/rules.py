@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -9,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from ... import primitives as p
-from ...ir import ArrayType, Equation, Operand, Var, rebind
-from ...ir.trace import run
+from ...ir import ArrayType, Equation, Operand, Var
 from ...primitives import Term
 from ...primitives.contraction import Spec, label_extents, label_groups
-from ...primitives.elementwise import where
+from ...primitives.elementwise import apply, where
 from ...primitives.shape import Axes
 from ...primitives.slicing import Window
+from .choices import Choice, choice_of, computed, outcomes
 from .graph import ZERO, Graph, Kind, Value, filled, marked_kind
 
 _MOVES = frozenset({"broadcast", "concatenate", "reshape", "transpose", "window"})
@@ -28,22 +29,23 @@ def apply_rule(graph: Graph, equation: Equation, values: list[Value]) -> list[Va
     if not equation.outputs:  # a check
         return []
     if all(x.kind == Kind.KNOWN for x in values) and primitive.name != "callback":
-        return [Value(y) for y in _computed(equation, [x.operand for x in values])]
+        return [Value(y) for y in computed(equation, [x.operand for x in values])]
     if any(x.dtype.kind == "f" for x in equation.outputs):
         if primitive.name in _MOVES:
-            return [Value(*rebind(equation, [x.marks for x in values]), marked_kind(values))]
+            (moved,) = computed(equation, [x.marks for x in values])
+            return [Value(moved, marked_kind(values))]
         if primitive.name in _RULES:
             return [_RULES[primitive.name](graph, *values, **params)]
         if marked_kind(values) == Kind.LINEAR:
             return _all_to_all(graph, equation, values)
+    elif not primitive.multiple_results:
+        choice = choice_of(equation, [_possible(x) for x in values])
+        return [filled(equation.outputs[0].shape)._replace(choice=choice)]
     return [filled(y.shape) for y in equation.outputs]
 
 
-def _computed(equation: Equation, operands: list[Operand]) -> list[Operand]:
-    if any(isinstance(x, Var) for x in operands):
-        return rebind(equation, operands)
-    result = run(equation.primitive, operands, equation.params)  # stays an array inside a loop
-    return list(result) if equation.primitive.multiple_results else [result]
+def _possible(x: Value) -> Choice | Operand | None:
+    return x.operand if x.kind == Kind.KNOWN else x.choice
 
 
 def _all_to_all(graph: Graph, equation: Equation, values: list[Value]) -> list[Value]:
@@ -73,13 +75,13 @@ def _reshaped(x: Value, shape: tuple[int, ...]) -> Value:
 
 
 def _same(graph: Graph, x: Value, **_: Any) -> Value:
-    return x
+    return Value(x.operand, x.kind)
 
 
 def _product(graph: Graph, x: Value, y: Value) -> Value:
     """A zero factor cuts the other off. Only where the function itself is NaN is that untrue."""
     both = graph.union(x, y)
-    vanishes = np.minimum(Term(x.marks), Term(y.marks)) == ZERO
+    vanishes = apply(np.minimum, Term(x.marks), Term(y.marks)) == ZERO
     return Value(where(vanishes, ZERO, Term(both.marks)).operand, both.kind)
 
 
@@ -116,30 +118,33 @@ def _update(graph: Graph, base: Value, x: Value, *, window: Window, mode: str) -
     return Value(p.update_window(base.marks, x.marks, window), marked_kind([base, x]))
 
 
-def _known_positions(indices: tuple[Value, ...], axes: Axes) -> tuple[list[Operand], Axes]:
-    """The indices, with zeros for those that depend on data, and the axes of these."""
+def _positions(indices: tuple[Value, ...], axes: Axes) -> tuple[list[list[Operand]], Axes]:
+    """What the indices may be, with zeros for any that could be anything, and the axes of those."""
     nothing = p.zeros(ArrayType(indices[0].shape, np.dtype(np.int64)))
-    positions = [x.operand if x.kind == Kind.KNOWN else nothing for x in indices]
-    return positions, tuple(k for k, x in zip(axes, indices, strict=True) if x.kind != Kind.KNOWN)
+    possible = [_possible(x) for x in indices]
+    anywhere = tuple(axis for axis, x in zip(axes, possible, strict=True) if x is None)
+    return [*outcomes([nothing if x is None else x for x in possible])], anywhere
 
 
 def _gather(graph: Graph, x: Value, *indices: Value, axes: Axes) -> Value:
-    positions, anywhere = _known_positions(indices, axes)
-    if anywhere and x.kind != Kind.LINEAR:
+    if x.kind != Kind.LINEAR and any(index.kind != Kind.KNOWN for index in indices):
         left = (n for axis, n in enumerate(x.shape) if axis not in axes)
         return filled((*indices[0].shape, *left))
+    positions, anywhere = _positions(indices, axes)
     reach = graph.collapse(x, anywhere)
-    return Value(p.gather(reach.operand, positions, axes), reach.kind)
+    picked = (Value(p.gather(reach.operand, each, axes), reach.kind) for each in positions)
+    return functools.reduce(graph.union, picked)
 
 
 def _scatter(graph: Graph, base: Value, x: Value, *indices: Value, axes: Axes, mode: str) -> Value:
-    positions, anywhere = _known_positions(indices, axes)
-    if anywhere:
-        blank = filled(tuple(1 if k in anywhere else n for k, n in enumerate(base.shape)), ZERO)
-        return graph.union(base, graph.add_at(blank, x, positions, axes).broadcast(base.shape))
-    if mode == "add":
-        return graph.add_at(base, x, positions, axes)
-    return Value(p.scatter(base.marks, x.marks, positions, axes), marked_kind([base, x]))
+    positions, anywhere = _positions(indices, axes)
+    if mode == "set" and len(positions) == 1 and not anywhere:
+        return Value(p.scatter(base.marks, x.marks, positions[0], axes), marked_kind([base, x]))
+    shape = tuple(1 if axis in anywhere else n for axis, n in enumerate(base.shape))
+    written = filled(shape, ZERO) if anywhere else base
+    for each in positions:
+        written = graph.add_at(written, x, each, axes)
+    return graph.union(base, written.broadcast(base.shape)) if anywhere else written
 
 
 def _contract(graph: Graph, x: Value, y: Value, *, spec: Spec, absorbing: bool) -> Value:
@@ -177,7 +182,7 @@ def _matrix_product(graph: Graph, x: Value, y: Value) -> Value:
             return _reduce(graph, _product(graph, left, right), op="add", axes=(2,))
     elif x.kind != Kind.LINEAR:
         assert not isinstance(x.operand, Var)
-        nonzeros = np.count_nonzero(x.operand)
+        nonzeros = int(np.count_nonzero(x.operand))
         is_affordable = nonzeros * columns <= _MOST_TERMS or 4 * nonzeros < x.operand.size
         if nonzeros < x.operand.size and is_affordable:
             graph.grow(nonzeros * columns)  # refuses before the terms are made
