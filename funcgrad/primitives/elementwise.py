@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,8 +43,12 @@ class Term(NDArrayOperatorsMixin):
 
 def apply(function: Callable[..., Any], *inputs: Any) -> Any:
     """Apply a function of the table to terms and numbers."""
+    return bind_terms(ELEMENTWISE[function], *inputs)
+
+
+def bind_terms(primitive: Primitive, *inputs: Any) -> Any:
     model = next(x for x in inputs if isinstance(x, Term))
-    return Term(bind(ELEMENTWISE[function], *map(model.operand_for, inputs)))
+    return Term(bind(primitive, *map(model.operand_for, inputs)))
 
 
 def where(condition: Any, if_true: Any, if_false: Any, like: Any = None) -> Any:
@@ -68,8 +72,11 @@ def row(function: Callable[..., Any], *partials: Partial | None, result: Any = N
     A partial takes the operands and then the result. Without any, the derivative is zero.
     """
     dtype = None if result is None else np.dtype(result)
-    primitive = ELEMENTWISE[function] = elementwise_primitive(function.__name__, function, dtype)
+    primitive = elementwise_primitive(function.__name__, function, dtype)
+    ELEMENTWISE[function] = with_partials(primitive, partials)
 
+
+def with_partials(primitive: Primitive, partials: Sequence[Partial | None]) -> Primitive:
     def jvp(primals: list[Operand], tangents: list[Tangent]) -> tuple[Operand, Tangent]:
         out = Term(bind(primitive, *primals))
         terms = [*map(Term, primals), out]
@@ -81,6 +88,7 @@ def row(function: Callable[..., Any], *partials: Partial | None, result: Any = N
         return out.operand, add_tangents(*shares)
 
     primitive.jvp = jvp
+    return primitive
 
 
 def logistic(x: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import importlib
+import re
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -12,20 +13,20 @@ import llvmlite.binding as llvm
 from numba.extending import get_cython_function_address
 
 from ..compiler.emit.calls import SCIPY_PREFIX
+from ..compiler.emit.special import SPECIAL_PREFIX
 from ..compiler.emit.threads import POOL_SYMBOL, YIELD_SYMBOL
 from .threads import pool_address
 
-_SCIPY_MODULES = (
-    "scipy.linalg.cython_blas",
-    "scipy.linalg.cython_lapack",
-    "scipy.special.cython_special",
-)
+_SCIPY_MODULES = ("scipy.linalg.cython_blas", "scipy.linalg.cython_lapack")
+_SPECIAL_MODULE = "scipy.special.cython_special"
 
 
 def provide(symbols: Iterable[str]) -> None:
     for symbol in symbols:
         if symbol.startswith(SCIPY_PREFIX):
             llvm.add_symbol(symbol, _scipy_address(symbol.removeprefix(SCIPY_PREFIX)))
+        elif symbol.startswith(SPECIAL_PREFIX):
+            llvm.add_symbol(symbol, _special_address(symbol.removeprefix(SPECIAL_PREFIX)))
         elif symbol.startswith("Py"):
             llvm.add_symbol(symbol, _address(getattr(ctypes.pythonapi, symbol)))
         elif symbol == POOL_SYMBOL:
@@ -41,12 +42,24 @@ def _address(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
+def _signature(capsule: object) -> str:
+    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    return name_of(("PyCapsule_GetName", ctypes.pythonapi))(capsule).decode()
+
+
+def _special_address(function: str) -> int:
+    """The variant that takes and gives doubles. Cython numbers the variants in no fixed order."""
+    for name, capsule in importlib.import_module(_SPECIAL_MODULE).__pyx_capi__.items():
+        is_variant = re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{function}", name)
+        if is_variant and re.fullmatch(r"double \((double, )+int \w+\)", _signature(capsule)):
+            return get_cython_function_address(_SPECIAL_MODULE, name)
+    raise ImportError(f"this version of SciPy has no compiled {function} for float64")
+
+
 def _scipy_address(routine: str) -> int:
     for name in _SCIPY_MODULES:
         if (capsule := importlib.import_module(name).__pyx_capi__.get(routine)) is not None:
-            name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
-            signature = name_of(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
-            if name != _SCIPY_MODULES[-1] and b"int *" not in signature:
+            if "int *" not in _signature(capsule):
                 raise ImportError(f"funcgrad needs a SciPy whose {routine} takes 32-bit integers")
             address: int = get_cython_function_address(name, routine)
             return address

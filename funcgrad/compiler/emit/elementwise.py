@@ -14,6 +14,7 @@ import numpy as np
 
 from ..target import Target
 from .builder import Function, Value
+from .special import SPECIAL_FORMULAS
 from .vector_math import exponential, logarithm, trigonometry
 from .vector_math.lanes import Formula, Lanes, copysign, inlined, libm, where
 
@@ -173,6 +174,7 @@ _FLOAT: dict[str, Formula] = _ANY_DTYPE | {
     "arcsinh": logarithm.arcsinh,
     "arccosh": logarithm.arccosh,
     "arctanh": logarithm.arctanh,
+    **SPECIAL_FORMULAS,
 }
 
 _INTEGER_OR_BOOL: dict[str, Formula] = _ANY_DTYPE | {

@@ -11,7 +11,7 @@ import math
 from ...ir import ArrayType, Program
 from ..loops.expressions import Buffer
 from ..loops.nodes import LoopProgram
-from . import contraction, control, indexing, linalg, reductions, sorting, updates, views  # noqa: F401 (they add rules)
+from . import contraction, control, indexing, linalg, reductions, sorting, special, updates, views  # noqa: F401 (they add rules)
 from .arrays import View, as_view, row_major
 from .lowering import Lowering
 from .unrolling import choose_unrolling

@@ -193,6 +193,12 @@ def libm(name: str) -> Formula:
         x.f.module.declarations[symbol] = f"declare {signature} nounwind {PURE}"
         return x.holding(x.f.call(symbol, type, *(operand.value for operand in operands)))
 
+    return lane_by_lane(f"libm.{name}", scalar)
+
+
+def lane_by_lane(name: str, scalar: Formula) -> Formula:
+    """Extend a pure formula of scalars to vectors."""
+
     def each_lane(*operands: Lanes) -> Lanes:
         x, f, type = operands[0], operands[0].f, operands[0].value.type
         element = Type(type.scalar)
@@ -203,5 +209,5 @@ def libm(name: str) -> Formula:
             f.store(result.value, places[0])
         return x.holding(f.load(type, slots[0]))
 
-    vector = subroutine(f"libm.{name}", each_lane, f"noinline {PURE}")
+    vector = subroutine(name, each_lane, f"noinline {PURE}")
     return lambda *operands: (scalar if operands[0].value.type.lanes == 1 else vector)(*operands)
