@@ -1,0 +1,120 @@
+"""What distributions have in common: parameters, location and scale, support, and freezing."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from inspect import Parameter, Signature
+from typing import Any, Self
+
+import numpy as np
+import scipy.stats
+
+from ..tracing.conversion import holds_tracer
+from ..tracing.errors import located, refusal
+from ._special_ufuncs import as_dtype
+
+Formula = Callable[..., Any]
+"""Takes the standardised variable and then the shape parameters, as traced float64 arrays."""
+
+
+class Distribution:
+    """Has the methods that it has formulas for. With nothing traced, SciPy's own answer."""
+
+    def __init__(self, name: str, **formulas: Formula) -> None:
+        self._name, self._formulas, self._original = name, formulas, getattr(scipy.stats, name)
+
+    def __repr__(self) -> str:
+        return f"funcgrad.scipy.stats.{self._name}"
+
+    def __call__(self, *parameters: Any, **keywords: Any) -> Any:
+        if not holds_tracer([*parameters, *keywords.values()]):
+            self._original(*parameters, **keywords)  # for its errors
+        return Frozen(self, parameters, keywords)
+
+    def __getattr__(self, method: str) -> Any:
+        if method.startswith("_"):
+            raise AttributeError(method)
+        original = getattr(self._original, method)
+        return functools.partial(self._call, method) if callable(original) else original
+
+    def _call(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        if not holds_tracer([*args, *kwargs.values()]):
+            return getattr(self._original, method)(*args, **kwargs)
+        if method not in self._formulas:
+            raise refusal(
+                f"scipy.stats.{self._name}.{method} is not supported on traced arrays. Write it "
+                f"with scipy.special, or use one of {', '.join(self._formulas)}."
+            )
+        try:
+            return self._evaluate(method, *args, **kwargs)
+        except (TypeError, ValueError) as error:
+            located(error)
+            raise
+
+    def _evaluate(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        return self._formulas[method](*args, **kwargs)
+
+
+class Frozen:
+    """A distribution whose parameters are fixed."""
+
+    def __init__(self, family: Distribution, parameters: Any, keywords: dict[str, Any]) -> None:
+        self._family, self._parameters, self._keywords = family, parameters, keywords
+
+    def __getattr__(self, method: str) -> Any:
+        if method.startswith("_"):
+            raise AttributeError(method)
+        return functools.partial(self._call, method)
+
+    def _call(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        if not holds_tracer([*args, *kwargs.values(), *self._parameters, *self._keywords.values()]):
+            frozen = self._family._original(*self._parameters, **self._keywords)
+            return getattr(frozen, method)(*args, **kwargs)
+        variable = [kwargs.pop(name) for name in ("x", "k", "q") if name in kwargs]
+        unfrozen = getattr(self._family, method)
+        return unfrozen(*args, *variable, *self._parameters, **kwargs, **self._keywords)
+
+
+class Univariate(Distribution):
+    """A continuous or discrete family, which is shifted by `loc` and, if continuous, scaled."""
+
+    def where(self, *, valid: Formula | None = None, support: Formula | None = None) -> Self:
+        """Say which shape parameters are valid (else all positive ones), and the support."""
+        self._is_valid, self._is_supported = valid, support
+        return self
+
+    _is_valid: Formula | None = None
+    _is_supported: Formula | None = None
+
+    def _signature(self, method: str) -> Signature:
+        is_discrete = isinstance(self._original, scipy.stats.rv_discrete)
+        variable = "q" if method in ("ppf", "isf") else "k" if is_discrete else "x"
+        shapes = (self._original.shapes or "").replace(",", " ").split()
+        defaults = dict.fromkeys([variable, *shapes], Parameter.empty)
+        optional = {"loc": 0} if is_discrete else {"loc": 0, "scale": 1}
+        kind = Parameter.POSITIONAL_OR_KEYWORD
+        return Signature([Parameter(k, kind, default=v) for k, v in (defaults | optional).items()])
+
+    def _evaluate(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        bound = self._signature(method).bind(*args, **kwargs)
+        bound.apply_defaults()
+        arguments = {name: as_dtype(x, float) for name, x in bound.arguments.items()}
+        loc, scale = arguments.pop("loc"), arguments.pop("scale", 1.0)
+        x, *shapes = arguments.values()
+        formula, is_valid = self._formulas[method], scale > 0
+        for holds in [self._is_valid(*shapes)] if self._is_valid else [each > 0 for each in shapes]:
+            is_valid = is_valid & holds
+        if method in ("ppf", "isf"):
+            return np.where(is_valid, formula(x, *shapes) * scale + loc, np.nan)[()]
+
+        x = (x - loc) / scale
+        result = formula(x, *shapes)
+        if method == "pdf":
+            result = result / scale
+        elif method == "logpdf":
+            result = result - np.log(scale)
+        if self._is_supported and method.endswith(("pdf", "pmf")):
+            nothing = -np.inf if method.startswith("log") else 0.0
+            result = np.where(self._is_supported(x, *shapes), result, nothing)
+        return np.where(is_valid & ~np.isnan(x), result, np.nan)[()]

@@ -1,0 +1,175 @@
+"""`scipy.stats` for traced arrays, with SciPy's signatures. Plain arrays go to SciPy itself.
+
+>>> import funcgrad as fg
+>>> fg.grad(lambda loc: norm.logpdf(3.0, loc, scale=2.0))(1.0)
+np.float64(0.5)
+>>> fg.grad(lambda mu: poisson(mu).logpmf(4))(2.0)
+np.float64(1.0)
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.stats
+from scipy.special import (
+    betainc,
+    betaincc,
+    betaln,
+    gammainc,
+    gammaincc,
+    gammaln,
+    log_ndtr,
+    ndtr,
+    ndtri,
+    poch,
+    xlog1py,
+    xlogy,
+)
+
+from ..primitives.special.incomplete import beta_density, gamma_density
+from ..tracing.errors import require_default
+from . import special  # noqa: F401 (it registers the ufuncs)
+from ._distributions import Distribution, Formula, Univariate
+from ._special_ufuncs import as_dtype, on_terms
+from .linalg import solve_triangular
+
+__all__ = [
+    "beta",
+    "binom",
+    "expon",
+    "gamma",
+    "lognorm",
+    "multivariate_normal",
+    "norm",
+    "poisson",
+    "t",
+]
+
+_LOG_ROOT_2_PI = 0.5 * math.log(2 * math.pi)
+
+
+def _densities(logpdf: Formula) -> dict[str, Formula]:
+    return {"logpdf": logpdf, "pdf": lambda *args, **kwargs: np.exp(logpdf(*args, **kwargs))}
+
+
+def _from_zero(x: Any) -> Any:
+    """Unlike `maximum`, it leaves the whole slope at zero."""
+    return np.where(x < 0, 0, x)
+
+
+def _in_unit_interval(x: Any) -> Any:
+    return np.where(x > 1, 1, _from_zero(x))
+
+
+def _normal(x: Any) -> Any:
+    return -0.5 * x**2 - _LOG_ROOT_2_PI
+
+
+def _student(x: Any, df: Any) -> Any:
+    height = np.log(poch(df / 2, 0.5)) - 0.5 * np.log(df * math.pi)
+    return np.where(df == np.inf, _normal(x), height - (df + 1) / 2 * np.log1p(x**2 / df))
+
+
+def _binomial(k: Any, n: Any, p: Any) -> Any:
+    ways = gammaln(n + 1) - (gammaln(k + 1) + gammaln(n - k + 1))
+    return ways + xlogy(k, p) + xlog1py(n - k, -p)
+
+
+def _is_count(k: Any) -> Any:
+    return (k >= 0) & (np.floor(k) == k)
+
+
+def _covariance_matrix(cov: Any, size: int) -> Any:
+    if cov.ndim > 2:
+        raise ValueError(f"Array 'cov' must be at most two-dimensional, but cov.ndim = {cov.ndim}")
+    cov = cov * np.eye(size) if cov.ndim == 0 else np.diag(cov) if cov.ndim == 1 else cov
+    if cov.shape != (size, size):
+        raise ValueError(f"Dimension mismatch: 'cov' has shape {cov.shape}, but 'mean' has {size}.")
+    return cov
+
+
+def _multivariate_normal(
+    x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False
+) -> Any:
+    require_default("allow_singular", allow_singular, False)
+    if isinstance(cov, scipy.stats.Covariance):
+        cov = cov.covariance
+    x, cov = as_dtype(x, float), as_dtype(1 if cov is None else cov, float)
+    mean = as_dtype(np.zeros(len(cov) if cov.ndim > 1 else 1) if mean is None else mean, float)
+    size = mean.size
+    if size > 1 and mean.ndim != 1:
+        raise ValueError(f"Array 'mean' must be a vector of length {size}.")
+    factor = np.linalg.cholesky(_covariance_matrix(cov, size))
+    deviations = (x[:, None] if size == x.ndim == 1 else x) - mean.ravel()
+    whitened = solve_triangular(
+        factor, deviations.reshape(-1, deviations.shape[-1]).T, lower=True, check_finite=False
+    )
+    logarithms = np.sum(_normal(whitened), axis=0) - np.sum(np.log(np.diagonal(factor)))
+    return np.squeeze(logarithms.reshape(deviations.shape[:-1]))[()]
+
+
+multivariate_normal = Distribution("multivariate_normal", **_densities(_multivariate_normal))
+
+norm = Univariate(
+    "norm",
+    **_densities(_normal),
+    cdf=ndtr,
+    logcdf=log_ndtr,
+    sf=lambda x: ndtr(-x),
+    logsf=lambda x: log_ndtr(-x),
+    ppf=ndtri,
+    isf=lambda q: -ndtri(q),
+)
+
+t = Univariate("t", **_densities(_student))
+
+lognorm = Univariate(
+    "lognorm",
+    **_densities(lambda x, s: _normal(np.log(x) / s) - np.log(s * x)),
+    cdf=lambda x, s: ndtr(np.log(_from_zero(x)) / s),
+    logcdf=lambda x, s: log_ndtr(np.log(_from_zero(x)) / s),
+    sf=lambda x, s: ndtr(-np.log(_from_zero(x)) / s),
+    logsf=lambda x, s: log_ndtr(-np.log(_from_zero(x)) / s),
+).where(support=lambda x, s: x > 0)
+
+expon = Univariate(
+    "expon",
+    **_densities(lambda x: -x),
+    cdf=lambda x: -np.expm1(-_from_zero(x)),
+    sf=lambda x: np.exp(-_from_zero(x)),
+    logsf=lambda x: -_from_zero(x),
+).where(support=lambda x: x >= 0)
+
+gamma = Univariate(
+    "gamma",
+    logpdf=lambda x, a: xlogy(a - 1, x) - x - gammaln(a),
+    pdf=lambda x, a: on_terms(gamma_density, a, x),
+    cdf=lambda x, a: gammainc(a, _from_zero(x)),
+    sf=lambda x, a: gammaincc(a, _from_zero(x)),
+).where(support=lambda x, a: x >= 0)
+
+beta = Univariate(
+    "beta",
+    logpdf=lambda x, a, b: xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b),
+    pdf=lambda x, a, b: on_terms(beta_density, a, b, x),
+    cdf=lambda x, a, b: betainc(a, b, _in_unit_interval(x)),
+    sf=lambda x, a, b: betaincc(a, b, _in_unit_interval(x)),
+).where(support=lambda x, a, b: (x >= 0) & (x <= 1))
+
+poisson = Univariate(
+    "poisson",
+    logpmf=lambda k, mu: xlogy(k, mu) - gammaln(k + 1) - mu,
+    pmf=lambda k, mu: on_terms(gamma_density, k + 1, mu),
+).where(valid=lambda mu: mu >= 0, support=lambda k, mu: _is_count(k))
+
+binom = Univariate(
+    "binom",
+    logpmf=_binomial,
+    pmf=lambda k, n, p: on_terms(beta_density, k + 1, n - k + 1, p) / (n + 1),
+).where(
+    valid=lambda n, p: _is_count(n) & (p >= 0) & (p <= 1),
+    support=lambda k, n, p: _is_count(k) & (k <= n),
+)
