@@ -36,9 +36,8 @@ class _Custom(Wrapper):
         call = CustomCall(self._fun, args, kwargs, self._options["nondiff_argnums"])
         return call.bind(self._primitive, self._rules)
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        reduced = super().__reduce__()
-        return reduced if isinstance(reduced, str) else (*reduced, {"_rules": self._rules})
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_rules": self._rules}
 
 
 class custom_jvp(_Custom):  # noqa: N801 (used as a decorator)

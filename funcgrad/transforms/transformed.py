@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, SupportsIndex
 
 from ..ir import current_source
 
@@ -36,18 +37,83 @@ class Wrapper:
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)  # type: ignore[arg-type]
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        # As a decorator it has taken the function's name, by which pickle would look for that.
-        found: Any = sys.modules.get(self.__module__)
-        for name in self.__qualname__.split("."):
-            found = getattr(found, name, None)
-        if found is self:
+    def __getstate__(self) -> dict[str, Any]:
+        """What was set after the transform made this object, and must be pickled with it."""
+        return {}
+
+    def __setstate__(self, state: Any) -> None:
+        if isinstance(state, dict):
+            vars(self).update(state)
+        elif isinstance(state.content, Wrapper):  # a parcel that came by value
+            self.__dict__ = vars(state.content)  # shared, since it may hold bound methods
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The function and its transforms, and nothing that was traced or compiled."""
+        return (
+            functools.partial(self._transform, **self._options),
+            (self._fun,),
+            self.__getstate__(),
+        )
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if _look_up(self.__module__, self.__qualname__) is not self:
+            return self.__reduce__()
+        # As a decorator it has taken the function's name, so pickle cannot save that function,
+        # and must name this object. Yet cloudpickle must not name what is in `__main__`. So each
+        # is given two functions to treat in its own way: the first shows which way that was, and
+        # the second has the definition, which comes later because it may refer to this object.
+        if operator.index(protocol) < 4:  # which cannot name an attribute
             return self.__qualname__
-        return functools.partial(self._transform, **self._options), (self._fun,)
+        return _found_or_blank, (type(self), self._label), self._parcel
+
+    @property
+    def _label(self) -> Function:
+        return self._carrier("_label", None)
+
+    @property
+    def _parcel(self) -> Function:
+        return self._carrier("_parcel", _Definition(self))
+
+    def _carrier(self, attribute: str, content: Any) -> Function:
+        """A function that seems to be defined as this attribute, the same one every time."""
+
+        def carrier() -> None: ...
+
+        carrier.__module__, carrier.__name__ = self.__module__, self.__name__
+        carrier.__qualname__ = f"{self.__qualname__}.{attribute}"
+        vars(carrier)["content"] = content
+        return vars(self).setdefault(attribute, carrier)
 
     def __repr__(self) -> str:
         inner = repr(self._fun) if isinstance(self._fun, Wrapper) else name_of(self._fun)
         return f"{self._transform.__name__}({inner})"
+
+
+class _Definition:
+    """Unpickles as a new wrapper like the given one."""
+
+    def __init__(self, wrapper: Wrapper) -> None:
+        self._wrapper = wrapper
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._wrapper.__reduce__()
+
+
+def _look_up(module: str, qualified_name: str) -> Any:
+    found: Any = sys.modules.get(module)
+    for name in qualified_name.split("."):
+        found = getattr(found, name, None)
+    return found
+
+
+def _found_or_blank(kind: type[Wrapper], label: Function) -> Wrapper:
+    """The owner of a label that came by name, or else a wrapper for `__setstate__` to fill."""
+    owner = label.__qualname__.rpartition(".")[0]
+    if _look_up(label.__module__, label.__qualname__) is label:
+        return _look_up(label.__module__, owner)
+    blank = object.__new__(kind)
+    blank.__module__, blank.__name__, blank.__qualname__ = label.__module__, label.__name__, owner
+    return blank
 
 
 class _Method(functools.partial[Any]):
