@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import math
 import os
 import sys
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..compiler.emit.threads import MOST_WORKERS, POOL_BYTES, WORKERS_WANTED
 
 _CGROUP = Path("/sys/fs/cgroup")
 
+_sharers: list[int] = []  # the threads that are inside `sharing_cpus`
+_counting = threading.Lock()
+
 
 def thread_count() -> int:
     """`FUNCGRAD_NUM_THREADS`, or else the number of CPUs that this process may use."""
     setting = os.environ.get("FUNCGRAD_NUM_THREADS", "").strip()
     if not setting:
-        return _usable_cpus()
+        return 1 if _sharers else _usable_cpus()
     if not setting.isdecimal() or int(setting) < 1:
         raise ValueError(f"FUNCGRAD_NUM_THREADS must be a whole number from 1 up, not {setting!r}")
     return int(setting)
@@ -48,10 +54,28 @@ def pool_address() -> int:
 
     def reset() -> None:
         ctypes.memset(address, 0, POOL_BYTES)
-        wanted = min(thread_count() - 1, MOST_WORKERS)
-        ctypes.c_int64.from_address(address + WORKERS_WANTED).value = wanted
+        _ask_for_workers(address)
 
     reset()
     if sys.platform != "win32":
         os.register_at_fork(after_in_child=reset)  # a child has none of the workers
     return address
+
+
+def _ask_for_workers(pool: int) -> None:
+    wanted = min(thread_count() - 1, MOST_WORKERS)
+    ctypes.c_int64.from_address(pool + WORKERS_WANTED).value = wanted
+
+
+@contextlib.contextmanager
+def sharing_cpus() -> Iterator[None]:
+    """For a task of a scheduler that fills the CPUs itself: by default, kernels use no workers."""
+    try:
+        with _counting:
+            _sharers.append(threading.get_ident())
+            _ask_for_workers(pool_address())
+        yield
+    finally:
+        with _counting:
+            _sharers.remove(threading.get_ident())
+            _ask_for_workers(pool_address())
