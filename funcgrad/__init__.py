@@ -56,7 +56,7 @@ __all__ = [
 if not _typing.TYPE_CHECKING:  # or a type checker would accept any name
 
     def __getattr__(name):
-        """Import `funcgrad.testing` when it is first used."""
-        if name == "testing":
+        """Import `funcgrad.dask` or `funcgrad.testing` when it is first used."""
+        if name in ("dask", "testing"):
             return _importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
