@@ -50,6 +50,11 @@ class Layout:
 
     def holding(self, data: Any) -> Any:
         """A traced matrix for traced entries, and else SciPy's, which shares nothing with us."""
+        if getattr(data, "shape", self.indices.shape) != self.indices.shape:
+            raise refusal(
+                "sparse matrices cannot be stacked, as vmap, scan or a dense Jacobian would have "
+                "them. Return .data or .toarray() instead."
+            )
         if not isinstance(data, np.ndarray):
             return TracedSparse(self, data)
         matrix = object.__new__(self.kind)  # its constructor would check every index again

@@ -96,8 +96,14 @@ differences.defvjp(
 
 
 def deposit(x):
+    out = np.zeros_like(x)
+    np.add.at(out, np.arange(N) - (x > 0), x**2)
+    return out
+
+
+def upwind_loop(x):
     def body(i, out):
-        out[i - (x[i] > 0)] += x[i] ** 2
+        out[i] = np.sin(x[i - (x[i] > 0)])
         return out
 
     return fg.fori_loop(0, N, body, np.zeros_like(x))
@@ -128,6 +134,7 @@ EXACT = {
     "maxima": lambda x: np.max(x.reshape(6, 2), axis=1) ** 2,
     "upwind": lambda x: np.sin(x[np.where(x > 0, np.arange(N) - 1, (np.arange(N) + 1) % N)]),
     "deposit": deposit,
+    "upwind loop": upwind_loop,
     "traced index": lambda x: np.take_along_axis(
         x.reshape(6, 2), np.argmax(x.reshape(6, 2), axis=1)[:, None], 1
     ).ravel(),

@@ -14,6 +14,7 @@ PRODUCTS = {
     "x @ A": (lambda a, x: x @ a, (5,)),
     "A @ X": (lambda a, x: a @ x, (7, 3)),
     "X @ A": (lambda a, x: x @ a, (3, 5)),
+    "list": (lambda a, x: a @ list(x), (7,)),
     "dot": (lambda a, x: a.dot(x), (7,)),
     "transposed": (lambda a, x: a.T @ x, (5,)),
     "scaled": (lambda a, x: (-x[0] * a / 2) @ x, (7,)),
@@ -86,5 +87,7 @@ def test_errors():
     matrix = sparse.csr_array(DENSE)
     with pytest.raises(ValueError, match=r"products.py:\d+: matmul: dimension mismatch"):
         fg.jit(lambda x: matrix @ x)(np.ones(5))
+    with pytest.raises(fg.TracingError, match="cannot be stacked"):
+        fg.vmap(fg.sparse_jacobian(np.sin))(np.ones((2, 3)))
     with pytest.raises(fg.TracingError, match="toarray"):
         fg.jit(lambda x: matrix + x)(np.ones(7))

@@ -189,9 +189,9 @@ def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
             b = as_traced(b)
         elif isinstance(b, np.ndarray) and holds_tracer(a):
             a = as_traced(a)
-        elif is_sparse(a) and type(b) is TracedArray:
+        elif is_sparse(a) and holds_tracer(b):
             a = as_traced_sparse(a)
-        elif type(a) is TracedArray and is_sparse(b):
+        elif is_sparse(b) and holds_tracer(a):
             b = as_traced_sparse(b)
         elif in_place and isinstance(a, np.ndarray):
             require_own(a)
