@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..ir import Source
+from .influence import is_elementwise
 from .naming import name_nodes
 from .nodes import Edge, Node
 from .run import Operation, Run, Value
@@ -96,15 +97,11 @@ def _expression(node: Node) -> str:
     if operation is None:
         return ""
     edges = {edge._position: edge for edge in node.edges}
+    alike = is_elementwise(operation)
     operands = [
-        _reference(edges[k]) if k in edges else constant(operation.operands[k].array)
+        edges[k]._name if k in edges else constant(operation.operands[k].array, broadcasts=alike)
         for k in written_operands(operation)
         # A loop's integers are its counters.
         if node.steps is None or operation.operands[k].array.dtype.kind != "i"
     ]
     return expression(operation, operands, node._values[0].array.ndim)
-
-
-def _reference(edge: Edge) -> str:
-    name, values = edge.operand.name, edge.operand._values
-    return name if len(values) == 1 else f"{name}[{values.index(edge._carried)}]"

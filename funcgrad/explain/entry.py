@@ -110,15 +110,18 @@ class _Call:
 
 
 def _call_in_all(fun: Function, given: dict[Key, Any], has_aux: bool) -> _Call:
-    """A Python int is an input like a float, unless `fun` needs it as a count or an index."""
+    """A Python int is an input like a float, unless `fun` needs it as a count or an index.
+
+    An error that has another cause is raised by the call in which all ints stay ints.
+    """
     keys = list(given)
     whole = [key for key in keys if any(type(x) is int for x in tree.leaves(given[key]))]
     if whole:
-        with contextlib.suppress(TypeError, IndexError, ValueError):
+        with contextlib.suppress(Exception):
             return _Call(fun, given, keys, whole, has_aux)
     call, as_floats = _Call(fun, given, keys, [], has_aux), list[Key]()
     for key in whole if len(whole) > 1 else ():
-        with contextlib.suppress(TypeError, IndexError, ValueError):
+        with contextlib.suppress(Exception):
             call = _Call(fun, given, keys, [*as_floats, key], has_aux)
             as_floats.append(key)
     return call

@@ -25,9 +25,8 @@ def _printable(text: str) -> str:
 def as_table(sketch: Sketch) -> str:
     slopes: list[list[str]] = [[] for _ in sketch.boxes]
     for arrow in sketch.arrows:
-        if arrow.label:
-            operand = sketch.boxes[arrow.start].name
-            slopes[arrow.end].append(f"{operand}: {arrow.label}")
+        if arrow.derivative:
+            slopes[arrow.end].append(f"{arrow.operand}: {arrow.derivative}")
     rows = [("node", "value", "gradient", "local derivatives", "source", "notes")]
     rows += [
         (box.heading, box.value, box.gradient, ", ".join(own), box.source, "; ".join(box.notes))
@@ -72,7 +71,7 @@ def as_dot(sketch: Sketch) -> str:
         label = f'<table border="0" cellspacing="0" cellpadding="1">{rows}</table>'
         fill, border = _COLOURS[box.role]
         lines.append(f'  n{k} [label=<{label}>, fillcolor="{fill}", color="{border}"]')
-    for start, end, label, is_live in sketch.arrows:
+    for start, end, is_live, _, label in sketch.arrows:
         style = f' [label="  × {label}  "]' if label else "" if is_live else " [style=dashed]"
         lines.append(f"  n{start} -> n{end}{style}")
     return "\n".join([*lines, "}", ""])
@@ -87,7 +86,7 @@ def as_mermaid(sketch: Sketch) -> str:
     for k, box in enumerate(sketch.boxes):
         rest = "".join(f"<br/>{_mermaid_text(text)}" for text, _, _ in _lines(box))
         lines.append(f'  n{k}["<b>{_mermaid_text(box.heading)}</b>{rest}"]:::{box.role}')
-    for start, end, label, is_live in sketch.arrows:
+    for start, end, is_live, _, label in sketch.arrows:
         link = f'-->|"× {label}"|' if label else "-->" if is_live else "-.->"
         lines.append(f"  n{start} {link} n{end}")
     for role in dict.fromkeys(box.role for box in sketch.boxes):

@@ -39,9 +39,9 @@ class Graph:
     ) -> None:
         self._run = run
         self.nodes, self._owners = build_nodes(run, inputs, outputs, source)
-        ends = [self._owners[x] for x, name in zip(run.outputs, outputs, strict=True) if name]
-        self.results = list(dict.fromkeys(ends))
-        self._named = {node.name: node for node in self.nodes}
+        ends = {name: self._owners[x] for x, name in zip(run.outputs, outputs, strict=True) if name}
+        self.results = list(dict.fromkeys(ends.values()))
+        self._named = ends | {node.name: node for node in self.nodes}
         for loop in self.loops:
             loop._open = _step_graph
 
@@ -67,10 +67,10 @@ class Graph:
 
     def __getitem__(self, name: str) -> Node:
         if name not in self._named:
-            near = [each for each in self._named if each.startswith(str(name))]
+            names = [node.name for node in self.nodes]
+            near = [each for each in names if each.startswith(str(name))]
             raise KeyError(
-                f"{current_source()}: no node is called {name}. "
-                f"Try one of {listed(near or list(self._named))}."
+                f"{current_source()}: no node is called {name}. Try one of {listed(near or names)}."
             )
         return self._named[name]
 

@@ -17,7 +17,8 @@ _MOVING = frozenset(
 
 def is_elementwise(operation: Operation) -> bool:
     primitive = operation.equation.primitive
-    return primitive in ELEMENTWISE.values() or primitive.name in ("select", "stop_gradient")
+    names = ("select", "stop_gradient")
+    return primitive.name in names or primitive in ELEMENTWISE.values()
 
 
 def read_for(operation: Operation, masks: Cotangents) -> list[Array | None]:

@@ -129,6 +129,12 @@ class Edge:
         return handed_out(self._pull(end, np.ones_like(end.array)))
 
     @property
+    def _name(self) -> str:
+        """That of the operand, and which of its results this is."""
+        name, values = self.operand.name, self.operand._values
+        return name if len(values) == 1 else f"{name}[{values.index(self._carried)}]"
+
+    @property
     def _is_live(self) -> bool:
         applied = self.result._applied
         assert applied is not None
@@ -147,4 +153,4 @@ class Edge:
         return cotangent
 
     def __repr__(self) -> str:
-        return f"<{self.operand.name} -> {self.result.name}: {summary(self.derivative)}>"
+        return f"<{self._name} -> {self.result.name}: {summary(self.derivative)}>"

@@ -151,9 +151,9 @@ def _follow_values(run: Run, masks: Masks) -> Found:
         earliest = operation, spoiled, inside
     if earliest is None:
         return None
-    operation, spoiled, inside = earliest
+    operation, masked, inside = earliest
     arrays = [x.array for x in operation.results]
-    return inside or (_finding("forward", operation, arrays, spoiled), operation)
+    return inside or (_finding("forward", operation, arrays, masked), operation)
 
 
 def _values_in(run: Run, spoiled: Cotangents) -> tuple[Found, list[Array | None]]:

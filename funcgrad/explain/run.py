@@ -110,7 +110,7 @@ class Run:
 class Loop(Operation):
     """A scan or a while loop. Its operands end with the constants, the carry and the xs.
 
-    Those three slices of the operands also apply to the inputs of a step, after `offset`.
+    Those are `given`, and line up with the inputs of a step, among which `carry` is a slice.
     """
 
     def _forward(self, rules: Rules) -> tuple[list[Array], Sequence[bool]]:
@@ -123,6 +123,7 @@ class Loop(Operation):
         self.given, self._rules = self.operands[self.offset :], rules
         self.hiding_steps: list[int] = []
         self._seeds: dict[int, Cotangents] = {}
+        self._last_pull: tuple[list[bytes | None], list[Array | None]] | None = None
 
         flags = tuple(x.live for x in self.given)
 
@@ -175,8 +176,12 @@ class Loop(Operation):
         return [None if stack is None else stack[self.row(step), ...] for stack in stacks]
 
     def pull(self, cotangents: Cotangents) -> list[Array | None]:
-        with np.errstate(all="ignore"):
-            return self._sweep(cotangents, {}, [])
+        # Every edge into the loop asks the same question, and one sweep answers them all.
+        key = [None if x is None else x.tobytes() for x in cotangents]
+        if self._last_pull is None or self._last_pull[0] != key:
+            with np.errstate(all="ignore"):
+                self._last_pull = key, self._sweep(cotangents, {}, [])
+        return self._last_pull[1]
 
     def backward(self, gradients: Cotangents) -> list[Array | None]:
         shares = self._sweep(gradients, self._seeds, self.hiding_steps)

@@ -19,7 +19,6 @@ _HIDES = "0 * inf taken as 0"
 
 class Box(NamedTuple):
     role: Role
-    name: str
     heading: str
     value: str
     gradient: str
@@ -30,8 +29,9 @@ class Box(NamedTuple):
 class Arrow(NamedTuple):
     start: int  # positions among the boxes
     end: int
-    label: str
     is_live: bool
+    operand: str = ""
+    derivative: str = ""
 
 
 class Sketch(NamedTuple):
@@ -58,11 +58,11 @@ def sketch(
     arrows = []
     for (start, end), edges in bundles.items():
         if groups[start][1:] or groups[end][1:] or len(edges) > _MOST_PARALLEL:
-            arrows.append(Arrow(start, end, "", any(edge._is_live for edge in edges)))
+            arrows.append(Arrow(start, end, any(edge._is_live for edge in edges)))
             continue
         for edge in edges:
-            slope = edge.derivative
-            arrows.append(Arrow(start, end, "" if slope is None else summary(slope), edge._is_live))
+            label = "" if (slope := edge.derivative) is None else summary(slope)
+            arrows.append(Arrow(start, end, edge._is_live, edge._name, label))
     return Sketch(boxes, arrows)
 
 
@@ -105,15 +105,15 @@ def _box(node: Node, is_result: bool, trouble: NonFinite | None) -> Box:
         notes.append(f"first {summary(trouble.value)}, {trouble.direction}{steps}")
     source = "" if is_input else short_source(node.source)
     value, gradient = summary(node.value), summary(node.gradient)
-    return Box(role, node.name, node._heading(), value, gradient, source, notes)
+    return Box(role, node._heading(), value, gradient, source, notes)
 
 
 def _folded_box(group: list[Node]) -> Box:
     if group[0].operation == "input":
-        return Box("folded", "", f"{len(group):,} more inputs", "", "", "", [])
+        return Box("folded", f"{len(group):,} more inputs", "", "", "", [])
     first, *others = dict.fromkeys(node.source for node in group)
     source = short_source(first) + (f" and {len(others):,} more lines" if others else "")
     notes = [listed(list(dict.fromkeys(node.operation for node in group)))]
     if hiding := sum(node.hides_infinity for node in group):
         notes.append(f"{_HIDES} in {hiding:,}")
-    return Box("folded", "", f"{len(group):,} operations, folded", "", "", source, notes)
+    return Box("folded", f"{len(group):,} operations, folded", "", "", source, notes)

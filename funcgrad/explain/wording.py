@@ -137,7 +137,7 @@ def summary(value: Any) -> str:
     if finite.size:
         low, high = summary(finite.min()), summary(finite.max())
         parts.append(
-            f"all {low}" if low == high and finite.size == array.size else f"{low}..{high}"
+            f"all {low}" if low == high and finite.size == array.size else f"{low} to {high}"
         )
     for name, test in (("nan", np.isnan), ("inf", np.isinf)):
         if count := np.count_nonzero(test(array)):
@@ -145,10 +145,13 @@ def summary(value: Any) -> str:
     return f"{type_of(array)} {', '.join(parts)}".rstrip()
 
 
-def constant(array: Any) -> str:
-    """A constant operand. One number that was broadcast is that number."""
-    if array.size and (array.size == 1 or not any(array.strides)):
+def constant(array: Any, *, broadcasts: bool) -> str:
+    """A constant operand. Where the operation `broadcasts`, a repeated number is that number."""
+    is_repeated = array.size == 1 or (array.size and not any(array.strides))
+    if is_repeated and (broadcasts or array.size == 1):
         return summary(array.flat[0])
+    if array.ndim == 1 and array.size <= _MOST_LISTED:
+        return f"[{', '.join(map(summary, array))}]"
     return f"<{type_of(array)}>"
 
 
