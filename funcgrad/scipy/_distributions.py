@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from inspect import Parameter, Signature
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import scipy.stats
@@ -79,13 +79,16 @@ class Frozen:
 class Univariate(Distribution):
     """A continuous or discrete family, which is shifted by `loc` and, if continuous, scaled."""
 
-    def where(self, *, valid: Formula | None = None, support: Formula | None = None) -> Self:
-        """Say which shape parameters are valid (else all positive ones), and the support."""
+    def __init__(
+        self,
+        name: str,
+        valid: Formula | None = None,
+        support: Formula | None = None,
+        **formulas: Formula,
+    ) -> None:
+        """By default, all positive shape parameters are valid, and the support is everywhere."""
+        super().__init__(name, **formulas)
         self._is_valid, self._is_supported = valid, support
-        return self
-
-    _is_valid: Formula | None = None
-    _is_supported: Formula | None = None
 
     def _signature(self, method: str) -> Signature:
         is_discrete = isinstance(self._original, scipy.stats.rv_discrete)

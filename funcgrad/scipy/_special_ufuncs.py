@@ -69,7 +69,7 @@ composes(special.cbrt)(np.cbrt)
 @composes(special.kl_div)
 def _kl_div(x: Any, y: Any) -> Any:
     relative = special.rel_entr(x, y)
-    return np.where((x < 0) | (y < 0), relative, relative - x + y)
+    return np.where((x < 0) | (y < 0) | ((x > 0) & (y == 0)), relative, relative - x + y)
 
 
 @composes(special.exprel)

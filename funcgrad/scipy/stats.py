@@ -133,7 +133,8 @@ lognorm = Univariate(
     logcdf=lambda x, s: log_ndtr(np.log(_from_zero(x)) / s),
     sf=lambda x, s: ndtr(-np.log(_from_zero(x)) / s),
     logsf=lambda x, s: log_ndtr(-np.log(_from_zero(x)) / s),
-).where(support=lambda x, s: x > 0)
+    support=lambda x, s: x > 0,
+)
 
 expon = Univariate(
     "expon",
@@ -141,7 +142,8 @@ expon = Univariate(
     cdf=lambda x: -np.expm1(-_from_zero(x)),
     sf=lambda x: np.exp(-_from_zero(x)),
     logsf=lambda x: -_from_zero(x),
-).where(support=lambda x: x >= 0)
+    support=lambda x: x >= 0,
+)
 
 gamma = Univariate(
     "gamma",
@@ -149,7 +151,8 @@ gamma = Univariate(
     pdf=lambda x, a: on_terms(gamma_density, a, x),
     cdf=lambda x, a: gammainc(a, _from_zero(x)),
     sf=lambda x, a: gammaincc(a, _from_zero(x)),
-).where(support=lambda x, a: x >= 0)
+    support=lambda x, a: x >= 0,
+)
 
 beta = Univariate(
     "beta",
@@ -157,19 +160,21 @@ beta = Univariate(
     pdf=lambda x, a, b: on_terms(beta_density, a, b, x),
     cdf=lambda x, a, b: betainc(a, b, _in_unit_interval(x)),
     sf=lambda x, a, b: betaincc(a, b, _in_unit_interval(x)),
-).where(support=lambda x, a, b: (x >= 0) & (x <= 1))
+    support=lambda x, a, b: (x >= 0) & (x <= 1),
+)
 
 poisson = Univariate(
     "poisson",
     logpmf=lambda k, mu: xlogy(k, mu) - gammaln(k + 1) - mu,
     pmf=lambda k, mu: on_terms(gamma_density, k + 1, mu),
-).where(valid=lambda mu: mu >= 0, support=lambda k, mu: _is_count(k))
+    valid=lambda mu: mu >= 0,
+    support=lambda k, mu: _is_count(k),
+)
 
 binom = Univariate(
     "binom",
     logpmf=_binomial,
     pmf=lambda k, n, p: on_terms(beta_density, k + 1, n - k + 1, p) / (n + 1),
-).where(
     valid=lambda n, p: _is_count(n) & (p >= 0) & (p <= 1),
     support=lambda k, n, p: _is_count(k) & (k <= n),
 )

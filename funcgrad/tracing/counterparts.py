@@ -32,7 +32,7 @@ def counterpart(function: Any) -> Callable[..., Any] | None:
         found = next((getattr(module, name) for name in names if hasattr(module, name)), None)
         if owner is not function:
             found = getattr(found, function.__name__, None)
-        if found is None or found is function or not callable(found):
+        if found is None or found == function or not callable(found):
             return None
         return functools.partial(_frozen, found, parameters, keywords) if distribution else found
     return None

@@ -92,6 +92,7 @@ def test_every_primitive_has_a_case():
             used.update(primitives_in(run_of(number, "float64").program._staged.program))
     if "custom_vjp" in used:
         used.add("pullback")  # which lasts only from that one's jvp to its transposition
+    used.add("missing_derivative")  # which only raises
     missing = sorted(set(Primitive.registry) - used)
     assert not missing, f"no row uses {' '.join(missing)}"
 

@@ -42,30 +42,30 @@ def _scaled_k_slope(order: Any, x: Any, out: Any, neighbours: Any) -> Any:
     return where(_is_far(order, x), far, out - neighbours)
 
 
-jv = _of_any_order(special.jv, lambda v, x, _: (jv(v - 1, x) - jv(v + 1, x)) / 2)
-yv = _of_any_order(special.yv, lambda v, x, _: (yv(v - 1, x) - yv(v + 1, x)) / 2)
-iv = _of_any_order(special.iv, lambda v, x, _: (iv(v - 1, x) + iv(v + 1, x)) / 2)
-kv = _of_any_order(special.kv, lambda v, x, _: (kv(v - 1, x) + kv(v + 1, x)) / -2)
-jve = _of_any_order(special.jve, lambda v, x, _: (jve(v - 1, x) - jve(v + 1, x)) / 2)
-yve = _of_any_order(special.yve, lambda v, x, _: (yve(v - 1, x) - yve(v + 1, x)) / 2)
-ive = _of_any_order(
+jv: Formula = _of_any_order(special.jv, lambda v, x, _: (jv(v - 1, x) - jv(v + 1, x)) / 2)
+yv: Formula = _of_any_order(special.yv, lambda v, x, _: (yv(v - 1, x) - yv(v + 1, x)) / 2)
+iv: Formula = _of_any_order(special.iv, lambda v, x, _: (iv(v - 1, x) + iv(v + 1, x)) / 2)
+kv: Formula = _of_any_order(special.kv, lambda v, x, _: (kv(v - 1, x) + kv(v + 1, x)) / -2)
+jve: Formula = _of_any_order(special.jve, lambda v, x, _: (jve(v - 1, x) - jve(v + 1, x)) / 2)
+yve: Formula = _of_any_order(special.yve, lambda v, x, _: (yve(v - 1, x) - yve(v + 1, x)) / 2)
+ive: Formula = _of_any_order(
     special.ive, lambda v, x, out: _scaled_i_slope(v, x, out, (ive(v - 1, x) + ive(v + 1, x)) / 2)
 )
-kve = _of_any_order(
+kve: Formula = _of_any_order(
     special.kve, lambda v, x, out: _scaled_k_slope(v, x, out, (kve(v - 1, x) + kve(v + 1, x)) / 2)
 )
 
-j0 = row(special.j0, lambda x, _: -j1(x))
-j1 = row(special.j1, lambda x, _: (j0(x) - jv(2, x)) / 2)
-i0 = row(special.i0, lambda x, _: i1(x))
-i1 = row(special.i1, lambda x, _: (i0(x) + iv(2, x)) / 2)
-i0e = row(special.i0e, lambda x, out: _scaled_i_slope(0, x, out, i1e(x)))
-i1e = row(special.i1e, lambda x, out: _scaled_i_slope(1, x, out, (i0e(x) + ive(2, x)) / 2))
+j0: Formula = row(special.j0, lambda x, _: -j1(x))
+j1: Formula = row(special.j1, lambda x, _: (j0(x) - jv(2, x)) / 2)
+i0: Formula = row(special.i0, lambda x, _: i1(x))
+i1: Formula = row(special.i1, lambda x, _: (i0(x) + iv(2, x)) / 2)
+i0e: Formula = row(special.i0e, lambda x, out: _scaled_i_slope(0, x, out, i1e(x)))
+i1e: Formula = row(special.i1e, lambda x, out: _scaled_i_slope(1, x, out, (i0e(x) + ive(2, x)) / 2))
 
 # These have a pole at zero anyway, so they may divide, which spares the slower general order.
-y0 = row(special.y0, lambda x, _: -y1(x))
-y1 = row(special.y1, lambda x, out: y0(x) - out / x)
-k0 = row(special.k0, lambda x, _: -k1(x))
-k1 = row(special.k1, lambda x, out: -k0(x) - out / x)
-k0e = row(special.k0e, lambda x, out: _scaled_k_slope(0, x, out, k1e(x)))
-k1e = row(special.k1e, lambda x, out: _scaled_k_slope(1, x, out, k0e(x) + out / x))
+y0: Formula = row(special.y0, lambda x, _: -y1(x))
+y1: Formula = row(special.y1, lambda x, out: y0(x) - out / x)
+k0: Formula = row(special.k0, lambda x, _: -k1(x))
+k1: Formula = row(special.k1, lambda x, out: -k0(x) - out / x)
+k0e: Formula = row(special.k0e, lambda x, out: _scaled_k_slope(0, x, out, k1e(x)))
+k1e: Formula = row(special.k1e, lambda x, out: _scaled_k_slope(1, x, out, k0e(x) + out / x))

@@ -10,9 +10,9 @@ from scipy import special
 
 from ..elementwise import times, where
 from ..euler_maclaurin import CORRECTIONS, DIRECT_TERMS
-from .table import row
+from .table import Formula, row
 
-HURWITZ_ZETA = special._ufuncs._zeta  # type: ignore[attr-defined]
+HURWITZ_ZETA = special._ufuncs._zeta
 
 
 def sin_cos_pi(x: Any) -> tuple[Any, Any]:
@@ -64,7 +64,7 @@ gammaln = row(special.gammaln, lambda x, _: digamma(x))
 row(special.rgamma, _rgamma_slope)
 row(special.gammasgn)
 psi = row(special.psi, lambda x, _: zeta(2, x))
-zeta = row(
+zeta: Formula = row(
     HURWITZ_ZETA, lambda s, q, _: _zeta_exponent_slope(s, q), lambda s, q, _: -s * zeta(s + 1, q)
 )
 _zetac = row(special.zetac, lambda s, _: _zeta_exponent_slope(s, times(0, s) + 2))
