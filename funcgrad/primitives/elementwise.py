@@ -107,9 +107,9 @@ def _share(x: Any, other: Any, wins: Any) -> Any:
     return where(x == other, 0.5, where(wins | np.isnan(x), 1, 0, like=x))
 
 
-def _weight(x: Any, other: Any) -> Any:
-    """exp(x) / (exp(x) + exp(other)), also where both are the same infinity."""
-    return apply(logistic, where(np.isinf(x) & (x == other), 0, x - other))
+def _gap(x: Any, y: Any) -> Any:
+    """y - x, or 0 between equal infinities. One spelling lets logaddexp share its exponential."""
+    return where(np.isinf(y) & (y == x), 0, y - x)
 
 
 def _over_hypot(x: Any, length: Any) -> Any:
@@ -148,7 +148,11 @@ row(np.log, lambda x, _: 1 / x)
 row(np.log2, lambda x, _: 1 / math.log(2) / x)
 row(np.log10, lambda x, _: 1 / math.log(10) / x)
 row(np.log1p, lambda x, _: 1 / (1 + x))
-row(np.logaddexp, lambda x, y, _: _weight(x, y), lambda x, y, _: _weight(y, x))
+row(
+    np.logaddexp,
+    lambda x, y, _: apply(logistic, -_gap(x, y)),
+    lambda x, y, _: apply(logistic, _gap(x, y)),
+)
 row(logistic, lambda x, out: out * apply(logistic, -x))
 
 row(np.sin, lambda x, _: np.cos(x))

@@ -212,8 +212,8 @@ def fused_multiplications(code):
 
 
 def plus_slope(function, *terms):
-    """A function plus its derivative with respect to its last operand, by the primitive's rule."""
-    tangents = [*[None] * (len(terms) - 1), np.ones(())]
+    """A function plus its derivative along all of its operands, by the primitive's rule."""
+    tangents = [np.ones(())] * len(terms)
     value, slope = ELEMENTWISE[function].jvp([term.operand for term in terms], tangents)
     return Term(value) + Term(slope)
 

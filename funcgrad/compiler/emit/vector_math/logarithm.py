@@ -76,7 +76,7 @@ def _log1p_of_fraction(x: Lanes) -> Lanes:
 
 
 def logaddexp(x: Lanes, y: Lanes) -> Lanes:
-    # Spelled as in the derivative with respect to `y`, so that the two share their exponential.
+    # Spelled as in the partial derivatives, so that all three share their exponential.
     gap = where((abs(y) == math.inf) & (y == x), 0, y - x)
     return where(x > y, x, y) + _log1p_of_fraction(decay(abs(gap)))
 
