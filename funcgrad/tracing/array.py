@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..ir import ArrayType, Operand, Trace, UnknownValueError, Var, current_trace, value_of
+from .branching.paths import Shown, current_path
 from .buffer import Buffer
 from .constants import Constant
 from .errors import located, refusal
@@ -294,20 +295,33 @@ class TracedArray:
         result.flags.writeable = bool(copy)  # a write that was meant for us must not go unseen
         return result
 
-    def _visible(self) -> Any:
+    @property
+    def is_live(self) -> bool:
+        """Whether the traces that it belongs to are still being recorded."""
         held = [self.buffer.value, *(position for _, position in self.full_view.pinned)]
-        if any(isinstance(x, Var) and not (x.trace and x.trace.is_active) for x in held):
-            return None
-        return visible_value(self.operand)
+        return all(x.trace and x.trace.is_active for x in held if isinstance(x, Var))
+
+    def _visible(self) -> Any:
+        return visible_value(self.operand) if self.is_live else None
+
+    def _placeholder(self, render: Callable[[Any], str]) -> str:
+        """The type. In the message of an exception, the run will put the value in its place."""
+        text, path = f"TracedArray({ArrayType(self.shape, self.dtype)})", current_path()
+        if path is not None and path.decisions and self.is_live:
+            shown = (lambda value: render(value.item())) if self.weak else render
+            path.shown.append(Shown(text, path.trace.adopt(self.operand), shown))
+        return text
 
     def __repr__(self) -> str:
-        value = self._visible()
-        shown = "" if value is None else f", {np.array2string(value, separator=', ')}"
-        return f"TracedArray({ArrayType(self.shape, self.dtype)}{shown})"
+        if (value := self._visible()) is None:
+            return self._placeholder(repr)
+        shown = np.array2string(value, separator=", ")
+        return f"TracedArray({ArrayType(self.shape, self.dtype)}, {shown})"
 
     def __format__(self, spec: str) -> str:
-        value = self._visible()
-        return repr(self) if value is None else format(value[()], spec)
+        if (value := self._visible()) is None:
+            return self._placeholder(lambda found: format(found, spec))
+        return format(value[()], spec)
 
     def __str__(self) -> str:
         return format(self)

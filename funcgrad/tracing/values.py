@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator
 
 from ..ir import Equation, Operand, UnknownValueError, Var, require_live, value_of
 from ..primitives.linear import stop_gradient_p
+from .branching.paths import current_path
 from .constants import Constant
 from .errors import refusal
 
@@ -16,14 +18,32 @@ def known_value(operand: Operand, use: str, fix: str) -> Constant:
         return value_of(operand)
     except UnknownValueError:
         raise refusal(
-            f"{use} needs the value of a traced array, which is not known under jit or vmap. {fix}"
+            f"{use} needs the value of a traced array, which is not known under jit or vmap, or in "
+            f"the body of a loop such as scan. {fix}"
         ) from None
 
 
+def value_if_known(operand: Operand) -> Constant | None:
+    """The value, if it has one. If not, asking has made `jit` specialise on nothing."""
+    path = current_path()
+    if path is None or not path.questions.is_open(operand):
+        with contextlib.suppress(UnknownValueError):
+            return value_of(operand)
+    return None
+
+
 def decide(condition: Operand) -> bool:
-    """Which way Python branches on a traced value of one element."""
-    fix = "Use np.where(condition, a, b), and &, | and ~ for and, or and not."
-    return bool(known_value(condition, "this condition", fix))
+    """Which way Python branches on a traced value of one element.
+
+    If only the run will know, this is one way, and the function is run again for the other.
+    """
+    if isinstance(condition, Var):
+        require_live(condition)
+    if (path := current_path()) is None:
+        fix = "Use np.where(condition, a, b), and &, | and ~ for and, or and not."
+        return bool(known_value(condition, "this condition", fix))
+    value = value_if_known(condition)
+    return path.decide(condition) if value is None else bool(value)
 
 
 def released_value(operand: Operand, use: str) -> Constant:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from ..ir import ArrayType, Operand, TracingError, current_source, type_of
 from ..tracing import is_weak
 from ..tracing.conversion import as_traced, operand_as, result_dtype
+from ..tracing.redirection import warning_of_draws
 from .boundary import separate, to_input
 from .subfunction import matching_arrays, results_of
 
@@ -35,7 +36,8 @@ class Carry:
             rows = zip(self.leaves, self.start, self.dtypes, strict=True)
             start = [x if x.dtype == dtype else operand_as(leaf, dtype) for leaf, x, dtype in rows]
             try:
-                return bind_loop(start)
+                with warning_of_draws(self.loop):
+                    return bind_loop(start)
             except _RetypedError as retyped:
                 if retyped.carry is not self:
                     raise

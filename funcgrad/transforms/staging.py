@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -17,12 +18,14 @@ from ..ir import (
     Trace,
     TracingError,
     Var,
-    attributed_to,
     current_source,
 )
 from ..ir.trace import Origin
-from ..ir.unrolling import UnrollWatch
 from ..tracing import from_operand, is_weak, to_operand
+from ..tracing.branching.merging import Ending, merge
+from ..tracing.branching.paths import Path, explore
+from ..tracing.branching.raising import Raise
+from ..tracing.conversion import operand_as, result_dtype
 from ..tracing.redirection import redirect
 from .boundary import Template, separate
 from .transformed import Function, name_of
@@ -47,7 +50,7 @@ class Staged:
     result: Template
     aux: Template | None
     values: dict[Var, np.ndarray[Any, Any]]  # those that Python's decisions needed
-    weak: tuple[bool, ...]  # which arrays of the result are Python scalars
+    weak: tuple[bool, ...]  # which outputs are Python scalars
 
     @property
     def result_types(self) -> list[ArrayType]:
@@ -68,8 +71,12 @@ def stage(
     *,
     has_aux: bool = False,
 ) -> Staged:
-    """Trace `fun` on the arguments that `arrange` makes of one tracer for each input."""
-    with Trace(UnrollWatch()) as trace, attributed_to(None):
+    """Trace `fun` on the arguments that `arrange` makes of one tracer for each input.
+
+    Where Python branches on a value that is not known, both are called once for each path.
+    """
+
+    def run(trace: Trace) -> Staged:
         tracers = [
             from_operand(trace.new_input(type, origin), weak=weak, writable=False)
             for type, weak, origin in inputs
@@ -84,10 +91,64 @@ def stage(
         parts = [separate(part) for part in (returned if has_aux else [returned])]
         for _, template in parts:
             _refuse_opaque_results(fun, template, arguments)
-        program, captured = trace.finish([to_operand(x) for arrays, _ in parts for x in arrays])
+        leaves = [x for arrays, _ in parts for x in arrays]
+        program, captured = trace.finish([to_operand(x) for x in leaves])
         aux = parts[1][1] if has_aux else None
-        scalars = tuple(map(is_weak, parts[0][0]))
-        return Staged(program, captured, parts[0][1], aux, trace.values, scalars)
+        return Staged(
+            program, captured, parts[0][1], aux, trace.values, tuple(map(is_weak, leaves))
+        )
+
+    paths = explore(run, Raise)
+    return paths[0].result if len(paths) == 1 else _merged(paths, inputs, name_of(fun))
+
+
+def _merged(paths: list[Path], inputs: Sequence[Input], name: str) -> Staged:
+    """One program for all paths. Their results are promoted as `np.where` would promote them."""
+    returning: dict[Path, Staged] = {path: path.result for path in paths if path.error is None}
+    (first, model), *others = returning.items()
+    for path, staged in others:
+        if not _can_merge(model, staged):
+            pairs = zip(first.decisions, path.decisions, strict=False)
+            parting = next(ours for ours, theirs in pairs if ours.answer != theirs.answer)
+            raise TracingError(
+                f"{parting.source}: {name} returns {_describe(model)} if this condition is "
+                f"{parting.answer}, and {_describe(staged)} if not. Only the run will know which, "
+                "so give both the same nesting and shapes, for instance with np.zeros_like."
+            )
+    columns = list(zip(*map(_examples, returning.values()), strict=True))
+    dtypes = [result_dtype(*column) for column in columns]
+    types = [
+        ArrayType(x.shape, dtype) for x, dtype in zip(model.program.outputs, dtypes, strict=True)
+    ]
+
+    def finish(path: Path, outputs: list[Operand]) -> list[Operand]:
+        rows = zip(outputs, returning[path].weak, dtypes, strict=True)
+        return [operand_as(from_operand(x, weak=weak), dtype) for x, weak, dtype in rows]
+
+    endings: dict[Path, Ending] = {path: path.result for path in paths}
+    endings |= {path: staged.program.outputs for path, staged in returning.items()}
+    with Trace() as trace:
+        variables = [trace.new_input(each.type) for each in inputs]
+        program, captured = trace.finish(merge(paths, variables, endings, types, finish))
+    weak = tuple(all(map(is_weak, column)) for column in columns)
+    return Staged(program, captured, model.result, model.aux, {}, weak)
+
+
+def _examples(staged: Staged) -> list[Any]:
+    """For each output, something that NumPy promotes as it would the output."""
+    pairs = zip(staged.program.outputs, staged.weak, strict=True)
+    return [x.dtype.type(0).item() if weak else x.dtype for x, weak in pairs]
+
+
+def _can_merge(first: Staged, second: Staged) -> bool:
+    shapes = [[x.shape for x in each.program.outputs] for each in (first, second)]
+    return (first.result, first.aux, shapes[0]) == (second.result, second.aux, shapes[1])
+
+
+def _describe(staged: Staged) -> str:
+    types = iter(staged.program.output_types)
+    parts = [each.fill(map(str, types)) for each in (staged.result, staged.aux) if each is not None]
+    return re.sub(r"'(\w+\[[\d,]*\])'", r"\1", ", ".join(map(repr, parts)))
 
 
 def _call(fun: Function, arguments: Arguments) -> Any:

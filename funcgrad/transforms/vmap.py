@@ -10,6 +10,7 @@ from .. import tree
 from ..autodiff import batch_program
 from ..ir import ArrayType, Operand, current_source, evaluate, type_of
 from ..primitives import moveaxis, with_batch_axis
+from ..tracing.redirection import warning_of_draws
 from .boundary import Template, separate, to_input
 from .staging import Arguments, Input, stage
 from .transformed import Function, Transformed
@@ -65,7 +66,8 @@ def _vmap(
         chosen = [x if axis is None else y for axis, x, y in zip(axes, parts, lanes, strict=True)]
         return tree.unflatten(prefix, chosen), keywords
 
-    staged = stage(fun, [Input(ArrayType(x.shape[1:], x.dtype)) for x in operands], arrange)
+    with warning_of_draws("vmap"):
+        staged = stage(fun, [Input(ArrayType(x.shape[1:], x.dtype)) for x in operands], arrange)
     size, flags = operands[0].shape[0], (False,) * len(staged.captured) + (True,) * len(operands)
     program, batched = batch_program(staged.program, size, flags)
     outputs = evaluate(program, [*staged.captured, *operands])

@@ -1,0 +1,69 @@
+"""Which of a trace's variables have no value yet, and which are bound to have the same one."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+
+from ...ir import Equation, Operand, Trace, Var
+
+_COMPARED_SIZE = 64  # larger constants with the same bits share their memory
+
+
+def _lacks_value(start: Var) -> bool:
+    """Like a failure of `value_of`, but it computes nothing and specialises on nothing."""
+    seen, stack = {start}, [start]
+    while stack:
+        var = stack.pop()
+        if var.trace is None or var in var.trace.values:
+            continue
+        producer = var.trace.producer(var)
+        if producer is None and var not in var.trace.origins:
+            return True
+        sources: Iterable[object] = producer.operands if producer else [var.trace.origins[var]]
+        earlier = {x for x in sources if isinstance(x, Var)} - seen
+        stack.extend(earlier)
+        seen |= earlier
+    return False
+
+
+class Questions:
+    """Follows a trace as it grows, and visits each equation once."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._is_open: dict[Var, bool] = {}
+        self._classified = self._numbered = 0
+        self._first: dict[Hashable, Equation] = {}
+        self._earliest: dict[Var, Var] = {}
+
+    def is_open(self, operand: Operand) -> bool:
+        """Whether the value depends on an input that stands for any array."""
+        for equation in self._trace.equations[self._classified :]:
+            is_open = any(map(self._classify, equation.operands))
+            self._is_open.update(dict.fromkeys(equation.outputs, is_open))
+        self._classified = len(self._trace.equations)
+        return self._classify(operand)
+
+    def _classify(self, operand: Operand) -> bool:
+        if not isinstance(operand, Var):
+            return False
+        if operand not in self._is_open:
+            self._is_open[operand] = _lacks_value(operand)
+        return self._is_open[operand]
+
+    def identity(self, operand: Operand) -> Hashable:
+        """A key that is equal for operands that were computed alike from the same inputs."""
+        for equation in self._trace.equations[self._numbered :]:
+            operands = tuple(map(self._key, equation.operands))
+            recipe = equation.primitive, operands, tuple(equation.params.items())
+            first = self._first.setdefault(recipe, equation)
+            self._earliest.update(zip(equation.outputs, first.outputs, strict=True))
+        self._numbered = len(self._trace.equations)
+        return self._key(self._trace.adopt(operand))
+
+    def _key(self, x: Operand) -> Hashable:
+        if isinstance(x, Var):
+            return self._earliest.get(x, x)
+        if x.size < _COMPARED_SIZE or not any(x.strides):
+            return x.shape, x.dtype, x.flat[:_COMPARED_SIZE].tobytes()
+        return x.shape, x.dtype, x.strides, x.ctypes.data
