@@ -298,13 +298,14 @@ class TracedArray:
     @property
     def is_live(self) -> bool:
         """Whether the traces that it belongs to are still being recorded."""
-        held = [self.buffer.value, *(position for _, position in self.full_view.pinned)]
+        pinned = () if self.view is None else self.view.pinned
+        held = [self.buffer.value, *(position for _, position in pinned)]
         return all(x.trace and x.trace.is_active for x in held if isinstance(x, Var))
 
     def _visible(self) -> Any:
         return visible_value(self.operand) if self.is_live else None
 
-    def _placeholder(self, render: Callable[[Any], str]) -> str:
+    def placeholder(self, render: Callable[[Any], str]) -> str:
         """The type. In the message of an exception, the run will put the value in its place."""
         text, path = f"TracedArray({ArrayType(self.shape, self.dtype)})", current_path()
         if path is not None and path.decisions and self.is_live:
@@ -314,13 +315,13 @@ class TracedArray:
 
     def __repr__(self) -> str:
         if (value := self._visible()) is None:
-            return self._placeholder(repr)
+            return self.placeholder(repr)
         shown = np.array2string(value, separator=", ")
         return f"TracedArray({ArrayType(self.shape, self.dtype)}, {shown})"
 
     def __format__(self, spec: str) -> str:
         if (value := self._visible()) is None:
-            return self._placeholder(lambda found: format(found, spec))
+            return self.placeholder(lambda found: format(found, spec))
         return format(value[()], spec)
 
     def __str__(self) -> str:

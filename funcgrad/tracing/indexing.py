@@ -24,6 +24,7 @@ from .conversion import (
 from .errors import refusal
 from .operands import Shape, broadcasts_to, convert, elementwise, on_indices, select
 from .registry import implements
+from .selections import Selected, open_selection, write_selection
 from .values import known_value
 from .views import Entry, View
 
@@ -205,6 +206,8 @@ def _is_array(entry: Any) -> bool:
 @implements(operator.getitem)
 def getitem(a: Any, key: Any) -> TracedArray:
     array, key = as_traced(a), _entries(key)
+    if (masked := open_selection(array, key)) is not None:
+        return Selected(masked.whole.copy(), masked.mask)
     selection = _select(array, key)
     if not selection.indices:
         if not selection.view.shape and not any(entry is Ellipsis for entry in key):
@@ -235,9 +238,11 @@ def setitem(a: Any, key: Any, value: Any) -> None:
     array = destination(a)
     if isinstance(key, TracedArray) and key.dtype == bool and key.shape == array.shape:
         value = promotable(value)
-        if not np.ndim(value):  # filling needs no count of the mask's hits, so it works under jit
+        if not np.ndim(value):  # filling needs no count of the mask's hits, nor its value
             array.assign(select(key.operand, operand_as(value, array.dtype), array.operand))
             return
+    if (masked := open_selection(array, key)) is not None:
+        return write_selection(masked, value)
     selection, buffer = _select(array, _entries(key)), array.buffer
     is_alias = isinstance(value, TracedArray) and value.buffer is buffer
     if is_alias and not selection.indices and value.view == selection.view:

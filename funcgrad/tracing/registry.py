@@ -18,6 +18,9 @@ F = TypeVar("F", bound=Function)
 IMPLEMENTATIONS: dict[Function, Function] = {}
 """Keyed by function, by ufunc, or by a ufunc's method such as `np.add.reduce`."""
 
+INTERCEPTORS: dict[type, Function] = {}
+"""What gets `(function, *args, **kwargs)` instead, if an argument is of that type."""
+
 
 def implements(*functions: Function) -> Callable[[F], F]:
     """Register a stand-in. It keeps NumPy's parameter names, and omits those it cannot honour."""
@@ -47,6 +50,9 @@ def supported_functions() -> list[str]:
 
 def dispatch(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Call the stand-in for `function`."""
+    for argument in args:
+        if type(argument) in INTERCEPTORS:
+            return INTERCEPTORS[type(argument)](function, *args, **kwargs)
     implementation = IMPLEMENTATIONS.get(function)
     if implementation is None:  # looking for a counterpart may import one that registers itself
         implementation = counterpart(function) or IMPLEMENTATIONS.get(function)
@@ -66,6 +72,6 @@ def dispatch(function: Function, /, *args: Any, **kwargs: Any) -> Any:
             ) from None
         located(error)
         raise
-    if len(getattr(result, "shape", ())) > 1:
+    if type(result) not in INTERCEPTORS and len(getattr(result, "shape", ())) > 1:
         inherit_order(result, function, args, kwargs)
     return result

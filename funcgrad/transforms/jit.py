@@ -17,7 +17,8 @@ from .. import runtime
 from ..autodiff import call, call_p
 from ..ir import Operand, Program, UnknownValueError, current_source, current_trace, evaluate
 from ..tracing import from_operand
-from ..tracing.redirection import redirect, warning_of_draws
+from ..tracing.guard import Guard, guard_for
+from ..tracing.redirection import redirect, warning_of_draws, watching_reads
 from .boundary import Template
 from .retracing import RetraceWatch
 from .shortcut import Caller, write_shortcut
@@ -68,6 +69,7 @@ class Entry:
     result: Template
     specialised: dict[int, int]  # the values that it holds for, by the operand's position
     captured: tuple[Operand, ...]  # outer tracers, which lead the program's inputs
+    guard: Guard
 
 
 class Jitted(Wrapper):
@@ -109,6 +111,7 @@ class Jitted(Wrapper):
                 entry.specialised,
                 runtime.kernel_for(entry.program),
                 entry.result,
+                entry.guard,
                 _disabled.get,
                 self._caller if row else self._call,
             )
@@ -150,7 +153,10 @@ class Jitted(Wrapper):
     ) -> tuple[Entry, list[Operand]]:
         """The entry for a call, traced now if need be, and the operands of its program."""
         given = Call(args, kwargs, self._static_in(args))
-        entry = self._look_up(given) or self._trace(given)
+        entry = self._look_up(given)
+        if entry is None or not entry.guard.holds():
+            entry = self._trace(given, entry and self._forget_stale(entry))
+        entry.guard.pass_on()
         return entry, [*entry.captured, *given.operands]
 
     def _look_up(self, given: Call) -> Entry | None:
@@ -168,21 +174,30 @@ class Jitted(Wrapper):
             found = self._cache.get(key)
         return found
 
-    def _trace(self, given: Call) -> Entry:
+    def _forget_stale(self, found: Entry) -> str | None:
+        """Let go of all that was traced with outdated values. Gives the name of one of those."""
+        for key, entry in list(self._cache.items()):
+            if isinstance(entry, Entry) and not entry.guard.holds():
+                self._cache.pop(key, None)
+        self._caller, self._calls = self._call, Counter()
+        return found.guard.change()
+
+    def _trace(self, given: Call, changed: str | None) -> Entry:
         token = is_tracing_for_jit.set(True)
         try:
-            with warning_of_draws("jit"):
+            with warning_of_draws("jit"), watching_reads() as reads:
                 staged, specialised = given.stage(self._fun)
         finally:
             is_tracing_for_jit.reset(token)
-        entry = Entry(staged.program, staged.result, specialised, tuple(staged.captured))
+        guard = guard_for(reads, {self.__name__: self._fun, **given.statics})
+        entry = Entry(staged.program, staged.result, specialised, tuple(staged.captured), guard)
         if not entry.captured:  # outer tracers do not outlive this call
             key = given.key
             for position, value in specialised.items():
                 self._cache[key] = position
                 key = key, position, value
             self._cache[key] = entry
-            self._retraces.record(given, specialised)
+            self._retraces.record(given, specialised, changed)
         return entry
 
 
@@ -203,7 +218,8 @@ def jit(fun: Any = ..., *, static_argnums: Any = (), static_argnames: Any = ()) 
     It is traced again for new shapes, dtypes or nesting, and for new values of what is static:
     leaves that are not numbers or arrays, the arguments that `static_argnums` and
     `static_argnames` pick, and those integers and bools that it uses as a shape, a range or a
-    branch. A new value of an array or a float never traces it again.
+    branch. A new value of an array or a float argument never traces it again. A change to a global,
+    a closure variable or an attribute that it read does.
 
     >>> import numpy as np
     >>> @jit

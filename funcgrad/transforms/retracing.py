@@ -15,15 +15,19 @@ class RetraceWatch:
         self._name, self._count = name, 0
         self._previous: dict[str, tuple[Hashable, str]] = {}
 
-    def record(self, given: Call, specialised: Mapping[int, int]) -> None:
+    def record(self, given: Call, specialised: Mapping[int, int], captured: str | None) -> None:
+        """Count a trace. `captured` names the variable whose change called for it, if any."""
         self._count += 1
         if self._count == _MANY_TRACES - 1:
             self._previous = given.describe(specialised)
         elif self._count == _MANY_TRACES:
             before, self._previous = self._previous, {}
+            cause = _change(before, given.describe(specialised))
+            if captured is not None:
+                cause = f"{captured}, which it captures, changed. Pass what varies as an argument"
             warn(
                 f"{self._name} has been traced {_MANY_TRACES} times, and compiled code is never "
-                f"freed. This time {_change(before, given.describe(specialised))}."
+                f"freed. This time {cause}."
             )
 
 
@@ -36,8 +40,7 @@ def _change(before: dict[str, tuple[Hashable, str]], now: dict[str, tuple[Hashab
     ]
     if not changes:
         return (
-            "no array or static argument changed, so a container or something that the function "
-            "captures did. Pass what varies as an array argument"
+            "no array or static argument changed, so a container did. Keep its keys and kind fixed"
         )
     return (
         f"{' and '.join(changes[:3])}. Pad arrays to a few sizes, pass numbers that vary as "

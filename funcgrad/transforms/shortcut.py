@@ -13,6 +13,7 @@ import numpy as np
 
 from ..ir import current_trace
 from ..runtime import Kernel
+from ..tracing.guard import Guard
 from ..tree import Structure, flatten
 from .boundary import Template, is_array
 
@@ -31,12 +32,13 @@ def write_shortcut(
     specialised: Mapping[int, int],
     kernel: Kernel,
     result: Template,
+    guard: Guard,
     is_barred: Callable[[], bool],
     otherwise: Caller,
 ) -> Caller | None:
     """A function that runs `kernel` on such arguments, outside any trace, unless `is_barred()`.
 
-    It passes any other call on to `otherwise`.
+    It passes any other call on to `otherwise`, and every call while the `guard` does not hold.
     """
     (args, kwargs), writer = arguments, _Writer(specialised)
     writer.require(f"len(args) == {len(args)}")
@@ -51,10 +53,11 @@ def write_shortcut(
     except _UnusualArgumentError:
         return None
     writer.require(f"{writer.known(current_trace)}() is None and not {writer.known(is_barred)}()")
+    writer.guard(guard)
     writer.run(kernel, result)
     scope = {**writer.scope, "otherwise": otherwise, "empty": np.empty, "asarray": np.asarray}
     exec(compile("\n    ".join(writer.lines), f"{__file__} (generated)", "exec"), scope)
-    shortcut: Caller = scope["shortcut"]
+    shortcut: Caller = scope.pop("shortcut")  # a cycle would keep old objects alive
     return shortcut
 
 
@@ -77,6 +80,12 @@ class _Writer:
 
     def require(self, condition: str) -> None:
         self.lines.append(f"if not ({condition}): return otherwise(args, kwargs)")
+
+    def guard(self, guard: Guard) -> None:
+        if guard.conditions:
+            self.lines.append(f"try: is_fresh = {guard.source(self.known)}")
+            self.lines.append("except Exception: is_fresh = False")
+            self.require("is_fresh")
 
     def argument(self, name: str, value: Any) -> None:
         kind, node = type(value), flatten(value, lambda child: child is not value)[1]

@@ -65,6 +65,11 @@ class Call:
         ]
         return stage(fun, inputs, arrange), asked
 
+    @property
+    def statics(self) -> dict[str, Any]:
+        """The static values, by their paths."""
+        return self._by_path()[0]
+
     def _by_path(self) -> tuple[dict[str, Any], list[str]]:
         """The static values by their paths, and the operands' paths."""
         found = {_label(name): value for name, value in self._static.items()}
@@ -89,7 +94,7 @@ class Call:
 
     def refuse_unhashable(self) -> None:
         """Raise if a static value cannot be part of a key."""
-        for path, value in self._by_path()[0].items():
+        for path, value in self.statics.items():
             try:
                 hash(_exact(value))
             except TypeError:

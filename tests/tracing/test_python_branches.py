@@ -133,6 +133,16 @@ def test_an_exception_holds_the_values_of_the_run(transform):
     assert caught.value.args == ("-1.50 is negative, and so is -3.0", {"x": -1.5})
 
 
+def test_percent_formatting_in_a_message():
+    def f(x):
+        if x > 1:
+            raise ValueError("%s is %5.1f%%" % ("share", 100 * x))  # noqa: UP031
+        return x
+
+    with pytest.raises(ValueError, match=r"share is 250\.0%"):
+        fg.jit(f)(2.5)
+
+
 def test_a_choice_of_exceptions():
     @fg.jit
     def f(x):

@@ -8,6 +8,7 @@ import functools
 import itertools
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -20,9 +21,11 @@ from ..conversion import as_traced, holds_tracer
 from ..errors import located
 from ..ownership import current, superseded
 from ..registry import Function
+from ..selections import Selected
 from ..values import visible_value
 from . import hooks
 from .calls import redirect_for_library, replaces
+from .reads import ABSENT
 
 
 def python_scalar(value: Any, kind: type | None = None) -> TracedArray:
@@ -115,7 +118,17 @@ def _isinstance(original: Function, value: Any, kinds: Any) -> bool:
 
 @replaces(hasattr)
 def _hasattr(original: Function, value: Any, name: str) -> bool:
-    return original(_plain_type(value) if isinstance(value, TracedArray) else value, name)
+    if isinstance(value, TracedArray):
+        return original(_plain_type(value), name)
+    return _getattr(getattr, value, name, ABSENT) is not ABSENT
+
+
+@replaces(vars)
+def _vars(original: Function, *args: Any) -> Any:
+    if not args:
+        return sys._getframe(1).f_locals
+    original(*args)  # for its errors
+    return hooks.read_attribute(args[0], "__dict__")
 
 
 @replaces(getattr)
@@ -130,6 +143,8 @@ def _getattr(original: Function, owner: Any, name: str, *default: Any) -> Any:
 
 @replaces(sum)
 def _sum(original: Function, items: Any, /, start: Any = 0) -> Any:
+    if isinstance(items, Selected):
+        return start + items.sum(axis=0)
     if isinstance(items, TracedArray) and items.dtype.kind == "f" and len(items):
         total = items.sum(axis=0)
         return total if type(start) is int and start == 0 else start + total

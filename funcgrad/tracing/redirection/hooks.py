@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import operator
+import re
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -20,10 +22,11 @@ from ..registry import dispatch
 from ..sparse import as_traced_sparse, is_sparse
 from ..values import visible_value
 from .calls import is_redirected, is_users, redirect
-from .reads import watchers
+from .reads import ABSENT, CONTAINERS, is_record, watchers
 
 _NUMBERS = frozenset({float, int, bool, np.float64, np.int64, TracedArray})
 _ARRAYS = (np.ndarray, np.generic)
+_FIELD = re.compile(r"%[-#0 +]*\d*(?:\.\d+)?[a-zA-Z%]")
 
 callee = redirect
 
@@ -41,11 +44,30 @@ def _users_method(value: Any, name: str) -> Callable[..., Any] | None:
     return None
 
 
+def loaded(value: Any) -> Any:
+    """What a variable, an attribute or an item gives."""
+    if type(value) in _NUMBERS:
+        return value
+    if isinstance(value, CONTAINERS) or is_record(value):
+        for reads in watchers.active:
+            reads.note_load(value)
+    return current(value)
+
+
 def read_global(value: Any, name: str) -> Any:
     for reads in watchers.active:
         namespace = sys._getframe(1).f_globals
         reads.globals.setdefault((id(namespace), name), (namespace, name, value))
-    return current(value)
+    return loaded(value)
+
+
+def write_global(value: Any, name: str) -> Any:
+    """Note the old value, by which a guard tells that the function itself changes this one."""
+    for reads in watchers.active:
+        namespace = sys._getframe(1).f_globals
+        old = namespace.get(name, ABSENT)
+        reads.globals.setdefault((id(namespace), name), (namespace, name, old))
+    return value
 
 
 def read_attribute(owner: Any, name: str) -> Any:
@@ -64,10 +86,13 @@ def read_attribute(owner: Any, name: str) -> Any:
         is_cache = type(member) is functools.cached_property and is_users(member.func)
         if is_cache and name not in vars(owner):
             vars(owner)[name] = redirect(member.func)(owner)
-    value = claim([getattr(owner, name)])
-    for reads in watchers.active:
-        reads.attributes.setdefault((id(owner), name), (owner, name, value))
-    return value
+    value = ABSENT
+    try:
+        value = claim([getattr(owner, name)])
+    finally:
+        for reads in watchers.active:
+            reads.note_attribute(owner, name, value)
+    return loaded(value)
 
 
 def write_attribute(value: Any, owner: Any, name: str) -> None:
@@ -80,6 +105,10 @@ def write_attribute(value: Any, owner: Any, name: str) -> None:
     ):
         redirect(member.fset)(owner, value)
     else:
+        for reads in watchers.active:  # as in `write_global`
+            if (id(owner), name) not in reads.attributes:
+                old = inspect.getattr_static(owner, name, ABSENT)
+                reads.attributes[id(owner), name] = owner, name, old
         setattr(owner, name, value)
 
 
@@ -87,8 +116,11 @@ def read_item(container: Any, key: Any) -> Any:
     kind = type(container)
     if kind is TracedArray:
         return container[key]
+    if (kind is list and type(key) is int) or (kind is dict and type(key) in (str, int)):
+        for reads in watchers.active:
+            reads.note_subscript(container, key)
     if kind is list or kind is tuple or kind is range:
-        return _pick(container, key) if type(key) is TracedArray else current(container[key])
+        return _pick(container, key) if type(key) is TracedArray else loaded(container[key])
     if kind is np.flatiter:
         return claim([current(container.base).flat[key]])
     if isinstance(container, np.ndarray) and holds_tracer(key) and container.dtype != object:
@@ -96,7 +128,7 @@ def read_item(container: Any, key: Any) -> Any:
         return dispatch(operator.getitem, array, key)
     if kind is not np.ndarray and (method := _users_method(container, "__getitem__")):
         return method(container, key)
-    return claim([current(container)[key]])
+    return loaded(claim([current(container)[key]]))
 
 
 def _pick(items: Any, index: TracedArray) -> Any:
@@ -178,6 +210,23 @@ def _for_display(value: Any) -> Any:
     return value if shown is None else shown[()]
 
 
+def _interpolated(template: str, values: tuple[Any, ...]) -> str:
+    """`template % values`, where a traced value shows as it would in an f-string."""
+    shown = tuple(map(_for_display, values))
+    if sum(field != "%%" for field in _FIELD.findall(template)) != len(shown):
+        return template % shown
+    remaining = iter(shown)
+
+    def fill(match: re.Match[str]) -> str:
+        if (field := match.group()) == "%%":
+            return "%"
+        if isinstance(value := next(remaining), TracedArray):
+            return value.placeholder(lambda found: field % (found,))
+        return field % (value,)
+
+    return _FIELD.sub(fill, template)
+
+
 def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
     plain = getattr(operator, f"__i{name}__" if in_place else f"__{name}__")
 
@@ -199,7 +248,8 @@ def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
             refresh(a)
             return result
         elif name == "mod" and isinstance(a, str):
-            b = tuple(map(_for_display, b)) if type(b) is tuple else _for_display(b)
+            if holds_tracer(b):
+                return _interpolated(a, b if type(b) is tuple else (b,))
         elif current_trace() is not None:
             result = _by_users_methods(a, b, name, in_place)
             if result is not NotImplemented:

@@ -11,7 +11,7 @@ from typing import Any
 
 from bytecode import Bytecode, Instr
 
-from ..ownership import claim, current
+from ..ownership import claim
 from . import hooks
 
 Step = tuple[Any, ...]  # an instruction's name and, if it has one, its argument
@@ -99,7 +99,7 @@ def _as_callee() -> list[Step]:
 def _replacement(name: str, arg: Any) -> Iterator[Step]:
     """What takes an instruction's place. Nothing means that it stays."""
     if name in _LOADS:
-        yield from [(name.removesuffix("_BORROW"), arg), *_apply(current, 1)]
+        yield from [(name.removesuffix("_BORROW"), arg), *_apply(hooks.loaded, 1)]
     elif name in _PAIRS:
         for half, variable in zip(_PAIRS[name], arg, strict=True):
             yield from list(_replacement(half, variable)) or [(half, variable)]
@@ -108,6 +108,8 @@ def _replacement(name: str, arg: Any) -> Iterator[Step]:
     elif name == "LOAD_GLOBAL":
         yield from [(name, (False, arg[1])), *_apply(hooks.read_global, 1, arg[1])]
         yield from _as_callee() if arg[0] else ()
+    elif name == "STORE_GLOBAL":
+        yield from [*_apply(hooks.write_global, 1, arg), (name, arg)]
     elif name in ("LOAD_ATTR", "LOAD_METHOD"):
         is_called, attribute = arg if isinstance(arg, tuple) else (name == "LOAD_METHOD", arg)
         yield from _apply(hooks.read_attribute, 1, attribute)
