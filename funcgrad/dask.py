@@ -9,7 +9,7 @@ import math
 import pickle
 import threading
 import uuid
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -119,7 +119,7 @@ def _total(loss: _Loss, whole: dict[int, Any], lazy: dict[int, Any], rows: Seque
     shared = f"parameters-{token}"  # one task, so that a worker fetches them once
     tasks: dict[Any, Any] = {shared: DataNode(shared, (loss, whole))}
 
-    def task(key: Hashable, function: Function, *arguments: Any) -> Any:
+    def task(key: Any, function: Function, *arguments: Any) -> Any:
         tasks[key] = Task(key, function, *arguments)
         return TaskRef(key)
 
@@ -201,6 +201,8 @@ class _ByValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Saves the user's functions whole, since a name would hide a change to them or a global."""
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, tree.Structure):  # without what it caches, which would seem a change
+            return tree.Structure, (obj.kind, obj.keys, obj.metadata, obj.children, obj.order)
         if isinstance(obj, Wrapper):
             return obj.__reduce__()
         if is_users(obj) and _INSTALLED.isdisjoint(Path(obj.__code__.co_filename).parts):
@@ -219,7 +221,7 @@ class _Compiled:
     def __init__(self) -> None:
         self._jitted = jit(_Loss.value_and_slopes, static_argnums=0)
         self._tracing = threading.Lock()
-        self._seen: set[Hashable] = set()
+        self._seen: set[tuple[Any, ...]] = set()
 
     def __call__(self, loss: _Loss, arrays: list[Any]) -> list[Any]:
         types = tuple((np.shape(x), getattr(x, "dtype", type(x))) for x in arrays)

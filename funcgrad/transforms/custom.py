@@ -37,7 +37,7 @@ class _Custom(Wrapper):
         return call.bind(self._primitive, self._rules)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_rules": self._rules}
+        return super().__getstate__() | {"_rules": self._rules}
 
 
 class custom_jvp(_Custom):  # noqa: N801 (used as a decorator)

@@ -6,6 +6,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, SupportsIndex
 
 from ..ir import current_source
@@ -18,7 +19,7 @@ def name_of(fun: Function) -> str:
 
 
 class Wrapper:
-    """Keeps a function's name, docstring and signature, binds as a method, and pickles."""
+    """Keeps a function's name, docstring, signature and attributes, binds, and pickles."""
 
     __name__: str
     __qualname__: str
@@ -32,14 +33,23 @@ class Wrapper:
             )
         self.__name__ = self.__qualname__ = name_of(fun)
         functools.update_wrapper(self, fun, updated=())  # type: ignore[arg-type]
+        if isinstance(fun, FunctionType | Wrapper):
+            vars(self).update(self._users_attributes(fun))
         self._transform, self._fun, self._options = transform, fun, options
+
+    @classmethod
+    def _users_attributes(cls, fun: object) -> dict[str, Any]:
+        """Those such as `terminal`, which `solve_ivp` reads from an event."""
+        pairs = vars(fun).items()
+        return {name: x for name, x in pairs if not name.startswith("_") and not hasattr(cls, name)}
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)  # type: ignore[arg-type]
 
     def __getstate__(self) -> dict[str, Any]:
         """What was set after the transform made this object, and must be pickled with it."""
-        return {}
+        pairs = self._users_attributes(self).items()
+        return {name: x for name, x in pairs if getattr(self._fun, name, self) is not x}
 
     def __setstate__(self, state: Any) -> None:
         if isinstance(state, dict):
