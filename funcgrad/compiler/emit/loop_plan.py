@@ -11,6 +11,7 @@ from ..loops.nodes import Nest
 from ..target import Target
 
 _CLEAR_GAIN = 0.7  # vectors built lane by lane are slow to compile, so they must earn it
+_MOST_LANE_ACCESSES = 640
 _SMALL_BODY = 12
 
 
@@ -36,6 +37,9 @@ def plan_loops(nest: Nest, target: Target, tiled: tuple[int, int] | None) -> Loo
         is_tiled = tiled is not None and tiled[0] == axis
         most = math.gcd(tiled[1], 64) if tiled and is_tiled else domain[axis]
         lanes = min(native, 2 ** (most.bit_length() - 1))
+        scattered = sum(_is_lane_by_lane(load, axis) for load in _accesses(nest))
+        while lanes > 1 and scattered * lanes > min(_MOST_LANE_ACCESSES, 64 + math.prod(domain)):
+            lanes //= 2
         if lanes > 1 and (cost := _cost(nest, axis, lanes)) < least:
             lanes = _widened(nest, axis, lanes, most)
             loops = [other for other in axes if other != axis]

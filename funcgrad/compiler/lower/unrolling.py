@@ -17,7 +17,7 @@ from .arrays import Looped, Shape, unrolled_shape
 
 _LONGEST_CHOICES = (15, 10, 8, 6, 4, 3, 2)
 _INSTRUCTION_BUDGET = 8000
-_FREE = {"broadcast", "concatenate", "reshape", "transpose", "update", "window"}
+_FREE = {"broadcast", "concatenate", "reshape", "transpose", "window"}
 
 MOST_PARTS = 128
 MOST_PRODUCTS = 512
@@ -44,15 +44,19 @@ def _looped(shape: Shape, longest: int, most_parts: int) -> Looped:
 
 def choose_unrolling(program: Program) -> Unrolling:
     spaces = Counter(_iteration_spaces(program))
-    budget = _INSTRUCTION_BUDGET + 3 * spaces.total()
+    budget = _INSTRUCTION_BUDGET + 3 * sum(count * each for (*_, each), count in spaces.items())
     for longest in _LONGEST_CHOICES:
         unrolling = Unrolling(longest)
-        if sum(count * unrolling.parts(*space) for space, count in spaces.items()) <= budget:
+        sizes = (
+            n * each * unrolling.parts(shape, most) for (shape, most, each), n in spaces.items()
+        )
+        if sum(sizes) <= budget:
             return unrolling
     return Unrolling(1)
 
 
-def _iteration_spaces(program: Program) -> Iterator[tuple[Shape, int]]:
+def _iteration_spaces(program: Program) -> Iterator[tuple[Shape, int, int]]:
+    """For each equation: a shape, the most parts of it, and the instructions for each part."""
     for equation in program.equations:
         name, operands = equation.primitive.name, equation.operands
         if inner := list(equation.subprograms()):
@@ -61,8 +65,10 @@ def _iteration_spaces(program: Program) -> Iterator[tuple[Shape, int]]:
         elif name == "contract":
             left, right, _ = equation.params["spec"]
             extents = dict(zip(left + right, operands[0].shape + operands[1].shape, strict=True))
-            yield tuple(extents.values()), MOST_PRODUCTS
+            yield tuple(extents.values()), MOST_PRODUCTS, 1
         elif name == "gather":
-            yield equation.outputs[0].shape, MOST_PARTS
+            yield equation.outputs[0].shape, MOST_PARTS, 4
+        elif name in ("scatter", "update"):
+            yield operands[1].shape, MOST_PARTS, 6 if name == "scatter" else 1
         elif name not in _FREE and operands:
-            yield operands[name == "scatter"].shape, MOST_PARTS
+            yield operands[0].shape, MOST_PARTS, 1
