@@ -1,11 +1,8 @@
 """Keeps the tests out of the user's kernel cache."""
 
-import sys
 import tempfile
 
 import pytest
-
-sys.modules.setdefault("sparse", None)  # or Dask takes the folder here for PyData's package
 
 
 def pytest_configure(config):

@@ -2,11 +2,9 @@
 
 import ctypes
 import os
-import sys
 import threading
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
 import dask
 import dask.array as da
@@ -49,15 +47,7 @@ def chunked(rows=UNEVEN):
 
 
 @pytest.fixture(scope="module")
-def path_for_workers():
-    """Workers inherit the path, on which Dask would take tests/sparse for PyData's package."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sys, "path", [p for p in sys.path if Path(p) != Path(__file__).parents[1]])
-        yield
-
-
-@pytest.fixture(scope="module")
-def cluster(path_for_workers):
+def cluster():
     options = {"n_workers": 2, "threads_per_worker": 2, "dashboard_address": None}
     loopback = {"dashboard_address": "127.0.0.1:0"}  # the scheduler serves metrics regardless
     with LocalCluster(host="127.0.0.1", scheduler_kwargs=loopback, **options) as started:
@@ -86,7 +76,7 @@ def test_uneven_chunks_give_the_same_bits_everywhere(scheduler):
         assert bits(total(START, *chunked())) == bits(result)
 
 
-def test_the_process_scheduler(path_for_workers):
+def test_the_process_scheduler():
     with dask.config.set(scheduler="processes", num_workers=1):
         check(fg.dask.value_and_grad(squared_error)(START, *chunked(100)))
 
