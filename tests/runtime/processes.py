@@ -12,6 +12,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, sig
 PRELUDE = """
 import os, signal, sys, threading, time
 import numpy as np
+import numpy.testing  # now, or a fork could catch another thread half way through it
 import funcgrad as fg
 
 def resident_bytes():
