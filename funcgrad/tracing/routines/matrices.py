@@ -91,8 +91,10 @@ def cross(
     if axis is not None:
         axisa = axisb = axisc = axis
     x, y = np.moveaxis(owned(a), axisa, -1), np.moveaxis(owned(b), axisb, -1)
-    if not {x.shape[-1], y.shape[-1]} <= {2, 3}:
-        raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
+    allowed = {2, 3} if np.lib.NumpyVersion(np.__version__) < "2.5.0" else {3}
+    if not {x.shape[-1], y.shape[-1]} <= allowed:
+        lengths = " or ".join(map(str, sorted(allowed)))
+        raise ValueError(f"incompatible dimensions for cross product (dimension must be {lengths})")
 
     def term(i: int, j: int) -> Array:
         """A vector in the plane has no third component."""
