@@ -155,7 +155,7 @@ class Jitted(Wrapper):
         given = Call(args, kwargs, self._static_in(args))
         entry = self._look_up(given)
         if entry is None or not entry.guard.holds():
-            entry = self._trace(given, entry and self._forget_stale(entry))
+            entry = self._trace(given, None if entry is None else self._forget_stale(entry))
         entry.guard.pass_on()
         return entry, [*entry.captured, *given.operands]
 

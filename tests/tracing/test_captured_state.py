@@ -16,7 +16,7 @@ from funcgrad.tracing.guard import guard_for
 from funcgrad.tracing.redirection import watching_reads
 
 WORLD = """
-import dataclasses, functools, types, numpy as np, scipy.sparse, funcgrad as fg
+import collections, dataclasses, functools, types, numpy as np, scipy.sparse, funcgrad as fg
 rate, weights, large = 2.0, np.ones(3), np.ones((400, 400))
 columns, matrix = np.ones((400, 400))[:, ::2], scipy.sparse.csr_array(np.eye(2))
 table, row, many = {"a": 2.0, "b": {"c": [1.0]}}, [1.0, 2.0], [1.0] * 5000
@@ -51,6 +51,7 @@ model = Model()
 bound = functools.partial(np.dot, weights)
 inner = fg.jit(lambda x: rate * x)
 inner(1.0)
+settings, layered = functools.cache(Model), collections.ChainMap({}, table)
 class Rule(Model):
     def jvp(self, primals, tangents): return primals[0], self.rate * tangents[0]
 ruled, rule = fg.custom_jvp(model.method), Rule()
@@ -94,6 +95,9 @@ CHANGES = [
     ("columns.mean() * x", "columns += 1"),
     ("(matrix @ (np.ones(2) * x)).sum()", "matrix.data *= 2"),
     ("inner(x)", "rate = 3.0"),
+    ("settings().rate * x", "settings().rate = 3.0"),
+    ("layered['a'] * x", "table['a'] = 3.0"),
+    ("table.setdefault('memo', 2.0) * x", "table['memo'] = 3.0"),
     ("ruled(x)", "model.rate = 3.0"),
     ("fg.grad(ruled)(x)", "rule.rate = 3.0"),
     ("fg.grad(lambda y: inner(y) * y)(x)", "rate = 3.0"),
@@ -199,11 +203,12 @@ def test_state_that_the_function_writes_does_not_retrace_it():
         counts["calls"] += 1
         log.append(x.shape)
         latest = box.latest = np.ones(len(x))
+        setattr(box, "named", np.ones(len(x)))  # noqa: B010
         if box.lazy is None:
             box.lazy = np.ones(1)
         if len(x) not in memo:
             memo[len(x)] = np.arange(len(x))
-        return x * memo[len(x)] * counts["rate"] * latest * box.latest * box.lazy
+        return x * memo[len(x)] * counts["rate"] * latest * box.latest * box.named * box.lazy
 
     for _ in range(10):
         f(np.ones(2)), f(np.ones(3))

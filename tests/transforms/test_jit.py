@@ -108,7 +108,7 @@ def test_bad_input_is_refused_with_the_line():
     with pytest.raises(fg.TracingError, match=HERE + r"args\[0\] is static.*ndarray"):
         fg.jit(lambda x: x, static_argnums=0)(X)
     with pytest.raises(fg.TracingError, match=HERE + "np.where"):
-        fg.jit(lambda x: x if x > 0 else -x)(1.0)
+        fg.jit(lambda x: x[x > 0])(X)
     for options in ({"static_argnums": 1}, {"static_argnames": "y"}):
         with pytest.raises(ValueError, match=HERE + r"takes only \(x\)"):
             fg.jit(lambda x: x, **options)
@@ -184,8 +184,7 @@ def test_disable_jit_runs_plain_python_until_the_block_ends(programs_run):
     function = fg.jit(lambda x: x if x > 0 else -x)
     with fg.disable_jit():
         assert (function(-2.0), fg.grad(function)(-2.0), programs_run) == (2, -1, [])
-    with pytest.raises(fg.TracingError):
-        function(-2.0)
+    assert (function(-2.0), len(programs_run)) == (2, 1)
 
 
 def test_the_environment_can_disable_jit():

@@ -61,7 +61,7 @@ REFUSALS = {
     "out_axes is None for result": lambda: fg.vmap(np.sin, 0, None)(X),
     "out_axes is 1": lambda: fg.vmap(np.sin, 0, 1)(X),
     "an int or None": lambda: fg.vmap(np.sin, "rows"),
-    "np.where": lambda: fg.vmap(lambda x: x if x > 0 else -x)(X),
+    "np.where": lambda: fg.vmap(lambda x: x[x > 0])(A),
 }
 
 

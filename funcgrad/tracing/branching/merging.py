@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from ... import primitives as p
-from ...autodiff import cond
+from ...autodiff.cond import cond
 from ...ir import ArrayType, Equation, Operand, Var, attributed_to, bind, rebind
 from ...primitives import Term
 from ...primitives.check import check_p

@@ -7,7 +7,7 @@ import functools
 import inspect
 import keyword
 import sys
-from collections import defaultdict, deque
+from collections import ChainMap, UserDict, UserList, defaultdict, deque
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
@@ -30,7 +30,7 @@ _NAMED_ITEMS = 8  # a container with more is tested in a loop
 def guard_for(reads: Reads, roots: Mapping[str, Any]) -> Guard:
     """The guard of a trace that has just ended. `roots` has its function and static arguments."""
     survey = _Survey(reads)
-    for name, root in roots.items():
+    for name, root in [*roots.items(), *reads.cached]:
         survey.reach(name, root)
     for function in reads.functions.values():
         if not is_rewritten(function.__code__):  # else traced code made it
@@ -49,7 +49,7 @@ def guard_for(reads: Reads, roots: Mapping[str, Any]) -> Guard:
 
 
 def _is_library(owner: Any) -> bool:
-    """Whether it is a module or a class of NumPy's, Python's or the like, which stay as they are."""
+    """Whether it is a module or a class of NumPy, Python or the like, which stay as they are."""
     if isinstance(owner, type):
         owner = sys.modules.get(owner.__module__)
     if not isinstance(owner, ModuleType):
@@ -131,9 +131,11 @@ class _Survey:
             self._watch_attribute(f"{name}.{attribute}", value, attribute, first)
 
     def _unseen_reads(self, value: Any) -> list[str]:
-        """The attributes that funcgrad itself may have read."""
+        """The attributes that funcgrad or the standard library may have read."""
         if is_sparse(value):
             return [name for name in ("data", "indices") if hasattr(value, name)]
+        if isinstance(value, UserDict | UserList | ChainMap):
+            return ["maps" if isinstance(value, ChainMap) else "data"]
         if is_record(value) and not self.reads.is_read_in_part(value):
             return [field.name for field in dataclasses.fields(value)]
         return []
@@ -201,7 +203,7 @@ class _Survey:
             keys = subscripts
         elif not is_intact:
             self.written.add((id(container), None))
-            keys = [k for k in first if k in now] if is_dict or type(container) is list else []
+            keys = now if is_dict or type(container) is list else []
         elif len(now) > _NAMED_ITEMS or type(container) is not list:
             keys = subscripts if len(now) > _NAMED_ITEMS else now if is_dict else []
             for key, item in now.items():

@@ -141,6 +141,11 @@ def _getattr(original: Function, owner: Any, name: str, *default: Any) -> Any:
         return default[0]
 
 
+@replaces(setattr)
+def _setattr(original: Function, owner: Any, name: str, value: Any) -> None:
+    hooks.write_attribute(value, owner, name)
+
+
 @replaces(sum)
 def _sum(original: Function, items: Any, /, start: Any = 0) -> Any:
     if isinstance(items, Selected):

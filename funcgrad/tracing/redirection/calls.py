@@ -21,6 +21,7 @@ from .reads import watchers
 
 F = TypeVar("F", bound=Function)
 
+_CACHED_FUNCTION = type(functools.cache(len))
 _STAND_INS: dict[int, Function] = {}  # by id, since not every callable can be hashed
 
 
@@ -64,6 +65,8 @@ def redirect(callee: Any) -> Any:
     elif kind is functools.partial:
         keywords = {name: current(value) for name, value in callee.keywords.items()}
         return functools.partial(redirect(callee.func), *map(current, callee.args), **keywords)
+    elif kind is _CACHED_FUNCTION:
+        return functools.partial(_call_cached, callee)
     elif kind is not BuiltinFunctionType:
         if is_redirected(kind.__call__):
             return MethodType(redirect(kind.__call__), callee)
@@ -96,6 +99,13 @@ def _library_callable(callee: Any) -> Any:
 def _call_with_current(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     args, kwargs = with_current((args, kwargs))
     return function(*args, **kwargs)
+
+
+def _call_cached(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    result = _library_callable(function)(*args, **kwargs)
+    for reads in watchers.active:
+        reads.cached.append((f"{getattr(function, '__name__', 'cache')}()", result))
+    return result
 
 
 def _copy(function: FunctionType, code: Any, closure: Any) -> FunctionType:

@@ -47,6 +47,8 @@ class Reads:
         self.containers: dict[int, tuple[Any, Any]] = {}
         # the subscripts that were read, by the id of a dict or a list
         self.subscripts: dict[int, set[Hashable]] = {}
+        # (name, result), for calls that a `functools.cache` may answer with an older object
+        self.cached: list[tuple[str, Any]] = []
         # the guards of kept programs that were used in place of their functions
         self.inherited: dict[int, Guard] = {}
         self._loads: Counter[int] = Counter()
