@@ -117,7 +117,7 @@ class _Writer:
         if type(value) in _EQUAL_ONLY_IF_SAME:
             self.require(f"type({name}) is {self.known(type(value))}")
             self.require(f"{name} == {self.known(value)}")
-        elif type(value).__eq__ is object.__eq__:
+        elif type(value).__eq__ is object.__eq__:  # type: ignore[comparison-overlap]
             self.require(f"{name} is {self.known(value)}")
         else:
             raise _UnusualArgumentError

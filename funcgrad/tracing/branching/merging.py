@@ -135,7 +135,7 @@ class _Merger:
 
     def _chain(self, stretch: _Stretch) -> list[Operand]:
         """Follow the larger side of each decision with a row of branches, instead of a nest."""
-        results = [p.zeros(type) for type in self.types]
+        results: list[Operand] = [p.zeros(type) for type in self.types]
         stays = _larger_side(stretch)
         leaves, goes_on = self._truth(stretch, not stays), self._truth(stretch, stays)
         while True:
