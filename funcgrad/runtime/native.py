@@ -82,6 +82,10 @@ class _ObjectGenerator(codegen.JITCPUCodegen):
 
     _library_class = codegen.AOTCodeLibrary  # type: ignore[assignment]
 
+    def _customize_tm_options(self, options: Any) -> None:
+        super()._customize_tm_options(options)  # type: ignore[no-untyped-call]
+        options["opt"] = 3  # at NUMBA_OPT=0, LLVM widens some loads past the end of their array
+
     def _add_module(self, module: Any) -> None:
         pass
 

@@ -173,3 +173,9 @@ def test_checkpoints_save_memory_outside_loops_too():
         return plan_memory(lower(deep, (1000,))).arena_bytes
 
     assert arena(fg.checkpoint(layers)) < arena(layers) / 3
+
+
+def test_functions_of_a_small_array_share_a_vector():
+    text = emit_kernel(lower(lambda x: np.exp(np.sin(x)), (4,)), AVX2).text
+    assert text.count("call <4 x double> @funcgrad.exp.") == 1
+    assert "call double @funcgrad." not in text.partition("define internal <")[0]

@@ -221,6 +221,10 @@ class Function:
         name = f"llvm.masked.load.{type.suffix}.p0"
         return self.call(name, type, pointer, alignment, mask, nothing)
 
+    def masked_store(self, value: Value, pointer: Value, mask: Value) -> None:
+        name = f"llvm.masked.store.{value.type.suffix}.p0"
+        self.call(name, VOID, value, pointer, constant(I32, 1), mask)
+
     def store(self, value: Value, pointer: Value) -> None:
         self.do(f"store {value}, {pointer}, align 1")
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..loops.expressions import Load
 from ..loops.nodes import Call
+from . import matmul
 from .builder import BOOL, I8, I32, I64, PTR, VOID, Function, Module, Value, constant, register_type
 from .elementwise import emit_elementwise
 from .sorting import emit_argsort
@@ -50,21 +51,21 @@ def _fortran(point: Point, routine: str, arguments: list[Any]) -> None:
 def _matmul(point: Point, m: int, n: int, k: int, *operands: Any) -> None:
     """C = A B, each given by its address and its two strides. C is in C order."""
     (a, *a_strides), (b, *b_strides), (c, c_down, _) = operands[:3], operands[3:6], operands[6:9]
-
-    def stored(down: int, across: int) -> tuple[str, int]:
-        return ("N", down) if across == 1 else ("T", across)
-
-    # Fortran sees a C-ordered matrix transposed, so it computes the transpose: B' A'.
-    (a_flag, a_step), (b_flag, b_step), number = (
-        stored(*a_strides),
-        stored(*b_strides),
-        c.dtype.type,
-    )
-    arguments = [b_flag, a_flag, n, m, k, number(1), b, b_step, a, a_step, number(0), c, c_down]
-    _fortran(point, "dgemm" if c.dtype == np.float64 else "sgemm", arguments)
+    sizes, matrices = (m, n, k, *a_strides, *b_strides), [*map(point.address, (a, b, c))]
+    if matmul.suits(sizes, c.dtype, point.target):
+        matmul.emit_matmul(point.f, matrices, sizes, c.dtype, point.target)
+    else:  # Fortran sees a C-ordered matrix transposed, so it computes the transpose: B' A'
+        (a_flag, a_step), (b_flag, b_step) = _as_stored(*a_strides), _as_stored(*b_strides)
+        one, zero = c.dtype.type(1), c.dtype.type(0)
+        arguments = [b_flag, a_flag, n, m, k, one, b, b_step, a, a_step, zero, c, c_down]
+        _fortran(point, "dgemm" if c.dtype == np.float64 else "sgemm", arguments)
     if operands[9]:
-        sizes = (constant(I64, size) for size in (m, n, k, *a_strides, *b_strides))
-        point.f.call(_redo_nans(point, c.dtype), VOID, *map(point.address, (a, b, c)), *sizes)
+        numbers = (constant(I64, size) for size in sizes)
+        point.f.call(_redo_nans(point, c.dtype), VOID, *matrices, *numbers)
+
+
+def _as_stored(down: int, across: int) -> tuple[str, int]:
+    return ("N", down) if across == 1 else ("T", across)
 
 
 def _redo_nans(point: Point, dtype: np.dtype[Any]) -> str:

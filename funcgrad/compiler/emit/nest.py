@@ -19,6 +19,7 @@ from ..loops.nodes import Nest, Statement, Store, neutral
 from .builder import I32, I64, Value, Variable, constant, register_type
 from .frame import Frame
 from .loop_plan import interior, plan_loops
+from .packing import compute_pack, find_packs
 from .values import Point
 
 _WORTH_TWO_BODIES = 80  # expressions; beside more, the masks of the last vector cost little
@@ -200,7 +201,10 @@ class _NestWriter:
 
     def _body(self, point: Point, fresh: Value | None) -> None:
         f = self.f
-        for statement in self.nest.statements:
+        statements, room = self.nest.statements, point.target.vector_bytes
+        packs = find_packs(statements, room) if self.lanes == 1 else {}
+        for statement in statements:
+            compute_pack(point, packs.get(statement, ()))
             op, values = statement.op, [point.value(x, self.lanes) for _, x in statement.stores]
             if statement.running:
                 values = [self._run(point, statement, k, x, fresh) for k, x in enumerate(values)]

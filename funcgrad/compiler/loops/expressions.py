@@ -171,8 +171,8 @@ ONE_INSTRUCTION = {
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"),
 }
-_WEIGHTS = dict.fromkeys(ONE_INSTRUCTION, 1) | {"divide": 5, "sqrt": 6, "exp": 16}
-_ELEMENTARY_FUNCTION = 30
+_WEIGHTS = dict.fromkeys(ONE_INSTRUCTION, 1) | {"divide": 5, "sqrt": 6}
+ELEMENTARY_FUNCTION = 30
 
 
 class Apply(Expr):
@@ -181,5 +181,5 @@ class Apply(Expr):
     __slots__ = ("op",)
 
     def __init__(self, op: str, operands: tuple[Expr, ...], dtype: DType) -> None:
-        super().__init__(dtype, operands, 0, _WEIGHTS.get(op, _ELEMENTARY_FUNCTION))
+        super().__init__(dtype, operands, 0, _WEIGHTS.get(op, ELEMENTARY_FUNCTION))
         self.op = op

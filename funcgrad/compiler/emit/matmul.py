@@ -1,0 +1,114 @@
+"""A matrix product of middling size, on our own threads.
+
+BLAS has threads of its own, which spin between calls. Among fused loops the two pools then fight
+for the cores, and lose more than such a product takes.
+
+A tile is some rows of one panel of columns. It copies a stretch of the panel to the stack, then
+keeps a block of the result in registers while it runs down that stretch.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ..loops.expressions import DType
+from ..target import Target
+from .builder import I32, I64, PTR, VOID, Function, Module, Type, Value, constant, register_type
+from .threads import run_tiles
+
+_MOST_PRODUCTS = 2**26  # beyond this, BLAS's blocking for the outer caches wins
+_TILE_PRODUCTS = 2**19
+_ENOUGH_TILES = 8
+_FEWEST_ROWS_TO_TRANSPOSE = 64
+_BLOCK_ROWS, _STRETCH = 6, 128
+
+
+def _panel_width(dtype: DType, target: Target) -> int:
+    """A block takes three quarters of the vector registers."""
+    return (4 if target.has_avx512 else 2) * target.vector_bytes // dtype.itemsize
+
+
+def suits(sizes: Sequence[int], dtype: DType, target: Target) -> bool:
+    m, n, k, *_, b_across = sizes
+    if b_across != 1 and m < _FEWEST_ROWS_TO_TRANSPOSE:
+        return False
+    padded = n + -n % _panel_width(dtype, target)
+    has_vectors = target.has_fma and target.vector_bytes >= 32
+    return has_vectors and m * n * k <= _MOST_PRODUCTS and n >= 0.7 * padded
+
+
+def emit_matmul(
+    f: Function, matrices: Sequence[Value], sizes: Sequence[int], dtype: DType, target: Target
+) -> None:
+    """C = A B. `sizes` are m, n, k and the strides of A and B; C is in C order."""
+    m, n, k = sizes[:3]
+    panels = math.ceil(n / _panel_width(dtype, target))
+    wanted = max(1, min(_ENOUGH_TILES, m * n * k // _TILE_PRODUCTS))
+    rows = _BLOCK_ROWS * math.ceil(m / math.ceil(wanted / panels) / _BLOCK_ROWS)
+    addresses, numbers = f.allocate(PTR, 3), f.allocate(I64, len(sizes) + 2)
+    for position, matrix in enumerate(matrices):
+        f.store(matrix, f.offset(addresses, PTR, position))
+    f.store(constant(Type("i64", len(sizes) + 2), [*sizes, rows, panels]), numbers)
+    name = f"multiply_{dtype.name}"
+    task = f.module.functions.get(name) or _define_tile(f.module, name, dtype, target)
+    if wanted > 1:
+        run_tiles(f, task, panels * math.ceil(m / rows), addresses, numbers)
+    else:
+        with f.count(0, panels) as tile:
+            f.call(name, VOID, addresses, numbers, tile)
+
+
+def _define_tile(module: Module, name: str, dtype: DType, target: Target) -> Function:
+    f = module.function(name, VOID, [PTR, PTR, I64], "noinline")
+    addresses, numbers, tile = f.parameters
+    a, b, c = (f.load(PTR, f.offset(addresses, PTR, position)) for position in range(3))
+    m, n, k, a_down, a_across, b_down, b_across, rows, panels = (
+        f.load(I64, f.offset(numbers, I64, position)) for position in range(9)
+    )
+    width, scalar = _panel_width(dtype, target), register_type(dtype)
+    wide, packed = register_type(dtype, width), f.allocate(scalar, _STRETCH * width)
+
+    def moved(base: Value, index: Value, stride: Value | int) -> Value:
+        return f.offset(base, scalar, f.binary("mul nsw", index, stride))
+
+    left = f.binary("mul", f.binary("urem", tile, panels), width)
+    top = f.binary("mul", f.binary("udiv", tile, panels), rows)
+    bottom = f.intrinsic("smin", f.binary("add", top, rows), m)
+    columns = f.intrinsic("smin", f.binary("sub", n, left), width)
+    lanes = constant(Type("i32", width), list(range(width)))
+    inside = f.compare("slt", lanes, f.splat(f.cast("trunc", columns, I32), width))
+    with f.count(0, k, _STRETCH) as start:
+        depth = f.intrinsic("smin", f.binary("sub", k, start), _STRETCH)
+        corner = moved(moved(b, start, b_down), left, b_across)
+        is_adjacent = f.compare("eq", b_across, 1)
+        with f.count(0, depth) as step:
+            row = f.masked_load(wide, moved(corner, step, b_down), _both(f, inside, is_adjacent))
+            f.store(row, moved(packed, step, width))
+        with f.count(0, f.select(is_adjacent, 0, columns)) as column:  # B is stored transposed
+            source, copy = moved(corner, column, b_across), moved(packed, column, 1)
+            with f.count(0, depth) as step:
+                f.store(f.load(scalar, moved(source, step, 1)), moved(copy, step, width))
+        is_begun = _both(f, inside, f.compare("ne", start, 0))
+        with f.count(top, bottom, _BLOCK_ROWS) as first:
+            # Past the last row, that row is done again, with the same result.
+            last = f.binary("sub", m, 1)
+            block = [
+                f.intrinsic("smin", f.binary("add", first, r), last) for r in range(_BLOCK_ROWS)
+            ]
+            places = [moved(moved(c, row, n), left, 1) for row in block]
+            factors = [moved(moved(a, row, a_down), start, a_across) for row in block]
+            totals = [f.variable(f.masked_load(wide, place, is_begun)) for place in places]
+            with f.count(0, depth) as step:
+                across = f.load(wide, moved(packed, step, width))
+                for total, factor in zip(totals, factors, strict=True):
+                    x = f.splat(f.load(scalar, moved(factor, step, a_across)), width)
+                    total.set(f.intrinsic("fma", x, across, total.get()))
+            for total, place in zip(totals, places, strict=True):
+                f.masked_store(total.get(), place, inside)
+    f.ret()
+    return f
+
+
+def _both(f: Function, mask: Value, condition: Value) -> Value:
+    return f.select(condition, mask, constant(mask.type, False))
