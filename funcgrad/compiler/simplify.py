@@ -13,7 +13,7 @@ from ..ir.trace import run
 from .loops.expressions import ONE_INSTRUCTION
 from .trim import trim
 
-_INLINED = {"call", "custom_jvp", "custom_vjp"}
+_INLINED = {"call", "custom_jvp", "custom_vjp", "forward_only"}
 _VIEWS = {"broadcast", "reshape", "transpose", "window"}
 _LARGEST_CHEAP_FOLD = 1024
 _LOOP_BODIES = {"scan": ("body",), "while": ("condition", "body")}

@@ -72,6 +72,11 @@ class _NestWriter:
         place = statement.stores[0].place
         return all(place.depends_on(axis) for axis in self.loops[: self._depth(place)])
 
+    def _has_totals(self, statement: Statement) -> bool:
+        """Whether it folds in registers. A product taken in stretches would be reordered."""
+        is_ordered = any(map(statement.is_sequential, self.loops))
+        return statement.op is not None and (not is_ordered or self._stores_once(statement))
+
     def _clear(self, statement: Statement) -> None:
         assert statement.op is not None
         place = statement.stores[0].place
@@ -96,7 +101,7 @@ class _NestWriter:
             (statement, number)
             for statement in self.stored
             for number, (place, _) in enumerate(statement.stores)
-            if statement.op is not None and self._depth(place) == depth
+            if self._has_totals(statement) and self._depth(place) == depth
         ]
         for statement, number in opened:
             self.totals[statement, number] = self._open_total(statement, depth)

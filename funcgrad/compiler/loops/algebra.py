@@ -45,9 +45,14 @@ def as_guarded(expr: Expr) -> tuple[Within, Expr] | None:
 
 
 def as_affine(expr: Expr) -> Affine | None:
-    if isinstance(expr, Constant) and expr.dtype == INT64 and abs(int(expr.value)) < 2**40:
-        return Affine(int(expr.value))
-    return expr.at if isinstance(expr, Position) else None
+    """The integer as a sum of loop indices, if it is one and is far from wrapping around."""
+    if isinstance(expr, Constant) and expr.dtype == INT64:
+        at = Affine(int(expr.value))
+    elif isinstance(expr, Position):
+        at = expr.at
+    else:
+        return None
+    return at if abs(at.offset) < 2**40 and all(abs(s) < 2**20 for s in at.strides) else None
 
 
 class Algebra:

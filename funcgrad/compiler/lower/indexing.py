@@ -28,24 +28,26 @@ def _places(
     for part, *positions in zip(picked.parts, *(i.parts for i in spread_indices), strict=True):
         assert isinstance(part, Load)
         at, lookups = part.at, list(part.lookups)
-        for position, axis in zip(positions, axes, strict=True):
+        for position, index, axis in zip(positions, spread_indices, axes, strict=True):
             extent, stride = view.shape[axis], view.strides[axis]
-            if (regular := _regular(position, extent, picked)) is not None:
+            if (regular := _regular(position, index, extent)) is not None:
                 at = at.plus(regular, stride)
             else:
-                lookups.append(Lookup(clamped(lowering, position, extent), stride, extent))
+                lookups.append(Lookup(_clamped(lowering, position, extent), stride, extent))
         parts.append(lowering.algebra.load(view.buffer, at, lookups))
     return picked._replace(parts=tuple(parts))
 
 
-def _regular(position: Expr, extent: int, picked: Formula) -> Affine | None:
-    """The index as a stride along at most one loop, if it is one and stays in bounds."""
+def _regular(position: Expr, index: Formula, extent: int) -> Affine | None:
+    """A part of an index as a stride along at most one loop, if it is one and stays in bounds."""
     at = as_affine(position)
-    is_regular = at and at.axes.bit_count() <= 1 and at.lies_in(range(extent), picked.box)
-    return at if is_regular else None
+    if at is None or at.axes.bit_count() > 1 or not at.lies_in(range(extent), index.box):
+        return None
+    # With parts such as i and i + 1, stores would seem to belong to one step, yet meet the next's.
+    return None if at.axes and len(set(index.parts)) > 1 else at
 
 
-def clamped(lowering: Lowering, position: Expr, extent: int) -> Expr:
+def _clamped(lowering: Lowering, position: Expr, extent: int) -> Expr:
     apply = lowering.algebra.apply
     not_negative = apply("maximum", position, lowering.integer(0))
     return apply("minimum", not_negative, lowering.integer(extent - 1))

@@ -96,6 +96,10 @@ def reduce(lowering: Lowering, x: Formula, *, op: str, axes: Sequence[int]) -> F
     if not x.size:
         nothing = lowering.algebra.constant(identity(op, x.dtype), x.dtype)
         return lowering.filled(without(x.shape, axes), nothing)
+    if op == "multiply" and x.dtype.kind == "f" and any(x.looped[axis] for axis in axes):
+        # Taking the unrolled axes first would reorder the product, which might then overflow.
+        looped = (x.looped[axis] or (axis in axes and n > 1) for axis, n in enumerate(x.shape))
+        x = relooped(lowering, x, tuple(looped))
 
     def fold(numbers: list[int]) -> Expr:
         terms = [x.parts[number] for number in numbers]
