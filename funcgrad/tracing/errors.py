@@ -8,6 +8,8 @@ import numpy as np
 
 from ..ir import TracingError, current_source
 
+WITHOUT_VALUES = "under jit or vmap, or in the body of a loop such as scan"
+
 
 def refusal(message: str) -> TracingError:
     return TracingError(f"{current_source()}: {message}")

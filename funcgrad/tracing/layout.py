@@ -24,12 +24,17 @@ _GIVE_C_ORDER = {
 }
 
 
+def has_layout(value: Any) -> bool:
+    """Whether it is a traced array."""
+    return isinstance(getattr(value, "buffer", None), Buffer)
+
+
 def _is_in_c_order(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_in_c_order, value))
     if isinstance(value, np.ndarray):
         strides = value.strides
-    elif not isinstance(getattr(value, "buffer", None), Buffer):
+    elif not has_layout(value):
         return True
     elif value.view is None or not value.buffer.in_c_order:
         return bool(value.buffer.in_c_order)

@@ -10,7 +10,7 @@ import numpy as np
 
 from .counterparts import counterpart
 from .errors import located, refusal
-from .layout import inherit_order
+from .layout import has_layout, inherit_order
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -36,11 +36,16 @@ def name_of(function: Function) -> str:
     owner = getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
         return f"{name_of(owner)}.{function.__name__}"
-    name = getattr(function, "__qualname__", function.__name__)
+    if type(owner).__module__.startswith("scipy.stats"):
+        distribution = getattr(getattr(owner, "dist", owner), "name", type(owner).__name__)
+        return f"scipy.stats.{distribution}.{function.__name__}"
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
+    if name is None:
+        return name_of(type(function))
     if getattr(function, "__objclass__", None) is np.ndarray:
         return f"numpy.{name}"
     module = "numpy" if getattr(np, name, None) is function else getattr(function, "__module__", "")
-    return f"{module}.{name}" if module else name
+    return f"{module.partition('._')[0]}.{name}" if module else name
 
 
 def supported_functions() -> list[str]:
@@ -72,6 +77,6 @@ def dispatch(function: Function, /, *args: Any, **kwargs: Any) -> Any:
             ) from None
         located(error)
         raise
-    if type(result) not in INTERCEPTORS and len(getattr(result, "shape", ())) > 1:
+    if has_layout(result) and type(result) not in INTERCEPTORS and result.ndim > 1:
         inherit_order(result, function, args, kwargs)
     return result

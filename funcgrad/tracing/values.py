@@ -3,13 +3,27 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 from collections.abc import Callable, Iterator
 
 from ..ir import Equation, Operand, UnknownValueError, Var, require_live, value_of
 from ..primitives.linear import stop_gradient_p
 from .branching.paths import current_path
 from .constants import Constant
-from .errors import refusal
+from .errors import WITHOUT_VALUES, refusal
+from .registry import Function, name_of
+
+_library_function = contextvars.ContextVar[Function | None]("library_function", default=None)
+
+
+@contextlib.contextmanager
+def library_call(function: Function) -> Iterator[None]:
+    """Inside the block, name `function` as what wants a traced value as a plain one."""
+    token = _library_function.set(function)
+    try:
+        yield
+    finally:
+        _library_function.reset(token)
 
 
 def known_value(operand: Operand, use: str, fix: str) -> Constant:
@@ -18,8 +32,7 @@ def known_value(operand: Operand, use: str, fix: str) -> Constant:
         return value_of(operand)
     except UnknownValueError:
         raise refusal(
-            f"{use} needs the value of a traced array, which is not known under jit or vmap, or in "
-            f"the body of a loop such as scan. {fix}"
+            f"{use} needs the value of a traced array, which is not known {WITHOUT_VALUES}. {fix}"
         ) from None
 
 
@@ -48,9 +61,12 @@ def decide(condition: Operand) -> bool:
 
 def released_value(operand: Operand, use: str) -> Constant:
     """The value, for a use that takes it out of the trace. No derivative may be lost by that."""
+    place = "code that funcgrad cannot follow, such as a compiled library"
+    if (function := _library_function.get()) is not None:
+        place = f"{name_of(function)}, which funcgrad cannot follow"
     fix = (
-        "It has reached code that funcgrad cannot follow, such as a compiled library. Write that "
-        "step with NumPy, or call it through pure_callback with a rule of your own."
+        f"It has reached {place}. Write that step with NumPy, or call it through pure_callback "
+        "with a rule of your own."
     )
     if isinstance(operand, Var):
         require_live(operand)

@@ -17,6 +17,7 @@ from ..ownership import claim, current, is_any_superseded, with_current
 from ..registry import Function
 from . import code_cache
 from .numpy_calls import call_library, call_method
+from .random_draws import call_random, is_random
 from .reads import watchers
 
 F = TypeVar("F", bound=Function)
@@ -89,6 +90,8 @@ def _library_callable(callee: Any) -> Any:
         return functools.partial(call_method, callee)
     module = getattr(callee, "__module__", None) or type(owner).__module__
     package = module.partition(".")[0]
+    if package in ("numpy", "random", "scipy") and is_random(callee):
+        return functools.partial(call_random, callee)
     if package in ("numpy", "scipy"):
         return functools.partial(call_library, callee)
     if package not in sys.stdlib_module_names and is_any_superseded():

@@ -234,7 +234,9 @@ def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
         if type(a) in _NUMBERS and type(b) in _NUMBERS:
             return plain(a, b)
         a, b = current(a), current(b)
-        if isinstance(a, _ARRAYS) and holds_tracer(b):
+        if in_place and type(a) is np.ndarray and a.dtype != object and holds_tracer(b):
+            a = destination(a)
+        elif isinstance(a, _ARRAYS) and holds_tracer(b):
             b = as_traced(b)
         elif isinstance(b, np.ndarray) and holds_tracer(a):
             a = as_traced(a)

@@ -15,7 +15,7 @@ from ..counterparts import counterpart
 from ..ownership import current, refresh, require_own, with_current
 from ..registry import IMPLEMENTATIONS, Function, dispatch
 from ..sparse import as_traced_sparse, is_sparse
-from .random_draws import warn_if_draw
+from ..values import library_call
 
 _LIKE = frozenset({"empty_like", "full_like", "ones_like", "zeros_like"})
 _SHAPING = _LIKE | frozenset(
@@ -66,7 +66,6 @@ def _call_plain(function: Function, args: Any, kwargs: Any, written: list[Any]) 
 def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function or a method of NumPy's or SciPy's."""
     name = getattr(function, "__name__", "")
-    warn_if_draw(getattr(function, "__self__", None), name)
     args, kwargs = with_current((args, kwargs))
     is_traced = holds_tracer([*args, *kwargs.values()])
     if is_traced and name in _SHAPING and getattr(np, name, None) is function:
@@ -78,7 +77,10 @@ def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             return dispatch(function, *args, **kwargs)
         if is_sparse(getattr(function, "__self__", None)):
             return getattr(as_traced_sparse(function.__self__), name)(*args, **kwargs)
-        return (counterpart(function) or function)(*args, **kwargs)
+        if (ours := counterpart(function)) is not None:
+            return ours(*args, **kwargs)
+        with library_call(function):
+            return function(*args, **kwargs)
 
     written = args[function.nin :] if isinstance(function, np.ufunc) else ()
     result = _call_plain(function, args, kwargs, [*written, *args[: name in _WRITE_TO_FIRST]])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..conversion import promotable
-from ..errors import refusal
+from ..errors import WITHOUT_VALUES, refusal
 from ..registry import implements
 from .grids import as_indices
 from .sorting import searchsorted
@@ -28,9 +28,9 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     if (values := if_known(bins)) is not None:
         length = max(length, int(values.max(initial=-1)) + 1)
     elif length:
-        require(bins < length, ValueError, f"np.bincount cannot grow under jit or vmap. {fix}")
+        require(bins < length, ValueError, f"np.bincount cannot grow {WITHOUT_VALUES}. {fix}")
     else:
-        raise refusal(f"the length of np.bincount is not known under jit or vmap. {fix}")
+        raise refusal(f"the length of np.bincount is not known {WITHOUT_VALUES}. {fix}")
     return totals(amounts, bins, length)
 
 

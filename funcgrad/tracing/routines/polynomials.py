@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..array import is_weak
-from ..errors import refusal, require_default
+from ..errors import WITHOUT_VALUES, refusal, require_default
 from ..registry import implements
 from .support import (
     UNROLLED_STEPS,
@@ -69,7 +69,7 @@ def _without_leading_zeros(p: Any) -> Array:
     if (values := if_known(x)) is not None:
         return _from_first(x, values)
     if len(x) > 1:
-        message = "np.polymul cannot drop leading zeros under jit or vmap. Use np.convolve."
+        message = f"np.polymul cannot drop leading zeros {WITHOUT_VALUES}. Use np.convolve."
         require(x[0] != 0, ValueError, message)
     return x
 
