@@ -43,12 +43,9 @@ def _best_group(nodes: Block) -> _Group | None:
     if not isinstance(first, Nest) or first.work < _LEAST_WORK // 20:
         return None
     for axis, extent in enumerate(first.domain):
-        group, passed = _Group(extent), Block()
+        group = _Group(extent)
         if group.admit(first, axis):
-            for node in nodes[1:]:
-                can_move = isinstance(node, Nest) and not any(_conflict(node, x) for x in passed)
-                if not (isinstance(node, Nest) and can_move and group.admit_any_way(node)):
-                    passed.append(node)
+            group.admit_followers(nodes[1:])
             # An outer axis leaves the inner loops whole, so another must gain clearly.
             if group.cut()[1] > 1 and (best is None or group.work > 1.5 * best.work):
                 best = group
@@ -87,39 +84,48 @@ class _Access(NamedTuple):
         return is_alike and reader.offsets <= writer.offsets
 
 
+def _reads(nest: Nest, axis: int) -> list[tuple[Buffer, _Access]]:
+    loads = defaultdict[Buffer, list[Load]](list)
+    for load in nest.loads:
+        loads[load.buffer].append(load)
+    return [(buffer, _Access.of(each, nest, axis, writes=False)) for buffer, each in loads.items()]
+
+
 class _Group:
+    """Nests that are to be cut together, each along an axis of this `extent`."""
+
     def __init__(self, extent: int) -> None:
         self.extent, self.work = extent, 0
-        self.axes: dict[Node, int] = {}
-        self.nests: list[Nest] = []
+        self.axes: dict[Nest, int] = {}  # its nests in order, and the axis that each is cut along
         self.partial: list[Statement] = []  # those that fold across tiles
         self._accesses: defaultdict[Buffer, list[_Access]] = defaultdict(list)
 
-    def admit_any_way(self, nest: Nest) -> bool:
-        return any(n == self.extent and self.admit(nest, k) for k, n in enumerate(nest.domain))
+    def admit_followers(self, nodes: Block) -> None:
+        """Take each nest that can be cut alike and can move ahead of those left behind."""
+        left_behind = Block()
+        for node in nodes:
+            if isinstance(node, Nest) and not any(_conflict(node, x) for x in left_behind):
+                axes = [axis for axis, extent in enumerate(node.domain) if extent == self.extent]
+                if any(self.admit(node, axis) for axis in axes):
+                    continue
+            left_behind.append(node)
 
     def admit(self, nest: Nest, axis: int) -> bool:
-        runs_along = nest.has_running_fold and axis == len(nest.domain) - 1
-        if runs_along or any(statement.is_sequential(axis) for statement in nest.statements):
+        """Take the nest, cut along `axis`, if no tile would then depend on another."""
+        if nest.is_sequential(axis) or (nest.has_running_fold and axis == len(nest.domain) - 1):
             return False
-        loads, partial = defaultdict[Buffer, list[Load]](list), []
-        for load in nest.loads:
-            loads[load.buffer].append(load)
-        accesses = [(b, _Access.of(each, nest, axis, writes=False)) for b, each in loads.items()]
-        for statement in nest.statements:
-            if statement.buffer not in nest.registers:
-                access = _Access.of([p for p, _ in statement.stores], nest, axis, writes=True)
-                if access.pattern is None:
-                    if statement.op is None or _PARTIAL_COST * statement.buffer.size > nest.work:
-                        return False
-                    partial.append(statement)
-                accesses.append((statement.buffer, access))
+        written = {
+            s: _Access.of([p for p, _ in s.stores], nest, axis, writes=True) for s in nest.stored
+        }
+        partial = [statement for statement, access in written.items() if access.pattern is None]
+        if any(s.op is None or _PARTIAL_COST * s.buffer.size > nest.work for s in partial):
+            return False
+        accesses = [*_reads(nest, axis), *((s.buffer, access) for s, access in written.items())]
         if not all(old.stays_in_tile(new) for b, new in accesses for old in self._accesses[b]):
             return False
         for buffer, access in accesses:
             self._accesses[buffer].append(access)
         self.axes[nest] = axis
-        self.nests.append(nest)
         self.partial += partial
         self.work += nest.work
         return True
@@ -131,39 +137,51 @@ class _Group:
         if self.work < _LEAST_WORK or most < 2:
             return self.extent, 1
         length = math.ceil(self.extent / 2 ** (most.bit_length() - 1))
-        cuts_inner_loop = any(0 < self.axes[nest] == len(nest.domain) - 1 for nest in self.nests)
-        has_vectors = length >= 64 or any(len(nest.domain) == 1 for nest in self.nests)
+        cuts_inner_loop = any(0 < axis == len(x.domain) - 1 for x, axis in self.axes.items())
+        has_vectors = length >= 64 or any(len(nest.domain) == 1 for nest in self.axes)
         unit = 256 if cuts_inner_loop else 32 if has_vectors else 1  # whole vectors to a tile
         length += -length % unit
         whole, rest = divmod(self.extent, length)
         return length, whole + (rest >= min(length, 64))  # a short rest joins the last tile
 
     def as_tiles(self) -> Block:
-        (length, count), algebra, number = self.cut(), Algebra(), Buffer(INT64, 1)
-        which = algebra.load(number, Affine(0))
-        before, after, replaced = list[Statement](), list[Statement](), {}
-        for statement in self.partial:
-            total, op = statement.buffer, statement.op
-            assert op is not None
-            spacing = total.size + -total.size % 16  # so that threads share no cache line
-            parts, own = Buffer(total.dtype, count * spacing), Lookup(which, spacing, count)
-            nothing = algebra.constant(neutral(op, total.dtype), total.dtype)
-            clear = Store(algebra.load(parts, Affine.along(0), [own]), nothing)
-            before.append(Statement((spacing,), [clear]))
-            part = algebra.load(parts, Affine(0, (spacing, 1)), version=1)
-            fold = Store(algebra.load(total, Affine.along(1)), part)
-            after.append(Statement((count, total.size), [fold], op, statement.starts))
-            stores = [
-                Store(algebra.load(parts, place.at, [*place.lookups, own]), value)
-                for place, value in statement.stores
-            ]
-            replaced[statement] = Statement(statement.domain, stores, op)
+        (length, count), algebra = self.cut(), Algebra()
+        number = algebra.load(Buffer(INT64, 1), Affine(0))
+        folds = {s: _fold_by_tile(algebra, s, number, count) for s in self.partial}
         axes: dict[Node, int] = {}
-        for nest in self.nests:
-            statements = [replaced.get(statement, statement) for statement in nest.statements]
-            axes[Nest(nest.domain, statements, nest.registers)] = self.axes[nest]
-        body = [*_merged(before), *axes]
-        return [Tiles(body, axes, self.extent, length, count, number), *_merged(after)]
+        for nest, axis in self.axes.items():
+            statements = [folds[s].within_tile if s in folds else s for s in nest.statements]
+            axes[Nest(nest.domain, statements, nest.registers)] = axis
+        body = [*_merged([fold.clear for fold in folds.values()]), *axes]
+        tiles = Tiles(body, axes, self.extent, length, count, number.buffer)
+        return [tiles, *_merged([fold.combine for fold in folds.values()])]
+
+
+class _FoldByTile(NamedTuple):
+    clear: Statement  # the tile's own partial result
+    within_tile: Statement
+    combine: Statement  # all partial results, in order, once the tiles have ended
+
+
+def _fold_by_tile(algebra: Algebra, statement: Statement, number: Load, count: int) -> _FoldByTile:
+    total, op = statement.buffer, statement.op
+    assert op is not None
+    spacing = total.size + -total.size % 16  # so that threads share no cache line
+    parts = Buffer(total.dtype, count * spacing)
+    own = Lookup(number, spacing, count)
+    nothing = algebra.constant(neutral(op, total.dtype), total.dtype)
+    clear = Store(algebra.load(parts, Affine.along(0), [own]), nothing)
+    stores = [
+        Store(algebra.load(parts, place.at, [*place.lookups, own]), value)
+        for place, value in statement.stores
+    ]
+    part = algebra.load(parts, Affine(0, (spacing, 1)), version=1)
+    combine = Store(algebra.load(total, Affine.along(1)), part)
+    return _FoldByTile(
+        Statement((spacing,), [clear]),
+        Statement(statement.domain, stores, op),
+        Statement((count, total.size), [combine], op, statement.starts),
+    )
 
 
 def _merged(statements: list[Statement]) -> Block:

@@ -9,8 +9,7 @@ import numpy as np
 from ..loops.expressions import Load
 from ..loops.nodes import Call
 from . import matmul
-from .builder import BOOL, I8, I32, I64, PTR, VOID, Function, Module, Value, constant, register_type
-from .elementwise import emit_elementwise
+from .builder import BOOL, I8, I32, PTR, VOID, Function, Module, Value, constant, register_type
 from .sorting import emit_argsort
 from .values import Point
 
@@ -48,61 +47,27 @@ def _fortran(point: Point, routine: str, arguments: list[Any]) -> None:
     f.call(SCIPY_PREFIX + routine, VOID, *map(reference, arguments))
 
 
-def _matmul(point: Point, m: int, n: int, k: int, *operands: Any) -> None:
-    """C = A B, each given by its address and its two strides. C is in C order."""
-    (a, *a_strides), (b, *b_strides), (c, c_down, _) = operands[:3], operands[3:6], operands[6:9]
-    sizes, matrices = (m, n, k, *a_strides, *b_strides), [*map(point.address, (a, b, c))]
+def _matmul(point: Point, a: Load, b: Load, c: Load, absorbing: bool, *numbers: int) -> None:
+    sizes, matrices = matmul.Sizes(*numbers), [*map(point.address, (a, b, c))]
     if matmul.suits(sizes, c.dtype, point.target):
         matmul.emit_matmul(point.f, matrices, sizes, c.dtype, point.target)
-    else:  # Fortran sees a C-ordered matrix transposed, so it computes the transpose: B' A'
-        (a_flag, a_step), (b_flag, b_step) = _as_stored(*a_strides), _as_stored(*b_strides)
-        one, zero = c.dtype.type(1), c.dtype.type(0)
-        arguments = [b_flag, a_flag, n, m, k, one, b, b_step, a, a_step, zero, c, c_down]
-        _fortran(point, "dgemm" if c.dtype == np.float64 else "sgemm", arguments)
-    if operands[9]:
-        numbers = (constant(I64, size) for size in sizes)
-        point.f.call(_redo_nans(point, c.dtype), VOID, *matrices, *numbers)
+    else:
+        _gemm(point, a, b, c, sizes)
+    if absorbing:
+        matmul.redo_nans(point.f, matrices, sizes, c.dtype, point.target)
+
+
+def _gemm(point: Point, a: Load, b: Load, c: Load, sizes: matmul.Sizes) -> None:
+    """Fortran sees a C-ordered matrix transposed, so it computes the transpose: B' A'."""
+    m, n, k, a_down, a_across, b_down, b_across = sizes
+    (a_flag, a_step), (b_flag, b_step) = _as_stored(a_down, a_across), _as_stored(b_down, b_across)
+    one, zero = c.dtype.type(1), c.dtype.type(0)
+    arguments = [b_flag, a_flag, n, m, k, one, b, b_step, a, a_step, zero, c, n]
+    _fortran(point, "dgemm" if c.dtype == np.float64 else "sgemm", arguments)
 
 
 def _as_stored(down: int, across: int) -> tuple[str, int]:
     return ("N", down) if across == 1 else ("T", across)
-
-
-def _redo_nans(point: Point, dtype: np.dtype[Any]) -> str:
-    """Define the function that sums a product's NaN entries again, with zero absorbing all."""
-    name, module = f"redo_nans_{dtype.name}", point.f.module
-    if name in module.functions:
-        return name
-    f = module.function(name, VOID, [PTR] * 3 + [I64] * 7, "noinline")
-    a, b, c, m, n, k, a_down, a_across, b_down, b_across = f.parameters
-    scalar, wide, size = register_type(dtype), register_type(dtype, 32), f.binary("mul", m, n)
-
-    def element(base: Value, i: Value, down: Value, j: Value, across: Value) -> Value:
-        offset = f.binary("add", f.binary("mul", i, down), f.binary("mul", j, across))
-        return f.load(scalar, f.offset(base, scalar, offset))
-
-    # A sum is NaN if any term is, and most often none is. BLAS gets no product under 32 entries.
-    total = f.variable(constant(wide, 0))
-    with f.count(0, size, wide.lanes) as start:
-        first = f.intrinsic("smin", start, f.binary("sub", size, wide.lanes))
-        total.set(f.binary("fadd", total.get(), f.load(wide, f.offset(c, scalar, first))))
-    spoiled = f.cast("bitcast", f.compare("uno", total.get(), 0), I32)
-    f.return_if(f.compare("eq", spoiled, 0))
-    with f.count(0, size) as entry:
-        place = f.offset(c, scalar, entry)
-        with f.when(f.compare("uno", f.load(scalar, place), 0)):
-            i, j = f.binary("udiv", entry, n), f.binary("urem", entry, n)
-            again = f.variable(constant(scalar, 0))
-            with f.count(0, k) as term:
-                factors = (
-                    element(a, i, a_down, term, a_across),
-                    element(b, term, b_down, j, b_across),
-                )
-                product = emit_elementwise(f, "scale", factors, dtype, point.target)
-                again.set(f.binary("fadd", again.get(), product))
-            f.store(again.get(), place)
-    f.ret()
-    return name
 
 
 def _callback(point: Point, arguments: list[Load]) -> None:

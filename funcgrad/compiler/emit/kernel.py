@@ -49,19 +49,20 @@ class Assembly(NamedTuple):
 def emit_kernel(program: LoopProgram, target: Target) -> Assembly:
     writer = _KernelWriter(Layout(program, plan_memory(program), target))
     layout, module = writer.layout, writer.module
-    body = writer.subroutine(program.body, "")
+    on_stack = layout.arena_bytes <= _LARGEST_STACK_ARENA
+    _define_entry(module, layout, writer.subroutine(program.body, ""), on_stack)
+    arena_bytes = 0 if on_stack else layout.arena_bytes + ALIGNMENT
+    return Assembly(str(module), list(module.declarations), arena_bytes, list(writer.statuses))
+
+
+def _define_entry(module: Module, layout: Layout, body: Function, arena_on_stack: bool) -> None:
+    """Set up the arena's header, run the body, and free the tapes however it ends."""
     f = module.function(ENTRY, I32, [PTR], "noinline")
     f.linkage, (table,) = "external", f.parameters
-    on_stack = layout.arena_bytes <= _LARGEST_STACK_ARENA
-    if on_stack:
+    if arena_on_stack:
         arena = f.allocate(I8, layout.arena_bytes)
     else:
-        given = f.load(PTR, f.offset(table, PTR, len(layout.arguments)))
-        arena = f.offset(
-            given,
-            I8,
-            f.binary("and", f.binary("sub", 0, f.cast("ptrtoint", given, I64)), ALIGNMENT - 1),
-        )
+        arena = _aligned(f, f.load(PTR, f.offset(table, PTR, len(layout.arguments))))
     f.store(constant(I64, _WORK_BETWEEN_POLLS), arena)
     for offset in layout.tapes.values():
         f.store(constant(Type("i64", 2), 0), f.offset(arena, I8, offset))
@@ -69,8 +70,11 @@ def emit_kernel(program: LoopProgram, target: Target) -> Assembly:
     for offset in layout.tapes.values():
         f.call("PyMem_RawFree", VOID, f.load(PTR, f.offset(arena, I8, offset)))
     f.ret(status)
-    arena_bytes = 0 if on_stack else layout.arena_bytes + ALIGNMENT
-    return Assembly(str(module), list(module.declarations), arena_bytes, list(writer.statuses))
+
+
+def _aligned(f: Function, pointer: Value) -> Value:
+    negated = f.binary("sub", 0, f.cast("ptrtoint", pointer, I64))
+    return f.offset(pointer, I8, f.binary("and", negated, ALIGNMENT - 1))
 
 
 class _KernelWriter:

@@ -23,16 +23,16 @@ class LoopPlan(NamedTuple):
 
 def plan_loops(nest: Nest, target: Target, tiled: tuple[int, int] | None) -> LoopPlan:
     """`tiled` is an axis that is cut into tiles, and their length."""
-    domain, stored = nest.domain, [s for s in nest.statements if s.buffer not in nest.registers]
+    domain = nest.domain
     axes = [axis for axis, extent in enumerate(domain) if extent > 1]
-    best, least = LoopPlan(axes, 0, 1), math.inf
-    if not axes or any(s.op is None and not s.is_injective for s in stored):
+    best = LoopPlan(axes, 0, 1)
+    if not axes or any(s.op is None and not s.is_injective for s in nest.stored):
         return best  # where stores may overwrite each other, order matters
     floats = [expr.dtype.itemsize for expr in nest.exprs if expr.dtype.kind == "f"]
     native = min(16, target.vector_bytes // max(floats, default=8))
     least = _CLEAR_GAIN * _cost(nest, axes[-1], 1)
     for axis in axes[-1:] if nest.has_running_fold else reversed(axes):
-        if any(statement.is_sequential(axis) for statement in nest.statements):
+        if nest.is_sequential(axis):
             continue
         is_tiled = tiled is not None and tiled[0] == axis
         most = math.gcd(tiled[1], 64) if tiled and is_tiled else domain[axis]

@@ -11,10 +11,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ..loops.expressions import DType
 from ..target import Target
 from .builder import I32, I64, PTR, VOID, Function, Module, Type, Value, constant, register_type
+from .elementwise import emit_elementwise
 from .threads import run_tiles
 
 _MOST_PRODUCTS = 2**26  # beyond this, BLAS's blocking for the outer caches wins
@@ -24,14 +26,27 @@ _FEWEST_ROWS_TO_TRANSPOSE = 64
 _BLOCK_ROWS, _STRETCH = 6, 128
 
 
+class Sizes(NamedTuple):
+    """Of C = A B, where C is m by n and in C order. Of each pair of strides, one is 1."""
+
+    m: int
+    n: int
+    k: int
+    a_down: int
+    a_across: int
+    b_down: int
+    b_across: int
+
+
 def _panel_width(dtype: DType, target: Target) -> int:
     """A block takes three quarters of the vector registers."""
     return (4 if target.has_avx512 else 2) * target.vector_bytes // dtype.itemsize
 
 
-def suits(sizes: Sequence[int], dtype: DType, target: Target) -> bool:
-    m, n, k, *_, b_across = sizes
-    if b_across != 1 and m < _FEWEST_ROWS_TO_TRANSPOSE:
+def suits(sizes: Sizes, dtype: DType, target: Target) -> bool:
+    """Whether these tiles beat BLAS, which they do only if most lanes of a panel are used."""
+    m, n, k = sizes[:3]
+    if sizes.b_across != 1 and m < _FEWEST_ROWS_TO_TRANSPOSE:
         return False
     padded = n + -n % _panel_width(dtype, target)
     has_vectors = target.has_fma and target.vector_bytes >= 32
@@ -39,9 +54,8 @@ def suits(sizes: Sequence[int], dtype: DType, target: Target) -> bool:
 
 
 def emit_matmul(
-    f: Function, matrices: Sequence[Value], sizes: Sequence[int], dtype: DType, target: Target
+    f: Function, matrices: Sequence[Value], sizes: Sizes, dtype: DType, target: Target
 ) -> None:
-    """C = A B. `sizes` are m, n, k and the strides of A and B; C is in C order."""
     m, n, k = sizes[:3]
     panels = math.ceil(n / _panel_width(dtype, target))
     wanted = max(1, min(_ENOUGH_TILES, m * n * k // _TILE_PRODUCTS))
@@ -112,3 +126,45 @@ def _define_tile(module: Module, name: str, dtype: DType, target: Target) -> Fun
 
 def _both(f: Function, mask: Value, condition: Value) -> Value:
     return f.select(condition, mask, constant(mask.type, False))
+
+
+def redo_nans(
+    f: Function, matrices: Sequence[Value], sizes: Sizes, dtype: DType, target: Target
+) -> None:
+    """Sum the NaN entries of a derivative's product again, with zero times anything as zero."""
+    name = f"redo_nans_{dtype.name}"
+    if name not in f.module.functions:
+        _define_redo_nans(f.module, name, dtype, target)
+    f.call(name, VOID, *matrices, *(constant(I64, size) for size in sizes))
+
+
+def _define_redo_nans(module: Module, name: str, dtype: DType, target: Target) -> None:
+    f = module.function(name, VOID, [PTR] * 3 + [I64] * 7, "noinline")
+    a, b, c, m, n, k, a_down, a_across, b_down, b_across = f.parameters
+    scalar, wide, size = register_type(dtype), register_type(dtype, 32), f.binary("mul", m, n)
+
+    def element(base: Value, i: Value, down: Value, j: Value, across: Value) -> Value:
+        offset = f.binary("add", f.binary("mul", i, down), f.binary("mul", j, across))
+        return f.load(scalar, f.offset(base, scalar, offset))
+
+    # A sum is NaN if any term is, and most often none is. C is never shorter than one vector.
+    total = f.variable(constant(wide, 0))
+    with f.count(0, size, wide.lanes) as start:
+        first = f.intrinsic("smin", start, f.binary("sub", size, wide.lanes))
+        total.set(f.binary("fadd", total.get(), f.load(wide, f.offset(c, scalar, first))))
+    spoiled = f.cast("bitcast", f.compare("uno", total.get(), 0), I32)
+    f.return_if(f.compare("eq", spoiled, 0))
+    with f.count(0, size) as entry:
+        place = f.offset(c, scalar, entry)
+        with f.when(f.compare("uno", f.load(scalar, place), 0)):
+            i, j = f.binary("udiv", entry, n), f.binary("urem", entry, n)
+            again = f.variable(constant(scalar, 0))
+            with f.count(0, k) as term:
+                factors = (
+                    element(a, i, a_down, term, a_across),
+                    element(b, term, b_down, j, b_across),
+                )
+                product = emit_elementwise(f, "scale", factors, dtype, target)
+                again.set(f.binary("fadd", again.get(), product))
+            f.store(again.get(), place)
+    f.ret()

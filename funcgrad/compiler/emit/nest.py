@@ -49,7 +49,7 @@ class _NestWriter:
         self.frame, self.f, self.nest, self.cut = frame, frame.f, nest, cut
         tiled = cut and (cut.axis, cut.length)
         self.loops, self.vector_axis, self.lanes = plan_loops(nest, frame.layout.target, tiled)
-        self.stored = [s for s in nest.statements if s.buffer not in nest.registers]
+        self.stored = nest.stored
         self.totals: dict[tuple[Statement, int], _Total] = {}
 
     def write(self) -> None:
@@ -144,11 +144,7 @@ class _NestWriter:
         masks = overlaps and (self._repeat_differs or any(s.op for s in self.stored))
         is_small = len(self.nest.exprs) <= _WORTH_TWO_BODIES
         splits = (box != list(point.box) or (masks and is_small)) and len(box[axis]) >= 4 * step
-        for statement in self.nest.statements:
-            for number, (place, _) in enumerate(statement.stores if statement.running else ()):
-                nothing = neutral(statement.running or "", place.dtype)
-                so_far = f.variable(constant(register_type(place.dtype, self.lanes), nothing))
-                self.totals[statement, number] = _Total(so_far, place.dtype)
+        self._start_running_folds()
         counter = f.variable(start)
         with f.loop() as loop:
             if splits:
@@ -188,6 +184,16 @@ class _NestWriter:
             return True  # the first of two stores to a buffer would undo the second
         return not written.isdisjoint(self.nest.reads())
 
+    def _start_running_folds(self) -> None:
+        for statement in self.nest.statements:
+            if statement.running is not None:
+                dtype = statement.buffer.dtype
+                nothing = constant(
+                    register_type(dtype, self.lanes), neutral(statement.running, dtype)
+                )
+                for number in range(len(statement.stores)):
+                    self.totals[statement, number] = _Total(self.f.variable(nothing), dtype)
+
     def _run(
         self, point: Point, statement: Statement, number: int, x: Value, fresh: Value | None
     ) -> Value:
@@ -205,28 +211,33 @@ class _NestWriter:
         return x
 
     def _body(self, point: Point, fresh: Value | None) -> None:
-        f = self.f
-        statements, room = self.nest.statements, point.target.vector_bytes
-        packs = find_packs(statements, room) if self.lanes == 1 else {}
+        """`fresh` leaves out the lanes that an earlier vector covered."""
+        statements = self.nest.statements
+        packs = find_packs(statements, point.target.vector_bytes) if self.lanes == 1 else {}
         for statement in statements:
             compute_pack(point, packs.get(statement, ()))
-            op, values = statement.op, [point.value(x, self.lanes) for _, x in statement.stores]
+            values = [point.value(x, self.lanes) for _, x in statement.stores]
             if statement.running:
                 values = [self._run(point, statement, k, x, fresh) for k, x in enumerate(values)]
             if statement.forwarded:
                 point.known.update(zip((p for p, _ in statement.stores), values, strict=True))
-            if statement.buffer in self.nest.registers:
-                continue
-            for number, ((place, _), x) in enumerate(zip(statement.stores, values, strict=True)):
-                if op is None:
-                    if fresh is not None and self._repeat_differs:
-                        x = f.select(fresh, x, point.load(place))
-                    point.store(place, x)
-                    continue
-                if fresh is not None:
-                    x = f.select(fresh, x, constant(x.type, neutral(op, place.dtype)))
-                if (total := self.totals.get((statement, number))) is None:
-                    self._fold(point, statement, place, x, place.dtype)
-                else:
-                    x = f.cast("fpext", x, total.variable.type)
-                    total.variable.set(point.apply(op, total.dtype, total.variable.get(), x))
+            if statement.buffer not in self.nest.registers:
+                for number, x in enumerate(values):
+                    self._store(point, statement, number, x, fresh)
+
+    def _store(
+        self, point: Point, statement: Statement, number: int, x: Value, fresh: Value | None
+    ) -> None:
+        f, op, place = self.f, statement.op, statement.stores[number].place
+        if op is None:
+            if fresh is not None and self._repeat_differs:
+                x = f.select(fresh, x, point.load(place))
+            point.store(place, x)
+            return
+        if fresh is not None:
+            x = f.select(fresh, x, constant(x.type, neutral(op, place.dtype)))
+        if (total := self.totals.get((statement, number))) is None:
+            self._fold(point, statement, place, x, place.dtype)
+        else:
+            x = f.cast("fpext", x, total.variable.type)
+            total.variable.set(point.apply(op, total.dtype, total.variable.get(), x))

@@ -95,9 +95,9 @@ class Point:
                     total = term if total.name == "0" else self.f.binary("add nsw", total, term)
             self._sums[at.strides] = total
         total = self._sums[at.strides]
-        if total.name == "0" or not at.offset:
-            return total if not at.offset else constant(I64, at.offset)
-        return self.f.binary("add nsw", total, at.offset)
+        if total.name == "0":
+            return constant(I64, at.offset)
+        return self.f.binary("add nsw", total, at.offset) if at.offset else total
 
     def _step(self, at: Affine) -> int:
         return at.stride(self.vector_axis) if self.lanes > 1 else 0
@@ -125,45 +125,46 @@ class Point:
         base = self.pointer(load.buffer)
         return base if offset.name == "0" else self.f.offset(base, memory_type(load.buffer), offset)
 
-    def lane_addresses(self, load: Load, offsets: Value | None = None) -> list[Value]:
+    def _lane_addresses(self, load: Load, offsets: Value | None = None) -> list[Value]:
         """`offsets`, one for each lane, stand in for the affine part."""
         f, element, lanes = self.f, memory_type(load.buffer), self.width(load)
         first = self.address(load, None if offsets is None else constant(I64, 0))
+        steps = [lane * self._step(load.at) for lane in range(lanes)]
         for position, stride, _ in load.lookups:
-            if self.width(position) > 1:
-                term = f.binary("mul nsw", self.value(position), stride)
-                first_term = offsets is None
-                offsets = (
-                    term if offsets is None else f.binary("add", f.splat(offsets, lanes), term)
-                )
-                if first_term and self._step(load.at):
-                    steps = [lane * self._step(load.at) for lane in range(lanes)]
-                    offsets = f.binary("add", offsets, constant(offsets.type, steps))
+            if self.width(position) == 1:
+                continue
+            term = f.binary("mul nsw", self.value(position), stride)
+            if offsets is not None:
+                offsets = f.binary("add", f.splat(offsets, lanes), term)
+            else:
+                offsets = f.binary("add", term, constant(term.type, steps)) if any(steps) else term
         if offsets is None:
-            return [f.offset(first, element, lane * self._step(load.at)) for lane in range(lanes)]
+            return [f.offset(first, element, step) for step in steps]
         return [f.offset(first, element, f.lane(offsets, lane)) for lane in range(lanes)]
 
-    def is_adjacent(self, load: Load) -> bool:
+    def _is_gathered(self, load: Load) -> bool:
+        return any(self.width(position) > 1 for position in load.operands)
+
+    def _is_adjacent(self, load: Load) -> bool:
         """Whether the lanes are neighbours in memory, in either direction."""
-        gathers = any(self.width(position) > 1 for position in load.operands)
-        return not gathers and abs(self._step(load.at)) == 1
+        return not self._is_gathered(load) and abs(self._step(load.at)) == 1
 
     def _lowest_address(self, load: Load) -> Value:
         first = self.address(load)
-        is_backward = self._step(load.at) < 0
-        return (
-            self.f.offset(first, memory_type(load.buffer), 1 - self.lanes) if is_backward else first
-        )
+        if self._step(load.at) < 0:
+            return self.f.offset(first, memory_type(load.buffer), 1 - self.lanes)
+        return first
 
     def _in_memory_order(self, load: Load, x: Value) -> Value:
         is_backward = self._step(load.at) < 0
         return self.f.shuffle(x, None, range(self.lanes)[::-1]) if is_backward else x
 
     def load(self, load: Load) -> Value:
+        """A lane that leaves the buffer, as under a guard it may, reads nothing outside it."""
         f, safe = self.f, load.safe_offsets
         type = memory_type(load.buffer, self.width(load))
         inside = None if load.at.lies_in(safe, self.box) else self._lies_in(load.at, safe)
-        if self.is_adjacent(load):
+        if self._is_adjacent(load):
             address = self._lowest_address(load)
             if inside is None:
                 raw = f.load(type, address)
@@ -175,32 +176,31 @@ class Point:
             raw = f.load(type, self.address(load))
         else:
             offsets = inside and f.select(inside, self._each_lane(load.at), safe.start)
-            addresses = self.lane_addresses(load, offsets)
+            addresses = self._lane_addresses(load, offsets)
             raw = f.vector([f.load(Type(type.scalar), address) for address in addresses])
         return f.compare("ne", raw, 0) if load.dtype.kind == "b" else raw
 
     def store(self, place: Load, x: Value) -> None:
         f = self.f
         raw = f.cast("zext", x, memory_type(place.buffer, x.type.lanes))
-        if self.is_adjacent(place):
+        if self._is_adjacent(place):
             f.store(self._in_memory_order(place, raw), self._lowest_address(place))
         elif x.type.lanes == 1:
             f.store(raw, self.address(place))
         else:
-            for lane, address in enumerate(self.lane_addresses(place)):
+            for lane, address in enumerate(self._lane_addresses(place)):
                 f.store(f.lane(raw, lane), address)
 
     def fold_into(self, place: Load, op: str, x: Value) -> None:
         """`place = op(place, x)`. Lanes that may share an address take turns."""
-        if all(self.width(position) == 1 for position in place.operands):
+        f, element = self.f, memory_type(place.buffer)
+        if not self._is_gathered(place):
             self.store(place, self.apply(op, place.dtype, self.load(place), x))
             return
-        for lane, address in enumerate(self.lane_addresses(place)):
-            old = self.f.cast(
-                "trunc", self.f.load(memory_type(place.buffer), address), Type(x.type.scalar)
-            )
-            new = self.apply(op, place.dtype, old, self.f.lane(x, lane))
-            self.f.store(self.f.cast("zext", new, memory_type(place.buffer)), address)
+        for lane, address in enumerate(self._lane_addresses(place)):
+            old = f.cast("trunc", f.load(element, address), Type(x.type.scalar))
+            new = self.apply(op, place.dtype, old, f.lane(x, lane))
+            f.store(f.cast("zext", new, element), address)
 
     def fold_lanes(self, op: str, dtype: DType, x: Value) -> Value:
         while (lanes := x.type.lanes) > 1:

@@ -129,10 +129,13 @@ class Nest(Node):
     registers: set[Buffer] = field(default_factory=set)
 
     @property
+    def stored(self) -> list[Statement]:
+        """The statements that reach memory."""
+        return [s for s in self.statements if s.buffer not in self.registers]
+
+    @property
     def stores(self) -> list[Store]:
-        """Those that reach memory."""
-        kept = (s for s in self.statements if s.buffer not in self.registers)
-        return [store for statement in kept for store in statement.stores]
+        return [store for statement in self.stored for store in statement.stores]
 
     @functools.cached_property
     def forwarded(self) -> set[Load]:
@@ -152,6 +155,9 @@ class Nest(Node):
     @property
     def has_running_fold(self) -> bool:
         return any(statement.running for statement in self.statements)
+
+    def is_sequential(self, axis: int) -> bool:
+        return any(statement.is_sequential(axis) for statement in self.statements)
 
     def roots(self) -> Iterable[Expr]:
         return [root for statement in self.statements for root in statement.roots()]

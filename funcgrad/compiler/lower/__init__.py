@@ -12,7 +12,7 @@ from ...ir import ArrayType, Program
 from ..loops.expressions import Buffer
 from ..loops.nodes import LoopProgram
 from . import contraction, control, indexing, linalg, reductions, sorting, special, updates, views  # noqa: F401 (they add rules)
-from .arrays import View, as_view, row_major
+from .arrays import View, row_major
 from .lowering import Lowering
 from .unrolling import choose_unrolling
 
@@ -23,9 +23,8 @@ def lower(program: Program) -> LoopProgram:
     results = lowering.run(program, [lowering.read(view) for view in inputs])
     outputs: dict[Buffer, None] = {}
     for result, type in zip(results, program.output_types, strict=True):
-        view = as_view(result)
-        is_ours = view is not None and view.buffer in lowering.owned and view.buffer not in outputs
-        if not (view and is_ours and view.is_whole and view.is_row_major):
+        view = lowering.owned_view(result, outputs)
+        if view is None or not view.is_row_major:
             lowering.write(view := _argument(type), result)
         outputs[view.buffer] = None
     buffers = [view.buffer for view in inputs]

@@ -18,6 +18,12 @@ def row_major(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def strides_in_order(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
+    """Those of a compact array whose axes lie in memory in `order`, outermost first."""
+    strides = dict(zip(order, row_major([shape[axis] for axis in order]), strict=True))
+    return tuple(strides[axis] for axis in range(len(shape)))
+
+
 def looped_only(values: Sequence[int], looped: Looped) -> tuple[int, ...]:
     return tuple(itertools.compress(values, looped))
 

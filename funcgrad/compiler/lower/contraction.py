@@ -1,14 +1,12 @@
-"""Contractions. Large matrix products go to BLAS; the rest are sums that fuse with other work."""
+"""Contractions. Large matrix products are calls; the rest are sums that fuse with other work."""
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Sequence
 
 from ...primitives.contraction import Labels, Spec, label_extents, label_groups
 from ..loops.expressions import Expr
-from ..loops.nodes import Call
 from .arrays import Formula, View, as_view, row_major
 from .lowering import Lowering, lowers
 from .reductions import diagonal_along, fold_looped, fold_unrolled
@@ -30,7 +28,7 @@ def contract(lowering: Lowering, x: Formula, y: Formula, *, spec: Spec, absorbin
     is_large = min(sides) >= _SHORTEST_SIDE and math.prod(sides) >= _FEWEST_PRODUCTS
     is_sparse = absorbing and any(map(_is_diagonal, (x, y), spec, (summed, summed)))
     if x.dtype.kind == "f" and is_large and not is_sparse:
-        return _with_blas(lowering, x, y, spec, absorbing)
+        return _as_call(lowering, x, y, spec, absorbing)
     return _as_sum(lowering, x, y, spec, absorbing, is_sparse)
 
 
@@ -74,27 +72,22 @@ def _as_sum(
     return transpose(lowering, result, axes=[kept.index(label) for label in out])
 
 
-def _with_blas(lowering: Lowering, x: Formula, y: Formula, spec: Spec, absorbing: bool) -> Formula:
+def _as_call(lowering: Lowering, x: Formula, y: Formula, spec: Spec, absorbing: bool) -> Formula:
     extents, (left, right, out) = label_extents(spec, x, y), spec
     batch, rows, summed, columns = label_groups(spec)
     if out[-1] in rows:  # compute the transpose, so that the result is laid out as it is read
         x, y, left, right, rows, columns = y, x, right, left, columns, rows
     order = [out.index(label) for label in batch + rows + columns]
     result = lowering.allocate(tuple(extents[label] for label in out), x.dtype, order)
-    matrices = [
+    stacks = [
         _matrices(lowering, x, left, batch, rows, summed),
         _matrices(lowering, y, right, batch, summed, columns),
         _matrices(lowering, lowering.read(result), out, batch, rows, columns),
     ]
-    with contextlib.ExitStack() as loops:
-        for label in batch:
-            position = loops.enter_context(lowering.counting(extents[label]))
-            matrices = [matrix.row(position) for matrix in matrices]
-        (m, k), (_, n) = matrices[0].shape, matrices[1].shape
-        operands = [(lowering.address(matrix), *matrix.strides) for matrix in matrices]
-        arguments = [m, n, k, *(item for operand in operands for item in operand), absorbing]
-        lowering.block.append(Call("matmul", arguments, [result.buffer], work=m * n * k))
-    result.buffer.version += 1
+    with lowering.each_matrix(*stacks) as (a, b, c):
+        (m, k), (_, n) = a.shape, b.shape
+        arguments = [a, b, c, absorbing, m, n, k, *a.strides, *b.strides]
+        lowering.call("matmul", arguments, [c], work=m * n * k)
     return lowering.read(result)
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from ...ir import RUNTIME_LENGTH, ArrayType, Operand, Program, Var
 from ..loops.expressions import Buffer, Constant, Expr
-from ..loops.nodes import Call, Choose, Repeat, Reserve
-from .arrays import Formula, View, row_major
+from ..loops.nodes import Choose, Repeat, Reserve
+from .arrays import Formula, View, strides_in_order
 from .lowering import Lowering, lowers
 
 
@@ -31,14 +31,13 @@ def _one_row(lowering: Lowering, x: Formula) -> Formula | None:
 
 def _stack(lowering: Lowering, row: ArrayType, length: int, count: Expr) -> View:
     """Room for what each step gives."""
-    strides = (row.size, *lowering.allocate(*row).strides)
+    shape = (length, *row.shape)
+    order = [0, *(axis + 1 for axis in lowering.unrolling.memory_order(row.shape))]
     if length != RUNTIME_LENGTH:
-        buffer = Buffer(row.dtype, length * row.size)
-        lowering.owned.add(buffer)
-    else:
-        buffer = Buffer(row.dtype, row.size, is_tape=True)
-        lowering.block.append(Reserve(buffer, count))
-    return View(buffer, (length, *row.shape), strides)
+        return lowering.allocate(shape, row.dtype, order)
+    tape = Buffer(row.dtype, row.size, is_tape=True)
+    lowering.block.append(Reserve(tape, count))
+    return View(tape, shape, strides_in_order(shape, order))
 
 
 @lowers("scan")
@@ -96,31 +95,43 @@ def _while(
 def _cond(
     lowering: Lowering, choice: Formula, *operands: Formula, branches: Sequence[Program]
 ) -> list[Formula]:
-    # A result that is an operand with a few elements changed takes over that operand's memory.
+    sources = _sources_in_place(branches, operands)
+    others = [position for position in range(len(operands)) if position not in sources.values()]
+    claimed, (choice, *safe) = lowering.claim(
+        [operands[position] for position in sources.values()],
+        [choice, *(operands[position] for position in others)],
+    )
+    in_place, arguments = (
+        dict(zip(sources, claimed, strict=True)),
+        dict(zip(others, safe, strict=True)),
+    )
+    results = [
+        in_place.get(number) or lowering.allocate(*type)
+        for number, type in enumerate(branches[0].output_types)
+    ]
+    blocks = []
+    for branch in branches:
+        with lowering.inner_block(results) as block:
+            arguments |= {position: lowering.read(results[n]) for n, position in sources.items()}
+            in_order = [arguments[position] for position in range(len(operands))]
+            lowering.assign(results, lowering.run(branch, in_order))
+        blocks.append(block)
+    lowering.block.append(Choose(choice.parts[0], blocks))
+    return [lowering.read(view) for view in results]
+
+
+def _sources_in_place(branches: Sequence[Program], operands: Sequence[Formula]) -> dict[int, int]:
+    """For each result that is an operand with a few elements changed, that operand's position.
+
+    Such a result takes over the operand's memory, so no operand is the source of two.
+    """
     heirs = {
         position: number
         for branch in branches
         for number, output in enumerate(branch.outputs)
         if (position := _updated_input(branch, output)) is not None and operands[position].domain
     }
-    heirs = {position: number for number, position in {n: p for p, n in heirs.items()}.items()}
-    others = [x for position, x in enumerate(operands) if position not in heirs]
-    claimed, (choice, *others) = lowering.claim([operands[p] for p in heirs], [choice, *others])
-    inherited = dict(zip(heirs.values(), claimed, strict=True))
-    types = branches[0].output_types
-    results = [inherited.get(number) or lowering.allocate(*t) for number, t in enumerate(types)]
-    blocks = []
-    for branch in branches:
-        with lowering.inner_block(results) as block:
-            rest = iter(others)
-            arguments = [
-                lowering.read(results[heirs[position]]) if position in heirs else next(rest)
-                for position in range(len(operands))
-            ]
-            lowering.assign(results, lowering.run(branch, arguments))
-        blocks.append(block)
-    lowering.block.append(Choose(choice.parts[0], blocks))
-    return [lowering.read(view) for view in results]
+    return {number: position for position, number in heirs.items()}
 
 
 def _updated_input(program: Program, output: Operand) -> int | None:
@@ -152,10 +163,7 @@ def _callback(
 
     holder = Buffer(np.dtype(object), 1)
     lowering.constants[holder] = np.array([run], object)
-    addresses = map(lowering.address, [View(holder, (), row_major(())), *views])
-    lowering.block.append(Call("callback", [*addresses], [view.buffer for view in results]))
-    for view in results:
-        view.buffer.version += 1
+    lowering.call("callback", [View(holder, (), ()), *views], results)
     return [lowering.read(view) for view in results]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, TypeVar
 
 from ...ir import Equation, Operand, Program, Var
@@ -38,8 +38,8 @@ def _stencil_inputs(program: Program) -> set[Var]:
 class Lowering(Writer):
     def __init__(self, unrolling: Unrolling) -> None:
         super().__init__(unrolling)
-        self._live: dict[Var, Formula] = {}
-        self._readers: defaultdict[Buffer, list[Var]] = defaultdict(list)
+        self._live: dict[Var, Formula] = {}  # what a later equation of this program reads
+        self._readers: defaultdict[Buffer, list[Var]] = defaultdict(list)  # of owned buffers
 
     def run(self, program: Program, arguments: Sequence[Formula]) -> list[Formula]:
         outer = self._live, self._readers
@@ -94,6 +94,12 @@ class Lowering(Writer):
         parts = [self.apply(op, domain, *row, dtype=dtype) for row in rows]
         return Formula(shape, dtype, looped, tuple(parts))
 
+    def owned_view(self, x: Formula, taken: Container[Buffer]) -> View | None:
+        """Where the array is, if it fills a buffer of this block's that is not `taken`."""
+        view = as_view(x)
+        is_free = view and view.buffer in self.owned and view.buffer not in taken
+        return view if view and is_free and view.is_whole else None
+
     def claim(
         self, arrays: Sequence[Formula], others: Sequence[Formula]
     ) -> tuple[list[View], list[Formula]]:
@@ -103,11 +109,8 @@ class Lowering(Writer):
         """
         views: list[View] = []
         for x in arrays:
-            view = as_view(x)
-            is_ours = view is not None and view.buffer in self.owned and view.is_whole
-            is_free = view is not None and all(view.buffer is not taken.buffer for taken in views)
-            reusable = view and is_ours and is_free and self._evict_readers(view.buffer)
-            views.append(view if view and reusable else self.copy(x))
+            view = self.owned_view(x, [taken.buffer for taken in views])
+            views.append(view if view and self._evict_readers(view.buffer) else self.copy(x))
         buffers = {view.buffer for view in views}
         return views, [self.apart_from(buffers, x) for x in others]
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from ..loops.algebra import INT64
-from ..loops.nodes import Call
 from .arrays import Formula
 from .lowering import Lowering, lowers
 
@@ -19,8 +18,6 @@ def _argsort(lowering: Lowering, x: Formula) -> Formula:
     values = lowering.row_major_view(x)
     order = lowering.allocate(x.shape, INT64, range(len(x.shape)))
     scratch = lowering.allocate((3 * length,), INT64)
-    arguments = [*map(lowering.address, (values, order, scratch)), x.size, length]
     work = 8 * x.size * length.bit_length()
-    lowering.block.append(Call("argsort", arguments, [order.buffer, scratch.buffer], work=work))
-    order.buffer.version += 1
+    lowering.call("argsort", [values, order, scratch, x.size, length], [order, scratch], work)
     return lowering.read(order)

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...ir import Program
+from ...primitives.contraction import label_extents
 from .arrays import Looped, Shape, unrolled_shape
 
 _LONGEST_CHOICES = (15, 10, 8, 6, 4, 3, 2)
@@ -29,8 +30,9 @@ class Unrolling(NamedTuple):
     def looped(self, shape: Shape, most_parts: int = MOST_PARTS) -> Looped:
         return _looped(shape, self.longest, most_parts)
 
-    def parts(self, shape: Shape, most_parts: int) -> int:
-        return math.prod(unrolled_shape(shape, self.looped(shape, most_parts)))
+    def memory_order(self, shape: Shape) -> list[int]:
+        """The axes with the looped ones innermost, so that vectors are adjacent."""
+        return sorted(range(len(shape)), key=self.looped(shape).__getitem__)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -42,33 +44,44 @@ def _looped(shape: Shape, longest: int, most_parts: int) -> Looped:
     return tuple(looped)
 
 
+class _Work(NamedTuple):
+    """The code of one equation: so many instructions for each part of a shape."""
+
+    shape: Shape
+    most_parts: int = MOST_PARTS
+    instructions: int = 1
+
+    def size(self, unrolling: Unrolling) -> int:
+        looped = unrolling.looped(self.shape, self.most_parts)
+        return self.instructions * math.prod(unrolled_shape(self.shape, looped))
+
+
 def choose_unrolling(program: Program) -> Unrolling:
-    spaces = Counter(_iteration_spaces(program))
-    budget = _INSTRUCTION_BUDGET + 3 * sum(count * each for (*_, each), count in spaces.items())
-    for longest in _LONGEST_CHOICES:
-        unrolling = Unrolling(longest)
-        sizes = (
-            n * each * unrolling.parts(shape, most) for (shape, most, each), n in spaces.items()
-        )
-        if sum(sizes) <= budget:
-            return unrolling
-    return Unrolling(1)
+    counts = Counter(_work_of(program))
+
+    def code_size(unrolling: Unrolling) -> int:
+        return sum(count * work.size(unrolling) for work, count in counts.items())
+
+    least = Unrolling(1)
+    budget = _INSTRUCTION_BUDGET + 3 * code_size(least)  # a long program can still unroll by 3
+    choices = map(Unrolling, _LONGEST_CHOICES)
+    return next((choice for choice in choices if code_size(choice) <= budget), least)
 
 
-def _iteration_spaces(program: Program) -> Iterator[tuple[Shape, int, int]]:
-    """For each equation: a shape, the most parts of it, and the instructions for each part."""
+def _work_of(program: Program) -> Iterator[_Work]:
     for equation in program.equations:
         name, operands = equation.primitive.name, equation.operands
         if inner := list(equation.subprograms()):
             for each in inner:
-                yield from _iteration_spaces(each)
+                yield from _work_of(each)
         elif name == "contract":
-            left, right, _ = equation.params["spec"]
-            extents = dict(zip(left + right, operands[0].shape + operands[1].shape, strict=True))
-            yield tuple(extents.values()), MOST_PRODUCTS, 1
+            extents = label_extents(equation.params["spec"], *operands)
+            yield _Work(tuple(extents.values()), MOST_PRODUCTS)
         elif name == "gather":
-            yield equation.outputs[0].shape, MOST_PARTS, 4
-        elif name in ("scatter", "update"):
-            yield operands[1].shape, MOST_PARTS, 6 if name == "scatter" else 1
+            yield _Work(equation.outputs[0].shape, instructions=4)
+        elif name == "scatter":
+            yield _Work(operands[1].shape, instructions=6)
+        elif name == "update":
+            yield _Work(operands[1].shape)
         elif name not in _FREE and operands:
-            yield operands[0].shape, MOST_PARTS, 1
+            yield _Work(operands[0].shape)

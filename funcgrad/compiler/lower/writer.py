@@ -12,8 +12,19 @@ import numpy as np
 
 from ..loops.algebra import BOOL, INT64, Algebra, as_guarded
 from ..loops.expressions import Affine, Buffer, DType, Expr, Load
-from ..loops.nodes import Block, Domain, Repeat, Statement, Store
-from .arrays import Formula, Looped, Shape, View, as_view, corners, dot, looped_only, row_major
+from ..loops.nodes import Block, Call, Domain, Repeat, Statement, Store
+from .arrays import (
+    Formula,
+    Looped,
+    Shape,
+    View,
+    as_view,
+    corners,
+    dot,
+    looped_only,
+    row_major,
+    strides_in_order,
+)
 from .unrolling import MOST_PARTS, Unrolling
 
 RECOMPUTE_LIMIT = 24
@@ -56,6 +67,16 @@ class Writer:
             following = self.stored(self.algebra.apply("add", step, self.integer(1)), ())
             self.write(counter, self.scalar(following))
         self.block.append(Repeat([], self.algebra.apply("less", step, stop, dtype=BOOL), body))
+
+    @contextlib.contextmanager
+    def each_matrix(self, *stacks: View) -> Iterator[list[View]]:
+        """Repeat what is written inside along the leading axes of the first stack."""
+        views = list(stacks)
+        with contextlib.ExitStack() as loops:
+            for extent in stacks[0].shape[:-2]:
+                position = loops.enter_context(self.counting(extent))
+                views = [view.row(position) for view in views]
+            yield views
 
     # Formulas
 
@@ -142,24 +163,18 @@ class Writer:
             buffer = Buffer(array.dtype, laid_out.size)
             self._constant_buffers[key] = buffer, array  # which keeps the address taken
             self.constants[buffer] = np.ascontiguousarray(laid_out)
-        steps = dict(zip(order, row_major(laid_out.shape), strict=True))
-        strides = tuple(steps[axis] * (n > 1) for axis, n in enumerate(compact.shape))
+        steps = strides_in_order(compact.shape, order)
+        strides = tuple(step * (n > 1) for step, n in zip(steps, compact.shape, strict=True))
         return View(self._constant_buffers[key][0], array.shape, strides)
 
     # Memory
 
     def allocate(self, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> View:
         """A new array with its axes in `order`: by default the looped ones innermost."""
-        if order is None:
-            order = sorted(range(len(shape)), key=self.unrolling.looped(shape).__getitem__)
-        steps = dict(zip(order, row_major([shape[axis] for axis in order]), strict=True))
+        order = self.unrolling.memory_order(shape) if order is None else order
         buffer = Buffer(dtype, math.prod(shape))
         self.owned.add(buffer)
-        return View(buffer, shape, tuple(steps[axis] for axis in range(len(shape))))
-
-    def address(self, view: View) -> Load:
-        """The first element."""
-        return self.algebra.load(view.buffer, Affine(view.offset), view.lookups)
+        return View(buffer, shape, strides_in_order(shape, order))
 
     def read(self, view: View, looped: Looped | None = None) -> Formula:
         looped = self.unrolling.looped(view.shape) if looped is None else looped
@@ -195,6 +210,18 @@ class Writer:
         if stores:
             stores[0].place.buffer.version += 1
             self.block.append(Statement(x.domain, stores, op, starts, running))
+
+    def call(
+        self, routine: str, arguments: Sequence[Any], writes: Sequence[View], work: int = 0
+    ) -> None:
+        """Call a routine. A view among the arguments is passed as its address."""
+        passed = [self._first_element(x) if isinstance(x, View) else x for x in arguments]
+        self.block.append(Call(routine, passed, [view.buffer for view in writes], work))
+        for view in writes:
+            view.buffer.version += 1
+
+    def _first_element(self, view: View) -> Load:
+        return self.algebra.load(view.buffer, Affine(view.offset), view.lookups)
 
     def copy(self, x: Formula, order: Sequence[int] | None = None) -> View:
         view = self.allocate(x.shape, x.dtype, order)

@@ -10,14 +10,14 @@ from ....ir import ArrayType, Operand, record
 from ....primitives.linalg.matrices import INT32
 from ...loops.algebra import BOOL, INT64
 from ...loops.expressions import DType, Expr
-from ...loops.nodes import Call, Choose
+from ...loops.nodes import Choose
 from ..arrays import Formula, Shape, View
 from ..lowering import Lowering
 from ..reductions import reduce
 
 
 def inlined(lowering: Lowering, function: Callable[..., Operand], *operands: Formula) -> Formula:
-    """Lower a composition of primitives that updates no array."""
+    """Lower a composition of primitives. It may update no array: who else reads one is unknown."""
     types = [ArrayType(x.shape, x.dtype) for x in operands]
     return lowering.run(record(lambda *xs: [function(*xs)], types), operands)[0]
 
@@ -43,27 +43,12 @@ def new_status(lowering: Lowering) -> View:
     return lowering.allocate((), INT32)
 
 
-@contextlib.contextmanager
-def each_matrix(lowering: Lowering, *stacks: View) -> Iterator[list[View]]:
-    """Repeat what is written inside along the leading axes of the first stack."""
-    views = list(stacks)
-    with contextlib.ExitStack() as loops:
-        for extent in stacks[0].shape[:-2]:
-            position = loops.enter_context(lowering.counting(extent))
-            views = [view.row(position) for view in views]
-        yield views
-
-
 def call(lowering: Lowering, routine: str, *arguments: Any, writes: list[View]) -> None:
     """Call a routine, named without its precision, which is that of what it writes first."""
     prefix = "s" if writes[0].buffer.dtype.itemsize == 4 else "d"
-    passed = [lowering.address(x) if isinstance(x, View) else x for x in arguments]
     matrices = [x.shape for x in arguments if isinstance(x, View) and len(x.shape) == 2]
     work = max(height * width for height, width in matrices) * min(writes[0].shape)
-    buffers = [view.buffer for view in writes]
-    lowering.block.append(Call(prefix + routine, passed, buffers, work))
-    for buffer in buffers:
-        buffer.version += 1
+    lowering.call(prefix + routine, arguments, writes, work)
 
 
 @contextlib.contextmanager

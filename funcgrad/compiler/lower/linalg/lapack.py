@@ -19,7 +19,6 @@ from .calls import (
     anywhere,
     call,
     copied_matrices,
-    each_matrix,
     everywhere,
     inlined,
     new_matrices,
@@ -50,7 +49,7 @@ def _fortran_pivots(lowering: Lowering, pivots: Formula) -> View:
 def lu(lowering: Lowering, a: Formula) -> list[Formula]:
     n, status = a.shape[-1], new_status(lowering)
     factors, pivots = copied_matrices(lowering, a), new_vectors(lowering, a.shape[:-1], INT32)
-    with each_matrix(lowering, factors, pivots) as (matrix, order):
+    with lowering.each_matrix(factors, pivots) as (matrix, order):
         call(lowering, "getrf", n, n, matrix, n, order, status, writes=[matrix, order, status])
     from_zero = inlined(lowering, lambda x: (Term(x) - 1).operand, lowering.read(pivots))
     return [lowering.read(factors), from_zero]
@@ -59,7 +58,7 @@ def lu(lowering: Lowering, a: Formula) -> list[Formula]:
 def inverse(lowering: Lowering, a: Formula, factors: Formula, pivots: Formula) -> Formula:
     n, status, result = a.shape[-1], new_status(lowering), copied_matrices(lowering, factors)
     work = _workspace(lowering, _BLOCK * n, a)
-    with each_matrix(lowering, result, _fortran_pivots(lowering, pivots)) as (x, order):
+    with lowering.each_matrix(result, _fortran_pivots(lowering, pivots)) as (x, order):
         call(lowering, "getri", n, x, n, order, *work, status, writes=[x, work[0], status])
         spoil_on_failure(lowering, status, x)
     return lowering.read(result)
@@ -67,7 +66,7 @@ def inverse(lowering: Lowering, a: Formula, factors: Formula, pivots: Formula) -
 
 def swap_rows(lowering: Lowering, pivots: Formula, b: Formula, *, undo: bool) -> Formula:
     (n, k), result = b.shape[-2:], copied_matrices(lowering, b)
-    with each_matrix(lowering, result, _fortran_pivots(lowering, pivots)) as (x, order):
+    with lowering.each_matrix(result, _fortran_pivots(lowering, pivots)) as (x, order):
         call(lowering, "laswp", k, x, n, 1, n, order, -1 if undo else 1, writes=[x])
     return lowering.read(result)
 
@@ -86,7 +85,7 @@ def triangular_solve(
     (n, k), stack, result = b.shape[-2:], _readable(lowering, a), copied_matrices(lowering, b)
     is_flipped, step = stack.strides[-2] != 1, max(stack.strides[-2:])
     flags = "L" if lower != is_flipped else "U", "T" if is_flipped else "N", "U" if unit else "N"
-    with each_matrix(lowering, result, stack) as (x, matrix):
+    with lowering.each_matrix(result, stack) as (x, matrix):
         if k == 1:
             call(lowering, "trsv", *flags, n, matrix, step, x, 1, writes=[x])
         else:
@@ -111,7 +110,7 @@ def _triangle(lowering: Lowering, view: View, *, lower: bool) -> Formula:
 
 def cholesky(lowering: Lowering, a: Formula) -> list[Formula]:
     n, status, factor = a.shape[-1], new_status(lowering), copied_matrices(lowering, a)
-    with each_matrix(lowering, factor) as (matrix,):
+    with lowering.each_matrix(factor) as (matrix,):
         call(lowering, "potrf", "L", n, matrix, n, status, writes=[matrix, status])
     return [_triangle(lowering, factor, lower=True)]
 
@@ -123,7 +122,7 @@ def qr(lowering: Lowering, a: Formula, *, full: bool) -> list[Formula]:
     packed, q = copied_matrices(lowering, a), new_matrices(lowering, *q_type)
     weights, _ = _workspace(lowering, count, a)
     work = _workspace(lowering, _BLOCK * max(kept, width), a)
-    with each_matrix(lowering, packed, q) as (matrix, basis):
+    with lowering.each_matrix(packed, q) as (matrix, basis):
         rest, scratch = (height, weights, *work, status), [weights, work[0], status]
         call(lowering, "geqrf", height, width, matrix, *rest, writes=[matrix, *scratch])
         reflectors = range(height), range(count)
@@ -149,7 +148,7 @@ def eigh(lowering: Lowering, a: Formula, *, lower: bool, vectors: bool) -> list[
     integers = _workspace(lowering, 3 + 5 * n)
     flags = "V" if vectors else "N", "L" if lower else "U"
     with (
-        each_matrix(lowering, stack, values) as (v, w),
+        lowering.each_matrix(stack, values) as (v, w),
         _iterating(lowering, v, [v, w]) as status,
     ):
         writes = [v, w, work[0], integers[0], status]
@@ -167,7 +166,7 @@ def svd(lowering: Lowering, a: Formula, *, full: bool, vectors: bool) -> list[Fo
     work = _workspace(lowering, 4 * count**2 * vectors + (10 + _BLOCK) * (height + width), a)
     integers, _ = _workspace(lowering, 8 * count)
     with (
-        each_matrix(lowering, copied_matrices(lowering, a), *results) as (matrix, *factors),
+        lowering.each_matrix(copied_matrices(lowering, a), *results) as (matrix, *factors),
         _iterating(lowering, matrix, factors) as status,
     ):
         u, s, vh = factors if vectors else factors * 3  # unwanted vectors are never written
