@@ -56,7 +56,7 @@ __all__ = [
 if not _typing.TYPE_CHECKING:  # or a type checker would accept any name
 
     def __getattr__(name):
-        """Import `funcgrad.dask` or `funcgrad.testing` when it is first used."""
-        if name in ("dask", "testing"):
+        """Import `funcgrad.dask`, `funcgrad.scipy` or `funcgrad.testing` on first use."""
+        if name in ("dask", "scipy", "testing"):
             return _importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

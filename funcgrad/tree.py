@@ -171,6 +171,8 @@ def register(
 def flatten(tree: Any, is_leaf: _IsLeaf = None) -> tuple[list[Any], Structure]:
     """A tree's leaves and its structure. What `is_leaf` accepts is not opened.
 
+    A structure can be compared, hashed, printed and given to `unflatten`.
+
     >>> flatten({"b": (2, None), "a": 1})
     ([1, 2], {'b': (*, None), 'a': *})
     """

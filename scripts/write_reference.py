@@ -22,6 +22,11 @@ INTRODUCTION = """# API reference
 
 <!-- scripts/write_reference.py writes this page from the docstrings. -->
 
+The public interface is the names on this page, and the attributes of a graph that
+[Explaining a gradient](explain.md) lists. Everything else is internal and may change in any
+release: other modules and names, the attributes of tree structures and of what `trace` and `lower`
+give, and the wording of printed programs and of errors.
+
 The examples use these imports, and the names of their own module:
 
 ```python

@@ -5,7 +5,20 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from ..ir import ArrayType, Equation, Operand, Program, Trace, interpret, memoized, prune, rebind
+from ..ir import (
+    ArrayType,
+    Equation,
+    Operand,
+    Program,
+    Trace,
+    evaluate,
+    interpret,
+    memoized,
+    prune,
+    rebind,
+    record,
+)
+from ..primitives import with_batch_axis
 from .flags import Flags
 
 Lanes = tuple[Operand, bool]  # a value, and whether it has the batch axis
@@ -42,3 +55,12 @@ def batch_equation(equation: Equation, arguments: list[Lanes], size: int) -> lis
 
 def batched_type(type: ArrayType, size: int) -> ArrayType:
     return ArrayType((size, *type.shape), type.dtype)
+
+
+@memoized
+def batch_fully(program: Program, size: int, batched: Flags) -> Program:
+    """Batch every output, so that a function and its rule agree on their types."""
+    derived, flags = batch_program(program, size, batched)
+    return record(
+        lambda *inputs: with_batch_axis(size, evaluate(derived, inputs), flags), derived.input_types
+    )

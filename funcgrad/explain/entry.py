@@ -64,7 +64,7 @@ def _explain(
     if argnums is None:
         call = _call_in_all(fun, given, has_aux)
     else:
-        picked = argument_positions(fun, np.atleast_1d(argnums).tolist(), len(args))
+        picked = argument_positions(fun, argnums, len(args))
         call = _Call(fun, given, picked, picked, has_aux)
 
     staged = call.staged

@@ -65,6 +65,8 @@ class Graph:
         """The nodes at which the backward pass took zero times an infinity or a NaN as zero."""
         return [node for node in self.nodes if node.hides_infinity]
 
+    __iter__ = None  # or Python would ask for graph[0]; the nodes are in `nodes`
+
     def __getitem__(self, name: str) -> Node:
         if name not in self._named:
             names = [node.name for node in self.nodes]

@@ -57,7 +57,7 @@ class Template(NamedTuple):
     def match(self, given: Any, types: Sequence[ArrayType], root: str) -> list[Operand | None]:
         """Tangents or cotangents for arrays of these types. Integers and bools have none."""
         try:
-            subtrees = self.structure.subtrees(given, root)
+            subtrees = self.structure.subtrees(_with_sparse_opened(given), root)
         except ValueError as error:
             raise TracingError(f"{current_source()}: {error}.") from None
         arrays = [x for k, x in enumerate(subtrees) if k not in self.statics]
@@ -71,9 +71,16 @@ def separate(value: Any) -> tuple[list[Any], Template]:
     """A tree's arrays, and the template that they fill."""
     leaves, structure = tree.flatten(value)
     statics = {k: leaf for k, leaf in enumerate(leaves) if not is_array(leaf)}
-    if any(map(is_sparse, statics.values())):  # its entries are an array, and its layout static
-        return separate(tree.map(lambda x: as_traced_sparse(x) if is_sparse(x) else x, value))
+    if any(map(is_sparse, statics.values())):
+        return separate(_with_sparse_opened(value))
     return [x for k, x in enumerate(leaves) if k not in statics], Template(structure, statics)
+
+
+def _with_sparse_opened(value: Any) -> Any:
+    """Each sparse matrix as a container, whose entries are an array and whose layout is static."""
+    if not any(map(is_sparse, tree.leaves(value))):
+        return value
+    return tree.map(lambda x: as_traced_sparse(x) if is_sparse(x) else x, value)
 
 
 def _as_tangent(given: Any, expected: ArrayType, path: str) -> Operand:

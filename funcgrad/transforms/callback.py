@@ -12,6 +12,7 @@ from ..ir import ArrayType, TracingError, bind, current_source
 from ..tracing import is_weak
 from ..tracing.constants import supported_dtype
 from .boundary import is_array, separate, to_input, to_result
+from .subfunction import require_functions
 from .transformed import Function, name_of
 
 
@@ -28,6 +29,7 @@ def pure_callback(
     >>> fg.vmap(lambda x: pure_callback(scipy.special.factorial, x, x))(np.array([3.0, 4.0]))
     array([ 6., 24.])
     """
+    require_functions("pure_callback", callback)
     source, name = current_source(), name_of(callback)
     if vmap_method not in (None, "sequential"):
         raise TracingError(

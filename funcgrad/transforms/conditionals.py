@@ -14,7 +14,7 @@ from ..tracing import from_operand, is_weak, to_operand
 from ..tracing.conversion import operand_as
 from ..tracing.operands import on_indices
 from .boundary import Template, separate
-from .loops import integer_scalar, truth
+from .scalars import integer_scalar, truth
 from .subfunction import call_on_copies, matching_arrays, require_functions, results_of
 from .transformed import Function
 
@@ -38,6 +38,11 @@ def switch(index: Any, branches: Sequence[Function], *operands: Any) -> Any:
     >>> switch(7, [np.floor, np.ceil], 0.5)
     np.float64(1.0)
     """
+    if callable(branches):
+        raise TypeError(
+            f"{current_source()}: switch takes its branches as one sequence. Write "
+            "switch(index, [f, g], *operands)."
+        )
     named = {f"branches[{k}]": branch for k, branch in enumerate(branches)}
     if not named:
         raise ValueError(f"{current_source()}: switch needs at least one branch.")

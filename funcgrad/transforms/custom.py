@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import functools
 import inspect
-import operator
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from .. import tree
 from ..autodiff.custom import custom_jvp_p, custom_vjp_p
-from ..ir import Primitive, current_trace
+from ..ir import Primitive, current_source, current_trace
 from ..tracing.redirection import redirect
 from .custom_call import CustomCall
-from .transformed import Function, Wrapper
+from .options import names_in, positions_in
+from .subfunction import require_functions
+from .transformed import Function, Wrapper, name_of
 
 
 class _Custom(Wrapper):
@@ -22,12 +23,15 @@ class _Custom(Wrapper):
     def __init__(
         self,
         fun: Function,
-        nondiff_argnums: Iterable[int] = (),
-        nondiff_argnames: Iterable[str] = (),
+        nondiff_argnums: int | Iterable[int] = (),
+        nondiff_argnames: str | Iterable[str] = (),
     ) -> None:
         super().__init__(type(self), fun)
-        named = [list(inspect.signature(fun).parameters).index(name) for name in nondiff_argnames]
-        self._options["nondiff_argnums"] = (*map(operator.index, nondiff_argnums), *named)
+        named = [_position_of(fun, name) for name in names_in("nondiff_argnames", nondiff_argnames)]
+        self._options["nondiff_argnums"] = (
+            *positions_in("nondiff_argnums", nondiff_argnums),
+            *named,
+        )
         self._rules: tuple[Function, ...] = ()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -38,6 +42,16 @@ class _Custom(Wrapper):
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_rules": self._rules}
+
+
+def _position_of(fun: Function, name: str) -> int:
+    parameters = list(inspect.signature(fun).parameters)
+    if name not in parameters:
+        raise ValueError(
+            f"{current_source()}: nondiff_argnames has {name!r}, but {name_of(fun)} takes only "
+            f"({', '.join(parameters)})."
+        )
+    return parameters.index(name)
 
 
 class custom_jvp(_Custom):  # noqa: N801 (used as a decorator)
@@ -61,6 +75,7 @@ class custom_jvp(_Custom):  # noqa: N801 (used as a decorator)
 
     def defjvp(self, jvp: Function) -> Function:
         """Set the rule `jvp(*nondiff, primals, tangents)`, which gives `(result, tangent)`."""
+        require_functions("defjvp", jvp)
         self._rules = (jvp,)
         return jvp
 
@@ -111,4 +126,5 @@ class custom_vjp(_Custom):  # noqa: N801 (used as a decorator)
         `fwd(*args)` gives `(result, residuals)`. `bwd(*nondiff, residuals, cotangent)` gives a
         tuple with a cotangent for each other argument, where `None` stands for zero.
         """
+        require_functions("defvjp", fwd, bwd)
         self._rules = fwd, bwd

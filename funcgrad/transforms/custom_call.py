@@ -13,7 +13,8 @@ import numpy as np
 
 from .. import primitives as p
 from .. import tree
-from ..autodiff.custom import Rule, custom_jvp_p, pullback
+from ..autodiff.custom import Rule, custom_jvp_p
+from ..autodiff.pullback import pullback
 from ..ir import (
     ArrayType,
     Operand,

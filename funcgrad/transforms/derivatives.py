@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping, Sequence
-from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from .. import primitives, tree
-from ..autodiff import backpropagate
-from ..autodiff.custom import ForwardModeError, require_forward_mode
-from ..autodiff.flags import present, spread
-from ..ir import Operand, TracingError, current_source, evaluate
-from ..primitives import Accumulator, full
-from ..primitives.shape import or_zeros
+from ..autodiff.pullback import ForwardModeError
+from ..ir import TracingError, current_source
+from ..primitives import full
 from ..tracing import TracedArray, from_operand, is_weak, to_operand
-from .point import ArgNums, Point, tangent_type
+from .point import ArgNums, Point
 from .transformed import Function, Transformed, name_of
 
 
@@ -64,14 +60,8 @@ def _value_and_grad(
             "several outputs, or pass has_aux=True for a pair (value, extras)."
         )
     outputs, residuals = point.forward()
-    value, gradient = staged.results(outputs), _pull_back(point, residuals, [full(types[0], 1)])
+    value, gradient = staged.results(outputs), point.pull_back(residuals, [full(types[0], 1)])
     return (value, *staged.extras(outputs)) if has_aux else value, gradient
-
-
-def _pull_back(point: Point, residuals: list[Operand], cotangents: Sequence[Operand | None]) -> Any:
-    sums = [Accumulator(type) for type in point.types]
-    backpropagate(point.split.linear, [*residuals, *sums], list(compress(cotangents, point.live)))
-    return point.template.results(or_zeros(each.value, each.type) for each in sums)
 
 
 def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -91,7 +81,7 @@ def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
 
     def pullback(cotangent: Any) -> Any:
         cotangents = staged.result.match(cotangent, staged.result_types, "cotangent")
-        return _pull_back(point, residuals, cotangents)
+        return point.pull_back(residuals, cotangents)
 
     return staged.results(outputs), pullback, *staged.extras(outputs)
 
@@ -110,14 +100,8 @@ def jvp(
             "for each argument. Write jvp(f, (x,), (v,))."
         )
     point = Point(fun, primals, {}, range(len(primals)), has_aux=has_aux)
-    require_forward_mode(point.jvp.program)
-    results = evaluate(point.jvp.program, [*point.operands, *_tangents_in(point, tangents)])
-    outputs, slopes = results[: point.output_count], results[point.output_count :]
-    return (
-        point.staged.results(outputs),
-        _tangents_out(point, slopes),
-        *point.staged.extras(outputs),
-    )
+    outputs, slopes = point.forward_with(tangents)
+    return point.staged.results(outputs), slopes, *point.staged.extras(outputs)
 
 
 def linearize(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -133,20 +117,9 @@ def linearize(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any,
     outputs, residuals = point.forward()
 
     def pushforward(*tangents: Any) -> Any:
-        require_forward_mode(point.split.linear)
-        slopes = evaluate(point.split.linear, [*residuals, *_tangents_in(point, tangents)])
-        return _tangents_out(point, slopes)
+        return point.push_forward(residuals, tangents)
 
     return point.staged.results(outputs), pushforward, *point.staged.extras(outputs)
-
-
-def _tangents_in(point: Point, tangents: Sequence[Any]) -> list[Operand]:
-    return present(point.template.match(tuple(tangents), point.types, "tangents"))
-
-
-def _tangents_out(point: Point, slopes: list[Operand]) -> Any:
-    types = map(tangent_type, point.staged.result_types)
-    return point.staged.result.results(map(or_zeros, spread(slopes, point.live), types))
 
 
 def hvp(fun: Function) -> Function:

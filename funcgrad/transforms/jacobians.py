@@ -11,9 +11,10 @@ import numpy as np
 
 from .. import runtime
 from ..autodiff import Steps, batch_program, scan, transpose_program
-from ..autodiff.custom import ForwardModeError, require_forward_mode
 from ..autodiff.flags import Flags, spread
+from ..autodiff.gaps import keep_undefined
 from ..autodiff.nesting import close
+from ..autodiff.pullback import ForwardModeError, require_forward_mode
 from ..compiler.memory import plan_memory
 from ..ir import ArrayType, Operand, Program, TracingError, evaluate
 from ..ir.footprint import peak_bytes, total_bytes
@@ -109,7 +110,7 @@ def _jacobian_by(mode: Mode) -> Function:
 def _forward(point: Point) -> tuple[list[Operand], Blocks]:
     require_forward_mode(point.jvp.program)
     outputs, slopes = _apply_to_basis(
-        point.jvp.program, point.operands, point.types, point.output_count
+        keep_undefined(point.jvp.program), point.operands, point.types, point.output_count
     )
     blocks = []
     for y, columns in zip(point.staged.result_types, spread(slopes, point.live), strict=True):

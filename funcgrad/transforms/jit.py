@@ -6,7 +6,6 @@ import contextlib
 import contextvars
 import functools
 import inspect
-import operator
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -20,6 +19,7 @@ from ..tracing import from_operand
 from ..tracing.guard import Guard, guard_for
 from ..tracing.redirection import redirect, warning_of_draws, watching_reads
 from .boundary import Template
+from .options import names_in, positions_in
 from .retracing import RetraceWatch
 from .shortcut import Caller, write_shortcut
 from .signature import Call
@@ -28,12 +28,10 @@ from .transformed import Function, Wrapper, name_of
 
 _MOST_SHORTCUTS = 8
 
-_disabled = contextvars.ContextVar(
+is_jit_disabled = contextvars.ContextVar(
     "jit_disabled",
     default=os.environ.get("FUNCGRAD_DISABLE_JIT", "").lower() not in ("", "0", "false", "no"),
 )
-
-
 is_tracing_for_jit = contextvars.ContextVar("is_tracing_for_jit", default=False)
 
 
@@ -47,16 +45,16 @@ def disable_jit(disable: bool = True) -> Iterator[None]:
     ...     jit(print)(1.5)
     1.5
     """
-    token = _disabled.set(disable)
+    token = is_jit_disabled.set(disable)
     try:
         yield
     finally:
-        _disabled.reset(token)
+        is_jit_disabled.reset(token)
 
 
 @call_p.rule
 def _call_evaluate(*arrays: Any, program: Program) -> list[Any]:
-    if _disabled.get():
+    if is_jit_disabled.get():
         return evaluate(program, arrays)
     return list(runtime.kernel_for(program)(*arrays))
 
@@ -89,7 +87,7 @@ class Jitted(Wrapper):
         return self._caller(args, kwargs)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if _disabled.get():
+        if is_jit_disabled.get():
             return redirect(self._fun)(*args, **kwargs)
         entry, operands = self._resolve(args, kwargs)
         results = call(entry.program, operands)
@@ -112,7 +110,7 @@ class Jitted(Wrapper):
                 runtime.kernel_for(entry.program),
                 entry.result,
                 entry.guard,
-                _disabled.get,
+                is_jit_disabled.get,
                 self._caller if row else self._call,
             )
             if shortcut is not None:
@@ -122,7 +120,7 @@ class Jitted(Wrapper):
         return {k + len(args) if isinstance(k, int) and k < 0 else k for k in self._static}
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Any:
-        """The fused loops that these arguments compile to, for printing.
+        """The fused loops that these arguments compile to, for printing only: the text may change.
 
         >>> import numpy as np
         >>> loops = jit(lambda x: np.sum(np.sin(x))).lower(np.ones(100))
@@ -232,9 +230,8 @@ def jit(fun: Any = ..., *, static_argnums: Any = (), static_argnames: Any = ()) 
         return functools.partial(
             jit, static_argnums=static_argnums, static_argnames=static_argnames
         )
-    argnums = static_argnums if isinstance(static_argnums, Iterable) else [static_argnums]
-    argnames = [static_argnames] if isinstance(static_argnames, str) else static_argnames
-    return Jitted(fun, tuple(map(operator.index, argnums)), tuple(argnames))
+    argnums = positions_in("static_argnums", static_argnums)
+    return Jitted(fun, argnums, names_in("static_argnames", static_argnames))
 
 
 def _static_arguments(

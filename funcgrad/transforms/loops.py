@@ -5,15 +5,14 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-import numpy as np
-
 from .. import autodiff, tree
 from ..autodiff import Steps
 from ..ir import Operand, TracingError, Var, current_source, type_of
-from ..primitives import Term, check, convert, reshape
+from ..primitives import Term, check
 from ..tracing import from_operand, to_operand
-from .boundary import Template, is_array, separate, to_input
+from .boundary import Template, separate, to_input
 from .carry import Carry
+from .scalars import integer_scalar, truth
 from .subfunction import call_on_copies, require_functions
 from .transformed import Function, name_of
 
@@ -105,30 +104,6 @@ def while_loop(
 
     results = carry.run(lambda start: autodiff.while_loop(holds, step, start + allowed))
     return carry.tree(results[:count])
-
-
-def integer_scalar(value: Any, name: str) -> Operand:
-    """An integer, traced or not, as an int64 scalar."""
-    operand = to_operand(value) if is_array(value) else None
-    if operand is None or operand.shape or operand.dtype.kind == "f":
-        found = repr(value) if operand is None else type_of(operand)
-        raise TracingError(f"{current_source()}: {name} must be one integer, but it is {found}.")
-    return convert(operand, np.int64) if isinstance(operand, Var) else operand.astype(np.int64)
-
-
-def truth(value: Any, name: str) -> Operand:
-    """What `bool(value)` would be, as a scalar."""
-    operand = to_operand(value) if is_array(value) else None
-    if operand is None or operand.size != 1:
-        found = repr(value) if operand is None else type_of(operand)
-        raise TracingError(
-            f"{current_source()}: {name} must be one truth value, but it is {found}. Reduce an "
-            "array with np.any or np.all, or choose for each element with np.where."
-        )
-    if not isinstance(operand, Var):
-        return np.array(bool(operand))
-    scalar = reshape(operand, ())
-    return scalar if scalar.dtype == bool else (Term(scalar) != 0).operand
 
 
 def _common_length(stacks: list[Operand], template: Template, length: int | None) -> int:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from .. import tree
-from ..autodiff import Split, jvp_program, linearize_program
-from ..autodiff.flags import Flags
+from ..autodiff import Split, backpropagate, jvp_program, linearize_program
+from ..autodiff.flags import Flags, present, spread
+from ..autodiff.gaps import keep_undefined
+from ..autodiff.pullback import require_forward_mode
 from ..ir import (
     ArrayType,
     Equation,
@@ -18,12 +20,16 @@ from ..ir import (
     TracingError,
     current_source,
     current_trace,
+    evaluate,
     interpret,
     rebind,
     type_of,
 )
+from ..primitives import Accumulator
+from ..primitives.shape import or_zeros
 from ..tracing import TracedArray, is_weak
 from .boundary import separate, to_input
+from .options import positions_in
 from .staging import Arguments, Input, stage
 from .transformed import Function, name_of
 
@@ -46,8 +52,8 @@ class Point:
         has_aux: bool,
         kept: bool = False,
     ) -> None:
-        single = not isinstance(argnums, Iterable)
-        positions = argument_positions(fun, np.atleast_1d(argnums).tolist(), len(args))
+        single = not np.iterable(argnums)
+        positions = argument_positions(fun, argnums, len(args))
         picked = tree.map(_int_as_float, tuple(args[position] for position in positions))
         parts = [_differentiable(fun, x, k, kept) for x, k in zip(picked, positions, strict=True)]
         leaves, self.template = separate(picked[0] if single else picked)
@@ -92,15 +98,42 @@ class Point:
         outputs = interpret(split.known, self.operands, apply, lambda array: array)
         return outputs[: self.output_count], split.residuals(self.operands, outputs)
 
+    def forward_with(self, tangents: Sequence[Any]) -> tuple[list[Operand], Any]:
+        """The function's outputs and the result's tangent, in one pass that saves nothing."""
+        require_forward_mode(self.jvp.program)
+        program = keep_undefined(self.jvp.program)
+        results = evaluate(program, [*self.operands, *self._tangents_in(tangents)])
+        return results[: self.output_count], self._tangents_out(results[self.output_count :])
+
+    def push_forward(self, residuals: list[Operand], tangents: Sequence[Any]) -> Any:
+        """The result's tangent, from the residuals of `forward`."""
+        require_forward_mode(self.split.linear)
+        linear = keep_undefined(self.split.linear)
+        return self._tangents_out(evaluate(linear, [*residuals, *self._tangents_in(tangents)]))
+
+    def pull_back(self, residuals: list[Operand], cotangents: Sequence[Operand | None]) -> Any:
+        """The arguments' cotangents, from the residuals of `forward`."""
+        sums = [Accumulator(type) for type in self.types]
+        backpropagate(self.split.linear, [*residuals, *sums], list(compress(cotangents, self.live)))
+        return self.template.results(or_zeros(each.value, each.type) for each in sums)
+
+    def _tangents_in(self, tangents: Sequence[Any]) -> list[Operand]:
+        return present(self.template.match(tuple(tangents), self.types, "tangents"))
+
+    def _tangents_out(self, slopes: list[Operand]) -> Any:
+        types = map(tangent_type, self.staged.result_types)
+        return self.staged.result.results(map(or_zeros, spread(slopes, self.live), types))
+
 
 def tangent_type(type: ArrayType) -> ArrayType:
     """The type in which a derivative is given. That of an integer or a bool is a float64 zero."""
     return type if type.dtype.kind == "f" else ArrayType(type.shape, np.dtype(np.float64))
 
 
-def argument_positions(fun: Function, argnums: list[int], count: int) -> list[int]:
+def argument_positions(fun: Function, picked: ArgNums, count: int) -> list[int]:
+    argnums = positions_in("argnums", picked)
     for argnum in argnums:
-        if not -count <= operator.index(argnum) < count:
+        if not -count <= argnum < count:
             raise TracingError(
                 f"{current_source()}: argnums={argnum} asks for a derivative of {name_of(fun)} in "
                 f"an argument that the call lacks: it has {count} positional ones. Pass what is "
@@ -108,7 +141,7 @@ def argument_positions(fun: Function, argnums: list[int], count: int) -> list[in
             )
     positions = [argnum % count for argnum in argnums]
     if len(set(positions)) < len(positions):
-        raise ValueError(f"{current_source()}: argnums={tuple(argnums)} repeats an argument.")
+        raise ValueError(f"{current_source()}: argnums={argnums} repeats an argument.")
     return positions
 
 
@@ -125,7 +158,7 @@ def _differentiable(fun: Function, argument: Any, position: int, kept: bool) -> 
     def refusal(path: str, found: Any, fix: str) -> TracingError:
         return TracingError(
             f"{current_source()}: {name_of(fun)} cannot be differentiated with respect to {path}, "
-            f"which is of type {found}. {fix}, or pass it in an argument that argnums leaves out."
+            f"which is of type {found}. {fix}, or keep it out of what is differentiated."
         )
 
     for k, static in template.statics.items():

@@ -65,6 +65,12 @@ def _(primals, tangents):
     return y, y * tangents[0]
 
 
+def slope_by_nonlinear_rule(x, dx):
+    sine = fg.custom_jvp(np.sin)
+    sine.defjvps(lambda dx, _, x: np.cos(x) * np.tanh(dx))
+    return fg.jvp(sine, (x,), (dx,))[1]
+
+
 BRANCHES = [np.sin, np.exp, np.square]
 
 case(lambda c, xs: fg.scan(decay, c, xs), real(2), signed(4, 2), plain=scanned)
@@ -89,3 +95,4 @@ case(fg.checkpoint(wave), real(3), real(3), plain=wave)
 case(lambda x: x * fg.stop_gradient(np.sign(x)), signed(3), plain=np.abs)
 case(only_reverse, real(3), plain=np.sin, forward=False)
 case(exp_by_callback, real(3), plain=np.exp)
+case(slope_by_nonlinear_rule, real(3), real(3), plain=lambda x, dx: np.cos(x) * np.tanh(dx))

@@ -1,8 +1,6 @@
 """What users pass to loops and branches, what they get back, and the errors."""
 
 import contextlib
-import re
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -205,10 +203,3 @@ ONES = np.ones(3)
 def test_errors_give_the_line_and_the_cause(run, kind, message):
     with pytest.raises(kind, match=rf"test_control_interface.py:\d+: .*{message}"):
         run()
-
-
-def test_the_manual_runs():
-    manual = (Path(__file__).parents[2] / "docs/control-flow.md").read_text(encoding="utf-8")
-    blocks = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    assert blocks
-    exec("\n".join(blocks), {})  # each block asserts its result

@@ -91,3 +91,22 @@ def test_errors():
         fg.vmap(fg.sparse_jacobian(np.sin))(np.ones((2, 3)))
     with pytest.raises(fg.TracingError, match="toarray"):
         fg.jit(lambda x: matrix + x)(np.ones(7))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, fg.jit])
+def test_derivatives_in_a_sparse_matrix_are_those_in_its_stored_entries(wrap):
+    matrix, x = sparse.coo_array(DENSE), np.arange(7.0)
+
+    def loss(a):
+        return np.sum(np.sin(a @ x))
+
+    expected = np.outer(np.cos(DENSE @ x), x) * (DENSE != 0)
+    gradient = wrap(fg.grad(loss))(matrix)
+    assert (gradient.format, gradient.nnz) == ("csr", matrix.nnz)
+    np.testing.assert_allclose(gradient.toarray(), expected)
+    along = wrap(lambda a, da: fg.jvp(loss, (a,), (da,))[1])
+    np.testing.assert_allclose(along(matrix, 2 * matrix), np.sum(2 * DENSE * expected))
+    with pytest.raises(fg.TracingError, match=r"tangents\[0\] should nest as"):
+        along(matrix, sparse.csr_array(np.ones((5, 7))))
+    pullback = fg.vjp(lambda scale: scale * wrap(lambda a: -a)(matrix), 1.0)[1]
+    np.testing.assert_allclose(pullback(matrix), [-np.sum(DENSE**2)])

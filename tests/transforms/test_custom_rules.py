@@ -148,12 +148,78 @@ def test_an_absent_tangent_adds_no_nan():
     assert_allclose(fg.grad(power, 1)(3.0, 2.0), 9 * np.log(3))
 
 
-def test_a_rule_that_is_not_linear_serves_forward_mode_only():
+def halved_by_iteration(b):
+    return fg.while_loop(lambda y: abs(2 * y - b) > 1e-12, lambda y: y + (b - 2 * y) / 4, 0 * b)
+
+
+NOT_TRANSPOSABLE = {  # each with its value at 2
+    "tanh": (np.tanh, np.tanh(2)),
+    "under jit": (fg.jit(lambda t: t * t), 4),
+    "if": (lambda t: t if t > 1 else 3 * t, 2),
+    "max": (lambda t: np.max(np.stack([t, -t])), 2),
+    "whole part": (lambda t: (0.7 * t).astype(int) * 1.0, 1),
+    "later step": (lambda t: fg.fori_loop(0, 2, lambda i, y: y * t, 1.0), 4),
+    "iteration": (halved_by_iteration, 1),
+    "callback": (lambda t: fg.pure_callback(np.negative, t, t), -2),
+}
+
+
+@pytest.mark.parametrize("name", NOT_TRANSPOSABLE)
+def test_a_rule_that_cannot_be_transposed_serves_forward_mode_only(name):
+    (apply, expected), f = NOT_TRANSPOSABLE[name], fg.custom_jvp(lambda x: x)
+    f.defjvps(lambda dx, _, x: x * apply(dx))
+
+    def slope(x, f=f):
+        return fg.jvp(f, (x,), (np.full(np.shape(x), 2.0),))[1]
+
+    assert_allclose(slope(3.0), 3 * expected)
+    assert_allclose(fg.jit(lambda x: slope(x, fg.vmap(f)))(X), X * expected)
+    for wrap in (lambda f: f, fg.jit, lambda f: lambda x: fg.fori_loop(0, 2, lambda i, y: f(y), x)):
+        with pytest.raises(fg.TracingError, match=HERE + "cannot transpose the jvp rule"):
+            fg.grad(wrap(f))(1.0)
+
+
+def test_an_iterative_rule_has_second_derivatives_and_sparse_ones():
+    f = fg.custom_jvp(lambda x: x**3 / 2)
+    f.defjvps(lambda dx, _, x: 3 * x**2 * halved_by_iteration(dx))
+    assert_allclose(fg.jacobian(f)(2.0), 6)
+    assert_allclose(fg.grad(fg.jacfwd(f))(2.0), 6)
+    assert_allclose(fg.sparse_jacobian(fg.vmap(f))(X).toarray(), np.diag(1.5 * X**2))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, fg.jit, fg.checkpoint])
+def test_a_linear_function_can_be_its_own_rule(wrap):
+    solve = fg.custom_jvp(lambda a, b: np.linalg.solve(a, b))
+
+    @solve.defjvp
+    def _(primals, tangents):
+        (a, b), (da, db) = primals, tangents
+        x = solve(a, b)
+        return x, wrap(solve)(a, db - da @ x)
+
+    def loss(x, solve):
+        return np.sum(solve(np.diag(3 + x) + 0.5, x) ** 2)
+
+    for transform in (fg.grad, fg.jacfwd, fg.hessian):
+        assert_allclose(transform(loss)(X, solve), transform(loss)(X, np.linalg.solve))
+
+
+def test_a_linear_callback_can_be_its_own_rule_in_forward_mode():
+    running = fg.custom_jvp(lambda x: fg.pure_callback(np.cumsum, x, x))
+    running.defjvp(lambda xs, dxs: (running(*xs), running(*dxs)))
+    assert_array_equal(fg.jacobian(running)(X), np.tri(3))
+    curvature = fg.jacfwd(fg.jacfwd(lambda x: running(x**2)[1]))(X)
+    assert_array_equal(curvature, np.diag([2.0, 2.0, 0.0]))
+
+
+def test_a_rule_may_loop_and_branch_on_its_primals():
+    def power(x, y):
+        y = fg.while_loop(lambda c: c[0] < 20, lambda c: (c[0] * x, c[1] * x), (x, y))[1]
+        return fg.cond(x > 0, lambda: fg.fori_loop(0, 2, lambda i, y: y / x, y), lambda: -y)
+
     f = fg.custom_jvp(lambda x: x)
-    f.defjvps(lambda dx, _, x: np.tanh(dx))
-    assert_allclose(fg.jvp(f, (1.0,), (2.0,))[1], np.tanh(2))
-    with pytest.raises(fg.TracingError, match=HERE + "tanh has no transpose"):
-        fg.grad(f)(1.0)
+    f.defjvps(lambda dx, _, x: power(x, dx))
+    assert fg.grad(f)(2.0) == 4
 
 
 def closing(x, in_body, in_rule):

@@ -30,7 +30,7 @@ from ...runtime import kernel_for
 from .graph import MARK, Graph, Kind, Value, filled, marked_kind
 from .rules import apply_rule
 
-_CALLS = frozenset({"call", "checkpoint", "custom_jvp", "custom_vjp"})
+_CALLS = frozenset({"call", "checkpoint", "custom_jvp", "custom_vjp", "forward_only"})
 _MOST_INTERPRETED_STEPS = 100
 _MOST_COUNTED_STEPS = 2**24
 _MODEST_SIZE = 2**25  # of a loop's graph

@@ -17,7 +17,7 @@ from ...autodiff import (
     scan,
     transpose_program,
 )
-from ...autodiff.custom import ForwardModeError, require_forward_mode
+from ...autodiff.pullback import ForwardModeError, require_forward_mode
 from ...ir import ArrayType, Operand, Program, evaluate, memoized, prune, record
 from ...ir.suspension import outside_traces
 from ...primitives import Term
