@@ -31,6 +31,7 @@ __all__ = [
     "lu_factor",
     "lu_solve",
     "solve",
+    "solve_banded",
     "solve_triangular",
 ]
 
@@ -110,6 +111,32 @@ def solve(
     elif assume_a not in _GENERAL:
         raise ValueError(f"{assume_a} is not a recognized matrix structure")
     return TracedArray.holding(solution(regular_factors(x), y, flipped=bool(transposed)))
+
+
+@stands_in_for(scipy.linalg.solve_banded)
+def solve_banded(
+    l_and_u: Any,
+    ab: Any,
+    b: Any,
+    overwrite_ab: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    """Solve with the matrix whose diagonals are the rows of `ab`, at the cost of a dense `solve`.
+
+    >>> import funcgrad as fg
+    >>> fg.grad(lambda b: solve_banded((0, 0), np.array([[2.0, 4.0]]), b).sum())(np.ones(2))
+    array([0.5 , 0.25])
+    """
+    (below, above), bands = l_and_u, as_traced(ab)
+    if bands.ndim < 2 or bands.shape[-2] != below + above + 1:
+        raise ValueError(f"ab needs l + u + 1 = {below + above + 1} rows, not shape {bands.shape}")
+    _finite(bands.operand, check_finite)
+    row, column = np.indices((bands.shape[-1],) * 2)
+    band = above + row - column
+    inside = (band >= 0) & (band <= below + above)
+    dense = np.where(inside, bands[..., band * inside, column], 0)
+    return solve(dense, b, check_finite=check_finite)
 
 
 @stands_in_for(scipy.linalg.solve_triangular)

@@ -46,6 +46,7 @@ __all__ = [
     "norm",
     "poisson",
     "t",
+    "weibull_min",
 ]
 
 _LOG_ROOT_2_PI = 0.5 * math.log(2 * math.pi)
@@ -143,6 +144,15 @@ expon = Univariate(
     sf=lambda x: np.exp(-_from_zero(x)),
     logsf=lambda x: -_from_zero(x),
     support=lambda x: x >= 0,
+)
+
+weibull_min = Univariate(
+    "weibull_min",
+    **_densities(lambda x, c: np.log(c) + xlogy(c - 1, x) - x**c),
+    cdf=lambda x, c: -np.expm1(-(_from_zero(x) ** c)),
+    sf=lambda x, c: np.exp(-(_from_zero(x) ** c)),
+    logsf=lambda x, c: -(_from_zero(x) ** c),
+    support=lambda x, c: x >= 0,
 )
 
 gamma = Univariate(

@@ -12,6 +12,7 @@ POINTS = [-np.inf, -2, 0, 0.3, 1, 2, 5, np.nan]
 FAMILIES = {
     "norm": ("logpdf pdf cdf logcdf sf logsf ppf isf", [0, 1], [-1, 0, 2]),
     "t": ("logpdf pdf", [-1, 3.5, 1e9, np.inf], [0.5], [-1, 2]),
+    "weibull_min": ("logpdf pdf cdf sf logsf", [0, 1.7], [0, 0.5], [2]),
     "lognorm": ("logpdf pdf cdf logcdf sf logsf", [0, 0.7], [0, 0.5], [2]),
     "expon": ("logpdf pdf cdf sf logsf", [0, 0.5], [0, 2]),
     "gamma": ("logpdf pdf cdf sf", [0, 0.5, 1, 2, 20], [0], [2]),
