@@ -13,7 +13,7 @@ from ..ir import ArrayType, Operand, Trace, UnknownValueError, Var, current_trac
 from .branching.paths import Shown, current_path
 from .buffer import Buffer
 from .constants import Constant
-from .errors import located, refusal
+from .errors import UnhashableError, located, refusal
 from .operands import Shape
 from .registry import Function, dispatch
 from .values import decide, known_value, released_value, visible_value
@@ -21,12 +21,22 @@ from .views import Source, View
 
 _PYTHON_SCALARS = (float, int, bool)
 _KEEP_BOOL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
-_INTEGER_FIX = "Compute it from shapes and Python ints, or index with an integer array."
+_INTEGER_FIX = (
+    "Compute it from shapes and Python ints, or index with an integer array. In place of the "
+    "length of x[mask], keep the shape fixed with np.where(mask, x, 0)."
+)
 
 
 def is_weak(leaf: Any) -> bool:
     """Whether it is a Python scalar, traced or not, and so yields to the dtype that it meets."""
     return leaf.weak if isinstance(leaf, TracedArray) else type(leaf) in _PYTHON_SCALARS
+
+
+def plain_type(value: TracedArray) -> type:
+    """The type that the value would have without tracing."""
+    if not value.is_scalar:
+        return np.ndarray
+    return type(value.dtype.type(0).item()) if value.weak else value.dtype.type
 
 
 def _is_negative_power_of_int(base: Any, exponent: Any) -> bool:
@@ -277,7 +287,8 @@ class TracedArray:
 
     def __hash__(self) -> int:
         if not self.is_scalar or self.dtype.kind == "f":
-            raise refusal("a traced array or float cannot be a key of a dict, a set or a cache.")
+            problem = "a traced array or float cannot be a key of a dict, a set or a cache."
+            raise refusal(problem, UnhashableError)
         return hash(int(self))
 
     def __float__(self) -> float:

@@ -11,8 +11,12 @@ from ..ir import TracingError, current_source
 WITHOUT_VALUES = "under jit or vmap, or in the body of a loop such as scan"
 
 
-def refusal(message: str) -> TracingError:
-    return TracingError(f"{current_source()}: {message}")
+class UnhashableError(TracingError):
+    """The one refusal that a function may recover from, as a cache does when given an ndarray."""
+
+
+def refusal(message: str, kind: type[TracingError] = TracingError) -> TracingError:
+    return kind(f"{current_source()}: {message}")
 
 
 def require_default(name: str, value: Any, *honoured: Any) -> None:

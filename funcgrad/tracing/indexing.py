@@ -24,7 +24,7 @@ from .conversion import (
 from .errors import refusal
 from .operands import Shape, broadcasts_to, convert, elementwise, on_indices, select
 from .registry import implements
-from .selections import Selected, open_selection, write_selection
+from .selections import open_selection, write_selection
 from .values import known_value
 from .views import Entry, View
 
@@ -207,7 +207,7 @@ def _is_array(entry: Any) -> bool:
 def getitem(a: Any, key: Any) -> TracedArray:
     array, key = as_traced(a), _entries(key)
     if (masked := open_selection(array, key)) is not None:
-        return Selected(masked.whole.copy(), masked.mask)
+        return masked.of(masked.whole.copy())
     selection = _select(array, key)
     if not selection.indices:
         if not selection.view.shape and not any(entry is Ellipsis for entry in key):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,11 @@ from .views import Source, View
 _makers: dict[int, Trace] = {}
 _mirrors: dict[int, _Mirror] = {}
 _stand_ins: dict[int, TracedArray] = {}
-_pins: dict[int, str] = {}
+_pins: dict[int, list[tuple[str, Callable[[], Any]]]] = {}
 _watched: dict[int, weakref.ref[Constant]] = {}
 
 _HOLD_NO_ARRAYS = frozenset({float, int, bool, str, type(None), range, np.float64, TracedArray})
+_FOLLOWED = ("funcgrad.", "scipy.sparse.")  # their objects look for what stands for an array
 _DEEPEST = 6  # how far into a new container its arrays are looked for
 
 
@@ -95,9 +96,28 @@ def require_own(array: Constant) -> None:
         )
 
 
-def pin(array: Constant, reason: str) -> None:
-    """Refuse traced writes to the array from now on, since something would not see them."""
-    _pins[_watch(_root(array))] = reason
+def pin(array: Constant, reason: str, holder: Callable[[], Any] = object) -> None:
+    """Refuse traced writes to the array, which would not be seen, until `holder()` is `None`."""
+    _pins.setdefault(_watch(_root(array)), []).append((reason, holder))
+
+
+def call_pinning(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a library, and pin those arguments that the object which it returns holds on to."""
+    arrays = [x for x in (*args, *kwargs.values()) if type(x) is np.ndarray and is_own(x)]
+    before = _reference_counts(arrays)
+    result = function(*args, **kwargs)
+    kind = type(result)
+    is_followed = kind is np.ndarray or kind.__module__.startswith(_FOLLOWED)
+    if arrays and kind.__weakrefoffset__ and not is_followed:
+        for k, count in enumerate(_reference_counts(arrays)):
+            if count > before[k]:
+                reason = f"a {kind.__name__} holds. Give that a copy, or write before making it"
+                pin(arrays[k], reason, weakref.ref(result))
+    return result
+
+
+def _reference_counts(arrays: list[Constant]) -> list[int]:
+    return [sys.getrefcount(array) + sys.getrefcount(_root(array)) for array in arrays]
 
 
 def contents(array: Constant) -> Constant:
@@ -119,8 +139,9 @@ class _Mirror(Buffer):
         self.root, self.is_written = weakref.ref(root), False
 
     def replace(self, value: Operand) -> None:
-        if (reason := _pins.get(id(self.root()))) is not None:
-            raise refusal(f"a traced value cannot be written to an array that {reason}.")
+        for reason, holder in _pins.get(id(self.root()), ()):
+            if holder() is not None:
+                raise refusal(f"a traced value cannot be written to an array that {reason}.")
         super().replace(value)
         if not self.is_written and (root := self.root()) is not None and root.flags.writeable:
             # Code that is not redirected must not find plausible numbers there.

@@ -16,33 +16,42 @@ from ..ir import Operand, TracingError
 from .array import TracedArray
 from .branching.paths import current_path
 from .conversion import as_traced, destination, holds_tracer, to_operand
-from .errors import refusal
+from .errors import WITHOUT_VALUES, refusal
 from .operands import Shape
 from .ownership import current
 from .registry import INTERCEPTORS, Function, dispatch, name_of
 from .values import value_if_known
 
 _ELEMENTWISE = frozenset({np.clip, np.copy, np.ndarray.astype, np.ndarray.copy, np.round})
-_REDUCTIONS = frozenset({np.all, np.any, np.mean, np.prod, np.sum})
+_REDUCTIONS = frozenset({np.all, np.any, np.mean, np.prod, np.std, np.sum, np.var})
 _EXTREMES = {np.max: np.min, np.amax: np.min, np.min: np.max, np.amin: np.max}
 
 
 def _refusal(use: str) -> TracingError:
     return refusal(
-        f"{use} needs the length of x[mask], which is not known under jit or vmap, or in the body "
-        "of a loop such as scan. Keep the shape fixed with np.where(mask, x, 0), or reduce with "
-        "np.sum(x, where=mask)."
+        f"{use} needs the length of x[mask], which is not known {WITHOUT_VALUES}. Keep the shape "
+        "fixed with np.where(mask, x, 0), or reduce with np.sum(x, where=mask)."
     )
 
 
 class Selected(TracedArray):
-    """Stands for `whole[mask]`, where the mask covers the leading axes."""
+    """Stands for `whole` with `mask` applied from `axis` on. Past axis 0, the mask is a vector."""
 
-    __slots__ = ("mask", "whole")
+    __slots__ = ("axis", "mask", "whole")
 
-    def __init__(self, whole: TracedArray, mask: Operand) -> None:
+    def __init__(self, whole: TracedArray, mask: Operand, axis: int) -> None:
         super().__init__(whole.buffer)
-        self.whole, self.mask = whole, mask
+        self.whole, self.mask, self.axis = whole, mask, axis
+
+    def of(self, whole: Any) -> Selected:
+        """The same selection from an array that was broadcast against ours."""
+        whole = as_traced(whole)
+        return Selected(whole, self.mask, self.axis + whole.ndim - self.whole.ndim)
+
+    @property
+    def trailing(self) -> int:
+        """How many axes come after the selected one."""
+        return self.ndim - self.axis - 1
 
     @property
     def operand(self) -> Operand:
@@ -58,13 +67,15 @@ class Selected(TracedArray):
 
     @property
     def size(self) -> Any:
-        count = np.sum(self.spread_mask())
-        count.weak = True
-        return count
+        return _count(self.spread_mask())
+
+    def length(self) -> Any:
+        """What `len` gives, which may be traced."""
+        return len(self.whole) if self.axis else _count(TracedArray.holding(self.mask))
 
     def spread_mask(self) -> Any:
         """The mask, with the shape of `whole`."""
-        column = TracedArray.holding(self.mask)[(..., *[None] * (self.ndim - 1))]
+        column = TracedArray.holding(self.mask)[(..., *[None] * self.trailing)]
         return np.broadcast_to(column, self.whole.shape)
 
     def __bool__(self) -> bool:
@@ -78,15 +89,22 @@ class Selected(TracedArray):
     def aligned(self, value: Any) -> Any:
         """What to combine with `whole`, to combine `value` with this selection."""
         if not isinstance(value, Selected):
-            ndim = np.ndim(value)
-            if ndim < self.ndim or (ndim == self.ndim and np.shape(value)[0] == 1):
+            shape = np.shape(value)
+            is_repeated = len(shape) <= self.trailing or shape[-1 - self.trailing] == 1
+            if is_repeated and (len(shape) <= self.ndim or self.mask.ndim == 1):
                 return value
             raise _refusal("combining a selection with an array")
         path = current_path()
         identity = id if path is None else path.questions.identity
-        if value.ndim != self.ndim or identity(value.mask) != identity(self.mask):
+        if value.trailing != self.trailing or identity(value.mask) != identity(self.mask):
             raise _refusal("combining selections of another mask or rank")
         return value.whole
+
+
+def _count(mask: Any) -> Any:
+    count = np.sum(mask)
+    count.weak = True
+    return count
 
 
 def _is_basic(entry: Any) -> bool:
@@ -94,20 +112,27 @@ def _is_basic(entry: Any) -> bool:
 
 
 def open_selection(array: TracedArray, key: Any) -> Selected | None:
-    """A selection that writes through to `array`, if the key starts with an unknown mask."""
+    """A selection that writes through to `array`, if the key's one array is an unknown mask."""
     key = key if isinstance(key, tuple) else (key,)
-    first = current(key[0]) if key else None
-    if not isinstance(first, TracedArray) or first.dtype != bool or not first.ndim:
+    places = [k for k, entry in enumerate(key) if not _is_basic(entry)]
+    entry = current(key[places[0]]) if len(places) == 1 else None
+    if not isinstance(entry, TracedArray) or entry.dtype != bool or not entry.ndim:
         return None
-    mask = to_operand(first)
-    if not all(map(_is_basic, key[1:])) or value_if_known(mask) is not None:
+    mask, before, after = to_operand(entry), key[: places[0]], key[places[0] + 1 :]
+    if value_if_known(mask) is not None:
         return None
-    if mask.shape != array.shape[: mask.ndim]:
+    whole = array[(*before, *[slice(None)] * mask.ndim, *after)]
+    if all(type(each) is int for each in before):
+        axis = 0
+    elif mask.ndim == 1 and int not in map(type, key):  # with an int, NumPy may move the axis
+        axis = whole.ndim - 1 - len(after) if Ellipsis in before else len(before)
+    else:
+        return None
+    if mask.shape != (covered := whole.shape[axis : axis + mask.ndim]):
         raise IndexError(
-            f"boolean index of shape {mask.shape} did not match axes of shape "
-            f"{array.shape[: mask.ndim]}"
+            f"boolean index of shape {mask.shape} did not match axes of shape {covered}"
         )
-    return Selected(array[(*[slice(None)] * mask.ndim, *key[1:])], mask)
+    return Selected(whole, mask, axis)
 
 
 def write_selection(target: Selected, value: Any) -> None:
@@ -138,19 +163,19 @@ def _apply(function: Function, /, *args: Any, **kwargs: Any) -> Any:
         options["out"] = first.aligned(out)
     result = dispatch(function, *map(first.aligned, args), **options)
     if isinstance(result, tuple):
-        return tuple(Selected(each, first.mask) for each in result)
-    return Selected(as_traced(result), first.mask) if out is None else out
+        return tuple(map(first.of, result))
+    return first.of(result) if out is None else out
 
 
 def _columns(selection: Selected, key: Any) -> Selected:
     key = key if isinstance(key, tuple) else (key,)
-    if not (key and all(map(_is_basic, key))):
+    if selection.axis or not (key and all(map(_is_basic, key))):
         raise _refusal("this subscript")
     if key[0] == slice(None):
         key = (*[slice(None)] * selection.mask.ndim, *key[1:])
     elif key[0] is not Ellipsis or sum(x is not None for x in key[1:]) >= selection.ndim:
         raise _refusal("this subscript")
-    return Selected(selection.whole[key], selection.mask)
+    return Selected(selection.whole[key], selection.mask, 0)
 
 
 def _assign(target: Any, key: Any, value: Any) -> None:
@@ -166,14 +191,16 @@ def _assign(target: Any, key: Any, value: Any) -> None:
 
 
 def _reduce(function: Function, selection: Selected, axis: Any = None, **options: Any) -> Any:
-    if options.keys() - {"dtype"} or not (axis is None or type(axis) is int):
+    if options.keys() - {"ddof", "dtype"} or not (axis is None or type(axis) is int):
         raise _refusal(f"{name_of(function)} with these arguments")
-    whole, count = selection.whole, selection.mask.ndim
+    whole, count, start = selection.whole, selection.mask.ndim, selection.axis
     if axis is not None:
         axis = np.lib.array_utils.normalize_axis_index(axis, selection.ndim)
-        if axis:
-            return Selected(function(whole, axis + count - 1, **options), selection.mask)
-    axes, mask = None if axis is None else tuple(range(count)), selection.spread_mask()
+        if axis != start:
+            reduced = function(whole, axis + count - 1, **options)
+            return Selected(reduced, selection.mask, start - (axis < start))
+    axes = None if axis is None else tuple(range(start, start + count))
+    mask = selection.spread_mask()
     if function in _REDUCTIONS:
         return function(whole, axes, where=mask, **options)
     message = f"zero-size array to reduction operation {function.__name__} which has no identity"

@@ -29,6 +29,7 @@ MOST_PATHS, MOST_RUNS, MOST_DECISIONS = 256, 4096, 512
 
 # These say that tracing failed, and not what the function does on that path.
 _NEVER_DEFERRED = (TracingError, UnknownValueError, MemoryError, Warning)
+_ALL_RAISE = "Every path of the function raises. With your values, it may raise something else."
 _FIX = """Each outcome of a condition on a traced value is traced apart. Write instead
     y = np.where(condition, a, b)                    # with &, | and ~ for and, or and not
     y = funcgrad.cond(condition, if_true, if_false, x)
@@ -72,6 +73,7 @@ class Path:
         self.result: Any = None
         self.error: Exception | None = None  # with one, `result` is what `on_error` made of it
         self.forks: dict[int, Path] = {}  # the run that answers that decision the other way
+        self.refusals: dict[Any, TracingError] = {}  # by the exception that the function caught
         self._answers: dict[Hashable, bool] = {}
         self._latest: dict[Source, bool] = {}
 
@@ -107,7 +109,10 @@ class Path:
                 self.error, self.result = error, on_error(error, self.shown.copy())
             finally:
                 _innermost.reset(token)
-        if len(self.decisions) == MOST_DECISIONS:  # the function may have caught the error
+        for refusal in self.refusals.values():
+            refusal.add_note("The function caught this, but the plain call would not have raised.")
+            raise refusal
+        if len(self.decisions) == MOST_DECISIONS:  # a library may have caught the error
             raise self._endless()
 
     def _endless(self) -> TracingError:
@@ -151,8 +156,15 @@ def explore(function: Callable[[Trace], Any], on_error: OnError) -> list[Path]:
         if parent.error is None and path.error is None:
             forking.add(last.source)
     if not returning:  # a slip says more than the guard in front of it
-        raise min((path.error for path in paths if path.error is not None), key=_is_deliberate)
+        error = min((path.error for path in paths if path.error is not None), key=_is_deliberate)
+        error.add_note(_ALL_RAISE)
+        raise error
     return paths
+
+
+def is_one_of_several(error: Exception) -> bool:
+    """Whether every path raised, so that only values can tell which exception is the right one."""
+    return _ALL_RAISE in getattr(error, "__notes__", ())
 
 
 def _too_many(path: Path, problem: str) -> TracingError:

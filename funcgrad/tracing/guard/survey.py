@@ -6,22 +6,30 @@ import dataclasses
 import functools
 import inspect
 import keyword
-import sys
-from collections import ChainMap, UserDict, UserList, defaultdict, deque
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from collections import defaultdict, deque
+from collections.abc import Hashable, Mapping, Sequence
+from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType
 from typing import Any
 
 import numpy as np
 
-from ...ir.source import is_users_file
 from ..array import TracedArray
 from ..ownership import current
-from ..redirection.calls import is_users
+from ..redirection.calls import is_library, is_users
 from ..redirection.code_cache import is_rewritten
 from ..redirection.reads import ABSENT, CONTAINERS, Reads, contents_of, is_record
-from ..sparse import is_sparse
-from .conditions import Condition, Guard, compiled, holding, is_same, same_contents, same_items
+from .conditions import (
+    MOST_ITEMS,
+    Condition,
+    Guard,
+    compiled,
+    holding,
+    is_same,
+    same_contents,
+    same_items,
+)
+from .libraries import held_by_library, state_of
+from .unseen import add_unseen
 
 _IMMUTABLE = (float, int, complex, str, bytes, range, type(None), np.generic, np.dtype, np.ufunc)
 _NAMED_ITEMS = 8  # a container with more is tested in a loop
@@ -29,6 +37,18 @@ _NAMED_ITEMS = 8  # a container with more is tested in a loop
 
 def guard_for(reads: Reads, roots: Mapping[str, Any]) -> Guard:
     """The guard of a trace that has just ended. `roots` has its function and static arguments."""
+    survey = _surveyed(reads, roots)
+    if add_unseen(reads, survey.reached.values()):
+        survey = _surveyed(reads, roots)
+    for guard in reads.inherited.values():
+        is_intact = guard.holds()
+        for key, condition in guard.conditions.items():
+            if key not in survey.written and (is_intact or compiled([condition])()):
+                survey.conditions.setdefault(key, condition)
+    return Guard(survey.conditions)
+
+
+def _surveyed(reads: Reads, roots: Mapping[str, Any]) -> _Survey:
     survey = _Survey(reads)
     for name, root in [*roots.items(), *reads.cached]:
         survey.reach(name, root)
@@ -40,35 +60,7 @@ def guard_for(reads: Reads, roots: Mapping[str, Any]) -> Guard:
         if now is not ABSENT:  # else it is a builtin
             survey.watch(name, (id(namespace), name), "{0}[{1}]", (namespace, name), first, now)
     survey.complete()
-    for guard in reads.inherited.values():
-        is_intact = guard.holds()
-        for key, condition in guard.conditions.items():
-            if key not in survey.written and (is_intact or compiled([condition])()):
-                survey.conditions.setdefault(key, condition)
-    return Guard(survey.conditions)
-
-
-def _is_library(owner: Any) -> bool:
-    """Whether it is a module or a class of NumPy, Python or the like, which stay as they are."""
-    if isinstance(owner, type):
-        owner = sys.modules.get(owner.__module__)
-    if not isinstance(owner, ModuleType):
-        return False
-    file = vars(owner).get("__file__")
-    if file is None or owner.__name__ == "__main__":
-        return owner.__name__ in sys.builtin_module_names
-    return not is_users_file(file)
-
-
-def _held_by_library(wrapper: Any) -> list[Any]:
-    """The callables that a library's wrapper may call, such as a function's own rules."""
-    held: Iterable[Any]
-    if isinstance(wrapper, FunctionType):
-        held = [] if is_users(wrapper) else map(contents_of, wrapper.__closure__ or ())
-    else:
-        held = [*getattr(wrapper, "__dict__", {}).values()] if _is_library(type(wrapper)) else []
-    parts = (part for each in held for part in (each if type(each) is tuple else [each]))
-    return list(filter(callable, parts))
+    return survey
 
 
 class _Survey:
@@ -81,13 +73,13 @@ class _Survey:
         self._attributes: dict[int, dict[str, Any]] = defaultdict(dict)
         for owner, name, first in reads.attributes.values():
             self._attributes[id(owner)][name] = first
-        self._reached: dict[int, Any] = {}
+        self.reached: dict[int, Any] = {}
         self._queue: deque[tuple[str, Any]] = deque()
 
     def reach(self, name: str, value: Any) -> None:
         is_plain = type(value) in _IMMUTABLE or isinstance(value, np.generic | np.dtype)
-        if not is_plain and value is not ABSENT and id(value) not in self._reached:
-            self._reached[id(value)] = value
+        if not is_plain and value is not ABSENT and id(value) not in self.reached:
+            self.reached[id(value)] = value
             self._queue.append((name, value))
 
     def watch(
@@ -114,8 +106,10 @@ class _Survey:
             return
         if isinstance(value, np.ndarray):
             self.conditions[id(value), None] = same_contents(name, np.asarray(value))
+            if value.dtype == object and value.size <= MOST_ITEMS:
+                self.reach(name, tuple(value.flat))
             return
-        if _is_library(value):
+        if is_library(value):
             return
         if isinstance(value, CONTAINERS):
             self._visit_container(name, value)
@@ -125,20 +119,13 @@ class _Survey:
         elif callable(value):
             self._visit_callable(name, value)
         attributes = self._attributes.get(id(value), {})
-        for attribute in self._unseen_reads(value):
+        state = state_of(value)
+        if is_record(value) and not self.reads.is_read_in_part(value):
+            state = [field.name for field in dataclasses.fields(value)]
+        for attribute in state:
             attributes.setdefault(attribute, getattr(value, attribute, ABSENT))
         for attribute, first in attributes.items():
             self._watch_attribute(f"{name}.{attribute}", value, attribute, first)
-
-    def _unseen_reads(self, value: Any) -> list[str]:
-        """The attributes that funcgrad or the standard library may have read."""
-        if is_sparse(value):
-            return [name for name in ("data", "indices") if hasattr(value, name)]
-        if isinstance(value, UserDict | UserList | ChainMap):
-            return ["maps" if isinstance(value, ChainMap) else "data"]
-        if is_record(value) and not self.reads.is_read_in_part(value):
-            return [field.name for field in dataclasses.fields(value)]
-        return []
 
     def _visit_callable(self, name: str, value: Any) -> None:
         if isinstance(value, MethodType | BuiltinFunctionType):
@@ -150,7 +137,7 @@ class _Survey:
             self.reach(f"{name}.keywords", value.keywords)
         elif not isinstance(value, type):
             self.reach(name, inspect.getattr_static(value, "__wrapped__", None))
-            for part in _held_by_library(value):
+            for part in held_by_library(value):
                 self.reach(name, part)
         if not isinstance(value, FunctionType) or id(value) not in self.reads.functions:
             return
@@ -176,7 +163,7 @@ class _Survey:
             self.watch(name, key, place, objects, first, now)
         elif isinstance(now, MethodType):  # each reading binds it anew
             self.reach(name, now)
-            if now == first and (is_users(now.__func__) or not _is_library(type(owner))):
+            if now == first and (is_users(now.__func__) or not is_library(type(owner))):
                 template = f"{place} == {{{len(objects)}}}"
                 self.conditions[key] = Condition(name, template, (*objects, now))
         elif isinstance(now, functools.partial):  # as a jitted method is

@@ -16,16 +16,16 @@ import numpy as np
 
 from ...ir import UnknownValueError, Var, value_of
 from ...primitives.linear import stop_gradient_p
-from ..array import TracedArray, is_weak
+from ..array import TracedArray, is_weak, plain_type
 from ..conversion import as_traced, holds_tracer
 from ..errors import located
-from ..ownership import current, superseded
+from ..ownership import current, superseded, with_current
 from ..registry import Function
 from ..selections import Selected
 from ..values import visible_value
-from . import hooks
+from . import hooks, operators
 from .calls import redirect_for_library, replaces
-from .reads import ABSENT
+from .reads import ABSENT, watchers
 
 
 def python_scalar(value: Any, kind: type | None = None) -> TracedArray:
@@ -101,25 +101,30 @@ def _whole(original: Function, *args: Any, **kwargs: Any) -> Any:
         )
 
 
-def _plain_type(value: TracedArray) -> type:
-    """The type that the value would have without tracing."""
-    if not value.is_scalar:
-        return np.ndarray
-    return type(value.dtype.type(0).item()) if value.weak else value.dtype.type
+@replaces(type)
+def _type(original: Function, *args: Any, **kwargs: Any) -> Any:
+    if len(args) == 3:  # a new class belongs to the module of its caller
+        args = *args[:2], {"__module__": sys._getframe(1).f_globals.get("__name__"), **args[2]}
+    return plain_type(args[0]) if _is_one_tracer(args, kwargs) else original(*args, **kwargs)
+
+
+@replaces(len)
+def _len(original: Function, items: Any, /) -> Any:
+    return items.length() if isinstance(items, Selected) else original(items)
 
 
 @replaces(isinstance)
 def _isinstance(original: Function, value: Any, kinds: Any) -> bool:
     if isinstance(value, TracedArray) and kinds is not TracedArray:
         with contextlib.suppress(TypeError):  # a protocol with attributes tests instances only
-            return issubclass(_plain_type(value), kinds)
+            return issubclass(plain_type(value), kinds)
     return original(value, kinds)
 
 
 @replaces(hasattr)
 def _hasattr(original: Function, value: Any, name: str) -> bool:
     if isinstance(value, TracedArray):
-        return original(_plain_type(value), name)
+        return original(plain_type(value), name)
     return _getattr(getattr, value, name, ABSENT) is not ABSENT
 
 
@@ -156,7 +161,7 @@ def _sum(original: Function, items: Any, /, start: Any = 0) -> Any:
     items = [current(item) for item in hooks.iterable(items)]
     if all(type(item) in (int, float) for item in items):
         return original(items, start)
-    return functools.reduce(hooks.OPERATORS["ADD"], items, start)
+    return functools.reduce(operators.OPERATORS["ADD"], items, start)
 
 
 @replaces(min, max)
@@ -185,9 +190,9 @@ def _extreme(original: Function, *args: Any, **options: Any) -> Any:
 @replaces(abs, pow)
 def _special_method(original: Function, *args: Any, **kwargs: Any) -> Any:
     if original is abs and len(args) == 1:
-        return hooks.unary(args[0], "abs")
+        return operators.unary(args[0], "abs")
     if original is pow and len(args) == 2 and not kwargs:
-        return hooks.OPERATORS["POWER"](*args)
+        return operators.OPERATORS["POWER"](*args)
     return original(*args, **kwargs)
 
 
@@ -214,9 +219,22 @@ def _reversed(original: Function, items: Any) -> Any:
     return iter(hooks.iterable(items[::-1])) if is_array else original(items)
 
 
+def _note_copy(value: Any) -> None:
+    for reads in watchers.active:
+        reads.copied.append(value)
+
+
+@replaces(copy.copy)
+def _copy(original: Function, x: Any) -> Any:
+    _note_copy(x)
+    return original(x)
+
+
 @replaces(copy.deepcopy)
 def _deepcopy(original: Function, x: Any, memo: dict[int, Any] | None = None) -> Any:
-    return original(x, {key: array.copy() for key, array in superseded()} if memo is None else memo)
+    memo = {key: array.copy() for key, array in superseded()} if memo is None else memo
+    _note_copy(x)
+    return original(with_current(x), memo)
 
 
 def _define_operator(function: Function, hook: Callable[..., Any]) -> None:
@@ -225,6 +243,8 @@ def _define_operator(function: Function, hook: Callable[..., Any]) -> None:
 
 _define_operator(operator.getitem, hooks.read_item)
 _define_operator(operator.setitem, lambda target, key, value: hooks.write_item(value, target, key))
-for _operation, _name in hooks.METHOD_NAMES.items():
-    _define_operator(getattr(operator, f"__{_name}__"), hooks.OPERATORS[_operation])
-    _define_operator(getattr(operator, f"__i{_name}__"), hooks.OPERATORS[f"INPLACE_{_operation}"])
+for _operation, _name in operators.METHOD_NAMES.items():
+    _define_operator(getattr(operator, f"__{_name}__"), operators.OPERATORS[_operation])
+    _define_operator(
+        getattr(operator, f"__i{_name}__"), operators.OPERATORS[f"INPLACE_{_operation}"]
+    )

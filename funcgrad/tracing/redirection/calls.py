@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
-from types import BuiltinFunctionType, CellType, FunctionType, MethodType
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from ...ir import current_trace
 from ...ir.source import is_users_file
 from ..conversion import holds_tracer
-from ..ownership import claim, current, is_any_superseded, with_current
+from ..ownership import call_pinning, claim, current, is_any_superseded, with_current
 from ..registry import Function
 from . import code_cache
 from .numpy_calls import call_library, call_method
@@ -38,6 +38,18 @@ def replaces(*functions: Function) -> Callable[[F], F]:
 
 def is_users(function: Any) -> TypeGuard[FunctionType]:
     return type(function) is FunctionType and is_users_file(function.__code__.co_filename)
+
+
+def is_library(owner: Any) -> bool:
+    """Whether it is a module or a class of NumPy, Python or the like, which stay as they are."""
+    if isinstance(owner, type):
+        owner = sys.modules.get(owner.__module__)
+    if not isinstance(owner, ModuleType):
+        return False
+    file = vars(owner).get("__file__")
+    if file is None or owner.__name__ == "__main__":
+        return owner.__name__ in sys.builtin_module_names
+    return not is_users_file(file)
 
 
 def is_redirected(method: Any) -> bool:
@@ -78,6 +90,14 @@ def redirect(callee: Any) -> Any:
     return _library_callable(callee)
 
 
+def users_method(value: Any, name: str) -> Callable[..., Any] | None:
+    """The special method that the user's class defines, redirected."""
+    for kind in type(value).__mro__:
+        if (method := kind.__dict__.get(name)) is not None:
+            return redirect(method) if is_redirected(method) else None
+    return None
+
+
 def redirect_for_library(callee: Any) -> Any:
     """Like `redirect`, for a caller that has no hooks, such as `map`."""
     function = redirect(callee)
@@ -94,7 +114,11 @@ def _library_callable(callee: Any) -> Any:
         return functools.partial(call_random, callee)
     if package in ("numpy", "scipy"):
         return functools.partial(call_library, callee)
-    if package not in sys.stdlib_module_names and is_any_superseded():
+    is_foreign = package not in sys.stdlib_module_names
+    is_opaque_class = isinstance(callee, type) and is_foreign and is_library(callee)
+    if is_opaque_class or callee is memoryview:
+        return functools.partial(_call_with_current, call_pinning, callee)
+    if (is_foreign or package == "itertools") and is_any_superseded():
         return functools.partial(_call_with_current, callee)
     return callee
 

@@ -1,4 +1,4 @@
-"""What redirected code runs in place of Python's attributes, subscripts and operators."""
+"""What redirected code runs in place of Python's variables, attributes, subscripts and handlers."""
 
 from __future__ import annotations
 
@@ -6,27 +6,22 @@ import contextlib
 import functools
 import inspect
 import operator
-import re
 import sys
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from ...ir import TracingError, current_trace
-from ..array import TracedArray, is_weak
+from ...ir import TracingError
+from ..array import TracedArray, is_weak, plain_type
+from ..branching.paths import current_path
 from ..conversion import as_traced, destination, holds_tracer
+from ..errors import UnhashableError
 from ..ownership import claim, current, is_own, refresh, require_own, stand_in
 from ..registry import dispatch
-from ..sparse import as_traced_sparse, is_sparse
-from ..values import visible_value
-from .calls import is_redirected, is_users, redirect
+from .calls import is_users, redirect, users_method
+from .operators import NUMBERS
 from .reads import ABSENT, CONTAINERS, is_record, watchers
-
-_NUMBERS = frozenset({float, int, bool, np.float64, np.int64, TracedArray})
-_ARRAYS = (np.ndarray, np.generic)
-_FIELD = re.compile(r"%[-#0 +]*\d*(?:\.\d+)?[a-zA-Z%]")
 
 callee = redirect
 
@@ -36,17 +31,9 @@ def callee_after(below: Any, value: Any) -> Any:
     return redirect(value) if below is operator.call else value
 
 
-def _users_method(value: Any, name: str) -> Callable[..., Any] | None:
-    """The special method that the user's class defines, redirected."""
-    for kind in type(value).__mro__:
-        if (method := kind.__dict__.get(name)) is not None:
-            return redirect(method) if is_redirected(method) else None
-    return None
-
-
 def loaded(value: Any) -> Any:
     """What a variable, an attribute or an item gives."""
-    if type(value) in _NUMBERS:
+    if type(value) in NUMBERS:
         return value
     if isinstance(value, CONTAINERS) or is_record(value):
         for reads in watchers.active:
@@ -126,7 +113,7 @@ def read_item(container: Any, key: Any) -> Any:
     if isinstance(container, np.ndarray) and holds_tracer(key) and container.dtype != object:
         array = stand_in(container) if is_own(container) else container
         return dispatch(operator.getitem, array, key)
-    if kind is not np.ndarray and (method := _users_method(container, "__getitem__")):
+    if kind is not np.ndarray and (method := users_method(container, "__getitem__")):
         return method(container, key)
     return loaded(claim([current(container)[key]]))
 
@@ -159,7 +146,7 @@ def write_item(value: Any, container: Any, key: Any) -> None:
     container = current(container)
     array = container.base if isinstance(container, np.flatiter) else container
     if not isinstance(array, np.ndarray):
-        (_users_method(container, "__setitem__") or operator.setitem)(container, key, value)
+        (users_method(container, "__setitem__") or operator.setitem)(container, key, value)
     elif array.dtype != object and holds_tracer((value, key, array)):
         traced = destination(array)
         (traced if array is container else traced.flat)[key] = value
@@ -175,110 +162,27 @@ def iterable(value: Any) -> Any:
         return (current(value)[k] for k in range(len(value)))
     if type(value) is np.flatiter and is_own(array := value.base):
         return (current(array)[index] for index in np.ndindex(array.shape))
-    method = _users_method(value, "__iter__")
+    method = users_method(value, "__iter__")
     return value if method is None else method(value)
 
 
-def unary(value: Any, name: str) -> Any:
-    if type(value) in _NUMBERS:
-        return getattr(operator, name)(value)
-    return claim([(_users_method(value, f"__{name}__") or getattr(operator, name))(value)])
+def pattern_class(kind: Any, subject: Any) -> Any:
+    """The class to test in a `case`, so that a traced value matches as the plain one would."""
+    is_traced = isinstance(subject, TracedArray) and isinstance(kind, type)
+    return TracedArray if is_traced and issubclass(plain_type(subject), kind) else kind
 
 
-def _by_users_methods(a: Any, b: Any, name: str, in_place: bool) -> Any:
-    """Python's protocol for an operator, if a method of the user's takes part in it."""
-    attempts = [(a, f"__{name}__", b)]
-    if type(a) is not type(b):
-        overrides = isinstance(b, type(a))
-        attempts.insert(0 if overrides else 1, (b, f"__r{name}__", a))
-    if in_place:
-        attempts.insert(0, (a, f"__i{name}__", b))
-    if not any(_users_method(owner, method) for owner, method, _ in attempts):
-        return NotImplemented
-    if isinstance(a, list | tuple | str) or (isinstance(a, TracedArray) and a.is_scalar):
-        # These raise for an object that they do not know, so its own method goes first.
-        attempts.sort(key=lambda attempt: _users_method(*attempt[:2]) is None)
-    for owner, method, other in attempts:
-        function = _users_method(owner, method) or getattr(type(owner), method, None)
-        if function is not None and (result := function(owner, other)) is not NotImplemented:
-            return result
-    return NotImplemented
+def caught(error: BaseException) -> BaseException:
+    """Keep a refusal from an `except` that was written for the plain call's errors."""
+    path, found = current_path(), error.__cause__ or error  # NumPy puts its own error in front
+    if path and isinstance(found, TracingError) and not isinstance(found, UnhashableError):
+        path.refusals[error] = found
+    return error
 
 
-def _for_display(value: Any) -> Any:
-    shown = visible_value(value.operand) if isinstance(value, TracedArray) else None
-    return value if shown is None else shown[()]
-
-
-def _interpolated(template: str, values: tuple[Any, ...]) -> str:
-    """`template % values`, where a traced value shows as it would in an f-string."""
-    shown = tuple(map(_for_display, values))
-    if sum(field != "%%" for field in _FIELD.findall(template)) != len(shown):
-        return template % shown
-    remaining = iter(shown)
-
-    def fill(match: re.Match[str]) -> str:
-        if (field := match.group()) == "%%":
-            return "%"
-        if isinstance(value := next(remaining), TracedArray):
-            return value.placeholder(lambda found: field % (found,))
-        return field % (value,)
-
-    return _FIELD.sub(fill, template)
-
-
-def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
-    plain = getattr(operator, f"__i{name}__" if in_place else f"__{name}__")
-
-    def operate(a: Any, b: Any) -> Any:
-        if type(a) in _NUMBERS and type(b) in _NUMBERS:
-            return plain(a, b)
-        a, b = current(a), current(b)
-        if in_place and type(a) is np.ndarray and a.dtype != object and holds_tracer(b):
-            a = destination(a)
-        elif isinstance(a, _ARRAYS) and holds_tracer(b):
-            b = as_traced(b)
-        elif isinstance(b, np.ndarray) and holds_tracer(a):
-            a = as_traced(a)
-        elif is_sparse(a) and holds_tracer(b):
-            a = as_traced_sparse(a)
-        elif is_sparse(b) and holds_tracer(a):
-            b = as_traced_sparse(b)
-        elif in_place and isinstance(a, np.ndarray):
-            require_own(a)
-            result = plain(a, b)
-            refresh(a)
-            return result
-        elif name == "mod" and isinstance(a, str):
-            if holds_tracer(b):
-                return _interpolated(a, b if type(b) is tuple else (b,))
-        elif current_trace() is not None:
-            result = _by_users_methods(a, b, name, in_place)
-            if result is not NotImplemented:
-                return result
-        return claim([plain(a, b)])
-
-    return operate
-
-
-METHOD_NAMES = {
-    "ADD": "add",
-    "AND": "and",
-    "FLOOR_DIVIDE": "floordiv",
-    "LSHIFT": "lshift",
-    "MATRIX_MULTIPLY": "matmul",
-    "MULTIPLY": "mul",
-    "OR": "or",
-    "POWER": "pow",
-    "REMAINDER": "mod",
-    "RSHIFT": "rshift",
-    "SUBTRACT": "sub",
-    "TRUE_DIVIDE": "truediv",
-    "XOR": "xor",
-}
-OPERATORS = {
-    prefix + operation: _operator(name, in_place=bool(prefix))
-    for operation, name in METHOD_NAMES.items()
-    for prefix in ("", "INPLACE_")
-}
-"""By the name that the `bytecode` package gives to the argument of `BINARY_OP`."""
+def handled_classes(kinds: Any) -> Any:
+    """An `except` that names `TracingError` does mean it."""
+    is_meant = TracingError in (kinds if type(kinds) is tuple else [kinds])
+    if is_meant and (path := current_path()) is not None:
+        path.refusals.pop(sys.exception(), None)
+    return kinds

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import deque
 from collections.abc import Hashable
 from typing import Any
 
@@ -12,7 +13,7 @@ from ...ir import UnknownValueError, value_of
 from ..array import TracedArray
 from ..conversion import as_traced, destination, holds_tracer
 from ..counterparts import counterpart
-from ..ownership import current, refresh, require_own, with_current
+from ..ownership import call_pinning, current, refresh, require_own, with_current
 from ..registry import IMPLEMENTATIONS, Function, dispatch
 from ..sparse import as_traced_sparse, is_sparse
 from ..values import library_call
@@ -51,13 +52,17 @@ def _for_shaping(name: str, args: Any, kwargs: Any) -> tuple[Any, Any]:
     return (*_with_known_ints(args[:count]), *args[count:]), known
 
 
+def _unqueued(value: Any) -> Any:
+    return list(value) if type(value) is deque and holds_tracer(list(value)) else value
+
+
 def _call_plain(function: Function, args: Any, kwargs: Any, written: list[Any]) -> Any:
     out = kwargs.get("out")
     candidates = [*written, *(out if isinstance(out, tuple) else [out])]
     targets = [each for each in candidates if isinstance(each, np.ndarray)]
     for target in targets:
         require_own(target)
-    result = function(*args, **kwargs)
+    result = call_pinning(function, *args, **kwargs)
     for target in targets:
         refresh(target)
     return result
@@ -66,7 +71,7 @@ def _call_plain(function: Function, args: Any, kwargs: Any, written: list[Any]) 
 def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function or a method of NumPy's or SciPy's."""
     name = getattr(function, "__name__", "")
-    args, kwargs = with_current((args, kwargs))
+    args, kwargs = with_current((tuple(map(_unqueued, args)), kwargs))
     is_traced = holds_tracer([*args, *kwargs.values()])
     if is_traced and name in _SHAPING and getattr(np, name, None) is function:
         args, kwargs = _for_shaping(name, args, kwargs)

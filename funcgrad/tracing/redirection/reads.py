@@ -49,6 +49,8 @@ class Reads:
         self.subscripts: dict[int, set[Hashable]] = {}
         # (name, result), for calls that a `functools.cache` may answer with an older object
         self.cached: list[tuple[str, Any]] = []
+        # the objects that `copy` has read all of
+        self.copied: list[Any] = []
         # the guards of kept programs that were used in place of their functions
         self.inherited: dict[int, Guard] = {}
         self._loads: Counter[int] = Counter()

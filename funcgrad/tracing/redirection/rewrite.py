@@ -11,8 +11,8 @@ from typing import Any
 
 from bytecode import Bytecode, Instr
 
-from ..ownership import claim
-from . import hooks
+from ..ownership import claim, current, with_current
+from . import hooks, operators
 
 Step = tuple[Any, ...]  # an instruction's name and, if it has one, its argument
 
@@ -125,12 +125,21 @@ def _replacement(name: str, arg: Any) -> Iterator[Step]:
     elif name in ("BINARY_SLICE", "STORE_SLICE"):
         yield from [("BUILD_SLICE", 2), *_replacement(name.replace("SLICE", "SUBSCR"), None)]
     elif name == "BINARY_OP":
-        yield from _apply(hooks.OPERATORS[arg.name], 2)
+        yield from _apply(operators.OPERATORS[arg.name], 2)
     elif name in _UNARY:
-        yield from _apply(hooks.unary, 1, _UNARY[name])
+        yield from _apply(operators.unary, 1, _UNARY[name])
     elif name == "CALL_INTRINSIC_1" and arg.name == "INTRINSIC_UNARY_POSITIVE":
         yield from _replacement("UNARY_POSITIVE", None)
+    elif name in ("UNPACK_SEQUENCE", "UNPACK_EX"):
+        yield from [*_apply(current, 1), (name, arg)]
+    elif name == "MATCH_CLASS":
+        yield from [("SWAP", 2), ("COPY", 3), *_apply(hooks.pattern_class, 2)]
+        yield from [("SWAP", 2), (name, arg)]
+    elif name == "PUSH_EXC_INFO":
+        yield from [(name,), *_apply(hooks.caught, 1)]
+    elif name == "CHECK_EXC_MATCH":
+        yield from [*_apply(hooks.handled_classes, 1), (name,)]
     elif name == "COMPARE_OP":
-        yield from [(name, arg), *_claim()]
+        yield from [*_apply(with_current, 1), (name, arg), *_claim()]
     elif name in ("GET_ITER", "GET_YIELD_FROM_ITER"):
         yield from [*_apply(hooks.iterable, 1), (name,)]
