@@ -30,3 +30,10 @@ def test_a_zero_tangent_absorbs_an_infinity_at_every_size(m, k, n):
     expected[-1], expected[-1, 2] = k, np.inf
     slope = fg.jit(lambda b, t: fg.jvp(lambda a: a @ b, (t,), (t,))[1])(b, tangent)
     np.testing.assert_array_equal(slope, expected)
+
+
+def test_a_long_float32_product_keeps_its_digits():
+    a, b = np.full((12, 80_000), 0.1, np.float32), np.full((80_000, 64), 0.1, np.float32)
+    exact = 80_000 * float(a[0, 0]) ** 2
+    # A single running sum is off by 6e-4.
+    np.testing.assert_allclose(fg.jit(np.matmul)(a, b), exact, rtol=3e-5)

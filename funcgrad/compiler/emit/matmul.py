@@ -1,4 +1,4 @@
-"""A matrix product of middling size, on our own threads.
+"""A matrix product of middling size, on our own threads, and the mending of any product's NaNs.
 
 BLAS has threads of its own, which spin between calls. Among fused loops the two pools then fight
 for the cores, and lose more than such a product takes.
@@ -112,14 +112,19 @@ def _define_tile(module: Module, name: str, dtype: DType, target: Target) -> Fun
             ]
             places = [moved(moved(c, row, n), left, 1) for row in block]
             factors = [moved(moved(a, row, a_down), start, a_across) for row in block]
-            totals = [f.variable(f.masked_load(wide, place, is_begun)) for place in places]
+            # Each stretch is summed from zero, as one long sum would lose digits that BLAS keeps.
+            totals = [f.variable(constant(wide, 0)) for _ in block]
             with f.count(0, depth) as step:
                 across = f.load(wide, moved(packed, step, width))
                 for total, factor in zip(totals, factors, strict=True):
                     x = f.splat(f.load(scalar, moved(factor, step, a_across)), width)
                     total.set(f.intrinsic("fma", x, across, total.get()))
-            for total, place in zip(totals, places, strict=True):
-                f.masked_store(total.get(), place, inside)
+            sums = [
+                f.binary("fadd", f.masked_load(wide, place, is_begun), total.get())
+                for total, place in zip(totals, places, strict=True)
+            ]
+            for new, place in zip(sums, places, strict=True):  # last, since a row may repeat
+                f.masked_store(new, place, inside)
     f.ret()
     return f
 

@@ -1,4 +1,4 @@
-"""Laying stacks of matrices out for LAPACK, and calling it on each."""
+"""Laying stacks of matrices out for LAPACK, and calling it."""
 
 from __future__ import annotations
 
