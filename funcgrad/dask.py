@@ -27,13 +27,13 @@ except ImportError as error:
     raise ImportError("funcgrad.dask needs Dask: pip install 'funcgrad[dask]'") from error
 
 from . import tree
-from .ir import TracingError, current_source, current_trace
+from .ir import TracingError, attributed_to, current_source, current_trace
 from .runtime.threads import sharing_cpus
 from .tracing.redirection.calls import is_users
 from .transforms import derivatives
 from .transforms.boundary import Template, separate
 from .transforms.jit import jit
-from .transforms.transformed import Function, Transformed, Wrapper, name_of
+from .transforms.transformed import Function, Transformed, Wrapper, definition_of, name_of
 
 __all__ = ["value_and_grad"]
 
@@ -185,7 +185,8 @@ class _Loss:
     def value_and_slopes(self, arrays: list[Any]) -> list[Any]:
         function, template = self._parts
         args, kwargs = template.fill(arrays)
-        return tree.leaves(derivatives.value_and_grad(function)(*args, **kwargs))
+        with attributed_to(definition_of(function)):  # a worker's stack has no line of the user's
+            return tree.leaves(derivatives.value_and_grad(function)(*args, **kwargs))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Loss, (self._pickled,)

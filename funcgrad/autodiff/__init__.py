@@ -5,23 +5,19 @@ the kernel compiled for it. Flags say which inputs or outputs take part: a zero 
 cotangent is absent, not an array.
 """
 
-from .batch import Batched, batch_program
+from .batch import batch_program
 from .call import call, call_p
 from .checkpoint import checkpoint_p
 from .cond import cond, cond_p
-from .jvp import Jvp, jvp_program
-from .mask import mask_program
+from .jvp import jvp_program
 from .scan import Steps, scan, scan_p
-from .split import Split, linearize_program, split_program
-from .transpose import Transposed, backpropagate, transpose_program
+from .split import Split, linearize_program
+from .transpose import backpropagate, transpose_program
 from .while_loop import while_loop, while_p
 
 __all__ = [
-    "Batched",
-    "Jvp",
     "Split",
     "Steps",
-    "Transposed",
     "backpropagate",
     "batch_program",
     "call",
@@ -31,10 +27,8 @@ __all__ = [
     "cond_p",
     "jvp_program",
     "linearize_program",
-    "mask_program",
     "scan",
     "scan_p",
-    "split_program",
     "transpose_program",
     "while_loop",
     "while_p",

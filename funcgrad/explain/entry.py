@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from .. import tree
-from ..ir import Source, TracingError, current_source, current_trace, prune, type_of
+from ..ir import TracingError, current_source, current_trace, prune, type_of
 from ..tracing import is_weak
 from ..transforms.boundary import is_array, to_input
 from ..transforms.point import ArgNums, argument_positions
 from ..transforms.staging import Arguments, Input, Staged, stage
-from ..transforms.transformed import Function, Transformed, name_of
+from ..transforms.transformed import Function, Transformed, definition_of, name_of
 from .graph import Graph
 from .rules import Rules
 from .run import Run, Value
@@ -75,7 +75,7 @@ def _explain(
         path for key in given for path in tree.flatten(given[key])[1].paths(_name(parameters, key))
     ]
     inputs = [paths[k] for k in call.traced]
-    return Graph(run, inputs, staged.result.array_paths("result"), _definition(fun))
+    return Graph(run, inputs, staged.result.array_paths("result"), definition_of(fun))
 
 
 class _Call:
@@ -161,8 +161,3 @@ def _name(parameters: list[inspect.Parameter], key: Key) -> str:
         if position == key:
             return parameter.name
     return f"args[{key}]"
-
-
-def _definition(fun: Function) -> Source:
-    code = getattr(inspect.unwrap(fun), "__code__", None)
-    return current_source() if code is None else Source(code.co_filename, code.co_firstlineno)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import dataclasses
 import inspect
 from collections.abc import Mapping, Sequence
@@ -35,11 +34,11 @@ from ..ir import (
 from ..tracing import TracedArray, from_operand, is_weak, to_operand
 from ..tracing.redirection import redirect
 from .boundary import Template, is_array, separate, to_input
+from .modes import is_in_jvp_rule, is_in_rule, setting
 from .point import tangent_type
 from .staging import Input, Staged, stage
+from .subfunction import results_of
 from .transformed import Function, name_of
-
-_inside_rule = contextvars.ContextVar("inside_rule", default=False)
 
 
 class CustomCall:
@@ -73,7 +72,7 @@ class CustomCall:
         at the call. Rules call each other without end, so one that a rule meets has to wait.
         """
         outcome: Staged | Exception | None = None
-        if not _inside_rule.get():
+        if not is_in_rule.get():
             try:
                 outcome = self._stage_rule(primitive, rules)
             except Exception as error:  # it matters only if the call is differentiated
@@ -94,7 +93,7 @@ class CustomCall:
             program=_taking(self.body, captured, copies=1),
             rule=Rule(self.name, len(captured), make),
         )
-        return self.body.results(results)
+        return results_of(self.body.result, results, self.body.weak)
 
     def _error(self, message: str) -> TracingError:
         return TracingError(f"{self.source}: {self.name} {message}")
@@ -149,9 +148,9 @@ class CustomCall:
         def derivative(*arguments: Any) -> list[Any]:
             return [from_operand(x) for x in apply(*map(redirect, rules), *arguments)]
 
-        token = _inside_rule.set(True)
         try:
-            return self._stage(derivative, tangents=True, late=late)
+            with setting(is_in_rule):
+                return self._stage(derivative, tangents=True, late=late)
         except TracingError as error:
             if late and "had returned" in str(error):
                 raise self._error(
@@ -159,14 +158,12 @@ class CustomCall:
                     "derivative only. Pass that value as an argument."
                 ) from error
             raise
-        finally:
-            _inside_rule.reset(token)
 
     def _apply_jvp(self, jvp: Function, fixed: Any, primals: Any, tangents: Any) -> list[Operand]:
         given = [dx if dx.dtype.kind == "f" else np.zeros(dx.shape) for dx in tangents]
-        result, slope = self._pair(
-            jvp(*fixed, primals, self.template.fill(given)), "jvp", "tangent"
-        )
+        with setting(is_in_jvp_rule):
+            returned = jvp(*fixed, primals, self.template.fill(given))
+        result, slope = self._pair(returned, "jvp", "tangent")
         slopes = self._match(
             self.body.result, slope, self.body.result_types, "tangent", spread=True
         )

@@ -31,7 +31,7 @@ from ..primitives import (
     with_batch_axis,
     zeros,
 )
-from .jit import is_tracing_for_jit
+from .modes import is_tracing_for_jit
 from .point import ArgNums, Point, tangent_type
 from .transformed import Function, Transformed
 

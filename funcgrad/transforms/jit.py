@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import functools
 import inspect
-import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
@@ -19,6 +17,7 @@ from ..tracing import from_operand
 from ..tracing.guard import Guard, guard_for
 from ..tracing.redirection import redirect, warning_of_draws, watching_reads
 from .boundary import Template
+from .modes import is_jit_disabled, is_tracing_for_jit, setting
 from .options import names_in, positions_in
 from .retracing import RetraceWatch
 from .shortcut import Caller, write_shortcut
@@ -27,12 +26,6 @@ from .to_numba import to_numba
 from .transformed import Function, Wrapper, name_of
 
 _MOST_SHORTCUTS = 8
-
-is_jit_disabled = contextvars.ContextVar(
-    "jit_disabled",
-    default=os.environ.get("FUNCGRAD_DISABLE_JIT", "").lower() not in ("", "0", "false", "no"),
-)
-is_tracing_for_jit = contextvars.ContextVar("is_tracing_for_jit", default=False)
 
 
 @contextlib.contextmanager
@@ -45,11 +38,8 @@ def disable_jit(disable: bool = True) -> Iterator[None]:
     ...     jit(print)(1.5)
     1.5
     """
-    token = is_jit_disabled.set(disable)
-    try:
+    with setting(is_jit_disabled, disable):
         yield
-    finally:
-        is_jit_disabled.reset(token)
 
 
 @call_p.rule
@@ -181,12 +171,8 @@ class Jitted(Wrapper):
         return found.guard.change()
 
     def _trace(self, given: Call, changed: str | None) -> Entry:
-        token = is_tracing_for_jit.set(True)
-        try:
-            with warning_of_draws("jit"), watching_reads() as reads:
-                staged, specialised = given.stage(self._fun)
-        finally:
-            is_tracing_for_jit.reset(token)
+        with setting(is_tracing_for_jit), warning_of_draws("jit"), watching_reads() as reads:
+            staged, specialised = given.stage(self._fun)
         guard = guard_for(reads, {self.__name__: self._fun, **given.statics})
         entry = Entry(staged.program, staged.result, specialised, tuple(staged.captured), guard)
         if not entry.captured:  # outer tracers do not outlive this call

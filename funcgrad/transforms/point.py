@@ -17,6 +17,7 @@ from ..ir import (
     ArrayType,
     Equation,
     Operand,
+    Program,
     TracingError,
     current_source,
     current_trace,
@@ -29,6 +30,7 @@ from ..primitives import Accumulator
 from ..primitives.shape import or_zeros
 from ..tracing import TracedArray, is_weak
 from .boundary import separate, to_input
+from .modes import is_in_jvp_rule
 from .options import positions_in
 from .staging import Arguments, Input, stage
 from .transformed import Function, name_of
@@ -101,14 +103,14 @@ class Point:
     def forward_with(self, tangents: Sequence[Any]) -> tuple[list[Operand], Any]:
         """The function's outputs and the result's tangent, in one pass that saves nothing."""
         require_forward_mode(self.jvp.program)
-        program = keep_undefined(self.jvp.program)
+        program = _to_run_forwards(self.jvp.program)
         results = evaluate(program, [*self.operands, *self._tangents_in(tangents)])
         return results[: self.output_count], self._tangents_out(results[self.output_count :])
 
     def push_forward(self, residuals: list[Operand], tangents: Sequence[Any]) -> Any:
         """The result's tangent, from the residuals of `forward`."""
         require_forward_mode(self.split.linear)
-        linear = keep_undefined(self.split.linear)
+        linear = _to_run_forwards(self.split.linear)
         return self._tangents_out(evaluate(linear, [*residuals, *self._tangents_in(tangents)]))
 
     def pull_back(self, residuals: list[Operand], cotangents: Sequence[Operand | None]) -> Any:
@@ -123,6 +125,11 @@ class Point:
     def _tangents_out(self, slopes: list[Operand]) -> Any:
         types = map(tangent_type, self.staged.result_types)
         return self.staged.result.results(map(or_zeros, spread(slopes, self.live), types))
+
+
+def _to_run_forwards(program: Program) -> Program:
+    """In a jvp rule it must stay transposable, and the transform that uses the rule decides."""
+    return program if is_in_jvp_rule.get() else keep_undefined(program)
 
 
 def tangent_type(type: ArrayType) -> ArrayType:

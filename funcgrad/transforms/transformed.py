@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, SupportsIndex
 
-from ..ir import current_source
+from ..ir import Source, current_source
 
 Function = Callable[..., Any]
 
 
 def name_of(fun: Function) -> str:
     return getattr(fun, "__name__", type(fun).__name__)
+
+
+def definition_of(fun: Function) -> Source:
+    code = getattr(inspect.unwrap(fun), "__code__", None)
+    return current_source() if code is None else Source(code.co_filename, code.co_firstlineno)
 
 
 class Wrapper:

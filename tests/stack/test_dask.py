@@ -245,3 +245,16 @@ def test_it_cannot_be_traced():
     total = fg.dask.value_and_grad(squared_error)
     with pytest.raises(fg.TracingError, match="outside jit"):
         fg.jit(lambda p: total(p, *chunked()))(START)
+
+
+def test_an_error_on_a_worker_names_a_line_of_the_loss():
+    def unsummed(w, x):
+        return w * x
+
+    def misshapen(w, x):
+        return w * x @ np.ones(5)
+
+    for loss, offset in ((unsummed, 0), (misshapen, 1)):
+        line = loss.__code__.co_firstlineno + offset
+        with pytest.raises((TypeError, ValueError), match=f"test_dask.py:{line}: "):
+            fg.dask.value_and_grad(loss)(1.0, da.arange(4.0, chunks=2))

@@ -326,3 +326,28 @@ def test_callback_errors(wrap):
         wrap(lambda x: fg.pure_callback(np.sin, (x, x), x))(X)
     with pytest.raises(fg.TracingError, match=HERE + r"pure_callback\(sin\) has no derivative"):
         fg.grad(total(wrap(lambda x: fg.pure_callback(np.sin, x, x))))(X)
+
+
+def test_a_python_scalar_stays_weak_through_a_function_with_a_rule():
+    double = fg.custom_jvp(lambda a: 2 * a)
+    double.defjvps(lambda da, _, a: 2 * da)
+
+    def f(a, x):
+        return np.sum(double(a) * x)
+
+    x = X.astype(np.float32)
+    value, slope = fg.value_and_grad(f)(1.5, x)
+    assert f(1.5, x).dtype == fg.jit(f)(1.5, x).dtype == value.dtype == np.float32
+    assert_allclose(slope, 2 * x.sum(), rtol=1e-6)
+
+
+def test_a_rule_may_be_the_jvp_of_eigenvectors():
+    def logarithm(a):
+        values, vectors = np.linalg.eigh(a)
+        return (vectors * np.log(values)) @ vectors.T
+
+    f = fg.custom_jvp(logarithm)
+    f.defjvp(lambda primals, tangents: fg.jvp(logarithm, primals, tangents))
+    a = np.array([[2.0, 0.5], [0.5, 1.0]])
+    assert_allclose(fg.jacrev(f)(a), fg.jacfwd(logarithm)(a), atol=1e-14)
+    assert np.isnan(fg.jvp(f, (np.eye(2),), (a,))[1][0, 1])
