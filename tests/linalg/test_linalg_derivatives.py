@@ -123,6 +123,49 @@ def test_repeated_eigenvalues(mode):
     assert np.isnan(mode(fg.grad(lambda a: la.svd(a).U[0, 1]))(np.eye(3))).any()
 
 
+def log_by_eigh(a):
+    w, v = la.eigh(a)
+    return (v * np.log(w)) @ v.T
+
+
+def shrunk_by_svd(a):
+    u, s, vh = la.svd(a)
+    return u @ np.diag(s - 1) @ vh
+
+
+def log_in_a_loop(a):
+    return fg.fori_loop(0, 2, lambda _, total: total + log_by_eigh(a), np.zeros((3, 3)))
+
+
+@both_modes
+@pytest.mark.parametrize("f", [log_by_eigh, shrunk_by_svd, log_in_a_loop])
+def test_no_zero_absorbs_the_nan_of_a_gap_in_forward_mode(f, mode):
+    v, distinct = draw(3, 3), np.diag([1.0, 2, 3])
+    push = mode(lambda a: fg.jvp(f, (a,), (v,))[1])
+    assert np.isnan(push(np.eye(3))[1, 0])
+    assert_same(push(distinct), slope(f, distinct, v), 1e-8)
+    stacked = fg.vmap(push)(np.stack([np.eye(3), distinct]))
+    assert np.isnan(stacked[0, 1, 0])
+    assert_same(stacked[1], push(distinct))
+
+
+def test_every_forward_transform_keeps_the_nan_of_a_gap():
+    a = np.eye(3)
+    assert np.isnan(fg.jacfwd(log_by_eigh)(a)[1, 0, 1, 0])
+    assert np.isnan(fg.linearize(log_by_eigh, a)[1](draw(3, 3))[1, 0])
+    assert np.isnan(fg.sparse_jacobian(lambda x: log_by_eigh(x.reshape(3, 3))[1])(a.ravel())[0, 3])
+    assert np.isnan(fg.hessian(lambda a: np.sum((la.eigvalsh(a) - 1) ** 2))(a)[1, 0, 1, 0])
+
+
+def test_zero_still_absorbs_the_arbitrary_columns_in_forward_mode():
+    def rebuilt(a):
+        u, s, vh = la.svd(a)
+        return u @ (np.eye(5, 2) * s) @ vh
+
+    v = draw(5, 2, seed=1)
+    assert_same(fg.jvp(rebuilt, (draw(5, 2),), (v,))[1], v, 1e-10)
+
+
 def test_pinv_is_smooth_at_repeated_singular_values():
     a, v = tall(np.eye(4)), draw(4, 3)
     for rcond in (None, 1e-3):

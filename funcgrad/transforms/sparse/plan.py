@@ -17,6 +17,7 @@ from ...autodiff import (
     scan,
     transpose_program,
 )
+from ...autodiff.gaps import keep_undefined
 from ...autodiff.pullback import ForwardModeError, require_forward_mode
 from ...ir import ArrayType, Operand, Program, evaluate, memoized, prune, record
 from ...ir.suspension import outside_traces
@@ -81,7 +82,7 @@ def fill(function: Program, operands: list[Operand], colouring: Colouring) -> Op
     dtype = function.outputs[0].dtype
     modes = zip((pushforward, pullback), colouring[:2], colouring.counts, strict=True)
     passes = [
-        _compressed(mode(function), operands, colours, count)
+        _compressed(keep_undefined(mode(function)), operands, colours, count)
         for mode, colours, count in modes
         if count
     ]
