@@ -113,7 +113,8 @@ def _gap(x: Any, y: Any) -> Any:
 
 
 def _over_hypot(x: Any, length: Any) -> Any:
-    return where(np.isinf(x), np.sign(x), times(x, 1 / length))
+    """A quotient: the reciprocal's slope would overflow or vanish at half the exponent's range."""
+    return where(np.isinf(x) | (length == 0), np.sign(x), x / length)
 
 
 def _over_squares(x: Any, y: Any) -> Any:
