@@ -11,6 +11,7 @@ from ..autodiff import checkpoint_p, scan_p
 from ..autodiff.custom import custom_jvp_p, custom_vjp_p
 from ..autodiff.scan import Scan
 from ..ir import Equation, Operand, Program, Var, attributed_to, interpret, prune, rebind
+from ..primitives.linear import stop_gradient_p
 from ..tracing import from_operand, to_operand
 from ..transforms.jit import disable_jit
 from ..transforms.point import Point
@@ -55,17 +56,25 @@ def _inner_call(equation: Equation, operands: list[Any]) -> tuple[Program, list[
 
 
 def _suspects(program: Program, arguments: Sequence[Operand]) -> list[Step]:
-    """The equations that depend on an input, with their operands. Custom rules come first."""
+    """The equations that depend on an input, with their operands. Custom rules come first.
+
+    Some rules, like that of `slogdet`, take a matrix with its factors as constants. They are right
+    only when both move together, so they cannot be checked alone.
+    """
     program = prune(program)
-    live = set(program.inputs)
+    live, held = set(program.inputs), set[Var]()
     seen: collections.Counter[Any] = collections.Counter()
     steps: list[Step] = []
 
     def apply(equation: Equation, operands: list[Operand]) -> list[Operand]:
-        if any(isinstance(x, Var) and x in live for x in equation.operands):
-            live.update(y for y in equation.outputs if y.dtype.kind == "f")
+        read = {x for x in equation.operands if isinstance(x, Var)}
+        floats = [y for y in equation.outputs if y.dtype.kind == "f"]
+        if _is_internal_cut(equation) or (read & held and not read & live):
+            held.update(floats)
+        elif read & live:
+            live.update(floats)
             seen[equation.primitive, equation.source] += 1
-            if seen[equation.primitive, equation.source] <= _MOST_REPEATS:
+            if seen[equation.primitive, equation.source] <= _MOST_REPEATS and not read & held:
                 steps.append((equation, operands))
         return rebind(equation, operands)
 
@@ -75,6 +84,16 @@ def _suspects(program: Program, arguments: Sequence[Operand]) -> list[Step]:
 
 def _is_custom(equation: Equation) -> bool:
     return equation.primitive in (custom_jvp_p, custom_vjp_p)
+
+
+def _is_internal_cut(equation: Equation) -> bool:
+    """Whether this is a `stop_gradient` that the user did not write, as within `slogdet`."""
+    code = _code(equation)
+    return equation.primitive is stop_gradient_p and bool(code) and "stop_gradient" not in code
+
+
+def _code(equation: Equation) -> str:
+    return linecache.getline(equation.source.file, equation.source.line).strip()
 
 
 def _is_wrong(equation: Equation, operands: list[Any], order: int, modes: Sequence[str]) -> bool:
@@ -90,7 +109,7 @@ def _is_wrong(equation: Equation, operands: list[Any], order: int, modes: Sequen
     outputs = Layout(alone(*inputs.split(inputs.vector)), "results")
     try:
         if inputs.vector.size and outputs.vector.size:
-            check_orders(alone, inputs, outputs, order, modes, compiled=False)
+            check_orders(alone, inputs, outputs, order, modes)
     except GradientError:
         return True
     except (TypeError, ValueError):  # it cannot be differentiated alone, so nothing is known
@@ -100,7 +119,7 @@ def _is_wrong(equation: Equation, operands: list[Any], order: int, modes: Sequen
 
 def _describe(equation: Equation) -> str:
     text = f"At fault is {_locate(equation)}"
-    if equation.primitive.name == "stop_gradient":
+    if equation.primitive is stop_gradient_p:
         text += "\nFinite differences see through stop_gradient. Check the function without it."
     custom = next(filter(_is_custom, _nested(equation)), None)
     if custom is not None and not _is_custom(equation):
@@ -114,7 +133,7 @@ def _locate(equation: Equation) -> str:
         text = f"the {name} rule of {equation.params['rule'].__name__}, called at {source}"
     else:
         text = f"the rule of {name}, at {source}"
-    code = linecache.getline(source.file, source.line).strip()
+    code = _code(equation)
     return f"{text}\n    {code}" if code else text
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import tree
-from ..autodiff.custom import ForwardModeError
+from ..autodiff.pullback import ForwardModeError
 from ..ir import TracingError, current_source
 from ..tracing.redirection import redirect
 from ..transforms.jit import disable_jit
@@ -46,7 +46,7 @@ def check_grads(
     outcome = judge_grads(f, args, order, require_options(order, modes), find_culprit=True)
     if isinstance(outcome, GradientError):
         raise outcome
-    return _warn_if_undecided(outcome)
+    return with_warnings(outcome)
 
 
 @np.errstate(all="ignore")
@@ -106,7 +106,7 @@ def check_derivative(f: Callable[[Any], Any], df: Callable[[Any], Any], x: Any) 
         except GradientError as error:
             raise error.with_traceback(None) from None
     verdict = "right" if reason is None else "undecided"
-    return _warn_if_undecided(Report(verdict, reason, (claim.label,), subject.evaluations))
+    return with_warnings(Report(verdict, reason, (claim.label,), subject.evaluations))
 
 
 def _flatten(f: Callable[[Any], Any], inputs: Layout, root: str) -> tuple[Flat, Layout]:
@@ -170,7 +170,14 @@ def _matrix(block: Any, rows: tuple[int, ...], columns: tuple[int, ...], name: s
     return np.array(block, dtype=np.float64).reshape(size)
 
 
-def _warn_if_undecided(report: Report) -> Report:
+def with_warnings(report: Report) -> Report:
+    """Warn the caller's caller of whatever was not checked."""
+    if report.uncompiled is not None:
+        message = (
+            f"Only interpreted derivatives were checked, because jit cannot trace the function. "
+            f"{report.uncompiled} To check without compiling, use `with funcgrad.disable_jit():`."
+        )
+        warnings.warn(message, stacklevel=3)
     if report.verdict == "undecided":
         message = f"The check is {report}. Try another point, or float64."
         warnings.warn(message, UndecidedWarning, stacklevel=3)

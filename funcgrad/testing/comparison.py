@@ -171,17 +171,22 @@ class Comparison:
         tangent = random_weights(self._random, subject.point.size)
         cotangent = random_weights(self._random, subject.centre.size)
 
-        def terms(scale: float) -> tuple[Vector, Vector]:
-            pushed, pulled = forward.apply(scale * tangent), reverse.apply(scale * cotangent)
-            return cotangent * pushed / scale, tangent * pulled / scale
+        def in_parts(reading: Reading, vector: Vector) -> Vector:
+            """The same product with other rounding errors: scaled, and in two random parts."""
+            scale = self._random.uniform(1, 2)
+            part = vector * self._random.integers(2, size=len(vector))
+            return (reading.apply(scale * part) + reading.apply(scale * (vector - part))) / scale
 
-        left, right = terms(1.0)
+        left, right = cotangent * forward.apply(tangent), tangent * reverse.apply(cotangent)
         gap = left.sum() - right.sum()
         allowed = subject.epsilon**0.6 * (np.abs(left).sum() + np.abs(right).sum())
+        allowed += subject.epsilon  # slopes near 1 may have cancelled, in one mode only
         if not abs(gap) > allowed:
             return
-        # Scaling both vectors changes the rounding errors, but not a real difference.
-        gaps = [a.sum() - b.sum() for a, b in map(terms, self._random.uniform(1, 2, 24))]
+        gaps = [
+            cotangent @ in_parts(forward, tangent) - tangent @ in_parts(reverse, cotangent)
+            for _ in range(24)
+        ]
         allowed += 4 * np.ptp([gap, *gaps])
         if abs(gap) > allowed:
             raise GradientError(

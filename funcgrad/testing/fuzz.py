@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import random
 import re
 import warnings
@@ -13,7 +14,7 @@ import numpy as np
 from .. import tree
 from ..ir import current_source
 from ..transforms.jit import disable_jit
-from .checks import judge_grads, require_options
+from .checks import judge_grads, require_options, with_warnings
 from .report import GradientError, Report
 
 _LEAST_DECIDED = 0.2  # as a share of the draws
@@ -75,7 +76,7 @@ def fuzz_grads(
     except hypothesis.errors.NoSuchExample:
         args = None
     if args is None:
-        return _summary(reports)
+        return with_warnings(_summary(reports))
     error = judge_grads(f, args, order, modes, find_culprit=True)
     name = getattr(f, "__name__", "")
     call = f"{name if name.isidentifier() else 'f'}, {_as_source(args)}"
@@ -105,7 +106,7 @@ def _summary(reports: list[Report]) -> Report:
             f"{reason}. Pass strategies that keep to where the function is smooth, such as "
             'strategies.arrays(shape, "positive").'
         )
-    return Report("right", None, decided[0].checked, sum(each.evaluations for each in reports))
+    return dataclasses.replace(decided[0], evaluations=sum(each.evaluations for each in reports))
 
 
 class _Source(NamedTuple):

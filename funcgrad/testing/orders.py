@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.custom import require_forward_mode
-from ..ir import TracingError, evaluate
-from ..transforms.derivatives import _tangents_in, _tangents_out, jvp, vjp
-from ..transforms.jit import _disabled as jit_disabled
+from ..ir import TracingError
+from ..transforms.derivatives import jvp, vjp
 from ..transforms.jit import disable_jit, jit
+from ..transforms.modes import is_jit_disabled
 from ..transforms.point import Point
 from .comparison import Comparison
 from .layout import Layout, Vector, to_vector
@@ -53,28 +52,17 @@ class Derivative:
             return vjp(self.function, *leaves)[1]
         # This is `jvp`, traced once for all tangents.
         point = Point(self.function, leaves, {}, range(len(leaves)), has_aux=False)
-        require_forward_mode(point.jvp.program)
+        return lambda tangents: point.forward_with(tangents)[1]
 
-        def push(tangents: list[Any]) -> Any:
-            results = evaluate(point.jvp.program, [*point.operands, *_tangents_in(point, tangents)])
-            return _tangents_out(point, results[point.output_count :])
-
-        return push
-
-    def compiled(self) -> Claim | None:
-        """`None` where `jit` is disabled, or cannot trace what `grad` can."""
-        if jit_disabled.get():
-            return None
+    def compiled(self) -> Claim:
+        """Raises `TracingError` where `jit` cannot trace what `grad` can."""
         kernel = jit(self.product)
 
         def linearize(point: Vector) -> LinearMap:
             leaves = self._inputs.split(point)
             return lambda vector: to_vector(kernel(leaves, self.seeds.split(vector)))
 
-        try:
-            linearize(self._inputs.vector)(np.zeros(self.seeds.vector.size))
-        except TracingError:
-            return None
+        linearize(self._inputs.vector)(np.zeros(self.seeds.vector.size))
         self.fastest = kernel
         return Claim(f"{self._label}, compiled", linearize, self.mode == "rev")
 
@@ -107,23 +95,20 @@ def _next_order(
 
 
 def check_orders(
-    function: Flat,
-    inputs: Layout,
-    outputs: Layout,
-    order: int,
-    modes: Sequence[str],
-    *,
-    compiled: bool = True,
+    function: Flat, inputs: Layout, outputs: Layout, order: int, modes: Sequence[str]
 ) -> Report:
     """Check each order against differences of the one below, and the first against `function`."""
     subject = Subject(disable_jit()(function), inputs, outputs)
     checked: list[str] = []
-    reasons, evaluations = [], 0
+    reasons, evaluations, uncompiled = [], 0, None
     for level in range(1, order + 1):
         derivatives = [Derivative(function, mode, subject, level) for mode in modes]
         claims = [each.interpreted() for each in derivatives]
-        kernels = [each.compiled() for each in derivatives] if compiled else []
-        claims += [claim for claim in kernels if claim is not None]
+        for each in derivatives if not is_jit_disabled.get() else ():
+            try:
+                claims.append(each.compiled())
+            except TracingError as error:
+                uncompiled = uncompiled or str(error)
         comparison = Comparison(subject, claims)
         reason = comparison.run()
         if len(modes) == 2:
@@ -136,7 +121,7 @@ def check_orders(
             evaluations += _check_nearby(subject, claims[-1])
             function, subject = _next_order(derivatives, inputs, level)
     verdict = "undecided" if reasons else "right"
-    return Report(verdict, reasons[0] if reasons else None, tuple(checked), evaluations)
+    return Report(verdict, reasons[0] if reasons else None, tuple(checked), evaluations, uncompiled)
 
 
 def _check_nearby(subject: Subject, claim: Claim) -> int:

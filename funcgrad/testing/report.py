@@ -31,7 +31,8 @@ class Report:
     """The outcome of a check that found nothing wrong.
 
     `verdict` is "right" or "undecided", and `reason` says why it is undecided. `checked` lists the
-    derivatives that were compared, and `evaluations` counts the calls that differences took.
+    derivatives that were compared, and `evaluations` counts the calls that differences took. If
+    `jit` could not trace the function, `uncompiled` says why.
 
     >>> from funcgrad.testing import check_derivative
     >>> report = check_derivative(lambda x: x * x, lambda x: 2 * x, 3.0)
@@ -43,6 +44,7 @@ class Report:
     reason: str | None
     checked: tuple[str, ...]
     evaluations: int
+    uncompiled: str | None = None
 
     def __str__(self) -> str:
         return self.verdict if self.reason is None else f"{self.verdict}: {self.reason}"

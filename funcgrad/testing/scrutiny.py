@@ -8,7 +8,7 @@ import numpy as np
 
 from .differences import Ladder, Slopes, extrapolation_weights
 from .layout import Vector
-from .probes import single
+from .probes import random_weights, single
 from .report import GradientError
 from .subject import Reading, Subject, or_nan
 
@@ -60,7 +60,8 @@ class Entry:
             if abs(fine.value - coarse.value) > fine.error + coarse.error:
                 return "short and long steps give different slopes, as they do under rounding noise"
             return obstacle(ladder, slopes, 0)
-        if gap > 0.01 * abs(value) and self._was_rounded_away(reading, gap, level=change == 0):
+        level = abs(value) <= error
+        if gap > 0.01 * abs(value) and self._was_rounded_away(reading, gap, level=level):
             return NOISE
         if not self._holds_across(reading, claimed, slopes) and not self._is_isolated(
             reading, gap, value
@@ -73,11 +74,12 @@ class Entry:
     def _was_rounded_away(self, reading: Reading, gap: float, *, level: bool) -> bool:
         """Whether the function itself may have lost the slope, as `log(1 + exp(-x))` does at 40.
 
-        It may if the claim is right nearby, where the function is steeper by most of its digits.
+        It may if differences see no slope and the claim is within the rounding of the function's
+        terms, or if the claim is right nearby, where the function is steeper by most of its digits.
         """
         subject = self._subject
         steep = gap / (1000 * subject.epsilon)
-        if level and steep * self._ladder.line.reach <= 1:
+        if level and steep * self._ladder.line.reach <= self._size_of_terms():
             return True
         if (step := self._ladder.first_step_steeper_than(steep)) is None:
             return False
@@ -88,6 +90,16 @@ class Entry:
         slopes = ladder.slopes()
         miss = abs(self._claims_at(reading, np.array([step])) - slopes.value)
         return bool(miss[0] <= _MARGIN * slopes.error[0] <= abs(slopes.value[0]))
+
+    def _size_of_terms(self) -> float:
+        """How large the numbers are that cancel in the output: 1, or what scaling inputs shows."""
+        subject, random = self._subject, np.random.default_rng(0)
+        size = 1.0
+        for _ in range(3):
+            factors = 1 + subject.precision * random_weights(random, subject.point.size)
+            change = abs(self._row.dot(subject.values(subject.point * factors) - subject.centre))
+            size = max(size, change / subject.precision) if np.isfinite(change) else size
+        return size
 
     def _claims_at(self, reading: Reading, steps: Vector, shift: Vector | float = 0.0) -> Vector:
         def claimed(step: float) -> Vector:

@@ -6,9 +6,11 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.special import logsumexp
 
 import funcgrad as fg
 from funcgrad import runtime
+from funcgrad.ir import current_trace
 from funcgrad.primitives import ELEMENTWISE
 from funcgrad.testing import GradientError, UndecidedWarning, check_grads
 
@@ -46,7 +48,7 @@ def test_one_kernel_and_two_traces_for_each_mode_and_order(monkeypatch):
     monkeypatch.setattr(runtime, "kernel_for", lambda p: programs.add(p) or kernel_for(p))
 
     def f(x):
-        traces.append(type(x) is not np.ndarray)
+        traces.append(current_trace() is not None)
         return np.sum(np.sin(x) * x)
 
     with fg.disable_jit(False):
@@ -84,7 +86,7 @@ def test_trees_with_static_leaves_to_third_order(interpreted, dtype):
 
 def test_the_plain_call_is_the_oracle(interpreted):
     with pytest.raises(GradientError):
-        check_grads(lambda x: x * x if type(x) is float else x * x * x, (2.0,))
+        check_grads(lambda x: x * x if current_trace() is None else x * x * x, (2.0,))
 
 
 def test_the_function_is_traced_as_grad_traces_it():
@@ -191,6 +193,39 @@ def test_a_wrong_transpose_is_found_at_a_kink(interpreted, monkeypatch):
 )
 def test_slopes_that_vanish_raise_no_alarm(interpreted, f, x):
     assert check_grads(f, (x,)).verdict == "right"
+
+
+NEARLY_IDENTITY = np.eye(3) * (1 + 2e-16) + 1e-17 * np.array([[0, 1, -5], [1, 0, -2], [-5, -2, 0]])
+
+
+@pytest.mark.parametrize("factor", [1, 1e6])
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [
+        (lambda a: np.linalg.slogdet(a)[1], NEARLY_IDENTITY),
+        (lambda x: logsumexp(x) - x[0], np.array([50.0, 0, -3])),
+    ],
+)
+def test_a_result_that_cancels_raises_no_alarm(interpreted, f, x, factor):
+    with pytest.warns(UndecidedWarning, match="rounding noise"):
+        check_grads(lambda x: factor * f(x), (x,))
+
+
+def test_a_function_that_jit_cannot_trace_is_checked_with_a_warning():
+    with fg.disable_jit(False), pytest.warns(UserWarning, match="Only interpreted") as caught:
+        report = check_grads(lambda x: np.unique(x) ** 2, (X,))
+    assert (report.verdict, caught[0].filename) == ("right", __file__)
+    assert "unique" in report.uncompiled
+    assert not any("compiled" in label for label in report.checked)
+
+
+def test_only_the_users_own_stop_gradient_is_blamed(interpreted):
+    def f(a):
+        size = np.linalg.slogdet(a)[1]
+        return size * fg.stop_gradient(a[0, 0])
+
+    with pytest.raises(GradientError, match=r"return size \* fg.stop_gradient"):
+        check_grads(f, (2 * np.eye(2),))
 
 
 def test_stop_gradient_is_explained(interpreted):
