@@ -25,6 +25,7 @@ def scan(
     The carry, `xs` and `y` may be trees. Without `xs`, `length` steps get `None`. With `reverse`
     the rows are visited last to first, and each `y` still goes to the row of its `x`.
 
+    >>> import numpy as np
     >>> scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
     (np.float64(6.0), array([0., 1., 3.]))
     """
@@ -53,6 +54,7 @@ def scan(
 def fori_loop(lower: Any, upper: Any, body_fun: Function, init_val: Any) -> Any:
     """Run `value = body_fun(i, value)` for `i` in `range(lower, upper)`. The bounds may be traced.
 
+    >>> import numpy as np
     >>> def accumulate(i, y):
     ...     y[i] += y[i - 1]
     ...     return y
