@@ -4,16 +4,27 @@ from __future__ import annotations
 
 from ..ir import Program
 from .fuse import fuse
-from .loops.nodes import LoopProgram
+from .loops.nodes import LoopProgram, Nest, walk
 from .lower import lower
+from .lower.unrolling import choose_unrollings
 from .outline import outline
 from .simplify import simplify
 from .tile import tile
 
 
 def to_loops(program: Program) -> LoopProgram:
-    loops = lower(simplify(program))
-    fuse(loops)
+    loops = _fused_loops(simplify(program))
     tile(loops.body)
     outline(loops.body)
+    return loops
+
+
+def _fused_loops(program: Program) -> LoopProgram:
+    """Lowering again with less unrolling takes far less time than compiling too much code."""
+    unrollings, most = choose_unrollings(program)
+    for unrolling in unrollings:
+        fuse(loops := lower(program, unrolling))
+        nests = (node for node in walk(loops.body) if isinstance(node, Nest))
+        if sum(len(nest.exprs) + len(nest.stores) for nest in nests) <= most:
+            break
     return loops

@@ -179,3 +179,11 @@ def test_functions_of_a_small_array_share_a_vector():
     text = emit_kernel(lower(lambda x: np.exp(np.sin(x)), (4,)), AVX2).text
     assert text.count("call <4 x double> @funcgrad.exp.") == 1
     assert "call double @funcgrad." not in text.partition("define internal <")[0]
+
+
+def test_unrolling_is_bounded_by_the_code_that_it_really_makes():
+    def f(x):
+        y = np.roll(x @ x.T, 1, 0)
+        return [z.ravel()[:40] for z in (y, np.linalg.det(y), y.cumsum(1), np.pad(y, 1, "edge"))]
+
+    assert emit_kernel(lower(fg.jacrev(f), (8, 8)), AVX2).text.count("\n") < 10_000

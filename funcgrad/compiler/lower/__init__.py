@@ -14,11 +14,11 @@ from ..loops.nodes import LoopProgram
 from . import contraction, control, indexing, linalg, reductions, sorting, special, updates, views  # noqa: F401 (they add rules)
 from .arrays import View, row_major
 from .lowering import Lowering
-from .unrolling import choose_unrolling
+from .unrolling import Unrolling
 
 
-def lower(program: Program) -> LoopProgram:
-    lowering = Lowering(choose_unrolling(program))
+def lower(program: Program, unrolling: Unrolling) -> LoopProgram:
+    lowering = Lowering(unrolling)
     inputs = [_argument(type) for type in program.input_types]
     results = lowering.run(program, [lowering.read(view) for view in inputs])
     outputs: dict[Buffer, None] = {}

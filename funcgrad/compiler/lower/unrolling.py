@@ -18,6 +18,7 @@ from .arrays import Looped, Shape, unrolled_shape
 
 _LONGEST_CHOICES = (15, 10, 8, 6, 4, 3, 2)
 _INSTRUCTION_BUDGET = 8000
+_LARGEST_CODE, _CODE_PER_INSTRUCTION = 10_000, 15
 _FREE = {"broadcast", "concatenate", "reshape", "transpose", "window"}
 
 MOST_PARTS = 128
@@ -56,16 +57,22 @@ class _Work(NamedTuple):
         return self.instructions * math.prod(unrolled_shape(self.shape, looped))
 
 
-def choose_unrolling(program: Program) -> Unrolling:
-    counts = Counter(_work_of(program))
+def choose_unrollings(program: Program) -> tuple[list[Unrolling], int]:
+    """Those worth trying, the most first, and how many expressions and stores one may come to.
 
-    def code_size(unrolling: Unrolling) -> int:
+    The estimate here misses the copies that views cause, so the real size has the last word.
+    """
+    counts, least = Counter(_work_of(program)), Unrolling(1)
+
+    def estimate(unrolling: Unrolling) -> int:
         return sum(count * work.size(unrolling) for work, count in counts.items())
 
-    least = Unrolling(1)
-    budget = _INSTRUCTION_BUDGET + 3 * code_size(least)  # a long program can still unroll by 3
-    choices = map(Unrolling, _LONGEST_CHOICES)
-    return next((choice for choice in choices if code_size(choice) <= budget), least)
+    by_estimate: dict[int, Unrolling] = {}
+    for choice in (*map(Unrolling, _LONGEST_CHOICES), least):
+        by_estimate.setdefault(estimate(choice), choice)
+    budget = _INSTRUCTION_BUDGET + 3 * estimate(least)  # a long program can still unroll by 3
+    affordable = [choice for size, choice in by_estimate.items() if size <= budget]
+    return affordable, _LARGEST_CODE + _CODE_PER_INSTRUCTION * estimate(least)
 
 
 def _work_of(program: Program) -> Iterator[_Work]:
