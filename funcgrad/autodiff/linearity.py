@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from ..ir import Equation, Operand, Program, Var, memoized
+from ..primitives.shape import reshape_p
 from .checkpoint import checkpoint_p
 
 
@@ -43,6 +44,10 @@ def find_linearity(program: Program, inputs: Degrees) -> Linearity:
     equations = []
     for equation in program.equations:
         operands = read(equation.operands)
+        if any(operands) and equation.primitive.name == "stop_gradient":
+            # Masked lanes borrow tangents through it, and it leaves their values as they are.
+            unchanged = {"shape": equation.outputs[0].shape}
+            equation = equation._replace(primitive=reshape_p, params=unchanged)
         if any(operands) and any(equation.subprograms()) and equation.primitive.name != "pullback":
             equation, results = _follow_inside(equation, operands)
         else:

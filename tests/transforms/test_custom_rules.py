@@ -351,3 +351,13 @@ def test_a_rule_may_be_the_jvp_of_eigenvectors():
     a = np.array([[2.0, 0.5], [0.5, 1.0]])
     assert_allclose(fg.jacrev(f)(a), fg.jacfwd(logarithm)(a), atol=1e-14)
     assert np.isnan(fg.jvp(f, (np.eye(2),), (a,))[1][0, 1])
+
+
+def test_a_rule_stays_transposable_where_lanes_take_different_steps():
+    def divided(y, steps):
+        return fg.fori_loop(0, steps, lambda i, y: np.linalg.solve(2 * np.eye(2), y), y)
+
+    f = fg.custom_jvp(divided)
+    f.defjvp(lambda primals, tangents: (f(*primals), divided(tangents[0], primals[1])))
+    slopes = fg.grad(lambda ys: np.sum(fg.vmap(f)(ys, np.arange(3))))(np.ones((3, 2)))
+    assert_array_equal(slopes, [[1, 1], [0.5, 0.5], [0.25, 0.25]])
