@@ -15,7 +15,7 @@ from ..tracing.redirection import redirect
 from ..transforms.jit import disable_jit
 from .blame import blame
 from .comparison import Comparison
-from .layout import Layout, Vector, float_leaves, ints_as_floats
+from .layout import Layout, Vector, ints_as_floats
 from .orders import Flat, check_orders
 from .report import GradientError, Report, UndecidedWarning
 from .subject import Claim, LinearMap, Subject
@@ -129,7 +129,8 @@ def _flatten(f: Callable[[Any], Any], inputs: Layout, root: str) -> tuple[Flat, 
             f"{current_source()}: the function returned no float, but {result!r}, so it has no "
             "derivative to check."
         )
-    return lambda *leaves: float_leaves(f(inputs.fill(leaves))), outputs
+    # A path may leave a sum at the int 0 where others give a float.
+    return lambda *leaves: outputs.floats_in(f(inputs.fill(leaves))), outputs
 
 
 def _multiplier(jacobian: Any, inputs: Layout, outputs: Layout) -> LinearMap:

@@ -66,6 +66,11 @@ class Layout:
         subtrees = self.structure.subtrees(other, root)
         return [subtrees[k] for k in self._positions]
 
+    def floats_in(self, other: Any) -> list[Any]:
+        """The floats of another tree, with the Python ints that stand where this one has floats."""
+        leaves = enumerate(tree.leaves(other))
+        return float_leaves([ints_as_floats(x) if k in self._positions else x for k, x in leaves])
+
     def split(self, vector: Vector) -> list[Any]:
         """Fresh leaves with a vector's values, each of its original's kind, shape and dtype."""
         leaves = []
