@@ -14,6 +14,7 @@ from .. import runtime
 from ..autodiff import call, call_p
 from ..ir import Operand, Program, UnknownValueError, current_source, current_trace, evaluate
 from ..tracing import from_operand
+from ..tracing.branching.paths import is_one_of_several
 from ..tracing.guard import Guard, guard_for
 from ..tracing.redirection import redirect, warning_of_draws, watching_reads
 from .boundary import Template
@@ -79,7 +80,17 @@ class Jitted(Wrapper):
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if is_jit_disabled.get():
             return redirect(self._fun)(*args, **kwargs)
-        entry, operands = self._resolve(args, kwargs)
+        try:
+            entry, operands = self._resolve(args, kwargs)
+        except Exception as error:
+            if not is_one_of_several(error):
+                raise
+            try:  # every path raises, and the values tell which exception is the right one
+                with disable_jit():
+                    redirect(self._fun)(*args, **kwargs)
+            except Exception as actual:
+                raise actual from None
+            raise
         results = call(entry.program, operands)
         if current_trace() is None:
             self._add_shortcut(entry, args, kwargs)

@@ -187,6 +187,19 @@ def test_a_slip_on_every_path_is_raised_at_once():
         fg.trace(f)(1.0)
 
 
+@pytest.mark.parametrize("transform", [fg.jit, lambda f: fg.jit(fg.grad(fg.jit(f)))])
+def test_values_choose_among_paths_that_all_raise(transform):
+    def f(x):
+        if x < 0:
+            raise ValueError("negative")
+        raise NotImplementedError
+
+    with pytest.raises(ValueError, match="negative"):
+        transform(f)(-1.0)
+    with pytest.raises(NotImplementedError):
+        transform(f)(1.0)
+
+
 def test_a_guard_is_one_check():
     def f(x):
         for k in range(100):
