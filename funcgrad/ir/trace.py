@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -132,6 +133,16 @@ def run(primitive: Primitive, arrays: Sequence[Any], params: Any) -> Any:
     finally:
         _stack.top = outer
     return [np.asarray(x) for x in result] if primitive.multiple_results else np.asarray(result)
+
+
+@contextlib.contextmanager
+def outside_traces() -> Iterator[None]:
+    """Inside the block `bind` runs its primitive, and no enclosing trace's variable is live."""
+    outer, _stack.top = _stack.top, None
+    try:
+        yield
+    finally:
+        _stack.top = outer
 
 
 def record(function: Callable[..., Iterable[Operand]], types: Iterable[ArrayType]) -> Program:

@@ -20,7 +20,7 @@ from ...autodiff import (
 from ...autodiff.gaps import keep_undefined
 from ...autodiff.pullback import ForwardModeError, require_forward_mode
 from ...ir import ArrayType, Operand, Program, evaluate, memoized, prune, record
-from ...ir.suspension import outside_traces
+from ...ir.trace import outside_traces
 from ...primitives import Term
 from .colouring import Colouring, colour, colour_symmetric
 from .pattern import Vector, find_pattern
