@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from own_rules import OWN_RULES
 from program_writer import LARGEST
 
 STEPS = {}
@@ -245,6 +246,12 @@ def linear_algebra(w):
     matrix = w.let(f"np.roll({gram}, {w.rng.randint(0, 1)}, -2)")
     w.read.update([bounded, matrix])
     w.let(_filled(w, LINEAR_ALGEBRA, matrix, bounded))
+
+
+@step(2)
+def own_rule(w):
+    name, _ = w.pick_float()
+    w.let(f"{w.rng.choice(list(OWN_RULES))}({name})")
 
 
 # Control flow

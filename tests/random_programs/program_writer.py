@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from own_rules import OWN_RULES
 
 from funcgrad.primitives import iota
 from funcgrad.tracing import from_operand
@@ -74,7 +75,7 @@ class Source(NamedTuple):
 
     def function(self, control):
         arange = np.arange if control is PlainControl else symbolic_arange
-        names = {"np": np, "fg": control, "arange": arange, **self.constants}
+        names = {"np": np, "fg": control, "arange": arange, **OWN_RULES, **self.constants}
         exec(str(self), names)
         return names["f"]
 
@@ -87,7 +88,7 @@ class Writer:
     def __init__(self, rng, steps):
         self.rng, self._steps = rng, steps
         self.lines, self.inputs, self.constants = [], {}, {}
-        self.names = {"np": np, "fg": PlainControl, "arange": np.arange}
+        self.names = {"np": np, "fg": PlainControl, "arange": np.arange, **OWN_RULES}
         self.visible, self.writable, self.counters, self.read = [], set(), [], set()
         self.depth, self._numbers = 0, itertools.count()
         self.numbers = np.random.default_rng(rng.getrandbits(32))

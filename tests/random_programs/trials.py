@@ -55,6 +55,8 @@ def draw_trial(seed):
         transforms += ["vmap", "vmap", "hvp", "vmap of grad"]
     if size < 300 and largest < 3000:
         transforms += ["jacfwd", "jacrev"]
+    if "by_vjp" in str(source):  # which has no forward mode
+        transforms = [each for each in transforms if each not in ("jvp", "hvp", "jacfwd")]
     lowered = [each for each in THRESHOLDS if rng.random() < 0.3] if rng.random() < 0.7 else []
     thresholds = {name: value for each in lowered for name, value in each.items()}
     return Trial(source, rng.choice(transforms), thresholds, seed)
