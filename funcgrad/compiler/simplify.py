@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import Equation, Operand, Primitive, Program, Var
+from ..ir import Equation, Operand, Primitive, Program, Var, interpret
 from ..ir.trace import run
 from .loops.expressions import ONE_INSTRUCTION
 from .trim import trim
@@ -51,14 +51,10 @@ class _Simplifier:
         self._seen: dict[Hashable, Sequence[Operand]] = {}
 
     def inline(self, program: Program, arguments: Sequence[Operand]) -> list[Operand]:
-        values: dict[Var, Operand] = dict(zip(program.inputs, arguments, strict=True))
-        for equation in program.equations:
-            operands = tuple([values[x] if isinstance(x, Var) else x for x in equation.operands])
-            values.update(zip(equation.outputs, self._apply(equation, operands), strict=True))
-        return [values[x] if isinstance(x, Var) else x for x in program.outputs]
+        return interpret(program, arguments, self._apply, lambda array: array)
 
-    def _apply(self, equation: Equation, operands: tuple[Operand, ...]) -> Sequence[Operand]:
-        name, params = equation.primitive.name, equation.params
+    def _apply(self, equation: Equation, given: Sequence[Operand]) -> Sequence[Operand]:
+        name, params, operands = equation.primitive.name, equation.params, tuple(given)
         if name in _INLINED:
             return self.inline(params["program"], operands)
         if name == "stop_gradient":

@@ -5,24 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import compress
 
-from ..ir import Equation, Program, Var, memoized
-
-Flags = tuple[bool, ...]
+from ..autodiff.flags import Flags
+from ..ir import Equation, Program, Var, memoized, prune
 
 
 @memoized
 def trim(program: Program, wanted: Flags | None = None) -> Program:
     """Keep the `wanted` outputs (by default all), the effects, and every input."""
-    outputs = program.outputs if wanted is None else tuple(compress(program.outputs, wanted))
-    needed = {output for output in outputs if isinstance(output, Var)}
-    kept = []
-    for equation in reversed(program.equations):
-        if not needed.isdisjoint(equation.outputs) or equation.has_effect:
-            if (rule := _RULES.get(equation.primitive.name)) is not None:
-                equation = rule(equation, tuple(output in needed for output in equation.outputs))
-            kept.append(equation)
-            needed.update([x for x in equation.operands if isinstance(x, Var)])
-    return Program(program.inputs, tuple(reversed(kept)), outputs)
+    outputs = None if wanted is None else tuple(compress(program.outputs, wanted))
+    return prune(program, outputs, _trim_equation)
+
+
+def _trim_equation(equation: Equation, needed: set[Var]) -> Equation:
+    rule = _RULES.get(equation.primitive.name)
+    return rule(equation, tuple(x in needed for x in equation.outputs)) if rule else equation
 
 
 def _reads(*programs: Program) -> Flags:

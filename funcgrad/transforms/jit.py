@@ -111,7 +111,6 @@ class Jitted(Wrapper):
                 runtime.kernel_for(entry.program),
                 entry.result,
                 entry.guard,
-                is_jit_disabled.get,
                 self._caller if row else self._call,
             )
             if shortcut is not None:

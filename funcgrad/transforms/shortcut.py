@@ -16,6 +16,7 @@ from ..runtime import Kernel
 from ..tracing.guard import Guard
 from ..tree import Structure, flatten
 from .boundary import Template, is_array
+from .modes import is_jit_disabled
 
 Caller = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
@@ -33,10 +34,9 @@ def write_shortcut(
     kernel: Kernel,
     result: Template,
     guard: Guard,
-    is_barred: Callable[[], bool],
     otherwise: Caller,
 ) -> Caller | None:
-    """A function that runs `kernel` on such arguments, outside any trace, unless `is_barred()`.
+    """A function that runs `kernel` on such arguments, outside any trace, unless jit is disabled.
 
     It passes any other call on to `otherwise`, and every call while the `guard` does not hold.
     """
@@ -52,7 +52,8 @@ def write_shortcut(
                 writer.argument(writer.let(expression), value)
     except _UnusualArgumentError:
         return None
-    writer.require(f"{writer.known(current_trace)}() is None and not {writer.known(is_barred)}()")
+    trace, is_disabled = writer.known(current_trace), writer.known(is_jit_disabled.get)
+    writer.require(f"{trace}() is None and not {is_disabled}()")
     writer.guard(guard)
     writer.run(kernel, result)
     scope = {**writer.scope, "otherwise": otherwise, "empty": np.empty, "asarray": np.asarray}

@@ -6,8 +6,6 @@ elementwise operations and views become single expressions before any loop exist
 
 from __future__ import annotations
 
-import math
-
 from ...ir import ArrayType, Program
 from ..loops.expressions import Buffer
 from ..loops.nodes import LoopProgram
@@ -33,4 +31,4 @@ def lower(program: Program, unrolling: Unrolling) -> LoopProgram:
 
 def _argument(type: ArrayType) -> View:
     assert not type.is_tape, "a tape cannot enter or leave a kernel"
-    return View(Buffer(type.dtype, math.prod(type.shape)), type.shape, row_major(type.shape))
+    return View(Buffer(type.dtype, type.size), type.shape, row_major(type.shape))
