@@ -28,6 +28,7 @@ except ImportError as error:
 
 from . import tree
 from .ir import TracingError, attributed_to, current_source, current_trace
+from .lazy import cached_property
 from .runtime.threads import sharing_cpus
 from .tracing.redirection.calls import is_users
 from .transforms import derivatives
@@ -178,7 +179,7 @@ class _Loss:
         loss._parts = function, template  # unpickling here would redefine a script's classes
         return loss
 
-    @functools.cached_property
+    @cached_property
     def _parts(self) -> tuple[Function, Template]:
         return pickle.loads(self._pickled)
 

@@ -17,6 +17,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .lazy import cached_property
+
 __all__ = ["flatten", "leaves", "map", "ravel", "register", "unflatten"]
 
 _IsLeaf = Callable[[Any], bool] | None
@@ -68,7 +70,7 @@ class Structure:
         children = [child._rebuild(remaining) for child in self.children]
         return _container(self.kind).rebuild(self, children)
 
-    @functools.cached_property
+    @cached_property
     def leaf_count(self) -> int:
         return 1 if self.kind is None else sum(child.leaf_count for child in self.children)
 

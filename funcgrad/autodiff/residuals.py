@@ -12,6 +12,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 import numpy as np
 
 from ..ir import RUNTIME_LENGTH, Equation, Var
+from ..lazy import importing
 from ..primitives.contraction import contract_p, label_extents
 from .mask import is_harmless
 
@@ -93,7 +94,8 @@ def _operations(equation: Equation) -> float:
 
 def _sink_side(edges: Edges) -> set[Hashable]:
     """The nodes on the side of "sink" in the minimum cut that lies closest to it."""
-    from scipy.sparse import csgraph, csr_array
+    with importing:
+        from scipy.sparse import csgraph, csr_array
 
     nodes = list(dict.fromkeys(["source", "sink", *(node for edge in edges for node in edge)]))
     numbers = {node: number for number, node in enumerate(nodes)}

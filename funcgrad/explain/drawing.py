@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..ir import current_source
+from ..lazy import importing
 
 FORMATS = ("svg", "png", "pdf")
 
@@ -16,7 +17,8 @@ _HOW_TO_INSTALL = (
 def draw(dot: str, format: str) -> bytes:
     """Raises `ImportError` without the package, and `FileNotFoundError` without the program."""
     try:
-        import graphviz
+        with importing:
+            import graphviz
     except ImportError:
         message = f"{current_source()}: the graphviz package is missing. {_HOW_TO_INSTALL}"
         raise ImportError(message) from None

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import pathlib
 from collections.abc import Sequence
 from typing import Any
 
 from ..ir import Source, current_source
+from ..lazy import cached_property
 from .building import build_nodes
 from .drawing import FORMATS, draw
 from .formats import as_dot, as_mermaid, as_table
@@ -108,7 +108,7 @@ class Graph:
         """
         return self._trouble
 
-    @functools.cached_property
+    @cached_property
     def _trouble(self) -> NonFinite | None:
         return first_nonfinite(self._run, self._owners)
 

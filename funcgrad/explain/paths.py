@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections import Counter
 from typing import Any
 
 from ..ir import current_source
+from ..lazy import cached_property
 from .nodes import Edge, Node, handed_out
 from .rules import Array
 from .run import Value
@@ -29,7 +29,7 @@ class Path:
         self.edges, self.nodes = edges, [start, *(edge.result for edge in edges)]
         self._end, self._seed = end, seed
 
-    @functools.cached_property
+    @cached_property
     def product(self) -> Any:
         """This path's share of the gradient: the cotangent, pulled back along it alone."""
         value, cotangent = self._end, self._seed

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeA
 
 import numpy as np
 
+from ..lazy import cached_property, importing
 from .errors import TracingError
 from .source import Source
 
@@ -162,18 +163,19 @@ class Program:
     def output_types(self) -> list[ArrayType]:
         return [type_of(output) for output in self.outputs]
 
-    @functools.cached_property
+    @cached_property
     def has_effect(self) -> bool:
         return any(equation.has_effect for equation in self.equations)
 
-    @functools.cached_property
+    @cached_property
     def last_uses(self) -> dict[Var, int]:
         """The position of the last equation that reads each variable; past the end for outputs."""
         readers = [*(equation.operands for equation in self.equations), self.outputs]
         return {x: at for at, read in enumerate(readers) for x in read if isinstance(x, Var)}
 
     def __repr__(self) -> str:
-        from .printer import format_program
+        with importing:
+            from .printer import format_program
 
         return format_program(self)
 

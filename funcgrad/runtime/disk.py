@@ -14,6 +14,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from ..lazy import importing
+
 _DEFAULT_MEGABYTES = 512
 _CHECKSUM_BYTES = 32
 _BLOCK = 4096
@@ -68,7 +70,8 @@ def write(key: str, code: bytes) -> None:
 
 def _folder() -> Path:
     if not (root := os.environ.get("FUNCGRAD_CACHE_DIR")):
-        import platformdirs
+        with importing:
+            import platformdirs
 
         root = platformdirs.user_cache_dir("funcgrad", appauthor=False)
     return Path(os.path.expanduser(root), "kernels")

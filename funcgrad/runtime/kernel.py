@@ -22,7 +22,7 @@ Run = Callable[[tuple[Array, ...]], int]
 
 
 class Kernel:
-    """Compiled on first use. It has no `cached_property`, whose lock a fork could leave held."""
+    """Compiled on first use."""
 
     def __init__(self, program: Program) -> None:
         with compiling:

@@ -6,48 +6,45 @@ half imported) would stay held for ever.
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import logging  # noqa: F401 (see the end of the file)
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from typing import Any
 
-from ..ir import Program
-from ..tree import Structure
+from ..lazy import importing
 
 compiling = threading.RLock()
 
-_held: list[Any] = []
+_held = contextlib.ExitStack()
 
 
-def _hold(lock: Any) -> None:
-    lock.acquire()
-    _held.append(lock)
+def _locks() -> Iterator[Any]:
+    """Outermost first. Numba may be imported during the wait for one, so each is found in turn."""
+    yield compiling
+    # The user's own `@njit` functions compile under this one, which ours need too.
+    if lock := getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None):
+        yield lock
+    yield importing
+    # The garbage collector frees LLVM's objects under this one alone, on any thread at any time.
+    if library := getattr(sys.modules.get("llvmlite.binding.ffi"), "lib", None):
+        yield library._lock
 
 
 def _before_fork() -> None:
-    _hold(compiling)
-    # The user's own `@njit` functions compile under this one, which ours need too.
-    if lock := getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None):
-        _hold(lock)
+    for lock in _locks():
+        _held.enter_context(lock)
 
 
 def _after_fork() -> None:
-    locks, _held[:] = _held[::-1], []
-    for lock in locks:
-        lock.release()
-
-
-def _in_child() -> None:
-    _after_fork()
-    if sys.version_info < (3, 12):  # where a cached property has a lock, which tracing takes
-        for member in (*vars(Program).values(), *vars(Structure).values()):
-            if isinstance(member, functools.cached_property):
-                vars(member)["lock"] = threading.RLock()
+    _held.pop_all().close()  # emptied first, for the next thread that forks
 
 
 # The last hook registered runs first. Ours must precede that of `logging`, which takes a lock that
 # the compiling thread may need.
 if sys.platform != "win32":
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+    )

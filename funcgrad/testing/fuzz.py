@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import tree
 from ..ir import current_source
+from ..lazy import importing
 from ..transforms.jit import disable_jit
 from .checks import judge_grads, require_options, with_warnings
 from .report import GradientError, Report
@@ -39,11 +40,12 @@ def fuzz_grads(
     'right'
     """
     __tracebackhide__ = True
-    from .strategies import trees_like  # first, for its advice on installing Hypothesis
+    with importing:
+        from .strategies import trees_like  # first, for its advice on installing Hypothesis
 
-    # isort: split
-    import hypothesis
-    from hypothesis import strategies as st
+        # isort: split
+        import hypothesis
+        from hypothesis import strategies as st
 
     modes = require_options(order, modes)
     if not examples_or_strategies:

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from ..lazy import importing
+
 COUNTERPARTS = {
     f"scipy.{name}": f"funcgrad.scipy.{name}" for name in ("linalg", "special", "stats")
 }
@@ -28,7 +30,8 @@ def counterpart(function: Any) -> Callable[..., Any] | None:
         names = [distribution] if is_frozen else _names_of(owner, members)
         if not names or importlib.util.find_spec(ours) is None:
             continue
-        module = importlib.import_module(ours)
+        with importing:
+            module = importlib.import_module(ours)
         found = next((getattr(module, name) for name in names if hasattr(module, name)), None)
         if owner is not function:
             found = getattr(found, function.__name__, None)

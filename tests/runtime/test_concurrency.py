@@ -1,9 +1,11 @@
 """Threads, forks, signals and exits."""
 
+import ast
 import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,15 +15,22 @@ import funcgrad as fg
 from funcgrad.runtime import threads
 
 IN_A_CHILD = """
+import faulthandler, traceback
+
 def in_a_child(work):
     if (child := os.fork()) == 0:
+        faulthandler.enable()
+        faulthandler.register(signal.SIGALRM, chain=True)
         signal.alarm(60)
         try:
             work()
             os._exit(0)
+        except BaseException:
+            traceback.print_exc()
         finally:
             os._exit(1)
-    assert os.waitpid(child, 0)[1] == 0
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert status == 0, f"the child ended with {status}"
 """
 
 ENDLESS = """
@@ -120,6 +129,63 @@ def test_a_fork_while_another_thread_imports_numba_or_compiles():
 
 
 @linux_only
+def test_a_fork_while_another_thread_frees_an_object_of_llvm():
+    script = """
+        import llvmlite.binding as llvm
+        check_slope(5)
+        garbage, inside = [llvm.parse_assembly("")], threading.Event()
+        collector = threading.Thread(target=garbage.clear)
+
+        def linger():
+            if threading.current_thread() is collector:
+                inside.set()
+                time.sleep(0.2)
+
+        llvm.ffi.register_lock_callback(linger, lambda: None)
+        collector.start()
+        inside.wait()
+        in_a_child(lambda: check_slope(7))
+    """
+    run(IN_A_CHILD, script)
+
+
+@linux_only
+def test_a_fork_while_a_gradient_on_another_thread_imports_scipy():
+    script = """
+        inside = threading.Event()
+
+        def linger(event, args):
+            if event == "import" and args[0].startswith("scipy.linalg.") and not inside.is_set():
+                inside.set()
+                time.sleep(0.2)
+
+        def check_solve():
+            slope = fg.grad(lambda b: np.sum(np.linalg.solve(4 * np.eye(2), b)))(np.ones(2))
+            assert list(slope) == [0.25, 0.25]
+
+        sys.addaudithook(linger)
+        threading.Thread(target=check_solve).start()
+        assert inside.wait(60)
+        in_a_child(check_solve)
+    """
+    run(IN_A_CHILD, script)
+
+
+def test_a_fork_waits_for_every_import_inside_a_function():
+    def unguarded(node, in_function=False):
+        held = {ast.unparse(item) for item in node.items} if isinstance(node, ast.With) else set()
+        if in_function and isinstance(node, ast.Import | ast.ImportFrom):
+            yield node
+        elif not held & {"importing", "compiling"}:
+            for child in ast.iter_child_nodes(node):
+                yield from unguarded(child, in_function or isinstance(node, ast.FunctionDef))
+
+    files = Path(fg.__file__).parent.rglob("*.py")
+    found = {path.name for path in files if any(unguarded(ast.parse(path.read_bytes())))}
+    assert found == {"target.py"}  # whose caller holds `compiling`
+
+
+@linux_only
 def test_ctrl_c_stops_an_endless_loop_in_python_and_in_numba():
     script = """
         import numba
@@ -127,8 +193,8 @@ def test_ctrl_c_stops_an_endless_loop_in_python_and_in_numba():
         native = count_up.to_numba(0.0, 5.0)
         for function in (count_up, numba.njit(lambda x, stop: native(x, stop), nogil=True)):
             function(0.0, 1.0)
-            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
             try:
+                threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
                 function(0.0, -1.0)
             except KeyboardInterrupt:
                 print(function(0.0, 7.0))

@@ -7,12 +7,12 @@ and one for anywhere. The last vector steps back to end at the last element, so 
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from ...lazy import cached_property
 from ...primitives.reductions import identity
 from ..loops.expressions import Constant, DType, Expr, Load
 from ..loops.nodes import Nest, Statement, Store, neutral
@@ -176,7 +176,7 @@ class _NestWriter:
         repeated = f.splat(f.cast("trunc", f.binary("sub", index, first), I32), self.lanes)
         return f.compare("sge", constant(repeated.type, list(range(self.lanes))), repeated)
 
-    @functools.cached_property
+    @cached_property
     def _repeat_differs(self) -> bool:
         """Whether doing a point twice would store something else the second time."""
         written = {statement.buffer for statement in self.stored}

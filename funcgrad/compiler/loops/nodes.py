@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ir import Failure
+from ...lazy import cached_property, importing
 from ...primitives.reductions import identity
 from .expressions import Affine, Buffer, DType, Expr, Load, Lookup
 
@@ -30,12 +30,12 @@ class Node:
     def blocks(self) -> Iterable[Block]:
         return ()
 
-    @functools.cached_property
+    @cached_property
     def exprs(self) -> list[Expr]:
         """All that the step itself computes, once each, operands first."""
         return list({expr: None for root in self.roots() for expr in (*root.below, root)})
 
-    @functools.cached_property
+    @cached_property
     def loads(self) -> list[Load]:
         return [expr for expr in self.exprs if isinstance(expr, Load)]
 
@@ -85,7 +85,7 @@ class Statement(Node):
     def buffer(self) -> Buffer:
         return self.stores[0].place.buffer
 
-    @functools.cached_property
+    @cached_property
     def is_injective(self) -> bool:
         """Whether no two points of the domain write the same element."""
         every_axis = sum(1 << axis for axis, extent in enumerate(self.domain) if extent > 1)
@@ -99,7 +99,7 @@ class Statement(Node):
             folds = self.op == "multiply" and not self.stores[0].place.depends_on(axis)
         return folds and self.buffer.dtype.kind == "f"
 
-    @functools.cached_property
+    @cached_property
     def addresses(self) -> set[tuple[Affine, tuple[Lookup, ...]]]:
         return {(place.at, place.lookups) for place, _ in self.stores}
 
@@ -137,11 +137,11 @@ class Nest(Node):
     def stores(self) -> list[Store]:
         return [store for statement in self.stored for store in statement.stores]
 
-    @functools.cached_property
+    @cached_property
     def forwarded(self) -> set[Load]:
         return {store.place for statement in self.statements for store in statement.forwarded}
 
-    @functools.cached_property
+    @cached_property
     def loads(self) -> list[Load]:
         return [x for x in self.exprs if isinstance(x, Load) and x not in self.forwarded]
 
@@ -278,6 +278,7 @@ class LoopProgram:
         return [*self.inputs, *self.constants, *self.outputs]
 
     def __repr__(self) -> str:
-        from .printer import format_loops
+        with importing:
+            from .printer import format_loops
 
         return format_loops(self)

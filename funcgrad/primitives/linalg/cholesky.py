@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...ir import Operand, type_of
+from ...lazy import importing
 from ..elementwise import Term, times, where
 from . import matrices as m
 from .triangular import triangular_solve
@@ -23,7 +24,8 @@ def cholesky(a: Operand) -> Operand:
 
 @cholesky_p.rule
 def _cholesky_evaluate(a: Any) -> list[Any]:
-    from scipy.linalg import get_lapack_funcs
+    with importing:
+        from scipy.linalg import get_lapack_funcs
 
     potrf: Any = get_lapack_funcs("potrf", dtype=a.dtype)
     return m.for_each(lambda a: potrf(a, lower=True)[:1], [type_of(a)], a)

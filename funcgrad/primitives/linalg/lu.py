@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ...ir import ArrayType, Operand, Primitive, bind, type_of
+from ...lazy import importing
 from ..accumulator import Accumulator
 from ..linear import Tangent, add, add_tangents, negative, stop_gradient
 from ..shape import with_batch_axis
@@ -27,7 +28,8 @@ def lu(a: Operand) -> list[Operand]:
 
 @lu_p.rule
 def _lu_evaluate(a: Any) -> list[Any]:
-    from scipy.linalg import get_lapack_funcs
+    with importing:
+        from scipy.linalg import get_lapack_funcs
 
     getrf: Any = get_lapack_funcs("getrf", dtype=a.dtype)
     return m.for_each(lambda a: getrf(a)[:2], lu_p.infer(type_of(a)), a)

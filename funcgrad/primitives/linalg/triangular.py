@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...ir import Operand, bind, type_of
+from ...lazy import importing
 from ..accumulator import Accumulator
 from ..elementwise import Term, times, where
 from ..indexing import gather
@@ -44,7 +45,8 @@ def substitution_step(a: Operand, x: Operand, step: Operand, *, lower: bool, uni
 
 @triangular_solve_p.rule
 def _triangular_solve_evaluate(a: Any, b: Any, *, lower: bool, unit: bool, absorbing: bool) -> Any:
-    from scipy.linalg import get_blas_funcs
+    with importing:
+        from scipy.linalg import get_blas_funcs
 
     if not b.size:
         return b

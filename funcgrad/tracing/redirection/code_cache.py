@@ -6,6 +6,8 @@ import sys
 import weakref
 from types import CodeType
 
+from ...lazy import importing
+
 IS_SUPPORTED = sys.implementation.name == "cpython" and sys.version_info < (3, 15)
 
 # By id, since code objects from different files can be equal. `None` marks a rewritten one.
@@ -19,7 +21,8 @@ def is_rewritten(code: CodeType) -> bool:
 def rewritten(code: CodeType) -> CodeType:
     """The code with hooks in it, made once."""
     if id(code) not in _copies:
-        from .rewrite import rewrite  # its hooks come back here for the functions that they meet
+        with importing:
+            from .rewrite import rewrite  # its hooks come back here for the functions they meet
 
         copy = rewrite(code, rewritten)
         for key, value in ((copy, None), (code, copy)):

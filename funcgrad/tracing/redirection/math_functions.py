@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ... import primitives as p
+from ...lazy import importing
 from ..array import TracedArray
 from ..conversion import as_traced, holds_tracer, to_operand
 from ..registry import Function
@@ -19,7 +19,13 @@ from .calls import replaces
 
 
 def _special(name: str) -> Function:
-    return lambda x: getattr(importlib.import_module("scipy.special"), name)(x)
+    def function(x: Any) -> Any:
+        with importing:
+            import scipy.special
+
+        return getattr(scipy.special, name)(x)
+
+    return function
 
 
 def _isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Any:

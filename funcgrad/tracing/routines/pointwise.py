@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...lazy import importing
 from ..conversion import as_traced, destination, promotable
 from ..registry import dispatch, implements
 from .support import Array, filled, finished, floating, owned
@@ -24,7 +25,8 @@ def sinc(x: Any) -> Array:
 
 @implements(np.i0)
 def i0(x: Any) -> Array:
-    import scipy.special
+    with importing:
+        import scipy.special
 
     return owned(scipy.special.i0(floating(owned(x))))
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ...lazy import importing
 from ...runtime.sequential import run_sequential
 from .graph import TooDenseError
 from .pattern import Vector, most_entries
@@ -90,7 +91,8 @@ def _divisions(rows: Vector, columns: Vector) -> Iterator[Vector]:
 
 def _separate(lines: Vector, crossings: Vector, count: int, crossing_count: int) -> Vector:
     """Colours for `count` lines, such that no two of one colour have an entry at one crossing."""
-    from scipy.sparse import csr_array
+    with importing:
+        from scipy.sparse import csr_array
 
     shape = count, crossing_count
     graph = csr_array((np.ones(len(lines), bool), (lines, crossings)), shape=shape)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...ir import Program
+from ...lazy import importing
 from ...runtime.sequential import SHORT_STEPS, run_sequential
 from .control import propagate
 from .graph import FIRST_NODE, MARK, Graph, Kind, TooDenseError, Value, filled
@@ -27,7 +28,8 @@ def most_entries(rows: int, columns: int) -> int:
 
 def find_pattern(program: Program) -> csr_array:
     """Which elements of the last output read which of the last input, both being vectors."""
-    from scipy.sparse import csr_array
+    with importing:
+        from scipy.sparse import csr_array
 
     graph = Graph(np.array(FIRST_NODE, MARK))
     tangent = Value(graph.nodes(program.inputs[-1].shape), Kind.LINEAR)
@@ -44,7 +46,8 @@ class _Search:
     """Node k reads `pool[begin[k]:end[k]]`. Solving it puts the inputs that it reaches there."""
 
     def __init__(self, graph: Graph, inputs: int) -> None:
-        from scipy.sparse import csr_array
+        with importing:
+            from scipy.sparse import csr_array
 
         self.first_inner, count = FIRST_NODE + inputs, int(np.asarray(graph.next_node))
         own = np.arange(FIRST_NODE, self.first_inner, dtype=MARK)  # an input reaches itself
