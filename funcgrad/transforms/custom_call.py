@@ -40,6 +40,8 @@ from .staging import Input, Staged, stage
 from .subfunction import results_of
 from .transformed import Function, name_of
 
+_NUMPY_ROUTINE = type(np.sum)
+
 
 class CustomCall:
     """Traces a function and its rules on the same arguments."""
@@ -103,7 +105,8 @@ class CustomCall:
             if not isinstance(fun, np.ufunc):
                 signature = inspect.signature(fun)
                 bound = signature.bind(*args, **kwargs)
-                bound.apply_defaults()
+                if not isinstance(fun, _NUMPY_ROUTINE):  # whose defaults stand for "not given"
+                    bound.apply_defaults()
                 args, kwargs = bound.args, kwargs.keys() & bound.kwargs.keys()
         if kwargs:
             raise self._error(f"has a rule, which cannot take the keyword-only {min(kwargs)!r}.")

@@ -116,6 +116,14 @@ def test_trees_keywords_defaults_and_none_cotangents():
     assert gradient == {"x": 30.0, "y": 0.0}
 
 
+def test_a_numpy_routine_takes_a_rule_for_the_arguments_given():
+    peak = fg.custom_jvp(np.max)
+    peak.defjvps(lambda dx, _, x: np.sum(dx))
+    value, slope = fg.jit(fg.value_and_grad(peak))(X)
+    assert value == 2
+    assert_array_equal(slope, np.ones(3))
+
+
 def test_vmap_sums_the_cotangent_of_an_unmapped_argument():
     product = fg.custom_vjp(lambda a, b: a * b)
     product.defvjp(lambda a, b: (a * b, (a, b)), lambda saved, g: (g * saved[1], 3 * g * saved[0]))
