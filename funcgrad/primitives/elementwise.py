@@ -63,6 +63,11 @@ def times(x: Any, y: Any) -> Any:
     return apply(linear.multiply_absorbing, x, y)
 
 
+def from_above(x: Any) -> Any:
+    """Turns -0.0 into 0.0, so that a pole where the domain starts has the sign of its one side."""
+    return x + 0
+
+
 Partial = Callable[..., Any]
 
 
@@ -131,7 +136,7 @@ row(np.multiply, lambda x, y, _: y, lambda x, y, _: x)
 row(np.divide, lambda x, y, _: 1 / y, lambda x, y, out: -times(out, 1 / y))
 row(np.power, lambda x, y, _: times(y, x ** (y - 1)), lambda x, y, out: times(out, np.log(x)))
 row(np.square, lambda x, _: 2 * x)
-row(np.sqrt, lambda x, out: 0.5 / out)
+row(np.sqrt, lambda x, out: 0.5 / from_above(out))
 row(np.cbrt, lambda x, out: 1 / (3 * np.square(out)))
 row(np.absolute, lambda x, _: np.sign(x))
 row(np.copysign, lambda x, y, _: np.sign(x) * np.copysign(1, y), None)
@@ -145,9 +150,9 @@ row(np.nextafter, lambda x, y, _: 1, None)
 row(np.exp, lambda x, out: out)
 row(np.exp2, lambda x, out: math.log(2) * out)
 row(np.expm1, lambda x, _: np.exp(x))
-row(np.log, lambda x, _: 1 / x)
-row(np.log2, lambda x, _: 1 / math.log(2) / x)
-row(np.log10, lambda x, _: 1 / math.log(10) / x)
+row(np.log, lambda x, _: 1 / from_above(x))
+row(np.log2, lambda x, _: 1 / math.log(2) / from_above(x))
+row(np.log10, lambda x, _: 1 / math.log(10) / from_above(x))
 row(np.log1p, lambda x, _: 1 / (1 + x))
 row(
     np.logaddexp,

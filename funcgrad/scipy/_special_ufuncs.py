@@ -57,7 +57,7 @@ composes(special.expit)(lambda x: on_terms(functools.partial(apply, logistic), x
 composes(special.log_expit)(lambda x: -np.logaddexp(0, -x))
 composes(special.xlogy)(lambda x, y: np.where(np.isnan(y), y, weighted(x, np.log(y))))
 composes(special.xlog1py)(lambda x, y: np.where(np.isnan(y), y, weighted(x, np.log1p(y))))
-composes(special.loggamma)(lambda x: np.where(x < 0, np.nan, special.gammaln(x)))
+composes(special.loggamma)(lambda x: np.where(x < 0, np.nan, special.gammaln(x + 0)))  # no -0.0
 composes(special.yn)(lambda n, x: special.yv(np.trunc(n).astype(x.dtype), x))
 composes(special.kn)(lambda n, x: special.kv(np.trunc(n).astype(x.dtype), x))
 composes(special.log1p)(np.log1p)

@@ -1,7 +1,8 @@
-"""Second derivatives of elementwise rules at zeros and extreme sizes, against closed forms."""
+"""Derivatives of elementwise rules at zeros and extreme sizes, against closed forms."""
 
 import numpy as np
 import pytest
+from scipy import special
 
 import funcgrad as fg
 
@@ -37,3 +38,33 @@ def test_power_in_both_operands_at_zeros(second):
         ((-2, 3), [[-12, np.nan], [np.nan, np.nan]]),
     ]:
         np.testing.assert_allclose(hessian(np.array(point, float)), expected, rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        np.sqrt,
+        np.log,
+        np.log2,
+        np.log10,
+        special.logit,
+        special.exp1,
+        special.k1,
+        special.loggamma,
+        lambda y: special.xlogy(2, y),
+        lambda y: special.rel_entr(2, y),
+    ],
+)
+def test_a_pole_where_the_domain_starts_has_one_sign_at_both_zeros(f):
+    expected = np.sign(f(2e-9) - f(1e-9)) * np.inf
+    for slope in (fg.vmap(fg.grad(f)), fg.jit(fg.vmap(fg.grad(f)))):
+        np.testing.assert_array_equal(slope(np.array([0.0, -0.0])), [expected, expected])
+
+
+@pytest.mark.parametrize("second", NESTINGS)
+def test_the_root_of_a_negated_zero_falls_and_is_concave(second):
+    def f(p):
+        return np.sqrt(-np.log(p))
+
+    assert fg.grad(f)(1.0) == -np.inf
+    assert second(lambda x: np.sqrt(-x))(0.0) == -np.inf

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..elementwise import Partial, where
+from ..elementwise import Partial, from_above, where
 from .table import Formula, missing, polynomial, row
 
 
@@ -64,8 +64,10 @@ i1e: Formula = row(special.i1e, lambda x, out: _scaled_i_slope(1, x, out, (i0e(x
 
 # These have a pole at zero anyway, so they may divide, which spares the slower general order.
 y0: Formula = row(special.y0, lambda x, _: -y1(x))
-y1: Formula = row(special.y1, lambda x, out: y0(x) - out / x)
+y1: Formula = row(special.y1, lambda x, out: y0(x) - out / from_above(x))
 k0: Formula = row(special.k0, lambda x, _: -k1(x))
-k1: Formula = row(special.k1, lambda x, out: -k0(x) - out / x)
+k1: Formula = row(special.k1, lambda x, out: -k0(x) - out / from_above(x))
 k0e: Formula = row(special.k0e, lambda x, out: _scaled_k_slope(0, x, out, k1e(x)))
-k1e: Formula = row(special.k1e, lambda x, out: _scaled_k_slope(1, x, out, k0e(x) + out / x))
+k1e: Formula = row(
+    special.k1e, lambda x, out: _scaled_k_slope(1, x, out, k0e(x) + out / from_above(x))
+)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..elementwise import where
+from ..elementwise import from_above, where
 from .table import polynomial, row
 
 _ROOT_2, _ROOT_2_PI, _ERF_SLOPE = math.sqrt(2), math.sqrt(2 * math.pi), 2 / math.sqrt(math.pi)
@@ -62,4 +62,4 @@ row(special.ndtri, lambda x, out: np.exp(0.5 * np.square(out)) * _ROOT_2_PI)
 row(special.ndtri_exp, lambda x, out: 1 / inverse_mills(out))
 
 row(special.expi, lambda x, _: np.exp(x) / x)
-row(special.exp1, lambda x, _: -np.exp(-x) / x)
+row(special.exp1, lambda x, _: -np.exp(-x) / from_above(x))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..elementwise import times, where
+from ..elementwise import from_above, times, where
 from .table import row
 
 
@@ -22,10 +22,10 @@ def _in_quadrant(x: Any, y: Any, slope: Any) -> Any:
 
 
 below_peak = row(_below_peak, lambda x, peak, _: 1, None)
-row(special.logit, lambda x, _: 1 / (x * (1 - x)))
+row(special.logit, lambda x, _: 1 / from_above(x * (1 - x)))
 row(special.entr, lambda x, _: where(x < 0, 0, -1 - np.log(x)))
 row(
     special.rel_entr,
     lambda x, y, _: _in_quadrant(x, y, np.log(x) - np.log(y) + 1),
-    lambda x, y, _: _in_quadrant(x, y, -times(x, 1 / y)),
+    lambda x, y, _: _in_quadrant(x, y, -times(x, 1 / from_above(y))),
 )
