@@ -19,7 +19,7 @@ from .conversion import (
 )
 from .errors import require_default
 from .indexing import fitted
-from .operands import Shape, convert, select
+from .operands import Shape, convert, require_castable, select
 from .registry import Function, implements
 from .ufuncs import as_mask
 from .values import known_value, released_value
@@ -52,8 +52,7 @@ def astype(
 ) -> TracedArray:
     _require_c_order(order)
     array, dtype = as_traced(x), supported_dtype(dtype)
-    if not np.can_cast(array.dtype, dtype, casting):
-        raise TypeError(f"Cannot cast array data from {array.dtype} to {dtype} by {casting!r}")
+    require_castable(array.dtype, dtype, casting)
     wrap = TracedArray.holding if array.is_scalar else new_array
     if dtype != array.dtype:
         return wrap(convert(to_operand(array), dtype))
@@ -155,8 +154,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     given = (
         np.result_type(source.dtype.type(0).item(), target.dtype) if source.weak else source.dtype
     )
-    if not np.can_cast(given, target.dtype, casting):
-        raise TypeError(f"Cannot cast array data from {given} to {target.dtype} by {casting!r}")
+    require_castable(given, target.dtype, casting)
     values = fitted(promotable(src), target.shape, target.dtype)
     if where is not True:
         mask = fitted(TracedArray.holding(as_mask(where)), target.shape, np.dtype(bool))

@@ -14,7 +14,7 @@ from .constants import supported_dtype
 from .conversion import as_traced, deliver, new_array, to_operand
 from .creation import as_shape, astype
 from .indexing import take
-from .operands import convert
+from .operands import convert, require_castable
 from .registry import implements
 from .shapes import moveaxis, ravel, reshape
 
@@ -39,8 +39,7 @@ def concatenate(
     dtypes = {piece.dtype for piece in pieces}
     dtype = supported_dtype(np.result_type(*dtypes) if dtype is None else dtype)
     for given in dtypes:
-        if not np.can_cast(given, dtype, casting):
-            raise TypeError(f"Cannot cast array data from {given} to {dtype} by {casting!r}")
+        require_castable(given, dtype, casting)
     for shape in {piece.shape for piece in pieces}:
         if len(shape) != len(first) or any(n != first[k] for k, n in enumerate(shape) if k != axis):
             raise ValueError(

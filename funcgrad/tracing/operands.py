@@ -20,6 +20,11 @@ def convert(x: Operand, dtype: np.dtype[Any]) -> Operand:
     return primitives.convert(x, dtype) if isinstance(x, Var) else snapshot(x, dtype)
 
 
+def require_castable(given: np.dtype[Any], dtype: np.dtype[Any], casting: Any) -> None:
+    if not np.can_cast(given, dtype, casting):
+        raise TypeError(f"Cannot cast array data from {given} to {dtype} by {casting!r}")
+
+
 def common_shape(*shapes: Shape) -> Shape:
     distinct = set(shapes) - {()}
     if len(distinct) <= 1:

@@ -16,7 +16,7 @@ from .constants import supported_dtype
 from .conversion import as_traced, deliver, to_operand
 from .creation import as_shape
 from .errors import require_default
-from .operands import Shape, common_shape, convert, elementwise
+from .operands import Shape, common_shape, convert, elementwise, require_castable
 from .registry import dispatch, implements
 
 Labels = Sequence[Hashable]
@@ -80,8 +80,7 @@ def _cast_to(dtype: Any, casting: Any, operands: Sequence[Operand]) -> np.dtype[
         np.result_type(*[x.dtype for x in operands]) if dtype is None else dtype
     )
     for x in operands:
-        if not np.can_cast(x.dtype, dtype, casting):
-            raise TypeError(f"Cannot cast array data from {x.dtype} to {dtype} by {casting!r}")
+        require_castable(x.dtype, dtype, casting)
     return dtype
 
 
