@@ -18,7 +18,7 @@ from ..registry import Function
 from . import code_cache
 from .numpy_calls import call_library, call_method
 from .random_draws import call_random, is_random
-from .reads import watchers
+from .reads import contents_of, watchers
 
 F = TypeVar("F", bound=Function)
 
@@ -154,10 +154,7 @@ def _around_redirected(wrapper: Any) -> FunctionType:
     """A library's decorator, such as `np.errstate`, around the redirected function."""
 
     def swapped(cell: CellType) -> CellType:
-        try:
-            is_inner = cell.cell_contents is wrapper.__wrapped__
-        except ValueError:  # the cell is empty
-            return cell
+        is_inner = contents_of(cell) is wrapper.__wrapped__
         return CellType(_with_hooks(wrapper.__wrapped__)) if is_inner else cell
 
     return _copy(wrapper, wrapper.__code__, tuple(map(swapped, wrapper.__closure__ or ())))
