@@ -12,7 +12,8 @@ from .errors import refusal
 
 Constant = np.ndarray[Any, Any]
 
-_SUPPORTED = {np.dtype(code): np.dtype(code) for code in "?bhiqlBHIQLfd"}
+DTYPE_CODES = "?bhiqlBHIQLfd"
+_SUPPORTED = {np.dtype(code): np.dtype(code) for code in DTYPE_CODES}
 _SHARED_SIZE = 64  # below this, a copy costs less than looking for an earlier one
 _snapshots: weakref.WeakValueDictionary[Any, Constant] = weakref.WeakValueDictionary()
 

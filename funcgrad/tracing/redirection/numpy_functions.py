@@ -8,6 +8,7 @@ import numpy as np
 
 from ... import tree
 from ..array import TracedArray
+from ..constants import DTYPE_CODES
 from ..conversion import as_traced, holds_tracer, operand_as, promotable, result_dtype
 from ..ownership import current, pin
 from ..registry import Function
@@ -15,7 +16,7 @@ from .calls import redirect_for_library, replaces
 from .numpy_calls import call_library
 
 
-@replaces(*{np.dtype(code).type for code in "?bhiqlBHIQLfd"})
+@replaces(*{np.dtype(code).type for code in DTYPE_CODES})
 def _scalar(original: type, *args: Any) -> Any:
     if not holds_tracer(args):
         return original(*args)
