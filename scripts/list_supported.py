@@ -33,8 +33,10 @@ def sections():
     yield "`numpy.linalg`", members("linalg")
     for module in pkgutil.iter_modules(funcgrad.scipy.__path__):
         if not module.name.startswith("_"):
-            names = importlib.import_module(f"funcgrad.scipy.{module.name}").__all__
-            yield f"`scipy.{module.name}`", names
+            name = f"scipy.{module.name}"
+            ours, theirs = map(importlib.import_module, [f"funcgrad.{name}", name])
+            lent = [x for x in theirs.__all__ if isinstance(getattr(ours, x, None), np.ufunc)]
+            yield f"`{name}`", {*ours.__all__, *lent}
 
 
 def current_page():
