@@ -80,7 +80,7 @@ class Reading:
     """A claim at one point, read along probes of the inputs and, if transposed, of the outputs."""
 
     def __init__(self, claim: Claim, subject: Subject, point: Vector, rows: list[Probe]) -> None:
-        self.claim, self.rows, self._subject = claim, rows, subject
+        self.claim, self._subject = claim, subject
         self.apply = claim.linearize(point)
         self._gradients = [self.gradient(row) for row in rows] if claim.transposed else []
 
