@@ -28,7 +28,9 @@ def _compile(function: Callable[..., int], args: tuple[Any, ...]) -> Callable[[]
     with compiling:
         import numba
 
-        dispatcher = _compiled.setdefault(function, numba.njit(function, nogil=True))
+        if function not in _compiled:
+            _compiled[function] = numba.njit(function, nogil=True)
+        dispatcher = _compiled[function]
         if hasattr(dispatcher, "compile"):  # NUMBA_DISABLE_JIT leaves a plain function
             dispatcher.compile(tuple(map(numba.typeof, args)))
     return functools.partial(dispatcher, *args)
