@@ -24,6 +24,10 @@ def strides_in_order(shape: Sequence[int], order: Sequence[int]) -> tuple[int, .
     return tuple(strides[axis] for axis in range(len(shape)))
 
 
+def without(values: Sequence[int], axes: Sequence[int]) -> tuple[int, ...]:
+    return tuple(value for axis, value in enumerate(values) if axis not in axes)
+
+
 def looped_only(values: Sequence[int], looped: Looped) -> tuple[int, ...]:
     return tuple(itertools.compress(values, looped))
 

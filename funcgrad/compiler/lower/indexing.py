@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from ..loops.algebra import as_affine
 from ..loops.expressions import Affine, Expr, Load, Lookup
-from .arrays import Formula, Looped, Shape, View
+from .arrays import Formula, Looped, Shape, View, without
 from .lowering import Lowering, lowers
 from .unrolling import MOST_PARTS
 from .views import relooped, spread
 
 
 def _picked_shape(shape: Shape, indices: Sequence[Formula], axes: Sequence[int]) -> Shape:
-    return (*indices[0].shape, *(n for axis, n in enumerate(shape) if axis not in axes))
+    return (*indices[0].shape, *without(shape, axes))
 
 
 def _places(
@@ -21,7 +21,7 @@ def _places(
 ) -> Formula:
     """A load for each element that the indices pick."""
     shape, rank = _picked_shape(view.shape, indices, axes), len(indices[0].shape)
-    strides = (0,) * rank + tuple(s for axis, s in enumerate(view.strides) if axis not in axes)
+    strides = (0,) * rank + without(view.strides, axes)
     picked = lowering.read(view._replace(shape=shape, strides=strides), looped)
     spread_indices = [spread(lowering, index, shape, range(rank), looped) for index in indices]
     parts = []

@@ -10,13 +10,9 @@ from ...primitives.reductions import identity
 from ..loops.algebra import as_guarded, equals
 from ..loops.expressions import Affine, Apply, Expr
 from ..loops.nodes import Require, neutral
-from .arrays import Formula, Shape, corners, row_major, unrolled_shape
+from .arrays import Formula, Shape, corners, row_major, unrolled_shape, without
 from .lowering import Lowering, lowers
 from .views import relooped
-
-
-def without(shape: Shape, axes: Sequence[int]) -> Shape:
-    return tuple(n for axis, n in enumerate(shape) if axis not in axes)
 
 
 def fold_unrolled(x: Formula, axes: Sequence[int], fold: Callable[[list[int]], Expr]) -> Formula:
