@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -168,5 +167,5 @@ def _callback(
 
 
 def _array_at(address: int, type: ArrayType) -> np.ndarray[Any, Any]:
-    memory = (ctypes.c_char * (math.prod(type.shape) * type.dtype.itemsize)).from_address(address)
+    memory = (ctypes.c_char * (type.size * type.dtype.itemsize)).from_address(address)
     return np.ndarray(type.shape, type.dtype, memoryview(memory))
