@@ -7,7 +7,16 @@ import math
 from ...primitives.euler_maclaurin import CORRECTIONS, DIRECT_TERMS
 from .builder import I32, constant
 from .vector_math.floats import limits
-from .vector_math.lanes import PURE, Formula, Lanes, kernel, lane_by_lane, subroutine, where
+from .vector_math.lanes import (
+    PURE,
+    Formula,
+    Lanes,
+    call_pure,
+    kernel,
+    lane_by_lane,
+    subroutine,
+    where,
+)
 from .vector_math.logarithm import log, log1p, power
 
 SPECIAL_PREFIX = "funcgrad_special_"
@@ -22,12 +31,9 @@ _IN_SCIPY = """
 
 def _from_scipy(name: str) -> Formula:
     def scalar(*operands: Lanes) -> Lanes:
-        x, symbol = operands[0], SPECIAL_PREFIX + name
         # Cython adds a last argument, a flag that a function outside a class ignores.
         arguments = [*(operand.frozen().value for operand in operands), constant(I32, 0)]
-        types = ", ".join(str(argument.type) for argument in arguments)
-        x.f.module.declarations[symbol] = f"declare double @{symbol}({types}) nounwind {PURE}"
-        return x.holding(x.f.call(symbol, x.value.type, *arguments))
+        return call_pure(SPECIAL_PREFIX + name, operands[0], arguments)
 
     return lane_by_lane(f"special.{name}", scalar)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -183,15 +183,19 @@ def in_float64(formula: Formula, *operands: Lanes) -> Lanes:
     return formula(*(x.cast("fpext", np.float64) for x in operands)).cast("fptrunc", np.float32)
 
 
+def call_pure(symbol: str, x: Lanes, arguments: Sequence[Value]) -> Lanes:
+    """Call a pure function from outside the module, whose result has the type of `x`."""
+    result, types = x.value.type, ", ".join(str(argument.type) for argument in arguments)
+    x.f.module.declarations[symbol] = f"declare {result} @{symbol}({types}) nounwind {PURE}"
+    return x.holding(x.f.call(symbol, result, *arguments))
+
+
 def libm(name: str) -> Formula:
     """A function of the C library, called on one lane after another."""
 
     def scalar(*operands: Lanes) -> Lanes:
-        x, type = operands[0], operands[0].value.type
-        symbol = name if x.width == 64 else f"{name}f"
-        signature = f"{type} @{symbol}({', '.join([str(type)] * len(operands))})"
-        x.f.module.declarations[symbol] = f"declare {signature} nounwind {PURE}"
-        return x.holding(x.f.call(symbol, type, *(operand.value for operand in operands)))
+        symbol = name if operands[0].width == 64 else f"{name}f"
+        return call_pure(symbol, operands[0], [operand.value for operand in operands])
 
     return lane_by_lane(f"libm.{name}", scalar)
 
