@@ -9,6 +9,7 @@ import numpy as np
 from ...ir import ArrayType, Operand
 from ..elementwise import Term, times
 from ..linear import add, negative, subtract
+from ..shape import zeros
 from ..slicing import concatenate
 from . import matrices as m
 from .triangular import triangular_solve
@@ -66,4 +67,4 @@ def _qr_jvp(primals: list[Operand], tangents: list[Operand], *, full: bool) -> A
 
 def _padded(top: Operand, like: Operand) -> Operand:
     missing = (*like.shape[:-2], like.shape[-2] - top.shape[-2], like.shape[-1])
-    return concatenate([top, np.broadcast_to(np.zeros((), top.dtype), missing)], top.ndim - 2)
+    return concatenate([top, zeros(ArrayType(missing, top.dtype))], top.ndim - 2)
