@@ -82,8 +82,8 @@ def intersect1d(
     values = known(ar1, "intersect1d"), known(ar2, "intersect1d")
     _, first, second = np.intersect1d(*values, assume_unique, return_indices=True)
     both = np.concatenate([owned(ar1), owned(ar2)], None)
-    _, runs = np.unique(known(both, "intersect1d"), return_inverse=True)
-    common = _representatives(both, np.unique(runs, return_index=True)[1], runs, None)[runs[first]]
+    _, starts, runs = np.unique(known(both, "intersect1d"), return_index=True, return_inverse=True)
+    common = _representatives(both, starts, runs, None)[runs[first]]
     return (common, owned(first), owned(second)) if return_indices else common
 
 
