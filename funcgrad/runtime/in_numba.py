@@ -20,6 +20,7 @@ from numba.extending import intrinsic
 from numba.np import numpy_support
 
 from ..compiler.emit.calls import PYTHON_RAISED
+from ..compiler.lower.arrays import row_major
 from ..ir import ArrayType, Failure
 from .kernel import Kernel
 from .slots import Slot
@@ -221,7 +222,7 @@ class _CallWriter:
         if not shape:
             return context.unpack_value(builder, type, place)
         array = context.make_array(type)(context, builder)
-        strides = [dtype.itemsize * int(np.prod(shape[k + 1 :])) for k in range(len(shape))]
+        strides = [dtype.itemsize * stride for stride in row_major(shape)]
         context.populate_array(
             array,
             data=builder.bitcast(place, array.data.type),
