@@ -11,7 +11,7 @@ from .batch import batch_program
 from .flags import Flags, partition, presence, present, spread
 from .jvp import jvp_program
 from .split import split_program
-from .transpose import transpose_program
+from .transpose import separate_sums, transpose_program
 
 
 def _call_infer(*types: ArrayType, program: Program) -> list[ArrayType]:
@@ -38,11 +38,9 @@ def _call_transpose(
     *operands: Operand | Accumulator,
     program: Program,
 ) -> None:
-    known = [x for x in operands if not isinstance(x, Accumulator)]
-    sums = [x for x in operands if isinstance(x, Accumulator)]
+    known, sums, linear = separate_sums(operands)
     # The sums so far go in, so that a small update stays one. An operand given twice goes in once.
     held = [each.take() for each in sums]
-    linear = tuple(isinstance(x, Accumulator) for x in operands)
     transposed = transpose_program(program, linear, presence(cotangents), presence(held))
     arguments = [*known, *present(held), *present(cotangents)]
     totals = bind(primitive, *arguments, program=transposed.program)

@@ -17,7 +17,7 @@ from .jvp import jvp_program
 from .mask import any_lane, evaluate_masked, needs_active_lane, select_lanes
 from .nesting import Operands, Stages, close, either, filled, split_in_stages
 from .split import split_program
-from .transpose import transpose_program
+from .transpose import separate_sums, transpose_program
 
 INDEX = ArrayType((), np.dtype(np.int64))
 Branches = tuple[Program, ...]
@@ -118,10 +118,8 @@ def _cond_transpose(
     *operands: Operand | Accumulator,
     branches: Branches,
 ) -> None:
-    known = [x for x in operands if not isinstance(x, Accumulator)]
-    sums = [x for x in operands if isinstance(x, Accumulator)]
+    known, sums, linear = separate_sums(operands)
     held = [each.take() for each in sums]  # they go in, so that a small update stays one
-    linear = tuple(isinstance(x, Accumulator) for x in operands)
     transposed = [
         transpose_program(branch, linear, presence(cotangents), presence(held))
         for branch in branches

@@ -17,7 +17,7 @@ from .flags import Flags, presence, present, spread
 from .jvp import Jvp, jvp_program
 from .mask import evaluate_masked, select_lanes
 from .nesting import Operands, close, filled, fixed_point, types_of, with_inputs
-from .transpose import Transposed, transpose_program
+from .transpose import Transposed, separate_sums, transpose_program
 
 T = TypeVar("T")
 Step = Callable[[list[Operand], list[Operand]], Operands]
@@ -142,14 +142,14 @@ def _scan_transpose(
     # (sums, cotangents of carry; known xs, cotangents of ys) -> (sums, of carry; of linear xs)
     loop = Scan(**params)
     constants, carry, xs = loop.groups(operands)
-    known_constants, constant_sums = _separate_sums(constants)
-    known_xs, x_sums = _separate_sums(xs)
+    known_constants, constant_sums, constant_flags = separate_sums(constants)
+    known_xs, x_sums, x_flags = separate_sums(xs)
     ends, stacked = cotangents[: len(carry)], cotangents[len(carry) :]
     types = loop.body.output_types[: len(carry)]
     first, last = len(constant_sums), len(constant_sums) + len(carry)
 
     # A carry is linear even where it starts from a known zero.
-    linear = (*map(_is_sum, constants), *[True] * len(carry), *map(_is_sum, xs))
+    linear = (*constant_flags, *[True] * len(carry), *x_flags)
     held = (True,) * first + (False,) * (len(carry) + len(x_sums))
 
     def transposed(live: Flags) -> Transposed:
@@ -176,14 +176,6 @@ def _scan_transpose(
             (each.value,) = scan(lambda _, rows: [p.add(*rows)], [], [each.value, total], steps)
         else:
             each.add(total)
-
-
-def _is_sum(operand: Operand | Accumulator) -> bool:
-    return isinstance(operand, Accumulator)
-
-
-def _separate_sums(operands: list[Any]) -> tuple[list[Operand], list[Accumulator]]:
-    return [x for x in operands if not _is_sum(x)], list(filter(_is_sum, operands))
 
 
 @scan_p.rule

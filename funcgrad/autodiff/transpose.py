@@ -47,6 +47,15 @@ def backpropagate(
                 equation.rule("transpose")(given, *read(equation.operands), **equation.params)
 
 
+def separate_sums(
+    operands: Sequence[Operand | Accumulator],
+) -> tuple[list[Operand], list[Accumulator], Flags]:
+    """A `transpose` rule's known operands, its accumulators, and the flags of the latter."""
+    known = [x for x in operands if not isinstance(x, Accumulator)]
+    sums = [x for x in operands if isinstance(x, Accumulator)]
+    return known, sums, tuple(isinstance(x, Accumulator) for x in operands)
+
+
 class Transposed(NamedTuple):
     program: Program  # (known inputs, held sums, live cotangents) -> live sums
     live: Flags  # which of the linear inputs have a sum
