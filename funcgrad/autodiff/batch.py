@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..ir import (
@@ -34,12 +35,23 @@ def batch_program(program: Program, size: int, batched: Flags) -> Batched:
     """Give the `batched` inputs a leading axis of length `size`."""
     apply = functools.partial(batch_equation, size=size)
     with Trace() as trace:
-        arguments: list[Lanes] = [
-            (trace.new_input(batched_type(x.type, size) if flag else x.type), flag)
-            for x, flag in zip(program.inputs, batched, strict=True)
-        ]
-        results = interpret(prune(program), arguments, apply, lambda array: (array, False))
-        derived, _ = trace.finish(x for x, _ in results)
+        return finish_batched(trace, program, size, batched, apply)
+
+
+def finish_batched(
+    trace: Trace,
+    program: Program,
+    size: int,
+    batched: Flags,
+    apply: Callable[[Equation, list[Lanes]], list[Lanes]],
+) -> Batched:
+    """Add the program's inputs to those of `trace`, and record what `apply` makes of it."""
+    arguments: list[Lanes] = [
+        (trace.new_input(batched_type(x.type, size) if flag else x.type), flag)
+        for x, flag in zip(program.inputs, batched, strict=True)
+    ]
+    results = interpret(prune(program), arguments, apply, lambda array: (array, False))
+    derived, _ = trace.finish(x for x, _ in results)
     return Batched(derived, tuple(flag for _, flag in results))
 
 

@@ -16,15 +16,13 @@ from ..ir import (
     Program,
     Trace,
     evaluate,
-    interpret,
     memoized,
-    prune,
     rebind,
     type_of,
 )
 from ..primitives.check import check_p
 from ..primitives.elementwise import Term, where
-from .batch import Batched, Lanes, batch_equation, batched_type
+from .batch import Batched, Lanes, batch_equation, finish_batched
 from .flags import Flags
 
 _STRUCTURAL = frozenset(
@@ -69,13 +67,7 @@ def mask_program(program: Program, size: int, batched: Flags) -> Batched:
 
     with Trace() as trace:
         active = trace.new_input(ArrayType((size,), np.dtype(bool)))
-        arguments: list[Lanes] = [
-            (trace.new_input(batched_type(x.type, size) if flag else x.type), flag)
-            for x, flag in zip(program.inputs, batched, strict=True)
-        ]
-        results = interpret(prune(program), arguments, apply, lambda array: (array, False))
-        derived, _ = trace.finish(x for x, _ in results)
-    return Batched(derived, tuple(flag for _, flag in results))
+        return finish_batched(trace, program, size, batched, apply)
 
 
 def evaluate_masked(
