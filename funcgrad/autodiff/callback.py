@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..ir import ArrayType, Operand, Primitive, TracingError, bind, current_source
+from .batch import batched_type
 from .flags import Flags
 
 Function = Callable[..., list[Any]]
@@ -38,7 +39,7 @@ def _callback_batch(
     function: Function,
     result_types: Types,
 ) -> tuple[list[Operand], Flags]:
-    types = tuple(ArrayType((size, *type.shape), type.dtype) for type in result_types)
+    types = tuple(batched_type(type, size) for type in result_types)
 
     def each_lane(*arrays: Any) -> list[Any]:
         stacks = [np.empty(*type) for type in types]
