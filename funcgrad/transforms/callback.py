@@ -40,6 +40,7 @@ def pure_callback(
     weak = [is_weak(leaf) for leaf in leaves]
     examples, structure = tree.flatten(result_like)
     types = tuple(map(_type_like, examples, structure.paths("result_like")))
+    paths = structure.paths("result")
 
     def checked(value: Any, type: ArrayType, path: str) -> Any:
         yields = is_weak(value) and np.result_type(value, type.dtype) == type.dtype
@@ -61,7 +62,7 @@ def pure_callback(
             values = structure.subtrees(returned, f"the result of {name}")
         except ValueError as error:
             raise TracingError(f"{source}: {error}. Make result_like agree with it.") from None
-        return list(map(checked, values, types, structure.paths("result")))
+        return list(map(checked, values, types, paths))
 
     function.__name__ = name
     results = bind(callback_p, *map(to_input, leaves), function=function, result_types=types)
