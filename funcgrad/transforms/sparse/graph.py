@@ -19,6 +19,7 @@ from ...ir import ArrayType, Operand, Var
 from ...primitives import Term
 from ...primitives.elementwise import apply, where
 from ...primitives.shape import Axes, Shape
+from ...tracing.constants import compact
 from .choices import Choice
 
 MARK = np.dtype(np.int32)
@@ -55,8 +56,7 @@ class Value(NamedTuple):
             return x
         if isinstance(x, Var):
             return p.convert((Term(x) != 0).operand, MARK)
-        distinct = x[tuple(slice(None if stride else 1) for stride in x.strides)]
-        return np.broadcast_to(np.asarray(distinct != 0, MARK), x.shape)
+        return np.broadcast_to(np.asarray(compact(x) != 0, MARK), x.shape)
 
     def raised_to(self, kind: Kind) -> Value:
         return self if kind == Kind.KNOWN else Value(self.marks, kind)
