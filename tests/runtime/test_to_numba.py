@@ -1,6 +1,7 @@
 """Jitted functions called from inside `@njit` code."""
 
 import collections
+import gc
 import sys
 
 import numba
@@ -28,11 +29,13 @@ def test_a_loop_runs_with_no_python_in_between():
 
     descend(np.zeros(3), 1)
     calls = []
+    gc.disable()  # a collection would run callbacks and finalisers that other tests left behind
     sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
     try:
         value, x = descend(np.zeros(3), 100)
     finally:
         sys.setprofile(None)
+        gc.enable()
     assert len(calls) <= 2  # `descend`, and Numba's boxing of its result
     assert value == 0
     assert_array_equal(x, target)
