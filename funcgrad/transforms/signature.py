@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Container, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -119,13 +119,36 @@ def _exact(value: Any) -> Any:
     kind = type(value)
     if isinstance(value, float | complex | np.inexact):
         return kind, repr(value)
-    if isinstance(value, tuple):
+    if kind is tuple:
         return kind, *map(_exact, value)
+    if isinstance(value, tuple):
+        return kind, *map(_exact, value), *_other_attributes(value, ())
     if isinstance(value, frozenset):
         return kind, frozenset(map(_exact, value))
     if dataclasses.is_dataclass(kind) and kind.__eq__ is not object.__eq__:
-        return kind, *(_exact(getattr(value, field.name)) for field in dataclasses.fields(kind))
+        names = [field.name for field in dataclasses.fields(kind)]
+        declared = (_exact(getattr(value, name)) for name in names)
+        return kind, *declared, *_other_attributes(value, names)
     return kind, value
+
+
+def _other_attributes(value: Any, declared: Container[str]) -> Iterator[Hashable]:
+    """Keys for what `__post_init__` or a subclass added. What has no hash counts by identity."""
+    state: Any = object.__getstate__(value)  # the `__dict__`, or it and the slots
+    for attributes in state if isinstance(state, tuple) else [state]:
+        for name, each in (attributes or {}).items():
+            if name not in declared:
+                try:
+                    hash(key := _exact(each))
+                except TypeError:
+                    key = _Itself(id(each), each)
+                yield name, key
+
+
+@dataclasses.dataclass(frozen=True)
+class _Itself:
+    address: int
+    kept_alive: Any = dataclasses.field(compare=False)
 
 
 def _exact_structure(node: tree.Structure) -> Hashable:

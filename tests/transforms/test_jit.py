@@ -4,7 +4,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 
 import numpy as np
 import pytest
@@ -75,6 +75,39 @@ def test_static_values_that_compare_equal_are_told_apart():
     values = [1, 1.0, True, 0.0, -0.0, float("nan"), (1,), (True,), Settings(1), Settings(1.0)]
     assert [describe(value) for value in values * 2] == [repr(value) for value in values * 2]
     assert describe(float("nan")) == "nan" and len(traces) == len(values)
+
+
+class Scaled(Settings):
+    def __init__(self, scale):
+        super().__init__("the same")
+        vars(self)["scale"] = scale
+
+
+@dataclass
+class Slotted:
+    __slots__ = ("scale",)
+    given: InitVar[float]
+
+    def __post_init__(self, given):
+        self.scale = given
+
+
+class Labelled(tuple):
+    def __init__(self, scale):
+        self.scale = scale
+
+    def __new__(cls, scale):
+        return super().__new__(cls)
+
+
+@pytest.mark.parametrize("kind", [Scaled, Slotted, Labelled])
+def test_attributes_beside_the_fields_tell_static_values_apart(kind):
+    function, traces = counted(lambda x, settings: x * settings.scale, static_argnums=1)
+    assert [function(1.0, kind(scale)) for scale in (2.0, 2.0, 2.0, 3.0, 2.0)] == [2, 2, 2, 3, 2]
+    assert len(traces) == 2
+    with_arrays = [kind(np.array(scale)) for scale in (4.0, 5.0)]
+    assert [function(1.0, settings) for settings in with_arrays * 2] == [4, 5, 4, 5]
+    assert len(traces) == 4
 
 
 def test_leaves_that_are_not_arrays_are_static():
