@@ -13,11 +13,13 @@ from .boundary import is_array
 
 
 def integer_scalar(value: Any, name: str) -> Operand:
-    """An integer, traced or not, as an int64 scalar."""
+    """An integer, traced or not, as an int64 scalar. One too large for that becomes the largest."""
     operand = to_operand(value) if is_array(value) else None
     if operand is None or operand.shape or operand.dtype.kind == "f":
         found = repr(value) if operand is None else type_of(operand)
         raise TracingError(f"{current_source()}: {name} must be one integer, but it is {found}.")
+    if operand.dtype == np.uint64:
+        operand = to_operand(np.minimum(value, np.uint64(np.iinfo(np.int64).max)))
     return convert(operand, np.int64) if isinstance(operand, Var) else operand.astype(np.int64)
 
 

@@ -62,6 +62,8 @@ def test_a_body_assigns_into_its_own_copy_of_the_carry():
 def test_switch_clamps_its_index():
     pick = fg.vmap(lambda k: fg.switch(k, [lambda: 10, lambda: 20, lambda: 30]))
     assert pick(np.arange(-2, 5, dtype=np.int8)).tolist() == [10, 10, 10, 20, 30, 30, 30]
+    assert pick(np.array([1, 2**63], np.uint64)).tolist() == [20, 30]
+    assert fg.switch(np.uint64(2**63), [lambda: 10, lambda: 20]) == 20
 
 
 def test_a_known_condition_guards_plain_numpy():
