@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..primitives import ELEMENTWISE
 from .rules import Array, Rules
 from .run import Cotangents, Operation, Value
 
@@ -16,9 +15,7 @@ _MOVING = frozenset(
 
 
 def is_elementwise(operation: Operation) -> bool:
-    primitive = operation.equation.primitive
-    names = ("select", "stop_gradient")
-    return primitive.name in names or primitive in ELEMENTWISE.values()
+    return operation.equation.primitive.is_elementwise
 
 
 def read_for(operation: Operation, masks: Cotangents) -> list[Array | None]:

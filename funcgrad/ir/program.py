@@ -101,6 +101,8 @@ class Primitive:
     batch: Callable[..., Any]
     split: Callable[..., tuple[list[Equation], list[Equation]]]
 
+    is_elementwise = False  # each element of the result is made from those at its position alone
+
     registry: dict[str, Primitive] = {}  # noqa: RUF012 (shared on purpose)
 
     def __init__(self, name: str, *, multiple_results: bool = False, effect: bool = False) -> None:

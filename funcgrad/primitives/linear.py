@@ -19,6 +19,7 @@ def elementwise_primitive(
 ) -> Primitive:
     """A primitive on operands of one shape. By default its result has the last one's dtype."""
     primitive = Primitive(name)
+    primitive.is_elementwise = True
 
     def infer(*types: ArrayType) -> ArrayType:
         assert all(type.shape == types[0].shape for type in types), (name, types)

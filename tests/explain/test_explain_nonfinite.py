@@ -4,6 +4,7 @@ import inspect
 
 import numpy as np
 import pytest
+from scipy import special
 
 import funcgrad as fg
 
@@ -120,6 +121,11 @@ def test_only_what_reaches_the_result_is_blamed(name):
     value, gradient = fg.value_and_grad(f)(X)
     assert np.isfinite([value, *gradient]).all() == (expected is None)
     np.testing.assert_allclose(fg.explain(f)(X)["x"].gradient, gradient)
+
+
+def test_blame_follows_one_element_through_a_special_function():
+    blamed = blame(lambda x: special.erf(np.log(x))[1], np.array([-2.0, -3.0]))
+    assert blamed == ("forward", "log", (1,), ())
 
 
 def test_an_input_can_be_at_fault():

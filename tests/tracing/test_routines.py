@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from against_numpy import agrees, numbered
+from scipy import special
 
 from funcgrad.tracing.registry import IMPLEMENTATIONS
 
@@ -131,6 +132,7 @@ OF_ONE_ARRAY = [
     lambda x: (np.select([x > 4, x > 2], [x, 0.5], -1), np.select([x > 1], [3])),
     lambda x: np.piecewise(x, [x < 3, x > 5], [lambda y: -y, 4, np.square]),
     lambda x: np.piecewise(x, x > 2, [lambda y, k: y * k], 1.5) if x.size else x,
+    lambda x: np.piecewise(x / 4, [x > 2], [special.erf, special.j0]),
     lambda x: (np.apply_along_axis(np.sum, 0, x), np.apply_along_axis(np.diag, -1, x, k=1)),
     lambda x: np.apply_along_axis(np.cumsum, 0, np.tile(np.ravel(x), (3, 7))),
     lambda x: np.apply_over_axes(np.sum, x, [0, -1]),

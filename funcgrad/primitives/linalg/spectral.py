@@ -165,6 +165,7 @@ def _svd_jvp(
 
 
 pseudoinverse_p = elementwise_primitive("pseudoinverse", lambda a, transposed: transposed)
+pseudoinverse_p.is_elementwise = False  # its derivative mixes them
 
 
 def as_pseudoinverse(a: Operand, value: Operand) -> Operand:

@@ -8,14 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ... import primitives as p
 from ...autodiff.scan import Steps, scan
 from ...ir import ArrayType, Operand, Trace, TracingError, Var, type_of
 from ..conversion import new_array, to_operand
 from ..registry import implements
 from .support import UNROLLED_STEPS, Array, if_known, known, owned
-
-_ELEMENTWISE = {"broadcast", "check", "convert", "select", "stop_gradient"}
 
 
 def _each_row(function: Callable[[Array], Any], rows: Array) -> Array:
@@ -61,7 +58,6 @@ def apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Array:
 
 def _is_elementwise(function: Callable[[Array], Any], x: Array) -> bool:
     """Whether each element of its result depends on one of the argument's alone."""
-    names = _ELEMENTWISE | {primitive.name for primitive in p.ELEMENTWISE.values()}
     with Trace() as trace:
         argument = trace.new_input(type_of(x.operand))
         try:
@@ -72,7 +68,8 @@ def _is_elementwise(function: Callable[[Array], Any], x: Array) -> bool:
         reached: set[Var] = {argument}
         for equation in trace.equations:
             if any(isinstance(y, Var) and y in reached for y in equation.operands):
-                if equation.primitive.name not in names:
+                primitive = equation.primitive
+                if not (primitive.is_elementwise or primitive.name in ("broadcast", "check")):
                     return False
                 reached.update(equation.outputs)
     return result.shape in ((), x.shape)
