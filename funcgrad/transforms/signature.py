@@ -133,16 +133,16 @@ def _exact(value: Any) -> Any:
 
 
 def _other_attributes(value: Any, declared: Container[str]) -> Iterator[Hashable]:
-    """Keys for what `__post_init__` or a subclass added. What has no hash counts by identity."""
+    """Keys for what `__post_init__` or a subclass added.
+
+    All but numbers and strings count by identity, since they may have no hash or refer back.
+    """
     state: Any = object.__getstate__(value)  # the `__dict__`, or it and the slots
     for attributes in state if isinstance(state, tuple) else [state]:
         for name, each in (attributes or {}).items():
             if name not in declared:
-                try:
-                    hash(key := _exact(each))
-                except TypeError:
-                    key = _Itself(id(each), each)
-                yield name, key
+                is_plain = isinstance(each, int | float | str | np.number)
+                yield name, _exact(each) if is_plain else _Itself(id(each), each)
 
 
 @dataclasses.dataclass(frozen=True)

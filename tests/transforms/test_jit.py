@@ -110,6 +110,12 @@ def test_attributes_beside_the_fields_tell_static_values_apart(kind):
     assert len(traces) == 4
 
 
+def test_a_static_value_may_refer_to_itself():
+    settings = Scaled(2.0)
+    vars(settings)["family"] = (settings,)
+    assert fg.jit(lambda x, settings: x * settings.scale, static_argnums=1)(1.0, settings) == 2
+
+
 def test_leaves_that_are_not_arrays_are_static():
     function, traces = counted(lambda x, f, dtype, name, _: (f(x).astype(dtype), name))
     for f in (np.negative, np.square, np.negative):
