@@ -14,7 +14,7 @@ from tools import TOOLS
 from workloads import WORKLOADS
 
 import funcgrad as fg
-from funcgrad.compiler.memory import plan_memory
+from funcgrad.compiler.schedule.memory import plan_memory
 
 WORK = {"lennard_jones": 100, "dense_jacobian": 100, "hessian_100": 100, "gaussian_process": 1000}
 

@@ -4,20 +4,20 @@ import importlib as _importlib
 import typing as _typing
 
 from . import tree
+from .api.callback import pure_callback
+from .api.checkpoint import checkpoint
+from .api.conditionals import cond, switch
+from .api.custom import custom_jvp, custom_vjp
+from .api.derivatives import grad, hvp, jvp, linearize, stop_gradient, value_and_grad, vjp
+from .api.jacobians import hessian, jacfwd, jacobian, jacrev
+from .api.jit import disable_jit, jit
+from .api.loops import fori_loop, scan, while_loop
+from .api.sparse import sparse_hessian, sparse_jacobian
+from .api.trace import trace
+from .api.vmap import vmap
 from .explain import explain  # the function takes the folder's place as an attribute
 from .ir import TracingError
 from .runtime import clear_cache
-from .transforms.callback import pure_callback
-from .transforms.checkpoint import checkpoint
-from .transforms.conditionals import cond, switch
-from .transforms.custom import custom_jvp, custom_vjp
-from .transforms.derivatives import grad, hvp, jvp, linearize, stop_gradient, value_and_grad, vjp
-from .transforms.jacobians import hessian, jacfwd, jacobian, jacrev
-from .transforms.jit import disable_jit, jit
-from .transforms.loops import fori_loop, scan, while_loop
-from .transforms.sparse import sparse_hessian, sparse_jacobian
-from .transforms.trace import trace
-from .transforms.vmap import vmap
 
 __all__ = [
     "TracingError",

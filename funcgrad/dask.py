@@ -27,14 +27,14 @@ except ImportError as error:
     raise ImportError("funcgrad.dask needs Dask: pip install 'funcgrad[dask]'") from error
 
 from . import tree
+from .api import derivatives
+from .api.jit import jit
+from .frontend.rewriter.calls import is_users
+from .frontend.staging.boundary import Template, separate
+from .frontend.staging.transformed import Function, Transformed, Wrapper, definition_of, name_of
 from .ir import TracingError, attributed_to, current_source, current_trace
 from .lazy import cached_property
 from .runtime.threads import sharing_cpus
-from .tracing.redirection.calls import is_users
-from .transforms import derivatives
-from .transforms.boundary import Template, separate
-from .transforms.jit import jit
-from .transforms.transformed import Function, Transformed, Wrapper, definition_of, name_of
 
 __all__ = ["value_and_grad"]
 

@@ -1,6 +1,6 @@
 """Derive the constants of the vector math, and print the module that holds them.
 
-python scripts/derive_coefficients.py > funcgrad/compiler/emit/vector_math/coefficients.py
+python scripts/derive_coefficients.py > funcgrad/compiler/llvm/vector_math/coefficients.py
 """
 
 import mpmath as mp

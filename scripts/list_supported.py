@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 import funcgrad.scipy
-from funcgrad.tracing import supported_functions
-from funcgrad.tracing.array import _SAME_AS_FUNCTION
+from funcgrad.frontend.tracer import supported_functions
+from funcgrad.frontend.tracer.array import _SAME_AS_FUNCTION
 
 PAGE = Path(__file__).parents[1] / "docs" / "supported.md"
 MARKER = "<!-- scripts/list_supported.py writes everything below. -->\n"

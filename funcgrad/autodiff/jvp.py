@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..ir import Equation, Operand, Program, Trace, Var, interpret, memoized, prune, rebind
-from .flags import Flags, presence, present
+from ..ir.flags import Flags, presence, present
 
 Dual = tuple[Operand, Operand | None]
 

@@ -11,10 +11,10 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 
 import numpy as np
 
+from ..batching.mask import is_harmless
 from ..ir import RUNTIME_LENGTH, Equation, Var
 from ..lazy import importing
 from ..primitives.contraction import contract_p, label_extents
-from .mask import is_harmless
 
 _FREE_OPERATIONS = 512  # so many fit in registers, where repeating them beats memory
 _OPERATIONS_PER_BYTE = 8

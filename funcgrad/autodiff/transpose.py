@@ -7,8 +7,8 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 from ..ir import Operand, Program, Trace, Var, attributed_to, memoized, prune, rebind
+from ..ir.flags import Flags, partition, presence, present, spread
 from ..primitives import Accumulator
-from .flags import Flags, partition, presence, present, spread
 
 
 def backpropagate(

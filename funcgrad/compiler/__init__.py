@@ -1,15 +1,15 @@
-"""From a program to loops. `emit` then turns those into machine code; only it knows LLVM."""
+"""From a program to loops. `llvm` then turns those into machine code; only it knows LLVM."""
 
 from __future__ import annotations
 
 from ..ir import Program
-from .fuse import fuse
-from .loops.nodes import LoopProgram, Nest, walk
+from .loop_ir.nodes import LoopProgram, Nest, walk
 from .lower import lower
 from .lower.unrolling import choose_unrollings
-from .outline import outline
-from .simplify import simplify
-from .tile import tile
+from .passes.simplify import simplify
+from .schedule.fuse import fuse
+from .schedule.outline import outline
+from .schedule.tile import tile
 
 
 def to_loops(program: Program) -> LoopProgram:

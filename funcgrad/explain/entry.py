@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from .. import tree
+from ..frontend.staging.boundary import is_array, to_input
+from ..frontend.staging.point import ArgNums, argument_positions
+from ..frontend.staging.stage import Arguments, Input, Staged, stage
+from ..frontend.staging.transformed import Function, Transformed, definition_of, name_of
+from ..frontend.tracer import is_weak
 from ..ir import TracingError, current_source, current_trace, prune, type_of
-from ..tracing import is_weak
-from ..transforms.boundary import is_array, to_input
-from ..transforms.point import ArgNums, argument_positions
-from ..transforms.staging import Arguments, Input, Staged, stage
-from ..transforms.transformed import Function, Transformed, definition_of, name_of
 from .graph import Graph
 from .rules import Rules
 from .run import Run, Value

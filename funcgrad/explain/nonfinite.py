@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..autodiff.custom import custom_jvp_p, custom_vjp_p
+from ..control.custom.rules import custom_jvp_p, custom_vjp_p
 from ..ir import Source
 from .influence import is_elementwise, reached_by, read_for
 from .nodes import Node, handed_out

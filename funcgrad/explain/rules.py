@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..autodiff import linearize_program, transpose_program
-from ..autodiff.flags import Flags, presence, present, spread
 from ..autodiff.jvp import jvp_program
 from ..ir import Equation, Program, Var, type_of
+from ..ir.flags import Flags, presence, present, spread
 from ..primitives.linear import scale_p, select_p
 
 Array = np.ndarray[Any, Any]

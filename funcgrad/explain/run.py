@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff import call_p, checkpoint_p, cond_p, jvp_program, scan_p, while_p
-from ..autodiff.nesting import fixed_point
+from ..autodiff import jvp_program
+from ..control import call_p, checkpoint_p, cond_p, scan_p, while_p
+from ..control.nesting import fixed_point
 from ..ir import Equation, Program, attributed_to, evaluate, interpret
 from .rules import Array, Rules, results_of
 

@@ -1,6 +1,7 @@
 """The intermediate representation: typed, immutable programs, and how they are recorded."""
 
 from .checker import check_program
+from .dce import prune
 from .errors import Failure, TracingError
 from .interpreter import evaluate, interpret, rebind
 from .program import (
@@ -14,7 +15,6 @@ from .program import (
     memoized,
     type_of,
 )
-from .prune import prune
 from .source import Source, attributed_to, current_source, warn
 from .trace import Trace, bind, current_trace, record, require_live
 from .values import UnknownValueError, value_of

@@ -19,7 +19,7 @@ from numba.core.errors import TypingError
 from numba.extending import intrinsic
 from numba.np import numpy_support
 
-from ..compiler.emit.calls import PYTHON_RAISED
+from ..compiler.llvm.calls import PYTHON_RAISED
 from ..compiler.lower.arrays import row_major
 from ..ir import ArrayType, Failure
 from .kernel import Kernel

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..compiler import to_loops
-from ..compiler.emit.kernel import Assembly, emit_kernel
+from ..compiler.llvm.kernel import Assembly, emit_kernel
 from ..compiler.target import host_target
 from ..ir import Program, memoized
 from . import arena

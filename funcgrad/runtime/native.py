@@ -22,8 +22,8 @@ import scipy
 from numba.core import codegen, config
 from numba.core.compiler_lock import global_compiler_lock
 
-from ..compiler.emit.entry import python_entry
-from ..compiler.emit.kernel import ENTRY, Assembly
+from ..compiler.llvm.entry import python_entry
+from ..compiler.llvm.kernel import ENTRY, Assembly
 from . import disk
 from .symbols import provide
 

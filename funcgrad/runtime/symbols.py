@@ -12,9 +12,9 @@ from typing import Any
 import llvmlite.binding as llvm
 from numba.extending import get_cython_function_address
 
-from ..compiler.emit.calls import SCIPY_PREFIX
-from ..compiler.emit.special import SPECIAL_PREFIX
-from ..compiler.emit.threads import POOL_SYMBOL, YIELD_SYMBOL
+from ..compiler.llvm.calls import SCIPY_PREFIX
+from ..compiler.llvm.special import SPECIAL_PREFIX
+from ..compiler.llvm.threads import POOL_SYMBOL, YIELD_SYMBOL
 from .threads import pool_address
 
 _SCIPY_MODULES = ("scipy.linalg.cython_blas", "scipy.linalg.cython_lapack")

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..compiler.emit.threads import MOST_WORKERS, POOL_BYTES, WORKERS_WANTED
+from ..compiler.llvm.threads import MOST_WORKERS, POOL_BYTES, WORKERS_WANTED
 
 _CGROUP = Path("/sys/fs/cgroup")
 

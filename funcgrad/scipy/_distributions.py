@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from ..tracing.conversion import holds_tracer
-from ..tracing.errors import located, refusal
+from ..frontend.tracer.conversion import holds_tracer
+from ..frontend.tracer.errors import located, refusal
 from ._special_ufuncs import as_dtype
 
 Formula = Callable[..., Any]

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..api.derivatives import stop_gradient
+from ..api.loops import fori_loop
+from ..frontend.tracer import TracedArray, to_operand
 from ..primitives import linalg
-from ..tracing import TracedArray, to_operand
-from ..transforms.derivatives import stop_gradient
-from ..transforms.loops import fori_loop
 
 _DEGREE = 13
 _REACH = 4.25  # up to this size, the approximant is exact to float64's rounding

@@ -11,13 +11,13 @@ import numpy as np
 from scipy import special
 
 from .. import primitives as p
+from ..frontend.numpy.mathematical import composes
+from ..frontend.tracer import TracedArray, to_operand
+from ..frontend.tracer.operands import broadcast_together, convert
 from ..primitives.elementwise import Term, apply, bind_terms, logistic, times
 from ..primitives.special import SPECIAL
 from ..primitives.special.gamma import riemann_zeta
 from ..primitives.special.table import polynomial
-from ..tracing import TracedArray, to_operand
-from ..tracing.elementwise import composes
-from ..tracing.operands import broadcast_together, convert
 
 _IN_EITHER_WIDTH = (special.logit, special.entr, special.rel_entr)
 

@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
-from ..tracing.conversion import holds_tracer
-from ..tracing.registry import dispatch, implements
+from ..frontend.tracer.conversion import holds_tracer
+from ..frontend.tracer.registry import dispatch, implements
 
 P = ParamSpec("P")
 

@@ -11,15 +11,21 @@ import numpy as np
 import scipy.linalg
 
 from .. import primitives as p
+from ..frontend.numpy.linalg import (
+    aligned,
+    definite_factor,
+    regular_factors,
+    require_regular,
+    solution,
+)
+from ..frontend.tracer import TracedArray, to_operand
+from ..frontend.tracer.conversion import as_traced
+from ..frontend.tracer.errors import refusal
+from ..frontend.tracer.operands import convert
 from ..ir import Operand
 from ..primitives import linalg
 from ..primitives.elementwise import Term, where
 from ..primitives.linalg import matrices as m
-from ..tracing import TracedArray, to_operand
-from ..tracing.conversion import as_traced
-from ..tracing.errors import refusal
-from ..tracing.linalg import aligned, definite_factor, regular_factors, require_regular, solution
-from ..tracing.operands import convert
 from ._exponential import exponential
 from ._standing_in import stands_in_for
 

@@ -12,10 +12,10 @@ import numpy as np
 import scipy.special
 
 from .. import primitives as p
+from ..frontend.tracer import to_operand
+from ..frontend.tracer.conversion import as_traced, promotable, result_dtype
+from ..frontend.tracer.registry import IMPLEMENTATIONS
 from ..primitives.special.information import below_peak
-from ..tracing import to_operand
-from ..tracing.conversion import as_traced, promotable, result_dtype
-from ..tracing.registry import IMPLEMENTATIONS
 from ._special_ufuncs import as_dtype, constant, on_terms, weighted
 from ._standing_in import stands_in_for
 

@@ -29,8 +29,8 @@ from scipy.special import (
     xlogy,
 )
 
+from ..frontend.tracer.errors import require_default
 from ..primitives.special.incomplete import beta_density, gamma_density
-from ..tracing.errors import require_default
 from . import special  # noqa: F401 (it registers the ufuncs)
 from ._distributions import Distribution, Formula, Univariate
 from ._special_ufuncs import as_dtype, on_terms

@@ -7,14 +7,14 @@ import linecache
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..autodiff import checkpoint_p, scan_p
-from ..autodiff.custom import custom_jvp_p, custom_vjp_p
-from ..autodiff.scan import Scan
+from ..api.jit import disable_jit
+from ..control import checkpoint_p, scan_p
+from ..control.custom.rules import custom_jvp_p, custom_vjp_p
+from ..control.scan import Scan
+from ..frontend.staging.point import Point
+from ..frontend.tracer import from_operand, to_operand
 from ..ir import Equation, Operand, Program, Var, attributed_to, interpret, prune, rebind
 from ..primitives.linear import stop_gradient_p
-from ..tracing import from_operand, to_operand
-from ..transforms.jit import disable_jit
-from ..transforms.point import Point
 from .layout import Layout, float_leaves
 from .orders import Flat, check_orders
 from .report import GradientError

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from .. import tree
-from ..autodiff.pullback import ForwardModeError
+from ..api.jit import disable_jit
+from ..control.custom.pullback import ForwardModeError
+from ..frontend.rewriter import redirect
 from ..ir import TracingError, current_source
-from ..tracing.redirection import redirect
-from ..transforms.jit import disable_jit
 from .blame import blame
 from .comparison import Comparison
 from .layout import Layout, Vector, ints_as_floats

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import tree
+from ..api.jit import disable_jit
 from ..ir import current_source
 from ..lazy import importing
-from ..transforms.jit import disable_jit
 from .checks import judge_grads, require_options, with_warnings
 from .report import GradientError, Report
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import tree
-from ..transforms.boundary import is_array
+from ..frontend.staging.boundary import is_array
 
 Vector: TypeAlias = np.ndarray[Any, Any]
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..api.derivatives import jvp, vjp
+from ..api.jit import disable_jit, jit
+from ..frontend.staging.modes import is_jit_disabled
+from ..frontend.staging.point import Point
 from ..ir import TracingError
-from ..transforms.derivatives import jvp, vjp
-from ..transforms.jit import disable_jit, jit
-from ..transforms.modes import is_jit_disabled
-from ..transforms.point import Point
 from .comparison import Comparison
 from .layout import Layout, Vector, to_vector
 from .probes import random_weights

@@ -3,7 +3,7 @@
 import numpy as np
 from case_table import case, index, mask, real, signed
 
-from funcgrad.tracing.registry import dispatch
+from funcgrad.frontend.tracer.registry import dispatch
 
 
 def assigned(x, key, y):

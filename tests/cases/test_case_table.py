@@ -13,9 +13,9 @@ from case_runs import Run, interpreted
 from case_table import ROWS
 
 import funcgrad as fg
+from funcgrad.frontend.tracer import supported_functions
+from funcgrad.frontend.tracer.registry import IMPLEMENTATIONS, name_of
 from funcgrad.ir import Primitive, check_program
-from funcgrad.tracing import supported_functions
-from funcgrad.tracing.registry import IMPLEMENTATIONS, name_of
 
 for path in sorted(Path(__file__).parent.glob("rows_*.py")):
     importlib.import_module(path.stem)

@@ -7,8 +7,8 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from funcgrad.compiler.emit.builder import I8, I64, PTR, VOID, Module, register_type
-from funcgrad.compiler.emit.elementwise import emit_convert, emit_elementwise
+from funcgrad.compiler.llvm.builder import I8, I64, PTR, VOID, Module, register_type
+from funcgrad.compiler.llvm.elementwise import emit_convert, emit_elementwise
 from funcgrad.compiler.target import Target, host_target
 
 PROCESSORS = ["host", "avx2", "generic"]

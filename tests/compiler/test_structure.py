@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import funcgrad as fg
-from funcgrad.compiler.emit.kernel import emit_kernel
-from funcgrad.compiler.emit.loop_plan import plan_loops
-from funcgrad.compiler.loops.expressions import Apply
-from funcgrad.compiler.loops.nodes import Call, Nest, Repeat, Reserve, Subroutine, Tiles, walk
-from funcgrad.compiler.memory import plan_memory
+from funcgrad.compiler.llvm.kernel import emit_kernel
+from funcgrad.compiler.llvm.loop_plan import plan_loops
+from funcgrad.compiler.loop_ir.expressions import Apply
+from funcgrad.compiler.loop_ir.nodes import Call, Nest, Repeat, Reserve, Subroutine, Tiles, walk
+from funcgrad.compiler.schedule.memory import plan_memory
 from funcgrad.compiler.target import Target
 
 AVX2 = Target(32, has_fma=True, has_avx512=False)

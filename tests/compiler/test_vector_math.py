@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from native_loops import PROCESSORS, Loops, assert_same_bits
 
-from funcgrad.compiler.emit.builder import constant, register_type
-from funcgrad.compiler.emit.elementwise import emit_elementwise
-from funcgrad.compiler.emit.vector_math import coefficients
+from funcgrad.compiler.llvm.builder import constant, register_type
+from funcgrad.compiler.llvm.elementwise import emit_elementwise
+from funcgrad.compiler.llvm.vector_math import coefficients
 from funcgrad.ir import ArrayType, Var, record
 from funcgrad.primitives.elementwise import ELEMENTWISE, Term
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import funcgrad as fg
+from funcgrad.frontend.staging.stage import Input, stage
 from funcgrad.ir import prune, type_of
-from funcgrad.transforms.staging import Input, stage
 
 STEPS, LARGE = 7, 1000
 

@@ -7,8 +7,8 @@ import pytest
 from control_cases import CASES, POINTS, Python
 
 import funcgrad as fg
+from funcgrad.frontend.staging.stage import Input, stage
 from funcgrad.ir import check_program
-from funcgrad.transforms.staging import Input, stage
 
 pytestmark = pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
 

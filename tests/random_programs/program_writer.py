@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from own_rules import OWN_RULES
 
+from funcgrad.frontend.tracer import from_operand
 from funcgrad.primitives import iota
-from funcgrad.tracing import from_operand
 
 SHORT = (1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 12, 15)
 LONG = (16, 17, 19, 24, 31, 32, 33, 37, 48, 63, 64, 65, 100, 129)

@@ -5,8 +5,8 @@ import pytest
 from program_writer import symbolic_arange
 
 import funcgrad as fg
+from funcgrad.frontend.tracer import from_operand, to_operand
 from funcgrad.primitives import scatter
-from funcgrad.tracing import from_operand, to_operand
 
 
 def assert_compiles_exactly(f, *args):

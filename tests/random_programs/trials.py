@@ -19,12 +19,16 @@ import funcgrad as fg
 
 # Small programs take the paths of large ones when these are lowered.
 THRESHOLDS = [
-    {"tile._LEAST_WORK": 100, "tile._TILE_WORK": 50, "tile._PARTIAL_COST": 1},
+    {
+        "schedule.tile._LEAST_WORK": 100,
+        "schedule.tile._TILE_WORK": 50,
+        "schedule.tile._PARTIAL_COST": 1,
+    },
     {"lower.writer.RECOMPUTE_LIMIT": 2},
     {"lower.unrolling._INSTRUCTION_BUDGET": 0},
     {"lower.unrolling._INSTRUCTION_BUDGET": 200},
-    {"outline._LONGEST_FUNCTION": 150},
-    {"fuse._LARGEST_NEST": 10},
+    {"schedule.outline._LONGEST_FUNCTION": 150},
+    {"schedule.fuse._LARGEST_NEST": 10},
     {"lower.contraction._SHORTEST_SIDE": 6, "lower.contraction._FEWEST_PRODUCTS": 6**3},
 ]
 LANES = (2, 3, 17)

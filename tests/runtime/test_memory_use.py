@@ -9,8 +9,8 @@ from processes import linux_only, run
 from scipy.optimize import rosen_der
 
 import funcgrad as fg
+from funcgrad.api import jacobians
 from funcgrad.runtime import arena
-from funcgrad.transforms import jacobians
 
 
 def rosenbrock(x):

@@ -8,8 +8,9 @@ import pytest
 from scipy import integrate, optimize, sparse
 
 import funcgrad as fg
-from funcgrad.transforms.sparse import derivatives, plan
-from funcgrad.transforms.sparse.colouring import colour, colour_symmetric
+from funcgrad.api import sparse as derivatives
+from funcgrad.sparsity import plan
+from funcgrad.sparsity.colouring import colour, colour_symmetric
 
 
 def banded(x, reach=1):

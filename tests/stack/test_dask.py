@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster, get_task_stream, wait
 from numpy.testing import assert_allclose
 
 import funcgrad as fg
-from funcgrad.compiler.emit.threads import WORKERS_WANTED
+from funcgrad.compiler.llvm.threads import WORKERS_WANTED
 from funcgrad.runtime import threads
 
 RANDOM = np.random.default_rng(0)

@@ -7,8 +7,8 @@ elementwise operations and views become single expressions before any loop exist
 from __future__ import annotations
 
 from ...ir import ArrayType, Program
-from ..loops.expressions import Buffer
-from ..loops.nodes import LoopProgram
+from ..loop_ir.expressions import Buffer
+from ..loop_ir.nodes import LoopProgram
 from . import contraction, control, indexing, linalg, reductions, sorting, special, updates, views  # noqa: F401 (they add rules)
 from .arrays import View, row_major
 from .lowering import Lowering

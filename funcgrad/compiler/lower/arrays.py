@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..loops.expressions import Buffer, DType, Expr, Load, Lookup
+from ..loop_ir.expressions import Buffer, DType, Expr, Load, Lookup
 
 Shape = tuple[int, ...]
 Looped = tuple[bool, ...]

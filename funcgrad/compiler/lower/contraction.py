@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from ...primitives.contraction import Labels, Spec, label_extents, label_groups
-from ..loops.expressions import Expr
+from ..loop_ir.expressions import Expr
 from .arrays import Formula, View, as_view, row_major
 from .lowering import Lowering, lowers
 from .reductions import diagonal_along, fold_looped, fold_unrolled

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ...ir import RUNTIME_LENGTH, ArrayType, Operand, Program, Var
-from ..loops.expressions import Buffer, Constant, Expr
-from ..loops.nodes import Choose, Repeat, Reserve
+from ..loop_ir.expressions import Buffer, Constant, Expr
+from ..loop_ir.nodes import Choose, Repeat, Reserve
 from .arrays import Formula, View, strides_in_order
 from .lowering import Lowering, lowers
 

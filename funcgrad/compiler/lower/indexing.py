@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..loops.algebra import as_affine
-from ..loops.expressions import Affine, Expr, Load, Lookup
+from ..loop_ir.algebra import as_affine
+from ..loop_ir.expressions import Affine, Expr, Load, Lookup
 from .arrays import Formula, Looped, Shape, View, without
 from .lowering import Lowering, lowers
 from .unrolling import MOST_PARTS

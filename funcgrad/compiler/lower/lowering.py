@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any, TypeVar
 
 from ...ir import Equation, Operand, Program, Var
-from ..loops.expressions import Buffer
+from ..loop_ir.expressions import Buffer
 from .arrays import Formula, View, as_view
 from .unrolling import Unrolling
 from .writer import Writer

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 
 from ...ir import Failure
 from ...primitives.reductions import identity
-from ..loops.algebra import as_guarded, equals
-from ..loops.expressions import Affine, Apply, Expr
-from ..loops.nodes import Require, neutral
+from ..loop_ir.algebra import as_guarded, equals
+from ..loop_ir.expressions import Affine, Apply, Expr
+from ..loop_ir.nodes import Require, neutral
 from .arrays import Formula, Shape, corners, row_major, unrolled_shape, without
 from .lowering import Lowering, lowers
 from .views import relooped

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..loops.algebra import INT64
+from ..loop_ir.algebra import INT64
 from .arrays import Formula
 from .lowering import Lowering, lowers
 

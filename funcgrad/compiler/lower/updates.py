@@ -9,8 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..loops.algebra import equals
-from ..loops.expressions import Affine, Expr, Within
+from ..loop_ir.algebra import equals
+from ..loop_ir.expressions import Affine, Expr, Within
 from .arrays import Formula, corners, dot, row_major, unrolled_shape
 from .lowering import Lowering, lowers
 from .views import relooped

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..loops.algebra import INT64, as_guarded
-from ..loops.expressions import Affine, Expr, Load
+from ..loop_ir.algebra import INT64, as_guarded
+from ..loop_ir.expressions import Affine, Expr, Load
 from .arrays import Formula, Looped, Shape, corners, dot, looped_only, row_major, unrolled_shape
 from .lowering import Lowering, lowers
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..loops.algebra import BOOL, INT64, Algebra, as_guarded
-from ..loops.expressions import Affine, Buffer, DType, Expr, Load
-from ..loops.nodes import Block, Call, Domain, Repeat, Statement, Store
+from ..loop_ir.algebra import BOOL, INT64, Algebra, as_guarded
+from ..loop_ir.expressions import Affine, Buffer, DType, Expr, Load
+from ..loop_ir.nodes import Block, Call, Domain, Repeat, Statement, Store
 from .arrays import (
     Formula,
     Looped,

@@ -8,9 +8,9 @@ from typing import Any
 
 from ....ir import ArrayType, Operand, record
 from ....primitives.linalg.matrices import INT32
-from ...loops.algebra import BOOL, INT64
-from ...loops.expressions import DType, Expr
-from ...loops.nodes import Choose
+from ...loop_ir.algebra import BOOL, INT64
+from ...loop_ir.expressions import DType, Expr
+from ...loop_ir.nodes import Choose
 from ..arrays import Formula, Shape, View
 from ..lowering import Lowering
 from ..reductions import reduce

@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from ....primitives.linalg.matrices import INT32
-from ...loops.algebra import BOOL
-from ...loops.expressions import Expr
-from ...loops.nodes import Domain
+from ...loop_ir.algebra import BOOL
+from ...loop_ir.expressions import Expr
+from ...loop_ir.nodes import Domain
 from ..arrays import Formula
 from ..lowering import Lowering
 from ..views import relooped

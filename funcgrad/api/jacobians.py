@@ -1,0 +1,238 @@
+"""Full Jacobians and Hessians: a linear map, batched over a basis."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import runtime
+from ..autodiff import transpose_program
+from ..autodiff.gaps import keep_undefined
+from ..batching import batch_program
+from ..compiler.schedule.memory import plan_memory
+from ..control import Steps, scan
+from ..control.custom.pullback import ForwardModeError, require_forward_mode
+from ..control.nesting import close
+from ..frontend.staging.modes import is_tracing_for_jit
+from ..frontend.staging.point import ArgNums, Point, tangent_type
+from ..frontend.staging.transformed import Function, Transformed
+from ..ir import ArrayType, Operand, Program, TracingError, evaluate
+from ..ir.flags import Flags, spread
+from ..ir.footprint import peak_bytes, total_bytes
+from ..primitives import (
+    Term,
+    broadcast,
+    convert,
+    full,
+    iota,
+    moveaxis,
+    reshape,
+    select,
+    slice_along,
+    with_batch_axis,
+    zeros,
+)
+
+Blocks = list[list[Operand]]
+"""The derivative of each array of the result by each array of the arguments."""
+
+Mode = Callable[[Point], tuple[list[Operand], Blocks]]
+
+_MODEST_BYTES = 2**26
+_DWARFS = 12  # times the result
+_FEWEST_LANES = 8  # each pass computes again what the lanes share
+
+
+def jacfwd(fun: Function, argnums: ArgNums = 0, has_aux: bool = False) -> Function:
+    """The Jacobian by forward mode, which suits functions with few inputs.
+
+    It nests as the result does, and inside that as the argument. Each block has the axes of its
+    output and then those of its input. With `has_aux`, the result is `(jacobian, aux)`.
+
+    >>> jacfwd(lambda t: t * np.array([1.0, 2.0, 3.0]))(5.0)
+    array([1., 2., 3.])
+    """
+    return Transformed(jacfwd, _jacobian_by(_forward), fun, argnums=argnums, has_aux=has_aux)
+
+
+def jacrev(fun: Function, argnums: ArgNums = 0, has_aux: bool = False) -> Function:
+    """Like `jacfwd`, by reverse mode, which suits functions with few outputs.
+
+    >>> jacrev(lambda x: x[:2] * x[2])(np.array([1.0, 2.0, 3.0]))
+    array([[3., 0., 1.],
+           [0., 3., 2.]])
+    """
+    return Transformed(jacrev, _jacobian_by(_reverse), fun, argnums=argnums, has_aux=has_aux)
+
+
+def jacobian(fun: Function, argnums: ArgNums = 0, has_aux: bool = False) -> Function:
+    """Like `jacfwd` and `jacrev`, by the cheaper of the modes that `fun` supports.
+
+    Where an input and an output differ in precision, their block has the higher one.
+
+    >>> jacobian(lambda x: x**2)(np.array([1.0, 2.0]))
+    array([[2., 0.],
+           [0., 4.]])
+    """
+    return Transformed(jacobian, _jacobian_by(_cheaper), fun, argnums=argnums, has_aux=has_aux)
+
+
+def hessian(fun: Function, argnums: ArgNums = 0, has_aux: bool = False) -> Function:
+    """The second derivatives, as `jacfwd(jacrev(fun))` gives them.
+
+    >>> hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 2.0]))
+    array([[4., 2.],
+           [2., 0.]])
+    """
+    return Transformed(hessian, _hessian, fun, argnums=argnums, has_aux=has_aux)
+
+
+def _hessian(fun: Function, args: Sequence[Any], kwargs: Mapping[str, Any], **options: Any) -> Any:
+    try:
+        return jacfwd(jacrev(fun, **options), **options)(*args, **kwargs)
+    except ForwardModeError:
+        return jacrev(jacrev(fun, **options), **options)(*args, **kwargs)
+
+
+def _jacobian_by(mode: Mode) -> Function:
+    def apply(*call: Any, argnums: ArgNums, has_aux: bool) -> Any:
+        fun, args, kwargs = call
+        point = Point(fun, args, kwargs, argnums, has_aux=has_aux)
+        outputs, blocks = mode(point)
+        nested = point.staged.result.fill(map(point.template.results, blocks))
+        return (nested, *point.staged.extras(outputs)) if has_aux else nested
+
+    return apply
+
+
+def _forward(point: Point) -> tuple[list[Operand], Blocks]:
+    require_forward_mode(point.jvp.program)
+    outputs, slopes = _apply_to_basis(
+        keep_undefined(point.jvp.program), point.operands, point.types, point.output_count
+    )
+    blocks = []
+    for y, columns in zip(point.staged.result_types, spread(slopes, point.live), strict=True):
+        blocks.append(
+            [
+                _block(None if columns is None else moveaxis(columns[k], 0, y.ndim), y, x, y)
+                for k, x in enumerate(point.types)
+            ]
+        )
+    return outputs, blocks
+
+
+def _reverse(point: Point) -> tuple[list[Operand], Blocks]:
+    split, types = point.split, point.staged.result_types
+    seeds = list(itertools.compress(types, point.live))
+    linear = (False,) * len(split.residual_positions) + (True,) * len(point.types)
+    transposed = transpose_program(split.linear, linear, (True,) * len(seeds))
+    outputs, residuals = point.forward()
+    sums = spread(_apply_to_basis(transposed.program, residuals, seeds, 0)[1], transposed.live)
+    return outputs, [
+        [
+            _block(None if k is None or rows is None else rows[k], y, x, x)
+            for x, rows in zip(point.types, sums, strict=True)
+        ]
+        for y, k in zip(types, spread(range(len(seeds)), point.live), strict=True)
+    ]
+
+
+def _cheaper(point: Point) -> tuple[list[Operand], Blocks]:
+    types = point.staged.result_types
+    rows = sum(y.size for y in itertools.compress(types, point.live))
+    columns = sum(x.size for x in point.types)
+    first, second = (_forward, _reverse) if columns <= rows else (_reverse, _forward)
+    try:
+        outputs, blocks = first(point)
+    except TracingError:  # an operation lacks a rule for that mode
+        outputs, blocks = second(point)
+    return outputs, [
+        [
+            convert(block, np.promote_types(tangent_type(y).dtype, x.dtype))
+            for x, block in zip(point.types, row, strict=True)
+        ]
+        for y, row in zip(types, blocks, strict=True)
+    ]
+
+
+def _block(entries: Operand | None, y: ArrayType, x: ArrayType, like: ArrayType) -> Operand:
+    shape = y.shape + x.shape
+    if entries is None:
+        return zeros(ArrayType(shape, tangent_type(like).dtype))
+    return reshape(entries, shape)
+
+
+def _apply_to_basis(
+    program: Program, known: list[Operand], types: list[ArrayType], primal_count: int
+) -> tuple[list[Operand], Blocks]:
+    """Run a program on `known` and on every unit vector of the arrays of `types` together.
+
+    Gives its first `primal_count` outputs as they are. Each other output comes in one part for
+    each of `types`, whose leading axis runs over that array's elements.
+    """
+    starts = [0, *itertools.accumulate(type.size for type in types)]
+    size, flags = starts[-1], (False,) * len(known) + (True,) * len(types)
+
+    def one_pass(lanes: int, first: Operand | None) -> list[Operand]:
+        pairs = zip(starts, types, strict=False)
+        basis = [_unit_vectors(lanes, first, start, type) for start, type in pairs]
+        batched = batch_program(program, lanes, flags)
+        outputs = evaluate(batched.program, known + basis)
+        images = with_batch_axis(lanes, outputs[primal_count:], batched.batched[primal_count:])
+        return [*outputs[:primal_count], *images]
+
+    passes = _count_passes(program, flags, size, primal_count, lambda: one_pass(size, None))
+    if passes == 1:
+        outputs = one_pass(size, None)
+    else:
+        # The last pass may run past the basis, on vectors of zeros, whose images are cut off.
+        lanes = math.ceil(size / passes)
+        carry = [zeros(type) for type in program.output_types[:primal_count]]
+        firsts = [np.arange(0, size, lanes, dtype=np.int64)]
+        steps = Steps.fixed(len(firsts[0]))
+        outputs = scan(lambda _, rows: one_pass(lanes, rows[0]), carry, firsts, steps)
+        outputs[primal_count:] = [
+            reshape(y, (steps.length * lanes, *y.shape[2:])) for y in outputs[primal_count:]
+        ]
+    parts = [range(*bounds) for bounds in itertools.pairwise(starts)]
+    images = [[slice_along(y, 0, part) for part in parts] for y in outputs[primal_count:]]
+    return outputs[:primal_count], images
+
+
+def _count_passes(
+    program: Program,
+    flags: Flags,
+    size: int,
+    primal_count: int,
+    single_pass: Callable[[], list[Operand]],
+) -> int:
+    """One, unless the batched intermediates would be large and would dwarf the result."""
+    if size <= _FEWEST_LANES:
+        return 1
+    result = size * total_bytes(program.output_types[primal_count:])
+    allowed = max(_MODEST_BYTES, _DWARFS * result)
+    batched = batch_program(program, size, flags).program
+    basis = total_bytes(itertools.compress(batched.input_types, flags))
+    needed = basis + peak_bytes(batched) - peak_bytes(program)
+    if needed <= allowed:
+        return 1
+    if is_tracing_for_jit.get():
+        # The compiler may fold a whole basis away, and with it most of the work. Ask it.
+        (whole,), _ = close([lambda _: single_pass()], [])
+        if plan_memory(runtime.kernel_for(whole).lowered).arena_bytes <= allowed:
+            return 1
+    return min(math.ceil(needed / max(_MODEST_BYTES // 2, result)), math.ceil(size / _FEWEST_LANES))
+
+
+def _unit_vectors(lanes: int, first: Operand | None, start: int, type: ArrayType) -> Operand:
+    """The identity's rows from `first` and columns from `start`, as a formula, not an array."""
+    flat = ArrayType((lanes, type.size), type.dtype)
+    rows, columns = Term(iota(flat.shape, 0)), Term(iota(flat.shape, 1))
+    if first is not None:
+        rows = rows + Term(broadcast(first, flat.shape))
+    diagonal = rows == (columns + start if start else columns)
+    return reshape(select(diagonal.operand, full(flat, 1), zeros(flat)), (lanes, *type.shape))

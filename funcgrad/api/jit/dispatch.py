@@ -1,0 +1,259 @@
+"""Compiling a function: one cached program, and one kernel, for each signature."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, overload
+
+from ... import runtime
+from ...control import call, call_p
+from ...frontend.guards import Guard, guard_for
+from ...frontend.rewriter import redirect, warning_of_draws, watching_reads
+from ...frontend.staging.boundary import Template
+from ...frontend.staging.modes import is_jit_disabled, is_tracing_for_jit, setting
+from ...frontend.staging.options import names_in, positions_in
+from ...frontend.staging.signature import Call
+from ...frontend.staging.transformed import Function, Wrapper, name_of
+from ...frontend.tracer import from_operand
+from ...frontend.tracer.paths import is_one_of_several
+from ...ir import Operand, Program, UnknownValueError, current_source, current_trace, evaluate
+from .fast_path import Caller, write_shortcut
+from .retracing import RetraceWatch
+from .to_numba import to_numba
+
+_MOST_SHORTCUTS = 8
+
+
+@contextlib.contextmanager
+def disable_jit(disable: bool = True) -> Iterator[None]:
+    """Inside the block, on this thread, jitted functions run as plain Python, for debugging.
+
+    Setting `FUNCGRAD_DISABLE_JIT=1` before importing funcgrad makes that the default.
+
+    >>> with disable_jit():
+    ...     jit(print)(1.5)
+    1.5
+    """
+    with setting(is_jit_disabled, disable):
+        yield
+
+
+@call_p.rule
+def _call_evaluate(*arrays: Any, program: Program) -> list[Any]:
+    if is_jit_disabled.get():
+        return evaluate(program, arrays)
+    return list(runtime.kernel_for(program)(*arrays))
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What one trace of a jitted function gave."""
+
+    program: Program
+    result: Template
+    specialised: dict[int, int]  # the values that it holds for, by the operand's position
+    captured: tuple[Operand, ...]  # outer tracers, which lead the program's inputs
+    guard: Guard
+
+
+class Jitted(Wrapper):
+    """A function that is traced and compiled once for each signature that it is called with."""
+
+    def __init__(self, fun: Function, argnums: tuple[int, ...], argnames: tuple[str, ...]) -> None:
+        super().__init__(jit, fun, static_argnums=argnums, static_argnames=argnames)
+        self._static = _static_arguments(fun, argnums, argnames)
+        # A key leads to an entry, or to the position of the operand whose value decides next.
+        # No lock: threads that race trace the same program, and each store is atomic.
+        self._cache: dict[Hashable, Entry | int] = {}
+        self._caller: Caller = self._call
+        self._calls: Counter[Program] = Counter()
+        self._retraces = RetraceWatch(name_of(fun))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._caller(args, kwargs)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if is_jit_disabled.get():
+            return redirect(self._fun)(*args, **kwargs)
+        try:
+            entry, operands = self._resolve(args, kwargs)
+        except Exception as error:
+            if not is_one_of_several(error):
+                raise
+            try:  # every path raises, and the values tell which exception is the right one
+                with disable_jit():
+                    redirect(self._fun)(*args, **kwargs)
+            except Exception as actual:
+                raise actual from None
+            raise
+        results = call(entry.program, operands)
+        if current_trace() is None:
+            self._add_shortcut(entry, args, kwargs)
+        return entry.result.fill(map(from_operand, results))
+
+    def _add_shortcut(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Put a signature in front on its second call, and again whenever its calls have doubled.
+
+        Each shortcut that fails costs a call a little, so a long row of them starts afresh.
+        """
+        count = self._calls[entry.program] = self._calls[entry.program] + 1
+        if count > 1 and count.bit_count() == 1:
+            row = getattr(self._caller, "row", 0) % _MOST_SHORTCUTS
+            shortcut = write_shortcut(
+                (args, kwargs),
+                self._static_in(args),
+                entry.specialised,
+                runtime.kernel_for(entry.program),
+                entry.result,
+                entry.guard,
+                self._caller if row else self._call,
+            )
+            if shortcut is not None:
+                vars(shortcut)["row"], self._caller = row + 1, shortcut
+
+    def _static_in(self, args: tuple[Any, ...]) -> set[int | str]:
+        return {k + len(args) if isinstance(k, int) and k < 0 else k for k in self._static}
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The fused loops that these arguments compile to, for printing only: the text may change.
+
+        >>> import numpy as np
+        >>> loops = jit(lambda x: np.sum(np.sin(x))).lower(np.ones(100))
+        >>> "sin" in str(loops)
+        True
+        """
+        return runtime.kernel_for(self._resolve(args, kwargs)[0].program).lowered
+
+    def to_numba(self, /, *examples: Any) -> Any:
+        """A function for `@njit` code, which takes arguments with these shapes and dtypes.
+
+        Arguments and results are arrays, scalars and tuples of them. Another dtype or rank is a
+        Numba `TypingError`. Another shape, or another value of what is static, is a `ValueError`.
+
+        >>> import numba
+        >>> import numpy as np
+        >>> total = jit(np.sum).to_numba(np.ones(3))
+        >>> numba.njit(lambda x: total(x[::2]))(np.arange(6.0))
+        6.0
+        """
+        entry, static = self._resolve(examples, {})[0], self._static_in(examples)
+        return to_numba(
+            self.__name__, entry.program, examples, static, entry.specialised, entry.result
+        )
+
+    def _resolve(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Entry, list[Operand]]:
+        """The entry for a call, traced now if need be, and the operands of its program."""
+        given = Call(args, kwargs, self._static_in(args))
+        entry = self._look_up(given)
+        if entry is None or not entry.guard.holds():
+            entry = self._trace(given, None if entry is None else self._forget_stale(entry))
+        entry.guard.pass_on()
+        return entry, [*entry.captured, *given.operands]
+
+    def _look_up(self, given: Call) -> Entry | None:
+        key = given.key
+        try:
+            found = self._cache.get(key)
+        except TypeError:
+            given.refuse_unhashable()
+            raise
+        while isinstance(found, int):
+            try:
+                key = key, found, given.value(found)
+            except UnknownValueError:
+                return None  # tracing will say which line needs the value
+            found = self._cache.get(key)
+        return found
+
+    def _forget_stale(self, found: Entry) -> str | None:
+        """Let go of all that was traced with outdated values. Gives the name of one of those."""
+        for key, entry in list(self._cache.items()):
+            if isinstance(entry, Entry) and not entry.guard.holds():
+                self._cache.pop(key, None)
+        self._caller, self._calls = self._call, Counter()
+        return found.guard.change()
+
+    def _trace(self, given: Call, changed: str | None) -> Entry:
+        with setting(is_tracing_for_jit), warning_of_draws("jit"), watching_reads() as reads:
+            staged, specialised = given.stage(self._fun)
+        guard = guard_for(reads, {self.__name__: self._fun, **given.statics})
+        entry = Entry(staged.program, staged.result, specialised, tuple(staged.captured), guard)
+        if not entry.captured:  # outer tracers do not outlive this call
+            key = given.key
+            for position, value in specialised.items():
+                self._cache[key] = position
+                key = key, position, value
+            self._cache[key] = entry
+            self._retraces.record(given, specialised, changed)
+        return entry
+
+
+@overload
+def jit(
+    fun: Function,
+    *,
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+) -> Jitted: ...
+@overload
+def jit(
+    *, static_argnums: int | Iterable[int] = (), static_argnames: str | Iterable[str] = ()
+) -> Callable[[Function], Jitted]: ...
+def jit(fun: Any = ..., *, static_argnums: Any = (), static_argnames: Any = ()) -> Any:
+    """Compile a pure function to one native kernel.
+
+    It is traced again for new shapes, dtypes or nesting, and for new values of what is static:
+    leaves that are not numbers or arrays, the arguments that `static_argnums` and
+    `static_argnames` pick, and those integers and bools that it uses as a shape, a range or a
+    branch. A new value of an array or a float argument never traces it again. A change to a global,
+    a closure variable or an attribute that it read does.
+
+    >>> import numpy as np
+    >>> @jit
+    ... def moment(x, order):
+    ...     return np.mean((x - x.mean()) ** order)
+    >>> moment(np.array([1.0, 5.0]), 2)
+    np.float64(4.0)
+    """
+    if fun is ...:
+        return functools.partial(
+            jit, static_argnums=static_argnums, static_argnames=static_argnames
+        )
+    argnums = positions_in("static_argnums", static_argnums)
+    return Jitted(fun, argnums, names_in("static_argnames", static_argnames))
+
+
+def _static_arguments(
+    fun: Function, argnums: tuple[int, ...], argnames: tuple[str, ...]
+) -> frozenset[int | str]:
+    """Positions and keywords, so that an argument is static however it is passed."""
+    static: set[int | str] = {*argnums, *argnames}
+    if not static:
+        return frozenset()
+    try:
+        parameters = inspect.signature(fun).parameters
+    except (TypeError, ValueError):  # some built-in functions have no signature
+        return frozenset(static)
+    kinds = {each.kind for each in parameters.values()}
+    positional = [name for name, each in parameters.items() if each.kind < each.VAR_POSITIONAL]
+    unknown: list[int | str] = []
+    if inspect.Parameter.VAR_KEYWORD not in kinds:
+        unknown += [name for name in argnames if name not in parameters]
+    if inspect.Parameter.VAR_POSITIONAL not in kinds:
+        count = len(positional)
+        unknown += [k for k in argnums if not -count <= k < count]
+        static = {k % count if isinstance(k, int) and count else k for k in static}
+    if unknown:
+        raise ValueError(
+            f"{current_source()}: jit was told that argument {unknown[0]!r} is static, but "
+            f"{name_of(fun)} takes only ({', '.join(parameters)})."
+        )
+    pairs = [pair for pair in enumerate(positional) if not static.isdisjoint(pair)]
+    return frozenset(static.union(*pairs))

@@ -1,0 +1,48 @@
+"""Warns when a jitted function is traced again and again, and says what keeps changing."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+
+from ...frontend.staging.signature import Call
+from ...ir import warn
+
+_MANY_TRACES = 16
+
+
+class RetraceWatch:
+    def __init__(self, name: str) -> None:
+        self._name, self._count = name, 0
+        self._previous: dict[str, tuple[Hashable, str]] = {}
+
+    def record(self, given: Call, specialised: Mapping[int, int], captured: str | None) -> None:
+        """Count a trace. `captured` names the variable whose change called for it, if any."""
+        self._count += 1
+        if self._count == _MANY_TRACES - 1:
+            self._previous = given.describe(specialised)
+        elif self._count == _MANY_TRACES:
+            before, self._previous = self._previous, {}
+            cause = _change(before, given.describe(specialised))
+            if captured is not None:
+                cause = f"{captured}, which it captures, changed. Pass what varies as an argument"
+            warn(
+                f"{self._name} has been traced {_MANY_TRACES} times, and compiled code is never "
+                f"freed. This time {cause}."
+            )
+
+
+def _change(before: dict[str, tuple[Hashable, str]], now: dict[str, tuple[Hashable, str]]) -> str:
+    absent = (None, "absent")
+    changes = [
+        f"{path} changed from {before.get(path, absent)[1]} to {now.get(path, absent)[1]}"
+        for path in now | before
+        if before.get(path, absent)[0] != now.get(path, absent)[0]
+    ]
+    if not changes:
+        return (
+            "no array or static argument changed, so a container did. Keep its keys and kind fixed"
+        )
+    return (
+        f"{' and '.join(changes[:3])}. Pad arrays to a few sizes, pass numbers that vary as "
+        "traced arguments, and make a static function once, outside the loop"
+    )

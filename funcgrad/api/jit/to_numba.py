@@ -1,0 +1,87 @@
+"""What of a jitted call can cross into `@njit` code: arrays, numbers and tuples of them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ... import runtime
+from ...control.callback import callback_p
+from ...frontend.staging.boundary import Template, is_array
+from ...ir import Program, TracingError, current_source, current_trace, type_of
+from ...runtime.lock import compiling
+from ...runtime.slots import Slot
+
+
+def to_numba(
+    name: str,
+    program: Program,
+    examples: tuple[Any, ...],
+    static: Collection[int | str],
+    specialised: Mapping[int, int],
+    result: Template,
+) -> Any:
+    if current_trace() is not None:
+        _refuse("was called while a function was being traced. Call it outside")
+    _refuse_callbacks(program)
+    inputs = iter(enumerate(program.input_types))
+
+    def slot(path: str, example: Any, is_static: bool) -> Slot:
+        if not is_array(example) or (is_static and np.ndim(example)):
+            _refuse_leaf(path, example)
+        if is_static:
+            value = np.asarray(example)
+            return Slot(path, type_of(value), value.item(), is_static=True)
+        position, type = next(inputs)
+        return Slot(path, type, specialised.get(position))
+
+    arguments = tuple(
+        _map_tuples(lambda path, x, k=k: slot(path, x, k in static), f"args[{k}]", example)
+        for k, example in enumerate(examples)
+    )
+    returned = result.fill(Slot("result", type) for type in program.output_types)
+    _map_tuples(lambda path, x: isinstance(x, Slot) or _refuse_leaf(path, x), "result", returned)
+    with compiling:
+        from ...runtime.in_numba import numba_function  # which imports Numba
+
+    return numba_function(runtime.kernel_for(program), name, arguments, returned)
+
+
+def _map_tuples(function: Any, path: str, tree: Any) -> Any:
+    is_named = isinstance(tree, tuple) and hasattr(tree, "_fields")
+    if not is_named and type(tree) is not tuple:
+        return None if tree is None else function(path, tree)
+    children = [_map_tuples(function, f"{path}[{k}]", x) for k, x in enumerate(tree)]
+    return type(tree)._make(children) if is_named else tuple(children)
+
+
+def _subprograms(program: Program) -> Iterator[Program]:
+    pending, seen = [program], {program}
+    while pending:
+        yield (program := pending.pop())
+        inner = {each for equation in program.equations for each in equation.subprograms()}
+        pending += inner - seen
+        seen |= inner
+
+
+def _refuse_callbacks(program: Program) -> None:
+    for inner in _subprograms(program):
+        for equation in inner.equations:
+            if equation.primitive is callback_p:
+                _refuse(
+                    f"runs no Python, but {equation.source} uses pure_callback. Write that part "
+                    "in NumPy, or call the jitted function from Python"
+                )
+
+
+def _refuse_leaf(path: str, leaf: Any) -> NoReturn:
+    _refuse(
+        f"passes only arrays, numbers, None and tuples of them, but {path} is a "
+        f"{type(leaf).__name__}. Use a tuple or a namedtuple, or close over what is constant"
+    )
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise TracingError(f"{current_source()}: to_numba {reason}.")

@@ -1,0 +1,124 @@
+"""Separate what reads a tangent from what does not."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..ir import Equation, Operand, Program, Var, memoized, prune
+from ..ir.flags import Flags, partition
+from ..primitives.shape import broadcast_p, iota_p, reshape_p, transpose_p
+from ..primitives.slicing import window_p
+from .jvp import jvp_program
+from .residuals import choose_residuals
+
+VIEWS = frozenset({broadcast_p, iota_p, reshape_p, transpose_p, window_p})
+
+
+class Split(NamedTuple):
+    """A program in two parts. The second also reads residuals, which the first computes."""
+
+    known: Program  # known inputs -> (known outputs, saved values)
+    linear: Program  # (residuals, linear inputs) -> linear outputs
+    linear_outputs: Flags
+    residual_positions: tuple[int, ...]  # among the inputs and then the outputs of `known`
+
+    def residuals(self, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> list[Operand]:
+        """The leading arguments of `linear`, given the arguments and results of `known`."""
+        available = [*inputs, *outputs]
+        return [available[position] for position in self.residual_positions]
+
+
+@memoized
+def split_program(
+    program: Program, linear: Flags, forced: Flags | None = None, *, frugal: bool = False
+) -> Split:
+    """Split by whether a value reads a `linear` input. `forced` outputs count as if they did.
+
+    A `frugal` split has as few bytes of residuals as it can, and computes the others again.
+    """
+    known_inputs, linear_inputs = partition(program.inputs, linear)
+    known_equations, linear_equations, tangents = sort_equations(program, linear)
+
+    flags = tuple(
+        (isinstance(output, Var) and output in tangents) or (forced is not None and forced[k])
+        for k, output in enumerate(program.outputs)
+    )
+    known_outputs, linear_outputs = partition(program.outputs, flags)
+    second = prune(Program((), tuple(linear_equations), tuple(linear_outputs)))
+    needed = dict.fromkeys(var for var in second.last_uses if var not in tangents)
+    redone: list[Equation] = []
+    if frugal:
+        chosen, redone = choose_residuals(known_equations, [*needed], free=(), prices={})
+        needed = dict.fromkeys(chosen)
+    redone = _take_redone(known_equations, needed) + redone
+
+    # What the caller holds anyway, an input or a known output, is not saved again.
+    held = [*known_inputs, *known_outputs]
+    positions = {x: position for position, x in enumerate(held) if isinstance(x, Var)}
+    saved = [var for var in needed if var not in positions]
+    positions.update({var: len(held) + k for k, var in enumerate(saved)})
+    return Split(
+        prune(Program(tuple(known_inputs), tuple(known_equations), (*known_outputs, *saved))),
+        Program((*needed, *linear_inputs), (*redone, *second.equations), second.outputs),
+        flags,
+        tuple(positions[var] for var in needed),
+    )
+
+
+class Sorted(NamedTuple):
+    known: list[Equation]
+    linear: list[Equation]
+    tangents: set[Var]  # the linear inputs, and the outputs of the linear equations
+
+
+@memoized
+def sort_equations(program: Program, linear_inputs: Flags) -> Sorted:
+    tangents = set(partition(program.inputs, linear_inputs)[1])
+    known: list[Equation] = []
+    linear: list[Equation] = []
+    for equation in program.equations:
+        flags = tuple([isinstance(x, Var) and x in tangents for x in equation.operands])
+        if not any(flags):
+            known.append(equation)
+            continue
+        later = [equation]
+        if hasattr(equation.primitive, "split"):
+            earlier, later = equation.primitive.split(equation, flags)
+            known += earlier
+        linear += later
+        for each in later:
+            tangents.update(each.outputs)
+    return Sorted(known, linear, tangents)
+
+
+def _take_redone(equations: list[Equation], needed: dict[Var, None]) -> list[Equation]:
+    """Replace views and tapes in `needed` by what they come from; give the equations to redo.
+
+    Saving a view would write out a broadcast in full, or copy an input or a constant. A tape
+    cannot leave its program.
+    """
+    redone = []
+    for equation in reversed(equations):
+        outputs = [y for y in equation.outputs if y in needed]
+        read = [x for x in equation.operands if isinstance(x, Var)]
+        if equation.primitive in VIEWS and outputs:
+            redo = all(x.size <= 2 * outputs[0].size for x in read)  # a small part is cheap to save
+        else:
+            redo = any(y.type.is_tape for y in outputs)
+        if redo:
+            for y in outputs:
+                del needed[y]
+            needed.update(dict.fromkeys(read))
+            redone.append(equation)
+    return redone[::-1]
+
+
+def linearize_program(program: Program, live: Flags, wanted: Flags | None = None) -> Split:
+    """Split `jvp_program`: `known` is the forward pass, and `linear` maps the live tangents."""
+    jvp = jvp_program(program, live, wanted)
+    return split_program(
+        jvp.program,
+        (False,) * len(live) + (True,) * sum(live),
+        (False,) * len(jvp.live) + (True,) * sum(jvp.live),
+    )

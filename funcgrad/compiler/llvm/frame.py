@@ -1,0 +1,57 @@
+"""Where each buffer is, as seen from one function of a kernel."""
+
+from __future__ import annotations
+
+from ..loop_ir.expressions import Buffer
+from ..loop_ir.nodes import LoopProgram
+from ..schedule.memory import ALIGNMENT, MemoryPlan
+from ..target import Target
+from .builder import I8, PTR, Function, Type, Value, register_type
+
+
+def memory_type(buffer: Buffer, lanes: int = 1) -> Type:
+    if buffer.dtype.kind == "O":
+        return PTR
+    return Type("i8", lanes) if buffer.dtype.kind == "b" else register_type(buffer.dtype, lanes)
+
+
+class Layout:
+    """What the functions of a kernel agree on.
+
+    Each takes a table of the arguments' addresses, and the arena. That begins with the work left
+    until the next look for Ctrl-C, and the address and size of each tape.
+    """
+
+    def __init__(self, program: LoopProgram, plan: MemoryPlan, target: Target) -> None:
+        self.target = target
+        self.arguments = {buffer: k for k, buffer in enumerate(program.arguments)}
+        self.tapes = {tape: 8 + 16 * k for k, tape in enumerate(plan.tapes)}
+        header = 8 + 16 * len(plan.tapes)
+        header += -header % ALIGNMENT
+        self.offsets = {buffer: header + offset for buffer, offset in plan.offsets.items()}
+        self.arena_bytes = header + plan.arena_bytes
+
+
+class Frame:
+    def __init__(self, f: Function, layout: Layout) -> None:
+        self.f, self.layout = f, layout
+        self.table, self.arena = f.parameters[:2]
+        self.stack: dict[Buffer, Value] = {}
+
+    def in_arena(self, offset: int) -> Value:
+        return self.f.offset(self.arena, I8, offset)
+
+    def pointer(self, buffer: Buffer) -> Value:
+        f, layout = self.f, self.layout
+        if buffer in self.stack:
+            return self.stack[buffer]
+        if buffer in layout.arguments:
+            slot = f.offset(self.table, PTR, layout.arguments[buffer])
+            f.module.declarations["!3"] = "!3 = !{}"
+            return f.let(PTR, f"load ptr, {slot}, !invariant.load !3")
+        if buffer in layout.offsets:
+            return self.in_arena(layout.offsets[buffer])
+        if buffer.is_tape:
+            return f.load(PTR, self.in_arena(layout.tapes[buffer]))
+        self.stack[buffer] = f.allocate(memory_type(buffer), max(buffer.size, 1))
+        return self.stack[buffer]

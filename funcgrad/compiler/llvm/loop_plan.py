@@ -1,0 +1,96 @@
+"""Chooses how a nest runs: the axis that vectors lie along, their width, and the order of loops."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+from ..loop_ir.expressions import Load, Within
+from ..loop_ir.nodes import Nest
+from ..target import Target
+
+_CLEAR_GAIN = 0.7  # vectors built lane by lane are slow to compile, so they must earn it
+_MOST_LANE_ACCESSES = 640
+_SMALL_BODY = 12
+
+
+class LoopPlan(NamedTuple):
+    loops: list[int]  # outermost first; an axis that one vector covers has none
+    vector_axis: int
+    lanes: int
+
+
+def plan_loops(nest: Nest, target: Target, tiled: tuple[int, int] | None) -> LoopPlan:
+    """`tiled` is an axis that is cut into tiles, and their length."""
+    domain = nest.domain
+    axes = [axis for axis, extent in enumerate(domain) if extent > 1]
+    best = LoopPlan(axes, 0, 1)
+    if not axes or any(s.op is None and not s.is_injective for s in nest.stored):
+        return best  # where stores may overwrite each other, order matters
+    floats = [expr.dtype.itemsize for expr in nest.exprs if expr.dtype.kind == "f"]
+    native = min(16, target.vector_bytes // max(floats, default=8))
+    least = _CLEAR_GAIN * _cost(nest, axes[-1], 1)
+    for axis in axes[-1:] if nest.has_running_fold else reversed(axes):
+        if nest.is_sequential(axis):
+            continue
+        is_tiled = tiled is not None and tiled[0] == axis
+        most = math.gcd(tiled[1], 64) if tiled and is_tiled else domain[axis]
+        lanes = min(native, 2 ** (most.bit_length() - 1))
+        scattered = sum(_is_lane_by_lane(load, axis) for load in _accesses(nest))
+        while lanes > 1 and scattered * lanes > min(_MOST_LANE_ACCESSES, 64 + math.prod(domain)):
+            lanes //= 2
+        if lanes > 1 and (cost := _cost(nest, axis, lanes)) < least:
+            lanes = _widened(nest, axis, lanes, most)
+            loops = [other for other in axes if other != axis]
+            has_loop = is_tiled or nest.has_running_fold or lanes < domain[axis]
+            best, least = LoopPlan([*loops, axis] if has_loop else loops, axis, lanes), cost
+    return best
+
+
+def _accesses(nest: Nest) -> list[Load]:
+    return [*nest.loads, *(place for place, _ in nest.stores)]
+
+
+def _is_lane_by_lane(load: Load, axis: int) -> bool:
+    return abs(load.at.stride(axis)) > 1 or any(x.depends_on(axis) for x in load.operands)
+
+
+def _arithmetic(nest: Nest, axis: int) -> int:
+    return sum(x.weight for x in nest.exprs if x.depends_on(axis) and not isinstance(x, Load))
+
+
+def _cost(nest: Nest, axis: int, lanes: int) -> float:
+    """About how many instructions one point takes, with `axis` innermost."""
+    extent, accesses = nest.domain[axis], _accesses(nest)
+    varying = [load for load in accesses if load.depends_on(axis)]
+    each_step: float = 2 + _arithmetic(nest, axis) + len(nest.stores)
+    each_step += sum(1.5 * lanes if _is_lane_by_lane(x, axis) else 1 for x in varying)
+    sums = sum(not place.depends_on(axis) for place, _ in nest.stores)
+    each_loop = 2 + len(accesses) - len(varying) + 2 * math.log2(lanes) * sums
+    return (each_step * math.ceil(extent / lanes) + each_loop) / extent
+
+
+def _widened(nest: Nest, axis: int, lanes: int, most: int) -> int:
+    """Several registers to a vector, where a short body would wait on its own running totals."""
+    is_short = _arithmetic(nest, axis) + len(_accesses(nest)) <= _SMALL_BODY
+    if not is_short or any(_is_lane_by_lane(load, axis) for load in _accesses(nest)):
+        return lanes
+    if nest.has_running_fold or not any(statement.op for statement in nest.statements):
+        return lanes
+    choices = [wider for wider in (4 * lanes, 2 * lanes) if wider <= 32]
+    return next((wider for wider in choices if most % wider == 0 or most >= 8 * wider), lanes)
+
+
+def interior(nest: Nest, loops: list[int]) -> list[range]:
+    """The largest box in which no guard on a single loop changes."""
+    cuts = [{0, extent} for extent in nest.domain]
+    for guard in nest.exprs:
+        if isinstance(guard, Within) and guard.axes.bit_count() == 1:
+            axis, offset = len(guard.at.strides) - 1, guard.at.offset
+            step = guard.at.strides[axis]
+            for bound in (0, guard.count):  # the first index on the far side of each bound
+                cut = -((offset - bound) // step) if step > 0 else (offset - bound) // -step + 1
+                if axis in loops and 0 < cut < nest.domain[axis]:
+                    cuts[axis].add(cut)
+    return [max((range(*ends) for ends in pairwise(sorted(each))), key=len) for each in cuts]

@@ -1,0 +1,1 @@
+"""Passes from programs on arrays to simpler ones, before any loop exists."""

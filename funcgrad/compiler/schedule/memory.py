@@ -1,0 +1,111 @@
+"""Gives each temporary a place: the stack, or an offset in the one arena that they share."""
+
+from __future__ import annotations
+
+import bisect
+import heapq
+from typing import NamedTuple
+
+from ..loop_ir.expressions import Buffer, Load
+from ..loop_ir.nodes import Block, Call, LoopProgram, Nest, Repeat, Subroutine, Tiles
+
+ALIGNMENT = 64
+_PAGE = 4096
+
+
+class MemoryPlan(NamedTuple):
+    """What is in none of these, nor an argument, is on the stack, where LLVM makes it registers."""
+
+    offsets: dict[Buffer, int]
+    arena_bytes: int
+    tapes: list[Buffer]  # on the heap
+
+
+def plan_memory(program: LoopProgram) -> MemoryPlan:
+    lifetimes = _Lifetimes()
+    lifetimes.visit(program.body, program)
+    for argument in program.arguments:
+        lifetimes.spans.pop(argument, None)
+    tapes = [buffer for buffer in lifetimes.spans if buffer.is_tape]
+    spans = {
+        buffer: span
+        for buffer, span in lifetimes.spans.items()
+        if not buffer.is_tape
+        and (buffer in lifetimes.addressed or len(lifetimes.users[buffer]) > 1)
+    }
+    return MemoryPlan(*_pack(spans), tapes)
+
+
+class _Lifetimes:
+    def __init__(self) -> None:
+        self.spans: dict[Buffer, list[int]] = {}  # the first and last step, in order of the first
+        self.users: dict[Buffer, set[object]] = {}  # functions
+        self.addressed: set[Buffer] = set()  # large, or reached at an address that varies
+        self._loop_starts: dict[Buffer, int] = {}  # of finished loops in which it came to life
+        self._step = 0
+
+    def visit(self, block: Block, function: object) -> None:
+        for node in block:
+            start = self._step = self._step + 1
+            places = [place for place, _ in node.stores] if isinstance(node, Nest) else []
+            for load in (*node.loads, *places):
+                self._touch(load.buffer, function)
+                if isinstance(node, Call) or _needs_address(load):
+                    self.addressed.add(load.buffer)
+            for buffer in node.targets():
+                self._touch(buffer, function)
+            for inner in node.blocks():
+                self.visit(inner, node if isinstance(node, Subroutine | Tiles) else function)
+            if isinstance(node, Repeat | Tiles):
+                # A later pass needs what came from before, and tiles run in any order.
+                for buffer in (*node.reads(), *node.writes()):
+                    span = self.spans[buffer]
+                    if span[0] <= start or isinstance(node, Tiles):
+                        span[:] = min(span[0], start), self._step
+                    else:
+                        self._loop_starts[buffer] = start
+                self._step += 1
+
+    def _touch(self, buffer: Buffer, function: object) -> None:
+        span = self.spans.setdefault(buffer, [self._step, 0])
+        # What outlives its loop, such as a stack of rows, must survive every pass of it.
+        span[:] = min(span[0], self._loop_starts.get(buffer, span[0])), self._step
+        self.users.setdefault(buffer, set()).add(function)
+
+
+def _needs_address(load: Load) -> bool:
+    return bool(load.axes or load.lookups or load.buffer.size > 256)
+
+
+def _pack(spans: dict[Buffer, list[int]]) -> tuple[dict[Buffer, int], int]:
+    """First fit, in the order in which buffers come to life."""
+    offsets: dict[Buffer, int] = {}
+    gaps: list[tuple[int, int]] = []  # start and stop, ascending, none adjacent
+    alive: list[tuple[int, int, int]] = []  # last step, start, stop
+    end = 0
+    for buffer, (first, last) in sorted(spans.items(), key=lambda item: item[1][0]):
+        while alive and alive[0][0] < first:
+            _free(gaps, *heapq.heappop(alive)[1:])
+        size = _padded(buffer.nbytes)
+        fits = (k for k, (start, stop) in enumerate(gaps) if stop - start >= size or stop == end)
+        start, stop = (end, end) if (k := next(fits, None)) is None else gaps.pop(k)
+        if start + size < stop:
+            bisect.insort(gaps, (start + size, stop))
+        offsets[buffer], end = start, max(end, start + size)
+        heapq.heappush(alive, (last, start, start + size))
+    return offsets, end
+
+
+def _padded(nbytes: int) -> int:
+    size = max(nbytes + -nbytes % ALIGNMENT, ALIGNMENT)
+    # Arrays a whole number of pages apart would compete for the same few cache lines.
+    return size + 3 * ALIGNMENT if size % _PAGE == 0 else size
+
+
+def _free(gaps: list[tuple[int, int]], start: int, stop: int) -> None:
+    k = bisect.bisect(gaps, (start, stop))
+    if k < len(gaps) and gaps[k][0] == stop:
+        stop = gaps.pop(k)[1]
+    if k and gaps[k - 1][1] == start:
+        start = gaps.pop(k := k - 1)[0]
+    gaps.insert(k, (start, stop))

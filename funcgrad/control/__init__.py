@@ -1,0 +1,21 @@
+"""The primitives that hold programs or functions: calls, branches, loops and custom rules."""
+
+from . import scan_partial_eval  # noqa: F401 (it adds a rule)
+from .call import call, call_p
+from .checkpoint import checkpoint_p
+from .cond import cond, cond_p
+from .scan import Steps, scan, scan_p
+from .while_loop import while_loop, while_p
+
+__all__ = [
+    "Steps",
+    "call",
+    "call_p",
+    "checkpoint_p",
+    "cond",
+    "cond_p",
+    "scan",
+    "scan_p",
+    "while_loop",
+    "while_p",
+]

@@ -1,0 +1,95 @@
+"""The call of a program. Transforming it gives calls of derived programs, each compiled once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from ..autodiff.jvp import jvp_program
+from ..autodiff.partial_eval import split_program
+from ..autodiff.transpose import separate_sums, transpose_program
+from ..batching.batch import batch_program
+from ..ir import ArrayType, Equation, Operand, Primitive, Program, Var, bind
+from ..ir.flags import Flags, partition, presence, present, spread
+from ..primitives import Accumulator
+
+
+def _call_infer(*types: ArrayType, program: Program) -> list[ArrayType]:
+    assert list(types) == program.input_types, (types, program.input_types)
+    return program.output_types
+
+
+def _call_jvp(
+    primitive: Primitive,
+    primals: list[Operand],
+    tangents: list[Operand | None],
+    *,
+    program: Program,
+) -> tuple[list[Operand], list[Operand | None]]:
+    jvp = jvp_program(program, presence(tangents))
+    results = bind(primitive, *primals, *present(tangents), program=jvp.program)
+    count = len(program.outputs)
+    return results[:count], spread(results[count:], jvp.live)
+
+
+def _call_transpose(
+    primitive: Primitive,
+    cotangents: list[Operand | None],
+    *operands: Operand | Accumulator,
+    program: Program,
+) -> None:
+    known, sums, linear = separate_sums(operands)
+    # The sums so far go in, so that a small update stays one. An operand given twice goes in once.
+    held = [each.take() for each in sums]
+    transposed = transpose_program(program, linear, presence(cotangents), presence(held))
+    arguments = [*known, *present(held), *present(cotangents)]
+    totals = bind(primitive, *arguments, program=transposed.program)
+    for each, total in zip(sums, spread(totals, transposed.live), strict=True):
+        if total is not None:
+            each.add(total)
+
+
+def _call_batch(
+    primitive: Primitive,
+    size: int,
+    operands: list[Operand],
+    batched: list[bool],
+    *,
+    program: Program,
+) -> tuple[list[Operand], Flags]:
+    derived = batch_program(program, size, tuple(batched))
+    return bind(primitive, *operands, program=derived.program), derived.batched
+
+
+def calling_primitive(name: str) -> Primitive:
+    """A primitive that applies its `program`, with all rules but `evaluate` and `split`."""
+    primitive = Primitive(name, multiple_results=True)
+    primitive.infer = _call_infer
+    primitive.jvp = partial(_call_jvp, primitive)
+    primitive.transpose = partial(_call_transpose, primitive)
+    primitive.batch = partial(_call_batch, primitive)
+    return primitive
+
+
+call_p = calling_primitive("call")
+"""Its `evaluate` runs a compiled kernel, so `funcgrad.api.jit` supplies it."""
+
+
+def call(program: Program, operands: Sequence[Operand]) -> list[Operand]:
+    return bind(call_p, *operands, program=program)
+
+
+@call_p.rule
+def _call_split(equation: Equation, linear: Flags) -> tuple[list[Equation], list[Equation]]:
+    def calling(program: Program, operands: list[Operand], outputs: list[Var]) -> list[Equation]:
+        params = {"program": program}
+        return [Equation(call_p, tuple(operands), tuple(outputs), params, equation.source)]
+
+    split = split_program(equation.params["program"], linear)
+    known, tangents = partition(equation.operands, linear)
+    known_outputs, linear_outputs = partition(equation.outputs, split.linear_outputs)
+    known_outputs += map(Var, split.known.output_types[len(known_outputs) :])
+    return (
+        calling(split.known, known, known_outputs),
+        calling(split.linear, split.residuals(known, known_outputs) + tangents, linear_outputs),
+    )

@@ -1,0 +1,1 @@
+"""Programs whose derivative the user gives."""

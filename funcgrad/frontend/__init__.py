@@ -1,0 +1,3 @@
+"""From a Python function to a program. Nothing here knows how a program is compiled."""
+
+from . import numpy  # noqa: F401 (importing NumPy's functions registers them)

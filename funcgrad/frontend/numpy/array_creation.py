@@ -1,0 +1,167 @@
+"""Making arrays: copies, casts, the `*_like` functions and those that take `like=`."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ..tracer.array import TracedArray
+from ..tracer.constants import supported_dtype, to_constant
+from ..tracer.conversion import (
+    as_traced,
+    destination,
+    new_array,
+    operand_as,
+    promotable,
+    to_operand,
+)
+from ..tracer.errors import require_default
+from ..tracer.operands import Shape, convert, require_castable, select
+from ..tracer.registry import Function, implements
+from ..tracer.values import known_value, released_value
+from .indexing import fitted
+from .ufuncs import as_mask
+
+
+def as_shape(shape: Any) -> Shape:
+    """An int or a sequence of ints as a tuple. A traced int is specialised on."""
+    return tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+
+
+def _require_c_order(order: str | None) -> None:
+    require_default("order", order, None, "C", "K", "A")
+
+
+@implements(np.copy)
+def copy(a: Any, order: str = "K") -> TracedArray:
+    _require_c_order(order)
+    array = as_traced(a)
+    return array.derived(new_array, array.full_view.read)
+
+
+@implements(np.ndarray.copy)
+def _copy_method(a: TracedArray, order: str = "C") -> TracedArray:
+    return astype(a, a.dtype, order)
+
+
+@implements(np.astype, np.ndarray.astype)
+def astype(
+    x: Any, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+) -> TracedArray:
+    _require_c_order(order)
+    array, dtype = as_traced(x), supported_dtype(dtype)
+    require_castable(array.dtype, dtype, casting)
+    wrap = TracedArray.holding if array.is_scalar else new_array
+    if dtype != array.dtype:
+        return wrap(convert(to_operand(array), dtype))
+    return array.derived(wrap, array.full_view.read) if copy or array.weak else array
+
+
+@implements(np.array)
+def array(
+    object: Any, dtype: Any = None, *, copy: bool | None = True, order: str = "K", ndmin: int = 0
+) -> TracedArray:
+    _require_c_order(order)
+    result = as_traced(object)
+    dtype = result.dtype if dtype is None else supported_dtype(dtype)
+    if copy or result.is_scalar or dtype != result.dtype:
+        if copy is False:
+            raise ValueError("Unable to avoid copy while creating an array as requested.")
+        result = new_array(operand_as(result, dtype))
+    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
+
+
+@implements(np.asarray, np.asanyarray)
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> TracedArray:
+    return array(a, dtype, copy=copy, order=order)
+
+
+@implements(np.ascontiguousarray)
+def ascontiguousarray(a: Any, dtype: Any = None) -> TracedArray:
+    source = as_traced(a)
+    is_contiguous = source.buffer.in_c_order and source.full_view.is_contiguous
+    return array(source, dtype, copy=None if is_contiguous else True, ndmin=1)
+
+
+@implements(np.full)
+def full(
+    shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None
+) -> TracedArray:
+    _require_c_order(order)
+    require_default("device", device, None, "cpu")
+    shape, value = as_shape(shape), as_traced(fill_value)
+    if any(n < 0 for n in shape):
+        raise ValueError("negative dimensions are not allowed")
+    return new_array(fitted(value, shape, value.dtype if dtype is None else supported_dtype(dtype)))
+
+
+@implements(np.full_like)
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None
+) -> TracedArray:
+    model = as_traced(a)
+    dtype = model.dtype if dtype is None else dtype
+    return full(model.shape if shape is None else shape, fill_value, dtype, order)
+
+
+def _define_filled(value: bool, by_shape: Function, by_model: Function) -> None:
+    @implements(by_shape)
+    def filled(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Any:
+        return full(shape, value, np.dtype(dtype), order, device=device)
+
+    @implements(by_model)
+    def filled_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
+        return full_like(a, value, dtype, order, shape=shape)
+
+
+_define_filled(False, np.zeros, np.zeros_like)
+_define_filled(False, np.empty, np.empty_like)
+_define_filled(True, np.ones, np.ones_like)
+
+
+def _define_concrete(function: Function) -> None:
+    """A function whose arguments decide its result's shape, so that their values are needed."""
+
+    def plain(value: Any) -> Any:
+        if not isinstance(value, TracedArray):
+            return value
+        known = released_value(value.operand, f"np.{function.__name__}")
+        return known.item() if value.weak else known[()]
+
+    @implements(function)
+    def concrete(*args: Any, **kwargs: Any) -> TracedArray:
+        _require_c_order(kwargs.get("order"))
+        result = function(*map(plain, args), **{k: plain(value) for k, value in kwargs.items()})
+        return new_array(to_constant(result, copy=False))
+
+
+for _function in (np.arange, np.eye, np.identity, np.tri):
+    _define_concrete(_function)
+
+
+@implements(np.nonzero)
+def nonzero(a: Any) -> tuple[TracedArray, ...]:
+    mask = convert(to_operand(a), np.dtype(bool))
+    known = known_value(mask, "np.nonzero", "Keep the shape fixed with np.where(mask, x, 0).")
+    return tuple(new_array(to_constant(index)) for index in np.nonzero(known))
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    target, source = destination(dst), as_traced(src)
+    given = (
+        np.result_type(source.dtype.type(0).item(), target.dtype) if source.weak else source.dtype
+    )
+    require_castable(given, target.dtype, casting)
+    values = fitted(promotable(src), target.shape, target.dtype)
+    if where is not True:
+        mask = fitted(TracedArray.holding(as_mask(where)), target.shape, np.dtype(bool))
+        values = select(mask, values, target.operand)
+    target.assign(values)
+
+
+@implements(np.ndarray.fill)
+def fill(a: TracedArray, value: Any) -> None:
+    a[...] = TracedArray.holding(fitted(value, (), a.dtype))

@@ -1,0 +1,232 @@
+"""Sums, extremes, moments and their running forms."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from ... import primitives as p
+from ...primitives.reductions import Op, identity
+from ..tracer.array import TracedArray
+from ..tracer.constants import supported_dtype
+from ..tracer.conversion import as_traced, deliver, new_array, to_operand
+from ..tracer.operands import Shape, convert, select
+from ..tracer.registry import Function, dispatch, implements
+from .indexing import fitted
+from .ufuncs import as_mask
+
+_BOOL = np.dtype(bool)
+_FOLDS: dict[np.ufunc, Op] = {
+    np.add: "add",
+    np.multiply: "multiply",
+    np.maximum: "maximum",
+    np.minimum: "minimum",
+    np.logical_or: "maximum",
+    np.logical_and: "minimum",
+}
+_ON_BOOL: dict[Op, Op] = {"add": "maximum", "multiply": "minimum"}
+
+
+def _axes(axis: Any, ndim: int) -> Shape:
+    if axis is None:
+        return tuple(range(ndim))
+    if isinstance(axis, tuple):
+        return normalize_axis_tuple(axis, ndim)
+    axis = operator.index(axis)
+    return () if ndim == 0 and axis in (0, -1) else (normalize_axis_index(axis, ndim),)
+
+
+def _kept(shape: Shape, axes: Shape) -> Shape:
+    return tuple(1 if axis in axes else n for axis, n in enumerate(shape))
+
+
+@functools.cache
+def _fold_in(ufunc: np.ufunc, given: np.dtype[Any], asked: Any) -> tuple[Op, np.dtype[Any]]:
+    dtype = supported_dtype(ufunc.reduce(np.zeros(1, given), dtype=asked, keepdims=True).dtype)
+    op = _FOLDS[ufunc]
+    return _ON_BOOL.get(op, op) if dtype == _BOOL else op, dtype
+
+
+def fold(
+    ufunc: np.ufunc,
+    /,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    x = to_operand(a)
+    axes = _axes(axis, x.ndim)
+    op, dtype = _fold_in(ufunc, x.dtype, dtype)
+    if ufunc.identity is None and initial is None:
+        if where is not True:
+            raise ValueError(f"{op} has no identity, so a where mask needs 'initial'")
+        if any(x.shape[k] == 0 for k in axes):
+            raise ValueError(f"zero-size array to reduction operation {op} which has no identity")
+    x = convert(x, dtype)
+    if where is not True:
+        mask = fitted(new_array(as_mask(where)), x.shape, _BOOL)
+        x = select(mask, x, np.array(identity(op, dtype)))
+    folded = p.reduce(x, op, axes)
+    if op == "add" and not axes and dtype.kind == "f":  # even this sum starts from 0.0
+        folded = p.add(folded, np.broadcast_to(np.zeros((), dtype), x.shape))
+    result = TracedArray.holding(p.reshape(folded, _kept(x.shape, axes)) if keepdims else folded)
+    if initial is not None:
+        result = ufunc(result, new_array(fitted(initial, (), dtype)))
+    return deliver(result, out)
+
+
+def running(
+    ufunc: np.ufunc, /, a: Any, axis: Any = None, dtype: Any = None, out: Any = None
+) -> TracedArray:
+    array = as_traced(a)
+    x = to_operand(array.ravel() if axis is None or not array.ndim else array)
+    op, dtype = _fold_in(ufunc, x.dtype, dtype)
+    axis = normalize_axis_index(0 if axis is None else axis, x.ndim)
+    return deliver(new_array(p.accumulate(convert(x, dtype), op, axis)), out)
+
+
+def _define_methods(ufunc: np.ufunc) -> None:
+    @implements(ufunc.reduce)
+    def reduce(array: Any, axis: Any = 0, *args: Any, **kwargs: Any) -> Any:
+        return fold(ufunc, array, axis, *args, **kwargs)
+
+    @implements(ufunc.accumulate)
+    def accumulate(array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
+        if not as_traced(array).ndim:
+            raise TypeError("cannot accumulate on a scalar")
+        return running(ufunc, array, operator.index(axis), dtype, out)
+
+
+def _define_extreme(ufunc: np.ufunc, *functions: Function) -> None:
+    @implements(*functions)
+    def extreme(
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        return fold(ufunc, a, axis, None, out, keepdims, initial, where)
+
+
+for _ufunc in _FOLDS:
+    _define_methods(_ufunc)
+implements(np.sum)(functools.partial(fold, np.add))
+implements(np.prod)(functools.partial(fold, np.multiply))
+implements(np.cumsum)(functools.partial(running, np.add))
+implements(np.cumprod)(functools.partial(running, np.multiply))
+_define_extreme(np.maximum, np.max, np.amax)
+_define_extreme(np.minimum, np.min, np.amin)
+_define_extreme(np.logical_or, np.any)
+_define_extreme(np.logical_and, np.all)
+
+
+def _define_position(function: Function, ufunc: np.ufunc) -> None:
+    @implements(function)
+    def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
+        """The first place that holds the extreme. As in NumPy, a NaN is the extreme."""
+        array = as_traced(a)
+        flat = axis is None or not array.ndim
+        x: Any = array.ravel() if flat else array
+        along = normalize_axis_index(0 if axis is None else axis, x.ndim)
+        if x.shape[along] == 0:
+            raise ValueError(f"attempt to get {function.__name__} of an empty sequence")
+        wins = x == fold(ufunc, x, along, keepdims=True)
+        if x.dtype.kind == "f":
+            wins |= np.isnan(x)
+        places = np.where(wins, new_array(p.iota(x.shape, along)), x.shape[along] - 1)
+        first = fold(np.minimum, places, along, keepdims=keepdims and not flat)
+        return deliver(first.reshape((1,) * array.ndim) if keepdims and flat else first, out)
+
+
+_define_position(np.argmax, np.maximum)
+_define_position(np.argmin, np.minimum)
+
+
+def _count(x: TracedArray, axis: Any, keepdims: bool, where: Any) -> Any:
+    if where is True:
+        return math.prod(x.shape[k] for k in _axes(axis, x.ndim))
+    return fold(np.add, dispatch(np.broadcast_to, where, x.shape), axis, np.int64, None, keepdims)
+
+
+def _divided(total: TracedArray, count: Any) -> TracedArray:
+    if total.dtype.kind != "f":
+        return (total / count).astype(total.dtype)
+    return total / as_traced(count).astype(total.dtype)
+
+
+@implements(np.mean)
+def mean(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> TracedArray:
+    x = as_traced(a)
+    if dtype is None and x.dtype.kind != "f":
+        dtype = np.float64
+    total = fold(np.add, x, axis, dtype, keepdims=keepdims, where=where)
+    return deliver(_divided(total, _count(x, axis, keepdims, where)), out)
+
+
+@implements(np.var)
+def var(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: Any = None,
+) -> TracedArray:
+    if correction is not None and ddof != 0:
+        raise ValueError("ddof and correction can't be provided simultaneously.")
+    x = new_array(to_operand(a))
+    if dtype is None and x.dtype.kind != "f":
+        dtype = np.float64
+    if mean is None:
+        mean = dispatch(np.mean, x, axis, dtype, keepdims=True, where=where)
+    total = fold(np.add, np.square(x - mean), axis, dtype, keepdims=keepdims, where=where)
+    freedom = _count(x, axis, keepdims, where) - (ddof if correction is None else correction)
+    return deliver(_divided(total, np.maximum(freedom, 0)), out)
+
+
+def root_of(square: TracedArray) -> TracedArray:
+    """The root of a sum of squares. Its slope at zero is zero, and its own square is smooth."""
+    smooth = square.operand
+    result: TracedArray = dispatch(np.sqrt, square).astype(square.dtype)
+    if square.dtype.kind == "f":
+        is_zero = square == 0
+        result = TracedArray.holding(dispatch(np.where, is_zero, 0, result).operand)
+        result.buffer.square = lambda: smooth
+    return result
+
+
+@implements(np.std)
+def std(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **kwargs: Any
+) -> TracedArray:
+    return deliver(root_of(var(a, axis, dtype, None, *args, **kwargs)), out)
+
+
+@implements(np.trace)
+def trace(
+    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
+) -> Any:
+    return fold(np.add, dispatch(np.diagonal, a, offset, axis1, axis2), -1, dtype, out)

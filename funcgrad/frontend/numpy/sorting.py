@@ -1,0 +1,160 @@
+"""Sorting and searching."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ... import primitives as p
+from ..tracer.conversion import destination, new_array
+from ..tracer.errors import require_default
+from ..tracer.registry import implements
+from .support import (
+    Array,
+    filled,
+    finished,
+    known,
+    owned,
+    pick,
+    positions,
+    require,
+    sharing_slopes,
+)
+
+
+def order_of(x: Array) -> Array:
+    return new_array(p.argsort(x.operand))
+
+
+def in_order(x: Array) -> Array:
+    """Sorted along the last axis. Equal elements share their derivatives evenly."""
+    ordered = pick(x, order_of(x))
+    if x.dtype.kind != "f" or not x.size:
+        return ordered
+    begins_run = (ordered != np.roll(ordered, 1, -1)) | (positions(x.shape, -1) == 0)
+    runs = np.cumsum(begins_run) - 1
+    return sharing_slopes(ordered.ravel(), runs, x.size).reshape(x.shape)
+
+
+def _along(sorter: Any, a: Any, axis: Any) -> Array:
+    if axis is None:
+        return sorter(owned(a).ravel())
+    return finished(np.moveaxis(sorter(np.moveaxis(owned(a), axis, -1)), -1, axis))
+
+
+@implements(np.sort)
+def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Any:
+    np.sort(np.empty(0), kind=kind, order=order, stable=stable)  # a stable sort is of every kind
+    return _along(in_order, a, axis)
+
+
+@implements(np.argsort)
+def argsort(
+    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+) -> Array:
+    np.sort(np.empty(0), kind=kind, order=order, stable=stable)
+    return _along(order_of, np.atleast_1d(owned(a)), axis)
+
+
+def _partitioned(sorter: Any, a: Any, kth: Any, axis: Any, kind: str, order: Any) -> Array:
+    """A sorted array is partitioned at every position."""
+    require_default("kind", kind, "introselect")
+    require_default("order", order, None)
+    result, places = _along(sorter, a, axis), owned(kth)
+    if places.dtype.kind not in "iu":
+        raise TypeError("Partition index must be integer")
+    length = result.shape[0 if axis is None else axis]
+    if result.size:
+        require((places >= -length) & (places < length), ValueError, "kth is out of bounds")
+    return result
+
+
+@implements(np.partition)
+def partition(
+    a: Any, kth: Any, axis: Any = -1, kind: str = "introselect", order: Any = None
+) -> Array:
+    return _partitioned(in_order, a, kth, axis, kind, order)
+
+
+@implements(np.argpartition, np.ndarray.argpartition)
+def argpartition(
+    a: Any, kth: Any, axis: Any = -1, kind: str = "introselect", order: Any = None
+) -> Array:
+    return _partitioned(order_of, a, kth, axis, kind, order)
+
+
+@implements(np.ndarray.sort)
+def _sort_in_place(a: Any, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
+    destination(a).assign(sort(a, int(axis), kind, stable=stable).operand)
+
+
+@implements(np.ndarray.partition)
+def _partition_in_place(a: Any, kth: Any, axis: int = -1, kind: str = "introselect") -> None:
+    destination(a).assign(partition(a, kth, int(axis), kind).operand)
+
+
+@implements(np.lexsort)
+def lexsort(keys: Any, axis: int = -1) -> Array:
+    columns = [np.moveaxis(np.atleast_1d(owned(key)), axis, -1) for key in keys]
+    if len({column.shape for column in columns}) != 1:
+        raise ValueError("all keys need to be the same shape")
+    order = order_of(columns[0])
+    for column in columns[1:]:
+        order = pick(order, order_of(pick(column, order)))
+    return finished(np.moveaxis(order, -1, axis).reshape(np.shape(keys[0])))
+
+
+def _precedes(x: Array, y: Array) -> Array:
+    return (x < y) | (np.isnan(y) & ~np.isnan(x))
+
+
+def insertion_points(table: Array, values: Array, side: str = "left") -> Array:
+    """A binary search of each row of `table` for the values in the same row."""
+
+    def is_passed(index: Array) -> Array:
+        entry = pick(table, index)
+        return _precedes(entry, values) if side == "left" else ~_precedes(values, entry)
+
+    # The answer lies from `low` to `low + span`, and the span does not depend on the values.
+    low, span = filled(values.shape, 0, np.int64), table.shape[-1]
+    while span > 1:
+        half = span // 2
+        low, span = np.where(is_passed(low + half), low + half, low), span - half
+    return finished(low + is_passed(low) if span else low)
+
+
+@implements(np.searchsorted)
+def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Array:
+    table = owned(a)
+    if side not in ("left", "right"):
+        raise ValueError(f"search side must be 'left' or 'right' (got {side!r})")
+    if table.ndim != 1 or (sorter is not None and np.shape(sorter) != table.shape):
+        raise ValueError("searchsorted needs a vector, and a sorter of the same length if any")
+    return insertion_points(table if sorter is None else table[sorter], owned(v), side)
+
+
+@implements(np.digitize)
+def digitize(x: Any, bins: Any, right: bool = False) -> Array:
+    edges, side = owned(bins), "left" if right else "right"
+    if edges.ndim != 1:
+        raise ValueError("bins must be one-dimensional")
+    rises, falls = np.all(edges[1:] >= edges[:-1]), np.all(edges[1:] <= edges[:-1])
+    require(rises | falls, ValueError, "bins must be monotonically increasing or decreasing")
+    found = searchsorted(np.where(rises, edges, edges[::-1]), x, side)
+    return finished(np.where(rises, found, len(edges) - found))
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    return np.sum(owned(a) != 0, axis, np.intp, keepdims=keepdims)
+
+
+@implements(np.flatnonzero)
+def flatnonzero(a: Any) -> Array:
+    return owned(np.flatnonzero(known(a, "flatnonzero")))
+
+
+@implements(np.argwhere)
+def argwhere(a: Any) -> Array:
+    return owned(np.argwhere(known(a, "argwhere")))

@@ -1,0 +1,144 @@
+"""Calling an elementwise ufunc: promotion, broadcasting, `out` and `where`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ... import primitives as p
+from ...ir import Operand, Var
+from ..tracer.array import TracedArray
+from ..tracer.constants import compact, supported_dtype
+from ..tracer.conversion import as_traced, destination, operand_as, promotable, to_operand
+from ..tracer.errors import require_default
+from ..tracer.operands import broadcasts_to, common_shape, convert, elementwise, select
+from ..tracer.registry import implements
+
+Loop = Callable[..., Any]
+"""Computes a ufunc on operands of the dtypes that NumPy chose. Their shapes still differ."""
+
+COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_WEAK_TYPES = {"f": float, "i": int}
+
+
+def define_ufunc(ufunc: np.ufunc, loop: Loop) -> None:
+    """Make a ufunc and its `outer` method accept traced arrays."""
+    call = implements(ufunc)(functools.partial(_call, ufunc, loop))
+    if ufunc.nin == 2:
+
+        @implements(ufunc.outer)
+        def outer(a: Any, b: Any, /, **options: Any) -> Any:
+            a, b = as_traced(a), as_traced(b)
+            return call(a[(..., *[None] * b.ndim)], b[...], **options)
+
+
+def _promotion_type(value: Any) -> Any:
+    if isinstance(value, TracedArray):
+        return _WEAK_TYPES.get(value.dtype.kind, value.dtype) if value.weak else value.dtype
+    return np.dtype(bool) if type(value) is bool else type(value)
+
+
+@functools.cache
+def loop_dtypes(
+    ufunc: np.ufunc, types: tuple[Any, ...], dtype: Any = None, casting: Any = "same_kind"
+) -> tuple[np.dtype[Any], ...]:
+    """The dtypes that NumPy computes in, given those of the inputs and outputs."""
+    inputs = types[: ufunc.nin]
+    compares_integers = ufunc in COMPARISONS and all(np.dtype(t).kind in "iu" for t in inputs)
+    if compares_integers or all(isinstance(t, type) for t in inputs):
+        # A Python int is compared by value, even where it would not fit the other's dtype.
+        types = (*map(np.dtype, inputs), *types[ufunc.nin :])
+    options: dict[str, Any] = {"casting": casting}
+    if dtype is not None:
+        options["signature"] = (None,) * ufunc.nin + (dtype,) * ufunc.nout
+    return tuple(map(supported_dtype, ufunc.resolve_dtypes(types, **options)))
+
+
+def _call(
+    ufunc: np.ufunc,
+    loop: Loop,
+    /,
+    *inputs: Any,
+    out: Any = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: str = "same_kind",
+    order: str = "K",
+) -> Any:
+    if order != "K":
+        require_default("order", order, "C")
+    if len(inputs) > ufunc.nin:
+        inputs, out = inputs[: ufunc.nin], inputs[ufunc.nin :]
+    targets: Sequence[TracedArray | None] = (None,) * ufunc.nout
+    if out is not None:
+        given = out if isinstance(out, tuple) else (out,)
+        targets = [None if each is None else destination(each) for each in given]
+
+    values = [x if type(x) is TracedArray else promotable(x) for x in inputs]
+    types = (*map(_promotion_type, values), *[None if t is None else t.dtype for t in targets])
+    dtypes = loop_dtypes(ufunc, types, None if dtype is None else np.dtype(dtype), casting)
+    operands = list(map(operand_as, values, dtypes))
+
+    computed = _square(ufunc, values[0], operands) if ufunc in _MAY_SQUARE else None
+    if computed is None:
+        computed = loop(*operands)
+    if out is None and where is True and ufunc.nout == 1:
+        result = TracedArray.holding(computed)
+        if ufunc in _KINKED and computed.dtype.kind == "f":
+            result.buffer.square = lambda: _sum_of_squares(operands)
+        return result
+    results: Any = computed if ufunc.nout > 1 else (computed,)
+    stored = [_store(each, target, where) for each, target in zip(results, targets, strict=True)]
+    return tuple(stored) if ufunc.nout > 1 else stored[0]
+
+
+def as_mask(where: Any) -> Operand:
+    mask = to_operand(where)
+    if mask.dtype != bool and isinstance(where, TracedArray | np.ndarray):
+        raise TypeError(f"Cannot cast `where` from {mask.dtype} to bool by the rule 'safe'")
+    return convert(mask, np.dtype(bool))
+
+
+def _store(result: Operand, target: TracedArray | None, where: Any) -> TracedArray:
+    if target is not None:
+        result = convert(result, target.dtype)
+    if where is not True:
+        untouched = np.zeros((), result.dtype) if target is None else target.operand
+        result = select(as_mask(where), result, untouched)
+    if target is None:
+        return TracedArray.holding(result)
+    if not broadcasts_to(result.shape, target.shape):
+        raise ValueError(
+            f"non-broadcastable output operand with shape {target.shape} doesn't match the "
+            f"broadcast shape {common_shape(result.shape, target.shape)}"
+        )
+    target.assign(p.broadcast(result, target.shape))
+    return target
+
+
+_KINKED = frozenset({np.absolute, np.fabs, np.hypot})
+_MAY_SQUARE = frozenset({np.square, np.power, np.float_power, np.multiply})
+
+
+def _sum_of_squares(operands: list[Operand]) -> Operand:
+    squares = [elementwise(np.square, x) for x in operands]
+    return functools.reduce(functools.partial(elementwise, np.add), squares)
+
+
+def _square(ufunc: np.ufunc, base: Any, operands: list[Operand]) -> Operand | None:
+    """The result if the call squares `base`, without the kink that `base` may have at zero."""
+    x, other = operands[0], operands[-1]
+    smooth = base.buffer.square if isinstance(base, TracedArray) else None
+    if ufunc is np.multiply:
+        if smooth is None or other is not x:
+            return None
+    elif ufunc is not np.square and (isinstance(other, Var) or not np.all(compact(other) == 2)):
+        return None
+    if smooth is not None and base.dtype == x.dtype:
+        squared = base.full_view.read(smooth())
+    else:
+        squared = elementwise(np.square, x)
+    return p.broadcast(squared, common_shape(x.shape, other.shape))

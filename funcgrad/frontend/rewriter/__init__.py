@@ -1,0 +1,13 @@
+"""Running a copy of the user's code in which calls, subscripts and operators pass through hooks.
+
+NumPy's protocols miss `np.array([t, u])`, `math.exp(t)`, `table[t]` and `out[i] = t`. The hooks
+catch them, need no source file, and patch nothing. They keep no state between runs of a function,
+and outside a trace they change nothing.
+"""
+
+from . import overrides  # noqa: F401 (importing them registers them)
+from .calls import redirect
+from .random_draws import warning_of_draws
+from .reads import Reads, watching_reads
+
+__all__ = ["Reads", "redirect", "warning_of_draws", "watching_reads"]

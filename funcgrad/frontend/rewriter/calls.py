@@ -1,0 +1,180 @@
+"""What redirected code calls in place of each kind of callable."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
+from typing import Any, TypeGuard, TypeVar
+
+import numpy as np
+
+from ...ir import current_trace
+from ...ir.source import is_users_file
+from ..tracer.conversion import holds_tracer
+from ..tracer.ownership import call_pinning, claim, current, is_any_superseded, with_current
+from ..tracer.registry import Function
+from . import code_cache
+from .numpy_calls import call_library, call_method
+from .random_draws import call_random, is_random
+from .reads import contents_of, watchers
+
+F = TypeVar("F", bound=Function)
+
+_CACHED_FUNCTION = type(functools.cache(len))
+_STAND_INS: dict[int, Function] = {}  # by id, since not every callable can be hashed
+
+
+def replaces(*functions: Function) -> Callable[[F], F]:
+    """Register what redirected code calls instead. It gets the original as its first argument."""
+
+    def register(stand_in: F) -> F:
+        _STAND_INS.update({id(each): functools.partial(stand_in, each) for each in functions})
+        return stand_in
+
+    return register
+
+
+def is_users(function: Any) -> TypeGuard[FunctionType]:
+    return type(function) is FunctionType and is_users_file(function.__code__.co_filename)
+
+
+def is_library(owner: Any) -> bool:
+    """Whether it is a module or a class of NumPy, Python or the like, which stay as they are."""
+    if isinstance(owner, type):
+        owner = sys.modules.get(owner.__module__)
+    if not isinstance(owner, ModuleType):
+        return False
+    file = vars(owner).get("__file__")
+    if file is None or owner.__name__ == "__main__":
+        return owner.__name__ in sys.builtin_module_names
+    return not is_users_file(file)
+
+
+def is_redirected(method: Any) -> bool:
+    """Whether a function that a class holds is the user's, or has a stand-in."""
+    return is_users(method) or id(method) in _STAND_INS
+
+
+def redirect(callee: Any) -> Any:
+    """A callable that does what `callee` does, and copes with traced values where that would not.
+
+    Whatever calls a user's function inside a trace passes it through here first.
+    """
+    if current_trace() is None or not code_cache.IS_SUPPORTED:
+        return callee
+    if (stand_in := _STAND_INS.get(id(callee))) is not None:
+        return stand_in
+    kind = type(callee)
+    if kind is FunctionType:
+        if is_users(callee):
+            return _with_hooks(callee)
+        if is_users(getattr(callee, "__wrapped__", None)):
+            return _around_redirected(callee)
+    elif kind is MethodType:
+        if is_redirected(callee.__func__):
+            return MethodType(redirect(callee.__func__), callee.__self__)
+    elif kind is functools.partial:
+        keywords = {name: current(value) for name, value in callee.keywords.items()}
+        return functools.partial(redirect(callee.func), *map(current, callee.args), **keywords)
+    elif kind is _CACHED_FUNCTION:
+        return functools.partial(_call_cached, callee)
+    elif kind is not BuiltinFunctionType:
+        if is_redirected(kind.__call__):
+            return MethodType(redirect(kind.__call__), callee)
+        if isinstance(callee, type) and _has_users_constructor(callee):
+            return functools.partial(_construct, callee)
+        if kind.__module__.startswith("numba.") and is_users(getattr(callee, "py_func", None)):
+            return functools.partial(_call_compiled, callee)
+    return _library_callable(callee)
+
+
+def users_method(value: Any, name: str) -> Callable[..., Any] | None:
+    """The special method that the user's class defines, redirected."""
+    for kind in type(value).__mro__:
+        if (method := kind.__dict__.get(name)) is not None:
+            return redirect(method) if is_redirected(method) else None
+    return None
+
+
+def redirect_for_library(callee: Any) -> Any:
+    """Like `redirect`, for a caller that has no hooks, such as `map`."""
+    function = redirect(callee)
+    return lambda *args, **kwargs: claim([function(*map(current, args), **kwargs)])
+
+
+def _library_callable(callee: Any) -> Any:
+    owner = getattr(callee, "__self__", callee)
+    if isinstance(owner, np.ndarray | np.generic):
+        return functools.partial(call_method, callee)
+    module = getattr(callee, "__module__", None) or type(owner).__module__
+    package = module.partition(".")[0]
+    if package in ("numpy", "random", "scipy") and is_random(callee):
+        return functools.partial(call_random, callee)
+    if package in ("numpy", "scipy"):
+        return functools.partial(call_library, callee)
+    is_foreign = package not in sys.stdlib_module_names
+    is_opaque_class = isinstance(callee, type) and is_foreign and is_library(callee)
+    if is_opaque_class or callee is memoryview:
+        return functools.partial(_call_with_current, call_pinning, callee)
+    if (is_foreign or package == "itertools") and is_any_superseded():
+        return functools.partial(_call_with_current, callee)
+    return callee
+
+
+def _call_with_current(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    args, kwargs = with_current((args, kwargs))
+    return function(*args, **kwargs)
+
+
+def _call_cached(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    result = _library_callable(function)(*args, **kwargs)
+    for reads in watchers.active:
+        reads.cached.append((f"{getattr(function, '__name__', 'cache')}()", result))
+    return result
+
+
+def _copy(function: FunctionType, code: Any, closure: Any) -> FunctionType:
+    copy = FunctionType(
+        code, function.__globals__, function.__name__, function.__defaults__, closure
+    )
+    copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
+    return copy
+
+
+def _with_hooks(function: FunctionType) -> FunctionType:
+    for reads in watchers.active:
+        reads.note_call(function)
+    code = code_cache.rewritten(function.__code__)
+    return function if code is function.__code__ else _copy(function, code, function.__closure__)
+
+
+def _around_redirected(wrapper: Any) -> FunctionType:
+    """A library's decorator, such as `np.errstate`, around the redirected function."""
+
+    def swapped(cell: CellType) -> CellType:
+        is_inner = contents_of(cell) is wrapper.__wrapped__
+        return CellType(_with_hooks(wrapper.__wrapped__)) if is_inner else cell
+
+    return _copy(wrapper, wrapper.__code__, tuple(map(swapped, wrapper.__closure__ or ())))
+
+
+def _has_users_constructor(kind: Any) -> bool:
+    is_ordinary = type(kind).__call__ is type.__call__
+    return is_ordinary and (is_users(kind.__init__) or is_users(kind.__new__))
+
+
+def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+    instance = redirect(kind.__new__)(kind, *args, **kwargs)
+    if isinstance(instance, kind):
+        redirect(type(instance).__init__)(instance, *args, **kwargs)
+    return instance
+
+
+def _call_compiled(dispatcher: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Trace the Python body of a Numba function, unless it has only plain values to work on."""
+    body, given = dispatcher.py_func, [*args, *kwargs.values()]
+    if holds_tracer(given) or code_cache.is_rewritten(body.__code__):
+        return _with_hooks(body)(*args, **kwargs)
+    return dispatcher(*args, **kwargs)

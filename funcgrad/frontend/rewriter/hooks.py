@@ -1,0 +1,188 @@
+"""What redirected code runs in place of Python's variables, attributes, subscripts and handlers."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import operator
+import sys
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ...ir import TracingError
+from ..tracer.array import TracedArray, is_weak, plain_type
+from ..tracer.conversion import as_traced, destination, holds_tracer
+from ..tracer.errors import UnhashableError
+from ..tracer.ownership import claim, current, is_own, refresh, require_own, stand_in
+from ..tracer.paths import current_path
+from ..tracer.registry import dispatch
+from .calls import is_users, redirect, users_method
+from .operators import NUMBERS
+from .reads import ABSENT, CONTAINERS, is_record, watchers
+
+callee = redirect
+
+
+def callee_after(below: Any, value: Any) -> Any:
+    """Redirect `value` if it is the callee, and not the first argument of `below`."""
+    return redirect(value) if below is operator.call else value
+
+
+def loaded(value: Any) -> Any:
+    """What a variable, an attribute or an item gives."""
+    if type(value) in NUMBERS:
+        return value
+    if isinstance(value, CONTAINERS) or is_record(value):
+        for reads in watchers.active:
+            reads.note_load(value)
+    return current(value)
+
+
+def read_global(value: Any, name: str) -> Any:
+    for reads in watchers.active:
+        namespace = sys._getframe(1).f_globals
+        reads.globals.setdefault((id(namespace), name), (namespace, name, value))
+    return loaded(value)
+
+
+def write_global(value: Any, name: str) -> Any:
+    """Note the old value, by which a guard tells that the function itself changes this one."""
+    for reads in watchers.active:
+        namespace = sys._getframe(1).f_globals
+        old = namespace.get(name, ABSENT)
+        reads.globals.setdefault((id(namespace), name), (namespace, name, old))
+    return value
+
+
+def read_attribute(owner: Any, name: str) -> Any:
+    kind = type(owner)
+    if kind is TracedArray or kind is np.ndarray:
+        return getattr(owner, name)
+    if kind is not ModuleType:
+        member: Any = getattr(kind, name, None)
+        if type(member) is property and is_users(member.fget):
+            try:
+                return redirect(member.fget)(owner)
+            except AttributeError:
+                if not hasattr(kind, "__getattr__"):
+                    raise
+                return owner.__getattr__(name)
+        is_cache = type(member) is functools.cached_property and is_users(member.func)
+        if is_cache and name not in vars(owner):
+            vars(owner)[name] = redirect(member.func)(owner)
+    value = ABSENT
+    try:
+        value = claim([getattr(owner, name)])
+    finally:
+        for reads in watchers.active:
+            reads.note_attribute(owner, name, value)
+    return loaded(value)
+
+
+def write_attribute(value: Any, owner: Any, name: str) -> None:
+    kind: Any = type(owner)
+    member = getattr(kind, name, None)
+    if (
+        type(member) is property
+        and is_users(member.fset)
+        and kind.__setattr__ is object.__setattr__
+    ):
+        redirect(member.fset)(owner, value)
+    else:
+        for reads in watchers.active:  # as in `write_global`
+            if (id(owner), name) not in reads.attributes:
+                old = inspect.getattr_static(owner, name, ABSENT)
+                reads.attributes[id(owner), name] = owner, name, old
+        setattr(owner, name, value)
+
+
+def read_item(container: Any, key: Any) -> Any:
+    kind = type(container)
+    if kind is TracedArray:
+        return container[key]
+    if (kind is list and type(key) is int) or (kind is dict and type(key) in (str, int)):
+        for reads in watchers.active:
+            reads.note_subscript(container, key)
+    if kind is list or kind is tuple or kind is range:
+        return _pick(container, key) if type(key) is TracedArray else loaded(container[key])
+    if kind is np.flatiter:
+        return claim([current(container.base).flat[key]])
+    if isinstance(container, np.ndarray) and holds_tracer(key) and container.dtype != object:
+        array = stand_in(container) if is_own(container) else container
+        return dispatch(operator.getitem, array, key)
+    if kind is not np.ndarray and (method := users_method(container, "__getitem__")):
+        return method(container, key)
+    return loaded(claim([current(container)[key]]))
+
+
+def _pick(items: Any, index: TracedArray) -> Any:
+    """An item of a list. Numbers are looked up when the program runs, and so is what has to be."""
+    if index.shape or index.dtype.kind == "f":
+        return items[index]  # Python's own error
+    if not items or not all(map(_is_number, items)):
+        try:
+            return current(items[index])
+        except TracingError:
+            with contextlib.suppress(TypeError, ValueError):  # the items do not form an array
+                table = as_traced(items)
+                table.buffer.is_argument = True  # a write to this copy would be lost
+                return table[index]
+            raise
+    picked = as_traced(items)[index.astype(int)]
+    picked.weak = all(map(is_weak, items))
+    return picked
+
+
+def _is_number(value: Any) -> bool:
+    if isinstance(value, TracedArray):
+        return value.is_scalar
+    return isinstance(value, int | float | np.integer | np.floating | np.bool_)
+
+
+def write_item(value: Any, container: Any, key: Any) -> None:
+    container = current(container)
+    array = container.base if isinstance(container, np.flatiter) else container
+    if not isinstance(array, np.ndarray):
+        (users_method(container, "__setitem__") or operator.setitem)(container, key, value)
+    elif array.dtype != object and holds_tracer((value, key, array)):
+        traced = destination(array)
+        (traced if array is container else traced.flat)[key] = value
+    else:
+        require_own(array)
+        container[key] = value
+        refresh(array)
+
+
+def iterable(value: Any) -> Any:
+    """What to loop over, so that the loop sees what its body writes."""
+    if type(value) is np.ndarray and value.ndim and is_own(value):
+        return (current(value)[k] for k in range(len(value)))
+    if type(value) is np.flatiter and is_own(array := value.base):
+        return (current(array)[index] for index in np.ndindex(array.shape))
+    method = users_method(value, "__iter__")
+    return value if method is None else method(value)
+
+
+def pattern_class(kind: Any, subject: Any) -> Any:
+    """The class to test in a `case`, so that a traced value matches as the plain one would."""
+    is_traced = isinstance(subject, TracedArray) and isinstance(kind, type)
+    return TracedArray if is_traced and issubclass(plain_type(subject), kind) else kind
+
+
+def caught(error: BaseException) -> BaseException:
+    """Keep a refusal from an `except` that was written for the plain call's errors."""
+    path, found = current_path(), error.__cause__ or error  # NumPy puts its own error in front
+    if path and isinstance(found, TracingError) and not isinstance(found, UnhashableError):
+        path.refusals[error] = found
+    return error
+
+
+def handled_classes(kinds: Any) -> Any:
+    """An `except` that names `TracingError` does mean it."""
+    is_meant = TracingError in (kinds if type(kinds) is tuple else [kinds])
+    if is_meant and (path := current_path()) is not None:
+        path.refusals.pop(sys.exception(), None)
+    return kinds

@@ -1,0 +1,105 @@
+"""Calls to NumPy and SciPy that their own protocols would not hand over."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import deque
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from ...ir import UnknownValueError, value_of
+from ..tracer.array import TracedArray
+from ..tracer.conversion import as_traced, destination, holds_tracer
+from ..tracer.counterparts import counterpart
+from ..tracer.ownership import call_pinning, current, refresh, require_own, with_current
+from ..tracer.registry import IMPLEMENTATIONS, Function, dispatch
+from ..tracer.sparse import as_traced_sparse, is_sparse
+from ..tracer.values import library_call
+
+_LIKE = frozenset({"empty_like", "full_like", "ones_like", "zeros_like"})
+_SHAPING = _LIKE | frozenset(
+    "arange broadcast_to empty eye full geomspace identity indices linspace logspace ones repeat "
+    "reshape resize swapaxes tile transpose tri zeros".split()
+)
+"""Their integer arguments decide a shape, so they give a plain array if only those are traced."""
+
+_WRITE_TO_FIRST = frozenset(
+    "at copyto fill_diagonal place put put_along_axis putmask shuffle".split()
+)
+_WRITE_TO_SELF = frozenset({"__setitem__", "fill", "partition", "put", "resize", "sort"})
+
+
+def _with_known_ints(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_with_known_ints, value))
+    if isinstance(value, TracedArray) and value.is_scalar and value.dtype.kind in "iu":
+        with contextlib.suppress(UnknownValueError):
+            known = value_of(value.operand)
+            return known.item() if value.weak else known[()]
+    return value
+
+
+def _for_shaping(name: str, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """The arguments without the tracers of which only a shape or an integer is needed."""
+    if name in _LIKE and args and holds_tracer(args[0]):
+        model = as_traced(args[0])
+        args = np.broadcast_to(np.zeros((), model.dtype), model.shape), *args[1:]
+        kwargs = kwargs if len(args) > 2 else {"order": "C", **kwargs}
+    count = 1 if name.startswith("full") else len(args)  # a fill value may stay traced
+    known = {k: x if k == "fill_value" else _with_known_ints(x) for k, x in kwargs.items()}
+    return (*_with_known_ints(args[:count]), *args[count:]), known
+
+
+def _unqueued(value: Any) -> Any:
+    return list(value) if type(value) is deque and holds_tracer(list(value)) else value
+
+
+def _call_plain(function: Function, args: Any, kwargs: Any, written: list[Any]) -> Any:
+    out = kwargs.get("out")
+    candidates = [*written, *(out if isinstance(out, tuple) else [out])]
+    targets = [each for each in candidates if isinstance(each, np.ndarray)]
+    for target in targets:
+        require_own(target)
+    result = call_pinning(function, *args, **kwargs)
+    for target in targets:
+        refresh(target)
+    return result
+
+
+def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function or a method of NumPy's or SciPy's."""
+    name = getattr(function, "__name__", "")
+    args, kwargs = with_current((tuple(map(_unqueued, args)), kwargs))
+    is_traced = holds_tracer([*args, *kwargs.values()])
+    if is_traced and name in _SHAPING and getattr(np, name, None) is function:
+        args, kwargs = _for_shaping(name, args, kwargs)
+        is_traced = holds_tracer([*args, *kwargs.values()])
+    if is_traced:
+        if isinstance(function, Hashable) and function in IMPLEMENTATIONS:
+            kwargs.pop("like", None)
+            return dispatch(function, *args, **kwargs)
+        if is_sparse(getattr(function, "__self__", None)):
+            return getattr(as_traced_sparse(function.__self__), name)(*args, **kwargs)
+        if (ours := counterpart(function)) is not None:
+            return ours(*args, **kwargs)
+        with library_call(function):
+            return function(*args, **kwargs)
+
+    written = args[function.nin :] if isinstance(function, np.ufunc) else ()
+    result = _call_plain(function, args, kwargs, [*written, *args[: name in _WRITE_TO_FIRST]])
+    if (function is np.empty or function is np.empty_like) and result.dtype.kind in "biuf":
+        result.fill(0)  # leftovers in memory would make each trace a different program
+    return result
+
+
+def call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a method of a plain array."""
+    name, array = method.__name__, current(method.__self__)
+    if name in _SHAPING:
+        args, kwargs = _for_shaping(name, args, kwargs)
+    if not holds_tracer([array, *args, *kwargs.values()]):
+        return _call_plain(method, args, kwargs, [array] if name in _WRITE_TO_SELF else [])
+    traced = destination(array) if name in _WRITE_TO_SELF else as_traced(array)
+    return getattr(traced, name)(*args, **kwargs)

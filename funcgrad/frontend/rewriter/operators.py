@@ -1,0 +1,127 @@
+"""What redirected code runs in place of Python's operators."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...ir import current_trace
+from ..tracer.array import TracedArray
+from ..tracer.conversion import as_traced, destination, holds_tracer
+from ..tracer.ownership import claim, current, refresh, require_own
+from ..tracer.sparse import as_traced_sparse, is_sparse
+from ..tracer.values import visible_value
+from .calls import users_method
+
+NUMBERS = frozenset({float, int, bool, np.float64, np.int64, TracedArray})
+_ARRAYS = (np.ndarray, np.generic)
+_FIELD = re.compile(r"%[-#0 +]*\d*(?:\.\d+)?[a-zA-Z%]")
+
+
+def unary(value: Any, name: str) -> Any:
+    if type(value) in NUMBERS:
+        return getattr(operator, name)(value)
+    return claim([(users_method(value, f"__{name}__") or getattr(operator, name))(value)])
+
+
+def _by_users_methods(a: Any, b: Any, name: str, in_place: bool) -> Any:
+    """Python's protocol for an operator, if a method of the user's takes part in it."""
+    attempts = [(a, f"__{name}__", b)]
+    if type(a) is not type(b):
+        overrides = isinstance(b, type(a))
+        attempts.insert(0 if overrides else 1, (b, f"__r{name}__", a))
+    if in_place:
+        attempts.insert(0, (a, f"__i{name}__", b))
+    if not any(users_method(owner, method) for owner, method, _ in attempts):
+        return NotImplemented
+    if isinstance(a, list | tuple | str) or (isinstance(a, TracedArray) and a.is_scalar):
+        # These raise for an object that they do not know, so its own method goes first.
+        attempts.sort(key=lambda attempt: users_method(*attempt[:2]) is None)
+    for owner, method, other in attempts:
+        function = users_method(owner, method) or getattr(type(owner), method, None)
+        if function is not None and (result := function(owner, other)) is not NotImplemented:
+            return result
+    return NotImplemented
+
+
+def _for_display(value: Any) -> Any:
+    shown = visible_value(value.operand) if isinstance(value, TracedArray) else None
+    return value if shown is None else shown[()]
+
+
+def _interpolated(template: str, values: tuple[Any, ...]) -> str:
+    """`template % values`, where a traced value shows as it would in an f-string."""
+    shown = tuple(map(_for_display, values))
+    if sum(field != "%%" for field in _FIELD.findall(template)) != len(shown):
+        return template % shown
+    remaining = iter(shown)
+
+    def fill(match: re.Match[str]) -> str:
+        if (field := match.group()) == "%%":
+            return "%"
+        if isinstance(value := next(remaining), TracedArray):
+            return value.placeholder(lambda found: field % (found,))
+        return field % (value,)
+
+    return _FIELD.sub(fill, template)
+
+
+def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
+    plain = getattr(operator, f"__i{name}__" if in_place else f"__{name}__")
+
+    def operate(a: Any, b: Any) -> Any:
+        if type(a) in NUMBERS and type(b) in NUMBERS:
+            return plain(a, b)
+        a, b = current(a), current(b)
+        if in_place and type(a) is np.ndarray and a.dtype != object and holds_tracer(b):
+            a = destination(a)
+        elif isinstance(a, _ARRAYS) and holds_tracer(b):
+            b = as_traced(b)
+        elif isinstance(b, np.ndarray) and holds_tracer(a):
+            a = as_traced(a)
+        elif is_sparse(a) and holds_tracer(b):
+            a = as_traced_sparse(a)
+        elif is_sparse(b) and holds_tracer(a):
+            b = as_traced_sparse(b)
+        elif in_place and isinstance(a, np.ndarray):
+            require_own(a)
+            result = plain(a, b)
+            refresh(a)
+            return result
+        elif name == "mod" and isinstance(a, str):
+            if holds_tracer(b):
+                return _interpolated(a, b if type(b) is tuple else (b,))
+        elif current_trace() is not None:
+            result = _by_users_methods(a, b, name, in_place)
+            if result is not NotImplemented:
+                return result
+        return claim([plain(a, b)])
+
+    return operate
+
+
+METHOD_NAMES = {
+    "ADD": "add",
+    "AND": "and",
+    "FLOOR_DIVIDE": "floordiv",
+    "LSHIFT": "lshift",
+    "MATRIX_MULTIPLY": "matmul",
+    "MULTIPLY": "mul",
+    "OR": "or",
+    "POWER": "pow",
+    "REMAINDER": "mod",
+    "RSHIFT": "rshift",
+    "SUBTRACT": "sub",
+    "TRUE_DIVIDE": "truediv",
+    "XOR": "xor",
+}
+OPERATORS = {
+    prefix + operation: _operator(name, in_place=bool(prefix))
+    for operation, name in METHOD_NAMES.items()
+    for prefix in ("", "INPLACE_")
+}
+"""By the name that the `bytecode` package gives to the argument of `BINARY_OP`."""

@@ -1,0 +1,250 @@
+"""Python's own functions, where their protocols would cut a derivative, branch or tell a lie."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import itertools
+import math
+import operator
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ....ir import UnknownValueError, Var, value_of
+from ....primitives.linear import stop_gradient_p
+from ...tracer.array import TracedArray, is_weak, plain_type
+from ...tracer.conversion import as_traced, holds_tracer
+from ...tracer.errors import located
+from ...tracer.ownership import current, superseded, with_current
+from ...tracer.registry import Function
+from ...tracer.selections import Selected
+from ...tracer.values import visible_value
+from .. import hooks, operators
+from ..calls import redirect_for_library, replaces
+from ..reads import ABSENT, watchers
+
+
+def python_scalar(value: Any, kind: type | None = None) -> TracedArray:
+    """A traced array of rank 0 as a traced Python float, int or bool."""
+    array = as_traced(value)
+    if array.shape:
+        raise located(TypeError("only 0-dimensional arrays can be converted to Python scalars"))
+    dtype = np.dtype(kind or type(array.dtype.type(0).item()))
+    result: TracedArray = array[()].astype(dtype)
+    result.weak = True
+    return result
+
+
+def _is_one_tracer(args: tuple[Any, ...], kwargs: Any = None) -> bool:
+    return len(args) == 1 and not kwargs and isinstance(args[0], TracedArray)
+
+
+def _released(value: TracedArray) -> Any:
+    """The plain value of a constant, or of what `stop_gradient` gave, if it has one."""
+    operand = value.buffer.value
+    if isinstance(operand, Var):
+        producer = operand.trace and operand.trace.producer(operand)
+        if operand.dtype.kind == "f" and not (producer and producer.primitive is stop_gradient_p):
+            return None
+    return visible_value(value.operand)
+
+
+@replaces(float)
+def _float(original: Function, *args: Any) -> Any:
+    if not _is_one_tracer(args):
+        return original(*args)
+    result, plain = python_scalar(args[0], float), _released(args[0])
+    return result if plain is None else original(plain)
+
+
+@replaces(TracedArray.item)
+def _item(original: Function, array: TracedArray, *position: Any) -> Any:
+    if (plain := _released(array)) is not None:
+        return plain.item(*position)
+    key = position[0] if len(position) == 1 else position
+    if not isinstance(key, tuple):
+        return python_scalar(array.ravel()[key])
+    return python_scalar(array[key] if key else array.reshape(()))
+
+
+@replaces(TracedArray.tolist)
+def _tolist(original: Function, array: TracedArray) -> Any:
+    if (plain := _released(array)) is not None:
+        return plain.tolist()
+    return [_tolist(original, row) for row in array] if array.shape else python_scalar(array)
+
+
+_ROUNDINGS: dict[Function, Any] = {
+    int: np.trunc,
+    round: np.rint,
+    math.ceil: np.ceil,
+    math.floor: np.floor,
+    math.trunc: np.trunc,
+}
+
+
+@replaces(*_ROUNDINGS)
+def _whole(original: Function, *args: Any, **kwargs: Any) -> Any:
+    """A real int where the value is known, and else a traced one, which can still index."""
+    if not _is_one_tracer(args, kwargs):
+        return original(*args, **kwargs)
+    number = python_scalar(args[0])
+    try:
+        return original(value_of(number.operand).item())
+    except UnknownValueError:
+        return python_scalar(
+            _ROUNDINGS[original](number) if number.dtype.kind == "f" else number, int
+        )
+
+
+@replaces(type)
+def _type(original: Function, *args: Any, **kwargs: Any) -> Any:
+    if len(args) == 3:  # a new class belongs to the module of its caller
+        args = *args[:2], {"__module__": sys._getframe(1).f_globals.get("__name__"), **args[2]}
+    return plain_type(args[0]) if _is_one_tracer(args, kwargs) else original(*args, **kwargs)
+
+
+@replaces(len)
+def _len(original: Function, items: Any, /) -> Any:
+    return items.length() if isinstance(items, Selected) else original(items)
+
+
+@replaces(isinstance)
+def _isinstance(original: Function, value: Any, kinds: Any) -> bool:
+    if isinstance(value, TracedArray) and kinds is not TracedArray:
+        with contextlib.suppress(TypeError):  # a protocol with attributes tests instances only
+            return issubclass(plain_type(value), kinds)
+    return original(value, kinds)
+
+
+@replaces(hasattr)
+def _hasattr(original: Function, value: Any, name: str) -> bool:
+    if isinstance(value, TracedArray):
+        return original(plain_type(value), name)
+    return _getattr(getattr, value, name, ABSENT) is not ABSENT
+
+
+@replaces(vars)
+def _vars(original: Function, *args: Any) -> Any:
+    if not args:
+        return sys._getframe(1).f_locals
+    original(*args)  # for its errors
+    return hooks.read_attribute(args[0], "__dict__")
+
+
+@replaces(getattr)
+def _getattr(original: Function, owner: Any, name: str, *default: Any) -> Any:
+    try:
+        return hooks.read_attribute(owner, name)
+    except AttributeError:
+        if not default:
+            raise
+        return default[0]
+
+
+@replaces(setattr)
+def _setattr(original: Function, owner: Any, name: str, value: Any) -> None:
+    hooks.write_attribute(value, owner, name)
+
+
+@replaces(sum)
+def _sum(original: Function, items: Any, /, start: Any = 0) -> Any:
+    if isinstance(items, Selected):
+        return start + items.sum(axis=0)
+    if isinstance(items, TracedArray) and items.dtype.kind == "f" and len(items):
+        total = items.sum(axis=0)
+        return total if type(start) is int and start == 0 else start + total
+    items = [current(item) for item in hooks.iterable(items)]
+    if all(type(item) in (int, float) for item in items):
+        return original(items, start)
+    return functools.reduce(operators.OPERATORS["ADD"], items, start)
+
+
+@replaces(min, max)
+def _extreme(original: Function, *args: Any, **options: Any) -> Any:
+    """No branch is needed between numbers. As in Python, only a NaN that comes first wins."""
+    ufunc: Any = np.minimum if original is min else np.maximum
+    if options.get("key") is not None:
+        return original(*args, **options | {"key": redirect_for_library(options["key"])})
+    if _is_one_tracer(args) and args[0].ndim == 1 and args[0].size:
+        return ufunc.reduce(np.where(np.isnan(args[0]), args[0][0], args[0]))
+    items = list(args[0] if len(args) == 1 else args)
+    if not holds_tracer(items) or any(isinstance(x, list | tuple) or np.ndim(x) for x in items):
+        return original(items, **options)
+
+    def better(best: Any, item: Any) -> Any:
+        if not holds_tracer((best, item)):
+            return original(best, item)
+        result = ufunc(best, item)
+        if isinstance(item, TracedArray) or math.isnan(item):
+            result = np.where(np.isnan(item), best, result)[()]
+        return python_scalar(result) if is_weak(best) and is_weak(item) else result
+
+    return functools.reduce(better, items)
+
+
+@replaces(abs, pow)
+def _special_method(original: Function, *args: Any, **kwargs: Any) -> Any:
+    if original is abs and len(args) == 1:
+        return operators.unary(args[0], "abs")
+    if original is pow and len(args) == 2 and not kwargs:
+        return operators.OPERATORS["POWER"](*args)
+    return original(*args, **kwargs)
+
+
+@replaces(map, filter, functools.reduce, itertools.starmap)
+def _with_function_first(original: Function, function: Any, *rest: Any, **options: Any) -> Any:
+    if original is not functools.reduce:
+        rest = tuple(map(hooks.iterable, rest))
+    return original(None if function is None else redirect_for_library(function), *rest, **options)
+
+
+@replaces(itertools.accumulate)
+def _accumulate(original: Function, iterable: Any, func: Any = None, **options: Any) -> Any:
+    return original(map(current, iterable), redirect_for_library(func or operator.add), **options)
+
+
+@replaces(enumerate, iter, zip, itertools.chain, itertools.islice, itertools.pairwise)
+def _over_iterables(original: Function, *args: Any, **options: Any) -> Any:
+    return original(*map(hooks.iterable, args), **options)
+
+
+@replaces(reversed)
+def _reversed(original: Function, items: Any) -> Any:
+    is_array = type(items) is np.ndarray and items.ndim
+    return iter(hooks.iterable(items[::-1])) if is_array else original(items)
+
+
+def _note_copy(value: Any) -> None:
+    for reads in watchers.active:
+        reads.copied.append(value)
+
+
+@replaces(copy.copy)
+def _copy(original: Function, x: Any) -> Any:
+    _note_copy(x)
+    return original(x)
+
+
+@replaces(copy.deepcopy)
+def _deepcopy(original: Function, x: Any, memo: dict[int, Any] | None = None) -> Any:
+    memo = {key: array.copy() for key, array in superseded()} if memo is None else memo
+    _note_copy(x)
+    return original(with_current(x), memo)
+
+
+def _define_operator(function: Function, hook: Callable[..., Any]) -> None:
+    replaces(function)(lambda _, *args: hook(*args))
+
+
+_define_operator(operator.getitem, hooks.read_item)
+_define_operator(operator.setitem, lambda target, key, value: hooks.write_item(value, target, key))
+for _operation, _name in operators.METHOD_NAMES.items():
+    _define_operator(getattr(operator, f"__{_name}__"), operators.OPERATORS[_operation])
+    _define_operator(
+        getattr(operator, f"__i{_name}__"), operators.OPERATORS[f"INPLACE_{_operation}"]
+    )

@@ -1,0 +1,96 @@
+"""The `math` module on traced values: NumPy's ufuncs, on and to Python floats."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .... import primitives as p
+from ....lazy import importing
+from ...tracer.array import TracedArray
+from ...tracer.conversion import as_traced, holds_tracer, to_operand
+from ...tracer.registry import Function
+from ..calls import replaces
+from .builtin_functions import python_scalar
+
+
+def _special(name: str) -> Function:
+    def function(x: Any) -> Any:
+        with importing:
+            import scipy.special
+
+        return getattr(scipy.special, name)(x)
+
+    return function
+
+
+def _isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Any:
+    bound = np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
+    return (a == b) | (np.isfinite(a - b) & (abs(a - b) <= bound))
+
+
+def _hypot(*coordinates: Any) -> Any:
+    first, *others = coordinates
+    return functools.reduce(np.hypot, others, first) if others else abs(first)
+
+
+_FORMULAS: dict[str, Function] = {
+    name: getattr(np, name)
+    for name in (
+        "acos acosh asin asinh atan atan2 atanh cbrt copysign cos cosh degrees exp exp2 expm1 fabs "
+        "fmod isfinite isinf isnan log10 log1p log2 modf frexp pow radians sin sinh sqrt tan tanh"
+    ).split()
+}
+_FORMULAS |= {name: _special(name) for name in ("erf", "erfc", "gamma")}
+_FORMULAS |= {
+    "hypot": _hypot,
+    "isclose": _isclose,
+    "ldexp": lambda x, exponent: np.ldexp(x, exponent.astype(int)),
+    "lgamma": _special("gammaln"),
+    "log": lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base),
+}
+
+_OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
+    "acos": lambda x: abs(x) > 1,
+    "acosh": lambda x: x < 1,
+    "asin": lambda x: abs(x) > 1,
+    "atanh": lambda x: abs(x) >= 1,
+    "fmod": lambda x, y: y == 0,
+    "log": lambda x, base=2.0: (x <= 0) | (base <= 0),
+    "log10": lambda x: x <= 0,
+    "log1p": lambda x: x <= -1,
+    "log2": lambda x: x <= 0,
+    "pow": lambda x, y: ((x < 0) & (y % 1 > 0)) | ((x == 0) & (y < 0)),
+    "sqrt": lambda x: x < 0,
+}
+
+
+@replaces(*[getattr(math, name) for name in _FORMULAS])
+def _of_numbers(original: Function, *args: Any, **options: Any) -> Any:
+    if TracedArray not in map(type, args):
+        return original(*args, **options)
+    name, numbers = original.__name__, [python_scalar(x, float) for x in args]
+    if name in _OUTSIDE_DOMAIN:
+        inside = np.logical_not(_OUTSIDE_DOMAIN[name](*numbers))
+        p.check(to_operand(inside), ValueError, f"math domain error in math.{name}")
+    result = _FORMULAS[name](*numbers, **options)
+    return tuple(map(python_scalar, result)) if isinstance(result, tuple) else python_scalar(result)
+
+
+@replaces(math.fsum)
+def _fsum(original: Function, items: Any) -> Any:
+    items = items if isinstance(items, TracedArray) else list(items)
+    return (
+        python_scalar(as_traced(items).sum(dtype=float)) if holds_tracer(items) else original(items)
+    )
+
+
+@replaces(math.dist)
+def _dist(original: Function, first: Any, second: Any) -> Any:
+    if not holds_tracer((first, second)):
+        return original(first, second)
+    return _of_numbers(math.hypot, *[a - b for a, b in zip(first, second, strict=True)])

@@ -1,0 +1,90 @@
+"""The callables of NumPy's that are not functions of arrays, and so have no protocol at all."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .... import tree
+from ...tracer.array import TracedArray
+from ...tracer.constants import DTYPE_CODES
+from ...tracer.conversion import as_traced, holds_tracer, operand_as, promotable, result_dtype
+from ...tracer.ownership import current, pin
+from ...tracer.registry import Function
+from ..calls import redirect_for_library, replaces
+from ..numpy_calls import call_library
+
+
+@replaces(*{np.dtype(code).type for code in DTYPE_CODES})
+def _scalar(original: type, *args: Any) -> Any:
+    if not holds_tracer(args):
+        return original(*args)
+    return TracedArray.holding(operand_as(args[0], np.dtype(original)))
+
+
+@replaces(np.isscalar)
+def _isscalar(original: Function, element: Any) -> bool:
+    return element.is_scalar if isinstance(element, TracedArray) else original(element)
+
+
+@replaces(np.ndenumerate)
+def _ndenumerate(original: Function, arr: Any) -> Any:
+    if not isinstance(arr, np.ndarray | TracedArray):
+        return original(arr)
+    return ((index, current(arr)[index]) for index in np.ndindex(arr.shape))
+
+
+@replaces(np.nditer)
+def _nditer(original: Function, op: Any, *args: Any, **kwargs: Any) -> Any:
+    for array in op if isinstance(op, list | tuple) else [op]:
+        if isinstance(array, np.ndarray):
+            pin(array, "np.nditer reads directly. Loop with np.ndenumerate or np.ndindex")
+    return original(op, *args, **kwargs)
+
+
+@replaces(np.fromiter)
+def _fromiter(original: Function, iter: Any, dtype: Any, count: int = -1) -> Any:
+    items = list(iter) if count < 0 else [x for _, x in zip(range(count), iter, strict=False)]
+    if holds_tracer(items) and len(items) >= count:
+        return as_traced(items).astype(dtype)
+    return original(items, dtype, count)
+
+
+@replaces(type(np.r_).__getitem__)
+def _joined(original: Function, joiner: Any, key: Any) -> Any:
+    """`np.r_[...]` and `np.c_[...]`."""
+    entries = key if isinstance(key, tuple) else (key,)
+    if not holds_tracer(entries) or any(isinstance(entry, str) for entry in entries):
+        return original(joiner, key)
+    parts = [promotable(np.r_[x] if isinstance(x, slice) else x) for x in entries]
+    arrays = [np.atleast_1d(as_traced(x).astype(result_dtype(*parts))) for x in parts]
+    if joiner is np.c_:
+        arrays = [x[:, None] if x.ndim == 1 else x for x in arrays]
+    return np.concatenate(arrays, axis=joiner.axis)
+
+
+@replaces(np.vectorize.__call__)
+def _vectorized(original: Function, self: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A Python loop, as it is in NumPy."""
+    if not holds_tracer(args) or kwargs or self.excluded or self.signature:
+        return original(self, *args, **kwargs)
+    arrays, function = np.broadcast_arrays(*map(as_traced, args)), redirect_for_library(self.pyfunc)
+    shape = arrays[0].shape
+    results = [function(*[x[index] for x in arrays]) for index in np.ndindex(shape)]
+    several = isinstance(results[0], tuple)
+    columns = list(zip(*results, strict=True)) if several else [results]
+    dtypes = self.otypes or [as_traced(column[0]).dtype for column in columns]
+    stacked = [as_traced(x).astype(t).reshape(shape) for x, t in zip(columns, dtypes, strict=True)]
+    return tuple(stacked) if several else stacked[0]
+
+
+@replaces(tree.map, np.apply_along_axis, np.apply_over_axes, np.fromfunction, np.piecewise)
+def _taking_functions(original: Function, *args: Any, **kwargs: Any) -> Any:
+    def redirected(value: Any) -> Any:
+        if original is np.piecewise and type(value) in (list, tuple):
+            return type(value)(map(redirected, value))
+        return redirect_for_library(value) if callable(value) else value
+
+    count = 1 if original is tree.map else len(args)
+    return call_library(original, *map(redirected, args[:count]), *args[count:], **kwargs)

@@ -1,0 +1,1 @@
+"""A function and its arguments to a program."""

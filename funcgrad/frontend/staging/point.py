@@ -1,0 +1,178 @@
+"""A function staged at the point where it is to be differentiated."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from ... import tree
+from ...autodiff import Split, backpropagate, jvp_program, linearize_program
+from ...autodiff.gaps import keep_undefined
+from ...control.custom.pullback import require_forward_mode
+from ...ir import (
+    ArrayType,
+    Equation,
+    Operand,
+    Program,
+    TracingError,
+    current_source,
+    current_trace,
+    evaluate,
+    interpret,
+    rebind,
+    type_of,
+)
+from ...ir.flags import Flags, present, spread
+from ...primitives import Accumulator
+from ...primitives.shape import or_zeros
+from ..tracer import TracedArray, is_weak
+from .boundary import separate, to_input
+from .modes import is_in_jvp_rule
+from .options import positions_in
+from .stage import Arguments, Input, stage
+from .transformed import Function, name_of
+
+ArgNums = int | Sequence[int]
+
+
+class Point:
+    """Stages `fun` in the arguments that `argnums` picks; the others reach it as they are.
+
+    With `kept`, the arguments are copied, since the derivative is taken after the call returns.
+    """
+
+    def __init__(
+        self,
+        fun: Function,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        argnums: ArgNums,
+        *,
+        has_aux: bool,
+        kept: bool = False,
+    ) -> None:
+        single = not np.iterable(argnums)
+        positions = argument_positions(fun, argnums, len(args))
+        picked = tree.map(_int_as_float, tuple(args[position] for position in positions))
+        parts = [_differentiable(fun, x, k, kept) for x, k in zip(picked, positions, strict=True)]
+        leaves, self.template = separate(picked[0] if single else picked)
+        primals = [operand for part in parts for operand in part]
+
+        def arrange(tracers: list[Any]) -> Arguments:
+            filled = self.template.fill(tracers)
+            replaced = dict(zip(positions, [filled] if single else filled, strict=True))
+            return [replaced.get(k, arg) for k, arg in enumerate(args)], kwargs
+
+        inputs = [Input(type_of(x), is_weak(y), x) for x, y in zip(primals, leaves, strict=True)]
+        self.staged = staged = stage(fun, inputs, arrange, has_aux=has_aux)
+        self.types = [each.type for each in inputs]
+        self.operands: list[Operand] = [*staged.captured, *primals]
+        self.output_count = len(staged.program.outputs)
+        live = (False,) * len(staged.captured) + (True,) * len(primals)
+        wanted = tuple(k < staged.result.array_count for k in range(self.output_count))
+        self._flags = live, wanted
+        self.jvp = jvp_program(staged.program, live, wanted)
+
+    @property
+    def live(self) -> Flags:
+        """Which arrays of the result depend differentiably on the arguments."""
+        return self.jvp.live[: self.staged.result.array_count]
+
+    @property
+    def split(self) -> Split:
+        return linearize_program(self.staged.program, *self._flags)
+
+    def forward(self) -> tuple[list[Operand], list[Operand]]:
+        """Run the forward pass, for the function's outputs and the residuals of `split.linear`."""
+        # Inside a trace, a value in place of its variable would cut the outer derivative.
+        values = self.staged.values if current_trace() is None else {}
+        reused = {var: values[was] for var, was in self.jvp.primals.items() if was in values}
+
+        def apply(equation: Equation, operands: list[Operand]) -> Sequence[Operand]:
+            if equation.outputs and all(output in reused for output in equation.outputs):
+                return [reused[output] for output in equation.outputs]
+            return rebind(equation, operands)
+
+        split = self.split
+        outputs = interpret(split.known, self.operands, apply, lambda array: array)
+        return outputs[: self.output_count], split.residuals(self.operands, outputs)
+
+    def forward_with(self, tangents: Sequence[Any]) -> tuple[list[Operand], Any]:
+        """The function's outputs and the result's tangent, in one pass that saves nothing."""
+        require_forward_mode(self.jvp.program)
+        program = _to_run_forwards(self.jvp.program)
+        results = evaluate(program, [*self.operands, *self._tangents_in(tangents)])
+        return results[: self.output_count], self._tangents_out(results[self.output_count :])
+
+    def push_forward(self, residuals: list[Operand], tangents: Sequence[Any]) -> Any:
+        """The result's tangent, from the residuals of `forward`."""
+        require_forward_mode(self.split.linear)
+        linear = _to_run_forwards(self.split.linear)
+        return self._tangents_out(evaluate(linear, [*residuals, *self._tangents_in(tangents)]))
+
+    def pull_back(self, residuals: list[Operand], cotangents: Sequence[Operand | None]) -> Any:
+        """The arguments' cotangents, from the residuals of `forward`."""
+        sums = [Accumulator(type) for type in self.types]
+        backpropagate(self.split.linear, [*residuals, *sums], list(compress(cotangents, self.live)))
+        return self.template.results(or_zeros(each.value, each.type) for each in sums)
+
+    def _tangents_in(self, tangents: Sequence[Any]) -> list[Operand]:
+        return present(self.template.match(tuple(tangents), self.types, "tangents"))
+
+    def _tangents_out(self, slopes: list[Operand]) -> Any:
+        types = map(tangent_type, self.staged.result_types)
+        return self.staged.result.results(map(or_zeros, spread(slopes, self.live), types))
+
+
+def _to_run_forwards(program: Program) -> Program:
+    """In a jvp rule it must stay transposable, and the transform that uses the rule decides."""
+    return program if is_in_jvp_rule.get() else keep_undefined(program)
+
+
+def tangent_type(type: ArrayType) -> ArrayType:
+    """The type in which a derivative is given. That of an integer or a bool is a float64 zero."""
+    return type if type.dtype.kind == "f" else ArrayType(type.shape, np.dtype(np.float64))
+
+
+def argument_positions(fun: Function, picked: ArgNums, count: int) -> list[int]:
+    argnums = positions_in("argnums", picked)
+    for argnum in argnums:
+        if not -count <= argnum < count:
+            raise TracingError(
+                f"{current_source()}: argnums={argnum} asks for a derivative of {name_of(fun)} in "
+                f"an argument that the call lacks: it has {count} positional ones. Pass what is "
+                "differentiated by position."
+            )
+    positions = [argnum % count for argnum in argnums]
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"{current_source()}: argnums={argnums} repeats an argument.")
+    return positions
+
+
+def _int_as_float(leaf: Any) -> Any:
+    """A Python int, traced or not, is differentiated as a float."""
+    is_int = leaf.dtype.kind == "i" if isinstance(leaf, TracedArray) else type(leaf) is int
+    return leaf * 1.0 if is_int and is_weak(leaf) else leaf
+
+
+def _differentiable(fun: Function, argument: Any, position: int, kept: bool) -> list[Operand]:
+    leaves, template = separate(argument)
+    root = f"args[{position}]"
+
+    def refusal(path: str, found: Any, fix: str) -> TracingError:
+        return TracingError(
+            f"{current_source()}: {name_of(fun)} cannot be differentiated with respect to {path}, "
+            f"which is of type {found}. {fix}, or keep it out of what is differentiated."
+        )
+
+    for k, static in template.statics.items():
+        path = template.structure.paths(root)[k]
+        raise refusal(path, type(static).__name__, "Use arrays, floats and containers of them")
+    operands = [to_input(leaf, kept=kept) for leaf in leaves]
+    for k, operand in enumerate(operands):
+        if operand.dtype.kind != "f":
+            raise refusal(template.array_paths(root)[k], operand.dtype, "Convert it to float")
+    return operands

@@ -1,0 +1,159 @@
+"""A call's signature: all that decides which program `jit` and `trace` make of it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Collection, Container, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ... import tree
+from ...ir import Operand, TracingError, current_source, type_of, value_of
+from ..tracer import is_weak
+from .boundary import separate, to_input
+from .stage import Arguments, Input, Staged, stage
+from .transformed import Function
+
+
+class Call:
+    """Arguments, as operands for a program and a hashable `key` for everything else.
+
+    `static` holds the positions and keywords of arguments that are static as a whole.
+    """
+
+    def __init__(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], static: Collection[int | str] = ()
+    ) -> None:
+        self._count = len(args)
+        named: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
+        self._names = tuple(named)
+        self._static = {name: value for name, value in named.items() if name in static}
+        traced = [None if name in static else value for name, value in named.items()]
+        leaves, self._template = separate(traced)
+        self.operands: list[Operand] = [to_input(leaf) for leaf in leaves]
+        self.weak = tuple([is_weak(leaf) for leaf in leaves])
+        self.key: Hashable = (
+            self._names,
+            _exact_structure(self._template.structure),
+            _exact(tuple(self._template.statics.items())),
+            _exact(tuple(self._static.items())),
+            tuple([type_of(operand) for operand in self.operands]),
+            self.weak,
+        )
+
+    def value(self, position: int) -> int:
+        """The value of an integer or bool operand. An enclosing `jit` specialises on it too."""
+        return value_of(self.operands[position]).item()
+
+    def stage(self, fun: Function) -> tuple[Staged, dict[int, int]]:
+        """Trace `fun`. Also gives the operands' values that it needed, in the order it asked."""
+        asked: dict[int, int] = {}
+
+        def origin(position: int) -> np.ndarray[Any, Any]:
+            asked[position] = self.value(position)
+            return np.array(asked[position], self.operands[position].dtype)
+
+        def arrange(tracers: list[Any]) -> Arguments:
+            named = dict(zip(self._names, self._template.fill(tracers), strict=True)) | self._static
+            return [named.pop(position) for position in range(self._count)], named
+
+        inputs = [
+            Input(type_of(x), weak, functools.partial(origin, k) if _is_count(x) else None)
+            for k, (x, weak) in enumerate(zip(self.operands, self.weak, strict=True))
+        ]
+        return stage(fun, inputs, arrange), asked
+
+    @property
+    def statics(self) -> dict[str, Any]:
+        """The static values, by their paths."""
+        return self._by_path()[0]
+
+    def _by_path(self) -> tuple[dict[str, Any], list[str]]:
+        """The static values by their paths, and the operands' paths."""
+        found = {_label(name): value for name, value in self._static.items()}
+        paths = [
+            path
+            for name, child in zip(self._names, self._template.structure.children, strict=True)
+            for path in child.paths(_label(name))
+        ]
+        statics = self._template.statics
+        found |= {paths[position]: leaf for position, leaf in statics.items()}
+        return found, [path for position, path in enumerate(paths) if position not in statics]
+
+    def describe(self, specialised: Mapping[int, int]) -> dict[str, tuple[Hashable, str]]:
+        """What each leaf adds to the key, and the same in words, by its path."""
+        statics, paths = self._by_path()
+        described = {path: (_exact(value), f"{value!r:.80}") for path, value in statics.items()}
+        for k, (path, x, weak) in enumerate(zip(paths, self.operands, self.weak, strict=True)):
+            kind = f"a Python {type(x.dtype.type().item()).__name__}" if weak else str(type_of(x))
+            words = str(specialised.get(k, kind))
+            described[path] = (kind, words), words
+        return described
+
+    def refuse_unhashable(self) -> None:
+        """Raise if a static value cannot be part of a key."""
+        for path, value in self.statics.items():
+            try:
+                hash(_exact(value))
+            except TypeError:
+                raise TracingError(
+                    f"{current_source()}: {path} is static, so it must be hashable, but this "
+                    f"{type(value).__name__} is not. Use a tuple or a frozenset, let arrays be "
+                    "traced, or make its class a container with funcgrad.tree.register."
+                ) from None
+
+
+def _label(name: int | str) -> str:
+    return f"args[{name}]" if isinstance(name, int) else name
+
+
+def _is_count(operand: Operand) -> bool:
+    """Whether Python may use the operand as a shape, a range or a branch."""
+    return operand.shape == () and operand.dtype.kind in "biu"
+
+
+def _exact(value: Any) -> Any:
+    """A key that tells apart what `==` does not: 1, 1.0 and True, or 0.0 and -0.0."""
+    kind = type(value)
+    if isinstance(value, float | complex | np.inexact):
+        return kind, repr(value)
+    if kind is tuple:
+        return kind, *map(_exact, value)
+    if isinstance(value, tuple):
+        return kind, *map(_exact, value), *_other_attributes(value, ())
+    if isinstance(value, frozenset):
+        return kind, frozenset(map(_exact, value))
+    if dataclasses.is_dataclass(kind) and kind.__eq__ is not object.__eq__:
+        names = [field.name for field in dataclasses.fields(kind)]
+        declared = (_exact(getattr(value, name)) for name in names)
+        return kind, *declared, *_other_attributes(value, names)
+    return kind, value
+
+
+def _other_attributes(value: Any, declared: Container[str]) -> Iterator[Hashable]:
+    """Keys for what `__post_init__` or a subclass added.
+
+    All but numbers and strings count by identity, since they may have no hash or refer back.
+    """
+    state: Any = object.__getstate__(value)  # the `__dict__`, or it and the slots
+    for attributes in state if isinstance(state, tuple) else [state]:
+        for name, each in (attributes or {}).items():
+            if name not in declared:
+                is_plain = isinstance(each, int | float | str | np.number)
+                yield name, _exact(each) if is_plain else _Itself(id(each), each)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Itself:
+    address: int
+    kept_alive: Any = dataclasses.field(compare=False)
+
+
+def _exact_structure(node: tree.Structure) -> Hashable:
+    """Likewise for a structure. The order of a dict counts, since a function may iterate it."""
+    if node.kind is None:
+        return None
+    details = _exact((node.metadata, node.order)) if node.metadata is not None or node.order else ()
+    return node.kind, node.keys, details, *map(_exact_structure, node.children)

@@ -1,0 +1,167 @@
+"""The one place where a user's function is called on tracers and becomes a program."""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import tree
+from ...ir import ArrayType, Operand, Program, Trace, TracingError, Var, current_source
+from ...ir.trace import Origin
+from ..rewriter import redirect
+from ..rewriter.branches.merging import Ending, merge
+from ..rewriter.branches.raising import Raise
+from ..tracer import from_operand, is_weak, to_operand
+from ..tracer.conversion import operand_as, result_dtype
+from ..tracer.paths import Path, explore
+from .boundary import Template, separate
+from .transformed import Function, name_of
+
+Arguments = tuple[Sequence[Any], Mapping[str, Any]]
+
+_HOLD_NO_ARRAYS = (str, bytes, int, range, slice, enum.Enum, np.dtype)
+
+
+class Input(NamedTuple):
+    """What one traced argument stands for."""
+
+    type: ArrayType
+    weak: bool = False
+    origin: Origin | None = None  # with one, Python can branch on the value
+
+
+@dataclass(frozen=True)
+class Staged:
+    program: Program  # (captured, inputs) -> (arrays of the result, arrays of the aux)
+    captured: list[Var]  # variables of enclosing traces that the function closed over
+    result: Template
+    aux: Template | None
+    values: dict[Var, np.ndarray[Any, Any]]  # those that Python's decisions needed
+    weak: tuple[bool, ...]  # which outputs are Python scalars
+
+    @property
+    def result_types(self) -> list[ArrayType]:
+        return self.program.output_types[: self.result.array_count]
+
+    def results(self, outputs: Sequence[Operand]) -> Any:
+        return self.result.results(outputs[: self.result.array_count])
+
+    def extras(self, outputs: Sequence[Operand]) -> tuple[Any, ...]:
+        """`(aux,)` with `has_aux`, else `()`."""
+        return () if self.aux is None else (self.aux.results(outputs[self.result.array_count :]),)
+
+
+def stage(
+    fun: Function,
+    inputs: Sequence[Input],
+    arrange: Callable[[list[Any]], Arguments],
+    *,
+    has_aux: bool = False,
+) -> Staged:
+    """Trace `fun` on the arguments that `arrange` makes of one tracer for each input.
+
+    Where Python branches on a value that is not known, both are called once for each path.
+    """
+
+    def run(trace: Trace) -> Staged:
+        tracers = [
+            from_operand(trace.new_input(type, origin), weak=weak, writable=False)
+            for type, weak, origin in inputs
+        ]
+        arguments = arrange(tracers)
+        returned = _call(fun, arguments)
+        if has_aux and not (isinstance(returned, tuple | list) and len(returned) == 2):
+            raise TracingError(
+                f"{current_source()}: with has_aux=True, {name_of(fun)} must return a pair "
+                f"(result, aux), but it returned {tree.flatten(returned)[1]}, where * is a leaf."
+            )
+        parts = [separate(part) for part in (returned if has_aux else [returned])]
+        for _, template in parts:
+            _refuse_opaque_results(fun, template, arguments)
+        leaves = [x for arrays, _ in parts for x in arrays]
+        program, captured = trace.finish([to_operand(x) for x in leaves])
+        aux = parts[1][1] if has_aux else None
+        return Staged(
+            program, captured, parts[0][1], aux, trace.values, tuple(map(is_weak, leaves))
+        )
+
+    paths = explore(run, Raise)
+    return paths[0].result if len(paths) == 1 else _merged(paths, inputs, name_of(fun))
+
+
+def _merged(paths: list[Path], inputs: Sequence[Input], name: str) -> Staged:
+    """One program for all paths. Their results are promoted as `np.where` would promote them."""
+    returning: dict[Path, Staged] = {path: path.result for path in paths if path.error is None}
+    (first, model), *others = returning.items()
+    for path, staged in others:
+        if not _can_merge(model, staged):
+            pairs = zip(first.decisions, path.decisions, strict=False)
+            parting = next(ours for ours, theirs in pairs if ours.answer != theirs.answer)
+            raise TracingError(
+                f"{parting.source}: {name} returns {_describe(model)} if this condition is "
+                f"{parting.answer}, and {_describe(staged)} if not. Only the run will know which, "
+                "so give both the same nesting and shapes, for instance with np.zeros_like."
+            )
+    columns = list(zip(*map(_examples, returning.values()), strict=True))
+    dtypes = [result_dtype(*column) for column in columns]
+    types = [
+        ArrayType(x.shape, dtype) for x, dtype in zip(model.program.outputs, dtypes, strict=True)
+    ]
+
+    def finish(path: Path, outputs: list[Operand]) -> list[Operand]:
+        rows = zip(outputs, returning[path].weak, dtypes, strict=True)
+        return [operand_as(from_operand(x, weak=weak), dtype) for x, weak, dtype in rows]
+
+    endings: dict[Path, Ending] = {path: path.result for path in paths}
+    endings |= {path: staged.program.outputs for path, staged in returning.items()}
+    with Trace() as trace:
+        variables = [trace.new_input(each.type) for each in inputs]
+        program, captured = trace.finish(merge(paths, variables, endings, types, finish))
+    weak = tuple(all(map(is_weak, column)) for column in columns)
+    return Staged(program, captured, model.result, model.aux, {}, weak)
+
+
+def _examples(staged: Staged) -> list[Any]:
+    """For each output, something that NumPy promotes as it would the output."""
+    pairs = zip(staged.program.outputs, staged.weak, strict=True)
+    return [x.dtype.type(0).item() if weak else x.dtype for x, weak in pairs]
+
+
+def _can_merge(first: Staged, second: Staged) -> bool:
+    shapes = [[x.shape for x in each.program.outputs] for each in (first, second)]
+    return (first.result, first.aux, shapes[0]) == (second.result, second.aux, shapes[1])
+
+
+def _describe(staged: Staged) -> str:
+    types = iter(staged.program.output_types)
+    parts = [each.fill(map(str, types)) for each in (staged.result, staged.aux) if each is not None]
+    return re.sub(r"'(\w+\[[\d,]*\])'", r"\1", ", ".join(map(repr, parts)))
+
+
+def _call(fun: Function, arguments: Arguments) -> Any:
+    args, kwargs = arguments
+    try:
+        return redirect(fun)(*args, **kwargs)
+    except (TypeError, ValueError) as error:
+        # When converting a tracer fails, as in `array[i] = t`, NumPy raises its own vaguer error.
+        if type(error) in (TypeError, ValueError) and isinstance(error.__cause__, TracingError):
+            raise error.__cause__.with_traceback(error.__traceback__) from None
+        raise
+
+
+def _refuse_opaque_results(fun: Function, template: Template, arguments: Arguments) -> None:
+    """An unknown object that the function made may hide tracers, which could never be used."""
+    for position, leaf in template.statics.items():
+        if isinstance(leaf, _HOLD_NO_ARRAYS) or callable(leaf):
+            continue
+        if not any(leaf is given for given in tree.leaves(arguments)):
+            raise TracingError(
+                f"{current_source()}: {name_of(fun)} returned a {type(leaf).__name__} as "
+                f"{template.structure.paths('result')[position]}, which is neither an array nor "
+                "a container of them. Make it a dataclass, or use funcgrad.tree.register."
+            )

@@ -1,0 +1,367 @@
+"""The array that users' code sees. What its operations mean is in the registry."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ...ir import ArrayType, Operand, Trace, UnknownValueError, Var, current_trace, value_of
+from .buffer import Buffer
+from .constants import Constant
+from .errors import UnhashableError, located, refusal
+from .operands import Shape
+from .paths import Shown, current_path
+from .registry import Function, dispatch
+from .values import decide, known_value, released_value, visible_value
+from .views import Source, View
+
+_PYTHON_SCALARS = (float, int, bool)
+_KEEP_BOOL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
+_INTEGER_FIX = (
+    "Compute it from shapes and Python ints, or index with an integer array. In place of the "
+    "length of x[mask], keep the shape fixed with np.where(mask, x, 0)."
+)
+
+
+def is_weak(leaf: Any) -> bool:
+    """Whether it is a Python scalar, traced or not, and so yields to the dtype that it meets."""
+    return leaf.weak if isinstance(leaf, TracedArray) else type(leaf) in _PYTHON_SCALARS
+
+
+def plain_type(value: TracedArray) -> type:
+    """The type that the value would have without tracing."""
+    if not value.is_scalar:
+        return np.ndarray
+    return type(value.dtype.type(0).item()) if value.weak else value.dtype.type
+
+
+def _is_negative_power_of_int(base: Any, exponent: Any) -> bool:
+    """Python gives a float for it, so the result's dtype depends on the exponent's value."""
+    if any(np.result_type(getattr(x, "dtype", type(x))).kind == "f" for x in (base, exponent)):
+        return False
+    try:
+        return bool(
+            (value_of(exponent.operand) if isinstance(exponent, TracedArray) else exponent) < 0
+        )
+    except UnknownValueError:
+        return False  # and a negative one raises when the program runs
+
+
+def _operate(ufunc: np.ufunc, *inputs: Any) -> Any:
+    """Apply a Python operator. Unlike a ufunc, it takes Python scalars to Python scalars."""
+    if not all(map(is_weak, inputs)):
+        return dispatch(ufunc, *inputs)
+    if ufunc is np.power and _is_negative_power_of_int(*inputs):
+        inputs = (inputs[0] * 1.0, inputs[1])
+    elif ufunc not in _KEEP_BOOL:
+        counts = (isinstance(x, TracedArray) and x.dtype == bool for x in inputs)
+        inputs = tuple(x.astype(int) if n else x for x, n in zip(inputs, counts, strict=True))
+    result = dispatch(ufunc, *inputs)
+    for each in result if isinstance(result, tuple) else (result,):
+        each.weak = True
+    return result
+
+
+def _binary(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Any]:
+    def method(self: TracedArray, other: Any) -> Any:
+        if not isinstance(other, TracedArray | float | int):
+            if getattr(other, "__array_ufunc__", True) is None:
+                return NotImplemented
+            repeats = ufunc is np.multiply and self.is_scalar and self.dtype.kind != "f"
+            if repeats and isinstance(other, list | tuple | str):
+                return other * int(self)
+            if ufunc in (np.equal, np.not_equal) and (other is None or isinstance(other, str)):
+                differs = ufunc is np.not_equal
+                return np.full(self.shape, differs) if self.shape else differs
+        return _operate(ufunc, other, self) if reflected else _operate(ufunc, self, other)
+
+    return method
+
+
+def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
+    def in_place(self: TracedArray, other: Any) -> Any:
+        return NotImplemented if self.is_scalar else dispatch(ufunc, self, other, out=(self,))
+
+    return _binary(ufunc), _binary(ufunc, reflected=True), in_place
+
+
+def _unary(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda self: _operate(ufunc, self)
+
+
+def _method(function: Function) -> Callable[..., Any]:
+    return lambda self, *args, **kwargs: dispatch(function, self, *args, **kwargs)
+
+
+class TracedArray:
+    """Stands for an ndarray or a scalar while a function is traced, and records what it does.
+
+    >>> from funcgrad.ir import Trace
+    >>> with Trace() as trace:
+    ...     x = TracedArray.holding(trace.new_input(ArrayType((3,), np.dtype(float))))
+    ...     print(np.sin(x)[1:])
+    TracedArray(f64[2])
+    """
+
+    __slots__ = ("_cached", "buffer", "is_scalar", "readonly", "view", "weak")
+
+    __pandas_priority__ = 5000  # above a DataFrame's, so that pandas leaves operators to us
+
+    def __init__(self, buffer: Buffer, view: View | None = None, readonly: bool = False) -> None:
+        self.buffer, self.view, self.readonly = buffer, view, readonly
+        self.is_scalar = self.weak = False  # a scalar is immutable, unlike an array of rank 0
+        self._cached: tuple[Operand, Trace | None, Operand] | None = None
+
+    @staticmethod
+    def holding(operand: Operand) -> TracedArray:
+        """A new array or, at rank 0, a scalar: what most of NumPy's functions return."""
+        result = TracedArray(Buffer(operand))
+        result.is_scalar = not operand.shape
+        return result
+
+    @property
+    def operand(self) -> Operand:
+        """The value as of now."""
+        base = self.buffer.value
+        if self.view is None:
+            return base
+        cached, trace = self._cached, current_trace()
+        if cached is None or cached[0] is not base or cached[1] is not trace:
+            cached = self._cached = base, trace, self.view.read(base)
+        return cached[2]
+
+    @property
+    def full_view(self) -> View:
+        return self.view or View.of(Source(self.shape))
+
+    def viewed(self, view: View, *, readonly: bool = False) -> TracedArray:
+        """Another view of our buffer. A scalar has no views, so it gives a copy."""
+        buffer = Buffer(self.operand, self.buffer.square) if self.is_scalar else self.buffer
+        return TracedArray(buffer, view, readonly or self.readonly)
+
+    def derived(
+        self, wrap: Callable[[Operand], TracedArray], pick: Callable[[Operand], Operand]
+    ) -> TracedArray:
+        """A copy of elements that `pick` takes from our buffer, with their smooth square."""
+        result = wrap(pick(self.buffer.value))
+        if (square := self.buffer.square) is not None:
+            result.buffer.square = lambda: pick(square())
+        return result
+
+    def require_writable(self) -> None:
+        if self.is_scalar:
+            raise TypeError(f"a {self.dtype} scalar does not support assignment")
+        if self.readonly:
+            raise ValueError("assignment destination is read-only")
+        self.buffer.require_writable()
+
+    def assign(self, values: Operand) -> None:
+        """Overwrite every element with values of our shape and dtype."""
+        self.require_writable()
+        base = self.buffer.value
+        self.buffer.replace(values if self.view is None else self.view.write(base, values))
+
+    @property
+    def shape(self) -> Shape:
+        return self.buffer.value.shape if self.view is None else self.view.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        raise refusal("the shape of a traced array cannot be set. Write x = x.reshape(shape).")
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.buffer.value.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    itemsize = property(lambda self: self.dtype.itemsize)
+    nbytes = property(lambda self: self.size * self.itemsize)
+    T = property(_method(np.transpose))
+    mT = property(_method(np.matrix_transpose))  # noqa: N815 (NumPy's name)
+    real = property(_method(np.real))
+    imag = property(_method(np.imag))
+    flat = property(lambda self: _Flat(self))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        return dispatch(function, *inputs, **kwargs)
+
+    def __array_function__(self, function: Function, types: Any, args: Any, kwargs: Any) -> Any:
+        return dispatch(function, *args, **kwargs)
+
+    __add__, __radd__, __iadd__ = _arithmetic(np.add)
+    __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
+    __mul__, __rmul__, __imul__ = _arithmetic(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
+    __pow__, __rpow__, __ipow__ = _arithmetic(np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic(np.matmul)
+    __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
+    __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _arithmetic(np.right_shift)
+    __divmod__, __rdivmod__ = _binary(np.divmod), _binary(np.divmod, reflected=True)
+    __eq__, __ne__ = _binary(np.equal), _binary(np.not_equal)
+    __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
+    __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
+    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
+    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+    __getitem__, __setitem__ = _method(operator.getitem), _method(operator.setitem)
+
+    def __getattr__(self, name: str) -> Any:
+        """A method is the NumPy function of its name, unless one is registered for it alone."""
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"'TracedArray' object has no attribute {name!r}")
+        method = getattr(np.ndarray, name)
+        if not callable(method):
+            raise located(AttributeError(f"ndarray.{name} is not supported on traced arrays"))
+        function = getattr(np, name) if name in _SAME_AS_FUNCTION else method
+        return lambda *args, **kwargs: dispatch(function, self, *args, **kwargs)
+
+    def __copy__(self, memo: Any = None) -> TracedArray:
+        return self if self.is_scalar else dispatch(np.copy, self)
+
+    __deepcopy__ = __copy__
+
+    def __reduce__(self) -> Any:
+        raise refusal("a traced array cannot be pickled. Return it from the function first.")
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise located(TypeError("len() of unsized object"))
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[TracedArray]:
+        if not self.shape:
+            raise located(TypeError("iteration over a 0-d array"))
+        return (self[i] for i in range(self.shape[0]))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(dispatch(np.any, self == value))
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            message = f"The truth value of an array with {self.size} elements is ambiguous."
+            raise located(ValueError(f"{message} Use a.any() or a.all()"))
+        return decide(self.operand)
+
+    def _number(self) -> Operand:
+        if self.shape:
+            raise located(TypeError("only 0-dimensional arrays can be converted to scalars"))
+        return self.operand
+
+    def _rounded(self, rounding: Callable[[Any], int]) -> int:
+        return rounding(known_value(self._number(), "a Python int", _INTEGER_FIX).item())
+
+    def __int__(self) -> int:
+        return self._rounded(int)
+
+    __trunc__ = __int__
+
+    def __floor__(self) -> int:
+        return self._rounded(math.floor)
+
+    def __ceil__(self) -> int:
+        return self._rounded(math.ceil)
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return self._rounded(round) if ndigits is None else dispatch(np.round, self, ndigits)
+
+    def __index__(self) -> int:
+        if self.dtype.kind == "f" or (self.dtype.kind == "b" and not self.weak):
+            raise located(TypeError(f"a {self.dtype} value cannot be interpreted as an integer"))
+        return int(self)
+
+    def __hash__(self) -> int:
+        if not self.is_scalar or self.dtype.kind == "f":
+            problem = "a traced array or float cannot be a key of a dict, a set or a cache."
+            raise refusal(problem, UnhashableError)
+        return hash(int(self))
+
+    def __float__(self) -> float:
+        use = "conversion to a plain float"
+        return float(released_value(self._number(), use))
+
+    def item(self, *position: Any) -> Any:
+        return released_value(self.operand, "item()").item(*position)
+
+    def tolist(self) -> Any:
+        return released_value(self.operand, "tolist()").tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Constant:
+        result = np.array(released_value(self.operand, "conversion to a plain ndarray"), dtype)
+        result.flags.writeable = bool(copy)  # a write that was meant for us must not go unseen
+        return result
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the traces that it belongs to are still being recorded."""
+        pinned = () if self.view is None else self.view.pinned
+        held = [self.buffer.value, *(position for _, position in pinned)]
+        return all(x.trace and x.trace.is_active for x in held if isinstance(x, Var))
+
+    def _visible(self) -> Any:
+        return visible_value(self.operand) if self.is_live else None
+
+    def placeholder(self, render: Callable[[Any], str]) -> str:
+        """The type. In the message of an exception, the run will put the value in its place."""
+        text, path = f"TracedArray({ArrayType(self.shape, self.dtype)})", current_path()
+        if path is not None and path.decisions and self.is_live:
+            shown = (lambda value: render(value.item())) if self.weak else render
+            path.shown.append(Shown(text, path.trace.adopt(self.operand), shown))
+        return text
+
+    def __repr__(self) -> str:
+        if (value := self._visible()) is None:
+            return self.placeholder(repr)
+        shown = np.array2string(value, separator=", ")
+        return f"TracedArray({ArrayType(self.shape, self.dtype)}, {shown})"
+
+    def __format__(self, spec: str) -> str:
+        if (value := self._visible()) is None:
+            return self.placeholder(lambda found: format(found, spec))
+        return format(value[()], spec)
+
+    def __str__(self) -> str:
+        return format(self)
+
+
+class _Flat:
+    """`array.flat`: the elements in C order, to read, assign to or loop over."""
+
+    def __init__(self, array: TracedArray) -> None:
+        self.array = array
+
+    def __len__(self) -> int:
+        return self.array.size
+
+    def __iter__(self) -> Iterator[TracedArray]:
+        return (self.array[index] for index in np.ndindex(self.array.shape))
+
+    def __getitem__(self, key: Any) -> TracedArray:
+        return self.array.flatten()[key].copy()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        elements = self.array.flatten()
+        elements[key] = value
+        self.array[...] = elements.reshape(self.array.shape)
+
+
+_SAME_AS_FUNCTION = frozenset(
+    "all any argmax argmin argsort clip conj conjugate cumprod cumsum diagonal dot max mean min "
+    "nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var".split()
+)
+"""The methods whose arguments and meaning are those of the function with the same name."""

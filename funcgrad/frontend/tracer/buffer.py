@@ -1,0 +1,63 @@
+"""What an array and its views share. Mutation gives it a new value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ...ir import Operand, Var, current_trace, require_live
+from .errors import refusal
+
+
+class Buffer:
+    __slots__ = ("in_c_order", "is_argument", "square", "trace", "twins", "value")
+
+    def __init__(self, value: Operand, square: Callable[[], Operand] | None = None) -> None:
+        self.value = value
+        self.square = square  # computes the value's square without the value's kink at zero
+        self.trace = current_trace()
+        self.is_argument = False
+        self.in_c_order = True
+        self.twins: list[Buffer] | None = None
+
+    def forget_order(self) -> None:
+        self.in_c_order = self.in_c_order and sum(n > 1 for n in self.value.shape) < 2
+
+    def twin(self, copy: Buffer) -> None:
+        """Note a copy that NumPy may have made as a view. A write to one spoils the other."""
+        copy.twins = self.twins = self.twins or [self]
+        copy.twins.append(copy)
+        copy.in_c_order = False
+
+    def require_writable(self) -> None:
+        if isinstance(self.value, Var):
+            require_live(self.value)
+        if self.is_argument:
+            raise refusal(
+                "this writes to an argument of the transformed function, or to an array that it "
+                "captured. Work on a copy (x = x.copy()), or write x = x + y for x += y."
+            )
+        if self.trace is not current_trace():
+            raise refusal(
+                "this writes to an array that was made outside the transformed function. "
+                "Work on a copy (x = x.copy()) and return it."
+            )
+
+    def replace(self, value: Operand) -> None:
+        self.value, self.square = value, None
+        if self.twins:
+            for twin in self.twins:
+                if twin is not self:
+                    del twin.value
+            self.twins = None
+
+    if not TYPE_CHECKING:  # it would make every misspelt attribute pass
+
+        def __getattr__(self, name):
+            if name != "value":
+                raise AttributeError(name)
+            raise refusal(
+                "whether this array sees an earlier write depends on its memory order, which "
+                "decides if reshape or ravel gives a view. Call .copy() on the array before "
+                "reshaping it to share the write, or on the reshaped one not to."
+            )

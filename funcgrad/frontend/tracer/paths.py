@@ -1,0 +1,204 @@
+"""Running a function once for each way in which its conditions can come out."""
+
+from __future__ import annotations
+
+import contextvars
+import dis
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from ...ir import (
+    Equation,
+    Operand,
+    Source,
+    Trace,
+    TracingError,
+    UnknownValueError,
+    Var,
+    attributed_to,
+    current_source,
+    current_trace,
+)
+from ...ir.source import is_users_file
+from ...ir.unrolling import UnrollWatch
+from .constants import compact
+from .value_numbering import Questions
+
+MOST_PATHS, MOST_RUNS, MOST_DECISIONS = 256, 4096, 512
+
+# These say that tracing failed, and not what the function does on that path.
+_NEVER_DEFERRED = (TracingError, UnknownValueError, MemoryError, Warning)
+_ALL_RAISE = "Every path of the function raises. With your values, it may raise something else."
+_FIX = """Each outcome of a condition on a traced value is traced apart. Write instead
+    y = np.where(condition, a, b)                    # with &, | and ~ for and, or and not
+    y = funcgrad.cond(condition, if_true, if_false, x)
+    x = funcgrad.while_loop(lambda x: condition, lambda x: next_x, x)    # for a while loop"""
+
+_innermost = contextvars.ContextVar["Path | None"]("path", default=None)
+
+
+class Decision(NamedTuple):
+    condition: Operand
+    answer: bool
+    position: int  # how many equations come before it
+    source: Source
+
+
+class Shown(NamedTuple):
+    """A traced value that was formatted as `text`, for want of its value."""
+
+    text: str
+    operand: Operand
+    render: Callable[[Any], str]
+
+
+OnError = Callable[[Exception, list[Shown]], Any]
+
+
+class Path:
+    """One run of a function, whose first open conditions get the `given` answers."""
+
+    inputs: list[Var]
+    captures: dict[Var, Var]
+    equations: list[Equation]
+    values: dict[Var, Any]
+
+    def __init__(self, given: Sequence[bool] = ()) -> None:
+        self.given = given
+        self.trace = Trace(UnrollWatch())
+        self.questions = Questions(self.trace)
+        self.decisions: list[Decision] = []
+        self.shown: list[Shown] = []  # since the last decision
+        self.result: Any = None
+        self.error: Exception | None = None  # with one, `result` is what `on_error` made of it
+        self.forks: dict[int, Path] = {}  # the run that answers that decision the other way
+        self.refusals: dict[Any, TracingError] = {}  # by the exception that the function caught
+        self._answers: dict[Hashable, bool] = {}
+        self._latest: dict[Source, bool] = {}
+
+    def decide(self, condition: Operand) -> bool:
+        question = self.questions.identity(condition)
+        if question not in self._answers:
+            count, source = len(self.decisions), current_source()
+            if count == MOST_DECISIONS:
+                raise self._endless()
+            # A line keeps its answer, so that a loop with no end of its own is found in one run.
+            answer = (
+                self.given[count] if count < len(self.given) else self._latest.get(source, True)
+            )
+            self._answers[question] = self._latest[source] = answer
+            position = len(self.trace.equations)
+            self.decisions.append(Decision(self.trace.adopt(condition), answer, position, source))
+            self.shown = []
+        return self._answers[question]
+
+    def run(self, function: Callable[[Trace], Any], on_error: OnError) -> None:
+        with self.trace as trace, attributed_to(None):
+            # The trace lets go of these when it ends.
+            self.inputs, self.captures = trace.inputs, trace.captures
+            self.equations, self.values = trace.equations, trace.values
+            token = _innermost.set(self)
+            try:
+                self.result = function(trace)
+            except Exception as error:
+                if not self.decisions or isinstance(error, _NEVER_DEFERRED):
+                    raise
+                if isinstance(error, RecursionError):
+                    raise self._endless() from None
+                self.error, self.result = error, on_error(error, self.shown.copy())
+            finally:
+                _innermost.reset(token)
+        for refusal in self.refusals.values():
+            refusal.add_note("The function caught this, but the plain call would not have raised.")
+            raise refusal
+        if len(self.decisions) == MOST_DECISIONS:  # a library may have caught the error
+            raise self._endless()
+
+    def _endless(self) -> TracingError:
+        return _too_many(
+            self, f"keeps asking about traced values; the limit is {MOST_DECISIONS - 1} conditions"
+        )
+
+
+def current_path() -> Path | None:
+    """The run that the innermost trace records, if it is that of a user's function."""
+    path = _innermost.get()
+    return path if path is not None and path.trace is current_trace() else None
+
+
+def explore(function: Callable[[Trace], Any], on_error: OnError) -> list[Path]:
+    """Every path of a function that records into the trace it is given. One at least returns."""
+    paths, returning = [Path()], 0
+    pending: deque[tuple[Path, int]] = deque()
+    waiting: Counter[Source] = Counter()
+    forking: set[Source] = set()  # lines where both answers have led to a result
+    paths[0].run(function, on_error)
+    while True:
+        path = paths[-1]
+        returning += path.error is None
+        for k in range(len(path.given), len(path.decisions)):
+            pending.append((path, k))
+            waiting[path.decisions[k].source] += 1
+        if returning + sum(waiting[source] for source in forking) > MOST_PATHS:
+            raise _too_many(path, f"has more than {MOST_PATHS} paths, which is the limit")
+        if not pending:
+            break
+        if len(paths) == MOST_RUNS:
+            raise _too_many(path, f"has more than {MOST_RUNS} paths, with those that raise")
+        parent, k = pending.popleft()
+        *before, last = parent.decisions[: k + 1]
+        path = parent.forks[k] = Path([*(each.answer for each in before), not last.answer])
+        paths.append(path)
+        path.run(function, on_error)
+        _require_same_start(parent, path, k)
+        waiting[last.source] -= 1
+        if parent.error is None and path.error is None:
+            forking.add(last.source)
+    if not returning:  # a slip says more than the guard in front of it
+        error = min((path.error for path in paths if path.error is not None), key=_is_deliberate)
+        error.add_note(_ALL_RAISE)
+        raise error
+    return paths
+
+
+def is_one_of_several(error: Exception) -> bool:
+    """Whether every path raised, so that only values can tell which exception is the right one."""
+    return _ALL_RAISE in getattr(error, "__notes__", ())
+
+
+def _too_many(path: Path, problem: str) -> TracingError:
+    lines = Counter(decision.source for decision in reversed(path.decisions))
+    return TracingError(f"{lines.most_common(1)[0][0]}: the function {problem}. {_FIX}")
+
+
+def _is_deliberate(error: Exception) -> bool:
+    """Whether a `raise` or an `assert` of the user's raised it."""
+    last = error.__traceback__
+    assert last is not None
+    while last.tb_next is not None:
+        last = last.tb_next
+    code = last.tb_frame.f_code
+    is_raise = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return is_raise and is_users_file(code.co_filename)
+
+
+def _require_same_start(first: Path, second: Path, k: int) -> None:
+    """The two share the equations before decision `k`, so they must have recorded the same."""
+    decision = first.decisions[k]
+    is_same = len(second.decisions) > k and second.decisions[k].position == decision.position
+    if not (is_same and all(map(_alike, first.equations[: decision.position], second.equations))):
+        raise TracingError(
+            f"{decision.source}: the function is run once for each outcome of this condition, but "
+            "it computed something else on its way here the second time. Pass random numbers and "
+            "other changing state in as arguments, or use np.where or funcgrad.cond."
+        )
+
+
+def _alike(first: Equation, second: Equation) -> bool:
+    def same(x: Operand, y: Operand) -> bool:
+        if isinstance(x, Var) or isinstance(y, Var):
+            return type(x) is type(y) and (x.shape, x.dtype) == (y.shape, y.dtype)
+        return x is y or (x.shape == y.shape and compact(x).tobytes() == compact(y).tobytes())
+
+    return first.primitive is second.primitive and all(map(same, first.operands, second.operands))

@@ -1,0 +1,115 @@
+"""What Python may learn about the value of a traced array."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
+
+from ...ir import Equation, Operand, UnknownValueError, Var, require_live, value_of
+from ...primitives.linear import stop_gradient_p
+from .constants import Constant
+from .errors import WITHOUT_VALUES, refusal
+from .paths import current_path
+from .registry import Function, name_of
+
+_library_function = contextvars.ContextVar[Function | None]("library_function", default=None)
+
+
+@contextlib.contextmanager
+def library_call(function: Function) -> Iterator[None]:
+    """Inside the block, name `function` as what wants a traced value as a plain one."""
+    token = _library_function.set(function)
+    try:
+        yield
+    finally:
+        _library_function.reset(token)
+
+
+def known_value(operand: Operand, use: str, fix: str) -> Constant:
+    """The value, for a use that has no derivative."""
+    try:
+        return value_of(operand)
+    except UnknownValueError:
+        raise refusal(
+            f"{use} needs the value of a traced array, which is not known {WITHOUT_VALUES}. {fix}"
+        ) from None
+
+
+def value_if_known(operand: Operand) -> Constant | None:
+    """The value, if it has one. If not, asking has made `jit` specialise on nothing."""
+    path = current_path()
+    if path is None or not path.questions.is_open(operand):
+        with contextlib.suppress(UnknownValueError):
+            return value_of(operand)
+    return None
+
+
+def decide(condition: Operand) -> bool:
+    """Which way Python branches on a traced value of one element.
+
+    If only the run will know, this is one way, and the function is run again for the other.
+    """
+    if isinstance(condition, Var):
+        require_live(condition)
+    if (path := current_path()) is None:
+        fix = "Use np.where(condition, a, b), and &, | and ~ for and, or and not."
+        return bool(known_value(condition, "this condition", fix))
+    value = value_if_known(condition)
+    return path.decide(condition) if value is None else bool(value)
+
+
+def released_value(operand: Operand, use: str) -> Constant:
+    """The value, for a use that takes it out of the trace. No derivative may be lost by that."""
+    place = "code that funcgrad cannot follow, such as a compiled library"
+    if (function := _library_function.get()) is not None:
+        place = f"{name_of(function)}, which funcgrad cannot follow"
+    fix = (
+        f"It has reached {place}. Write that step with NumPy, or call it through pure_callback "
+        "with a rule of your own."
+    )
+    if isinstance(operand, Var):
+        require_live(operand)
+        if any(_inputs_behind(operand, _carries_derivative)):
+            raise refusal(f"{use} would cut a traced value off from its derivative. {fix}")
+    return known_value(operand, use, fix)
+
+
+def visible_value(operand: Operand) -> Constant | None:
+    """The value for display, if there is one that nobody would specialise on when asked."""
+    if isinstance(operand, Var):
+        for var in _inputs_behind(operand, _is_pending):
+            assert var.trace is not None
+            origin = var.trace.origins.get(var)
+            if origin is None or callable(origin) or visible_value(origin) is None:
+                return None
+    return value_of(operand)
+
+
+def _carries_derivative(var: Var, producer: Equation | None) -> bool:
+    return var.dtype.kind == "f" and (producer is None or producer.primitive is not stop_gradient_p)
+
+
+def _is_pending(var: Var, _: Equation | None) -> bool:
+    return var.trace is not None and var not in var.trace.values
+
+
+def _inputs_behind(start: Var, follow: Callable[[Var, Equation | None], bool]) -> Iterator[Var]:
+    """The inputs, of enclosing traces too, that are reached through variables to `follow`."""
+    seen, stack = {start}, [start]
+    while stack:
+        var = stack.pop()
+        assert var.trace is not None
+        producer = var.trace.producer(var)
+        if not follow(var, producer):
+            continue
+        origin = var.trace.origins.get(var)
+        if producer is not None:
+            earlier = {x for x in producer.operands if isinstance(x, Var)}
+        elif isinstance(origin, Var) and var.trace.captures.get(origin) is var:
+            earlier = {origin}
+        else:
+            yield var
+            continue
+        stack.extend(earlier - seen)
+        seen |= earlier

@@ -1,0 +1,260 @@
+"""Views: which elements of a base an array shows, and how to read and write just those.
+
+Slicing, transposing and broadcasting a view give another view of the same source, so a chain of
+them costs one primitive. Only a reshape that merges or splits axes adds a link to the chain.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import primitives as p
+from ...ir import ArrayType, Operand, Var
+from ...primitives.slicing import Mode, Window
+from .operands import Shape, on_indices
+
+Entry = int | slice | Var | None
+"""One part of a basic index. A position, be it an int or a variable, is in bounds from zero."""
+
+Indices = Mapping[int, Operand]
+"""In-bounds int64 positions for some axes, which broadcast together."""
+
+
+class Source(NamedTuple):
+    """What a view selects from: the base itself, or else a reshaped view of it."""
+
+    shape: Shape
+    view: View | None = None
+    strides: Shape | None = None  # in elements of the base, which is in C order
+
+    def read(self, base: Operand) -> Operand:
+        return base if self.view is None else p.reshape(self.view.read(base), self.shape)
+
+    def write(self, base: Operand, values: Operand) -> Operand:
+        if self.view is None:
+            return values
+        return self.view.write(base, p.reshape(values, self.view.shape))
+
+
+class View(NamedTuple):
+    shape: Shape
+    source: Source
+    window: Window  # the positions shown along each axis of the source
+    follows: tuple[int | None, ...]  # for each axis of the source, ours that moves along it
+    pinned: tuple[tuple[int, Operand], ...] = ()  # source axes held at a computed position
+
+    @staticmethod
+    def of(source: Source) -> View:
+        shape = source.shape
+        return View(shape, source, tuple(map(range, shape)), tuple(range(len(shape))))
+
+    def sliced(self, key: Sequence[Entry]) -> View:
+        """Apply a basic index that has an entry for every axis."""
+        shape: list[int] = []
+        moves: list[tuple[Any, int | None]] = []
+        for entry in key:
+            if entry is None:
+                shape.append(1)
+            elif isinstance(entry, slice):
+                shape.append(len(range(self.shape[len(moves)])[entry]))
+                moves.append((entry, len(shape) - 1))
+            else:
+                moves.append((entry, None))
+
+        window, follows, pinned = list(self.window), list(self.follows), self.pinned
+        for k, axis in enumerate(self.follows):
+            if axis is not None:
+                entry, follows[k] = moves[axis]
+                if isinstance(entry, Var):
+                    pinned += ((k, _along(window[k], entry)),)
+                    entry = 0
+                part = entry if isinstance(entry, slice) else slice(entry, entry + 1)
+                window[k] = window[k][part]
+
+        inner = self.source.view
+        if inner is not None and not shape and not pinned:  # one element needs no reshape
+            flat = np.ravel_multi_index([each[0] for each in window], self.source.shape)
+            return inner.sliced([int(i) for i in np.unravel_index(flat, inner.shape)])
+        return View(tuple(shape), self.source, tuple(window), tuple(follows), pinned)
+
+    def rearranged(self, shape: Shape, destinations: Sequence[int | None]) -> View:
+        """Send each axis to its destination in `shape`.
+
+        An axis of length 1 may have none. Axes with the same one give their diagonal, and a
+        destination that nothing is sent to is broadcast.
+        """
+        follows = tuple(None if axis is None else destinations[axis] for axis in self.follows)
+        return self._replace(shape=shape, follows=follows)
+
+    def reshaped(self, shape: Shape) -> View | None:
+        """The view under another shape, or `None` where NumPy would have to copy."""
+        if only_unit_axes_differ(shape, self.shape):
+            kept = (axis for axis, n in enumerate(shape) if n != 1)
+            return self.rearranged(shape, [None if n == 1 else next(kept) for n in self.shape])
+        try:
+            strides = self._layout().reshape(shape, copy=False).strides
+        except ValueError:
+            return None
+        return View.of(Source(shape, self._shortened(), strides))
+
+    def _shortened(self) -> View:
+        """Our elements in order, through fewer links, so that reshaping in a loop adds none."""
+        inner = self.source.view
+        if inner is None:
+            return self
+        if self == View.of(self.source):
+            return inner
+        try:
+            (step,) = self._layout().reshape(-1, copy=False).strides
+        except ValueError:
+            return self
+        if step == 0 or 0 in self.shape:
+            return self
+        first = self.sliced([0] * len(self.shape))
+        if first.pinned:
+            return self
+        base, count = first.source, math.prod(self.shape)
+        start = int(np.ravel_multi_index([each[0] for each in first.window], base.shape))
+        flat = Source((math.prod(base.shape),), View.of(base), (1,))
+        return View((count,), flat, (range(start, start + count * step, step),), (0,))
+
+    @property
+    def is_contiguous(self) -> bool:
+        return bool(self._layout().flags.c_contiguous)
+
+    @property
+    def strides(self) -> Shape:
+        """In elements of the base."""
+        extents = self.source.shape
+        steps = self.source.strides or [math.prod(extents[k + 1 :]) for k in range(len(extents))]
+        strides = [0] * len(self.shape)
+        for step, positions, axis in zip(steps, self.window, self.follows, strict=True):
+            if axis is not None and len(positions) > 1:
+                strides[axis] += step * positions.step
+        return tuple(strides)
+
+    def _layout(self) -> Any:
+        """An array with our strides, for asking NumPy about. It has no memory to read."""
+        return np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), self.shape, self.strides)
+
+    def _window_order(self) -> list[int] | None:
+        """The order of the window's axes in this view, or `None` if no window holds just it."""
+        moving = [axis for axis in self.follows if axis is not None]
+        if self.pinned or len(set(moving)) < len(moving):
+            return None
+        ours = sorted((axis, k) for k, axis in enumerate(self.follows) if axis is not None)
+        return [k if axis is None else ours.pop(0)[1] for k, axis in enumerate(self.follows)]
+
+    def read(self, base: Operand) -> Operand:
+        if 0 in self.shape:
+            return p.zeros(ArrayType(self.shape, base.dtype))
+        order = self._window_order()
+        if order is None:
+            return self.gather(base, {}, ())
+        taken = p.transpose(p.take_window(self.source.read(base), self.window), order)
+        shape = tuple([n if axis in self.follows else 1 for axis, n in enumerate(self.shape)])
+        return p.broadcast(p.reshape(taken, shape), self.shape)
+
+    def write(self, base: Operand, values: Operand) -> Operand:
+        """The base after assigning `values`, which have our shape."""
+        if 0 in self.shape:
+            return base
+        order = self._window_order()
+        if order is None:
+            return self.scatter(base, values, {}, (), "set")
+        values = p.reshape(values, tuple([len(self.window[k]) for k in order]))
+        values = p.transpose(values, _inverse(order))
+        return self.source.write(base, p.update_window(self.source.read(base), values, self.window))
+
+    def gather(self, base: Operand, indices: Indices, shape: Shape) -> Operand:
+        """What indices of `shape` pick: that shape, followed by the axes that are left."""
+        positions, grid, order = self._address(indices, shape)
+        if not positions:  # only axes that the source lacks are indexed
+            return View.of(Source(self.shape)).gather(self.read(base), indices, shape)
+        if (inner := self._inner_positions(positions)) is not None:
+            picked = inner[0].gather(base, inner[1], grid)
+        else:
+            spread = [p.broadcast(index, grid) for index in positions.values()]
+            picked = p.gather(self.source.read(base), spread, tuple(positions))
+        return p.transpose(picked, _inverse(order))
+
+    def scatter(
+        self, base: Operand, values: Operand, indices: Indices, shape: Shape, mode: Mode
+    ) -> Operand:
+        """The base after setting or adding `values`, laid out as `gather` gives them."""
+        positions, grid, order = self._address(indices, shape)
+        if not positions:
+            whole = View.of(Source(self.shape))
+            return self.write(base, whole.scatter(self.read(base), values, indices, shape, mode))
+        values = p.transpose(values, order)
+        if (inner := self._inner_positions(positions)) is not None:
+            return inner[0].scatter(base, values, inner[1], grid, mode)
+        spread = [p.broadcast(index, grid) for index in positions.values()]
+        result = p.scatter(self.source.read(base), values, spread, tuple(positions), mode)
+        return self.source.write(base, result)
+
+    def _address(self, indices: Indices, shape: Shape) -> tuple[Indices, Shape, list[int]]:
+        """Positions in the source, their common shape, and the order of the axes that they pick.
+
+        An axis that shows only part of the source's is indexed too, so that the cost is that of
+        the elements picked and not of a window around them.
+        """
+        left = [axis for axis in range(len(self.shape)) if axis not in indices]
+        whole = [
+            axis
+            for axis, positions, n in zip(self.follows, self.window, self.source.shape, strict=True)
+            if axis in left and positions == range(n) and self.follows.count(axis) == 1
+        ]
+        counted = [axis for axis in left if axis not in whole]
+        grid = shape + tuple(self.shape[axis] for axis in counted)
+        ours = {axis: _with_trailing(index, len(counted)) for axis, index in indices.items()}
+        for k, axis in enumerate(counted):
+            if axis in self.follows:
+                ours[axis] = _with_trailing(p.iota((self.shape[axis],)), len(counted) - k - 1)
+
+        pinned, positions = dict(self.pinned), {}
+        for k, (moving, shown) in enumerate(zip(self.follows, self.window, strict=True)):
+            if moving is None:
+                positions[k] = pinned[k] if k in pinned else np.array(shown.start, np.int64)
+            elif moving not in whole:
+                positions[k] = _along(shown, ours[moving])
+        trailing = [len(shape) + left.index(axis) for axis in (*counted, *whole)]
+        return positions, grid, [*range(len(shape)), *trailing]
+
+    def _inner_positions(self, positions: Indices) -> tuple[View, Indices] | None:
+        """Where single elements of a reshaped source lie in the view behind it."""
+        inner = self.source.view
+        if inner is None or len(positions) < len(self.window):
+            return None
+        flat = positions[0]
+        for k, n in enumerate(self.source.shape[1:], 1):
+            flat = on_indices(np.add, on_indices(np.multiply, flat, n), positions[k])
+        found = {}
+        for axis in range(len(inner.shape) - 1, 0, -1):
+            found[axis] = on_indices(np.remainder, flat, inner.shape[axis])
+            flat = on_indices(np.floor_divide, flat, inner.shape[axis])
+        return inner, {0: flat, **found}
+
+
+def only_unit_axes_differ(first: Shape, second: Shape) -> bool:
+    return [n for n in first if n != 1] == [n for n in second if n != 1]
+
+
+def _along(positions: range, index: Operand) -> Operand:
+    """`positions[index]`."""
+    if positions.step != 1 and len(positions) > 1:
+        index = on_indices(np.multiply, index, positions.step)
+    return on_indices(np.add, index, positions.start) if positions.start else index
+
+
+def _with_trailing(index: Operand, count: int) -> Operand:
+    shape = index.shape + (1,) * count
+    return p.reshape(index, shape) if isinstance(index, Var) else index.reshape(shape)
+
+
+def _inverse(order: list[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)

@@ -1,0 +1,241 @@
+"""Passing marks through whole programs: calls, branches and loops."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import primitives as p
+from ..control import Steps, scan, while_loop
+from ..control.scan import Scan
+from ..ir import (
+    RUNTIME_LENGTH,
+    ArrayType,
+    Equation,
+    Operand,
+    Program,
+    Trace,
+    Var,
+    current_trace,
+    evaluate,
+    interpret,
+    prune,
+    record,
+)
+from ..primitives import Term
+from ..runtime import kernel_for
+from .graph import MARK, Graph, Kind, Value, filled, marked_kind
+from .rules import apply_rule
+
+_CALLS = frozenset({"call", "checkpoint", "custom_jvp", "custom_vjp", "forward_only"})
+_MOST_INTERPRETED_STEPS = 100
+_MOST_COUNTED_STEPS = 2**24
+_MODEST_SIZE = 2**25  # of a loop's graph
+_SIZE_PER_ELEMENT = 128  # of its largest array, for a graph that is more than modest
+_LARGE_ARRAY = 256
+
+
+def propagate(graph: Graph, program: Program, arguments: Sequence[Value]) -> list[Value]:
+    def apply(equation: Equation, values: list[Value]) -> list[Value]:
+        name, params = equation.primitive.name, equation.params
+        if name in _CALLS:
+            return propagate(graph, params["program"], values)
+        if name in _CONTROL:
+            return _CONTROL[name](graph, *values, **params)
+        return apply_rule(graph, equation, values)
+
+    return interpret(program, arguments, apply, Value)
+
+
+def _cond(graph: Graph, index: Value, *values: Value, branches: Sequence[Program]) -> list[Value]:
+    if index.kind == Kind.KNOWN and not isinstance(index.operand, Var):
+        return propagate(graph, branches[int(index.operand)], values)
+    threaded = _updated_by_all(branches) if current_trace() else {}
+    arguments, merged = list(values), list[Value]()
+    for position in threaded.values():  # a known array would really be added to
+        arguments[position] = values[position].raised_to(marked_kind([values[position]]))
+    for k, branch in enumerate(branches):
+        results = propagate(graph, _adding(branch, threaded), arguments)
+        for at, position in threaded.items():
+            arguments[position] = results[at]
+        merged = [
+            new if not k or at in threaded else _either(graph, index, k, new, merged[at])
+            for at, new in enumerate(results)
+        ]
+    return merged
+
+
+def _either(graph: Graph, index: Value, k: int, new: Value, old: Value) -> Value:
+    """The result of branch `k` or of one before it."""
+    if new is old:
+        return new
+    if index.kind != Kind.KNOWN:
+        return graph.union(new, old)
+    kind, taken = (
+        max(new.kind, old.kind),
+        p.broadcast((Term(index.operand) == k).operand, new.shape),
+    )
+    return Value(p.select(taken, new.raised_to(kind).operand, old.raised_to(kind).operand), kind)
+
+
+def _writes(branch: Program, output: Operand) -> tuple[Operand, list[Equation]]:
+    """The array that `output` is a copy of but for some scatters, and those scatters."""
+    chain = []
+    for equation in reversed(branch.equations):
+        if equation.primitive.name == "scatter" and equation.outputs[0] is output:
+            chain.append(equation)
+            output = equation.operands[0]
+    return output, chain
+
+
+def _updated_by_all(branches: Sequence[Program]) -> dict[int, int]:
+    """The large results that each branch makes by writing to one operand, and its position.
+
+    Merging those would cost their whole size at each step of a loop. Instead, the branches take
+    turns at adding to the operand.
+    """
+    found = {}
+    for at, type in enumerate(branches[0].output_types):
+        bases = [(each, _writes(each, each.outputs[at])[0]) for each in branches]
+        places = {next((k for k, x in enumerate(b.inputs) if x is base), -1) for b, base in bases}
+        if type.size >= _LARGE_ARRAY and len(places) == 1 and min(places) >= 0:
+            found[at] = places.pop()
+    return {at: k for at, k in found.items() if [*found.values()].count(k) == 1}
+
+
+def _adding(branch: Program, threaded: dict[int, int]) -> Program:
+    writes = {id(each) for at in threaded for each in _writes(branch, branch.outputs[at])[1]}
+    equations = tuple(
+        each._replace(params={**each.params, "mode": "add"}) if id(each) in writes else each
+        for each in branch.equations
+    )
+    return Program(branch.inputs, equations, branch.outputs)
+
+
+def _trial(body: Program, constants: list[Value], varying: list[Value]) -> tuple[list[Kind], int]:
+    """The kinds of one step's results, and the size of its graph, given examples of its inputs."""
+    with Trace() as trace:
+        graph = Graph(trace.new_input(ArrayType((), MARK)))
+        inputs = [
+            Value(trace.new_input(x.type if kind == Kind.KNOWN else ArrayType(x.shape, MARK)), kind)
+            for x, (_, kind, _) in zip(body.inputs[len(constants) :], varying, strict=True)
+        ]
+        return [y.kind for y in propagate(graph, body, constants + inputs)], graph.size
+
+
+def _settled(
+    body: Program, constants: list[Value], carry: list[Value], xs: list[Value]
+) -> tuple[list[Value], list[Kind], int]:
+    """The carry in the kinds that hold at every step, and the `_trial` of such a step."""
+    while True:
+        kinds, size = _trial(body, constants, carry + xs)
+        if all(kind <= x.kind for x, kind in zip(carry, kinds, strict=False)):
+            return carry, [x.kind for x in carry] + kinds[len(carry) :], size
+        carry = [x.raised_to(max(x.kind, kind)) for x, kind in zip(carry, kinds, strict=False)]
+
+
+def _run(loop: Callable[[], list[Operand]], steps: int) -> list[Operand]:
+    if current_trace() is not None:
+        return loop()
+    program = prune(record(loop, []))
+    return evaluate(program, []) if steps <= _MOST_INTERPRETED_STEPS else [*kernel_for(program)()]
+
+
+def _scan(graph: Graph, count: Value, *values: Value, **params: Any) -> list[Value]:
+    loop = Scan(**params)
+    if count.kind == Kind.KNOWN and not isinstance(count.operand, Var):
+        return _counted(graph, loop._replace(length=max(0, int(count.operand))), values)
+    return _any_number_of_steps(graph, loop, values)
+
+
+def _counted(graph: Graph, loop: Scan, values: Sequence[Value]) -> list[Value]:
+    """Run the loop itself on marks, with the edges of each step among what it stacks."""
+    constants, carry, xs = loop.groups(values)
+    count, length = len(carry), loop.length
+    if not length:
+        return carry + [Value(np.zeros((0, *y.shape), y.dtype)) for y in loop.body.outputs[count:]]
+    carry, kinds, size = _settled(loop.body, constants, carry, xs)
+    largest = max(length, *(x.operand.size for x in values), 0)
+    if size * length > max(_MODEST_SIZE, _SIZE_PER_ELEMENT * largest):
+        return _any_number_of_steps(graph, loop, values)
+    graph.grow(size * length)
+
+    def step(state: list[Operand], rows: list[Operand]) -> list[Operand]:
+        inner = Graph(state[0])
+        inputs = [Value(x, like.kind) for x, like in zip(state[1:] + rows, carry + xs, strict=True)]
+        results = propagate(inner, loop.body, constants + inputs)
+        raised = [y.raised_to(kind).operand for y, kind in zip(results, kinds, strict=True)]
+        return [inner.next_node, *raised, *(end for edge in inner.edges for end in edge)]
+
+    start = [graph.next_node, *(x.operand for x in carry)]
+    stacks = [x.broadcast((length, *x.shape[1:])).operand for x in xs]
+    steps = Steps.fixed(length, loop.reverse)
+    graph.next_node, *results = _run(lambda: scan(step, start, stacks, steps), length)
+    ends = [p.reshape(end, (end.size,)) for end in results[len(kinds) :]]
+    for readers, read in zip(ends[::2], ends[1::2], strict=True):
+        graph.add_edges(readers, read)
+    return list(map(Value, results, kinds))
+
+
+def _any_number_of_steps(graph: Graph, loop: Scan, values: Sequence[Value]) -> list[Value]:
+    """Follow one step, whose carry reads both the first carry and its own result."""
+    constants, carry, xs = loop.groups(values)
+    totals = [graph.collapse(x, (0,)) for x in xs]
+    rows = [Value(p.reshape(x.operand, x.shape[1:]), x.kind) for x in totals]
+    carry = _settled(loop.body, constants, [x.raised_to(marked_kind([x])) for x in carry], rows)[0]
+    state = [
+        Value(graph.nodes(x.shape), x.kind) if x.kind == Kind.LINEAR else filled(x.shape)
+        for x in carry
+    ]
+    results = propagate(graph, loop.body, constants + state + rows)
+    for reader, first, following in zip(state, carry, results, strict=False):
+        if reader.kind == Kind.LINEAR:
+            graph.link(reader.operand, first.marks)
+            graph.link(reader.operand, following.marks)
+    ys = [y.raised_to(marked_kind([y])) for y in results[len(carry) :]]
+    return state + [y.broadcast((abs(loop.length), *y.shape)) for y in ys]
+
+
+def _while(
+    graph: Graph, *values: Value, condition: Program, body: Program, num_constants: int
+) -> list[Value]:
+    loop = Scan(body, num_constants, len(body.outputs), RUNTIME_LENGTH, reverse=False)
+    constants, carry, _ = loop.groups(values)
+    if not any(isinstance(x.operand, Var) for x in values if x.kind == Kind.KNOWN):
+        carry = _settled(body, constants, carry, [])[0]
+        if _trial(condition, constants, carry)[0] == [Kind.KNOWN]:
+            steps = _count_steps(condition, body, constants, carry)
+            if steps < _MOST_COUNTED_STEPS:
+                return _counted(graph, loop._replace(length=steps), values)
+    return _any_number_of_steps(graph, loop, values)
+
+
+def _count_steps(
+    condition: Program, body: Program, constants: list[Value], carry: list[Value]
+) -> int:
+    """Run the known part of a `while_loop`, which alone decides when it ends."""
+    known = [k for k, x in enumerate(carry) if x.kind == Kind.KNOWN]
+    fixed = [x if x.kind == Kind.KNOWN else filled(x.shape) for x in constants]
+
+    def results(program: Program, picked: list[int], state: list[Operand]) -> list[Operand]:
+        given = dict(zip(known, map(Value, state[1:]), strict=True))
+        inputs = [given.get(k) or filled(x.shape) for k, x in enumerate(carry)]
+        outputs = propagate(Graph(np.zeros((), MARK)), program, fixed + inputs)
+        return [outputs[k].operand for k in picked]
+
+    def holds(state: list[Operand]) -> Operand:
+        both: Term = Term(*results(condition, [0], state)) & (Term(state[0]) < _MOST_COUNTED_STEPS)
+        return both.operand
+
+    def step(state: list[Operand]) -> list[Operand]:
+        return [(Term(state[0]) + 1).operand, *results(body, known, state)]
+
+    start = [np.zeros((), np.int64), *(carry[k].operand for k in known)]
+    counting = functools.partial(while_loop, holds, step, start)
+    return int(kernel_for(prune(record(lambda: counting()[:1], [])))()[0])
+
+
+_CONTROL: dict[str, Callable[..., list[Value]]] = {"cond": _cond, "scan": _scan, "while": _while}

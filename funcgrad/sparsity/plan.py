@@ -1,0 +1,112 @@
+"""From a function of one vector to the program that fills its sparse Jacobian."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .. import primitives as p
+from ..autodiff import jvp_program, linearize_program, transpose_program
+from ..autodiff.gaps import keep_undefined
+from ..batching import batch_program
+from ..control import Steps, scan
+from ..control.custom.pullback import ForwardModeError, require_forward_mode
+from ..ir import ArrayType, Operand, Program, evaluate, memoized, prune, record
+from ..ir.trace import outside_traces
+from ..primitives import Term
+from .colouring import Colouring, colour, colour_symmetric
+from .pattern import Vector, find_pattern
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_MOST_BATCHED_SIZE = 2**24  # of an array for several colours; further colours take their turn
+
+
+class Plan(NamedTuple):
+    pattern: csr_array
+    colouring: Colouring
+
+
+def _live(function: Program) -> tuple[bool, ...]:
+    return (False,) * (len(function.inputs) - 1) + (True,)
+
+
+@memoized
+def pushforward(function: Program) -> Program:
+    """`(inputs, tangent of the last) -> tangent of the output`."""
+    jvp = jvp_program(function, _live(function)).program
+    return prune(jvp, jvp.outputs[1:] or [p.zeros(function.output_types[0])])
+
+
+@memoized
+def pullback(function: Program) -> Program:
+    """`(inputs, cotangent of the output) -> cotangent of the last input`."""
+    split = linearize_program(function, _live(function))
+
+    def pull(*arguments: Operand) -> list[Operand]:
+        *inputs, cotangent = arguments
+        known = split.residuals(inputs, evaluate(split.known, inputs))
+        linear, seeds = (False,) * len(known) + (True,), [cotangent] * len(split.linear.outputs)
+        transposed = transpose_program(split.linear, linear, (True,) * len(seeds)).program
+        return evaluate(transposed, known + seeds) or [p.zeros(function.input_types[-1])]
+
+    return prune(record(pull, function.input_types + function.output_types))
+
+
+def make_plan(function: Program, *, symmetric: bool) -> Plan:
+    with outside_traces():
+        try:
+            require_forward_mode(forward := pushforward(function))
+        except ForwardModeError:
+            pattern = find_pattern(pullback(function)).T.tocsr()
+            return Plan(pattern, colour(pattern, forward=False))
+        pattern = find_pattern(forward)
+    if not symmetric:
+        return Plan(pattern, colour(pattern))
+    pattern = pattern.multiply(pattern.T).tocsr()  # what one side rules out is zero on both
+    pattern.sort_indices()
+    return Plan(pattern, colour_symmetric(pattern))
+
+
+def fill(function: Program, operands: list[Operand], colouring: Colouring) -> Operand:
+    """The entries at a point."""
+    dtype = function.outputs[0].dtype
+    modes = zip((pushforward, pullback), colouring[:2], colouring.counts, strict=True)
+    passes = [
+        _compressed(keep_undefined(mode(function)), operands, colours, count)
+        for mode, colours, count in modes
+        if count
+    ]
+    if not passes:
+        evaluate(prune(function, []), operands)  # its checks still raise
+        return p.zeros(ArrayType((0,), dtype))
+    results = p.concatenate([p.convert(each, dtype) for each in passes], 0)
+    places = colouring.places.astype(np.int32 if results.size < 2**31 else np.int64)
+    return p.gather(results, [p.convert(places, np.int64)], (0,))
+
+
+def _compressed(linear: Program, operands: list[Operand], colours: Vector, count: int) -> Operand:
+    """A linear map's image of the indicator of each colour, flattened."""
+    arrays = [linear.inputs[-1], *(y for each in linear.equations for y in each.outputs)]
+    rounds = math.ceil(count / max(1, _MOST_BATCHED_SIZE // max(x.size for x in arrays)))
+    lanes = math.ceil(count / rounds)
+    type = ArrayType((lanes, len(colours)), linear.inputs[-1].dtype)
+    batched = batch_program(linear, lanes, _live(linear))
+
+    def images(_: list[Operand], first: list[Operand]) -> list[Operand]:
+        own = Term(p.convert(p.iota((lanes, 1)), np.int32))
+        own = own + Term(p.broadcast(first[0], (lanes, 1))) if first else own
+        pair = (Term(p.broadcast(x, type.shape)) for x in (own.operand, colours.astype(np.int32)))
+        seeds = p.select(operator.eq(*pair).operand, p.full(type, 1), p.zeros(type))
+        results = evaluate(batched.program, [*operands, seeds])
+        return p.with_batch_axis(lanes, results, batched.batched)
+
+    firsts = np.arange(0, count, lanes, dtype=np.int32)
+    steps = Steps.fixed(rounds)
+    (stack,) = scan(images, [], [firsts], steps) if rounds > 1 else images([], [])
+    size = count * linear.outputs[0].size  # the last round may have lanes to spare
+    return p.slice_along(p.reshape(stack, (stack.size,)), 0, range(size))
