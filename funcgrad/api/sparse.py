@@ -23,6 +23,7 @@ from ..ir import (
     current_source,
     current_trace,
     evaluate,
+    has_derivative,
     prune,
     record,
     type_of,
@@ -134,7 +135,9 @@ class _SparseDerivative(Wrapper):
 
 
 def _is_float(leaf: Any) -> bool:
-    return isinstance(leaf, float | np.floating | np.ndarray) and np.asarray(leaf).dtype.kind == "f"
+    return isinstance(leaf, float | np.floating | np.ndarray) and has_derivative(
+        np.asarray(leaf).dtype
+    )
 
 
 def _joined(arrays: Sequence[Operand], dtype: np.dtype[Any]) -> Operand:
@@ -145,7 +148,7 @@ def _joined(arrays: Sequence[Operand], dtype: np.dtype[Any]) -> Operand:
 def _on_vectors(point: Point) -> tuple[Program, list[Operand]]:
     """The program `(captured, all arguments as a vector) -> all results as a vector`."""
     staged, count = point.staged, len(point.staged.captured)
-    floats = [x.dtype for x in (*point.types, *staged.result_types) if x.dtype.kind == "f"]
+    floats = [x.dtype for x in (*point.types, *staged.result_types) if has_derivative(x.dtype)]
     dtype = np.result_type(np.float32, *floats)
     operands = [*point.operands[:count], _joined(point.operands[count:], dtype)]
 

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..ir import Equation, Operand, Program, Trace, Var, interpret, memoized, prune, rebind
+from ..ir import (
+    Equation,
+    Operand,
+    Program,
+    Trace,
+    Var,
+    has_derivative,
+    interpret,
+    memoized,
+    prune,
+    rebind,
+)
 from ..ir.flags import Flags, presence, present
 
 Dual = tuple[Operand, Operand | None]
@@ -43,7 +54,9 @@ def jvp_program(program: Program, live: Flags, wanted: Flags | None = None) -> J
 
 def _differentiate(equation: Equation, duals: list[Dual]) -> list[Dual]:
     primals, tangents = [x for x, _ in duals], [dx for _, dx in duals]
-    if all(dx is None for dx in tangents) or all(y.dtype.kind != "f" for y in equation.outputs):
+    if all(dx is None for dx in tangents) or all(
+        not has_derivative(y.dtype) for y in equation.outputs
+    ):
         return [(result, None) for result in rebind(equation, primals)]
     result, tangent = equation.rule("jvp")(primals, tangents, **equation.params)
     if equation.primitive.multiple_results:

@@ -16,6 +16,7 @@ from ..ir import (
     Program,
     Trace,
     evaluate,
+    has_derivative,
     memoized,
     rebind,
     type_of,
@@ -35,7 +36,7 @@ def is_harmless(equation: Equation) -> bool:
     """Whether, on any values, it soon ends, raises nothing and pulls zero back to zero."""
     primitive = equation.primitive
     if primitive is p.ELEMENTWISE[np.power]:
-        return equation.outputs[0].dtype.kind == "f"  # NumPy refuses negative integer powers
+        return has_derivative(equation.outputs[0].dtype)  # NumPy refuses negative integer powers
     if primitive.name not in _STRUCTURAL:
         return primitive in p.ELEMENTWISE.values()
     inner = chain.from_iterable(program.equations for program in equation.subprograms())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..ir import has_derivative
 from .rules import Array, Rules
 from .run import Cotangents, Operation, Value
 
@@ -47,7 +48,7 @@ def _probe(operation: Operation) -> Operation | None:
     """
     equation = operation.equation
     chooses = equation.params.get("op", equation.primitive.name) in _CHOOSING
-    floats = [x.array.dtype.kind == "f" for x in operation.operands]
+    floats = [has_derivative(x.array.dtype) for x in operation.operands]
     if not any(floats) or not (chooses or equation.primitive.name in _MOVING):
         return None
     operands = [

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import Source, type_of
+from ..ir import Source, is_real_float, type_of
 from ..primitives.linalg.lu import FROM_FACTORS
 from .run import Operation
 
@@ -130,7 +130,7 @@ def summary(value: Any) -> str:
         return f"({listed([summary(part) for part in value])})"
     array = np.asarray(value)
     if not array.ndim:
-        return f"{array.item() + 0.0:.4g}" if array.dtype.kind == "f" else str(array)
+        return f"{array.item() + 0.0:.4g}" if is_real_float(array.dtype) else str(array)
     if array.dtype == bool:
         return f"{type_of(array)} {np.count_nonzero(array):,} true"
     finite, parts = array[np.isfinite(array)], []

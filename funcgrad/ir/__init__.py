@@ -2,6 +2,7 @@
 
 from .checker import check_program
 from .dce import prune
+from .dtypes import has_derivative, is_real_float
 from .errors import Failure, TracingError
 from .interpreter import evaluate, interpret, rebind
 from .program import (
@@ -38,7 +39,9 @@ __all__ = [
     "current_source",
     "current_trace",
     "evaluate",
+    "has_derivative",
     "interpret",
+    "is_real_float",
     "memoized",
     "prune",
     "rebind",

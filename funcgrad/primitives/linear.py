@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import ArrayType, Operand, Primitive, bind, type_of
+from ..ir import ArrayType, Operand, Primitive, bind, has_derivative, type_of
 from .accumulator import Accumulator
 from .shape import or_zeros, with_batch_axis, zeros
 
@@ -161,7 +161,9 @@ def convert(x: Operand, dtype: Any) -> Operand:
 def _convert_jvp(
     primals: list[Operand], tangents: list[Operand], *, dtype: np.dtype[Any]
 ) -> tuple[Operand, Tangent]:
-    return convert(primals[0], dtype), convert(tangents[0], dtype) if dtype.kind == "f" else None
+    return convert(primals[0], dtype), convert(tangents[0], dtype) if has_derivative(
+        dtype
+    ) else None
 
 
 stop_gradient_p = elementwise_primitive("stop_gradient", lambda x: x)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..ir import ArrayType, Operand, Primitive, bind, type_of
+from ..ir import ArrayType, Operand, Primitive, bind, is_real_float, type_of
 from .accumulator import Accumulator
 from .elementwise import Term, where
 from .linear import convert, scale
@@ -27,7 +27,7 @@ def identity(op: str, dtype: np.dtype[Any]) -> Any:
         return dtype.type(op == "multiply")
     if dtype.kind == "b":
         return np.bool_(op == "minimum")
-    if dtype.kind == "f":
+    if is_real_float(dtype):
         return dtype.type(np.inf if op == "minimum" else -np.inf)
     return dtype.type(np.iinfo(dtype).max if op == "minimum" else np.iinfo(dtype).min)
 

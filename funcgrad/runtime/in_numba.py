@@ -21,7 +21,7 @@ from numba.np import numpy_support
 
 from ..compiler.llvm.calls import PYTHON_RAISED
 from ..compiler.lower.arrays import row_major
-from ..ir import ArrayType, Failure
+from ..ir import ArrayType, Failure, is_real_float
 from .kernel import Kernel
 from .slots import Slot
 
@@ -183,7 +183,9 @@ class _CallWriter:
             value, type = context.unpack_value(builder, element, place, align=1), element
         value = context.cast(builder, value, type, element)
         if slot.value is not None:
-            compare = builder.fcmp_ordered if slot.type.dtype.kind == "f" else builder.icmp_signed
+            compare = (
+                builder.fcmp_ordered if is_real_float(slot.type.dtype) else builder.icmp_signed
+            )
             message = f"was compiled for {slot.path} == {slot.value}, but got another value"
             self._require(compare("==", value, value.type(slot.value)), ValueError, message)
         place = cgutils.alloca_once(builder, context.get_data_type(element))

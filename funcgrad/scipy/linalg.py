@@ -22,7 +22,7 @@ from ..frontend.tracer import TracedArray, to_operand
 from ..frontend.tracer.conversion import as_traced
 from ..frontend.tracer.errors import refusal
 from ..frontend.tracer.operands import convert
-from ..ir import Operand
+from ..ir import Operand, has_derivative
 from ..primitives import linalg
 from ..primitives.elementwise import Term, where
 from ..primitives.linalg import matrices as m
@@ -265,4 +265,4 @@ def expm(A: Any) -> Any:  # noqa: N803 (SciPy's name)
     a = a.reshape(1, 1) if a.size == 1 and a.ndim < 2 else a
     if a.ndim < 2 or a.shape[-2] != a.shape[-1]:
         raise np.linalg.LinAlgError(f"expected a square matrix, but the shape is {a.shape}")
-    return exponential(a if a.dtype.kind == "f" else a.astype(float))
+    return exponential(a if has_derivative(a.dtype) else a.astype(float))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import primitives as p
-from ..ir import ArrayType, Equation, Operand, Var
+from ..ir import ArrayType, Equation, Operand, Var, has_derivative
 from ..primitives import Term
 from ..primitives.contraction import Spec, label_extents, label_groups
 from ..primitives.elementwise import apply, where
@@ -30,7 +30,7 @@ def apply_rule(graph: Graph, equation: Equation, values: list[Value]) -> list[Va
         return []
     if all(x.kind == Kind.KNOWN for x in values) and primitive.name != "callback":
         return [Value(y) for y in computed(equation, [x.operand for x in values])]
-    if any(x.dtype.kind == "f" for x in equation.outputs):
+    if any(has_derivative(x.dtype) for x in equation.outputs):
         if primitive.name in _MOVES:
             (moved,) = computed(equation, [x.marks for x in values])
             return [Value(moved, marked_kind(values))]

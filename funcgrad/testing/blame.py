@@ -13,7 +13,17 @@ from ..control.custom.rules import custom_jvp_p, custom_vjp_p
 from ..control.scan import Scan
 from ..frontend.staging.point import Point
 from ..frontend.tracer import from_operand, to_operand
-from ..ir import Equation, Operand, Program, Var, attributed_to, interpret, prune, rebind
+from ..ir import (
+    Equation,
+    Operand,
+    Program,
+    Var,
+    attributed_to,
+    has_derivative,
+    interpret,
+    prune,
+    rebind,
+)
 from ..primitives.linear import stop_gradient_p
 from .layout import Layout, float_leaves
 from .orders import Flat, check_orders
@@ -68,7 +78,7 @@ def _suspects(program: Program, arguments: Sequence[Operand]) -> list[Step]:
 
     def apply(equation: Equation, operands: list[Operand]) -> list[Operand]:
         read = {x for x in equation.operands if isinstance(x, Var)}
-        floats = [y for y in equation.outputs if y.dtype.kind == "f"]
+        floats = [y for y in equation.outputs if has_derivative(y.dtype)]
         if _is_internal_cut(equation) or (read & held and not read & live):
             held.update(floats)
         elif read & live:

@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import tree
 from ..frontend.staging.boundary import is_array
+from ..ir import has_derivative
 
 Vector: TypeAlias = np.ndarray[Any, Any]
 
@@ -18,7 +19,7 @@ def is_float(leaf: Any) -> bool:
     """Whether a leaf, traced or not, holds real floating-point numbers."""
     if not is_array(leaf):
         return False
-    return (leaf if hasattr(leaf, "dtype") else np.asarray(leaf)).dtype.kind == "f"
+    return has_derivative((leaf if hasattr(leaf, "dtype") else np.asarray(leaf)).dtype)
 
 
 def float_leaves(value: Any) -> list[Any]:

@@ -19,6 +19,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ..ir import is_real_float
 from .layout import Layout, ints_as_floats
 
 try:
@@ -80,7 +81,7 @@ def arrays(
 
 
 def _float_type(dtype: DTypeLike) -> np.dtype[Any]:
-    if np.dtype(dtype).kind != "f":
+    if not is_real_float(np.dtype(dtype)):
         raise ValueError(f"dtype must be a floating-point type, not {np.dtype(dtype)}")
     return np.dtype(dtype)
 

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...ir import is_real_float
+
 
 class Type(NamedTuple):
     """An LLVM scalar type, or a vector of `lanes` of them."""
@@ -47,7 +49,7 @@ I8, I32, I64 = Type("i8"), Type("i32"), Type("i64")
 
 def register_type(dtype: np.dtype[Any], lanes: int = 1) -> Type:
     """How values of a dtype are held. Booleans are `i1` here and `i8` in memory."""
-    if dtype.kind == "f":
+    if is_real_float(dtype):
         return Type("double" if dtype.itemsize == 8 else "float", lanes)
     return Type("i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}", lanes)
 

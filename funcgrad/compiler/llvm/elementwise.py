@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ir import is_real_float
 from ..target import Target
 from .builder import Function, Value
 from .special import SPECIAL_FORMULAS
@@ -204,7 +205,7 @@ def emit_elementwise(
     f: Function, name: str, operands: Sequence[Value], dtype: np.dtype[Any], target: Target
 ) -> Value:
     """Apply the primitive `name` to operands that all have this dtype and as many lanes."""
-    formula = (_FLOAT if dtype.kind == "f" else _INTEGER_OR_BOOL)[name]
+    formula = (_FLOAT if is_real_float(dtype) else _INTEGER_OR_BOOL)[name]
     return formula(*(Lanes(f, operand, dtype, target) for operand in operands)).value
 
 
@@ -228,11 +229,11 @@ def emit_convert(f: Function, x: Value, source: np.dtype[Any], destination: np.d
     widens = source.kind == "b" or destination.itemsize > source.itemsize
     if destination.kind == "b":
         return (lanes != 0).value
-    if source.kind == "f" and destination.kind != "f":
+    if is_real_float(source) and not is_real_float(destination):
         return _float_to_integer(lanes, destination).value
-    if source.kind == "f":
+    if is_real_float(source):
         opcode = "fpext" if widens else "fptrunc"
-    elif destination.kind == "f":
+    elif is_real_float(destination):
         opcode = "sitofp" if source.kind == "i" else "uitofp"
     else:
         opcode = "trunc" if not widens else "sext" if source.kind == "i" else "zext"

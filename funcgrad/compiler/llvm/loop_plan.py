@@ -6,6 +6,7 @@ import math
 from itertools import pairwise
 from typing import NamedTuple
 
+from ...ir import is_real_float
 from ..loop_ir.expressions import Load, Within
 from ..loop_ir.nodes import Nest
 from ..target import Target
@@ -28,7 +29,7 @@ def plan_loops(nest: Nest, target: Target, tiled: tuple[int, int] | None) -> Loo
     best = LoopPlan(axes, 0, 1)
     if not axes or any(s.op is None and not s.is_injective for s in nest.stored):
         return best  # where stores may overwrite each other, order matters
-    floats = [expr.dtype.itemsize for expr in nest.exprs if expr.dtype.kind == "f"]
+    floats = [expr.dtype.itemsize for expr in nest.exprs if is_real_float(expr.dtype)]
     native = min(16, target.vector_bytes // max(floats, default=8))
     least = _CLEAR_GAIN * _cost(nest, axes[-1], 1)
     for axis in axes[-1:] if nest.has_running_fold else reversed(axes):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...ir import is_real_float
 from ..loop_ir.expressions import ELEMENTARY_FUNCTION, Apply
 from ..loop_ir.nodes import Statement
 from .values import Point
@@ -27,7 +28,7 @@ def find_packs(statements: Sequence[Statement], vector_bytes: int) -> dict[State
             run.append((statement, call))
         else:
             runs.append([(statement, call)])
-    worthwhile = (run for run in runs if len(run) > 1 and run[0][1].dtype.kind == "f")
+    worthwhile = (run for run in runs if len(run) > 1 and is_real_float(run[0][1].dtype))
     return {run[0][0]: [call for _, call in run] for run in worthwhile}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import Primitive
+from ...ir import Primitive, is_real_float
 from .expressions import (
     Affine,
     Apply,
@@ -137,7 +137,7 @@ class Algebra:
 
     def _simplify_add(self, dtype: DType, x: Expr, y: Expr) -> Expr | None:
         for this, other in ((x, y), (y, x)):
-            if _is_absent(this) or (dtype.kind != "f" and equals(this, 0)):
+            if _is_absent(this) or (not is_real_float(dtype) and equals(this, 0)):
                 return other
         return self._combine_positions(x, y, 1) or self._under_one_guard("add", x, y)
 
@@ -182,7 +182,7 @@ class Algebra:
 
     def _simplify_multiply_add(self, dtype: DType, x: Expr, y: Expr, z: Expr) -> Expr | None:
         both_known = isinstance(x, Constant) and isinstance(y, Constant)
-        if dtype.kind != "f" or both_known or _is_absent(z) or equals(x, 1) or equals(y, 1):
+        if not is_real_float(dtype) or both_known or _is_absent(z) or equals(x, 1) or equals(y, 1):
             return self.apply("add", self.apply("multiply", x, y), z)
         return None
 
@@ -214,7 +214,7 @@ class Algebra:
         exponent, one = float(y.value), self.constant(1, dtype)
         if exponent == 0.5:  # as in NumPy, which differs from C's pow at -inf and -0.0
             return self.apply("sqrt", x)
-        if (2 * exponent) % 1 or (exponent < 0 and dtype.kind != "f"):
+        if (2 * exponent) % 1 or (exponent < 0 and not is_real_float(dtype)):
             return None
         product: Expr = one
         if exponent % 1:  # C's pow takes -inf and -0.0 by their magnitudes here

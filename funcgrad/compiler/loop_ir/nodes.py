@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ir import Failure
+from ...ir import Failure, is_real_float
 from ...lazy import cached_property, importing
 from ...primitives.reductions import identity
 from .expressions import Affine, Buffer, DType, Expr, Load, Lookup
@@ -58,7 +58,7 @@ def walk(block: Iterable[Node]) -> Iterator[Node]:
 
 def neutral(op: str, dtype: DType) -> Any:
     """What a fold can take in with no change at all. Adding 0.0 would change -0.0."""
-    return -0.0 if op == "add" and dtype.kind == "f" else identity(op, dtype)
+    return -0.0 if op == "add" and is_real_float(dtype) else identity(op, dtype)
 
 
 class Store(NamedTuple):
@@ -97,7 +97,7 @@ class Statement(Node):
             folds = self.running == "multiply" and axis == len(self.domain) - 1
         else:
             folds = self.op == "multiply" and not self.stores[0].place.depends_on(axis)
-        return folds and self.buffer.dtype.kind == "f"
+        return folds and is_real_float(self.buffer.dtype)
 
     @cached_property
     def addresses(self) -> set[tuple[Affine, tuple[Lookup, ...]]]:

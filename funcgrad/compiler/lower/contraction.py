@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from ...ir import is_real_float
 from ...primitives.contraction import Labels, Spec, label_extents, label_groups
 from ..loop_ir.expressions import Expr
 from .arrays import Formula, View, as_view, row_major
@@ -27,7 +28,7 @@ def contract(lowering: Lowering, x: Formula, y: Formula, *, spec: Spec, absorbin
     sides = [math.prod(extents[label] for label in group) for group in (rows, summed, columns)]
     is_large = min(sides) >= _SHORTEST_SIDE and math.prod(sides) >= _FEWEST_PRODUCTS
     is_sparse = absorbing and any(map(_is_diagonal, (x, y), spec, (summed, summed)))
-    if x.dtype.kind == "f" and is_large and not is_sparse:
+    if is_real_float(x.dtype) and is_large and not is_sparse:
         return _as_call(lowering, x, y, spec, absorbing)
     return _as_sum(lowering, x, y, spec, absorbing, is_sparse)
 

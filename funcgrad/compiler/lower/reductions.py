@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 
-from ...ir import Failure
+from ...ir import Failure, is_real_float
 from ...primitives.reductions import identity
 from ..loop_ir.algebra import as_guarded, equals
 from ..loop_ir.expressions import Affine, Apply, Expr
@@ -92,7 +92,7 @@ def reduce(lowering: Lowering, x: Formula, *, op: str, axes: Sequence[int]) -> F
     if not x.size:
         nothing = lowering.algebra.constant(identity(op, x.dtype), x.dtype)
         return lowering.filled(without(x.shape, axes), nothing)
-    if op == "multiply" and x.dtype.kind == "f" and any(x.looped[axis] for axis in axes):
+    if op == "multiply" and is_real_float(x.dtype) and any(x.looped[axis] for axis in axes):
         # Taking the unrolled axes first would reorder the product, which might then overflow.
         looped = (x.looped[axis] or (axis in axes and n > 1) for axis, n in enumerate(x.shape))
         x = relooped(lowering, x, tuple(looped))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import Equation, Operand, Primitive, Program, Var, interpret
+from ...ir import Equation, Operand, Primitive, Program, Var, has_derivative, interpret
 from ...ir.trace import run
 from ..loop_ir.expressions import ONE_INSTRUCTION
 from .dce import trim
@@ -125,7 +125,7 @@ def _can_fold(equation: Equation, operands: Sequence[Any]) -> bool:
         return False
     if equation.primitive.name in _VIEWS:
         return True
-    if equation.primitive.name == "power" and operands[0].dtype.kind != "f":
+    if equation.primitive.name == "power" and not has_derivative(operands[0].dtype):
         return False  # NumPy raises on a negative exponent, which is the job of a check
     held = sum(x.size if all(x.strides) else 1 for x in operands)
     size = sum(var.size for var in equation.outputs)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from ...ir import Equation, Operand, Program, Var, memoized
+from ...ir import Equation, Operand, Program, Var, has_derivative, memoized
 from ...primitives.shape import reshape_p
 from ..checkpoint import checkpoint_p
 
@@ -70,7 +70,7 @@ def _degree(equation: Equation, operands: Degrees) -> Degree:
         is_linear = (
             hasattr(equation.primitive, "transpose")
             and equation.params.get("op", "add") == "add"
-            and all(y.dtype.kind == "f" for y in equation.outputs)
+            and all(has_derivative(y.dtype) for y in equation.outputs)
         )
     return Degree.LINEAR if is_linear else Degree.OTHER
 

@@ -21,6 +21,7 @@ from ...ir import (
     bind,
     current_source,
     evaluate,
+    has_derivative,
     memoized,
     prune,
 )
@@ -68,8 +69,8 @@ def _apply_rule(
             "argument, or wrap it in stop_gradient."
         )
     count, types = len(program.outputs), program.input_types
-    is_float = tuple(type.dtype.kind == "f" for type in program.output_types)
-    slopes = tuple(Degree.LINEAR if x.dtype.kind == "f" else Degree.CONSTANT for x in types)
+    is_float = tuple(has_derivative(type.dtype) for type in program.output_types)
+    slopes = tuple(Degree.LINEAR if has_derivative(x.dtype) else Degree.CONSTANT for x in types)
     derivative, degrees = find_linearity(rule.program(), (Degree.CONSTANT,) * len(types) + slopes)
     at_zero = [*primals, *map(zeros, types)]
     if Degree.OTHER in degrees[count:]:

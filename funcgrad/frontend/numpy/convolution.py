@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ... import primitives as p
-from ...ir import Var
+from ...ir import Var, has_derivative
 from ..tracer.conversion import new_array
 from ..tracer.registry import implements
 from .support import UNROLLED_STEPS, Array, filled, frozen, owned, pick, positions
@@ -51,7 +51,7 @@ def _sliding(signal: Array, kernel: Array, before: int, count: int) -> Array:
         return _sliding(signal.astype(int), kernel.astype(int), before, count) > 0
     margins = before, count + len(kernel) - 1 - len(signal) - before
     padded, taps = np.pad(signal, margins), kernel.operand
-    may_be_infinite = taps.dtype.kind == "f" and (
+    may_be_infinite = has_derivative(taps.dtype) and (
         isinstance(taps, Var) or not np.isfinite(taps).all()
     )
     if not (any(margins) and may_be_infinite):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from ...ir import has_derivative
 from ..tracer.conversion import as_traced, promotable
 from ..tracer.registry import implements
 from .sorting import order_of, searchsorted
@@ -99,7 +100,7 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * mat
     x = owned(p)
     steps, dtype = diff(x, axis=axis), np.result_type(x, promotable(period))
     half, is_ambiguous = period / 2, True
-    if dtype.kind != "f":
+    if not has_derivative(dtype):
         half, is_ambiguous = period // 2, period % 2 == 0
     wrapped = (steps + half) % period - half
     wrapped = np.where(is_ambiguous & (wrapped == -half) & (steps > 0), half, wrapped)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import primitives as p
-from ...ir import ArrayType, Operand, Var
+from ...ir import ArrayType, Operand, Var, has_derivative
 from ...primitives.slicing import Mode
 from ..tracer.array import TracedArray
 from ..tracer.constants import compact
@@ -106,7 +106,7 @@ def _normalized(entry: Any) -> Any:
     index = None if isinstance(entry, str) else to_operand(entry)
     if index is not None and index.size == 0 and isinstance(entry, list | tuple | range):
         return np.empty(index.shape, _INT64)
-    if index is None or index.dtype.kind == "f":
+    if index is None or has_derivative(index.dtype):
         raise IndexError(
             "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or "
             "boolean arrays are valid indices"

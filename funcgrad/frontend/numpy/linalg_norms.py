@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from ...ir import has_derivative
 from ...primitives import linalg
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, to_operand
@@ -18,7 +19,7 @@ from .reductions import root_of
 
 def _floating(x: Any) -> Any:
     array = as_traced(x)
-    return array if array.dtype.kind == "f" else array.astype(float)
+    return array if has_derivative(array.dtype) else array.astype(float)
 
 
 def _flat_at_zero(size: Any) -> Any:

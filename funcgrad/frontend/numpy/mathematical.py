@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ... import primitives as p
-from ...ir import Operand, Var
+from ...ir import Operand, Var, is_real_float
 from ..tracer.array import TracedArray
 from ..tracer.constants import compact
 from ..tracer.conversion import (
@@ -212,7 +212,7 @@ def round_(a: Any, decimals: int = 0, out: Any = None) -> TracedArray:
     scale = 10.0 ** abs(int(decimals))
     if decimals < 0:
         x = (np.rint(x / scale) * scale).astype(x.dtype)
-    elif x.dtype.kind == "f":
+    elif is_real_float(x.dtype):
         x = np.rint(x * scale) / scale if decimals else np.rint(x)
     return deliver(x, out)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ir import is_real_float
 from ...lazy import importing
 from ..tracer.conversion import as_traced, destination, promotable
 from ..tracer.registry import dispatch, implements
@@ -46,7 +47,7 @@ def nan_to_num(
     x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Array:
     given, result = owned(x), owned(x)
-    if given.dtype.kind == "f":
+    if is_real_float(given.dtype):
         largest = np.finfo(given.dtype).max
         np.copyto(result, nan, where=np.isnan(given))
         np.copyto(result, largest if posinf is None else posinf, where=given == np.inf)

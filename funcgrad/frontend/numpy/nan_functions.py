@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ir import has_derivative
 from ..tracer.conversion import deliver
 from ..tracer.registry import Function, dispatch, implements
 from .reductions import root_of
@@ -14,7 +15,7 @@ from .support import Array, finished, owned, require
 
 def _replaced(a: Any, value: float) -> Array:
     x = owned(a)
-    return np.where(np.isnan(x), value, x) if x.dtype.kind == "f" else x
+    return np.where(np.isnan(x), value, x) if has_derivative(x.dtype) else x
 
 
 def _define_neutral(function: Function, plain: Function, neutral: int) -> None:
@@ -60,7 +61,7 @@ _define_position(np.nanargmin, np.argmin, np.inf)
 
 def _counted(a: Any, where: Any, dtype: Any) -> Array:
     x = owned(a)
-    if x.dtype.kind == "f" and dtype is not None and np.dtype(dtype).kind != "f":
+    if has_derivative(x.dtype) and dtype is not None and not has_derivative(np.dtype(dtype)):
         raise TypeError("If a is inexact, then dtype must be inexact")
     return ~np.isnan(x) & where
 
@@ -94,7 +95,7 @@ def nanvar(
     x, counted = _replaced(a, 0), _counted(a, where, dtype)
     options = {"where": counted, "mean": mean, "correction": correction}
     variance = dispatch(np.var, x, axis, dtype, None, ddof, keepdims, **options)
-    if x.dtype.kind == "f":
+    if has_derivative(x.dtype):
         lost = ddof if correction is None else correction
         variance = np.where(np.sum(counted, axis, keepdims=keepdims) > lost, variance, np.nan)
     return deliver(finished(variance), out)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ir import has_derivative
 from ..tracer.conversion import as_traced, promotable
 from ..tracer.errors import require_default
 from ..tracer.registry import implements
@@ -107,7 +108,7 @@ def ix_(*args: Any) -> tuple[Array, ...]:
 
 def as_indices(value: Any) -> Array:
     index = owned(value)
-    if index.dtype.kind == "f" and (index.size or not isinstance(value, list | tuple)):
+    if has_derivative(index.dtype) and (index.size or not isinstance(value, list | tuple)):
         raise TypeError(f"Cannot cast indices from {index.dtype} to int64 by the rule 'same_kind'")
     return index.astype(np.intp)
 

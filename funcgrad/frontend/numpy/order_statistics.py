@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ...ir import is_real_float
 from ..tracer.array import is_weak
 from ..tracer.conversion import deliver, holds_tracer
 from ..tracer.registry import Function, implements
@@ -76,7 +77,7 @@ class _Samples:
 
     def result(self, found: Array, leading: tuple[int, ...] = ()) -> Array:
         """Shape a column for each quantile. A NaN that counts is last, and spoils its row."""
-        if found.dtype.kind == "f" and not self.is_empty:
+        if is_real_float(found.dtype) and not self.is_empty:
             last = self.at(self.count)
             found = np.where(np.isnan(last), last, found)
         return finished(found.T.reshape(leading + self.shape))
@@ -138,7 +139,7 @@ def _define_quantile(function: Function, whole: int, skips_nan: bool) -> None:
             found = _weighted(samples, spread, fractions, skips_nan)
         else:
             rank = _rank(method, samples.count.astype(fractions.dtype), fractions)
-            if method in _INTERPOLATING and dtype.kind == "f":
+            if method in _INTERPOLATING and is_real_float(dtype):
                 found = _interpolated(samples, rank, dtype, holds_tracer(q))
             else:
                 found = samples.at(rank)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ... import primitives as p
+from ...ir import has_derivative
 from ...primitives.reductions import Op, identity
 from ..tracer.array import TracedArray
 from ..tracer.constants import supported_dtype
@@ -76,7 +77,7 @@ def fold(
         mask = fitted(new_array(as_mask(where)), x.shape, _BOOL)
         x = select(mask, x, np.array(identity(op, dtype)))
     folded = p.reduce(x, op, axes)
-    if op == "add" and not axes and dtype.kind == "f":  # even this sum starts from 0.0
+    if op == "add" and not axes and has_derivative(dtype):  # even this sum starts from 0.0
         folded = p.add(folded, np.broadcast_to(np.zeros((), dtype), x.shape))
     result = TracedArray.holding(p.reshape(folded, _kept(x.shape, axes)) if keepdims else folded)
     if initial is not None:
@@ -142,7 +143,7 @@ def _define_position(function: Function, ufunc: np.ufunc) -> None:
         if x.shape[along] == 0:
             raise ValueError(f"attempt to get {function.__name__} of an empty sequence")
         wins = x == fold(ufunc, x, along, keepdims=True)
-        if x.dtype.kind == "f":
+        if has_derivative(x.dtype):
             wins |= np.isnan(x)
         places = np.where(wins, new_array(p.iota(x.shape, along)), x.shape[along] - 1)
         first = fold(np.minimum, places, along, keepdims=keepdims and not flat)
@@ -160,7 +161,7 @@ def _count(x: TracedArray, axis: Any, keepdims: bool, where: Any) -> Any:
 
 
 def _divided(total: TracedArray, count: Any) -> TracedArray:
-    if total.dtype.kind != "f":
+    if not has_derivative(total.dtype):
         return (total / count).astype(total.dtype)
     return total / as_traced(count).astype(total.dtype)
 
@@ -176,7 +177,7 @@ def mean(
     where: Any = True,
 ) -> TracedArray:
     x = as_traced(a)
-    if dtype is None and x.dtype.kind != "f":
+    if dtype is None and not has_derivative(x.dtype):
         dtype = np.float64
     total = fold(np.add, x, axis, dtype, keepdims=keepdims, where=where)
     return deliver(_divided(total, _count(x, axis, keepdims, where)), out)
@@ -198,7 +199,7 @@ def var(
     if correction is not None and ddof != 0:
         raise ValueError("ddof and correction can't be provided simultaneously.")
     x = new_array(to_operand(a))
-    if dtype is None and x.dtype.kind != "f":
+    if dtype is None and not has_derivative(x.dtype):
         dtype = np.float64
     if mean is None:
         mean = dispatch(np.mean, x, axis, dtype, keepdims=True, where=where)
@@ -211,7 +212,7 @@ def root_of(square: TracedArray) -> TracedArray:
     """The root of a sum of squares. Its slope at zero is zero, and its own square is smooth."""
     smooth = square.operand
     result: TracedArray = dispatch(np.sqrt, square).astype(square.dtype)
-    if square.dtype.kind == "f":
+    if has_derivative(square.dtype):
         is_zero = square == 0
         result = TracedArray.holding(dispatch(np.where, is_zero, 0, result).operand)
         result.buffer.square = lambda: smooth

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ir import is_real_float
 from ..tracer.registry import Function, implements
 from .sorting import in_order, order_of, searchsorted
 from .support import Array, filled, known, owned, pick, sharing_slopes
@@ -14,7 +15,7 @@ from .support import Array, filled, known, owned, pick, sharing_slopes
 def _representatives(x: Array, first: Any, inverse: Any, axis: Any) -> Array:
     """The slices at `first`, whose derivatives are the means over all that repeat them."""
     slices = x.ravel() if axis is None else np.moveaxis(x, axis, 0)
-    if x.dtype.kind == "f" and x.size:
+    if is_real_float(x.dtype) and x.size:
         width = x.size // len(slices)
         groups = (inverse.reshape(-1, 1) * width + np.arange(width)).ravel()
         shared = sharing_slopes(slices.ravel(), owned(groups), len(first) * width)

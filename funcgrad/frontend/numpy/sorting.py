@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ... import primitives as p
+from ...ir import is_real_float
 from ..tracer.conversion import destination, new_array
 from ..tracer.errors import require_default
 from ..tracer.registry import implements
@@ -30,7 +31,7 @@ def order_of(x: Array) -> Array:
 def in_order(x: Array) -> Array:
     """Sorted along the last axis. Equal elements share their derivatives evenly."""
     ordered = pick(x, order_of(x))
-    if x.dtype.kind != "f" or not x.size:
+    if not is_real_float(x.dtype) or not x.size:
         return ordered
     begins_run = (ordered != np.roll(ordered, 1, -1)) | (positions(x.shape, -1) == 0)
     runs = np.cumsum(begins_run) - 1

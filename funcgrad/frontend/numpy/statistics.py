@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ...ir import has_derivative
 from ..tracer.conversion import deliver
 from ..tracer.registry import Function, implements
 from .order_statistics import spread_weights
@@ -32,7 +33,7 @@ def average(
         total = np.full_like(mean, x.size / max(mean.size, 1))
     else:
         spread = spread_weights(owned(weights), x, axes)
-        dtype = np.result_type(x, spread, *([] if x.dtype.kind == "f" else [np.float64]))
+        dtype = np.result_type(x, spread, *([] if has_derivative(x.dtype) else [np.float64]))
         total = np.sum(spread, axes, dtype, keepdims=keepdims)
         require(total != 0, ZeroDivisionError, "Weights sum to zero, can't be normalized")
         mean = np.sum(np.multiply(x, spread, dtype=dtype), axes, keepdims=keepdims) / total

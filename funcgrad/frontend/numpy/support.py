@@ -9,7 +9,7 @@ import numpy as np
 
 from ... import primitives as p
 from ...control.scan import Steps, scan
-from ...ir import ArrayType, Operand, UnknownValueError, value_of
+from ...ir import ArrayType, Operand, UnknownValueError, has_derivative, value_of
 from ..tracer.array import TracedArray
 from ..tracer.conversion import holds_tracer, new_array, to_operand
 from ..tracer.operands import Shape, broadcast_together, convert
@@ -33,7 +33,7 @@ def finished(x: Array) -> Array:
 
 
 def floating(x: Array) -> Array:
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+    return x if has_derivative(x.dtype) else x.astype(np.float64)
 
 
 def positions(shape: Shape, axis: int = 0) -> Array:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from ...ir import is_real_float
 from ..tracer.conversion import deliver, destination, new_array
 from ..tracer.registry import IMPLEMENTATIONS, dispatch, implements
 from .indexing import fitted
@@ -62,7 +63,7 @@ def _running(ufunc: np.ufunc, x: Array, segments: Array = None) -> Array:
 def _without_nan(ufunc: np.ufunc, method: str, x: Array) -> Array:
     """Fold axis 0 with `fmax` or `fmin` by way of the primitive, in which ties share evenly."""
     (plain, worst), is_nan = _IGNORING_NAN[ufunc], np.isnan(x)
-    if x.dtype.kind != "f":
+    if not is_real_float(x.dtype):
         return getattr(plain, method)(x)
     found = getattr(plain, method)(np.where(is_nan, worst, x))
     return np.where(getattr(np.logical_and, method)(is_nan), np.nan, found)
@@ -71,7 +72,7 @@ def _without_nan(ufunc: np.ufunc, method: str, x: Array) -> Array:
 def _total(ufunc: np.ufunc, x: Array, counts: Array) -> Array:
     """Fold axis 0, whose first element counts. Others do where `counts` is, if it is given."""
     if ufunc in _IGNORING_NAN:
-        idle = np.nan if x.dtype.kind == "f" else x[0]
+        idle = np.nan if is_real_float(x.dtype) else x[0]
         return _without_nan(ufunc, "reduce", x if counts is None else np.where(counts, x, idle))
     if ufunc not in _ASSOCIATIVE:
         if counts is None:
@@ -155,7 +156,7 @@ def _applied_at(ufunc: np.ufunc, base: Array, places: Array, *values: Array) -> 
     if not places.size:
         return base
     if values and values[0].dtype == ufunc(base[:0], values[0][:0]).dtype == base.dtype:
-        if ufunc in _EXTREMES and base.dtype.kind == "f":
+        if ufunc in _EXTREMES and is_real_float(base.dtype):
             return _extremes_at(ufunc, base, places, values[0])
         if ufunc in _ASSOCIATIVE:
             order = order_of(places)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ... import primitives as p
-from ...ir import Operand, Var
+from ...ir import Operand, Var, is_real_float
 from ..tracer.array import TracedArray
 from ..tracer.constants import compact, supported_dtype
 from ..tracer.conversion import as_traced, destination, operand_as, promotable, to_operand
@@ -87,7 +87,7 @@ def _call(
         computed = loop(*operands)
     if out is None and where is True and ufunc.nout == 1:
         result = TracedArray.holding(computed)
-        if ufunc in _KINKED and computed.dtype.kind == "f":
+        if ufunc in _KINKED and is_real_float(computed.dtype):
             result.buffer.square = lambda: _sum_of_squares(operands)
         return result
     results: Any = computed if ufunc.nout > 1 else (computed,)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import TracingError
+from ...ir import TracingError, has_derivative
 from ..tracer.array import TracedArray, is_weak, plain_type
 from ..tracer.conversion import as_traced, destination, holds_tracer
 from ..tracer.errors import UnhashableError
@@ -120,7 +120,7 @@ def read_item(container: Any, key: Any) -> Any:
 
 def _pick(items: Any, index: TracedArray) -> Any:
     """An item of a list. Numbers are looked up when the program runs, and so is what has to be."""
-    if index.shape or index.dtype.kind == "f":
+    if index.shape or has_derivative(index.dtype):
         return items[index]  # Python's own error
     if not items or not all(map(_is_number, items)):
         try:

@@ -6,7 +6,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ... import tree
-from ...ir import ArrayType, Operand, TracingError, current_source, current_trace, type_of
+from ...ir import (
+    ArrayType,
+    Operand,
+    TracingError,
+    current_source,
+    current_trace,
+    has_derivative,
+    type_of,
+)
 from ...primitives import convert
 from ..tracer import TracedArray, from_operand, to_operand
 from ..tracer.sparse import as_traced_sparse, is_sparse
@@ -62,7 +70,7 @@ class Template(NamedTuple):
             raise TracingError(f"{current_source()}: {error}.") from None
         arrays = [x for k, x in enumerate(subtrees) if k not in self.statics]
         return [
-            _as_tangent(array, type, path) if type.dtype.kind == "f" else None
+            _as_tangent(array, type, path) if has_derivative(type.dtype) else None
             for array, type, path in zip(arrays, types, self.array_paths(root), strict=True)
         ]
 

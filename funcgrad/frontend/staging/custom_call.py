@@ -26,6 +26,7 @@ from ...ir import (
     bind,
     current_source,
     evaluate,
+    has_derivative,
     prune,
     record,
     type_of,
@@ -163,7 +164,7 @@ class CustomCall:
             raise
 
     def _apply_jvp(self, jvp: Function, fixed: Any, primals: Any, tangents: Any) -> list[Operand]:
-        given = [dx if dx.dtype.kind == "f" else np.zeros(dx.shape) for dx in tangents]
+        given = [dx if has_derivative(dx.dtype) else np.zeros(dx.shape) for dx in tangents]
         with setting(is_in_jvp_rule):
             returned = jvp(*fixed, primals, self.template.fill(given))
         result, slope = self._pair(returned, "jvp", "tangent")
@@ -211,7 +212,7 @@ class CustomCall:
             given = [to_operand(dx) for dx in tangents]
             slopes = pullback(self.name, staged.program, staged.captured, given)
         pairs = zip(slopes, types, strict=True)
-        return outputs + [dy if y.dtype.kind == "f" else p.zeros(y) for dy, y in pairs]
+        return outputs + [dy if has_derivative(y.dtype) else p.zeros(y) for dy, y in pairs]
 
     def _pair(self, returned: Any, rule: str, second: str) -> Sequence[Any]:
         if not isinstance(returned, tuple | list) or len(returned) != 2:
@@ -248,7 +249,7 @@ class CustomCall:
         parts = [x for k, x in enumerate(parts) if k not in like.statics]
         matched: list[Operand] = []
         for part, type, path in zip(parts, types, like.array_paths(root), strict=True):
-            if part is None or type.dtype.kind != "f":
+            if part is None or not has_derivative(type.dtype):
                 matched.append(p.zeros(type))
                 continue
             operand = to_operand(part) if is_array(part) or isinstance(part, list) else None
@@ -275,7 +276,7 @@ def _with_zeros(structure: tree.Structure, given: Any, root: str) -> list[Any]:
 
 def _as_count(leaf: TracedArray) -> int | None:
     """The Python int or bool that `jit` was given, for code that needs the real thing."""
-    if leaf.weak and leaf.dtype.kind != "f":
+    if leaf.weak and not has_derivative(leaf.dtype):
         with contextlib.suppress(UnknownValueError):
             return value_of(leaf.operand).item()
     return None

@@ -21,6 +21,7 @@ from ...ir import (
     current_source,
     current_trace,
     evaluate,
+    has_derivative,
     interpret,
     rebind,
     type_of,
@@ -134,7 +135,7 @@ def _to_run_forwards(program: Program) -> Program:
 
 def tangent_type(type: ArrayType) -> ArrayType:
     """The type in which a derivative is given. That of an integer or a bool is a float64 zero."""
-    return type if type.dtype.kind == "f" else ArrayType(type.shape, np.dtype(np.float64))
+    return type if has_derivative(type.dtype) else ArrayType(type.shape, np.dtype(np.float64))
 
 
 def argument_positions(fun: Function, picked: ArgNums, count: int) -> list[int]:
@@ -173,6 +174,6 @@ def _differentiable(fun: Function, argument: Any, position: int, kept: bool) -> 
         raise refusal(path, type(static).__name__, "Use arrays, floats and containers of them")
     operands = [to_input(leaf, kept=kept) for leaf in leaves]
     for k, operand in enumerate(operands):
-        if operand.dtype.kind != "f":
+        if not has_derivative(operand.dtype):
             raise refusal(template.array_paths(root)[k], operand.dtype, "Convert it to float")
     return operands

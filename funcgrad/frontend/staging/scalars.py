@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import Operand, TracingError, Var, current_source, type_of
+from ...ir import Operand, TracingError, Var, current_source, has_derivative, type_of
 from ...primitives import Term, convert, reshape
 from ..tracer import to_operand
 from .boundary import is_array
@@ -15,7 +15,7 @@ from .boundary import is_array
 def integer_scalar(value: Any, name: str) -> Operand:
     """An integer, traced or not, as an int64 scalar. One too large for that becomes the largest."""
     operand = to_operand(value) if is_array(value) else None
-    if operand is None or operand.shape or operand.dtype.kind == "f":
+    if operand is None or operand.shape or has_derivative(operand.dtype):
         found = repr(value) if operand is None else type_of(operand)
         raise TracingError(f"{current_source()}: {name} must be one integer, but it is {found}.")
     if operand.dtype == np.uint64:

@@ -9,7 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import ArrayType, Operand, Trace, UnknownValueError, Var, current_trace, value_of
+from ...ir import (
+    ArrayType,
+    Operand,
+    Trace,
+    UnknownValueError,
+    Var,
+    current_trace,
+    has_derivative,
+    value_of,
+)
 from .buffer import Buffer
 from .constants import Constant
 from .errors import UnhashableError, located, refusal
@@ -41,7 +50,7 @@ def plain_type(value: TracedArray) -> type:
 
 def _is_negative_power_of_int(base: Any, exponent: Any) -> bool:
     """Python gives a float for it, so the result's dtype depends on the exponent's value."""
-    if any(np.result_type(getattr(x, "dtype", type(x))).kind == "f" for x in (base, exponent)):
+    if any(has_derivative(np.result_type(getattr(x, "dtype", type(x)))) for x in (base, exponent)):
         return False
     try:
         return bool(
@@ -71,7 +80,7 @@ def _binary(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Any]:
         if not isinstance(other, TracedArray | float | int):
             if getattr(other, "__array_ufunc__", True) is None:
                 return NotImplemented
-            repeats = ufunc is np.multiply and self.is_scalar and self.dtype.kind != "f"
+            repeats = ufunc is np.multiply and self.is_scalar and not has_derivative(self.dtype)
             if repeats and isinstance(other, list | tuple | str):
                 return other * int(self)
             if ufunc in (np.equal, np.not_equal) and (other is None or isinstance(other, str)):
@@ -281,12 +290,12 @@ class TracedArray:
         return self._rounded(round) if ndigits is None else dispatch(np.round, self, ndigits)
 
     def __index__(self) -> int:
-        if self.dtype.kind == "f" or (self.dtype.kind == "b" and not self.weak):
+        if has_derivative(self.dtype) or (self.dtype.kind == "b" and not self.weak):
             raise located(TypeError(f"a {self.dtype} value cannot be interpreted as an integer"))
         return int(self)
 
     def __hash__(self) -> int:
-        if not self.is_scalar or self.dtype.kind == "f":
+        if not self.is_scalar or has_derivative(self.dtype):
             problem = "a traced array or float cannot be a key of a dict, a set or a cache."
             raise refusal(problem, UnhashableError)
         return hash(int(self))

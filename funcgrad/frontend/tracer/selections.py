@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ... import primitives as p
-from ...ir import Operand, TracingError
+from ...ir import Operand, TracingError, is_real_float
 from .array import TracedArray
 from .conversion import as_traced, destination, holds_tracer, to_operand
 from .errors import WITHOUT_VALUES, refusal
@@ -211,7 +211,7 @@ def _reduce(function: Function, selection: Selected, axis: Any = None, **options
 def _worst(extreme: Function, array: TracedArray) -> Any:
     """A value that no element loses to."""
     other = _EXTREMES[extreme]
-    return other([-np.inf, np.inf]).item() if array.dtype.kind == "f" else other(array)
+    return other([-np.inf, np.inf]).item() if is_real_float(array.dtype) else other(array)
 
 
 INTERCEPTORS[Selected] = _apply

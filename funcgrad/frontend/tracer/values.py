@@ -6,7 +6,7 @@ import contextlib
 import contextvars
 from collections.abc import Callable, Iterator
 
-from ...ir import Equation, Operand, UnknownValueError, Var, require_live, value_of
+from ...ir import Equation, Operand, UnknownValueError, Var, has_derivative, require_live, value_of
 from ...primitives.linear import stop_gradient_p
 from .constants import Constant
 from .errors import WITHOUT_VALUES, refusal
@@ -87,7 +87,9 @@ def visible_value(operand: Operand) -> Constant | None:
 
 
 def _carries_derivative(var: Var, producer: Equation | None) -> bool:
-    return var.dtype.kind == "f" and (producer is None or producer.primitive is not stop_gradient_p)
+    return has_derivative(var.dtype) and (
+        producer is None or producer.primitive is not stop_gradient_p
+    )
 
 
 def _is_pending(var: Var, _: Equation | None) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ....ir import UnknownValueError, Var, value_of
+from ....ir import UnknownValueError, Var, has_derivative, is_real_float, value_of
 from ....primitives.linear import stop_gradient_p
 from ...tracer.array import TracedArray, is_weak, plain_type
 from ...tracer.conversion import as_traced, holds_tracer
@@ -48,7 +48,9 @@ def _released(value: TracedArray) -> Any:
     operand = value.buffer.value
     if isinstance(operand, Var):
         producer = operand.trace and operand.trace.producer(operand)
-        if operand.dtype.kind == "f" and not (producer and producer.primitive is stop_gradient_p):
+        if has_derivative(operand.dtype) and not (
+            producer and producer.primitive is stop_gradient_p
+        ):
             return None
     return visible_value(value.operand)
 
@@ -97,7 +99,7 @@ def _whole(original: Function, *args: Any, **kwargs: Any) -> Any:
         return original(value_of(number.operand).item())
     except UnknownValueError:
         return python_scalar(
-            _ROUNDINGS[original](number) if number.dtype.kind == "f" else number, int
+            _ROUNDINGS[original](number) if is_real_float(number.dtype) else number, int
         )
 
 
@@ -155,7 +157,7 @@ def _setattr(original: Function, owner: Any, name: str, value: Any) -> None:
 def _sum(original: Function, items: Any, /, start: Any = 0) -> Any:
     if isinstance(items, Selected):
         return start + items.sum(axis=0)
-    if isinstance(items, TracedArray) and items.dtype.kind == "f" and len(items):
+    if isinstance(items, TracedArray) and is_real_float(items.dtype) and len(items):
         total = items.sum(axis=0)
         return total if type(start) is int and start == 0 else start + total
     items = [current(item) for item in hooks.iterable(items)]
