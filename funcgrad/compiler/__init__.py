@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from ..ir import Program
-from .loop_ir.nodes import LoopProgram, Nest, walk
+from ..options import Options
+from .loop_ir.nodes import Nest, walk
+from .loop_ir.program import LoopProgram
 from .lower import lower
 from .lower.unrolling import choose_unrollings
 from .passes.simplify import simplify
@@ -12,18 +14,18 @@ from .schedule.outline import outline
 from .schedule.tile import tile
 
 
-def to_loops(program: Program) -> LoopProgram:
-    loops = _fused_loops(simplify(program))
-    tile(loops.body)
-    outline(loops.body)
+def to_loops(program: Program, options: Options) -> LoopProgram:
+    loops = _fused_loops(simplify(program), options)
+    tile(loops.body, options)
+    outline(loops.body, options.longest_function)
     return loops
 
 
-def _fused_loops(program: Program) -> LoopProgram:
+def _fused_loops(program: Program, options: Options) -> LoopProgram:
     """Lowering again with less unrolling takes far less time than compiling too much code."""
-    unrollings, most = choose_unrollings(program)
+    unrollings, most = choose_unrollings(program, options.unroll_budget)
     for unrolling in unrollings:
-        fuse(loops := lower(program, unrolling))
+        fuse(loops := lower(program, unrolling, options), options.largest_nest)
         nests = (node for node in walk(loops.body) if isinstance(node, Nest))
         if sum(len(nest.exprs) + len(nest.stores) for nest in nests) <= most:
             break

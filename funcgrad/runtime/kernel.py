@@ -11,6 +11,7 @@ from ..compiler import to_loops
 from ..compiler.llvm.kernel import Assembly, emit_kernel
 from ..compiler.target import host_target
 from ..ir import Program, memoized
+from ..options import Options, current_options
 from . import arena
 from .lock import compiling
 
@@ -22,11 +23,11 @@ Run = Callable[[tuple[Array, ...]], int]
 
 
 class Kernel:
-    """Compiled on first use."""
+    """A program's loops, and the machine code that is made of them on first use."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, options: Options) -> None:
         with compiling:
-            self.lowered = to_loops(program)
+            self.lowered = to_loops(program, options)
         self.output_types = program.output_types
         self.constants = tuple(self.lowered.constants.values())
         self._assembly: Assembly | None = None
@@ -75,5 +76,10 @@ def _with_arena(function: Run, nbytes: int) -> Run:
 
 
 @memoized
+def _kernel(program: Program, options: Options) -> Kernel:
+    return Kernel(program, options)
+
+
 def kernel_for(program: Program) -> Kernel:
-    return Kernel(program)
+    """The one kernel of a program under the current options."""
+    return _kernel(program, current_options())

@@ -6,9 +6,7 @@ import mmap
 import random
 import sys
 import warnings
-from importlib import import_module
 from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
 from program_steps import STEPS
@@ -16,20 +14,17 @@ from program_writer import PlainControl, Source, Writer
 from rounding import unexplained
 
 import funcgrad as fg
+from funcgrad.options import using_options
 
 # Small programs take the paths of large ones when these are lowered.
 THRESHOLDS = [
-    {
-        "schedule.tile._LEAST_WORK": 100,
-        "schedule.tile._TILE_WORK": 50,
-        "schedule.tile._PARTIAL_COST": 1,
-    },
-    {"lower.writer.RECOMPUTE_LIMIT": 2},
-    {"lower.unrolling._INSTRUCTION_BUDGET": 0},
-    {"lower.unrolling._INSTRUCTION_BUDGET": 200},
-    {"schedule.outline._LONGEST_FUNCTION": 150},
-    {"schedule.fuse._LARGEST_NEST": 10},
-    {"lower.contraction._SHORTEST_SIDE": 6, "lower.contraction._FEWEST_PRODUCTS": 6**3},
+    {"least_tiled_work": 100, "tile_work": 50, "partial_cost": 1},
+    {"recompute_limit": 2},
+    {"unroll_budget": 0},
+    {"unroll_budget": 200},
+    {"longest_function": 150},
+    {"largest_nest": 10},
+    {"shortest_matmul_side": 6, "fewest_matmul_products": 6**3},
 ]
 LANES = (2, 3, 17)
 
@@ -164,10 +159,7 @@ def fault_in(trial):
         signed_zeros = [k < len(by_numpy) for k in range(len(interpreted))]
         if fault := unexplained(by_numpy, interpreted, interpret, signed_zeros):
             return f"NumPy against the interpreter: {fault}"
-        with contextlib.ExitStack() as patches:
-            for name, value in trial.thresholds.items():
-                module, _, attribute = f"funcgrad.compiler.{name}".rpartition(".")
-                patches.enter_context(mock.patch.object(import_module(module), attribute, value))
+        with using_options(**trial.thresholds):
             compiled = fg.jit(program)(*(_fenced(x, trial.seed % 2) for x in args))
         fault = unexplained(compiled, interpreted, interpret, signed_zeros)
         return fault and f"the kernel against the interpreter: {fault}"

@@ -11,7 +11,7 @@ from ..loop_ir.nodes import Call
 from . import matmul
 from .builder import BOOL, I8, I32, PTR, VOID, Function, Module, Value, constant, register_type
 from .sorting import emit_argsort
-from .values import Point
+from .values import Scope
 
 SCIPY_PREFIX = "funcgrad_scipy_"
 """Before a routine's name in SciPy's Cython modules, it makes the symbol that kernels call."""
@@ -19,23 +19,23 @@ SCIPY_PREFIX = "funcgrad_scipy_"
 PYTHON_RAISED = -1
 
 
-def emit_call(point: Point, call: Call) -> None:
+def emit_call(scope: Scope, call: Call) -> None:
     if call.routine == "callback":
-        _callback(point, call.arguments)
+        _callback(scope, call.arguments)
     elif call.routine == "argsort":
-        emit_argsort(point, *call.arguments)
+        emit_argsort(scope, *call.arguments)
     elif call.routine == "matmul":
-        _matmul(point, *call.arguments)
+        _matmul(scope, *call.arguments)
     else:
-        _fortran(point, call.routine, call.arguments)
+        _fortran(scope, call.routine, call.arguments)
 
 
-def _fortran(point: Point, routine: str, arguments: list[Any]) -> None:
-    f = point.f
+def _fortran(scope: Scope, routine: str, arguments: list[Any]) -> None:
+    f = scope.f
 
     def reference(argument: Any) -> Value:
         if isinstance(argument, Load):
-            return point.address(argument)
+            return scope.address(argument)
         if isinstance(argument, str):
             return f.variable(constant(I8, ord(argument))).pointer
         if isinstance(argument, np.floating):
@@ -47,39 +47,39 @@ def _fortran(point: Point, routine: str, arguments: list[Any]) -> None:
     f.call(SCIPY_PREFIX + routine, VOID, *map(reference, arguments))
 
 
-def _matmul(point: Point, a: Load, b: Load, c: Load, absorbing: bool, *numbers: int) -> None:
-    sizes, matrices = matmul.Sizes(*numbers), [*map(point.address, (a, b, c))]
-    if matmul.suits(sizes, c.dtype, point.target):
-        matmul.emit_matmul(point.f, matrices, sizes, c.dtype, point.target)
+def _matmul(scope: Scope, a: Load, b: Load, c: Load, absorbing: bool, *numbers: int) -> None:
+    sizes, matrices = matmul.Sizes(*numbers), [*map(scope.address, (a, b, c))]
+    if matmul.suits(sizes, c.dtype, scope.target):
+        matmul.emit_matmul(scope.f, matrices, sizes, c.dtype, scope.target)
     else:
-        _gemm(point, a, b, c, sizes)
+        _gemm(scope, a, b, c, sizes)
     if absorbing:
-        matmul.redo_nans(point.f, matrices, sizes, c.dtype, point.target)
+        matmul.redo_nans(scope.f, matrices, sizes, c.dtype, scope.target)
 
 
-def _gemm(point: Point, a: Load, b: Load, c: Load, sizes: matmul.Sizes) -> None:
+def _gemm(scope: Scope, a: Load, b: Load, c: Load, sizes: matmul.Sizes) -> None:
     """Fortran sees a C-ordered matrix transposed, so it computes the transpose: B' A'."""
     m, n, k, a_down, a_across, b_down, b_across = sizes
     (a_flag, a_step), (b_flag, b_step) = _as_stored(a_down, a_across), _as_stored(b_down, b_across)
     one, zero = c.dtype.type(1), c.dtype.type(0)
     arguments = [b_flag, a_flag, n, m, k, one, b, b_step, a, a_step, zero, c, n]
-    _fortran(point, "dgemm" if c.dtype == np.float64 else "sgemm", arguments)
+    _fortran(scope, "dgemm" if c.dtype == np.float64 else "sgemm", arguments)
 
 
 def _as_stored(down: int, across: int) -> tuple[str, int]:
     return ("N", down) if across == 1 else ("T", across)
 
 
-def _callback(point: Point, arguments: list[Load]) -> None:
+def _callback(scope: Scope, arguments: list[Load]) -> None:
     """Call the Python function in the first argument with the address of the others' addresses."""
-    f, (holder, *arrays) = point.f, arguments
+    f, (holder, *arrays) = scope.f, arguments
     addresses = f.allocate(PTR, max(len(arrays), 1))
     for position, array in enumerate(arrays):
-        f.store(point.address(array), f.offset(addresses, PTR, position))
+        f.store(scope.address(array), f.offset(addresses, PTR, position))
     state, null = f.call("PyGILState_Ensure", I32), Value(PTR, "null")
     number, results = f.call("PyLong_FromVoidPtr", PTR, addresses), f.variable(null)
     with f.when(f.compare("ne", number, null)):
-        results.set(f.call("PyObject_CallOneArg", PTR, f.load(PTR, point.address(holder)), number))
+        results.set(f.call("PyObject_CallOneArg", PTR, f.load(PTR, scope.address(holder)), number))
     for reference in (number, results.get()):
         f.call("Py_DecRef", VOID, reference)
     f.call("PyGILState_Release", VOID, state)

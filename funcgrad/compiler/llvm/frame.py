@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..loop_ir.expressions import Buffer
-from ..loop_ir.nodes import LoopProgram
+from ..loop_ir.program import LoopProgram
 from ..schedule.memory import ALIGNMENT, MemoryPlan
 from ..target import Target
 from .builder import I8, PTR, Function, Type, Value, register_type

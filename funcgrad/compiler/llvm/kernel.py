@@ -10,19 +10,19 @@ from typing import NamedTuple
 
 from ...ir import Failure
 from ..loop_ir.nodes import (
+    Assert,
     Block,
     Call,
-    Choose,
-    LoopProgram,
     Nest,
     Node,
-    Repeat,
-    Require,
     Reserve,
     Subroutine,
+    Switch,
     Tiles,
+    While,
     walk,
 )
+from ..loop_ir.program import LoopProgram
 from ..schedule.memory import ALIGNMENT, plan_memory
 from ..target import Target
 from .builder import I8, I32, I64, PTR, VOID, Function, Module, Type, Value, constant
@@ -30,7 +30,7 @@ from .calls import PYTHON_RAISED, emit_call, is_interrupted
 from .frame import Frame, Layout
 from .nest import Cut, emit_nest
 from .threads import run_tiles
-from .values import Point
+from .values import Scope
 
 ENTRY = "funcgrad_kernel"
 
@@ -106,24 +106,24 @@ class _KernelWriter:
                 emit_nest(frame, node)
             case Tiles():
                 run_tiles(f, self._task(node), node.count, frame.table, frame.arena)
-            case Repeat():
+            case While():
                 with f.loop() as loop:
                     self._block(frame, node.test)
-                    loop.leave_unless(Point(frame).value(node.condition))
+                    loop.leave_unless(Scope(frame).value(node.condition))
                     self._block(frame, node.body)
                     self._poll(frame, node)
-            case Choose():
-                choice, last = Point(frame).value(node.choice), len(node.branches) - 1
+            case Switch():
+                choice, last = Scope(frame).value(node.choice), len(node.branches) - 1
                 for number, branch in enumerate(node.branches):
                     with f.when(f.compare("uge" if number == last else "eq", choice, number)):
                         self._block(frame, branch)
-            case Require():
-                fails = f.binary("xor", Point(frame).value(node.condition), True)
+            case Assert():
+                fails = f.binary("xor", Scope(frame).value(node.condition), True)
                 f.return_if(fails, self._status(node.failure))
             case Reserve():
                 self._reserve(frame, node)
             case Call():
-                emit_call(Point(frame), node)
+                emit_call(Scope(frame), node)
             case Subroutine():
                 callee = self.subroutine(node.body, "noinline")
                 status = f.call(callee.name, I32, frame.table, frame.arena)
@@ -143,7 +143,7 @@ class _KernelWriter:
         f.ret()
         return f
 
-    def _poll(self, frame: Frame, loop: Repeat) -> None:
+    def _poll(self, frame: Frame, loop: While) -> None:
         """Now and then, let Ctrl-C end the kernel."""
         f = frame.f
         work = 8 + sum(node.work for node in walk([loop]) if isinstance(node, Nest | Call))
@@ -156,7 +156,7 @@ class _KernelWriter:
     def _reserve(self, frame: Frame, node: Reserve) -> None:
         f, each = frame.f, max(node.tape.nbytes, 1)
         address = frame.in_arena(self.layout.tapes[node.tape])
-        capacity, runs = f.offset(address, I8, 8), Point(frame).value(node.runs)
+        capacity, runs = f.offset(address, I8, 8), Scope(frame).value(node.runs)
         with f.when(f.compare("sgt", runs, f.load(I64, capacity))):
             f.return_if(f.compare("sgt", runs, 2**62 // each), self._status(_NO_ROOM))
             f.call("PyMem_RawFree", VOID, f.load(PTR, address))

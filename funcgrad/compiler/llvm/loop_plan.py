@@ -84,13 +84,13 @@ def _widened(nest: Nest, axis: int, lanes: int, most: int) -> int:
 
 
 def interior(nest: Nest, loops: list[int]) -> list[range]:
-    """The largest box in which no guard on a single loop changes."""
+    """The largest box in which no mask on a single loop changes."""
     cuts = [{0, extent} for extent in nest.domain]
-    for guard in nest.exprs:
-        if isinstance(guard, Within) and guard.axes.bit_count() == 1:
-            axis, offset = len(guard.at.strides) - 1, guard.at.offset
-            step = guard.at.strides[axis]
-            for bound in (0, guard.count):  # the first index on the far side of each bound
+    for mask in nest.exprs:
+        if isinstance(mask, Within) and mask.axes.bit_count() == 1:
+            axis, offset = len(mask.at.strides) - 1, mask.at.offset
+            step = mask.at.strides[axis]
+            for bound in (0, mask.count):  # the first index on the far side of each bound
                 cut = -((offset - bound) // step) if step > 0 else (offset - bound) // -step + 1
                 if axis in loops and 0 < cut < nest.domain[axis]:
                     cuts[axis].add(cut)

@@ -1,7 +1,7 @@
 """Emits the loops of one nest.
 
 What a loop does not change is computed before it, and totals stay in registers for as long as their
-address does. The innermost loop has up to two bodies: one for the interior, with its guards gone,
+address does. The innermost loop has up to two bodies: one for the interior, with its masks gone,
 and one for anywhere. The last vector steps back to end at the last element, so none is partial.
 """
 
@@ -20,7 +20,7 @@ from .builder import I32, I64, Value, Variable, constant, register_type
 from .frame import Frame
 from .loop_plan import interior, plan_loops
 from .packing import compute_pack, find_packs
-from .values import Point
+from .values import Scope
 
 _WORTH_TWO_BODIES = 80  # expressions; beside more, the masks of the last vector cost little
 _LONGEST_FLOAT32_SUM = 64  # terms in one lane; longer sums are kept in float64
@@ -57,11 +57,11 @@ class _NestWriter:
             if statement.starts and not self._stores_once(statement):
                 self._clear(statement)
         box = [range(extent) for extent in self.nest.domain]
-        point = Point(self.frame, box, self.vector_axis, self.lanes)
+        scope = Scope(self.frame, box, self.vector_axis, self.lanes)
         if self.loops:
             for buffer in (*self.nest.reads(), *self.nest.writes()):
-                point.pointer(buffer)
-        self._level(point, 0)
+                scope.pointer(buffer)
+        self._level(scope, 0)
 
     def _depth(self, expr: Expr) -> int:
         """How many loops it has to be inside."""
@@ -90,13 +90,13 @@ class _NestWriter:
             return self.cut.start, self.cut.stop
         return constant(I64, 0), constant(I64, self.nest.domain[axis])
 
-    def _level(self, point: Point, depth: int) -> None:
+    def _level(self, scope: Scope, depth: int) -> None:
         if depth == len(self.loops):
-            self._body(point, None)
+            self._body(scope, None)
             return
         for expr in self.nest.exprs:
             if self._depth(expr) == depth:
-                point.value(expr)
+                scope.value(expr)
         opened = [
             (statement, number)
             for statement in self.stored
@@ -106,13 +106,13 @@ class _NestWriter:
         for statement, number in opened:
             self.totals[statement, number] = self._open_total(statement, depth)
         if depth == len(self.loops) - 1:
-            self._innermost(point)
+            self._innermost(scope)
         else:
             with self.f.count(*self._bounds(self.loops[depth])) as index:
-                self._level(point.at(self.loops[depth], index), depth + 1)
+                self._level(scope.at(self.loops[depth], index), depth + 1)
         for statement, number in opened:
             variable, dtype = self.totals.pop((statement, number))
-            self._fold(point, statement, statement.stores[number].place, variable.get(), dtype)
+            self._fold(scope, statement, statement.stores[number].place, variable.get(), dtype)
 
     def _open_total(self, statement: Statement, depth: int) -> _Total:
         assert statement.op is not None
@@ -125,47 +125,47 @@ class _NestWriter:
         return _Total(self.f.variable(constant(register_type(dtype, self.lanes), start)), dtype)
 
     def _fold(
-        self, point: Point, statement: Statement, place: Load, x: Value, dtype: DType
+        self, scope: Scope, statement: Statement, place: Load, x: Value, dtype: DType
     ) -> None:
         assert statement.op is not None
-        if point.width(place) == 1:
-            x = point.fold_lanes(statement.op, dtype, x)
+        if scope.width(place) == 1:
+            x = scope.fold_lanes(statement.op, dtype, x)
         x = self.f.cast("fptrunc", x, register_type(place.dtype, x.type.lanes))
         if statement.starts and self._stores_once(statement):
-            point.store(place, x)
+            scope.store(place, x)
         else:
-            point.fold_into(place, statement.op, x)
+            scope.fold_into(place, statement.op, x)
 
-    def _innermost(self, point: Point) -> None:
+    def _innermost(self, scope: Scope) -> None:
         f, axis = self.f, self.loops[-1]
         step = self.lanes if axis == self.vector_axis else 1
         (start, stop), box = self._bounds(axis), interior(self.nest, self.loops)
         overlaps = self.nest.domain[axis] % step != 0
         masks = overlaps and (self._repeat_differs or any(s.op for s in self.stored))
         is_small = len(self.nest.exprs) <= _WORTH_TWO_BODIES
-        splits = (box != list(point.box) or (masks and is_small)) and len(box[axis]) >= 4 * step
+        splits = (box != list(scope.box) or (masks and is_small)) and len(box[axis]) >= 4 * step
         self._start_running_folds()
         counter = f.variable(start)
         with f.loop() as loop:
             if splits:
-                limit = self._interior_limit(point, box, counter.get(), stop, step)
+                limit = self._interior_limit(scope, box, counter.get(), stop, step)
                 with f.loop() as inner:
                     inner.leave_unless(f.compare("slt", index := counter.get(), limit))
-                    self._body(point.at(axis, index, box), None)
+                    self._body(scope.at(axis, index, box), None)
                     counter.set(f.binary("add nsw", index, step))
             loop.leave_unless(f.compare("slt", index := counter.get(), stop))
             first = f.intrinsic("smin", index, f.binary("sub", stop, step)) if overlaps else index
-            self._body(point.at(axis, first), self._fresh_lanes(index, first) if masks else None)
+            self._body(scope.at(axis, first), self._fresh_lanes(index, first) if masks else None)
             counter.set(f.binary("add nsw", index, step))
 
     def _interior_limit(
-        self, point: Point, box: list[range], index: Value, stop: Value, step: int
+        self, scope: Scope, box: list[range], index: Value, stop: Value, step: int
     ) -> Value:
         """The index up to which whole steps stay in the interior; 0 if we are outside it."""
         f, (*outer, axis) = self.f, self.loops
         inside = f.compare("sge", index, box[axis].start)
         for other in outer:
-            past_start = f.binary("sub", point.indices[other], box[other].start)
+            past_start = f.binary("sub", scope.indices[other], box[other].start)
             inside = f.binary("and", inside, f.compare("ult", past_start, len(box[other])))
         end = f.intrinsic("smin", stop, box[axis].stop)
         return f.select(inside, f.binary("sub", end, step - 1), 0)
@@ -195,7 +195,7 @@ class _NestWriter:
                     self.totals[statement, number] = _Total(self.f.variable(nothing), dtype)
 
     def _run(
-        self, point: Point, statement: Statement, number: int, x: Value, fresh: Value | None
+        self, scope: Scope, statement: Statement, number: int, x: Value, fresh: Value | None
     ) -> Value:
         """Carry a running fold through one more vector."""
         f, op, lanes = self.f, statement.running, self.lanes
@@ -205,39 +205,39 @@ class _NestWriter:
         x = x if fresh is None else f.select(fresh, x, nothing)
         for reach in (2**k for k in range(lanes.bit_length() - 1)):
             earlier = f.shuffle(nothing, x, range(lanes - reach, 2 * lanes - reach))
-            x = point.apply(op, dtype, earlier, x)
-        x = point.apply(op, dtype, so_far.get(), x)
+            x = scope.apply(op, dtype, earlier, x)
+        x = scope.apply(op, dtype, so_far.get(), x)
         so_far.set(f.shuffle(x, None, [lanes - 1] * lanes))
         return x
 
-    def _body(self, point: Point, fresh: Value | None) -> None:
+    def _body(self, scope: Scope, fresh: Value | None) -> None:
         """`fresh` leaves out the lanes that an earlier vector covered."""
         statements = self.nest.statements
-        packs = find_packs(statements, point.target.vector_bytes) if self.lanes == 1 else {}
+        packs = find_packs(statements, scope.target.vector_bytes) if self.lanes == 1 else {}
         for statement in statements:
-            compute_pack(point, packs.get(statement, ()))
-            values = [point.value(x, self.lanes) for _, x in statement.stores]
+            compute_pack(scope, packs.get(statement, ()))
+            values = [scope.value(x, self.lanes) for _, x in statement.stores]
             if statement.running:
-                values = [self._run(point, statement, k, x, fresh) for k, x in enumerate(values)]
+                values = [self._run(scope, statement, k, x, fresh) for k, x in enumerate(values)]
             if statement.forwarded:
-                point.known.update(zip((p for p, _ in statement.stores), values, strict=True))
+                scope.known.update(zip((p for p, _ in statement.stores), values, strict=True))
             if statement.buffer not in self.nest.registers:
                 for number, x in enumerate(values):
-                    self._store(point, statement, number, x, fresh)
+                    self._store(scope, statement, number, x, fresh)
 
     def _store(
-        self, point: Point, statement: Statement, number: int, x: Value, fresh: Value | None
+        self, scope: Scope, statement: Statement, number: int, x: Value, fresh: Value | None
     ) -> None:
         f, op, place = self.f, statement.op, statement.stores[number].place
         if op is None:
             if fresh is not None and self._repeat_differs:
-                x = f.select(fresh, x, point.load(place))
-            point.store(place, x)
+                x = f.select(fresh, x, scope.load(place))
+            scope.store(place, x)
             return
         if fresh is not None:
             x = f.select(fresh, x, constant(x.type, neutral(op, place.dtype)))
         if (total := self.totals.get((statement, number))) is None:
-            self._fold(point, statement, place, x, place.dtype)
+            self._fold(scope, statement, place, x, place.dtype)
         else:
             x = f.cast("fpext", x, total.variable.type)
-            total.variable.set(point.apply(op, total.dtype, total.variable.get(), x))
+            total.variable.set(scope.apply(op, total.dtype, total.variable.get(), x))

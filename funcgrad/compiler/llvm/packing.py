@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from ...ir import is_real_float
 from ..loop_ir.expressions import ELEMENTARY_FUNCTION, Apply
 from ..loop_ir.nodes import Statement
-from .values import Point
+from .values import Scope
 
 
 def find_packs(statements: Sequence[Statement], vector_bytes: int) -> dict[Statement, list[Apply]]:
@@ -32,13 +32,13 @@ def find_packs(statements: Sequence[Statement], vector_bytes: int) -> dict[State
     return {run[0][0]: [call for _, call in run] for run in worthwhile}
 
 
-def compute_pack(point: Point, calls: Sequence[Apply]) -> None:
-    """Make the values of scalar `calls` known at `point`."""
-    calls = [call for call in calls if call not in point.known]
+def compute_pack(scope: Scope, calls: Sequence[Apply]) -> None:
+    """Make the values of scalar `calls` known at `scope`."""
+    calls = [call for call in calls if call not in scope.known]
     if len(calls) > 1:
         lanes = 2 ** (len(calls) - 1).bit_length()
         padded = [*calls, *calls][:lanes]
         columns = zip(*(call.operands for call in padded), strict=True)
-        operands = [point.f.vector([point.value(x) for x in column]) for column in columns]
-        results = point.apply(calls[0].op, calls[0].dtype, *operands)
-        point.known.update((call, point.f.lane(results, k)) for k, call in enumerate(calls))
+        operands = [scope.f.vector([scope.value(x) for x in column]) for column in columns]
+        results = scope.apply(calls[0].op, calls[0].dtype, *operands)
+        scope.known.update((call, scope.f.lane(results, k)) for k, call in enumerate(calls))

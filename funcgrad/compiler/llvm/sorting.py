@@ -6,7 +6,7 @@ import numpy as np
 
 from ..loop_ir.expressions import Load
 from .builder import I64, PTR, VOID, Function, Module, Value, constant, register_type
-from .values import Point
+from .values import Scope
 
 _GREATEST = 2**63 - 1
 _DOUBLE = register_type(np.dtype(np.float64))
@@ -15,15 +15,15 @@ Run = tuple[Value, Value]  # the addresses of keys and of the positions that the
 
 
 def emit_argsort(
-    point: Point, values: Load, order: Load, scratch: Load, size: int, length: int
+    scope: Scope, values: Load, order: Load, scratch: Load, size: int, length: int
 ) -> None:
     """The values are of a 64-bit dtype, and `scratch` has room for three rows."""
-    f, name = point.f, f"argsort_{values.dtype.name}"
+    f, name = scope.f, f"argsort_{values.dtype.name}"
     if name not in f.module.functions:
         _define_argsort(f.module, name, values.dtype.kind)
     passes = (length - 1).bit_length()
     sizes = (constant(I64, number) for number in (size, length, passes))
-    f.call(name, VOID, *map(point.address, (values, order, scratch)), *sizes)
+    f.call(name, VOID, *map(scope.address, (values, order, scratch)), *sizes)
 
 
 def _key(f: Function, bits: Value, kind: str) -> Value:

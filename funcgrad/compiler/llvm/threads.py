@@ -18,7 +18,7 @@ MOST_WORKERS = 63
 # Byte offsets in the pool, which is all zeros to begin with, apart from the number wanted.
 WORKERS_WANTED = 0
 _WORKERS_STARTED, _IN_USE = 8, 16
-_UNCLAIMED, _TASK, _TABLE, _ARENA = 128, 136, 144, 152  # the first packs two 32-bit tile numbers
+_UNTAKEN, _TASK, _TABLE, _ARENA = 128, 136, 144, 152  # the first packs two 32-bit tile numbers
 _FINISHED = 256
 _BEDS = 384  # for each worker: whether it sleeps, and its lock
 POOL_BYTES = _BEDS + 16 * MOST_WORKERS
@@ -62,11 +62,11 @@ def _define_take(module: Module) -> None:
     f = module.function("take_tiles", I64, [BOOL], "noinline")
     (from_front,), taken = f.parameters, f.variable(constant(I64, 0))
     with f.loop() as loop:
-        both = _read(f, _field(f, _UNCLAIMED))
+        both = _read(f, _field(f, _UNTAKEN))
         front, back = f.binary("and", both, 2**32 - 1), f.binary("lshr", both, 32)
         loop.leave_unless(f.compare("ult", front, back))
         rest = f.binary("add", both, f.select(from_front, constant(I64, 1), -(2**32)))
-        swap = f.let(I64, f"cmpxchg {_field(f, _UNCLAIMED)}, {both}, {rest} acq_rel acquire")
+        swap = f.let(I64, f"cmpxchg {_field(f, _UNTAKEN)}, {both}, {rest} acq_rel acquire")
         with f.when(f.let(BOOL, f"extractvalue {{i64, i1}} {swap.name}, 1")):
             # The job cannot end, and so cannot change, until we report this tile as finished.
             task, table, arena = (f.load(PTR, _field(f, k)) for k in (_TASK, _TABLE, _ARENA))
@@ -107,7 +107,7 @@ def _define_share_out(module: Module) -> None:
     for offset, pointer in ((_TASK, task), (_TABLE, table), (_ARENA, arena)):
         f.store(pointer, _field(f, offset))
     _write(f, _field(f, _FINISHED), constant(I64, 0))
-    _write(f, _field(f, _UNCLAIMED), f.binary("shl", count, 32))
+    _write(f, _field(f, _UNTAKEN), f.binary("shl", count, 32))
     _wake_workers(f, f.binary("sub", count, 1))
     f.call("take_tiles", I64, constant(BOOL, True))
     waited = f.variable(constant(I64, 0))

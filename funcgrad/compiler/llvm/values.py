@@ -1,4 +1,4 @@
-"""Instructions for expressions, loads and stores at one point of a nest."""
+"""Instructions for expressions, loads and stores inside the loops of a nest."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ from .elementwise import emit_convert, emit_elementwise
 from .frame import Frame, memory_type
 
 
-class Point:
-    """The loop indices so far, and what has been computed from them.
+class Scope:
+    """The indices of the enclosing loops, and the values already computed from them.
 
     An expression that reads the `vector_axis` has `lanes` lanes; any other is a scalar.
     """
@@ -36,8 +36,8 @@ class Point:
         self._pointers: dict[Buffer, Value] = {}
         self._sums: dict[tuple[int, ...], Value] = {}
 
-    def at(self, axis: int, index: Value, box: Box | None = None) -> Point:
-        """This point inside one more loop. A smaller `box` settles more guards."""
+    def at(self, axis: int, index: Value, box: Box | None = None) -> Scope:
+        """The scope inside one more loop. In a smaller `box`, more masks are constant."""
         inner = copy.copy(self)
         inner.box, inner.indices = self.box if box is None else box, {**self.indices, axis: index}
         inner.known, inner._pointers = dict(self.known), dict(self._pointers)
@@ -116,7 +116,7 @@ class Point:
     # Memory
 
     def address(self, load: Load, offset: Value | None = None) -> Value:
-        """Of the first lane, without the lookups that differ between lanes."""
+        """The first lane's address, without the lookups that differ between lanes."""
         offset = self._first_lane(load.at) if offset is None else offset
         for position, stride, _ in load.lookups:
             if self.width(position) == 1:
@@ -160,7 +160,7 @@ class Point:
         return self.f.shuffle(x, None, range(self.lanes)[::-1]) if is_backward else x
 
     def load(self, load: Load) -> Value:
-        """A lane that leaves the buffer, as under a guard it may, reads nothing outside it."""
+        """Under a mask, a lane's address may be outside the buffer. That lane is not read."""
         f, safe = self.f, load.safe_offsets
         type = memory_type(load.buffer, self.width(load))
         inside = None if load.at.lies_in(safe, self.box) else self._lies_in(load.at, safe)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...ir import Primitive, is_real_float
+from ...ir.hashing import constant_key
 from .expressions import (
     Affine,
     Apply,
@@ -35,12 +36,12 @@ def _is_absent(expr: Expr) -> bool:
     return isinstance(expr, Constant) and expr.absent
 
 
-def as_guarded(expr: Expr) -> tuple[Within, Expr] | None:
-    """The guard and the value, if `expr` is zero wherever a guard on the indices fails."""
+def as_masked(expr: Expr) -> tuple[Within, Expr] | None:
+    """The mask and the value, if `expr` is zero wherever a mask on the indices fails."""
     if isinstance(expr, Apply) and expr.op == "select":
-        guard, value, otherwise = expr.operands
-        if isinstance(guard, Within) and equals(otherwise, 0):
-            return guard, value
+        mask, value, otherwise = expr.operands
+        if isinstance(mask, Within) and equals(otherwise, 0):
+            return mask, value
     return None
 
 
@@ -68,7 +69,7 @@ class Algebra:
 
     def constant(self, number: Any, dtype: DType, *, absent: bool = False) -> Constant:
         value = dtype.type(number)
-        key = (dtype, value.tobytes(), absent)  # by bits: 0.0 is not -0.0
+        key = constant_key(value), absent
         if key not in self._made:
             self._made[key] = Constant(value, absent)
         return self._made[key]
@@ -139,21 +140,21 @@ class Algebra:
         for this, other in ((x, y), (y, x)):
             if _is_absent(this) or (not is_real_float(dtype) and equals(this, 0)):
                 return other
-        return self._combine_positions(x, y, 1) or self._under_one_guard("add", x, y)
+        return self._combine_positions(x, y, 1) or self._under_one_mask("add", x, y)
 
     def _simplify_subtract(self, dtype: DType, x: Expr, y: Expr) -> Expr | None:
         if _is_absent(y):
             return x
         if _is_absent(x):
             return self.apply("negative", y)
-        return self._combine_positions(x, y, -1) or self._under_one_guard("subtract", x, y)
+        return self._combine_positions(x, y, -1) or self._under_one_mask("subtract", x, y)
 
     def _combine_positions(self, x: Expr, y: Expr, sign: int) -> Expr | None:
         first, second = as_affine(x), as_affine(y)
         return None if first is None or second is None else self.position(first.plus(second, sign))
 
-    def _under_one_guard(self, op: str, x: Expr, y: Expr) -> Expr | None:
-        first, second = as_guarded(x), as_guarded(y)
+    def _under_one_mask(self, op: str, x: Expr, y: Expr) -> Expr | None:
+        first, second = as_masked(x), as_masked(y)
         if first is None or second is None or first[0] is not second[0]:
             return None
         outside = self.apply(op, x.operands[2], y.operands[2])
@@ -164,9 +165,9 @@ class Algebra:
             return x
         if isinstance(x, Apply) and x.op == "negative":
             return x.operands[0]
-        if as_guarded(x) is not None:
-            guard, *branches = x.operands
-            return self.apply("select", guard, *(self.apply("negative", b) for b in branches))
+        if as_masked(x) is not None:
+            mask, *branches = x.operands
+            return self.apply("select", mask, *(self.apply("negative", b) for b in branches))
         return None
 
     def _simplify_multiply(self, dtype: DType, x: Expr, y: Expr) -> Expr | None:
@@ -192,9 +193,9 @@ class Algebra:
         if x is y:
             return self.apply("square", x)
         for this, other in ((x, y), (y, x)):
-            if (guarded := as_guarded(this)) is not None:
-                inside = self.apply("scale", guarded[1], other)
-                return self.apply("select", guarded[0], inside, self.absent(dtype))
+            if (masked := as_masked(this)) is not None:
+                inside = self.apply("scale", masked[1], other)
+                return self.apply("select", masked[0], inside, self.absent(dtype))
         if any(isinstance(factor, Constant) and np.isfinite(factor.value) for factor in (x, y)):
             return self.apply("multiply", x, y)
         return None

@@ -120,7 +120,7 @@ class Position(Expr):
 
 
 class Within(Expr):
-    """Whether `0 <= at < count`: what edges, shifts and diagonals are made of."""
+    """A mask on the loop indices, `0 <= at < count`. It marks edges, shifts and diagonals."""
 
     __slots__ = ("at", "count")
 

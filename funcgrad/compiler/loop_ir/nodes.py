@@ -7,10 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ...ir import Failure, is_real_float
-from ...lazy import cached_property, importing
+from ...lazy import cached_property
 from ...primitives.reductions import identity
 from .expressions import Affine, Buffer, DType, Expr, Load, Lookup
 
@@ -185,7 +183,7 @@ class Tiles(Node):
 
 
 @dataclass(eq=False)
-class Repeat(Node):
+class While(Node):
     """Run `test`, leave unless `condition` holds, run `body`, and again."""
 
     test: Block
@@ -200,7 +198,7 @@ class Repeat(Node):
 
 
 @dataclass(eq=False)
-class Choose(Node):
+class Switch(Node):
     """Run the branch that `choice`, an int64, numbers; the last one if there is no such branch."""
 
     choice: Expr
@@ -214,7 +212,7 @@ class Choose(Node):
 
 
 @dataclass(eq=False)
-class Require(Node):
+class Assert(Node):
     """End the kernel with a failure unless `condition` holds."""
 
     condition: Expr
@@ -262,23 +260,3 @@ class Subroutine(Node):
 
     def blocks(self) -> Iterable[Block]:
         return (self.body,)
-
-
-@dataclass(eq=False, repr=False)
-class LoopProgram:
-    """A kernel's steps. It is called with its inputs, `constants` and outputs, in this order."""
-
-    inputs: list[Buffer]
-    constants: dict[Buffer, np.ndarray[Any, Any]]
-    outputs: list[Buffer]
-    body: Block
-
-    @property
-    def arguments(self) -> list[Buffer]:
-        return [*self.inputs, *self.constants, *self.outputs]
-
-    def __repr__(self) -> str:
-        with importing:
-            from .printer import format_loops
-
-        return format_loops(self)

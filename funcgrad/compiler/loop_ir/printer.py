@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ...ir import ArrayType
 from .expressions import Affine, Apply, Buffer, Constant, Expr, Load, Position, Within
 from .nodes import (
+    Assert,
     Block,
     Call,
-    Choose,
-    LoopProgram,
     Nest,
     Node,
-    Repeat,
-    Require,
     Reserve,
     Subroutine,
+    Switch,
     Tiles,
+    While,
     walk,
 )
+
+if TYPE_CHECKING:
+    from .program import LoopProgram
 
 _SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "equal": "=="}
 
@@ -81,18 +84,18 @@ class _Printer:
                 for nest in node.body:
                     assert isinstance(nest, Nest)
                     yield from _indented(self.nest(nest, node.axes.get(nest)))
-            case Repeat():
+            case While():
                 yield "repeat:"
                 yield from self.block(node.test)
                 self.shared = {}
                 yield f"  leave unless {self.expr(node.condition)}"
                 yield from self.block(node.body)
-            case Choose():
+            case Switch():
                 yield f"match {self.expr(node.choice)}:"
                 for number, branch in enumerate(node.branches):
                     yield f"  case {number}:"
                     yield from _indented(self.block(branch))
-            case Require():
+            case Assert():
                 yield f"require {self.expr(node.condition)} else {node.failure!r}"
             case Reserve():
                 yield f"reserve {self.name(node.tape)} for {self.expr(node.runs)} steps"

@@ -1,4 +1,4 @@
-"""The two forms that an array takes while it is lowered: a formula, and a place in memory."""
+"""The two forms that an array takes while it is lowered: a formula, and a memory reference."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ...ir.dims import Shape
 from ..loop_ir.expressions import Buffer, DType, Expr, Load, Lookup
 
-Shape = tuple[int, ...]
 Looped = tuple[bool, ...]
 """For each axis, whether a loop runs along it. The others are unrolled."""
 
@@ -22,10 +22,6 @@ def strides_in_order(shape: Sequence[int], order: Sequence[int]) -> tuple[int, .
     """Those of a compact array whose axes lie in memory in `order`, outermost first."""
     strides = dict(zip(order, row_major([shape[axis] for axis in order]), strict=True))
     return tuple(strides[axis] for axis in range(len(shape)))
-
-
-def without(values: Sequence[int], axes: Sequence[int]) -> tuple[int, ...]:
-    return tuple(value for axis, value in enumerate(values) if axis not in axes)
 
 
 def looped_only(values: Sequence[int], looped: Looped) -> tuple[int, ...]:
@@ -72,8 +68,8 @@ class Formula(NamedTuple):
         return {load.buffer for part in self.parts for load in part.loads()}
 
 
-class View(NamedTuple):
-    """An array in a buffer. Strides count elements."""
+class MemRef(NamedTuple):
+    """Where an array lies in a buffer. The offset and strides count elements."""
 
     buffer: Buffer
     shape: Shape
@@ -93,18 +89,18 @@ class View(NamedTuple):
         covers = math.prod(self.shape) == self.buffer.size and not self.buffer.is_tape
         return covers and not self.offset and not self.lookups and self.permuted(order).is_row_major
 
-    def permuted(self, axes: Sequence[int]) -> View:
+    def permuted(self, axes: Sequence[int]) -> MemRef:
         shape, strides = (tuple(each[axis] for axis in axes) for each in (self.shape, self.strides))
         return self._replace(shape=shape, strides=strides)
 
-    def window(self, window: Sequence[range]) -> View:
+    def window(self, window: Sequence[range]) -> MemRef:
         return self._replace(
             shape=tuple(map(len, window)),
             strides=tuple(s * r.step for s, r in zip(self.strides, window, strict=True)),
             offset=self.offset + dot(self.strides, [r.start for r in window]),
         )
 
-    def row(self, position: Expr) -> View:
+    def row(self, position: Expr) -> MemRef:
         """The slice at a position along the first axis, which must be in bounds."""
         extent = 1 if self.buffer.is_tape and not self.lookups else self.shape[0]
         stride = self.strides[0]
@@ -112,7 +108,7 @@ class View(NamedTuple):
         return self._replace(shape=self.shape[1:], strides=self.strides[1:], lookups=lookups)
 
 
-def as_view(formula: Formula) -> View | None:
+def as_memref(formula: Formula) -> MemRef | None:
     """Where the array is, if it only reads evenly spaced elements of one buffer."""
     shape, _, looped, parts = formula
     first = parts[0] if parts else None
@@ -132,7 +128,7 @@ def as_view(formula: Formula) -> View | None:
     )
     if offsets != [dot(corner, strides) for corner in corners(shape, looped)]:
         return None
-    return View(first.buffer, shape, strides, first.at.offset, first.lookups)
+    return MemRef(first.buffer, shape, strides, first.at.offset, first.lookups)
 
 
 def _pattern(load: Load) -> tuple[object, ...]:

@@ -8,14 +8,11 @@ from collections.abc import Sequence
 from ...ir import is_real_float
 from ...primitives.contraction import Labels, Spec, label_extents, label_groups
 from ..loop_ir.expressions import Expr
-from .arrays import Formula, View, as_view, row_major
+from .arrays import Formula, MemRef, as_memref, row_major
 from .lowering import Lowering, lowers
 from .reductions import diagonal_along, fold_looped, fold_unrolled
 from .unrolling import MOST_PRODUCTS
 from .views import laid_along, spread, transpose
-
-_SHORTEST_SIDE = 12  # a thinner product is bound by memory, and gains more from fusion
-_FEWEST_PRODUCTS = 16**3
 
 
 @lowers("contract")
@@ -26,7 +23,8 @@ def contract(lowering: Lowering, x: Formula, y: Formula, *, spec: Spec, absorbin
         return lowering.filled(shape, lowering.algebra.constant(0, x.dtype))
     _, rows, summed, columns = label_groups(spec)
     sides = [math.prod(extents[label] for label in group) for group in (rows, summed, columns)]
-    is_large = min(sides) >= _SHORTEST_SIDE and math.prod(sides) >= _FEWEST_PRODUCTS
+    is_thick = min(sides) >= lowering.options.shortest_matmul_side
+    is_large = is_thick and math.prod(sides) >= lowering.options.fewest_matmul_products
     is_sparse = absorbing and any(map(_is_diagonal, (x, y), spec, (summed, summed)))
     if is_real_float(x.dtype) and is_large and not is_sparse:
         return _as_call(lowering, x, y, spec, absorbing)
@@ -94,31 +92,31 @@ def _as_call(lowering: Lowering, x: Formula, y: Formula, spec: Spec, absorbing: 
 
 def _matrices(
     lowering: Lowering, x: Formula, labels: Labels, batch: list[int], *sides: list[int]
-) -> View:
+) -> MemRef:
     """The array as a stack of matrices that BLAS can read, copied only if it has to be."""
     order = [labels.index(label) for group in (batch, *sides) for label in group]
-    view = as_view(x)
-    if view is None:  # stored in its own order, it fuses with whatever else loops over it
-        view = lowering.copy(x, range(len(x.shape)))
-    found = _merged(view.permuted(order), len(batch), len(sides[0]))
+    ref = as_memref(x)
+    if ref is None:  # stored in its own order, it fuses with whatever else loops over it
+        ref = lowering.copy(x, range(len(x.shape)))
+    found = _merged(ref.permuted(order), len(batch), len(sides[0]))
     if found is None:
-        copied = lowering.copy(lowering.read(view), order)
+        copied = lowering.copy(lowering.read(ref), order)
         found = _merged(copied.permuted(order), len(batch), len(sides[0]))
     assert found is not None
     return found
 
 
-def _merged(view: View, batch_rank: int, row_rank: int) -> View | None:
-    shape, strides = list(view.shape[:batch_rank]), list(view.strides[:batch_rank])
+def _merged(ref: MemRef, batch_rank: int, row_rank: int) -> MemRef | None:
+    shape, strides = list(ref.shape[:batch_rank]), list(ref.strides[:batch_rank])
     for side in (slice(batch_rank, batch_rank + row_rank), slice(batch_rank + row_rank, None)):
-        stride = _common_stride(view.shape[side], view.strides[side])
+        stride = _common_stride(ref.shape[side], ref.strides[side])
         if stride is None:
             return None
-        shape.append(math.prod(view.shape[side]))
+        shape.append(math.prod(ref.shape[side]))
         strides.append(stride)
     (rows, columns), (down, across) = shape[-2:], strides[-2:]
     if (across == 1 and down >= columns) or (down == 1 and across >= rows):
-        return view._replace(shape=tuple(shape), strides=tuple(strides))
+        return ref._replace(shape=tuple(shape), strides=tuple(strides))
     return None
 
 

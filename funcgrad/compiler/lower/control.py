@@ -10,15 +10,15 @@ import numpy as np
 
 from ...ir import RUNTIME_LENGTH, ArrayType, Operand, Program, Var
 from ..loop_ir.expressions import Buffer, Constant, Expr
-from ..loop_ir.nodes import Choose, Repeat, Reserve
-from .arrays import Formula, View, strides_in_order
+from ..loop_ir.nodes import Reserve, Switch, While
+from .arrays import Formula, MemRef, strides_in_order
 from .lowering import Lowering, lowers
 
 
 def _ready_for_reuse(lowering: Lowering, x: Formula) -> Formula:
     """The array in a form that no step has to compute or copy again."""
     if x.domain and not all(isinstance(part, Constant) for part in x.parts):
-        return lowering.read(lowering.view(x))
+        return lowering.read(lowering.memref(x))
     return x._replace(parts=tuple(lowering.stored(part, x.domain) for part in x.parts))
 
 
@@ -28,7 +28,7 @@ def _one_row(lowering: Lowering, x: Formula) -> Formula | None:
     return lowering.filled(x.shape[1:], x.parts[0]) if is_filled else None
 
 
-def _stack(lowering: Lowering, row: ArrayType, length: int, count: Expr) -> View:
+def _stack(lowering: Lowering, row: ArrayType, length: int, count: Expr) -> MemRef:
     """Room for what each step gives."""
     shape = (length, *row.shape)
     order = [0, *(axis + 1 for axis in lowering.unrolling.memory_order(row.shape))]
@@ -36,7 +36,7 @@ def _stack(lowering: Lowering, row: ArrayType, length: int, count: Expr) -> View
         return lowering.allocate(shape, row.dtype, order)
     tape = Buffer(row.dtype, row.size, is_tape=True)
     lowering.block.append(Reserve(tape, count))
-    return View(tape, shape, strides_in_order(shape, order))
+    return MemRef(tape, shape, strides_in_order(shape, order))
 
 
 @lowers("scan")
@@ -56,52 +56,52 @@ def _scan(
         zeros = [lowering.algebra.constant(0, row.dtype) for row in rows]
         empty = [lowering.filled((0, *row.shape), z) for row, z in zip(rows, zeros, strict=True)]
         return [*initial, *empty]
-    carry, (count, *rest) = lowering.claim(
+    carry, (count, *rest) = lowering.writable(
         initial, [count, *operands[:num_constants], *operands[first_x:]]
     )
     steps = lowering.stored(count.parts[0], ())
     constants = [_ready_for_reuse(lowering, x) for x in rest[:num_constants]]
-    xs = [_one_row(lowering, x) or lowering.view(x) for x in rest[num_constants:]]
+    xs = [_one_row(lowering, x) or lowering.memref(x) for x in rest[num_constants:]]
     ys = [_stack(lowering, row, length, steps) for row in rows]
     with lowering.counting(steps, carry) as step:
         if reverse:
             last = lowering.algebra.apply("subtract", steps, lowering.integer(1))
             step = lowering.algebra.apply("subtract", last, step)
-        slices = [lowering.read(x.row(step)) if isinstance(x, View) else x for x in xs]
+        slices = [lowering.read(x.row(step)) if isinstance(x, MemRef) else x for x in xs]
         results = lowering.run(body, [*constants, *map(lowering.read, carry), *slices])
         for y, result in zip(ys, results[num_carry:], strict=True):
             lowering.write(y.row(step), result)
         lowering.assign(carry, results[:num_carry])
-    return [lowering.read(view) for view in (*carry, *ys)]
+    return [lowering.read(ref) for ref in (*carry, *ys)]
 
 
 @lowers("while")
 def _while(
     lowering: Lowering, *operands: Formula, condition: Program, body: Program, num_constants: int
 ) -> list[Formula]:
-    carry, constants = lowering.claim(operands[num_constants:], operands[:num_constants])
+    carry, constants = lowering.writable(operands[num_constants:], operands[:num_constants])
     constants = [_ready_for_reuse(lowering, x) for x in constants]
     with lowering.inner_block(carry) as test:
         lowering.owned.clear()  # the body needs the carry as it is
         (goes_on,) = lowering.run(condition, [*constants, *map(lowering.read, carry)])
     with lowering.inner_block(carry) as step:
         lowering.assign(carry, lowering.run(body, [*constants, *map(lowering.read, carry)]))
-    lowering.block.append(Repeat(test, goes_on.parts[0], step))
-    return [lowering.read(view) for view in carry]
+    lowering.block.append(While(test, goes_on.parts[0], step))
+    return [lowering.read(ref) for ref in carry]
 
 
 @lowers("cond")
 def _cond(
     lowering: Lowering, choice: Formula, *operands: Formula, branches: Sequence[Program]
 ) -> list[Formula]:
-    sources = _sources_in_place(branches, operands)
-    others = [position for position in range(len(operands)) if position not in sources.values()]
-    claimed, (choice, *safe) = lowering.claim(
-        [operands[position] for position in sources.values()],
+    reused = _reused_operands(branches, operands)
+    others = [position for position in range(len(operands)) if position not in reused.values()]
+    refs, (choice, *safe) = lowering.writable(
+        [operands[position] for position in reused.values()],
         [choice, *(operands[position] for position in others)],
     )
     in_place, arguments = (
-        dict(zip(sources, claimed, strict=True)),
+        dict(zip(reused, refs, strict=True)),
         dict(zip(others, safe, strict=True)),
     )
     results = [
@@ -111,18 +111,18 @@ def _cond(
     blocks = []
     for branch in branches:
         with lowering.inner_block(results) as block:
-            arguments |= {position: lowering.read(results[n]) for n, position in sources.items()}
+            arguments |= {position: lowering.read(results[n]) for n, position in reused.items()}
             in_order = [arguments[position] for position in range(len(operands))]
             lowering.assign(results, lowering.run(branch, in_order))
         blocks.append(block)
-    lowering.block.append(Choose(choice.parts[0], blocks))
-    return [lowering.read(view) for view in results]
+    lowering.block.append(Switch(choice.parts[0], blocks))
+    return [lowering.read(ref) for ref in results]
 
 
-def _sources_in_place(branches: Sequence[Program], operands: Sequence[Formula]) -> dict[int, int]:
+def _reused_operands(branches: Sequence[Program], operands: Sequence[Formula]) -> dict[int, int]:
     """For each result that is an operand with a few elements changed, that operand's position.
 
-    Such a result takes over the operand's memory, so no operand is the source of two.
+    Such a result takes over the operand's memory, so no two results reuse one operand.
     """
     heirs = {
         position: number
@@ -150,8 +150,8 @@ def _callback(
     result_types: Sequence[ArrayType],
 ) -> list[Formula]:
     results = [lowering.allocate(*type, range(type.ndim)) for type in result_types]
-    views = [*map(lowering.row_major_view, operands), *results]
-    types = [ArrayType(view.shape, view.buffer.dtype) for view in views]
+    refs = [*map(lowering.row_major_memref, operands), *results]
+    types = [ArrayType(ref.shape, ref.buffer.dtype) for ref in refs]
 
     def run(addresses: int) -> None:
         pointers = (ctypes.c_size_t * len(types)).from_address(addresses)
@@ -162,8 +162,8 @@ def _callback(
 
     holder = Buffer(np.dtype(object), 1)
     lowering.constants[holder] = np.array([run], object)
-    lowering.call("callback", [View(holder, (), ()), *views], results)
-    return [lowering.read(view) for view in results]
+    lowering.call("callback", [MemRef(holder, (), ()), *refs], results)
+    return [lowering.read(ref) for ref in results]
 
 
 def _array_at(address: int, type: ArrayType) -> np.ndarray[Any, Any]:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any, TypeVar
 
 from ...ir import Equation, Operand, Program, Var
+from ...options import Options
 from ..loop_ir.expressions import Buffer
-from .arrays import Formula, View, as_view
+from .arrays import Formula, MemRef, as_memref
 from .unrolling import Unrolling
 from .writer import Writer
 
@@ -36,8 +37,8 @@ def _stencil_inputs(program: Program) -> set[Var]:
 
 
 class Lowering(Writer):
-    def __init__(self, unrolling: Unrolling) -> None:
-        super().__init__(unrolling)
+    def __init__(self, unrolling: Unrolling, options: Options) -> None:
+        super().__init__(unrolling, options)
         self._live: dict[Var, Formula] = {}  # what a later equation of this program reads
         self._readers: defaultdict[Buffer, list[Var]] = defaultdict(list)  # of owned buffers
 
@@ -94,25 +95,25 @@ class Lowering(Writer):
         parts = [self.apply(op, domain, *row, dtype=dtype) for row in rows]
         return Formula(shape, dtype, looped, tuple(parts))
 
-    def owned_view(self, x: Formula, taken: Container[Buffer]) -> View | None:
+    def owned_memref(self, x: Formula, taken: Container[Buffer]) -> MemRef | None:
         """Where the array is, if it fills a buffer of this block's that is not `taken`."""
-        view = as_view(x)
-        is_free = view and view.buffer in self.owned and view.buffer not in taken
-        return view if view and is_free and view.is_whole else None
+        ref = as_memref(x)
+        is_free = ref and ref.buffer in self.owned and ref.buffer not in taken
+        return ref if ref and is_free and ref.is_whole else None
 
-    def claim(
+    def writable(
         self, arrays: Sequence[Formula], others: Sequence[Formula]
-    ) -> tuple[list[View], list[Formula]]:
+    ) -> tuple[list[MemRef], list[Formula]]:
         """Memory that holds `arrays` and may be overwritten, and `others` made safe from that.
 
         It is an array's own memory where possible, so that a small update has a small cost.
         """
-        views: list[View] = []
+        refs: list[MemRef] = []
         for x in arrays:
-            view = self.owned_view(x, [taken.buffer for taken in views])
-            views.append(view if view and self._evict_readers(view.buffer) else self.copy(x))
-        buffers = {view.buffer for view in views}
-        return views, [self.apart_from(buffers, x) for x in others]
+            ref = self.owned_memref(x, [taken.buffer for taken in refs])
+            refs.append(ref if ref and self._evict_readers(ref.buffer) else self.copy(x))
+        buffers = {ref.buffer for ref in refs}
+        return refs, [self.apart_from(buffers, x) for x in others]
 
     def _evict_readers(self, buffer: Buffer) -> bool:
         """Store what is still needed of a buffer elsewhere, unless a copy of it all is cheaper."""
@@ -123,12 +124,12 @@ class Lowering(Writer):
             self._live[var] = self.apart_from({buffer}, self._live[var])
         return True
 
-    def assign(self, views: Sequence[View], formulas: Sequence[Formula]) -> None:
-        """Write each array to its view, as if all at once: they may read what they replace."""
-        buffers = {view.buffer for view in views}
+    def assign(self, refs: Sequence[MemRef], formulas: Sequence[Formula]) -> None:
+        """Write each array to its memref, as if all at once: they may read what they replace."""
+        buffers = {ref.buffer for ref in refs}
         pending = []
-        for view, x in zip(views, formulas, strict=True):
-            places = self.read(view, x.looped)
+        for ref, x in zip(refs, formulas, strict=True):
+            places = self.read(ref, x.looped)
             parts = (
                 new if new is old else self.apart_from(buffers, x._replace(parts=(new,))).parts[0]
                 for new, old in zip(x.parts, places.parts, strict=True)

@@ -6,11 +6,12 @@ import functools
 from collections.abc import Callable, Sequence
 
 from ...ir import Failure, is_real_float
+from ...ir.dims import Shape, without_axes
 from ...primitives.reductions import identity
-from ..loop_ir.algebra import as_guarded, equals
+from ..loop_ir.algebra import as_masked, equals
 from ..loop_ir.expressions import Affine, Apply, Expr
-from ..loop_ir.nodes import Require, neutral
-from .arrays import Formula, Shape, corners, row_major, unrolled_shape, without
+from ..loop_ir.nodes import Assert, neutral
+from .arrays import Formula, corners, row_major, unrolled_shape
 from .lowering import Lowering, lowers
 from .views import relooped
 
@@ -20,7 +21,7 @@ def fold_unrolled(x: Formula, axes: Sequence[int], fold: Callable[[list[int]], E
     shape = tuple(1 if k in axes and not x.looped[k] else n for k, n in enumerate(x.shape))
     groups: dict[Shape, list[int]] = {}
     for number, corner in enumerate(corners(x.shape, x.looped)):
-        groups.setdefault(without(corner, axes), []).append(number)
+        groups.setdefault(without_axes(corner, axes), []).append(number)
     return x._replace(shape=shape, parts=tuple(map(fold, groups.values())))
 
 
@@ -29,7 +30,7 @@ def fold_looped(lowering: Lowering, x: Formula, op: str, axes: Sequence[int]) ->
     if op == "add":
         for axis in axes:
             x = _sum_along_diagonal(lowering, x, axis) or x
-    shape = without(x.shape, axes)
+    shape = without_axes(x.shape, axes)
     kept = [axis for axis in range(len(x.shape)) if axis not in axes]
     if not any(x.looped[axis] for axis in axes):
         return relooped(
@@ -43,10 +44,10 @@ def fold_looped(lowering: Lowering, x: Formula, op: str, axes: Sequence[int]) ->
 
 def diagonal_along(part: Expr, loop: int) -> Affine | None:
     """The only position along a loop at which `part` is not zero, if there is just one."""
-    guarded = as_guarded(part)
-    if guarded is None or guarded[0].count > 1 or abs(step := guarded[0].at.stride(loop)) != 1:
+    masked = as_masked(part)
+    if masked is None or masked[0].count > 1 or abs(step := masked[0].at.stride(loop)) != 1:
         return None
-    return Affine.along(loop).plus(guarded[0].at, -step)
+    return Affine.along(loop).plus(masked[0].at, -step)
 
 
 def _sum_along_diagonal(lowering: Lowering, x: Formula, axis: int) -> Formula | None:
@@ -91,7 +92,7 @@ def _may_be_minus_zero(terms: list[Expr]) -> bool:
 def reduce(lowering: Lowering, x: Formula, *, op: str, axes: Sequence[int]) -> Formula:
     if not x.size:
         nothing = lowering.algebra.constant(identity(op, x.dtype), x.dtype)
-        return lowering.filled(without(x.shape, axes), nothing)
+        return lowering.filled(without_axes(x.shape, axes), nothing)
     if op == "multiply" and is_real_float(x.dtype) and any(x.looped[axis] for axis in axes):
         # Taking the unrolled axes first would reorder the product, which might then overflow.
         looped = (x.looped[axis] or (axis in axes and n > 1) for axis, n in enumerate(x.shape))
@@ -121,14 +122,12 @@ def _accumulate(lowering: Lowering, x: Formula, *, op: str, axis: int) -> Formul
         return lowering.read(result)
 
     order = [axis, *(k for k in range(len(x.shape)) if k != axis)]
-    source, result = lowering.view(x).permuted(order), lowering.allocate(x.shape, x.dtype)
+    rows, result = lowering.memref(x).permuted(order), lowering.allocate(x.shape, x.dtype)
     nothing = lowering.algebra.constant(neutral(op, x.dtype), x.dtype)
-    start = lowering.filled(source.shape[1:], nothing)
+    start = lowering.filled(rows.shape[1:], nothing)
     running = lowering.copy(start)
     with lowering.counting(x.shape[axis], [running]) as position:
-        total = lowering.elementwise(
-            op, lowering.read(running), lowering.read(source.row(position))
-        )
+        total = lowering.elementwise(op, lowering.read(running), lowering.read(rows.row(position)))
         lowering.assign([running], [total])
         lowering.write(result.permuted(order).row(position), lowering.read(running))
     return lowering.read(result)
@@ -138,5 +137,5 @@ def _accumulate(lowering: Lowering, x: Formula, *, op: str, axis: int) -> Formul
 def check(lowering: Lowering, holds: Formula, *, failure: Failure) -> list[Formula]:
     (condition,) = reduce(lowering, holds, op="minimum", axes=range(len(holds.shape))).parts
     if not equals(condition, True):
-        lowering.block.append(Require(condition, failure))
+        lowering.block.append(Assert(condition, failure))
     return []

@@ -15,7 +15,7 @@ def _argsort(lowering: Lowering, x: Formula) -> Formula:
     if x.dtype != wide:
         x = lowering.elementwise("convert", x, dtype=wide)
     length = x.shape[-1]
-    values = lowering.row_major_view(x)
+    values = lowering.row_major_memref(x)
     order = lowering.allocate(x.shape, INT64, range(len(x.shape)))
     scratch = lowering.allocate((3 * length,), INT64)
     work = 8 * x.size * length.bit_length()

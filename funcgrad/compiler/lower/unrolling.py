@@ -13,11 +13,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...ir import Program
+from ...ir.dims import Shape
 from ...primitives.contraction import label_extents
-from .arrays import Looped, Shape, unrolled_shape
+from .arrays import Looped, unrolled_shape
 
 _LONGEST_CHOICES = (15, 10, 8, 6, 4, 3, 2)
-_INSTRUCTION_BUDGET = 8000
 _LARGEST_CODE, _CODE_PER_INSTRUCTION = 10_000, 15
 _FREE = {"broadcast", "concatenate", "reshape", "transpose", "window"}
 
@@ -57,8 +57,8 @@ class _Work(NamedTuple):
         return self.instructions * math.prod(unrolled_shape(self.shape, looped))
 
 
-def choose_unrollings(program: Program) -> tuple[list[Unrolling], int]:
-    """Those worth trying, the most first, and how many expressions and stores one may come to.
+def choose_unrollings(program: Program, budget: int) -> tuple[list[Unrolling], int]:
+    """The unrollings to try, longest first, and a limit on the expressions and stores of one.
 
     The estimate here misses the copies that views cause, so the real size has the last word.
     """
@@ -70,7 +70,7 @@ def choose_unrollings(program: Program) -> tuple[list[Unrolling], int]:
     by_estimate: dict[int, Unrolling] = {}
     for choice in (*map(Unrolling, _LONGEST_CHOICES), least):
         by_estimate.setdefault(estimate(choice), choice)
-    budget = _INSTRUCTION_BUDGET + 3 * estimate(least)  # a long program can still unroll by 3
+    budget += 3 * estimate(least)  # a long program can still unroll by 3
     affordable = [choice for size, choice in by_estimate.items() if size <= budget]
     return affordable, _LARGEST_CODE + _CODE_PER_INSTRUCTION * estimate(least)
 

@@ -43,7 +43,7 @@ def _overlay(
     x = relooped(lowering, x, base.looped)
     along_loops = [r for r, is_looped in zip(window, base.looped, strict=True) if is_looped]
     indices = [Affine.along(k, -r.start * r.step, r.step) for k, r in enumerate(along_loops)]
-    guards = [algebra.within(i, len(r), box) for i, r in zip(indices, along_loops, strict=True)]
+    masks = [algebra.within(i, len(r), box) for i, r in zip(indices, along_loops, strict=True)]
     steps = row_major(unrolled_shape(base.shape, base.looped))
     parts, done = list(base.parts), dict[Expr, Expr]()
     for corner, part in zip(corners(x.shape, x.looped), x.parts, strict=True):
@@ -52,8 +52,8 @@ def _overlay(
         new = algebra.substitute(part, indices, box, done)
         if mode == "add":
             new = algebra.apply("add", old, new)
-        for guard in guards:
-            new = algebra.apply("select", guard, new, old)
+        for mask in masks:
+            new = algebra.apply("select", mask, new, old)
         parts[at] = lowering.bounded(new, domain)
     return base._replace(parts=tuple(parts))
 
@@ -69,9 +69,9 @@ def _update(
         base = base._replace(parts=tuple(absent if equals(p, 0) else p for p in base.parts))
     if _can_shift(window, base) or _is_edge(window, base):
         return _overlay(lowering, base, x, window, mode)
-    (view,), (x,) = lowering.claim([base], [x])
-    lowering.write(view.window(window), x, "add" if mode == "add" else None)
-    return lowering.read(view)
+    (ref,), (x,) = lowering.writable([base], [x])
+    lowering.write(ref.window(window), x, "add" if mode == "add" else None)
+    return lowering.read(ref)
 
 
 @lowers("concatenate")
@@ -88,10 +88,10 @@ def concatenate(lowering: Lowering, *pieces: Formula, axis: int) -> Formula:
     if blank.looped[axis] and not (
         _can_shift(largest, blank) and len(pieces) <= _MOST_SHIFTED_PIECES
     ):
-        view = lowering.allocate(shape, dtype)
+        ref = lowering.allocate(shape, dtype)
         for piece, window in zip(pieces, windows, strict=True):
-            lowering.write(view.window(window), piece)
-        return lowering.read(view)
+            lowering.write(ref.window(window), piece)
+        return lowering.read(ref)
     joined = blank
     for piece, window in zip(pieces, windows, strict=True):
         joined = _overlay(lowering, joined, piece, window, "set")

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..loop_ir.algebra import INT64, as_guarded
+from ...ir.dims import Shape
+from ..loop_ir.algebra import INT64, as_masked
 from ..loop_ir.expressions import Affine, Expr, Load
-from .arrays import Formula, Looped, Shape, corners, dot, looped_only, row_major, unrolled_shape
+from .arrays import Formula, Looped, corners, dot, looped_only, row_major, unrolled_shape
 from .lowering import Lowering, lowers
 
 
@@ -45,7 +46,7 @@ def _rolled_up(lowering: Lowering, x: Formula, looped: Looped) -> Formula:
     """The same array with loops along more of its axes."""
     if len(set(x.parts)) == 1 and not x.parts[0].axes:
         return x._replace(looped=looped, parts=tuple(x.parts[0] for _ in corners(x.shape, looped)))
-    return lowering.read(lowering.view(x), looped)
+    return lowering.read(lowering.memref(x), looped)
 
 
 def relooped(lowering: Lowering, x: Formula, looped: Looped | None = None) -> Formula:
@@ -91,7 +92,7 @@ def _fit_to_repeat(lowering: Lowering, part: Expr, x: Formula, innermost: int | 
         return part
     if innermost is None or not part.depends_on(innermost):
         return part if part.cost <= 3 else lowering.made_cheap(part, x.domain)
-    if as_guarded(part) is not None:
+    if as_masked(part) is not None:
         return lowering.made_cheap(part, x.domain)
     is_adjacent = isinstance(part, Load) and part.is_affine and part.at.stride(innermost) == 1
     return part if is_adjacent else lowering.snapshot(part, x.domain)
@@ -128,7 +129,7 @@ def reshape(lowering: Lowering, x: Formula, *, shape: Shape) -> Formula:
         return Formula(shape, x.dtype, looped, x.parts)
     if (indices := _splits(x.shape, shape)) is not None:
         return reindex(lowering, x, shape, indices)
-    merged = lowering.row_major_view(x)  # merging axes would need a division for each element
+    merged = lowering.row_major_memref(x)  # merging axes would need a division for each element
     return lowering.read(merged._replace(shape=shape, strides=row_major(shape)))
 
 

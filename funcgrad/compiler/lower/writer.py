@@ -10,15 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from ..loop_ir.algebra import BOOL, INT64, Algebra, as_guarded
+from ...ir.dims import Shape
+from ...ir.hashing import compact, constant_key
+from ...options import Options
+from ..loop_ir.algebra import BOOL, INT64, Algebra, as_masked
 from ..loop_ir.expressions import Affine, Buffer, DType, Expr, Load
-from ..loop_ir.nodes import Block, Call, Domain, Repeat, Statement, Store
+from ..loop_ir.nodes import Block, Call, Domain, Statement, Store, While
 from .arrays import (
     Formula,
     Looped,
-    Shape,
-    View,
-    as_view,
+    MemRef,
+    as_memref,
     corners,
     dot,
     looped_only,
@@ -27,14 +29,11 @@ from .arrays import (
 )
 from .unrolling import MOST_PARTS, Unrolling
 
-RECOMPUTE_LIMIT = 24
-"""An expression that costs more is computed once and stored; a cheaper one, by each reader."""
-
 
 class Writer:
-    def __init__(self, unrolling: Unrolling) -> None:
+    def __init__(self, unrolling: Unrolling, options: Options) -> None:
         self.algebra = Algebra()
-        self.unrolling = unrolling
+        self.unrolling, self.options = unrolling, options
         self.block: Block = []
         self.owned: set[Buffer] = set()  # what this block may overwrite once nothing reads it
         self.constants: dict[Buffer, np.ndarray[Any, Any]] = {}
@@ -42,22 +41,22 @@ class Writer:
         self._stored: ChainMap[tuple[Expr, Domain], Load] = ChainMap()
 
     @contextlib.contextmanager
-    def inner_block(self, owned: Sequence[View] = ()) -> Iterator[Block]:
+    def inner_block(self, owned: Sequence[MemRef] = ()) -> Iterator[Block]:
         """Write a nested block, which may change the arrays that it is given to own."""
         outer = self.block, self.owned, self._stored
-        for view in owned:
-            view.buffer.version += 1
+        for ref in owned:
+            ref.buffer.version += 1
         self.block, self._stored = [], self._stored.new_child()
-        self.owned = {view.buffer for view in owned}
+        self.owned = {ref.buffer for ref in owned}
         try:
             yield self.block
         finally:
             self.block, self.owned, self._stored = outer
-            for view in owned:
-                view.buffer.version += 1
+            for ref in owned:
+                ref.buffer.version += 1
 
     @contextlib.contextmanager
-    def counting(self, count: Expr | int, owned: Sequence[View] = ()) -> Iterator[Expr]:
+    def counting(self, count: Expr | int, owned: Sequence[MemRef] = ()) -> Iterator[Expr]:
         """Repeat what is written inside, giving the number of the step."""
         stop = self.integer(count) if isinstance(count, int) else self.stored(count, ())
         counter = self.copy(self.scalar(self.integer(0)))
@@ -66,17 +65,17 @@ class Writer:
             yield step
             following = self.stored(self.algebra.apply("add", step, self.integer(1)), ())
             self.write(counter, self.scalar(following))
-        self.block.append(Repeat([], self.algebra.apply("less", step, stop, dtype=BOOL), body))
+        self.block.append(While([], self.algebra.apply("less", step, stop, dtype=BOOL), body))
 
     @contextlib.contextmanager
-    def each_matrix(self, *stacks: View) -> Iterator[list[View]]:
+    def each_matrix(self, *stacks: MemRef) -> Iterator[list[MemRef]]:
         """Repeat what is written inside along the leading axes of the first stack."""
-        views = list(stacks)
+        refs = list(stacks)
         with contextlib.ExitStack() as loops:
             for extent in stacks[0].shape[:-2]:
                 position = loops.enter_context(self.counting(extent))
-                views = [view.row(position) for view in views]
-            yield views
+                refs = [ref.row(position) for ref in refs]
+            yield refs
 
     # Formulas
 
@@ -94,15 +93,15 @@ class Writer:
         return self.bounded(self.algebra.apply(op, *operands, dtype=dtype), domain)
 
     def bounded(self, expr: Expr, domain: Domain) -> Expr:
-        return self.made_cheap(expr, domain) if expr.cost > RECOMPUTE_LIMIT else expr
+        return self.made_cheap(expr, domain) if expr.cost > self.options.recompute_limit else expr
 
     def made_cheap(self, expr: Expr, domain: Domain) -> Expr:
         """The same value, stored. A diagonal stays visible, since a sum over it needs no loop."""
-        guarded = as_guarded(expr)
-        if guarded is None or guarded[0].count > 1 or not self._is_safe(guarded[1], domain):
+        masked = as_masked(expr)
+        if masked is None or masked[0].count > 1 or not self._is_safe(masked[1], domain):
             return self.stored(expr, domain)
-        inside = self.stored(guarded[1], domain)
-        return self.algebra.apply("select", guarded[0], inside, expr.operands[2])
+        inside = self.stored(masked[1], domain)
+        return self.algebra.apply("select", masked[0], inside, expr.operands[2])
 
     @staticmethod
     def _is_safe(expr: Expr, domain: Domain) -> bool:
@@ -145,7 +144,7 @@ class Writer:
         if array.size <= 1 or not any(array.strides):
             first = array.flat[0] if array.size else 0
             return self.filled(array.shape, self.algebra.constant(first, array.dtype))
-        formula = self.read(self._constant_view(array))
+        formula = self.read(self._constant_memref(array))
         if array.size > MOST_PARTS or formula.domain:
             return formula
         parts = (  # zeros and ones are structure, which is worth compiling for
@@ -154,41 +153,43 @@ class Writer:
         )
         return formula._replace(parts=tuple(parts))
 
-    def _constant_view(self, array: np.ndarray[Any, Any]) -> View:
-        compact = array[tuple(slice(None if stride else 1) for stride in array.strides)]
-        order = sorted(range(array.ndim), key=lambda axis: -abs(compact.strides[axis]))
-        laid_out = compact.transpose(order)  # so that a matrix and its transpose share memory
-        key = laid_out.ctypes.data, laid_out.shape, laid_out.strides, array.dtype
+    def _constant_memref(self, array: np.ndarray[Any, Any]) -> MemRef:
+        core = compact(array)
+        order = sorted(range(array.ndim), key=lambda axis: -abs(core.strides[axis]))
+        laid_out = core.transpose(order)  # so that a matrix and its transpose share memory
+        key = constant_key(laid_out, read_up_to=0)
         if key not in self._constant_buffers:
             buffer = Buffer(array.dtype, laid_out.size)
             self._constant_buffers[key] = buffer, array  # which keeps the address taken
             self.constants[buffer] = np.ascontiguousarray(laid_out)
-        steps = strides_in_order(compact.shape, order)
-        strides = tuple(step * (n > 1) for step, n in zip(steps, compact.shape, strict=True))
-        return View(self._constant_buffers[key][0], array.shape, strides)
+        steps = strides_in_order(core.shape, order)
+        strides = tuple(step * (n > 1) for step, n in zip(steps, core.shape, strict=True))
+        return MemRef(self._constant_buffers[key][0], array.shape, strides)
 
     # Memory
 
-    def allocate(self, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> View:
+    def allocate(self, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> MemRef:
         """A new array with its axes in `order`: by default the looped ones innermost."""
         order = self.unrolling.memory_order(shape) if order is None else order
         buffer = Buffer(dtype, math.prod(shape))
         self.owned.add(buffer)
-        return View(buffer, shape, strides_in_order(shape, order))
+        return MemRef(buffer, shape, strides_in_order(shape, order))
 
-    def read(self, view: View, looped: Looped | None = None) -> Formula:
-        looped = self.unrolling.looped(view.shape) if looped is None else looped
-        strides = Affine.of(0, looped_only(view.strides, looped)).strides
+    def read(self, ref: MemRef, looped: Looped | None = None) -> Formula:
+        looped = self.unrolling.looped(ref.shape) if looped is None else looped
+        strides = Affine.of(0, looped_only(ref.strides, looped)).strides
         parts = (
             self.algebra.load(
-                view.buffer, Affine(view.offset + dot(corner, view.strides), strides), view.lookups
+                ref.buffer, Affine(ref.offset + dot(corner, ref.strides), strides), ref.lookups
             )
-            for corner in corners(view.shape, looped)
+            for corner in corners(ref.shape, looped)
         )
-        return Formula(view.shape, view.buffer.dtype, looped, tuple(parts))
+        return Formula(ref.shape, ref.buffer.dtype, looped, tuple(parts))
 
-    def write(self, view: View, x: Formula, op: str | None = None, *, starts: bool = False) -> None:
-        self.store(self.read(view, x.looped), x, op, starts=starts)
+    def write(
+        self, ref: MemRef, x: Formula, op: str | None = None, *, starts: bool = False
+    ) -> None:
+        self.store(self.read(ref, x.looped), x, op, starts=starts)
 
     def store(
         self,
@@ -212,25 +213,25 @@ class Writer:
             self.block.append(Statement(x.domain, stores, op, starts, running))
 
     def call(
-        self, routine: str, arguments: Sequence[Any], writes: Sequence[View], work: int = 0
+        self, routine: str, arguments: Sequence[Any], writes: Sequence[MemRef], work: int = 0
     ) -> None:
-        """Call a routine. A view among the arguments is passed as its address."""
-        passed = [self._first_element(x) if isinstance(x, View) else x for x in arguments]
-        self.block.append(Call(routine, passed, [view.buffer for view in writes], work))
-        for view in writes:
-            view.buffer.version += 1
+        """Call a routine. A memref among the arguments is passed as its address."""
+        passed = [self._first_element(x) if isinstance(x, MemRef) else x for x in arguments]
+        self.block.append(Call(routine, passed, [ref.buffer for ref in writes], work))
+        for ref in writes:
+            ref.buffer.version += 1
 
-    def _first_element(self, view: View) -> Load:
-        return self.algebra.load(view.buffer, Affine(view.offset), view.lookups)
+    def _first_element(self, ref: MemRef) -> Load:
+        return self.algebra.load(ref.buffer, Affine(ref.offset), ref.lookups)
 
-    def copy(self, x: Formula, order: Sequence[int] | None = None) -> View:
-        view = self.allocate(x.shape, x.dtype, order)
-        self.write(view, x)
-        return view
+    def copy(self, x: Formula, order: Sequence[int] | None = None) -> MemRef:
+        ref = self.allocate(x.shape, x.dtype, order)
+        self.write(ref, x)
+        return ref
 
-    def view(self, x: Formula) -> View:
+    def memref(self, x: Formula) -> MemRef:
         """The array in memory, to be read only. An axis along which it repeats takes no room."""
-        if (found := as_view(x)) is not None:
+        if (found := as_memref(x)) is not None:
             return found
         loops = [sum(x.looped[:axis]) for axis in range(len(x.shape))]
         repeats = [
@@ -238,11 +239,11 @@ class Writer:
             for is_looped, loop in zip(x.looped, loops, strict=True)
         ]
         shape = tuple(1 if repeated else n for n, repeated in zip(x.shape, repeats, strict=True))
-        view = self.copy(x._replace(shape=shape))
-        strides = tuple(0 if r else s for s, r in zip(view.strides, repeats, strict=True))
-        return view._replace(shape=x.shape, strides=strides)
+        ref = self.copy(x._replace(shape=shape))
+        strides = tuple(0 if r else s for s, r in zip(ref.strides, repeats, strict=True))
+        return ref._replace(shape=x.shape, strides=strides)
 
-    def row_major_view(self, x: Formula) -> View:
-        found = as_view(x)
+    def row_major_memref(self, x: Formula) -> MemRef:
+        found = as_memref(x)
         is_usable = found is not None and found.is_row_major
         return found if found and is_usable else self.copy(x, range(len(x.shape)))

@@ -11,13 +11,12 @@ import math
 from collections import defaultdict
 
 from ..loop_ir.expressions import Buffer
-from ..loop_ir.nodes import Block, Domain, LoopProgram, Nest, Node, Statement, walk
+from ..loop_ir.nodes import Block, Domain, Nest, Node, Statement, walk
+from ..loop_ir.program import LoopProgram
 
-_LARGEST_NEST = 3000  # expressions; LLVM's time grows faster than a block's length
 
-
-def fuse(program: LoopProgram) -> None:
-    _fuse_block(program.body, _live_buffers(program))
+def fuse(program: LoopProgram, largest_nest: int) -> None:
+    _fuse_block(program.body, _live_buffers(program), largest_nest)
     read = {load.buffer for node in walk(program.body) for load in node.loads}
     read.update(program.outputs)
     for nest in walk(program.body):
@@ -41,12 +40,12 @@ def _live_buffers(program: LoopProgram) -> set[Buffer]:
     return live
 
 
-def _fuse_block(block: Block, live: set[Buffer]) -> None:
+def _fuse_block(block: Block, live: set[Buffer], largest_nest: int) -> None:
     nodes = [node for node in block if not isinstance(node, Statement) or node.buffer in live]
     for node in nodes:
         for inner in node.blocks():
-            _fuse_block(inner, live)
-    block[:] = _Scheduler(nodes).run()
+            _fuse_block(inner, live, largest_nest)
+    block[:] = _Scheduler(nodes, largest_nest).run()
 
 
 def _covers(writer: Statement, other: Statement) -> bool:
@@ -90,8 +89,8 @@ def _dependences(nodes: list[Node]) -> list[dict[int, bool]]:
 
 
 class _Scheduler:
-    def __init__(self, nodes: list[Node]) -> None:
-        self.nodes, self.followers = nodes, _dependences(nodes)
+    def __init__(self, nodes: list[Node], largest_nest: int) -> None:
+        self.nodes, self.followers, self.largest_nest = nodes, _dependences(nodes), largest_nest
         self.waits_for = [0] * len(nodes)
         for followers in self.followers:
             for k in followers:
@@ -129,7 +128,7 @@ class _Scheduler:
 
     def _gather(self, domain: Domain, later: dict[int, None]) -> Nest:
         statements, size, ready = list[Statement](), 0, self.by_domain[domain]
-        while ready and size < _LARGEST_NEST:
+        while ready and size < self.largest_nest:
             statement = self.nodes[k := heapq.heappop(ready)]
             assert isinstance(statement, Statement)
             statements.append(statement)

@@ -7,7 +7,8 @@ import heapq
 from typing import NamedTuple
 
 from ..loop_ir.expressions import Buffer, Load
-from ..loop_ir.nodes import Block, Call, LoopProgram, Nest, Repeat, Subroutine, Tiles
+from ..loop_ir.nodes import Block, Call, Nest, Subroutine, Tiles, While
+from ..loop_ir.program import LoopProgram
 
 ALIGNMENT = 64
 _PAGE = 4096
@@ -56,7 +57,7 @@ class _Lifetimes:
                 self._touch(buffer, function)
             for inner in node.blocks():
                 self.visit(inner, node if isinstance(node, Subroutine | Tiles) else function)
-            if isinstance(node, Repeat | Tiles):
+            if isinstance(node, While | Tiles):
                 # A later pass needs what came from before, and tiles run in any order.
                 for buffer in (*node.reads(), *node.writes()):
                     span = self.spans[buffer]

@@ -12,24 +12,22 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from ...options import Options
 from ..loop_ir.algebra import INT64, Algebra
 from ..loop_ir.expressions import Affine, Buffer, Load, Lookup
 from ..loop_ir.nodes import Block, Nest, Node, Statement, Store, Tiles, neutral
 
-_LEAST_WORK = 300_000  # instructions, a few microseconds' worth in vectors
-_TILE_WORK = 150_000
 _MOST_TILES = 64
 _LOOK_AHEAD = 12
-_PARTIAL_COST = 96  # the work that makes one element of a tile's partial result worth keeping
 
 
-def tile(block: Block) -> None:
+def tile(block: Block, options: Options) -> None:
     pending, tiled = block[::-1], Block()
     while pending:
         node = pending[-1]
         for inner in node.blocks():
-            tile(inner)
-        group = _best_group(pending[: -_LOOK_AHEAD - 1 : -1])
+            tile(inner, options)
+        group = _best_group(pending[: -_LOOK_AHEAD - 1 : -1], options)
         if group is None:
             tiled.append(pending.pop())
         else:
@@ -38,12 +36,12 @@ def tile(block: Block) -> None:
     block[:] = tiled
 
 
-def _best_group(nodes: Block) -> _Group | None:
+def _best_group(nodes: Block, options: Options) -> _Group | None:
     first, best = nodes[0], None
-    if not isinstance(first, Nest) or first.work < _LEAST_WORK // 20:
+    if not isinstance(first, Nest) or first.work < options.least_tiled_work // 20:
         return None
     for axis, extent in enumerate(first.domain):
-        group = _Group(extent)
+        group = _Group(extent, options)
         if group.admit(first, axis):
             group.admit_followers(nodes[1:])
             # An outer axis leaves the inner loops whole, so another must gain clearly.
@@ -94,8 +92,8 @@ def _reads(nest: Nest, axis: int) -> list[tuple[Buffer, _Access]]:
 class _Group:
     """Nests that are to be cut together, each along an axis of this `extent`."""
 
-    def __init__(self, extent: int) -> None:
-        self.extent, self.work = extent, 0
+    def __init__(self, extent: int, options: Options) -> None:
+        self.extent, self.options, self.work = extent, options, 0
         self.axes: dict[Nest, int] = {}  # its nests in order, and the axis that each is cut along
         self.partial: list[Statement] = []  # those that fold across tiles
         self._accesses: defaultdict[Buffer, list[_Access]] = defaultdict(list)
@@ -118,7 +116,8 @@ class _Group:
             s: _Access.of([p for p, _ in s.stores], nest, axis, writes=True) for s in nest.stored
         }
         partial = [statement for statement, access in written.items() if access.pattern is None]
-        if any(s.op is None or _PARTIAL_COST * s.buffer.size > nest.work for s in partial):
+        cost = self.options.partial_cost
+        if any(s.op is None or cost * s.buffer.size > nest.work for s in partial):
             return False
         accesses = [*_reads(nest, axis), *((s.buffer, access) for s, access in written.items())]
         if not all(old.stays_in_tile(new) for b, new in accesses for old in self._accesses[b]):
@@ -132,9 +131,9 @@ class _Group:
 
     def cut(self) -> tuple[int, int]:
         """The length of a tile, and their number."""
-        partial_work = _PARTIAL_COST * sum(statement.buffer.size for statement in self.partial)
-        most = min(_MOST_TILES, self.work // max(_TILE_WORK, partial_work))
-        if self.work < _LEAST_WORK or most < 2:
+        partial_work = self.options.partial_cost * sum(s.buffer.size for s in self.partial)
+        most = min(_MOST_TILES, self.work // max(self.options.tile_work, partial_work))
+        if self.work < self.options.least_tiled_work or most < 2:
             return self.extent, 1
         length = math.ceil(self.extent / 2 ** (most.bit_length() - 1))
         cuts_inner_loop = any(0 < axis == len(x.domain) - 1 for x, axis in self.axes.items())

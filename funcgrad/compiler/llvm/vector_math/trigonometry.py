@@ -30,7 +30,7 @@ def _periodic(formula: Formula) -> Formula:
     """A kernel that leaves to the C library the lanes that are too large for `_quadrant`."""
 
     @functools.wraps(formula)
-    def guarded(x: Lanes) -> Lanes:
+    def with_fallback(x: Lanes) -> Lanes:
         if x.width == 32 and not x.target.has_fma:
             return in_float64(whole_range, x)
         is_huge = abs(x) > 2.0 ** (17 if x.width == 32 else 30 if x.target.has_fma else 20)
@@ -39,7 +39,7 @@ def _periodic(formula: Formula) -> Formula:
             result.set(where(is_huge, libm(formula.__name__)(x), x.holding(result.get())).value)
         return x.holding(result.get())
 
-    whole_range = kernel(guarded)
+    whole_range = kernel(with_fallback)
     return whole_range
 
 

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ....ir import ArrayType, Operand, record
+from ....ir.dims import Shape
 from ....primitives.linalg.matrices import INT32
 from ...loop_ir.algebra import BOOL, INT64
 from ...loop_ir.expressions import DType, Expr
-from ...loop_ir.nodes import Choose
-from ..arrays import Formula, Shape, View
+from ...loop_ir.nodes import Switch
+from ..arrays import Formula, MemRef
 from ..lowering import Lowering
 from ..reductions import reduce
 
@@ -26,27 +27,27 @@ def _by_columns(rank: int) -> list[int]:
     return [*range(rank - 2), rank - 1, rank - 2]
 
 
-def new_matrices(lowering: Lowering, shape: Shape, dtype: DType) -> View:
+def new_matrices(lowering: Lowering, shape: Shape, dtype: DType) -> MemRef:
     return lowering.allocate(shape, dtype, _by_columns(len(shape)))
 
 
-def new_vectors(lowering: Lowering, shape: Shape, dtype: DType) -> View:
+def new_vectors(lowering: Lowering, shape: Shape, dtype: DType) -> MemRef:
     return lowering.allocate(shape, dtype, range(len(shape)))
 
 
-def copied_matrices(lowering: Lowering, x: Formula) -> View:
+def copied_matrices(lowering: Lowering, x: Formula) -> MemRef:
     """A copy in Fortran's order, for a routine to overwrite."""
     return lowering.copy(x, _by_columns(len(x.shape)))
 
 
-def new_status(lowering: Lowering) -> View:
+def new_status(lowering: Lowering) -> MemRef:
     return lowering.allocate((), INT32)
 
 
-def call(lowering: Lowering, routine: str, *arguments: Any, writes: list[View]) -> None:
+def call(lowering: Lowering, routine: str, *arguments: Any, writes: list[MemRef]) -> None:
     """Call a routine, named without its precision, which is that of what it writes first."""
     prefix = "s" if writes[0].buffer.dtype.itemsize == 4 else "d"
-    matrices = [x.shape for x in arguments if isinstance(x, View) and len(x.shape) == 2]
+    matrices = [x.shape for x in arguments if isinstance(x, MemRef) and len(x.shape) == 2]
     work = max(height * width for height, width in matrices) * min(writes[0].shape)
     lowering.call(prefix + routine, arguments, writes, work)
 
@@ -56,29 +57,29 @@ def only_if(lowering: Lowering, condition: Expr) -> Iterator[None]:
     choice = lowering.algebra.apply("convert", condition, dtype=INT64)
     with lowering.inner_block() as body:
         yield
-    lowering.block.append(Choose(choice, [[], body]))
+    lowering.block.append(Switch(choice, [[], body]))
 
 
-def everywhere(lowering: Lowering, predicate: str, view: View) -> Expr:
-    return _fold(lowering, predicate, view, "minimum")
+def everywhere(lowering: Lowering, predicate: str, ref: MemRef) -> Expr:
+    return _fold(lowering, predicate, ref, "minimum")
 
 
-def anywhere(lowering: Lowering, predicate: str, view: View) -> Expr:
-    return _fold(lowering, predicate, view, "maximum")
+def anywhere(lowering: Lowering, predicate: str, ref: MemRef) -> Expr:
+    return _fold(lowering, predicate, ref, "maximum")
 
 
-def _fold(lowering: Lowering, predicate: str, view: View, op: str) -> Expr:
-    axes = sorted(range(len(view.shape)), key=lambda axis: -view.strides[axis])
-    holds = lowering.elementwise(predicate, lowering.read(view.permuted(axes)), dtype=BOOL)
+def _fold(lowering: Lowering, predicate: str, ref: MemRef, op: str) -> Expr:
+    axes = sorted(range(len(ref.shape)), key=lambda axis: -ref.strides[axis])
+    holds = lowering.elementwise(predicate, lowering.read(ref.permuted(axes)), dtype=BOOL)
     return reduce(lowering, holds, op=op, axes=range(len(axes))).parts[0]
 
 
-def spoil_on_failure(lowering: Lowering, status: View, *results: View) -> None:
+def spoil_on_failure(lowering: Lowering, status: MemRef, *results: MemRef) -> None:
     """Fill results with NaN unless the status is zero."""
     algebra, (code,) = lowering.algebra, lowering.read(status).parts
     with only_if(
         lowering, algebra.apply("not_equal", code, algebra.constant(0, INT32), dtype=BOOL)
     ):
-        for view in results:
-            nan = algebra.constant(float("nan"), view.buffer.dtype)
-            lowering.write(view, lowering.filled(view.shape, nan))
+        for ref in results:
+            nan = algebra.constant(float("nan"), ref.buffer.dtype)
+            lowering.write(ref, lowering.filled(ref.shape, nan))

@@ -13,7 +13,7 @@ from ....primitives.linalg.matrices import INT32, triangle
 from ....primitives.linalg.qr import qr_p
 from ....primitives.linalg.spectral import svd_p
 from ....primitives.linalg.triangular import substitution_step
-from ..arrays import Formula, View, as_view
+from ..arrays import Formula, MemRef, as_memref
 from ..lowering import Lowering
 from .calls import (
     anywhere,
@@ -31,12 +31,12 @@ from .calls import (
 _BLOCK = 64  # workspace for each row: no blocked routine asks for more
 
 
-def _workspace(lowering: Lowering, size: int, like: Formula | None = None) -> tuple[View, int]:
+def _workspace(lowering: Lowering, size: int, like: Formula | None = None) -> tuple[MemRef, int]:
     """Room for floats of the dtype of `like`, or else for integers, and its size."""
     return lowering.allocate((size,), INT32 if like is None else like.dtype), size
 
 
-def _fortran_pivots(lowering: Lowering, pivots: Formula) -> View:
+def _fortran_pivots(lowering: Lowering, pivots: Formula) -> MemRef:
     """Counted from one, and such that LAPACK stays inside the matrix whatever they were."""
 
     def safe(pivots: Operand) -> Operand:
@@ -71,11 +71,11 @@ def swap_rows(lowering: Lowering, pivots: Formula, b: Formula, *, undo: bool) ->
     return lowering.read(result)
 
 
-def _readable(lowering: Lowering, a: Formula) -> View:
+def _readable(lowering: Lowering, a: Formula) -> MemRef:
     """Square matrices in either order that BLAS reads."""
-    view = as_view(a)
-    if view is not None and min(view.strides[-2:]) == 1 and max(view.strides[-2:]) >= a.shape[-1]:
-        return view
+    ref = as_memref(a)
+    if ref is not None and min(ref.strides[-2:]) == 1 and max(ref.strides[-2:]) >= a.shape[-1]:
+        return ref
     return copied_matrices(lowering, a)
 
 
@@ -102,9 +102,9 @@ def triangular_solve(
     return lowering.read(result)
 
 
-def _triangle(lowering: Lowering, view: View, *, lower: bool) -> Formula:
+def _triangle(lowering: Lowering, ref: MemRef, *, lower: bool) -> Formula:
     """Stored, since a mask that is left in a formula costs each reader a copy."""
-    masked = inlined(lowering, functools.partial(triangle, lower=lower), lowering.read(view))
+    masked = inlined(lowering, functools.partial(triangle, lower=lower), lowering.read(ref))
     return lowering.read(copied_matrices(lowering, masked))
 
 
@@ -133,7 +133,7 @@ def qr(lowering: Lowering, a: Formula, *, full: bool) -> list[Formula]:
 
 
 @contextlib.contextmanager
-def _iterating(lowering: Lowering, matrix: View, results: list[View]) -> Iterator[View]:
+def _iterating(lowering: Lowering, matrix: MemRef, results: list[MemRef]) -> Iterator[MemRef]:
     """Around a routine that may not converge, nor even return unless the matrix is finite."""
     status = lowering.copy(lowering.scalar(lowering.algebra.constant(1, INT32)))
     with only_if(lowering, everywhere(lowering, "isfinite", matrix)):
@@ -153,7 +153,7 @@ def eigh(lowering: Lowering, a: Formula, *, lower: bool, vectors: bool) -> list[
     ):
         writes = [v, w, work[0], integers[0], status]
         call(lowering, "syevd", *flags, n, v, n, w, *work, *integers, status, writes=writes)
-    return [lowering.read(view) for view in (values, stack)[: 1 + vectors]]
+    return [lowering.read(ref) for ref in (values, stack)[: 1 + vectors]]
 
 
 def svd(lowering: Lowering, a: Formula, *, full: bool, vectors: bool) -> list[Formula]:
@@ -174,4 +174,4 @@ def svd(lowering: Lowering, a: Formula, *, full: bool, vectors: bool) -> list[Fo
         arguments = job, height, width, matrix, height, s, u, height, vh, vh.shape[0]
         writes = [matrix, *factors, work[0], integers, status]
         call(lowering, "gesdd", *arguments, *work, integers, status, writes=writes)
-    return [lowering.read(view) for view in results]
+    return [lowering.read(ref) for ref in results]

@@ -1,0 +1,29 @@
+"""A whole kernel as loops."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .expressions import Buffer
+from .nodes import Block
+from .printer import format_loops
+
+
+@dataclass(eq=False, repr=False)
+class LoopProgram:
+    """A kernel's steps. It is called with its inputs, `constants` and outputs, in this order."""
+
+    inputs: list[Buffer]
+    constants: dict[Buffer, np.ndarray[Any, Any]]
+    outputs: list[Buffer]
+    body: Block
+
+    @property
+    def arguments(self) -> list[Buffer]:
+        return [*self.inputs, *self.constants, *self.outputs]
+
+    def __repr__(self) -> str:
+        return format_loops(self)

@@ -1,0 +1,51 @@
+"""The sizes at which funcgrad changes strategy. Lower them to take small programs down the paths
+of large ones."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    # Tracing: a function is warned of, and then refused, when it records so many operations.
+    many_operations: int = 50_000
+    most_operations: int = 250_000
+
+    # Jacobians take several passes if one would need more memory than both of the first two.
+    jacobian_bytes: int = 2**26
+    jacobian_overhead: int = 12  # times the result
+    most_sparse_batch: int = 2**24  # elements of an array that holds several colours
+
+    # Lowering
+    recompute_limit: int = 24  # an expression that costs more is stored, not recomputed
+    unroll_budget: int = 8000  # instructions
+    shortest_matmul_side: int = 12  # a thinner product is bound by memory, and gains more by fusion
+    fewest_matmul_products: int = 16**3
+
+    # Scheduling. LLVM's time grows faster than a block's length, hence the first two.
+    largest_nest: int = 3000  # expressions
+    longest_function: int = 6000  # expressions
+    least_tiled_work: int = 300_000  # instructions, a few microseconds' worth in vectors
+    tile_work: int = 150_000
+    partial_cost: int = 96  # the work that makes each element of a tile's partial result pay
+
+
+_current = ContextVar("options", default=Options())  # noqa: B039 (it is frozen)
+
+
+def current_options() -> Options:
+    return _current.get()
+
+
+@contextlib.contextmanager
+def using_options(**changes: int) -> Iterator[None]:
+    """Change options for what is traced or compiled inside. A `jit` keeps what it has compiled."""
+    token = _current.set(dataclasses.replace(current_options(), **changes))
+    try:
+        yield
+    finally:
+        _current.reset(token)
