@@ -9,6 +9,8 @@ import numpy as np
 
 from .. import primitives as p
 from ..control import call
+from ..control.callback import callback_p
+from ..control.custom.rules import custom_jvp_p, custom_vjp_p
 from ..frontend.staging.boundary import separate, to_input, to_result
 from ..frontend.staging.point import ArgNums, Point
 from ..frontend.staging.transformed import Function, Wrapper
@@ -29,7 +31,7 @@ from ..ir import (
     type_of,
 )
 from ..sparsity.colouring import Colouring
-from ..sparsity.fingerprint import fingerprint, uses
+from ..sparsity.fingerprint import fingerprint
 from ..sparsity.graph import TooDenseError
 from ..sparsity.plan import fill, make_plan, pullback, pushforward
 
@@ -82,7 +84,7 @@ class _SparseDerivative(Wrapper):
             args, kwargs
         )
         layout, colouring, program = self._prepare(function, symmetric)
-        if is_alone and not uses(program, "callback"):
+        if is_alone and callback_p not in program.primitives:
             return layout.holding(*call(program, operands))
         return layout.holding(to_result(fill(function, operands, colouring)))
 
@@ -98,7 +100,8 @@ class _SparseDerivative(Wrapper):
                 "sparse_jacobian for its first derivatives."
             )
         # A custom rule need not be the derivative of anything, so its own may lack symmetry.
-        return _gradient(function), operands, not uses(function, "custom_jvp", "custom_vjp")
+        has_no_rule = function.primitives.keys().isdisjoint([custom_jvp_p, custom_vjp_p])
+        return _gradient(function), operands, has_no_rule
 
     def _stage_alone(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _Problem:
         """Trace all floats, so that the pattern holds for any. Indices and masks stay constants."""

@@ -23,15 +23,7 @@ Marked = tuple[Operand, bool]  # a value, and whether it follows a division by g
 
 def keep_undefined(program: Program) -> Program:
     """The program of tangents to run forwards. It can no longer be transposed."""
-    return _keeping_nan(program, False) if _divides_by_gaps(program) else program
-
-
-@memoized
-def _divides_by_gaps(program: Program) -> bool:
-    return any(
-        equation.primitive is over_gap_p or any(map(_divides_by_gaps, equation.subprograms()))
-        for equation in program.equations
-    )
+    return _keeping_nan(program, False) if over_gap_p in program.primitives else program
 
 
 @memoized
@@ -46,7 +38,7 @@ def _keeping_nan(program: Program, inputs_follow: bool) -> Program:
             for x in operands:
                 found = p.reduce(np.isnan(Term(x)).operand, "maximum", tuple(range(x.ndim)))
                 repeated, follows = repeated | Term(found), True
-        elif any(map(_divides_by_gaps, equation.subprograms())):
+        elif any(over_gap_p in inner.primitives for inner in equation.subprograms()):
             repeated, follows = Term(np.array(True)), True
         if follows:
             params = {name: _within(param) for name, param in equation.params.items()}

@@ -2,12 +2,11 @@
 
 from .checker import check_program
 from .dce import prune
+from .dims import RUNTIME_LENGTH, ArrayType
 from .dtypes import has_derivative, is_real_float
 from .errors import Failure, TracingError
 from .interpreter import evaluate, interpret, rebind
 from .program import (
-    RUNTIME_LENGTH,
-    ArrayType,
     Equation,
     Operand,
     Primitive,

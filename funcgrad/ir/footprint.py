@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .program import ArrayType, Program, Var, memoized
+from .dims import ArrayType
+from .program import Program, Var, memoized
 
 
 def total_bytes(types: Iterable[ArrayType]) -> int:

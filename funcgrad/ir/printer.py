@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from string import ascii_lowercase
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .program import Operand, Program, Var, type_of
+import numpy as np
+
+from .dims import ArrayType
+
+if TYPE_CHECKING:
+    from .program import Operand, Program, Var
 
 
 def format_program(program: Program) -> str:
@@ -21,12 +26,12 @@ class _Printer:
         return ", ".join(f"{self.name(var)}: {var.type}" for var in variables)
 
     def name(self, operand: Operand) -> str:
-        if isinstance(operand, Var):
+        if not isinstance(operand, np.ndarray | np.generic):
             lap, letter = divmod(len(self.names), len(ascii_lowercase))
             return self.names.setdefault(operand, f"{ascii_lowercase[letter]}{lap or ''}")
         if operand.size == 1 or (operand.size and not any(operand.strides)):
             return str(operand.flat[0])
-        return f"<{type_of(operand)}>"
+        return f"<{ArrayType(operand.shape, operand.dtype)}>"
 
     def lines(self, program: Program, title: str) -> Iterator[str]:
         yield f"{title}({self.declare(program.inputs)}):"
@@ -35,7 +40,7 @@ class _Printer:
             inner: list[tuple[str, Program]] = []
             for key, value in equation.params.items():
                 values = value if isinstance(value, tuple) and value else (value,)
-                if isinstance(values[0], Program):
+                if any(values[0] is each for each in equation.subprograms()):
                     inner += [(key, each) for each in values]
                 else:
                     arguments.append(f"{key}={_format_param(value)}")

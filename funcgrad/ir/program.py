@@ -3,44 +3,20 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..lazy import cached_property, importing
+from ..lazy import cached_property
+from .dims import ArrayType
 from .errors import TracingError
+from .printer import format_program
 from .source import Source
 
 if TYPE_CHECKING:
     from .trace import Trace
-
-RUNTIME_LENGTH = -1
-"""The leading extent of a tape: what a loop stacks when only the run decides its length."""
-
-
-class ArrayType(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def is_tape(self) -> bool:
-        return self.shape[:1] == (RUNTIME_LENGTH,)
-
-    def __str__(self) -> str:
-        name = "bool" if self.dtype.kind == "b" else f"{self.dtype.kind}{8 * self.dtype.itemsize}"
-        extents = ",".join("?" if n == RUNTIME_LENGTH else str(n) for n in self.shape)
-        return f"{name}[{extents}]"
 
 
 class Var:
@@ -170,15 +146,23 @@ class Program:
         return any(equation.has_effect for equation in self.equations)
 
     @cached_property
+    def primitives(self) -> dict[Primitive, Equation]:
+        """Each primitive that is applied at any depth, and the first equation that applies it."""
+        found: dict[Primitive, Equation] = {}
+        for equation in self.equations:
+            found.setdefault(equation.primitive, equation)
+            for inner in equation.subprograms():
+                for primitive, first in inner.primitives.items():
+                    found.setdefault(primitive, first)
+        return found
+
+    @cached_property
     def last_uses(self) -> dict[Var, int]:
         """The position of the last equation that reads each variable; past the end for outputs."""
         readers = [*(equation.operands for equation in self.equations), self.outputs]
         return {x: at for at, read in enumerate(readers) for x in read if isinstance(x, Var)}
 
     def __repr__(self) -> str:
-        with importing:
-            from .printer import format_program
-
         return format_program(self)
 
 

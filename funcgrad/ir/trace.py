@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .dims import ArrayType
 from .errors import TracingError
-from .program import ArrayType, Equation, Operand, Primitive, Program, Var, type_of
+from .program import Equation, Operand, Primitive, Program, Var, type_of
 from .source import current_source
 from .unrolling import UnrollWatch
 

@@ -1,4 +1,4 @@
-"""A key that two traces share only if they compute the same, callbacks aside."""
+"""A key for programs, by which a pattern is found again after a new trace."""
 
 from __future__ import annotations
 
@@ -6,20 +6,20 @@ from collections.abc import Hashable
 from typing import Any
 
 from ..control.custom.rules import Rule
-from ..frontend.tracer.constants import compact
 from ..ir import Operand, Program, Var, memoized
+from ..ir.hashing import constant_key
 
 
 @memoized
 def fingerprint(program: Program) -> Hashable:
-    """Custom rules are left out, so take that of a program in which they have been applied."""
+    """Equal for two programs only if they compute the same.
+
+    Callbacks and custom rules are not compared, so apply the rules first.
+    """
     numbers = {var: k for k, var in enumerate(program.inputs)}
 
     def name(x: Operand) -> Hashable:
-        if isinstance(x, Var):
-            return numbers[x]
-        distinct = compact(x)
-        return x.shape, x.dtype, distinct.shape, distinct.tobytes()
+        return numbers[x] if isinstance(x, Var) else constant_key(x)
 
     parts: list[Hashable] = [tuple(program.input_types)]
     for each in program.equations:
@@ -36,11 +36,3 @@ def _parameter(value: Any) -> Hashable:
     if isinstance(value, tuple):
         return tuple(map(_parameter, value))
     return None if isinstance(value, Rule) or callable(value) else value
-
-
-def uses(program: Program, *names: str) -> bool:
-    """Whether a primitive of one of these names is applied, at any depth."""
-    return any(
-        each.primitive.name in names or any(uses(inner, *names) for inner in each.subprograms())
-        for each in program.equations
-    )

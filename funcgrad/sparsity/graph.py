@@ -15,11 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import primitives as p
-from ..frontend.tracer.constants import compact
 from ..ir import ArrayType, Operand, Var
+from ..ir.dims import Axes, Shape
+from ..ir.hashing import compact
 from ..primitives import Term
 from ..primitives.elementwise import apply, where
-from ..primitives.shape import Axes, Shape
 from .choices import Choice
 
 MARK = np.dtype(np.int32)
@@ -31,7 +31,7 @@ _MOST_SIZE = 2**29
 
 
 class TooDenseError(Exception):
-    """Going on would take more than a sparse derivative should. It holds the reason."""
+    """The pattern is too dense for a sparse derivative to pay. The message says why."""
 
 
 class Kind(enum.IntEnum):
@@ -66,7 +66,7 @@ class Value(NamedTuple):
 
 
 def filled(shape: Shape, mark: int = OPAQUE) -> Value:
-    """By default, what nothing is known of. A tape of unknown length has one row for all."""
+    """One mark everywhere, by default `OPAQUE`. A tape gets one row, which stands for all."""
     return Value(p.full(ArrayType(tuple(map(abs, shape)), MARK), mark), Kind.UNKNOWN)
 
 
@@ -93,7 +93,7 @@ class Graph:
         return p.reshape(p.add(offsets, p.broadcast(first, (count,))), shape)
 
     def link(self, readers: Operand, read: Operand) -> None:
-        """Add edges. Those with an end that is no node mean nothing."""
+        """Add an edge from each reader to what it reads. Marks that are not nodes give no edge."""
         self.grow(read.size)
         flat = (read.size,)
         self.add_edges(p.reshape(p.broadcast(readers, read.shape), flat), p.reshape(read, flat))
@@ -106,7 +106,7 @@ class Graph:
             self.edges.append((readers, read))
 
     def union(self, first: Value, second: Value) -> Value:
-        """Each element reads that of both."""
+        """An array whose elements each read the matching element of both."""
         a, b, kind = Term(first.marks), Term(second.marks), marked_kind([first, second])
         if a.operand is b.operand:
             return Value(a.operand, kind)
@@ -120,7 +120,7 @@ class Graph:
         return Value(where(differ, joined, either).operand, kind)
 
     def collapse(self, x: Value, axes: Axes) -> Value:
-        """One element reads all along `axes`, which stay, with length 1."""
+        """Reduce along `axes`, keeping them with length 1: one element reads all of each line."""
         shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
         if shape == x.shape:
             return x.raised_to(marked_kind([x]))

@@ -16,14 +16,13 @@ from ..control import Steps, scan
 from ..control.custom.pullback import ForwardModeError, require_forward_mode
 from ..ir import ArrayType, Operand, Program, evaluate, memoized, prune, record
 from ..ir.trace import outside_traces
+from ..options import current_options
 from ..primitives import Term
 from .colouring import Colouring, colour, colour_symmetric
 from .pattern import Vector, find_pattern
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-_MOST_BATCHED_SIZE = 2**24  # of an array for several colours; further colours take their turn
 
 
 class Plan(NamedTuple):
@@ -73,7 +72,7 @@ def make_plan(function: Program, *, symmetric: bool) -> Plan:
 
 
 def fill(function: Program, operands: list[Operand], colouring: Colouring) -> Operand:
-    """The entries at a point."""
+    """The Jacobian's stored entries at `operands`, in the pattern's order."""
     dtype = function.outputs[0].dtype
     modes = zip((pushforward, pullback), colouring[:2], colouring.counts, strict=True)
     passes = [
@@ -90,9 +89,10 @@ def fill(function: Program, operands: list[Operand], colouring: Colouring) -> Op
 
 
 def _compressed(linear: Program, operands: list[Operand], colours: Vector, count: int) -> Operand:
-    """A linear map's image of the indicator of each colour, flattened."""
+    """For each colour, the linear map applied to ones in that colour's places; flattened."""
     arrays = [linear.inputs[-1], *(y for each in linear.equations for y in each.outputs)]
-    rounds = math.ceil(count / max(1, _MOST_BATCHED_SIZE // max(x.size for x in arrays)))
+    most_lanes = current_options().most_sparse_batch // max(x.size for x in arrays)
+    rounds = math.ceil(count / max(1, most_lanes))
     lanes = math.ceil(count / rounds)
     type = ArrayType((lanes, len(colours)), linear.inputs[-1].dtype)
     batched = batch_program(linear, lanes, _live(linear))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import linecache
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ..api.jit import disable_jit
@@ -131,7 +131,8 @@ def _describe(equation: Equation) -> str:
     text = f"At fault is {_locate(equation)}"
     if equation.primitive is stop_gradient_p:
         text += "\nFinite differences see through stop_gradient. Check the function without it."
-    custom = next(filter(_is_custom, _nested(equation)), None)
+    nested = (each for inner in equation.subprograms() for each in inner.primitives.values())
+    custom = next(filter(_is_custom, nested), None)
     if custom is not None and not _is_custom(equation):
         text += f"\nThe likeliest cause within it is {_locate(custom)}"
     return text
@@ -145,10 +146,3 @@ def _locate(equation: Equation) -> str:
         text = f"the rule of {name}, at {source}"
     code = _code(equation)
     return f"{text}\n    {code}" if code else text
-
-
-def _nested(equation: Equation) -> Iterator[Equation]:
-    for program in equation.subprograms():
-        for inner in program.equations:
-            yield inner
-            yield from _nested(inner)

@@ -9,6 +9,7 @@ from scipy import integrate, optimize, sparse
 
 import funcgrad as fg
 from funcgrad.api import sparse as derivatives
+from funcgrad.options import using_options
 from funcgrad.sparsity import plan
 from funcgrad.sparsity.colouring import colour, colour_symmetric
 
@@ -85,8 +86,8 @@ def test_any_matrix_is_recovered_from_its_passes(seed):
         np.testing.assert_array_equal(results[colouring.places], dense[dense != 0])
 
 
-def test_colours_take_turns_when_they_are_many(monkeypatch):
-    monkeypatch.setattr(plan, "_MOST_BATCHED_SIZE", 1500)
+@using_options(most_sparse_batch=1500)
+def test_colours_take_turns_when_they_are_many():
     x = np.linspace(0, 1, 400)
     assert_equal(fg.sparse_jacobian(grid)(x), fg.jacfwd(grid)(x))
 

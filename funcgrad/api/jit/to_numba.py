@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -57,23 +57,12 @@ def _map_tuples(function: Any, path: str, tree: Any) -> Any:
     return type(tree)._make(children) if is_named else tuple(children)
 
 
-def _subprograms(program: Program) -> Iterator[Program]:
-    pending, seen = [program], {program}
-    while pending:
-        yield (program := pending.pop())
-        inner = {each for equation in program.equations for each in equation.subprograms()}
-        pending += inner - seen
-        seen |= inner
-
-
 def _refuse_callbacks(program: Program) -> None:
-    for inner in _subprograms(program):
-        for equation in inner.equations:
-            if equation.primitive is callback_p:
-                _refuse(
-                    f"runs no Python, but {equation.source} uses pure_callback. Write that part "
-                    "in NumPy, or call the jitted function from Python"
-                )
+    if equation := program.primitives.get(callback_p):
+        _refuse(
+            f"runs no Python, but {equation.source} uses pure_callback. Write that part in NumPy, "
+            "or call the jitted function from Python"
+        )
 
 
 def _refuse_leaf(path: str, leaf: Any) -> NoReturn:

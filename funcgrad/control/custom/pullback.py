@@ -15,7 +15,6 @@ from ...ir import (
     bind,
     current_source,
     evaluate,
-    memoized,
     type_of,
 )
 from ...ir.flags import Flags, present
@@ -49,14 +48,10 @@ def _forward_mode_error(source: object, name: str) -> ForwardModeError:
     )
 
 
-@memoized
 def require_forward_mode(program: Program) -> None:
     """Refuse a program that computes the tangent of a `custom_vjp`."""
-    for equation in program.equations:
-        if equation.primitive is pullback_p:
-            raise _forward_mode_error(equation.source, equation.params["name"])
-        for inner in equation.subprograms():
-            require_forward_mode(inner)
+    if equation := program.primitives.get(pullback_p):
+        raise _forward_mode_error(equation.source, equation.params["name"])
 
 
 @pullback_p.rule
