@@ -6,7 +6,7 @@ theme:
   name: readthedocs
   highlightjs: false  # Pygments does it, with no download
 
-hooks: [scripts/site_sources.py]
+hooks: [scripts/site_sources.py]  # which also makes the menu, from the README's table
 
 markdown_extensions:
   - codehilite: {guess_lang: false, noclasses: true}
@@ -17,27 +17,3 @@ validation:
   absolute_links: warn
   unrecognized_links: warn
   anchors: warn
-
-nav:
-  - index.md
-  - Start:
-      - Tutorial: tutorial.md
-      - transforms.md
-      - conventions.md
-      - coming-from.md
-  - Guides:
-      - numpy-code.md
-      - control-flow.md
-      - custom-rules.md
-      - sparse.md
-      - scientific-stack.md
-      - explain.md
-      - testing.md
-  - Reference:
-      - api.md
-      - supported.md
-      - linear-algebra.md
-      - scipy-functions.md
-      - runtime.md
-      - performance.md
-      - architecture.md

@@ -24,7 +24,7 @@ try:
     from dask.highlevelgraph import HighLevelGraph
     from dask.task_spec import DataNode, Task, TaskRef
 except ImportError as error:
-    raise ImportError("funcgrad.dask needs Dask: pip install 'funcgrad[dask]'") from error
+    raise ImportError("funcgrad.dask needs Dask: pip install 'dask[array]'") from error
 
 from . import tree
 from .api import derivatives
@@ -39,7 +39,7 @@ from .runtime.threads import sharing_cpus
 __all__ = ["value_and_grad"]
 
 _FAN_IN = 8  # partial sums that one task adds
-_LOSSES_KEPT = 16  # by each process, with their traces
+_CACHE_SIZE = 16  # jitted losses that each process keeps
 _INSTALLED = {"site-packages", "dist-packages"}
 
 
@@ -68,7 +68,7 @@ def _sum_over_chunks(loss: Function, args: Sequence[Any], kwargs: Mapping[str, A
     rows = _common_rows(loss, {paths[k]: array for k, array in lazy.items() if array.ndim})
     lazy = {k: x.rechunk((rows, *x.shape[1:])) if x.ndim else x for k, x in lazy.items()}
     whole = {k: array for k, array in enumerate(arrays) if k not in lazy}
-    value, *gradient = _total(_Loss.of(loss, template), whole, lazy, rows).compute()
+    value, *gradient = _build_graph(_Loss.of(loss, template), whole, lazy, rows).compute()
     return value, separate(args[0])[1].fill(gradient)
 
 
@@ -93,7 +93,7 @@ def _check_call(loss: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) 
 
 
 def _common_rows(loss: Function, arrays: Mapping[str, Any]) -> tuple[int, ...]:
-    """The row chunks of the largest array, so that rechunking moves the least."""
+    """The row chunks to give every array: those of the largest, so that the least data moves."""
     if not arrays:
         raise TypeError(
             f"{current_source()}: no argument of {name_of(loss)} is a Dask array with rows. Use "
@@ -114,8 +114,10 @@ def _common_rows(loss: Function, arrays: Mapping[str, Any]) -> tuple[int, ...]:
     return max(arrays.values(), key=lambda array: array.nbytes).chunks[0]
 
 
-def _total(loss: _Loss, whole: dict[int, Any], lazy: dict[int, Any], rows: Sequence[int]) -> Any:
-    """A task for each chunk, and a tree of sums whose shape depends only on how many there are."""
+def _build_graph(
+    loss: _Loss, whole: dict[int, Any], lazy: dict[int, Any], rows: Sequence[int]
+) -> Any:
+    """A task for each chunk, then a tree reduction whose order depends only on their count."""
     token = uuid.uuid4().hex
     shared = f"parameters-{token}"  # one task, so that a worker fetches them once
     tasks: dict[Any, Any] = {shared: DataNode(shared, (loss, whole))}
@@ -153,14 +155,14 @@ def _add(*parts: list[Any]) -> list[Any]:
 def _evaluate_chunk(shared: tuple[_Loss, dict[int, Any]], *chunks: Any) -> list[Any]:
     (loss, whole), remaining = shared, iter(chunks)
     arrays = [whole[k] if k in whole else next(remaining) for k in range(len(whole) + len(chunks))]
-    with _finding:
+    with _cache_lock:
         compiled = _compiled_for(loss.digest)
     with sharing_cpus():
         return compiled(loss, arrays)
 
 
 class _Loss:
-    """A loss with all of its arguments but the arrays. Those that pickle alike are equal."""
+    """A loss and its static arguments, pickled. The pickle's digest is its cache key."""
 
     def __init__(self, pickled: bytes) -> None:
         self._pickled, self.digest = pickled, hashlib.sha256(pickled).digest()
@@ -183,7 +185,7 @@ class _Loss:
     def _parts(self) -> tuple[Function, Template]:
         return pickle.loads(self._pickled)
 
-    def value_and_slopes(self, arrays: list[Any]) -> list[Any]:
+    def value_and_gradient(self, arrays: list[Any]) -> list[Any]:
         function, template = self._parts
         args, kwargs = template.fill(arrays)
         with attributed_to(definition_of(function)):  # a worker's stack has no line of the user's
@@ -200,15 +202,15 @@ class _Loss:
 
 
 class _ByValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Saves the user's functions whole, since a name would hide a change to them or a global."""
+    """Pickles the user's functions by value, so that a change to one or its globals is seen."""
 
     def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, tree.Structure):  # without what it caches, which would seem a change
+        if isinstance(obj, tree.Structure):  # without its caches, which would change the digest
             return tree.Structure, (obj.kind, obj.keys, obj.metadata, obj.children, obj.order)
         if isinstance(obj, Wrapper):
             return obj.__reduce__()
         if is_users(obj) and _INSTALLED.isdisjoint(Path(obj.__code__.co_filename).parts):
-            # No name leads to a copy, so cloudpickle saves that by value.
+            # A copy cannot be imported by name, so cloudpickle saves it by value.
             copy = FunctionType(obj.__code__, obj.__globals__, closure=obj.__closure__)
             for name in (*functools.WRAPPER_ASSIGNMENTS, "__defaults__", "__kwdefaults__"):
                 setattr(copy, name, getattr(obj, name))
@@ -221,7 +223,7 @@ class _Compiled:
     """One loss under `jit`. Threads that meet a new shape together trace it only once."""
 
     def __init__(self) -> None:
-        self._jitted = jit(_Loss.value_and_slopes, static_argnums=0)
+        self._jitted = jit(_Loss.value_and_gradient, static_argnums=0)
         self._tracing = threading.Lock()
         self._seen: set[tuple[Any, ...]] = set()
 
@@ -234,9 +236,9 @@ class _Compiled:
         return self._jitted(loss, arrays)
 
 
-_finding = threading.Lock()
+_cache_lock = threading.Lock()
 
 
-@functools.lru_cache(_LOSSES_KEPT)
+@functools.lru_cache(_CACHE_SIZE)
 def _compiled_for(digest: bytes) -> _Compiled:
     return _Compiled()

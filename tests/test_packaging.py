@@ -35,3 +35,13 @@ def test_every_imported_package_is_declared():
     assert "numpy" in imported
     for name in imported - sys.stdlib_module_names - {"funcgrad", "llvmlite"}:  # Numba pins its own
         assert declared.intersection(providers.get(name, [name])), name
+
+
+def test_no_page_or_message_says_to_install_funcgrad_by_name():
+    """It is not on PyPI, where that name would find nothing, or a stranger's package."""
+    by_name = re.compile(r"""pip install (-\S+ )*['"]?funcgrad|funcgrad\[\w""")
+    assert by_name.search("pip install -U 'funcgrad[dask]'")
+    patterns = "*.md", "docs/*.md", "funcgrad/**/*.py", "examples/*.py", "benchmarks/*.py"
+    files = [path for pattern in patterns for path in ROOT.glob(pattern)]
+    assert ROOT / "README.md" in files
+    assert not [path for path in files if by_name.search(path.read_text(encoding="utf-8"))]

@@ -8,7 +8,7 @@ from ..lazy import importing
 FORMATS = ("svg", "png", "pdf")
 
 _HOW_TO_INSTALL = (
-    "Drawing needs the graphviz package (pip install 'funcgrad[graphviz]') and Graphviz's dot "
+    "Drawing needs the graphviz package (pip install graphviz) and Graphviz's dot "
     "program (apt install graphviz, brew install graphviz or conda install graphviz). "
     "print(graph), to_dot() and to_mermaid() need neither."
 )

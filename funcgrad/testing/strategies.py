@@ -27,8 +27,7 @@ try:
     from hypothesis.extra import numpy as hnp
 except ImportError as error:
     raise ImportError(
-        "fuzz_grads and funcgrad.testing.strategies need Hypothesis. Run "
-        "`pip install 'funcgrad[testing]'`."
+        "fuzz_grads and funcgrad.testing.strategies need Hypothesis. Run `pip install hypothesis`."
     ) from error
 
 __all__ = ["arrays", "broadcastable_shapes", "positive_definite", "trees_like", "well_conditioned"]

@@ -261,4 +261,4 @@ def test_the_module_is_lazy_and_needs_no_hypothesis():
     """
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert run.stdout == "right\n"
-    assert "pip install 'funcgrad[testing]'" in run.stderr
+    assert "pip install hypothesis" in run.stderr
