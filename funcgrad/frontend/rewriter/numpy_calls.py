@@ -13,6 +13,7 @@ from ...ir import UnknownValueError, value_of
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, destination, holds_tracer
 from ..tracer.counterparts import counterpart
+from ..tracer.layout import is_in_c_order
 from ..tracer.ownership import call_pinning, current, refresh, require_own, with_current
 from ..tracer.registry import IMPLEMENTATIONS, Function, dispatch
 from ..tracer.sparse import as_traced_sparse, is_sparse
@@ -45,6 +46,10 @@ def _for_shaping(name: str, args: Any, kwargs: Any) -> tuple[Any, Any]:
     """The arguments without the tracers of which only a shape or an integer is needed."""
     if name in _LIKE and args and holds_tracer(args[0]):
         model = as_traced(args[0])
+        position = 3 if name == "full_like" else 2
+        order = args[position] if len(args) > position else kwargs.get("order")
+        if order in (None, "K", "A") and not is_in_c_order(model):
+            return args, kwargs  # a plain array would have to guess the model's memory order
         args = np.broadcast_to(np.zeros((), model.dtype), model.shape), *args[1:]
         kwargs = kwargs if len(args) > 2 else {"order": "C", **kwargs}
     count = 1 if name.startswith("full") else len(args)  # a fill value may stay traced

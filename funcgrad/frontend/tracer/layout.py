@@ -29,9 +29,9 @@ def has_layout(value: Any) -> bool:
     return isinstance(getattr(value, "buffer", None), Buffer)
 
 
-def _is_in_c_order(value: Any) -> bool:
+def is_in_c_order(value: Any) -> bool:
     if isinstance(value, list | tuple):
-        return all(map(_is_in_c_order, value))
+        return all(map(is_in_c_order, value))
     if isinstance(value, np.ndarray):
         strides = value.strides
     elif not has_layout(value):
@@ -50,5 +50,5 @@ def inherit_order(result: Any, function: Callable[..., Any], args: Any, kwargs: 
         return
     if function in _GIVE_C_ORDER or (function is np.matmul and result.ndim == 2):
         return
-    if not _is_in_c_order([*args, *kwargs.values()]):
+    if not is_in_c_order([*args, *kwargs.values()]):
         result.buffer.forget_order()
