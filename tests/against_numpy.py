@@ -1,4 +1,7 @@
-"""Trace a function, run its program, and compare with calling it on plain arrays."""
+"""Run a function through the public transforms, and compare with calling it on plain arrays.
+
+Programs are interpreted, which needs no compiler: `tests/cases` compares them with kernels.
+"""
 
 import copy
 import warnings
@@ -6,43 +9,84 @@ import warnings
 import numpy as np
 import pytest
 
+import funcgrad as fg
 from funcgrad import ir
-from funcgrad.frontend.tracer import from_operand, is_weak, to_operand
+
+NUMPYS_ERRORS = (IndexError, OverflowError, TypeError, ValueError)
 
 
 def as_list(result):
     return list(result) if isinstance(result, tuple | list) else [result]
 
 
-def record(function, *args, known=False):
-    """The program of `function`. With `known`, Python can ask for values, as without jit."""
-    with ir.Trace() as trace:
-        tracers = []
-        for arg in args:
-            value = to_operand(arg)
-            var = trace.new_input(ir.type_of(value), value if known else None)
-            tracers.append(from_operand(var, weak=is_weak(arg), writable=False))
-        program, _ = trace.finish([to_operand(x) for x in as_list(function(*tracers))])
-    ir.check_program(program)
-    return program
+def record(function, *args):
+    """The program that `jit` would compile."""
+    return _checked_program(fg.trace(function)(*args))
+
+
+def _checked_program(traced):
+    ir.check_program(traced._staged.program)
+    return traced._staged.program
 
 
 def traced_call(function, *args, known=False):
-    return ir.evaluate(record(function, *args, known=known), [to_operand(x) for x in args])
+    """The results as a list: traced as by `jit`, or with `known` values as by `grad`."""
+    if known:
+        return as_list(_call_under_vjp(function, args))
+    traced = fg.trace(function)(*args)
+    _checked_program(traced)
+    return as_list(traced(*args))
 
 
-def agrees(function, *args, known=False):
-    """Assert NumPy's values, shapes and dtypes, or its exception. Tell whether it returned."""
+def _call_under_vjp(function, args):
+    """Only floats are differentiated, so integers go in as floats and are cast back inside."""
+
+    def is_cast(x):
+        return isinstance(x, np.ndarray) and x.dtype.kind != "f"
+
+    def cast_back(traced, x):
+        return int(traced) if type(x) is int else traced.astype(x.dtype) if is_cast(x) else traced
+
+    floats = [x.astype(float) if is_cast(x) else x for x in args]
+    return fg.vjp(lambda *traced: function(*map(cast_back, traced, args)), *floats)[0]
+
+
+def _plain_call(function, args):
+    with warnings.catch_warnings(action="ignore"):
+        return [np.asarray(x) for x in as_list(function(*copy.deepcopy(args)))]
+
+
+def assert_same_result(function, *args, known=False):
+    """NumPy returns, and tracing gives the same values, shapes and dtypes."""
+    _assert_equal(traced_call(function, *args, known=known), _plain_call(function, args))
+
+
+def assert_same_error(function, *args):
+    """NumPy raises, and tracing raises the same type of exception, with the user's line."""
+    with pytest.raises(NUMPYS_ERRORS) as plain:
+        _plain_call(function, args)
+    _assert_raises(plain.type, function, args, known=False)
+
+
+def assert_same_outcome(function, *args, known=False):
+    """Whichever of the two NumPy does, for sweeps over inputs. Tells whether it returned."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            expected = [np.asarray(x) for x in as_list(function(*copy.deepcopy(args)))]
-    except (IndexError, OverflowError, TypeError, ValueError) as error:
-        with pytest.raises(type(error), match=r"test_\w+\.py:\d+") as caught:
-            traced_call(function, *args, known=known)
-        assert not isinstance(caught.value, ir.TracingError)
+        expected = _plain_call(function, args)
+    except NUMPYS_ERRORS as error:
+        _assert_raises(type(error), function, args, known)
         return False
-    for found, wanted in zip(traced_call(function, *args, known=known), expected, strict=True):
+    _assert_equal(traced_call(function, *args, known=known), expected)
+    return True
+
+
+def _assert_raises(kind, function, args, known):
+    with pytest.raises(kind, match=r"test_\w+\.py:\d+") as caught:
+        traced_call(function, *args, known=known)
+    assert not isinstance(caught.value, fg.TracingError)
+
+
+def _assert_equal(results, expected):
+    for found, wanted in zip(map(np.asarray, results), expected, strict=True):
         assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype)
         if wanted.dtype.kind == "f":
             np.testing.assert_allclose(found, wanted, rtol=32 * np.finfo(wanted.dtype).eps)
@@ -50,7 +94,6 @@ def agrees(function, *args, known=False):
             np.testing.assert_array_equal(np.signbit(found[zeros]), np.signbit(wanted[zeros]))
         else:
             np.testing.assert_array_equal(found, wanted)
-    return True
 
 
 def primitives_of(function, *args):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from against_numpy import agrees, numbered
+from against_numpy import assert_same_outcome, assert_same_result, numbered
 from scipy import special
 
 from funcgrad.frontend.tracer.registry import IMPLEMENTATIONS
@@ -174,14 +174,14 @@ NEEDING_VALUES = [
 @pytest.mark.parametrize("function", OF_ONE_ARRAY, ids=source_line)
 def test_routines_agree_with_numpy(function):
     for x in SAMPLES:
-        agrees(function, x)
+        assert_same_outcome(function, x)
 
 
 @pytest.mark.parametrize("function", NEEDING_VALUES, ids=source_line)
 def test_shapes_that_depend_on_values_work_where_those_are_known(function):
-    assert sum(agrees(function, x, known=True) for x in SAMPLES) > 2
+    assert sum(assert_same_outcome(function, x, known=True) for x in SAMPLES) > 2
     with pytest.raises(TypeError, match=r"test_routines\.py:\d+.*not known under jit"):
-        agrees(function, SAMPLES[0])
+        assert_same_outcome(function, SAMPLES[0])
 
 
 METHODS = """inverted_cdf averaged_inverted_cdf closest_observation interpolated_inverted_cdf hazen
@@ -192,10 +192,12 @@ weibull linear median_unbiased normal_unbiased lower higher midpoint nearest unk
 def test_every_method_of_quantiles(method):
     levels = np.linspace(0, 1, 17)
     for x in (numbered(2, 4), numbered(2, 5, dtype=int), numbered(2, 1), AWKWARD[:, [0, 1, 3, 4]]):
-        agrees(lambda x, q: np.quantile(x, q, 1, method=method), x, levels)
-        agrees(lambda x: np.nanquantile(x, 0.25, 1, method=method), x)
+        assert_same_outcome(lambda x, q: np.quantile(x, q, 1, method=method), x, levels)
+        assert_same_outcome(lambda x: np.nanquantile(x, 0.25, 1, method=method), x)
     weights = np.array([0, 2, 1, 5])
-    agrees(lambda x: np.quantile(x, levels, 1, method=method, weights=weights), numbered(2, 4))
+    assert_same_outcome(
+        lambda x: np.quantile(x, levels, 1, method=method, weights=weights), numbered(2, 4)
+    )
 
 
 PADDINGS = [
@@ -212,7 +214,7 @@ PADDINGS = [
 def test_every_mode_of_padding(options):
     for x in (numbered(3, 4), numbered(1, 2, dtype=np.int32), np.zeros((0, 2))):
         for widths in (1, (2, 0), ((8, 4), (0, 16)), -1):
-            agrees(lambda x: np.pad(x, widths, **options), x)  # noqa: B023 (called at once)
+            assert_same_outcome(lambda x: np.pad(x, widths, **options), x)  # noqa: B023 (called at once)
 
 
 @pytest.mark.parametrize("sizes", [(5, 3), (4, 7), (4, 4), (1, 1), (90, 41), (40, 70), (50, 49)])
@@ -222,10 +224,12 @@ def test_convolution_of_any_lengths(sizes, mode):
         return np.convolve(x, y, mode), np.correlate(x, y, mode)
 
     x, y = (numbered(n) - 2 for n in sizes)
-    assert agrees(both, x + 2, y + 2) and agrees(both, x > 3, y > 30)
+    assert_same_result(both, x + 2, y + 2)
+    assert_same_result(both, x > 3, y > 30)
     for spoiler in (NAN, INF):
         x[len(x) // 3], y[-1] = spoiler, -spoiler
-        assert agrees(both, x, numbered(len(y))) and agrees(both, numbered(len(x)) - 9.5, y)
+        assert_same_result(both, x, numbered(len(y)))
+        assert_same_result(both, numbered(len(x)) - 9.5, y)
 
 
 UFUNCS = [f for f in IMPLEMENTATIONS if isinstance(f, np.ufunc) and f.at in IMPLEMENTATIONS]
@@ -236,15 +240,17 @@ def test_the_methods_of_every_ufunc(ufunc):
     places = [2, 0, -1, 2]
     for x in (numbered(3, 2) / 4, numbered(3, 2, dtype=int) % 3 + 1):
         if ufunc.nin == 1:
-            agrees(written(lambda y: ufunc.at(y, places)), x)
+            assert_same_outcome(written(lambda y: ufunc.at(y, places)), x)
             continue
-        agrees(written(lambda y: ufunc.at(y, places, y[:1] * 1)), x)
+        assert_same_outcome(written(lambda y: ufunc.at(y, places, y[:1] * 1)), x)
         if ufunc is np.ldexp:  # which cannot fold its own results
             continue
-        agrees(lambda x: (ufunc.reduce(x), ufunc.accumulate(x), ufunc.accumulate(x, 1)), x)
-        agrees(lambda x: ufunc.reduce(x, None, keepdims=True), x)
-        agrees(lambda x: ufunc.reduce(x, where=x > 1, initial=2), x)
-        agrees(lambda x: ufunc.reduce(x[:0]), x)
+        assert_same_outcome(
+            lambda x: (ufunc.reduce(x), ufunc.accumulate(x), ufunc.accumulate(x, 1)), x
+        )
+        assert_same_outcome(lambda x: ufunc.reduce(x, None, keepdims=True), x)
+        assert_same_outcome(lambda x: ufunc.reduce(x, where=x > 1, initial=2), x)
+        assert_same_outcome(lambda x: ufunc.reduce(x[:0]), x)
         # With AVX-512, NumPy's own power and arctan2 skip the middle of a longer segment.
         starts = [0, 2, 1] if ufunc in (np.power, np.arctan2) else [0, 2, 1, 0]
-        agrees(lambda x: ufunc.reduceat(x, starts), x)  # noqa: B023 (called at once)
+        assert_same_outcome(lambda x: ufunc.reduceat(x, starts), x)  # noqa: B023 (called at once)

@@ -17,7 +17,7 @@ from funcgrad.frontend.rewriter import code_cache, watching_reads
 from funcgrad.frontend.tracer import counterparts
 from funcgrad.ir.source import is_users_file
 
-HERE = r"test_redirection\.py:\d+: .*"
+HERE = r"test_rewriting\.py:\d+: .*"
 X = np.array([0.3, 0.7, 1.1])
 SCALE = 2.0
 calls = 0

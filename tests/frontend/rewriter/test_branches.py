@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import funcgrad as fg
 
-HERE = r"test_python_branches\.py:\d+"
+HERE = r"test_branches\.py:\d+"
 POINTS = np.array([-3.0, -0.5, 0.25, 0.75, 4.0])
 
 

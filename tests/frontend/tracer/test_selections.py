@@ -111,5 +111,5 @@ def selection_into_array(x):
     ],
 )
 def test_other_uses_show_the_where_form(f):
-    with pytest.raises(fg.TracingError, match=r"masked_selections\.py:\d+.*np\.where\(mask"):
+    with pytest.raises(fg.TracingError, match=r"test_selections\.py:\d+.*np\.where\(mask"):
         fg.jit(f)(DATA)

@@ -2,7 +2,14 @@ import itertools
 
 import numpy as np
 import pytest
-from against_numpy import agrees, numbered, primitives_of, record
+from against_numpy import (
+    assert_same_error,
+    assert_same_outcome,
+    assert_same_result,
+    numbered,
+    primitives_of,
+    record,
+)
 
 from funcgrad.frontend.tracer import supported_functions
 
@@ -17,13 +24,13 @@ def test_reductions(name):
     for shape, axis, keepdims, dtype in itertools.product(shapes, axes, (False, True), DTYPES):
         if shape or axis is None:
             x = (numbered(*shape) % 4).astype(dtype)
-            agrees(lambda x: getattr(x, name)(axis, keepdims=keepdims), x)  # noqa: B023
+            assert_same_outcome(lambda x: getattr(x, name)(axis, keepdims=keepdims), x)  # noqa: B023
 
 
 @pytest.mark.parametrize("function", [np.argmax, np.argmin, np.max, np.min])
 def test_extremes_with_ties_and_nan(function):
     x = np.array([[1, 3, 3, 1], [0, np.nan, 9, np.nan], [-np.inf] * 4])
-    assert agrees(lambda x: function(x, axis=1), x)
+    assert_same_result(lambda x: function(x, axis=1), x)
 
 
 CALLS = [
@@ -80,7 +87,7 @@ CALLS = [
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int32])
 @pytest.mark.parametrize("function", CALLS)
 def test_calls(function, dtype):
-    assert agrees(function, numbered(3, 4, dtype=dtype))
+    assert_same_result(function, numbered(3, 4, dtype=dtype))
 
 
 @pytest.mark.parametrize(
@@ -118,7 +125,7 @@ def test_calls(function, dtype):
     ],
 )
 def test_numpys_errors(function):
-    assert not agrees(function, numbered(3, 4))
+    assert_same_error(function, numbered(3, 4))
 
 
 @pytest.mark.parametrize(
@@ -145,7 +152,7 @@ def test_numpys_errors(function):
 def test_einsum(subscripts, shapes):
     for dtype in (np.float64, np.int32, bool):
         arrays = [(numbered(*shape) % 5).astype(dtype) for shape in shapes]
-        assert agrees(lambda *arrays: np.einsum(subscripts, *arrays), *arrays)
+        assert_same_result(lambda *arrays: np.einsum(subscripts, *arrays), *arrays)
 
 
 def test_einsum_contracts_in_a_cheap_order():

@@ -3,7 +3,15 @@ import operator
 
 import numpy as np
 import pytest
-from against_numpy import agrees, numbered, primitives_of, record, traced_call
+from against_numpy import (
+    assert_same_error,
+    assert_same_outcome,
+    assert_same_result,
+    numbered,
+    primitives_of,
+    record,
+    traced_call,
+)
 
 from funcgrad.ir import TracingError, prune
 
@@ -41,7 +49,7 @@ def test_every_ufunc_on_every_pair_of_dtypes(ufunc):
             with pytest.raises(TracingError, match="float16"):
                 record(ufunc, *arrays)
         else:
-            returned += agrees(lambda *xs: ufunc(*xs), *arrays)
+            returned += assert_same_outcome(lambda *xs: ufunc(*xs), *arrays)
     assert returned
 
 
@@ -52,8 +60,8 @@ def test_every_ufunc_on_every_pair_of_dtypes(ufunc):
 def test_python_scalars_are_weak_and_numpys_are_not(apply, scalar):
     for dtype in (np.float32, np.int64, np.uint8):
         x = numbered(3, dtype=dtype)
-        agrees(lambda x: (apply(x, scalar), apply(scalar, x)), x)
-        agrees(lambda x, s: (apply(x, s), apply(s, x)), x, scalar)
+        assert_same_outcome(lambda x: (apply(x, scalar), apply(scalar, x)), x)
+        assert_same_outcome(lambda x, s: (apply(x, s), apply(s, x)), x, scalar)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +96,7 @@ def test_python_scalars_are_weak_and_numpys_are_not(apply, scalar):
     ],
 )
 def test_scalars_and_options(function):
-    assert agrees(function, numbered(3, dtype=np.float32), 1.5, 2)
+    assert_same_result(function, numbered(3, dtype=np.float32), 1.5, 2)
 
 
 @pytest.mark.parametrize(
@@ -105,14 +113,14 @@ def test_scalars_and_options(function):
     ],
 )
 def test_numpys_errors(function):
-    assert not agrees(function, numbered(3))
+    assert_same_error(function, numbered(3))
 
 
 def test_ldexp_and_frexp_reach_the_ends_of_the_range():
     x = np.array([5e-324, 2.3e-308, np.nextafter(8, 0), 8, 1.7e308])
     for found, wanted in zip(traced_call(np.frexp, x), np.frexp(x), strict=True):
         np.testing.assert_array_equal(found, wanted)
-    assert agrees(np.ldexp, x[:, None], np.array([-2090, -1074, 0, 1023, 2090, 10**6]))
+    assert_same_result(np.ldexp, x[:, None], np.array([-2090, -1074, 0, 1023, 2090, 10**6]))
 
 
 @pytest.mark.parametrize(
@@ -128,7 +136,7 @@ def test_ldexp_and_frexp_reach_the_ends_of_the_range():
 )
 def test_squares_do_not_pass_through_kinks(function, kink):
     x = numbered(4) - 2
-    assert agrees(function, x)
+    assert_same_result(function, x)
     assert kink not in [
         equation.primitive.name for equation in prune(record(function, x)).equations
     ]
@@ -140,7 +148,7 @@ def test_a_write_ends_the_smooth_square():
         y[0] = 5
         return y**2
 
-    assert agrees(function, numbered(3))
+    assert_same_result(function, numbered(3))
 
 
 def test_constants_cost_no_equations():

@@ -1,6 +1,14 @@
 import numpy as np
 import pytest
-from against_numpy import agrees, numbered, primitives_of, record, traced_call
+from against_numpy import (
+    assert_same_error,
+    assert_same_outcome,
+    assert_same_result,
+    numbered,
+    primitives_of,
+    record,
+    traced_call,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -65,8 +73,8 @@ def test_reading_assigning_and_adding(data, shape, traced):
         np.add.at(z, at, values)
         return y, z
 
-    if agrees(read, numbered(*shape), *integers):
-        assert agrees(write, numbered(*shape), *integers)
+    if assert_same_outcome(read, numbered(*shape), *integers):
+        assert_same_result(write, numbered(*shape), *integers)
 
 
 @st.composite
@@ -112,7 +120,7 @@ def test_writes_reach_exactly_the_aliases_that_numpy_has(data, shape):
         live[-1] *= 3
         return live + read
 
-    agrees(run, numbered(*shape), 0)
+    assert_same_outcome(run, numbered(*shape), 0)
 
 
 def overlap(x):
@@ -169,6 +177,13 @@ def copies_do_not_alias(x):
     return y
 
 
+def like_a_transpose(x):
+    same, in_c, in_f = np.ones_like(x.T), np.ones_like(x.T, order="C"), np.ones_like(x, order="F")
+    same[0] = x[1]
+    in_c.reshape(-1)[1] = in_f.reshape(-1)[1] = 7
+    return same.ravel(), in_c, in_f
+
+
 def ridge(x):
     normal, scaled = x.T @ x, (x.T * 2).copy()
     normal.ravel()[::4] += 1
@@ -187,15 +202,22 @@ def ridge(x):
         diagonals_and_broadcasts,
         other_writers,
         copies_do_not_alias,
+        like_a_transpose,
         ridge,
     ],
 )
 def test_mutation(function):
-    assert agrees(function, numbered(3, 3))
+    assert_same_result(function, numbered(3, 3))
 
 
 @pytest.mark.parametrize(
-    "make", [lambda x: x.T * 2, lambda x: x[:, [0, 2]], lambda x: np.zeros_like(x.T)]
+    "make",
+    [
+        lambda x: x.T * 2,
+        lambda x: x[:, [0, 2]],
+        lambda x: np.zeros_like(x.T),
+        lambda x: np.full_like(x.T, 3, int),
+    ],
 )
 def test_an_alias_that_depends_on_memory_order_is_refused(make):
     def function(x):
@@ -228,7 +250,7 @@ def test_an_alias_that_depends_on_memory_order_is_refused(make):
     ],
 )
 def test_numpys_errors(function):
-    assert not agrees(function, numbered(3, 3))
+    assert_same_error(function, numbered(3, 3))
 
 
 @pytest.mark.parametrize(
@@ -243,7 +265,7 @@ def test_an_element_costs_one_primitive_on_the_base(view, traced):
         return y[0, 0]
 
     x = numbered(10, 10)
-    assert agrees(function, x, 1)
+    assert_same_result(function, x, 1)
     on_base = [
         equation.primitive.name
         for equation in record(function, x, 1).equations
@@ -261,6 +283,6 @@ def test_only_a_traced_index_is_checked_at_run_time():
 
 def test_a_traced_mask_needs_its_value():
     x = numbered(2, 3)
-    assert agrees(lambda x: (x[x > 2], *np.where(x > 2)), x, known=True)
+    assert_same_result(lambda x: (x[x > 2], *np.where(x > 2)), x, known=True)
     with pytest.raises(TracingError, match=r"np\.where"):
         traced_call(lambda x: x[x > 2], x)

@@ -1,18 +1,19 @@
 """What enters a trace, and what Python may take out of it."""
 
 import math
+import operator
 import pickle
 
 import numpy as np
 import pytest
 import scipy.sparse
 import scipy.special
-from against_numpy import agrees, numbered, record, traced_call
+from against_numpy import assert_same_result, numbered, record, traced_call
 
 from funcgrad import ir
 from funcgrad.frontend.tracer import TracedArray, from_operand, is_weak, to_operand
 
-HERE = r"test_traced_boundary\.py:\d+"
+HERE = r"test_conversion\.py:\d+"
 
 
 @pytest.mark.parametrize(
@@ -28,7 +29,7 @@ HERE = r"test_traced_boundary\.py:\d+"
         (np.ones(2, np.longdouble), "longdouble"),
         (np.ma.array([1.0, 2.0]), "masked"),
         (np.eye(2).view(np.matrix), "np.matrix"),
-        (scipy.sparse.eye_array(2), "scipy.sparse"),
+        (scipy.sparse.eye_array(2), "sparse"),
     ],
 )
 def test_unsupported_values_are_refused_by_name(value, name):
@@ -51,7 +52,7 @@ def test_awkward_arrays_become_clean_ones():
 
 def test_pandas_columns_on_either_side():
     column = pytest.importorskip("pandas").Series([1.0, 2.0, 3.0], index=[7, 8, 9])
-    assert agrees(lambda x: (x * column, column - x, np.hypot(column, x)), numbered(3))
+    assert_same_result(lambda x: (x * column, column - x, np.hypot(column, x)), numbered(3))
 
 
 @pytest.mark.parametrize("size", [3, 1000])
@@ -62,7 +63,7 @@ def test_captured_arrays_are_snapshots(size):
         data[-1] = -0.0
         return before, x * data, data.fill(7) or x * data
 
-    assert agrees(function, 1.0)
+    assert_same_result(function, 1.0)
 
 
 def test_an_unchanged_array_is_copied_once():
@@ -95,8 +96,13 @@ def test_a_constant_inside_a_trace_can_be_assigned_to():
     assert not constant.any()
 
 
+def not_rewritten(function):
+    """`function` as compiled code would call it, out of the rewriter's sight."""
+    return lambda x: operator.call(function, x)
+
+
 @pytest.mark.parametrize(
-    ("function", "message"),
+    ("function", "cause"),
     [
         (lambda x: float(x[0]), "derivative"),
         (lambda x: math.exp(x[0]), "derivative"),
@@ -104,6 +110,21 @@ def test_a_constant_inside_a_trace_can_be_assigned_to():
         (lambda x: np.array([x[0], x[1]]), "derivative"),
         (lambda x: x[0].item(), "derivative"),
         (lambda x: x.tolist(), "derivative"),
+        (lambda x: np.zeros_like(x, order="F"), "order"),
+    ],
+)
+def test_what_only_the_rewriter_can_trace_is_refused_without_it(function, cause):
+    def as_array(x):
+        return np.asarray(function(x))
+
+    assert_same_result(as_array, numbered(3), known=True)
+    with pytest.raises(ir.TracingError, match=f"{HERE}.*{cause}"):
+        traced_call(not_rewritten(function), numbered(3), known=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
         (lambda x: pickle.dumps(x), "pickled"),
         (lambda x: {x[0]: 1}, "key"),
         (lambda x: x.__setitem__(0, 1), "argument"),
@@ -113,7 +134,6 @@ def test_a_constant_inside_a_trace_can_be_assigned_to():
         (lambda x: x.tobytes(), r"numpy\.ndarray\.tobytes is not supported"),
         (lambda x: scipy.special.wofz(x), "wofz is not supported"),
         (lambda x: np.add(x, x, signature="dd->d"), "signature"),
-        (lambda x: np.zeros_like(x, order="F"), "order"),
         (lambda x: x.ravel("K"), "order"),
         (lambda x: x.astype(complex), "complex"),
         (lambda x: np.ma.array([1.0, 2.0, 3.0]) * x, "plain ndarray"),
@@ -121,7 +141,7 @@ def test_a_constant_inside_a_trace_can_be_assigned_to():
 )
 def test_refusals_name_the_line_and_the_cause(function, message):
     with pytest.raises(ir.TracingError, match=f"{HERE}.*{message}"):
-        record(function, numbered(3), known=True)
+        traced_call(function, numbered(3), known=True)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +158,7 @@ def test_refusals_name_the_line_and_the_cause(function, message):
 def test_a_plain_array_is_never_written_to(write):
     plain = np.zeros(3)
     with pytest.raises((ir.TracingError, ValueError)) as caught:
-        record(lambda x: write(plain, x), numbered(3), known=True)
+        traced_call(lambda x: write(plain, x), numbered(3), known=True)
     assert isinstance(caught.value.__cause__ or caught.value, ir.TracingError)
     assert not plain.any()
 
@@ -151,7 +171,7 @@ def test_an_inner_trace_neither_writes_to_nor_releases_an_outer_array():
     with pytest.raises(ir.TracingError, match="made outside"):
         record(writes, numbered(3))
     with pytest.raises(ir.TracingError, match="derivative"):
-        record(lambda x: record(lambda n: float(x * n), 2, known=True), 1.0, known=True)
+        traced_call(lambda x: record(lambda n: operator.call(float, x * n), 2), 1.0, known=True)
 
 
 def test_a_view_read_in_an_inner_trace_stays_usable():
@@ -162,7 +182,7 @@ def test_a_view_read_in_an_inner_trace_stays_usable():
                 view + 1
         return view * 2
 
-    assert agrees(function, numbered(3))
+    assert_same_result(function, numbered(3))
 
 
 def test_python_decides_on_known_values():
@@ -172,13 +192,13 @@ def test_python_decides_on_known_values():
         steps = float(np.sum(x > 40) / 2) + int(x[0]) + math.floor(x[1]) + np.arange(5)[n]
         return x[:n] * steps, np.zeros(n, like=x), np.array([1.0] * n), max(x), 96 in x, 10**-n
 
-    assert agrees(function, numbered(3), 2, known=True)
+    assert_same_result(function, numbered(3), 2, known=True)
 
 
-@pytest.mark.parametrize("use", [lambda x, n: 1 if x > 0 else 0, lambda x, n: range(n)])
+@pytest.mark.parametrize("use", [lambda x: range(int(x)), lambda x: np.zeros(int(x))])
 def test_unknown_values_are_an_error_with_a_fix(use):
     with pytest.raises(ir.TracingError, match=f"{HERE}.*jit or vmap"):
-        record(use, 1.0, 2)
+        record(use, 1.0)
 
 
 def test_only_shapes_and_bounds_specialise_on_an_int():
@@ -195,14 +215,18 @@ def test_only_shapes_and_bounds_specialise_on_an_int():
 
 def test_printing_shows_known_values():
     shown = []
-    record(lambda x: shown.extend([str(x), repr(x), f"{x[1]:.2f}"]) or x, [1.0, 2.0], known=True)
+    traced_call(
+        lambda x: shown.extend([str(x), repr(x), f"{x[1]:.2f}"]) or x,
+        np.array([1.0, 2.0]),
+        known=True,
+    )
     assert shown == ["[1. 2.]", "TracedArray(f64[2], [1., 2.])", "2.00"]
 
 
 @pytest.mark.parametrize("use", [np.sin, bool, np.asarray, to_operand, lambda x: x.__iadd__(1)])
 def test_a_tracer_that_outlives_its_trace_raises(use):
     kept = []
-    record(lambda x: kept.append(x * 2) or x, np.ones(1), known=True)
+    traced_call(lambda x: kept.append(x * 2) or x, np.ones(1), known=True)
     assert repr(kept[0]) == "TracedArray(f64[1])"
     with pytest.raises(ir.TracingError, match=f"{HERE}.*had returned"):
         use(kept[0])
@@ -217,4 +241,4 @@ def test_long_chains_need_no_recursion():
         y[0] = x[0] if x[0] > 0 else 0
         return y
 
-    assert agrees(function, numbered(4), known=True)
+    assert_same_result(function, numbered(4), known=True)
