@@ -124,7 +124,7 @@ class _CallWriter:
     def run(
         self, kernel: Kernel, address: int, slots: list[tuple[Slot, Any, Any]], result: Any
     ) -> list[Any]:
-        """The status, and the result, which is fit only to be released unless the status is 0."""
+        """The status and the result. Unless the status is 0, the result may only be released."""
         builder = self.builder
         given = [(slot, self._argument(slot, type, value)) for slot, type, value in slots]
         places = [place for slot, place in given if not slot.is_static]

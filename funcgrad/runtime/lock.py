@@ -22,7 +22,7 @@ _held = contextlib.ExitStack()
 
 
 def _locks() -> Iterator[Any]:
-    """Outermost first. Numba may be imported during the wait for one, so each is found in turn."""
+    """The locks to take, outermost first. Found one by one, as Numba may load during a wait."""
     yield compiling
     # The user's own `@njit` functions compile under this one, which ours need too.
     if lock := getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None):

@@ -9,7 +9,7 @@ from ..ir import ArrayType
 
 @dataclass(frozen=True)
 class Slot:
-    """An array or, at rank 0, a scalar."""
+    """One argument or result: an array or, at rank 0, a scalar."""
 
     path: str
     type: ArrayType

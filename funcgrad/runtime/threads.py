@@ -69,7 +69,7 @@ def _ask_for_workers(pool: int) -> None:
 
 @contextlib.contextmanager
 def sharing_cpus() -> Iterator[None]:
-    """For a task of a scheduler that fills the CPUs itself: by default, kernels use no workers."""
+    """Keep kernels on one thread by default, inside a scheduler that fills the CPUs itself."""
     try:
         with _counting:
             _sharers.append(threading.get_ident())

@@ -35,7 +35,7 @@ def computed(equation: Equation, operands: Sequence[Operand]) -> list[Operand]:
 
 
 def choice_of(equation: Equation, operands: Sequence[Choice | Operand | None]) -> Choice | None:
-    """For an equation with one result, given `None` for each operand that could be anything."""
+    """An equation's one result as a `Choice`, if it is one. An unknown operand is `None`."""
     (output,), primitive = equation.outputs, equation.primitive
     given = tuple(x for x in operands if x is not None)
     chosen = [x for x in given if isinstance(x, Choice)]

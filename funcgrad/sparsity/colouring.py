@@ -22,11 +22,11 @@ _COST_OF_BOTH = 2  # for a second program to compile and run
 
 
 class Colouring(NamedTuple):
-    """The forward passes' results, and then the reverse ones', hold all entries."""
+    """The pass of each column and row, and where each entry is among the passes' results."""
 
     columns: Vector  # the forward pass that each is part of, or `NO_COLOUR`
     rows: Vector  # likewise, the reverse pass
-    places: Vector  # of each entry in those results, flattened
+    places: Vector  # in the flattened results, with those of forward passes first
 
     @property
     def counts(self) -> tuple[int, int]:
@@ -77,9 +77,9 @@ def colour(pattern: csr_array, *, forward: bool = True) -> Colouring:
 
 
 def _divisions(rows: Vector, columns: Vector) -> Iterator[Vector]:
-    """Flags for the entries of reverse passes: none, all, long rows, or all but long columns.
+    """Ways to pick the entries for reverse passes: none, all, long rows, or all but long columns.
 
-    Whole lines change sides. So a pass's other lines never spoil an entry that is read from it.
+    Only whole rows or columns are picked, so no other line of a pass adds to an entry read from it.
     """
     yield np.zeros(len(rows), bool)
     yield np.ones(len(rows), bool)
@@ -114,7 +114,10 @@ def colour_symmetric(pattern: csr_array) -> Colouring:
 
 
 def _greedy(graph: csr_array, neighbours: Vector | None) -> Vector:
-    """Colour rows in order, unusually long ones first. By default they are their own neighbours."""
+    """Colour rows in order, unusually long ones first.
+
+    `neighbours` has the colours of the columns. Without it, column k is the same vertex as row k.
+    """
     lengths = np.diff(graph.indptr)
     pending = np.flatnonzero(lengths)
     scales = np.frexp(lengths[pending] // max(1, 2 * graph.nnz // max(1, len(pending))))[1]

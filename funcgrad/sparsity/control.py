@@ -1,4 +1,4 @@
-"""Passing marks through whole programs: calls, branches and loops."""
+"""Builds the graph of a whole program, through its calls, branches and loops."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def _cond(graph: Graph, index: Value, *values: Value, branches: Sequence[Program
 
 
 def _either(graph: Graph, index: Value, k: int, new: Value, old: Value) -> Value:
-    """The result of branch `k` or of one before it."""
+    """Merge the result of branch `k`, `new`, with that of the branches before it."""
     if new is old:
         return new
     if index.kind != Kind.KNOWN:
@@ -82,7 +82,7 @@ def _either(graph: Graph, index: Value, k: int, new: Value, old: Value) -> Value
 
 
 def _writes(branch: Program, output: Operand) -> tuple[Operand, list[Equation]]:
-    """The array that `output` is a copy of but for some scatters, and those scatters."""
+    """Follow `output` back through scatters: the array that they start from, and the scatters."""
     chain = []
     for equation in reversed(branch.equations):
         if equation.primitive.name == "scatter" and equation.outputs[0] is output:
@@ -92,7 +92,7 @@ def _writes(branch: Program, output: Operand) -> tuple[Operand, list[Equation]]:
 
 
 def _updated_by_all(branches: Sequence[Program]) -> dict[int, int]:
-    """The large results that each branch makes by writing to one operand, and its position.
+    """Map each large result that all branches make by writing to one operand to that operand.
 
     Merging those would cost their whole size at each step of a loop. Instead, the branches take
     turns at adding to the operand.
@@ -116,7 +116,7 @@ def _adding(branch: Program, threaded: dict[int, int]) -> Program:
 
 
 def _trial(body: Program, constants: list[Value], varying: list[Value]) -> tuple[list[Kind], int]:
-    """The kinds of one step's results, and the size of its graph, given examples of its inputs."""
+    """Trace one step apart, to learn the kinds of its results and the size of its graph."""
     with Trace() as trace:
         graph = Graph(trace.new_input(ArrayType((), MARK)))
         inputs = [
@@ -129,7 +129,7 @@ def _trial(body: Program, constants: list[Value], varying: list[Value]) -> tuple
 def _settled(
     body: Program, constants: list[Value], carry: list[Value], xs: list[Value]
 ) -> tuple[list[Value], list[Kind], int]:
-    """The carry in the kinds that hold at every step, and the `_trial` of such a step."""
+    """Raise the carry's kinds to a fixed point. Gives that carry, and the `_trial` of its step."""
     while True:
         kinds, size = _trial(body, constants, carry + xs)
         if all(kind <= x.kind for x, kind in zip(carry, kinds, strict=False)):
@@ -152,7 +152,7 @@ def _scan(graph: Graph, count: Value, *values: Value, **params: Any) -> list[Val
 
 
 def _counted(graph: Graph, loop: Scan, values: Sequence[Value]) -> list[Value]:
-    """Run the loop itself on marks, with the edges of each step among what it stacks."""
+    """For a known number of steps: run the loop on marks, and stack each step's edges."""
     constants, carry, xs = loop.groups(values)
     count, length = len(carry), loop.length
     if not length:
@@ -181,7 +181,7 @@ def _counted(graph: Graph, loop: Scan, values: Sequence[Value]) -> list[Value]:
 
 
 def _any_number_of_steps(graph: Graph, loop: Scan, values: Sequence[Value]) -> list[Value]:
-    """Follow one step, whose carry reads both the first carry and its own result."""
+    """Cover any number of steps with one, whose carry reads the first carry and its own result."""
     constants, carry, xs = loop.groups(values)
     totals = [graph.collapse(x, (0,)) for x in xs]
     rows = [Value(p.reshape(x.operand, x.shape[1:]), x.kind) for x in totals]

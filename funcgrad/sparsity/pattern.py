@@ -22,7 +22,7 @@ _MOST_SUMMARY_STEPS = 1024
 
 
 def most_entries(rows: int, columns: int) -> int:
-    """A small or narrow matrix may be full. Others may be a tenth full, within 2**27 entries."""
+    """The limit on entries: all of a small or narrow matrix, else a tenth, up to 2**27."""
     return max(2**22, 16 * (rows + columns), min(rows * columns // 10, 2**27))
 
 
@@ -43,7 +43,10 @@ def find_pattern(program: Program) -> csr_array:
 
 
 class _Search:
-    """Node k reads `pool[begin[k]:end[k]]`. Solving it puts the inputs that it reaches there."""
+    """Finds the inputs that each node reaches.
+
+    Node k reads the nodes in `pool[begin[k]:end[k]]`. Solving it replaces those with the inputs.
+    """
 
     def __init__(self, graph: Graph, inputs: int) -> None:
         with importing:

@@ -1,4 +1,4 @@
-"""How each primitive that holds no program passes marks on."""
+"""For each primitive that holds no program, which elements of its operands a result reads."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ import numpy as np
 
 from .. import primitives as p
 from ..ir import ArrayType, Equation, Operand, Var, has_derivative
+from ..ir.dims import Axes, Shape, without_axes
 from ..primitives import Term
 from ..primitives.contraction import Spec, label_extents, label_groups
 from ..primitives.elementwise import apply, where
-from ..primitives.shape import Axes
 from ..primitives.slicing import Window
 from .choices import Choice, choice_of, computed, outcomes
 from .graph import ZERO, Graph, Kind, Value, filled, marked_kind
@@ -49,7 +49,7 @@ def _possible(x: Value) -> Choice | Operand | None:
 
 
 def _all_to_all(graph: Graph, equation: Equation, values: list[Value]) -> list[Value]:
-    """Without a rule, all is read: by each element, each matrix of a stack, or the whole result."""
+    """The safe default: each result reads all operands, by element, by matrix or as a whole."""
     shared = 0
     if equation.primitive in p.ELEMENTWISE.values() or equation.primitive.name == "over_gap":
         shared = equation.outputs[0].ndim
@@ -67,7 +67,7 @@ def _all_to_all(graph: Graph, equation: Equation, values: list[Value]) -> list[V
     ]
 
 
-def _reshaped(x: Value, shape: tuple[int, ...]) -> Value:
+def _reshaped(x: Value, shape: Shape) -> Value:
     array = x.operand
     return Value(
         p.reshape(array, shape) if isinstance(array, Var) else array.reshape(shape), x.kind
@@ -79,7 +79,7 @@ def _same(graph: Graph, x: Value, **_: Any) -> Value:
 
 
 def _product(graph: Graph, x: Value, y: Value) -> Value:
-    """A zero factor cuts the other off. Only where the function itself is NaN is that untrue."""
+    """A product with a known zero reads nothing. That is wrong only where the function is NaN."""
     both = graph.union(x, y)
     vanishes = apply(np.minimum, Term(x.marks), Term(y.marks)) == ZERO
     return Value(where(vanishes, ZERO, Term(both.marks)).operand, both.kind)
@@ -97,7 +97,7 @@ def _select(graph: Graph, condition: Value, if_true: Value, if_false: Value) -> 
 
 
 def _reduce(graph: Graph, x: Value, *, op: str, axes: Axes) -> Value:
-    shape = tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
+    shape = without_axes(x.shape, axes)
     total = _reshaped(graph.collapse(x, axes), shape)
     return total if op == "add" else graph.union(total, filled(shape))
 
@@ -119,7 +119,7 @@ def _update(graph: Graph, base: Value, x: Value, *, window: Window, mode: str) -
 
 
 def _positions(indices: tuple[Value, ...], axes: Axes) -> tuple[list[list[Operand]], Axes]:
-    """What the indices may be, with zeros for any that could be anything, and the axes of those."""
+    """Each value that the indices may take, and the axes whose index is unknown, given as zero."""
     nothing = p.zeros(ArrayType(indices[0].shape, np.dtype(np.int64)))
     possible = [_possible(x) for x in indices]
     anywhere = tuple(axis for axis, x in zip(axes, possible, strict=True) if x is None)
@@ -128,8 +128,7 @@ def _positions(indices: tuple[Value, ...], axes: Axes) -> tuple[list[list[Operan
 
 def _gather(graph: Graph, x: Value, *indices: Value, axes: Axes) -> Value:
     if x.kind != Kind.LINEAR and any(index.kind != Kind.KNOWN for index in indices):
-        left = (n for axis, n in enumerate(x.shape) if axis not in axes)
-        return filled((*indices[0].shape, *left))
+        return filled(indices[0].shape + without_axes(x.shape, axes))
     positions, anywhere = _positions(indices, axes)
     reach = graph.collapse(x, anywhere)
     picked = (Value(p.gather(reach.operand, each, axes), reach.kind) for each in positions)
@@ -172,7 +171,7 @@ def _contract(graph: Graph, x: Value, y: Value, *, spec: Spec, absorbing: bool) 
 
 
 def _matrix_product(graph: Graph, x: Value, y: Value) -> Value:
-    """Of two stacks, where `y` is linear."""
+    """The product of two stacks of matrices, of which `y` is linear."""
     (count, rows, inner), columns = x.shape, y.shape[2]
     shape, terms = (count, rows, columns), (count, rows, inner, columns)
     if x.kind != Kind.LINEAR and isinstance(x.operand, Var):

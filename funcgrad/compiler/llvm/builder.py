@@ -39,7 +39,7 @@ class Type(NamedTuple):
         return name if self.lanes == 1 else f"v{self.lanes}{name}"
 
     def of(self, scalar: str) -> Type:
-        """As many lanes of another scalar."""
+        """The type with the same number of lanes and another scalar."""
         return Type(scalar, self.lanes)
 
 

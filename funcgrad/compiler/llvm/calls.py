@@ -71,7 +71,7 @@ def _as_stored(down: int, across: int) -> tuple[str, int]:
 
 
 def _callback(scope: Scope, arguments: list[Load]) -> None:
-    """Call the Python function in the first argument with the address of the others' addresses."""
+    """Call the Python function in the first argument, passing a table of the others' addresses."""
     f, (holder, *arrays) = scope.f, arguments
     addresses = f.allocate(PTR, max(len(arrays), 1))
     for position, array in enumerate(arrays):

@@ -62,7 +62,7 @@ def _arithmetic(nest: Nest, axis: int) -> int:
 
 
 def _cost(nest: Nest, axis: int, lanes: int) -> float:
-    """About how many instructions one point takes, with `axis` innermost."""
+    """About how many instructions one iteration takes, with `axis` innermost."""
     extent, accesses = nest.domain[axis], _accesses(nest)
     varying = [load for load in accesses if load.depends_on(axis)]
     each_step: float = 2 + _arithmetic(nest, axis) + len(nest.stores)
@@ -73,7 +73,7 @@ def _cost(nest: Nest, axis: int, lanes: int) -> float:
 
 
 def _widened(nest: Nest, axis: int, lanes: int, most: int) -> int:
-    """Several registers to a vector, where a short body would wait on its own running totals."""
+    """Make a vector several registers wide, where a short body would wait on its own totals."""
     is_short = _arithmetic(nest, axis) + len(_accesses(nest)) <= _SMALL_BODY
     if not is_short or any(_is_lane_by_lane(load, axis) for load in _accesses(nest)):
         return lanes

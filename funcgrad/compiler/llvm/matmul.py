@@ -1,4 +1,4 @@
-"""A matrix product of middling size, on our own threads, and the mending of any product's NaNs.
+"""A matrix product of middling size, on our own threads, and a second sum for NaN entries.
 
 BLAS has threads of its own, which spin between calls. Among fused loops the two pools then fight
 for the cores, and lose more than such a product takes.
@@ -27,7 +27,7 @@ _BLOCK_ROWS, _STRETCH = 6, 128
 
 
 class Sizes(NamedTuple):
-    """Of C = A B, where C is m by n and in C order. Of each pair of strides, one is 1."""
+    """The sizes of C = A B, where C is m by n and in C order. Of each pair of strides, one is 1."""
 
     m: int
     n: int

@@ -64,7 +64,7 @@ class _NestWriter:
         self._level(scope, 0)
 
     def _depth(self, expr: Expr) -> int:
-        """How many loops it has to be inside."""
+        """How many of the nest's loops must enclose the expression."""
         return max((k + 1 for k, axis in enumerate(self.loops) if expr.depends_on(axis)), default=0)
 
     def _stores_once(self, statement: Statement) -> bool:
@@ -73,7 +73,7 @@ class _NestWriter:
         return all(place.depends_on(axis) for axis in self.loops[: self._depth(place)])
 
     def _has_totals(self, statement: Statement) -> bool:
-        """Whether it folds in registers. A product taken in stretches would be reordered."""
+        """Whether the statement folds in registers: not if that reorders a product's factors."""
         is_ordered = any(map(statement.is_sequential, self.loops))
         return statement.op is not None and (not is_ordered or self._stores_once(statement))
 
@@ -171,14 +171,14 @@ class _NestWriter:
         return f.select(inside, f.binary("sub", end, step - 1), 0)
 
     def _fresh_lanes(self, index: Value, first: Value) -> Value:
-        """Those that the vector before did not cover."""
+        """A mask of the lanes that the previous vector did not cover."""
         f = self.f
         repeated = f.splat(f.cast("trunc", f.binary("sub", index, first), I32), self.lanes)
         return f.compare("sge", constant(repeated.type, list(range(self.lanes))), repeated)
 
     @cached_property
     def _repeat_differs(self) -> bool:
-        """Whether doing a point twice would store something else the second time."""
+        """Whether running an iteration twice would store something else the second time."""
         written = {statement.buffer for statement in self.stored}
         if self.nest.has_running_fold or len(written) < len(self.stored):
             return True  # the first of two stores to a buffer would undo the second
@@ -211,7 +211,7 @@ class _NestWriter:
         return x
 
     def _body(self, scope: Scope, fresh: Value | None) -> None:
-        """`fresh` leaves out the lanes that an earlier vector covered."""
+        """Emit one iteration. `fresh` masks out the lanes that an earlier vector covered."""
         statements = self.nest.statements
         packs = find_packs(statements, scope.target.vector_bytes) if self.lanes == 1 else {}
         for statement in statements:

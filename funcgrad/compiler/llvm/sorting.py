@@ -63,7 +63,7 @@ def _define_argsort(module: Module, name: str, kind: str) -> None:
 
 
 def _merge_pairs(f: Function, source: Run, target: Run, width: Value, length: Value) -> None:
-    """Merge each two sorted runs of `width`. It selects, as a branch would be mispredicted."""
+    """Merge sorted runs of `width` in pairs, with selects: a branch would be mispredicted."""
 
     def read(base: Value, position: Value) -> Value:
         return f.load(I64, f.offset(base, I64, position))

@@ -55,7 +55,7 @@ def walk(block: Iterable[Node]) -> Iterator[Node]:
 
 
 def neutral(op: str, dtype: DType) -> Any:
-    """What a fold can take in with no change at all. Adding 0.0 would change -0.0."""
+    """The exact identity of a fold. For a sum it is -0.0, since adding 0.0 changes -0.0."""
     return -0.0 if op == "add" and is_real_float(dtype) else identity(op, dtype)
 
 
@@ -108,7 +108,7 @@ class Statement(Node):
 
     @property
     def forwarded(self) -> list[Store]:
-        """The stores whose value is sure to be what a load of their place finds."""
+        """The stores whose value a later load in the same iteration can take without memory."""
         return self.stores if self.op is None and self.is_injective and not self.may_collide else []
 
     def roots(self) -> Iterable[Expr]:

@@ -23,13 +23,13 @@ def _ready_for_reuse(lowering: Lowering, x: Formula) -> Formula:
 
 
 def _one_row(lowering: Lowering, x: Formula) -> Formula | None:
-    """The row of an array that is filled with one number, as a sum's cotangent is."""
+    """One row, if the array is filled with one number, as a sum's cotangent is."""
     is_filled = len(set(x.parts)) == 1 and isinstance(x.parts[0], Constant)
     return lowering.filled(x.shape[1:], x.parts[0]) if is_filled else None
 
 
 def _stack(lowering: Lowering, row: ArrayType, length: int, count: Expr) -> MemRef:
-    """Room for what each step gives."""
+    """Memory for one result of each step: an array, or a tape if the length is not known."""
     shape = (length, *row.shape)
     order = [0, *(axis + 1 for axis in lowering.unrolling.memory_order(row.shape))]
     if length != RUNTIME_LENGTH:

@@ -104,7 +104,7 @@ class Lowering(Writer):
     def writable(
         self, arrays: Sequence[Formula], others: Sequence[Formula]
     ) -> tuple[list[MemRef], list[Formula]]:
-        """Memory that holds `arrays` and may be overwritten, and `others` made safe from that.
+        """Put `arrays` in memory that may be overwritten, and keep `others` from reading it.
 
         It is an array's own memory where possible, so that a small update has a small cost.
         """

@@ -78,7 +78,7 @@ def _sum_along_diagonal(lowering: Lowering, x: Formula, axis: int) -> Formula | 
 
 
 def _may_be_minus_zero(terms: list[Expr]) -> bool:
-    """Whether their sum could be -0.0 and that would matter, as it does not in a derivative."""
+    """Whether the sum could be -0.0, outside a derivative, where a zero's sign is free."""
     for term in terms:
         if isinstance(term, Apply) and term.op in ("square", "absolute", "exp"):
             return False

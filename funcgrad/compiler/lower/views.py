@@ -87,7 +87,7 @@ def laid_along(
 
 
 def _fit_to_repeat(lowering: Lowering, part: Expr, x: Formula, innermost: int | None) -> Expr:
-    """Work done before a broadcast is done once, and leaves the elements adjacent for vectors."""
+    """Store what a broadcast would compute again and again, with its elements adjacent."""
     if not part.loads() and part.cost <= 4:
         return part
     if innermost is None or not part.depends_on(innermost):

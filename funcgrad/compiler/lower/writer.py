@@ -96,7 +96,7 @@ class Writer:
         return self.made_cheap(expr, domain) if expr.cost > self.options.recompute_limit else expr
 
     def made_cheap(self, expr: Expr, domain: Domain) -> Expr:
-        """The same value, stored. A diagonal stays visible, since a sum over it needs no loop."""
+        """Store the value, but leave a diagonal's mask outside: a sum over it needs no loop."""
         masked = as_masked(expr)
         if masked is None or masked[0].count > 1 or not self._is_safe(masked[1], domain):
             return self.stored(expr, domain)
@@ -130,7 +130,7 @@ class Writer:
         return self.algebra.load(place.buffer, place.at.substituted([*map(Affine.along, kept)]))
 
     def apart_from(self, buffers: set[Buffer], x: Formula) -> Formula:
-        """The same array, safe from later writes to `buffers`."""
+        """The same array, with the parts that read `buffers` copied, so those can be written."""
         parts = (
             self.snapshot(part, x.domain)
             if any(y.buffer in buffers for y in part.loads())

@@ -109,7 +109,7 @@ class _Group:
             left_behind.append(node)
 
     def admit(self, nest: Nest, axis: int) -> bool:
-        """Take the nest, cut along `axis`, if no tile would then depend on another."""
+        """Add the nest, cut along `axis`, if no tile would then depend on another."""
         if nest.is_sequential(axis) or (nest.has_running_fold and axis == len(nest.domain) - 1):
             return False
         written = {

@@ -108,7 +108,7 @@ class Lanes:
         return self.holding(self.f.intrinsic(name, self.value, *values))
 
     def frozen(self) -> Lanes:
-        """Some definite bits in unused lanes, so that dividing or branching by them is defined."""
+        """LLVM's `freeze`: unused lanes get fixed bits, so dividing or branching is defined."""
         return self._unary("freeze")
 
     def any(self) -> Value:

@@ -18,7 +18,7 @@ from ..reductions import reduce
 
 
 def inlined(lowering: Lowering, function: Callable[..., Operand], *operands: Formula) -> Formula:
-    """Lower a composition of primitives. It may update no array: who else reads one is unknown."""
+    """Lower a function of primitives. It must not update an array, which others may read."""
     types = [ArrayType(x.shape, x.dtype) for x in operands]
     return lowering.run(record(lambda *xs: [function(*xs)], types), operands)[0]
 
@@ -45,7 +45,7 @@ def new_status(lowering: Lowering) -> MemRef:
 
 
 def call(lowering: Lowering, routine: str, *arguments: Any, writes: list[MemRef]) -> None:
-    """Call a routine, named without its precision, which is that of what it writes first."""
+    """Call a routine named without its `d` or `s`. The first array written decides which."""
     prefix = "s" if writes[0].buffer.dtype.itemsize == 4 else "d"
     matrices = [x.shape for x in arguments if isinstance(x, MemRef) and len(x.shape) == 2]
     work = max(height * width for height, width in matrices) * min(writes[0].shape)

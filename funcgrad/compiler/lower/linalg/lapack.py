@@ -37,7 +37,7 @@ def _workspace(lowering: Lowering, size: int, like: Formula | None = None) -> tu
 
 
 def _fortran_pivots(lowering: Lowering, pivots: Formula) -> MemRef:
-    """Counted from one, and such that LAPACK stays inside the matrix whatever they were."""
+    """The pivots counted from one. One that would take LAPACK out of the matrix swaps nothing."""
 
     def safe(pivots: Operand) -> Operand:
         given, own = Term(pivots), Term(p.convert(p.iota(pivots.shape, pivots.ndim - 1), INT32))
@@ -72,7 +72,7 @@ def swap_rows(lowering: Lowering, pivots: Formula, b: Formula, *, undo: bool) ->
 
 
 def _readable(lowering: Lowering, a: Formula) -> MemRef:
-    """Square matrices in either order that BLAS reads."""
+    """Square matrices in C or Fortran order, copied only if they are in neither."""
     ref = as_memref(a)
     if ref is not None and min(ref.strides[-2:]) == 1 and max(ref.strides[-2:]) >= a.shape[-1]:
         return ref
@@ -103,7 +103,7 @@ def triangular_solve(
 
 
 def _triangle(lowering: Lowering, ref: MemRef, *, lower: bool) -> Formula:
-    """Stored, since a mask that is left in a formula costs each reader a copy."""
+    """One triangle, stored: a mask that is left in a formula costs each reader a copy."""
     masked = inlined(lowering, functools.partial(triangle, lower=lower), lowering.read(ref))
     return lowering.read(copied_matrices(lowering, masked))
 
@@ -134,7 +134,7 @@ def qr(lowering: Lowering, a: Formula, *, full: bool) -> list[Formula]:
 
 @contextlib.contextmanager
 def _iterating(lowering: Lowering, matrix: MemRef, results: list[MemRef]) -> Iterator[MemRef]:
-    """Around a routine that may not converge, nor even return unless the matrix is finite."""
+    """Wrap an iterative routine, which may fail, or hang on a matrix that is not finite."""
     status = lowering.copy(lowering.scalar(lowering.algebra.constant(1, INT32)))
     with only_if(lowering, everywhere(lowering, "isfinite", matrix)):
         yield status

@@ -55,7 +55,7 @@ class _Arithmetic:
         return self("scale" if self.absorbing else "multiply", x, y)
 
     def reciprocal(self, x: Expr) -> Expr:
-        """Stored, so that all who divide by `x` share one division."""
+        """`1 / x`, stored so that all divisions by `x` share it."""
         return self.lowering.stored(self("divide", self.constant(1, x.dtype), x), self.domain)
 
     def less_products(self, x: Expr, first: Iterable[Expr], second: Iterable[Expr]) -> Expr:
