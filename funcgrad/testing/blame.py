@@ -25,9 +25,9 @@ from ..ir import (
     rebind,
 )
 from ..primitives.linear import stop_gradient_p
-from .layout import Layout, float_leaves
 from .orders import Flat, check_orders
 from .report import GradientError
+from .tree_vector import TreeVector, float_leaves
 
 _MOST_REPEATS = 3  # of one operation on one line, as in an unrolled loop
 
@@ -35,8 +35,8 @@ Step = tuple[Equation, list[Any]]
 
 
 @disable_jit()
-def blame(function: Flat, inputs: Layout, order: int, modes: Sequence[str]) -> str | None:
-    """A sentence on the first operation whose own derivative is wrong, if there is one."""
+def blame(function: Flat, inputs: TreeVector, order: int, modes: Sequence[str]) -> str | None:
+    """Describe the first operation whose own derivative is wrong, if there is one."""
     leaves = inputs.split(inputs.vector)
     point = Point(function, leaves, {}, range(len(leaves)), has_aux=False)
     culprit = _find(point.staged.program, point.operands, order, modes)
@@ -79,7 +79,7 @@ def _suspects(program: Program, arguments: Sequence[Operand]) -> list[Step]:
     def apply(equation: Equation, operands: list[Operand]) -> list[Operand]:
         read = {x for x in equation.operands if isinstance(x, Var)}
         floats = [y for y in equation.outputs if has_derivative(y.dtype)]
-        if _is_internal_cut(equation) or (read & held and not read & live):
+        if _is_internal_stop(equation) or (read & held and not read & live):
             held.update(floats)
         elif read & live:
             live.update(floats)
@@ -96,7 +96,7 @@ def _is_custom(equation: Equation) -> bool:
     return equation.primitive in (custom_jvp_p, custom_vjp_p)
 
 
-def _is_internal_cut(equation: Equation) -> bool:
+def _is_internal_stop(equation: Equation) -> bool:
     """Whether this is a `stop_gradient` that the user did not write, as within `slogdet`."""
     code = _code(equation)
     return equation.primitive is stop_gradient_p and bool(code) and "stop_gradient" not in code
@@ -108,7 +108,7 @@ def _code(equation: Equation) -> str:
 
 def _is_wrong(equation: Equation, operands: list[Any], order: int, modes: Sequence[str]) -> bool:
     pairs = zip(equation.operands, operands, strict=True)
-    inputs = Layout([value if isinstance(x, Var) else None for x, value in pairs], "operands")
+    inputs = TreeVector([value if isinstance(x, Var) else None for x, value in pairs], "operands")
 
     def alone(*leaves: Any) -> list[Any]:
         given = zip(inputs.fill(leaves), operands, strict=True)
@@ -116,7 +116,7 @@ def _is_wrong(equation: Equation, operands: list[Any], order: int, modes: Sequen
         with attributed_to(equation.source):
             return float_leaves([from_operand(y) for y in rebind(equation, arguments)])
 
-    outputs = Layout(alone(*inputs.split(inputs.vector)), "results")
+    outputs = TreeVector(alone(*inputs.split(inputs.vector)), "results")
     try:
         if inputs.vector.size and outputs.vector.size:
             check_orders(alone, inputs, outputs, order, modes)

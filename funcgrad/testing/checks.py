@@ -15,10 +15,10 @@ from ..frontend.rewriter import redirect
 from ..ir import TracingError, current_source
 from .blame import blame
 from .comparison import Comparison
-from .layout import Layout, Vector, ints_as_floats
 from .orders import Flat, check_orders
 from .report import GradientError, Report, UndecidedWarning
-from .subject import Claim, LinearMap, Subject
+from .tree_vector import TreeVector, Vector, ints_as_floats
+from .vector_function import Candidate, LinearMap, VectorFunction
 
 
 def check_grads(
@@ -43,14 +43,14 @@ def check_grads(
             f"{current_source()}: check_grads takes the arguments as a tuple, but got a "
             f"{type(args).__name__}. Write check_grads(f, (x,))."
         )
-    outcome = judge_grads(f, args, order, require_options(order, modes), find_culprit=True)
+    outcome = try_check_grads(f, args, order, require_options(order, modes), find_culprit=True)
     if isinstance(outcome, GradientError):
         raise outcome
     return with_warnings(outcome)
 
 
 @np.errstate(all="ignore")
-def judge_grads(
+def try_check_grads(
     f: Callable[..., Any],
     args: Sequence[Any],
     order: int,
@@ -58,8 +58,8 @@ def judge_grads(
     *,
     find_culprit: bool = False,
 ) -> Report | GradientError:
-    """What `check_grads` returns or raises."""
-    inputs = Layout(ints_as_floats(tuple(args)), "args")
+    """Run the check, and return its error instead of raising it."""
+    inputs = TreeVector(ints_as_floats(tuple(args)), "args")
     function, outputs = _flatten(lambda given: redirect(f)(*given), inputs, "args")
     try:
         return check_orders(function, inputs, outputs, order, modes)
@@ -92,25 +92,25 @@ def check_derivative(f: Callable[[Any], Any], df: Callable[[Any], Any], x: Any) 
     'right'
     """
     __tracebackhide__ = True
-    inputs = Layout(ints_as_floats(x), "x")
+    inputs = TreeVector(ints_as_floats(x), "x")
 
     def linearize(point: Vector) -> LinearMap:
         return _multiplier(df(inputs.fill(inputs.split(point))), inputs, outputs)
 
-    claim = Claim("order 1, hand-written", linearize)
+    candidate = Candidate("order 1, hand-written", linearize)
     with np.errstate(all="ignore"):
         function, outputs = _flatten(lambda given: ints_as_floats(f(given)), inputs, "x")
-        subject = Subject(function, inputs, outputs)
+        target = VectorFunction(function, inputs, outputs)
         try:
-            reason = Comparison(subject, [claim]).run()
+            reason = Comparison(target, [candidate]).run()
         except GradientError as error:
             raise error.with_traceback(None) from None
     verdict = "right" if reason is None else "undecided"
-    return with_warnings(Report(verdict, reason, (claim.label,), subject.evaluations))
+    return with_warnings(Report(verdict, reason, (candidate.label,), target.evaluations))
 
 
-def _flatten(f: Callable[[Any], Any], inputs: Layout, root: str) -> tuple[Flat, Layout]:
-    """`f` as a function of float leaves, and the layout of its result."""
+def _flatten(f: Callable[[Any], Any], inputs: TreeVector, root: str) -> tuple[Flat, TreeVector]:
+    """`f` as a function of float leaves, and its result's floats."""
     if not inputs.paths:
         raise TypeError(
             f"{current_source()}: there is no float in {root}, so no derivative to check. Convert "
@@ -123,7 +123,7 @@ def _flatten(f: Callable[[Any], Any], inputs: Layout, root: str) -> tuple[Flat, 
             f"{current_source()}: complex numbers cannot be checked. Use their real and imaginary "
             "parts."
         )
-    outputs = Layout(result, "result")
+    outputs = TreeVector(result, "result")
     if not outputs.paths:
         raise TypeError(
             f"{current_source()}: the function returned no float, but {result!r}, so it has no "
@@ -133,7 +133,7 @@ def _flatten(f: Callable[[Any], Any], inputs: Layout, root: str) -> tuple[Flat, 
     return lambda *leaves: outputs.floats_in(f(inputs.fill(leaves))), outputs
 
 
-def _multiplier(jacobian: Any, inputs: Layout, outputs: Layout) -> LinearMap:
+def _multiplier(jacobian: Any, inputs: TreeVector, outputs: TreeVector) -> LinearMap:
     """The product with a Jacobian that is nested as the result, and within that as the input."""
     rows = zip(outputs.floats_of(jacobian, "df(x)"), outputs.shapes, outputs.paths, strict=True)
     blocks = [
@@ -172,7 +172,7 @@ def _matrix(block: Any, rows: tuple[int, ...], columns: tuple[int, ...], name: s
 
 
 def with_warnings(report: Report) -> Report:
-    """Warn the caller's caller of whatever was not checked."""
+    """Warn, at the user's line, of whatever was not checked."""
     if report.uncompiled is not None:
         message = (
             f"Only interpreted derivatives were checked, because jit cannot trace the function. "

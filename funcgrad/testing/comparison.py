@@ -1,4 +1,4 @@
-"""Compare claimed derivatives with differences, and narrow a disagreement down to one entry."""
+"""Compare analytic derivatives with differences, and narrow a disagreement down to one entry."""
 
 from __future__ import annotations
 
@@ -8,19 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .differences import Ladder, Slopes
-from .layout import Vector
+from .differences import DifferenceTable, Slopes
+from .entry_check import RESOLUTION, EntryCheck, why_undecided
 from .probes import Probe, probes_for, random_weights, single
 from .report import GradientError
-from .scrutiny import RESOLUTION, Entry, obstacle
-from .subject import Claim, Reading, Subject, or_nan
+from .tree_vector import Vector
+from .vector_function import AnalyticJacobian, Candidate, VectorFunction, or_nan
 
-_MOST_SCRUTINIES = 64  # entries that get a close look, of about 100 evaluations each
-_MOST_REVISITED = 1024  # up to this many inputs, an undecided bundle is redone input by input
+_MOST_ENTRY_CHECKS = 64  # each takes about 100 evaluations
+_MOST_REVISITED = 1024  # up to this many inputs, an undecided probe is redone input by input
 _NEGLIGIBLE = 0.01
 
 
-class _Doubt(NamedTuple):
+class _Undecided(NamedTuple):
     reason: str
     output: int
     probe: Probe
@@ -28,52 +28,55 @@ class _Doubt(NamedTuple):
 
 
 class Comparison:
-    """Claims about one subject, which all share its differences."""
+    """Checks several candidates against one set of finite differences."""
 
-    def __init__(self, subject: Subject, claims: Sequence[Claim]) -> None:
-        self._subject, self._random = subject, np.random.default_rng(0)
-        self._rows = probes_for(subject.centre, self._random)
-        self._readings = [Reading(claim, subject, subject.point, self._rows) for claim in claims]
-        self._entries: dict[tuple[int, int], Entry] = {}
-        self._nudged: dict[tuple[str, int], Reading] = {}
+    def __init__(self, target: VectorFunction, candidates: Sequence[Candidate]) -> None:
+        self._target, self._random = target, np.random.default_rng(0)
+        self._rows = probes_for(target.centre, self._random)
+        self._jacobians = [
+            AnalyticJacobian(candidate, target, target.point, self._rows)
+            for candidate in candidates
+        ]
+        self._entries: dict[tuple[int, int], EntryCheck] = {}
+        self._perturbed: dict[tuple[str, int], AnalyticJacobian] = {}
         self._steepest = 0.0
 
     def run(self) -> str | None:
-        """`None` if every claim is right, else why that is undecided."""
-        subject, doubts = self._subject, []
-        for probe in probes_for(subject.point, self._random):
+        """`None` if every candidate is right, else why that is undecided."""
+        target, undecided = self._target, []
+        for probe in probes_for(target.point, self._random):
             found = self._significant(self._compare(probe))
-            if found and probe.size > 1 and subject.point.size <= _MOST_REVISITED:
-                found = [doubt for each in probe.singles() for doubt in self._compare(each)]
-            doubts += found
-        for layout, values in (subject.inputs, subject.point), (subject.outputs, subject.centre):
+            if found and probe.size > 1 and target.point.size <= _MOST_REVISITED:
+                found = [entry for each in probe.singles() for entry in self._compare(each)]
+            undecided += found
+        for floats, values in (target.inputs, target.point), (target.outputs, target.centre):
             for position in np.flatnonzero(~np.isfinite(values)):
                 return (
-                    f"{layout.name(int(position))} is {values[position]}, at or past a domain edge"
+                    f"{floats.name(int(position))} is {values[position]}, at or past a domain edge"
                 )
-        for reason, output, probe, _ in self._significant(doubts):
-            name = subject.inputs.name(probe.positions[0])
+        for reason, output, probe, _ in self._significant(undecided):
+            name = target.inputs.name(probe.positions[0])
             among = f" and {probe.size - 1} other inputs" if probe.size > 1 else ""
-            return f"for {subject.outputs.name(output)} with respect to {name}{among}, {reason}"
+            return f"for {target.outputs.name(output)} with respect to {name}{among}, {reason}"
         return None
 
-    def _significant(self, doubts: list[_Doubt]) -> list[_Doubt]:
-        """A slope that is negligible, in itself and beside the steepest, needs no digits."""
+    def _significant(self, undecided: list[_Undecided]) -> list[_Undecided]:
+        """Drop the undecided entries whose slope is negligible, absolutely and relatively."""
         limit = _NEGLIGIBLE * min(self._steepest, 1.0)
-        return [doubt for doubt in doubts if not doubt.error <= limit]
+        return [entry for entry in undecided if not entry.error <= limit]
 
-    def _ladder(self, probe: Probe, outputs: Vector | slice = slice(None)) -> Ladder:
-        ladder = Ladder(self._subject.line(probe, outputs))
-        ladder.refine()
-        return ladder
+    def _table(self, probe: Probe, outputs: Vector | slice = slice(None)) -> DifferenceTable:
+        table = DifferenceTable(self._target.line(probe, outputs))
+        table.refine()
+        return table
 
-    def _compare(self, probe: Probe) -> list[_Doubt]:
-        ladder = self._ladder(probe)
-        slopes = ladder.slopes()
-        kinks, constant = ladder.at_kink(slopes), ladder.is_constant()
+    def _compare(self, probe: Probe) -> list[_Undecided]:
+        table = self._table(probe)
+        slopes = table.slopes()
+        kinks, constant = table.at_kink(slopes), table.is_constant()
         unusable = kinks | ~np.isfinite(slopes.error)
-        doubts = [
-            _Doubt(obstacle(ladder, slopes, output), output, probe)
+        undecided = [
+            _Undecided(why_undecided(table, slopes, output), output, probe)
             for output in np.flatnonzero(unusable)[:1]
         ]
         clear = ~unusable & (slopes.error <= RESOLUTION * np.abs(slopes.value))
@@ -81,106 +84,108 @@ class Comparison:
         usable = slopes._replace(error=np.where(unusable, np.inf, slopes.error))
         # An output that never moved adds nothing to a row's error: its rounding cancels.
         projected = _project(usable, self._rows, constant)
-        for reading in self._readings:
-            seen = projected if reading.claim.transposed else usable
-            claimed = reading.along(probe)
-            excess = _excess(claimed, seen, ladder.line.precision)
+        for jacobian in self._jacobians:
+            seen = projected if jacobian.candidate.transposed else usable
+            analytic = jacobian.along(probe)
+            excess = _excess(analytic, seen, table.line.precision)
             for k in np.argsort(-excess)[: min(np.count_nonzero(excess > 1), 8)]:
-                doubts += self._pursue(reading, probe, self._row(reading, k))
-            vague = (excess <= 1) & np.isfinite(seen.error)
-            vague &= seen.error > RESOLUTION * np.abs(seen.value)
-            if vague.any():
-                vague &= ~self._is_zero(reading, probe, claimed, seen, vague, ladder.line.reach)
-            if vague.any():
-                worst = np.where(vague, seen.error, 0).argmax()
-                output = self._row(reading, worst).positions[0]
-                reason = obstacle(ladder, slopes, output)
-                doubts.append(_Doubt(reason, output, probe, seen.error[worst]))
-        return doubts
+                undecided += self._bisect(jacobian, probe, self._row(jacobian, k))
+            imprecise = (excess <= 1) & np.isfinite(seen.error)
+            imprecise &= seen.error > RESOLUTION * np.abs(seen.value)
+            if imprecise.any():
+                imprecise &= ~self._is_zero(
+                    jacobian, probe, analytic, seen, imprecise, table.line.scale
+                )
+            if imprecise.any():
+                worst = np.where(imprecise, seen.error, 0).argmax()
+                output = self._row(jacobian, worst).positions[0]
+                reason = why_undecided(table, slopes, output)
+                undecided.append(_Undecided(reason, output, probe, seen.error[worst]))
+        return undecided
 
-    def _row(self, reading: Reading, index: np.intp) -> Probe:
-        return self._rows[index] if reading.claim.transposed else single(int(index))
+    def _row(self, jacobian: AnalyticJacobian, index: np.intp) -> Probe:
+        return self._rows[index] if jacobian.candidate.transposed else single(int(index))
 
     def _is_zero(
         self,
-        reading: Reading,
+        jacobian: AnalyticJacobian,
         probe: Probe,
-        claimed: Vector,
+        analytic: Vector,
         seen: Slopes,
-        vague: Vector,
-        reach: float,
+        imprecise: Vector,
+        scale: float,
     ) -> Vector:
-        """Where both slopes are zero but for rounding, which no relative error can express."""
-        level = (seen.change == 0) | (
-            seen.error <= _NEGLIGIBLE * np.maximum(seen.change, 1 / reach)
-        )
-        zero = claimed == 0
+        """Where both slopes are zero up to rounding, so that no relative test applies."""
+        flat = (seen.change == 0) | (seen.error <= _NEGLIGIBLE * np.maximum(seen.change, 1 / scale))
+        zero = analytic == 0
         for units in (-7, 12, 33):
-            if (zero | ~level)[vague].all():
+            if (zero | ~flat)[imprecise].all():
                 break
-            nudged = functools.partial(self._nudge, reading.claim, units, probe)
-            zero |= np.abs(claimed) <= 4 * np.abs(or_nan(nudged, claimed.size) - claimed)
-        return level & zero
+            perturbed = functools.partial(self._perturb, jacobian.candidate, units, probe)
+            zero |= np.abs(analytic) <= 4 * np.abs(or_nan(perturbed, analytic.size) - analytic)
+        return flat & zero
 
-    def _nudge(self, claim: Claim, units: int, probe: Probe) -> Vector:
-        """The claim a few units in the last place away, where its rounding errors differ."""
-        subject = self._subject
-        if (claim.label, units) not in self._nudged:
-            point = subject.point * (1 + units * subject.epsilon)
-            self._nudged[claim.label, units] = Reading(claim, subject, point, self._rows)
-        return self._nudged[claim.label, units].along(probe)
+    def _perturb(self, candidate: Candidate, units: int, probe: Probe) -> Vector:
+        """The candidate a few units in the last place away, where its rounding errors differ."""
+        target = self._target
+        if (candidate.label, units) not in self._perturbed:
+            point = target.point * (1 + units * target.epsilon)
+            self._perturbed[candidate.label, units] = AnalyticJacobian(
+                candidate, target, point, self._rows
+            )
+        return self._perturbed[candidate.label, units].along(probe)
 
-    def _pursue(self, reading: Reading, probe: Probe, row: Probe) -> list[_Doubt]:
-        """Follow a disagreement into the half where it is larger, until one entry is left."""
-        unexplained = _Doubt(
+    def _bisect(self, jacobian: AnalyticJacobian, probe: Probe, row: Probe) -> list[_Undecided]:
+        """Narrow a disagreement to one entry, keeping the half where it is larger each time."""
+        unexplained = _Undecided(
             "the differences disagree, but in no entry by more than rounding noise",
             row.positions[0],
             probe,
         )
-        if len(self._entries) >= _MOST_SCRUTINIES:
+        if len(self._entries) >= _MOST_ENTRY_CHECKS:
             return [unexplained]
         was_entry = probe.size == row.size == 1
 
         def excess(probe: Probe, row: Probe, slopes: Slopes) -> float:
-            claimed = np.array([reading.entry(probe, row)])
-            return _excess(claimed, _project(slopes, [row]), 0)[0]
+            analytic = np.array([jacobian.entry(probe, row)])
+            return _excess(analytic, _project(slopes, [row]), 0)[0]
 
         while probe.size > 1:
             first, second = probe.halves()
-            found = excess(first, row, self._ladder(first).slopes())
-            if found < 10 and excess(second, row, self._ladder(second).slopes()) > found:
+            found = excess(first, row, self._table(first).slopes())
+            if found < 10 and excess(second, row, self._table(second).slopes()) > found:
                 first = second
             probe = first
         if row.size > 1:
-            slopes = self._ladder(probe).slopes()
+            slopes = self._table(probe).slopes()
             while row.size > 1:
                 row = max(row.halves(), key=lambda half: excess(probe, half, slopes))
 
         key = row.positions[0], probe.positions[0]
         if key not in self._entries:
-            self._entries[key] = Entry(self._subject, *key)
-        if reason := self._entries[key].judge(reading):
-            return [_Doubt(reason, key[0], probe)]
+            self._entries[key] = EntryCheck(self._target, *key)
+        if reason := self._entries[key].verify(jacobian):
+            return [_Undecided(reason, key[0], probe)]
         return [] if was_entry else [unexplained]
 
     def check_transposition(self) -> None:
         """Check `w · jvp(v) = vjp(w) · v`, which holds at a kink too."""
-        forward = next(each for each in self._readings if not each.claim.transposed)
-        reverse = next(each for each in self._readings if each.claim.transposed)
-        subject = self._subject
-        tangent = random_weights(self._random, subject.point.size)
-        cotangent = random_weights(self._random, subject.centre.size)
+        forward = next(each for each in self._jacobians if not each.candidate.transposed)
+        reverse = next(each for each in self._jacobians if each.candidate.transposed)
+        target = self._target
+        tangent = random_weights(self._random, target.point.size)
+        cotangent = random_weights(self._random, target.centre.size)
 
-        def in_parts(reading: Reading, vector: Vector) -> Vector:
+        def in_parts(jacobian: AnalyticJacobian, vector: Vector) -> Vector:
             """The same product with other rounding errors: scaled, and in two random parts."""
             scale = self._random.uniform(1, 2)
             part = vector * self._random.integers(2, size=len(vector))
-            return (reading.apply(scale * part) + reading.apply(scale * (vector - part))) / scale
+            return (jacobian.apply(scale * part) + jacobian.apply(scale * (vector - part))) / scale
 
         left, right = cotangent * forward.apply(tangent), tangent * reverse.apply(cotangent)
         gap = left.sum() - right.sum()
-        allowed = subject.epsilon**0.6 * (np.abs(left).sum() + np.abs(right).sum())
-        allowed += subject.epsilon  # slopes near 1 may have cancelled, in one mode only
+        allowed = target.epsilon**0.6 * (np.abs(left).sum() + np.abs(right).sum())
+        allowed += target.epsilon  # slopes near 1 may have cancelled, in one mode only
         if not abs(gap) > allowed:
             return
         gaps = [
@@ -190,8 +195,8 @@ class Comparison:
         allowed += 4 * np.ptp([gap, *gaps])
         if abs(gap) > allowed:
             raise GradientError(
-                f"The vjp ({reverse.claim.label}) is not the transpose of the jvp "
-                f"({forward.claim.label}). For random vectors v and w,\n"
+                f"The vjp ({reverse.candidate.label}) is not the transpose of the jvp "
+                f"({forward.candidate.label}). For random vectors v and w,\n"
                 f"  w · jvp(v)  {left.sum():.12g}\n"
                 f"  vjp(w) · v  {right.sum():.12g} (error estimate {allowed:.1e})"
             )
@@ -212,8 +217,8 @@ def _project(slopes: Slopes, rows: Sequence[Probe], constant: Vector | None = No
     )
 
 
-def _excess(claimed: Vector, slopes: Slopes, precision: float) -> Vector:
-    """How far each claim is from its slope, in units of what is allowed."""
-    gap = np.where(np.isfinite(claimed), np.abs(claimed - slopes.value), np.inf)
+def _excess(analytic: Vector, slopes: Slopes, precision: float) -> Vector:
+    """How far each candidate is from its slope, in units of what is allowed."""
+    gap = np.where(np.isfinite(analytic), np.abs(analytic - slopes.value), np.inf)
     allowed = np.maximum(slopes.error, precision * np.abs(slopes.value))
     return np.where((gap == 0) | np.isinf(allowed), 0, gap / allowed)

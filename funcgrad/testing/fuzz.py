@@ -15,7 +15,7 @@ from .. import tree
 from ..api.jit import disable_jit
 from ..ir import current_source
 from ..lazy import importing
-from .checks import judge_grads, require_options, with_warnings
+from .checks import require_options, try_check_grads, with_warnings
 from .report import GradientError, Report
 
 _LEAST_DECIDED = 0.2  # as a share of the draws
@@ -59,7 +59,7 @@ def fuzz_grads(
     reports: list[Report] = []
 
     def fails(args: tuple[Any, ...]) -> bool:
-        outcome = _outside_domain(f, args) or judge_grads(f, args, order, modes)
+        outcome = _outside_domain(f, args) or try_check_grads(f, args, order, modes)
         if isinstance(outcome, Report):
             reports.append(outcome)
         return isinstance(outcome, GradientError)
@@ -79,7 +79,7 @@ def fuzz_grads(
         args = None
     if args is None:
         return with_warnings(_summary(reports))
-    error = judge_grads(f, args, order, modes, find_culprit=True)
+    error = try_check_grads(f, args, order, modes, find_culprit=True)
     name = getattr(f, "__name__", "")
     call = f"{name if name.isidentifier() else 'f'}, {_as_source(args)}"
     raise GradientError(
@@ -111,7 +111,7 @@ def _summary(reports: list[Report]) -> Report:
     return dataclasses.replace(decided[0], evaluations=sum(each.evaluations for each in reports))
 
 
-class _Source(NamedTuple):
+class _Code(NamedTuple):
     text: str
 
     def __repr__(self) -> str:
@@ -126,12 +126,10 @@ def _as_source(value: Any) -> str:
             return leaf
         text = re.sub(r"\b(nan|inf)\b", r"np.\1", repr(np.asarray(leaf).tolist()))
         if isinstance(leaf, np.number):
-            return _Source(f"np.{leaf.dtype}({text})")
+            return _Code(f"np.{leaf.dtype}({text})")
         if isinstance(leaf, float):
-            return _Source(text)
+            return _Code(text)
         dtype = "" if leaf.dtype == np.float64 else f", dtype=np.{leaf.dtype}"
-        return _Source(
-            f"np.array({text}{dtype})" if leaf.size else f"np.zeros({leaf.shape}{dtype})"
-        )
+        return _Code(f"np.array({text}{dtype})" if leaf.size else f"np.zeros({leaf.shape}{dtype})")
 
     return repr(tree.map(spell, value))

@@ -1,4 +1,4 @@
-"""funcgrad's derivatives of a function as claims, order by order."""
+"""Check funcgrad's derivatives of a function in each mode, one order after another."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from ..frontend.staging.modes import is_jit_disabled
 from ..frontend.staging.point import Point
 from ..ir import TracingError
 from .comparison import Comparison
-from .layout import Layout, Vector, to_vector
 from .probes import random_weights
 from .report import Report
-from .subject import Claim, LinearMap, Subject
+from .tree_vector import TreeVector, Vector, to_vector
+from .vector_function import Candidate, LinearMap, VectorFunction
 
 Flat = Callable[..., list[Any]]
 """A function from float leaves to a list of float leaves."""
@@ -26,10 +26,10 @@ Flat = Callable[..., list[Any]]
 class Derivative:
     """One mode's product with a function's Jacobian, interpreted and compiled."""
 
-    def __init__(self, function: Flat, mode: str, subject: Subject, order: int) -> None:
-        self.function, self.mode, self._inputs = function, mode, subject.inputs
+    def __init__(self, function: Flat, mode: str, target: VectorFunction, order: int) -> None:
+        self.function, self.mode, self._inputs = function, mode, target.inputs
         self._label = f"order {order}, mode {mode}"
-        self.seeds, self.results = subject.inputs, subject.outputs
+        self.seeds, self.results = target.inputs, target.outputs
         if mode == "rev":
             self.seeds, self.results = self.results, self.seeds
         self.fastest: Callable[..., list[Any]] = disable_jit()(self.product)
@@ -39,13 +39,13 @@ class Derivative:
             return jvp(self.function, tuple(leaves), tuple(seeds))[1]
         return list(vjp(self.function, *leaves)[1](seeds))
 
-    def interpreted(self) -> Claim:
+    def interpreted(self) -> Candidate:
         def linearize(point: Vector) -> LinearMap:
             with disable_jit():
                 apply = self._trace(self._inputs.split(point))
             return disable_jit()(lambda vector: to_vector(apply(self.seeds.split(vector))))
 
-        return Claim(f"{self._label}, interpreted", linearize, self.mode == "rev")
+        return Candidate(f"{self._label}, interpreted", linearize, self.mode == "rev")
 
     def _trace(self, leaves: list[Any]) -> Callable[[list[Any]], Any]:
         if self.mode == "rev":
@@ -54,7 +54,7 @@ class Derivative:
         point = Point(self.function, leaves, {}, range(len(leaves)), has_aux=False)
         return lambda tangents: point.forward_with(tangents)[1]
 
-    def compiled(self) -> Claim:
+    def compiled(self) -> Candidate:
         """Raises `TracingError` where `jit` cannot trace what `grad` can."""
         kernel = jit(self.product)
 
@@ -64,12 +64,12 @@ class Derivative:
 
         linearize(self._inputs.vector)(np.zeros(self.seeds.vector.size))
         self.fastest = kernel
-        return Claim(f"{self._label}, compiled", linearize, self.mode == "rev")
+        return Candidate(f"{self._label}, compiled", linearize, self.mode == "rev")
 
 
 def _next_order(
-    derivatives: Sequence[Derivative], inputs: Layout, order: int
-) -> tuple[Flat, Subject]:
+    derivatives: Sequence[Derivative], inputs: TreeVector, order: int
+) -> tuple[Flat, VectorFunction]:
     """The products of all modes with fixed random vectors, as one function to differentiate.
 
     Differentiating that in each mode covers every nesting of modes with one kernel a mode.
@@ -84,52 +84,52 @@ def _next_order(
         return [x for product, seed in pairs for x in product(list(leaves), seed)]
 
     sampled = functools.partial(joined, [each.fastest for each in derivatives])
-    outputs = Layout(sampled(*inputs.split(inputs.vector)), "")
+    outputs = TreeVector(sampled(*inputs.split(inputs.vector)), "")
     outputs.paths = [
         f"({'jvp of' if each.mode == 'fwd' else f'order-{order} vjp for'} {path})"
         for each in derivatives
         for path in each.results.paths
     ]
     traced = functools.partial(joined, [each.product for each in derivatives])
-    return traced, Subject(sampled, inputs, outputs)
+    return traced, VectorFunction(sampled, inputs, outputs)
 
 
 def check_orders(
-    function: Flat, inputs: Layout, outputs: Layout, order: int, modes: Sequence[str]
+    function: Flat, inputs: TreeVector, outputs: TreeVector, order: int, modes: Sequence[str]
 ) -> Report:
     """Check each order against differences of the one below, and the first against `function`."""
-    subject = Subject(disable_jit()(function), inputs, outputs)
+    target = VectorFunction(disable_jit()(function), inputs, outputs)
     checked: list[str] = []
     reasons, evaluations, uncompiled = [], 0, None
     for level in range(1, order + 1):
-        derivatives = [Derivative(function, mode, subject, level) for mode in modes]
-        claims = [each.interpreted() for each in derivatives]
+        derivatives = [Derivative(function, mode, target, level) for mode in modes]
+        candidates = [each.interpreted() for each in derivatives]
         for each in derivatives if not is_jit_disabled.get() else ():
             try:
-                claims.append(each.compiled())
+                candidates.append(each.compiled())
             except TracingError as error:
                 uncompiled = uncompiled or str(error)
-        comparison = Comparison(subject, claims)
+        comparison = Comparison(target, candidates)
         reason = comparison.run()
         if len(modes) == 2:
             comparison.check_transposition()
         if reason is not None:
             reasons.append(f"at order {level}, {reason}")
-        checked += [claim.label for claim in claims]
-        evaluations += subject.evaluations
+        checked += [candidate.label for candidate in candidates]
+        evaluations += target.evaluations
         if level < order:
-            evaluations += _check_nearby(subject, claims[-1])
-            function, subject = _next_order(derivatives, inputs, level)
+            evaluations += _check_nearby(target, candidates[-1])
+            function, target = _next_order(derivatives, inputs, level)
     verdict = "undecided" if reasons else "right"
     return Report(verdict, reasons[0] if reasons else None, tuple(checked), evaluations, uncompiled)
 
 
-def _check_nearby(subject: Subject, claim: Claim) -> int:
-    """Check a derivative beside the point, where the next order's differences will trust it."""
-    weights = random_weights(np.random.default_rng(0), subject.point.size)
-    point = subject.point + weights * np.where(subject.point == 0, 1, subject.point) / 64
-    nearby = subject.at(point)
+def _check_nearby(target: VectorFunction, candidate: Candidate) -> int:
+    """Check a derivative near the point, since the next order takes its differences there."""
+    weights = random_weights(np.random.default_rng(0), target.point.size)
+    point = target.point + weights * np.where(target.point == 0, 1, target.point) / 64
+    nearby = target.at(point)
     if not np.isfinite(nearby.centre).all():
         return 1
-    Comparison(nearby, [claim._replace(label=f"{claim.label}, near the point")]).run()
+    Comparison(nearby, [candidate._replace(label=f"{candidate.label}, near the point")]).run()
     return nearby.evaluations

@@ -1,4 +1,4 @@
-"""The directions along which a Jacobian is sampled: single entries, or random bundles of them."""
+"""The directions along which a Jacobian is sampled: unit vectors, or random sparse ones."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .layout import Vector
+from .tree_vector import Vector
 
 _MOST_SINGLES = 32
 _MOST_BANDS = 8
@@ -46,7 +46,7 @@ def single(position: int) -> Probe:
 
 
 def random_weights(random: np.random.Generator, size: int) -> Vector:
-    """Of random sign, and never so small that an entry goes unseen."""
+    """Weights of random sign and of size 0.5 to 1, so that every entry counts."""
     return random.uniform(0.5, 1, size) * random.choice([-1, 1], size)
 
 

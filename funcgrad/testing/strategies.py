@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..ir import is_real_float
-from .layout import Layout, ints_as_floats
+from .tree_vector import TreeVector, ints_as_floats
 
 try:
     from hypothesis import strategies as st
@@ -117,8 +117,8 @@ def trees_like(example: Any) -> st.SearchStrategy[Any]:
     >>> find(trees_like({"w": np.array([0.5, 2.0]), "name": "a"}), lambda tree: True)
     {'w': array([0., 0.]), 'name': 'a'}
     """
-    layout = Layout(ints_as_floats(example), "example")
-    pieces = [np.nan_to_num(x, posinf=0, neginf=0) for x in layout.pieces(layout.vector)]
+    floats = TreeVector(ints_as_floats(example), "example")
+    pieces = [np.nan_to_num(x, posinf=0, neginf=0) for x in floats.pieces(floats.vector)]
     original = np.concatenate([np.zeros(0), *pieces])
     scales = np.repeat([_decade(piece) for piece in pieces], [piece.size for piece in pieces])
     numbers = st.integers(-3, 3).map(float) | st.integers(-4000, 4000).map(lambda k: k / 1000)
@@ -136,7 +136,7 @@ def trees_like(example: Any) -> st.SearchStrategy[Any]:
         if style == "tied":
             near = np.where(flagged, near, (near / scales)[:1] * scales)
         keep = flagged if style == "mixed" else style != "simple"
-        return layout.fill(layout.split(np.where(keep, near, simple)))
+        return floats.fill(floats.split(np.where(keep, near, simple)))
 
     return trees()
 

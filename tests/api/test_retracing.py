@@ -58,7 +58,7 @@ def test_an_endless_python_loop_is_refused_at_the_limit(transform, monkeypatch):
         for _ in steps:
             x = x + x
 
-    refusal = pytest.raises(fg.TracingError, match=r"tracing_limits.py:\d+: .* of 1,000 .*scan")
+    refusal = pytest.raises(fg.TracingError, match=r"test_retracing.py:\d+: .* of 1,000 .*scan")
     with refusal, pytest.warns(RuntimeWarning, match="over 100 operations"):
         transform(endless)(1.0)
     assert next(steps) == 1001

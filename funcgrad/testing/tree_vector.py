@@ -35,7 +35,7 @@ def to_vector(arrays: Sequence[Any]) -> Vector:
     return np.concatenate([np.zeros(0), *map(np.ravel, arrays)], dtype=np.float64)
 
 
-class Layout:
+class TreeVector:
     """Where the floats of a tree lie in a vector. Its other leaves stay as they are."""
 
     def __init__(self, value: Any, root: str) -> None:

@@ -1,4 +1,4 @@
-"""What is compared: a function of one vector, and what is claimed to be its derivative."""
+"""The two sides of a check: a function of one vector, and a candidate for its derivative."""
 
 from __future__ import annotations
 
@@ -11,20 +11,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .differences import Line
-from .layout import Layout, Vector, to_vector
 from .probes import Probe
+from .tree_vector import TreeVector, Vector, to_vector
 
 LinearMap = Callable[[Vector], Vector]
 
 
-class Claim(NamedTuple):
+class Candidate(NamedTuple):
+    """A derivative under test."""
+
     label: str  # such as "order 1, mode rev, compiled"
     linearize: Callable[[Vector], LinearMap]  # the Jacobian at a point, or its transpose
     transposed: bool = False
 
 
 def or_nan(function: Callable[[], Vector], size: int) -> Vector:
-    """Away from the user's point, an exception or another shape marks the end of the domain."""
+    """Call it, giving NaN for an exception or a wrong size: the point is outside its domain."""
     try:
         with warnings.catch_warnings(action="ignore"):
             values = function()
@@ -33,11 +35,11 @@ def or_nan(function: Callable[[], Vector], size: int) -> Vector:
     return values if values.size == size else np.full(size, np.nan)
 
 
-class Subject:
+class VectorFunction:
     """A function from float leaves to float leaves, seen as one of vectors near a point."""
 
     def __init__(
-        self, function: Callable[..., Sequence[Any]], inputs: Layout, outputs: Layout
+        self, function: Callable[..., Sequence[Any]], inputs: TreeVector, outputs: TreeVector
     ) -> None:
         self._function, self.inputs, self.outputs = function, inputs, outputs
         self.point, self.centre = inputs.vector, outputs.vector
@@ -45,7 +47,7 @@ class Subject:
         self.precision = math.sqrt(self.epsilon)
         self.evaluations = 1
 
-    def at(self, point: Vector) -> Subject:
+    def at(self, point: Vector) -> VectorFunction:
         """The same function around another point."""
         other = copy.copy(self)
         other.evaluations = 0
@@ -76,24 +78,26 @@ class Subject:
         )
 
 
-class Reading:
-    """A claim at one point, read along probes of the inputs and, if transposed, of the outputs."""
+class AnalyticJacobian:
+    """A candidate's Jacobian at one point, available through its products with probes."""
 
-    def __init__(self, claim: Claim, subject: Subject, point: Vector, rows: list[Probe]) -> None:
-        self.claim, self._subject = claim, subject
-        self.apply = claim.linearize(point)
-        self._gradients = [self.gradient(row) for row in rows] if claim.transposed else []
+    def __init__(
+        self, candidate: Candidate, target: VectorFunction, point: Vector, rows: list[Probe]
+    ) -> None:
+        self.candidate, self._target = candidate, target
+        self.apply = candidate.linearize(point)
+        self._gradients = [self.gradient(row) for row in rows] if candidate.transposed else []
 
     def gradient(self, row: Probe) -> Vector:
-        return self.apply(row.dense(self._subject.centre.size))
+        return self.apply(row.dense(self._target.centre.size))
 
     def along(self, probe: Probe) -> Vector:
-        """The claimed slope of each output or, if transposed, of each row."""
-        if self.claim.transposed:
+        """The analytic slope of each output or, if transposed, of each row."""
+        if self.candidate.transposed:
             return np.array([probe.dot(gradient) for gradient in self._gradients])
-        return self.apply(probe.dense(self._subject.point.size))
+        return self.apply(probe.dense(self._target.point.size))
 
     def entry(self, probe: Probe, row: Probe) -> float:
-        if self.claim.transposed:
+        if self.candidate.transposed:
             return probe.dot(self.gradient(row))
         return row.dot(self.along(probe))
