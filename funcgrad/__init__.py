@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from . import tree
+from . import scipy, tree  # noqa: F401 (`scipy` says where SciPy's overrides are, and loads none)
 from .api.callback import pure_callback
 from .api.checkpoint import checkpoint
 from .api.conditionals import cond, switch
@@ -56,7 +56,7 @@ __all__ = [
 if not _typing.TYPE_CHECKING:  # or a type checker would accept any name
 
     def __getattr__(name):
-        """Import `funcgrad.dask`, `funcgrad.scipy` or `funcgrad.testing` on first use."""
-        if name in ("dask", "scipy", "testing"):
+        """Import `funcgrad.dask` or `funcgrad.testing` on first use."""
+        if name in ("dask", "testing"):
             return _importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

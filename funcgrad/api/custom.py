@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from .. import tree
 from ..control.custom.rules import custom_jvp_p, custom_vjp_p
-from ..frontend.rewriter import redirect
+from ..frontend.rewriter import rewritten
 from ..frontend.staging.custom_call import CustomCall
 from ..frontend.staging.options import names_in, positions_in
 from ..frontend.staging.subfunction import require_functions
@@ -100,7 +100,7 @@ def _sum_of_jvps(
         raise TypeError(f"defjvps got {len(jvps)} rules, but {fun!r} has {len(primals)} arguments.")
     result = fun(*primals)
     pairs = zip(jvps, tangents, strict=True)
-    terms = [redirect(jvp)(dx, result, *primals) for jvp, dx in pairs if jvp is not None]
+    terms = [rewritten(jvp)(dx, result, *primals) for jvp, dx in pairs if jvp is not None]
     return result, tree.map(lambda *each: sum(each[1:], each[0]), *terms) if terms else None
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import primitives, tree
 from ..control.custom.pullback import ForwardModeError
-from ..frontend.staging.point import ArgNums, Point
+from ..frontend.staging.linearization import ArgNums, Linearization
 from ..frontend.staging.transformed import Function, Transformed, name_of
 from ..frontend.tracer import TracedArray, from_operand, is_weak, to_operand
 from ..ir import TracingError, current_source
@@ -51,16 +51,16 @@ def _value_and_grad(
     argnums: ArgNums,
     has_aux: bool,
 ) -> tuple[Any, Any]:
-    point = Point(fun, args, kwargs, argnums, has_aux=has_aux)
-    staged, types = point.staged, point.staged.result_types
+    linearized = Linearization(fun, args, kwargs, argnums, has_aux=has_aux)
+    staged, types = linearized.staged, linearized.staged.result_types
     if staged.result.structure.kind is not None or [type.shape for type in types] != [()]:
         raise TracingError(
             f"{current_source()}: a gradient needs a scalar, but {name_of(fun)} returned "
             f"{staged.result.fill(map(str, types))}. Sum the result, use jacobian or vjp for "
             "several outputs, or pass has_aux=True for a pair (value, extras)."
         )
-    outputs, residuals = point.forward()
-    value, gradient = staged.results(outputs), point.pull_back(residuals, [full(types[0], 1)])
+    outputs, residuals = linearized.forward()
+    value, gradient = staged.results(outputs), linearized.pull_back(residuals, [full(types[0], 1)])
     return (value, *staged.extras(outputs)) if has_aux else value, gradient
 
 
@@ -75,13 +75,13 @@ def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     >>> pullback(np.array([1.0, 0.0])), pullback(np.array([0.0, 1.0]))
     ((array([3., 5.]),), (array([4., 6.]),))
     """
-    point = Point(fun, primals, {}, range(len(primals)), has_aux=has_aux, kept=True)
-    staged = point.staged
-    outputs, residuals = point.forward()
+    linearized = Linearization(fun, primals, {}, range(len(primals)), has_aux=has_aux, kept=True)
+    staged = linearized.staged
+    outputs, residuals = linearized.forward()
 
     def pullback(cotangent: Any) -> Any:
         cotangents = staged.result.match(cotangent, staged.result_types, "cotangent")
-        return point.pull_back(residuals, cotangents)
+        return linearized.pull_back(residuals, cotangents)
 
     return staged.results(outputs), pullback, *staged.extras(outputs)
 
@@ -99,9 +99,9 @@ def jvp(
             f"{current_source()}: jvp takes the primals and the tangents as tuples, with one item "
             "for each argument. Write jvp(f, (x,), (v,))."
         )
-    point = Point(fun, primals, {}, range(len(primals)), has_aux=has_aux)
-    outputs, slopes = point.forward_with(tangents)
-    return point.staged.results(outputs), slopes, *point.staged.extras(outputs)
+    linearized = Linearization(fun, primals, {}, range(len(primals)), has_aux=has_aux)
+    outputs, slopes = linearized.forward_with(tangents)
+    return linearized.staged.results(outputs), slopes, *linearized.staged.extras(outputs)
 
 
 def linearize(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -113,13 +113,13 @@ def linearize(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any,
     >>> value, slope(1.0), slope(0.5)
     (np.float64(9.0), np.float64(6.0), np.float64(3.0))
     """
-    point = Point(fun, primals, {}, range(len(primals)), has_aux=has_aux, kept=True)
-    outputs, residuals = point.forward()
+    linearized = Linearization(fun, primals, {}, range(len(primals)), has_aux=has_aux, kept=True)
+    outputs, residuals = linearized.forward()
 
     def pushforward(*tangents: Any) -> Any:
-        return point.push_forward(residuals, tangents)
+        return linearized.push_forward(residuals, tangents)
 
-    return point.staged.results(outputs), pushforward, *point.staged.extras(outputs)
+    return linearized.staged.results(outputs), pushforward, *linearized.staged.extras(outputs)
 
 
 def hvp(fun: Function) -> Function:

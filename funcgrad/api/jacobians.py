@@ -17,9 +17,9 @@ from ..compiler.schedule.memory import plan_memory
 from ..control import Steps, scan
 from ..control.custom.pullback import ForwardModeError, require_forward_mode
 from ..control.nesting import close
-from ..frontend.staging.modes import is_tracing_for_jit
-from ..frontend.staging.point import ArgNums, Point, tangent_type
+from ..frontend.staging.linearization import ArgNums, Linearization, tangent_type
 from ..frontend.staging.transformed import Function, Transformed
+from ..frontend.tracer.state import state
 from ..ir import ArrayType, Operand, Program, TracingError, evaluate
 from ..ir.flags import Flags, spread
 from ..ir.footprint import peak_bytes, total_bytes
@@ -40,7 +40,7 @@ from ..primitives import (
 Blocks = list[list[Operand]]
 """The derivative of each array of the result by each array of the arguments."""
 
-Mode = Callable[[Point], tuple[list[Operand], Blocks]]
+Mode = Callable[[Linearization], tuple[list[Operand], Blocks]]
 
 _MODEST_BYTES = 2**26
 _DWARFS = 12  # times the result
@@ -101,59 +101,64 @@ def _hessian(fun: Function, args: Sequence[Any], kwargs: Mapping[str, Any], **op
 def _jacobian_by(mode: Mode) -> Function:
     def apply(*call: Any, argnums: ArgNums, has_aux: bool) -> Any:
         fun, args, kwargs = call
-        point = Point(fun, args, kwargs, argnums, has_aux=has_aux)
-        outputs, blocks = mode(point)
-        nested = point.staged.result.fill(map(point.template.results, blocks))
-        return (nested, *point.staged.extras(outputs)) if has_aux else nested
+        linearized = Linearization(fun, args, kwargs, argnums, has_aux=has_aux)
+        outputs, blocks = mode(linearized)
+        nested = linearized.staged.result.fill(map(linearized.template.results, blocks))
+        return (nested, *linearized.staged.extras(outputs)) if has_aux else nested
 
     return apply
 
 
-def _forward(point: Point) -> tuple[list[Operand], Blocks]:
-    require_forward_mode(point.jvp.program)
+def _forward(linearized: Linearization) -> tuple[list[Operand], Blocks]:
+    require_forward_mode(linearized.jvp.program)
     outputs, slopes = _apply_to_basis(
-        keep_undefined(point.jvp.program), point.operands, point.types, point.output_count
+        keep_undefined(linearized.jvp.program),
+        linearized.operands,
+        linearized.types,
+        linearized.output_count,
     )
     blocks = []
-    for y, columns in zip(point.staged.result_types, spread(slopes, point.live), strict=True):
+    for y, columns in zip(
+        linearized.staged.result_types, spread(slopes, linearized.live), strict=True
+    ):
         blocks.append(
             [
                 _block(None if columns is None else moveaxis(columns[k], 0, y.ndim), y, x, y)
-                for k, x in enumerate(point.types)
+                for k, x in enumerate(linearized.types)
             ]
         )
     return outputs, blocks
 
 
-def _reverse(point: Point) -> tuple[list[Operand], Blocks]:
-    split, types = point.split, point.staged.result_types
-    seeds = list(itertools.compress(types, point.live))
-    linear = (False,) * len(split.residual_positions) + (True,) * len(point.types)
+def _reverse(linearized: Linearization) -> tuple[list[Operand], Blocks]:
+    split, types = linearized.split, linearized.staged.result_types
+    seeds = list(itertools.compress(types, linearized.live))
+    linear = (False,) * len(split.residual_positions) + (True,) * len(linearized.types)
     transposed = transpose_program(split.linear, linear, (True,) * len(seeds))
-    outputs, residuals = point.forward()
+    outputs, residuals = linearized.forward()
     sums = spread(_apply_to_basis(transposed.program, residuals, seeds, 0)[1], transposed.live)
     return outputs, [
         [
             _block(None if k is None or rows is None else rows[k], y, x, x)
-            for x, rows in zip(point.types, sums, strict=True)
+            for x, rows in zip(linearized.types, sums, strict=True)
         ]
-        for y, k in zip(types, spread(range(len(seeds)), point.live), strict=True)
+        for y, k in zip(types, spread(range(len(seeds)), linearized.live), strict=True)
     ]
 
 
-def _cheaper(point: Point) -> tuple[list[Operand], Blocks]:
-    types = point.staged.result_types
-    rows = sum(y.size for y in itertools.compress(types, point.live))
-    columns = sum(x.size for x in point.types)
+def _cheaper(linearized: Linearization) -> tuple[list[Operand], Blocks]:
+    types = linearized.staged.result_types
+    rows = sum(y.size for y in itertools.compress(types, linearized.live))
+    columns = sum(x.size for x in linearized.types)
     first, second = (_forward, _reverse) if columns <= rows else (_reverse, _forward)
     try:
-        outputs, blocks = first(point)
+        outputs, blocks = first(linearized)
     except TracingError:  # an operation lacks a rule for that mode
-        outputs, blocks = second(point)
+        outputs, blocks = second(linearized)
     return outputs, [
         [
             convert(block, np.promote_types(tangent_type(y).dtype, x.dtype))
-            for x, block in zip(point.types, row, strict=True)
+            for x, block in zip(linearized.types, row, strict=True)
         ]
         for y, row in zip(types, blocks, strict=True)
     ]
@@ -220,7 +225,7 @@ def _count_passes(
     needed = basis + peak_bytes(batched) - peak_bytes(program)
     if needed <= allowed:
         return 1
-    if is_tracing_for_jit.get():
+    if state.is_for_jit:
         # The compiler may fold a whole basis away, and with it most of the work. Ask it.
         (whole,), _ = close([lambda _: single_pass()], [])
         if plan_memory(runtime.kernel_for(whole).lowered).arena_bytes <= allowed:

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import primitives as p
-from ..control import call
 from ..control.callback import callback_p
 from ..control.custom.rules import custom_jvp_p, custom_vjp_p
 from ..frontend.staging.boundary import separate, to_input, to_result
-from ..frontend.staging.point import ArgNums, Point
+from ..frontend.staging.linearization import ArgNums, Linearization
 from ..frontend.staging.transformed import Function, Wrapper
 from ..frontend.tracer import from_operand, is_weak
 from ..frontend.tracer.sparse import Layout
@@ -30,6 +29,7 @@ from ..ir import (
     record,
     type_of,
 )
+from ..runtime.call import call
 from ..sparsity.colouring import Colouring
 from ..sparsity.fingerprint import fingerprint
 from ..sparsity.graph import TooDenseError
@@ -89,14 +89,15 @@ class _SparseDerivative(Wrapper):
         return layout.holding(to_result(fill(function, operands, colouring)))
 
     def _stage(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _Problem:
-        point = Point(self._fun, args, kwargs, self._options["argnums"], has_aux=False)
-        function, operands = _on_vectors(point)
+        linearized = Linearization(self._fun, args, kwargs, self._options["argnums"], has_aux=False)
+        function, operands = _on_vectors(linearized)
         if not self._is_hessian:
             return function, operands, False
-        if [type.shape for type in point.staged.result_types] != [()]:
+        types = linearized.staged.result_types
+        if [type.shape for type in types] != [()]:
             raise TracingError(
                 f"{current_source()}: sparse_hessian needs a scalar, but {self.__name__} returned "
-                f"{', '.join(map(str, point.staged.result_types)) or 'no array'}. Sum it, or use "
+                f"{', '.join(map(str, types)) or 'no array'}. Sum it, or use "
                 "sparse_jacobian for its first derivatives."
             )
         # A custom rule need not be the derivative of anything, so its own may lack symmetry.
@@ -148,16 +149,16 @@ def _joined(arrays: Sequence[Operand], dtype: np.dtype[Any]) -> Operand:
     return p.concatenate(pieces, 0) if pieces else np.zeros(0, dtype)
 
 
-def _on_vectors(point: Point) -> tuple[Program, list[Operand]]:
+def _on_vectors(linearized: Linearization) -> tuple[Program, list[Operand]]:
     """The program `(captured, all arguments as a vector) -> all results as a vector`."""
-    staged, count = point.staged, len(point.staged.captured)
-    floats = [x.dtype for x in (*point.types, *staged.result_types) if has_derivative(x.dtype)]
+    staged, count = linearized.staged, len(linearized.staged.captured)
+    floats = [x.dtype for x in (*linearized.types, *staged.result_types) if has_derivative(x.dtype)]
     dtype = np.result_type(np.float32, *floats)
-    operands = [*point.operands[:count], _joined(point.operands[count:], dtype)]
+    operands = [*linearized.operands[:count], _joined(linearized.operands[count:], dtype)]
 
     def flat(*inputs: Operand) -> list[Operand]:
         arguments, stop = list(inputs[:count]), 0
-        for type in point.types:
+        for type in linearized.types:
             piece = p.slice_along(inputs[-1], 0, range(stop, stop := stop + type.size))
             arguments.append(p.convert(p.reshape(piece, type.shape), type.dtype))
         return [_joined(evaluate(staged.program, arguments), dtype)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..frontend.staging.signature import Call
+from ..frontend.staging.signature import Signature
 from ..frontend.staging.transformed import Function, Transformed
 from ..ir import TracingError, current_source, evaluate
 
@@ -30,12 +30,12 @@ class TracedProgram:
     """A program. Calling it runs NumPy, on arguments like those that it was traced with."""
 
     def __init__(self, fun: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        given = Call(args, kwargs)
+        given = Signature(args, kwargs)
         self._key = given.key
         self._staged, self._specialised = given.stage(fun)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        given, staged = Call(args, kwargs), self._staged
+        given, staged = Signature(args, kwargs), self._staged
         if given.key != self._key or any(given.value(k) != n for k, n in self._specialised.items()):
             raise TracingError(
                 f"{current_source()}: these arguments differ from those that the program was "

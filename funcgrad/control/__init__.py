@@ -1,7 +1,6 @@
 """The primitives that hold programs or functions: calls, branches, loops and custom rules."""
 
 from . import scan_partial_eval  # noqa: F401 (it adds a rule)
-from .call import call, call_p
 from .checkpoint import checkpoint_p
 from .cond import cond, cond_p
 from .scan import Steps, scan, scan_p
@@ -9,8 +8,6 @@ from .while_loop import while_loop, while_p
 
 __all__ = [
     "Steps",
-    "call",
-    "call_p",
     "checkpoint_p",
     "cond",
     "cond_p",

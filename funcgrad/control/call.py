@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 
 from ..autodiff.jvp import jvp_program
@@ -62,28 +61,22 @@ def _call_batch(
 
 
 def calling_primitive(name: str) -> Primitive:
-    """A primitive that applies its `program`, with all rules but `evaluate` and `split`."""
+    """A primitive that applies its `program`, with all rules but `evaluate`."""
     primitive = Primitive(name, multiple_results=True)
     primitive.infer = _call_infer
     primitive.jvp = partial(_call_jvp, primitive)
     primitive.transpose = partial(_call_transpose, primitive)
     primitive.batch = partial(_call_batch, primitive)
+    primitive.split = _call_split
     return primitive
 
 
-call_p = calling_primitive("call")
-"""Its `evaluate` runs a compiled kernel, so `funcgrad.api.jit` supplies it."""
-
-
-def call(program: Program, operands: Sequence[Operand]) -> list[Operand]:
-    return bind(call_p, *operands, program=program)
-
-
-@call_p.rule
 def _call_split(equation: Equation, linear: Flags) -> tuple[list[Equation], list[Equation]]:
     def calling(program: Program, operands: list[Operand], outputs: list[Var]) -> list[Equation]:
         params = {"program": program}
-        return [Equation(call_p, tuple(operands), tuple(outputs), params, equation.source)]
+        return [
+            Equation(equation.primitive, tuple(operands), tuple(outputs), params, equation.source)
+        ]
 
     split = split_program(equation.params["program"], linear)
     known, tangents = partition(equation.operands, linear)

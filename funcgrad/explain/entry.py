@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import tree
 from ..frontend.staging.boundary import is_array, to_input
-from ..frontend.staging.point import ArgNums, argument_positions
+from ..frontend.staging.linearization import ArgNums, argument_positions
 from ..frontend.staging.stage import Arguments, Input, Staged, stage
 from ..frontend.staging.transformed import Function, Transformed, definition_of, name_of
 from ..frontend.tracer import is_weak

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from ..autodiff import jvp_program
-from ..control import call_p, checkpoint_p, cond_p, scan_p, while_p
+from ..control import checkpoint_p, cond_p, scan_p, while_p
 from ..control.nesting import fixed_point
 from ..ir import Equation, Program, attributed_to, evaluate, interpret
+from ..runtime.call import call_p
 from .rules import Array, Rules, results_of
 
 Cotangents = Sequence[Array | None]

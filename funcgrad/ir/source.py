@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import itertools
 import sys
-import threading
 import warnings
 from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
 
 import numpy as np
+
+from .recording import recording
 
 _OUR_FOLDERS = (Path(__file__).parents[1], Path(np.__file__).parent)
 _STANDARD_LIBRARY = Path(functools.__file__).parent
@@ -31,13 +32,6 @@ class Source(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
-class _Attribution(threading.local):
-    source: Source | None = None
-
-
-_attribution = _Attribution()
-
-
 class attributed_to:  # noqa: N801 (reads as a function in a `with`)
     """Credit what is bound inside the block to `source`; `None` goes back to the call stack.
 
@@ -50,10 +44,10 @@ class attributed_to:  # noqa: N801 (reads as a function in a `with`)
         self.source = source
 
     def __enter__(self) -> None:
-        self.outer, _attribution.source = _attribution.source, self.source
+        self.outer, recording.source = recording.source, self.source
 
     def __exit__(self, *exception: object) -> None:
-        _attribution.source = self.outer
+        recording.source = self.outer
 
 
 @functools.cache
@@ -68,15 +62,10 @@ def is_users_file(filename: str) -> bool:
     return not path.is_relative_to(_STANDARD_LIBRARY)
 
 
-def is_attributed() -> bool:
-    """Whether what is bound now comes from a transform, and not straight from the user's code."""
-    return _attribution.source is not None
-
-
 def current_source() -> Source:
     """The attributed line, or else the innermost line of the user's."""
-    if _attribution.source is not None:
-        return _attribution.source
+    if recording.source is not None:
+        return recording.source
     frame: FrameType = sys._getframe(1)
     while frame.f_back is not None and not is_users_file(frame.f_code.co_filename):
         frame = frame.f_back

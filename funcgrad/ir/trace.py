@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,28 +11,25 @@ import numpy as np
 from .dims import ArrayType
 from .errors import TracingError
 from .program import Equation, Operand, Primitive, Program, Var, type_of
+from .recording import recording
 from .source import current_source
-from .unrolling import UnrollWatch
 
 Origin = Var | np.ndarray[Any, Any] | Callable[[], np.ndarray[Any, Any]]
 
 
-class _Stack(threading.local):
-    top: Trace | None = None
-
-
-_stack = _Stack()
+class EscapedTracerError(TracingError):
+    """A traced value was used outside the trace that it belongs to."""
 
 
 def current_trace() -> Trace | None:
-    return _stack.top
+    return recording.trace
 
 
 class Trace:
     """Records a program. While it is the innermost one entered, `bind` appends to it."""
 
-    def __init__(self, watch: UnrollWatch | None = None) -> None:
-        self.watch = watch
+    def __init__(self, on_bind: Callable[[list[Equation]], None] | None = None) -> None:
+        self.on_bind = on_bind  # is shown the equations after each new one
         self.inputs: list[Var] = []
         self.equations: list[Equation] = []
         self.captures: dict[Var, Var] = {}  # variable of an enclosing trace -> our input for it
@@ -45,11 +41,11 @@ class Trace:
         self.outer: Trace | None = None
 
     def __enter__(self) -> Trace:
-        self.outer, _stack.top = _stack.top, self
+        self.outer, recording.trace = recording.trace, self
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _stack.top, self.outer = self.outer, None
+        recording.trace, self.outer = self.outer, None
         # Variables point back here, so a finished program must not pin the values it saw.
         self.captures, self.origins, self.values, self._producers = {}, {}, {}, {}
         self.inputs, self.equations = [], []
@@ -57,7 +53,7 @@ class Trace:
     @property
     def is_active(self) -> bool:
         """Whether this thread is inside the trace."""
-        trace = _stack.top
+        trace = recording.trace
         while trace is not None and trace is not self:
             trace = trace.outer
         return trace is self
@@ -99,7 +95,7 @@ class Trace:
 
 def require_live(var: Var) -> None:
     if var.trace is None or not var.trace.is_active:
-        raise TracingError(
+        raise EscapedTracerError(
             f"{current_source()}: a traced value ({var.type}) was used after the function that "
             "it belongs to had returned, or on another thread. Return it from the transformed "
             "function (has_aux=True carries extras) instead of storing it outside."
@@ -108,7 +104,7 @@ def require_live(var: Var) -> None:
 
 def bind(primitive: Primitive, *operands: Operand, **params: Any) -> Any:
     """Apply a primitive: record it in the innermost trace or, outside any, run it with NumPy."""
-    trace = _stack.top
+    trace = recording.trace
     if trace is None:
         for operand in operands:
             if isinstance(operand, Var):
@@ -120,30 +116,30 @@ def bind(primitive: Primitive, *operands: Operand, **params: Any) -> Any:
     types = inferred if primitive.multiple_results else [inferred]
     outputs = [Var(type, trace) for type in types]
     trace.equations.append(Equation(primitive, operands, tuple(outputs), params, current_source()))
-    if trace.watch is not None:
-        trace.watch.count(trace.equations)
+    if trace.on_bind is not None:
+        trace.on_bind(trace.equations)
     return outputs if primitive.multiple_results else outputs[0]
 
 
 def run(primitive: Primitive, arrays: Sequence[Any], params: Any) -> Any:
     """Evaluate a primitive on arrays, outside every trace and, like a kernel, without warnings."""
-    outer, _stack.top = _stack.top, None
+    outer, recording.trace = recording.trace, None
     try:
         with np.errstate(all="ignore"):
             result = primitive.evaluate(*arrays, **params)
     finally:
-        _stack.top = outer
+        recording.trace = outer
     return [np.asarray(x) for x in result] if primitive.multiple_results else np.asarray(result)
 
 
 @contextlib.contextmanager
 def outside_traces() -> Iterator[None]:
     """Inside the block `bind` runs its primitive, and no enclosing trace's variable is live."""
-    outer, _stack.top = _stack.top, None
+    outer, recording.trace = recording.trace, None
     try:
         yield
     finally:
-        _stack.top = outer
+        recording.trace = outer
 
 
 def record(function: Callable[..., Iterable[Operand]], types: Iterable[ArrayType]) -> Program:

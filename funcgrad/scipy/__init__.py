@@ -3,6 +3,8 @@
 import importlib
 from types import ModuleType
 
+from ..frontend.tracer.overrides import loads_overrides
+
 __all__ = ["linalg", "special", "stats"]
 
 
@@ -11,3 +13,18 @@ def __getattr__(name: str) -> ModuleType:
     if name in __all__:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+@loads_overrides("scipy.linalg")
+def _load_linalg() -> None:
+    from . import linalg  # noqa: F401
+
+
+@loads_overrides("scipy.special")
+def _load_special() -> None:
+    from . import special  # noqa: F401
+
+
+@loads_overrides("scipy.stats")
+def _load_stats() -> None:
+    from . import stats  # noqa: F401

@@ -12,17 +12,27 @@ import scipy.stats
 
 from ..frontend.tracer.conversion import holds_tracer
 from ..frontend.tracer.errors import located, refusal
+from ..frontend.tracer.overrides import overrides
+from ..frontend.tracer.state import state
 from ._special_ufuncs import as_dtype
 
 Formula = Callable[..., Any]
 """Takes the standardised variable and then the shape parameters, as traced float64 arrays."""
 
+_FAMILIES: dict[type, Distribution] = {}  # by the class of SciPy's distribution
+
 
 class Distribution:
-    """Has the methods that it has formulas for. With nothing traced, SciPy's own answer."""
+    """A family whose methods use the given formulas on traced arrays, and SciPy on plain ones."""
 
     def __init__(self, name: str, **formulas: Formula) -> None:
         self._name, self._formulas, self._original = name, formulas, getattr(scipy.stats, name)
+        _FAMILIES[type(self._original)] = self
+        overrides(self._original)(self)
+        overrides(self._original, when="owner")(self._in_place_of)
+
+    def _in_place_of(self, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(self, method.__name__)(*args, **kwargs)
 
     def __repr__(self) -> str:
         return f"funcgrad.scipy.stats.{self._name}"
@@ -74,6 +84,21 @@ class Frozen:
         variable = [kwargs.pop(name) for name in ("x", "k", "q") if name in kwargs]
         unfrozen = getattr(self._family, method)
         return unfrozen(*args, *variable, *self._parameters, **kwargs, **self._keywords)
+
+
+@overrides(type(scipy.stats.norm()), type(scipy.stats.poisson(1)), when="owner")
+def _frozen_univariate(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    frozen = method.__self__
+    if (family := _FAMILIES.get(type(frozen.dist))) is not None:
+        return Frozen(family, frozen.args, frozen.kwds)._call(method.__name__, *args, **kwargs)
+    with state.having(library_function=method):
+        return method(*args, **kwargs)
+
+
+@overrides(type(scipy.stats.multivariate_normal()), when="owner")
+def _frozen_multivariate_normal(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    frozen, family = method.__self__, _FAMILIES[type(scipy.stats.multivariate_normal)]
+    return Frozen(family, (frozen.mean, frozen.cov), {})._call(method.__name__, *args, **kwargs)
 
 
 class Univariate(Distribution):

@@ -27,7 +27,7 @@ from ..primitives import linalg
 from ..primitives.elementwise import Term, where
 from ..primitives.linalg import matrices as m
 from ._exponential import exponential
-from ._standing_in import stands_in_for
+from ._overriding import public_override
 
 __all__ = [
     "cho_factor",
@@ -83,7 +83,7 @@ def _substitute_twice(factor: Operand, b: Operand, *, lower: bool) -> Operand:
     return p.reshape(b, shape)
 
 
-@stands_in_for(scipy.linalg.solve)
+@public_override(scipy.linalg.solve)
 def solve(
     a: Any,
     b: Any,
@@ -119,7 +119,7 @@ def solve(
     return TracedArray.holding(solution(regular_factors(x), y, flipped=bool(transposed)))
 
 
-@stands_in_for(scipy.linalg.solve_banded)
+@public_override(scipy.linalg.solve_banded)
 def solve_banded(
     l_and_u: Any,
     ab: Any,
@@ -145,7 +145,7 @@ def solve_banded(
     return solve(dense, b, check_finite=check_finite)
 
 
-@stands_in_for(scipy.linalg.solve_triangular)
+@public_override(scipy.linalg.solve_triangular)
 def solve_triangular(
     a: Any,
     b: Any,
@@ -167,7 +167,7 @@ def solve_triangular(
     return TracedArray.holding(_substitute(x, y, lower=bool(lower), flipped=flipped, unit=unit))
 
 
-@stands_in_for(scipy.linalg.cholesky)
+@public_override(scipy.linalg.cholesky)
 def cholesky(
     a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> Any:
@@ -181,7 +181,7 @@ def cholesky(
     return TracedArray.holding(definite_factor(x, lower=lower))
 
 
-@stands_in_for(scipy.linalg.cho_factor)
+@public_override(scipy.linalg.cho_factor)
 def cho_factor(
     a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Any, bool]:
@@ -197,7 +197,7 @@ def cho_factor(
     return TracedArray.holding(packed.operand), lower
 
 
-@stands_in_for(scipy.linalg.cho_solve)
+@public_override(scipy.linalg.cho_solve)
 def cho_solve(
     c_and_lower: tuple[Any, Any], b: Any, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
@@ -215,7 +215,7 @@ def cho_solve(
     return TracedArray.holding(_substitute_twice(x, y, lower=bool(lower)))
 
 
-@stands_in_for(scipy.linalg.lu_factor)
+@public_override(scipy.linalg.lu_factor)
 def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Any, Any]:
     """The LU factors of a square matrix, in one array, and the pivots, for `lu_solve`.
 
@@ -228,7 +228,7 @@ def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> t
     return TracedArray.holding(factors), TracedArray.holding(pivots)
 
 
-@stands_in_for(scipy.linalg.lu_solve)
+@public_override(scipy.linalg.lu_solve)
 def lu_solve(
     lu_and_piv: tuple[Any, Any],
     b: Any,
@@ -252,7 +252,7 @@ def lu_solve(
     return TracedArray.holding(p.reshape(solved, shape))
 
 
-@stands_in_for(scipy.linalg.expm)
+@public_override(scipy.linalg.expm)
 def expm(A: Any) -> Any:  # noqa: N803 (SciPy's name)
     """The matrix exponential.
 

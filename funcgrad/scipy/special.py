@@ -14,22 +14,22 @@ import scipy.special
 from .. import primitives as p
 from ..frontend.tracer import to_operand
 from ..frontend.tracer.conversion import as_traced, promotable, result_dtype
-from ..frontend.tracer.registry import IMPLEMENTATIONS
+from ..frontend.tracer.overrides import find_override
 from ..primitives.special.information import below_peak
+from ._overriding import public_override
 from ._special_ufuncs import as_dtype, constant, on_terms, weighted
-from ._standing_in import stands_in_for
 
 __all__ = ["log_softmax", "logsumexp", "multigammaln", "polygamma", "softmax", "softplus", "zeta"]
 
 
 def __getattr__(name: str) -> np.ufunc:
     function = getattr(scipy.special, name, None)
-    if isinstance(function, np.ufunc) and function in IMPLEMENTATIONS:
+    if isinstance(function, np.ufunc) and find_override(function):
         return function
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-@stands_in_for(scipy.special.logsumexp)
+@public_override(scipy.special.logsumexp)
 def logsumexp(
     a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
 ) -> Any:
@@ -58,7 +58,7 @@ def logsumexp(
     return tuple(results) if return_sign else results[0]
 
 
-@stands_in_for(scipy.special.softmax)
+@public_override(scipy.special.softmax)
 def softmax(x: Any, axis: Any = None) -> Any:
     """`exp(x) / sum(exp(x))` without overflow.
 
@@ -70,7 +70,7 @@ def softmax(x: Any, axis: Any = None) -> Any:
     return terms / np.sum(terms, axis, keepdims=True)
 
 
-@stands_in_for(scipy.special.log_softmax)
+@public_override(scipy.special.log_softmax)
 def log_softmax(x: Any, axis: Any = None) -> Any:
     """`log(softmax(x))` without underflow.
 
@@ -83,7 +83,7 @@ def log_softmax(x: Any, axis: Any = None) -> Any:
     return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))
 
 
-@stands_in_for(scipy.special.softplus)
+@public_override(scipy.special.softplus)
 def softplus(x: Any, **kwargs: Any) -> Any:
     """`log(1 + exp(x))` without overflow. The keywords are those of a ufunc.
 
@@ -93,7 +93,7 @@ def softplus(x: Any, **kwargs: Any) -> Any:
     return np.logaddexp(0, as_traced(x), **kwargs)
 
 
-@stands_in_for(scipy.special.zeta)
+@public_override(scipy.special.zeta)
 def zeta(x: Any, q: Any = None, out: Any = None) -> Any:
     """Riemann's zeta function or, given `q`, Hurwitz's.
 
@@ -103,7 +103,7 @@ def zeta(x: Any, q: Any = None, out: Any = None) -> Any:
     return scipy.special.zeta(as_traced(x), q, out)
 
 
-@stands_in_for(scipy.special.polygamma)
+@public_override(scipy.special.polygamma)
 def polygamma(n: Any, x: Any) -> Any:
     """The `n`th derivative of the digamma function.
 
@@ -115,7 +115,7 @@ def polygamma(n: Any, x: Any) -> Any:
     return np.where(n == 0, scipy.special.psi(x), higher)
 
 
-@stands_in_for(scipy.special.multigammaln)
+@public_override(scipy.special.multigammaln)
 def multigammaln(a: Any, d: int) -> Any:
     """The logarithm of the gamma function in `d` dimensions.
 

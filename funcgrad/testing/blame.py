@@ -11,7 +11,7 @@ from ..api.jit import disable_jit
 from ..control import checkpoint_p, scan_p
 from ..control.custom.rules import custom_jvp_p, custom_vjp_p
 from ..control.scan import Scan
-from ..frontend.staging.point import Point
+from ..frontend.staging.linearization import Linearization
 from ..frontend.tracer import from_operand, to_operand
 from ..ir import (
     Equation,
@@ -38,8 +38,8 @@ Step = tuple[Equation, list[Any]]
 def blame(function: Flat, inputs: TreeVector, order: int, modes: Sequence[str]) -> str | None:
     """Describe the first operation whose own derivative is wrong, if there is one."""
     leaves = inputs.split(inputs.vector)
-    point = Point(function, leaves, {}, range(len(leaves)), has_aux=False)
-    culprit = _find(point.staged.program, point.operands, order, modes)
+    linearized = Linearization(function, leaves, {}, range(len(leaves)), has_aux=False)
+    culprit = _find(linearized.staged.program, linearized.operands, order, modes)
     return None if culprit is None else _describe(culprit)
 
 

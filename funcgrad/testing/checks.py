@@ -11,7 +11,7 @@ import numpy as np
 from .. import tree
 from ..api.jit import disable_jit
 from ..control.custom.pullback import ForwardModeError
-from ..frontend.rewriter import redirect
+from ..frontend.rewriter import rewritten
 from ..ir import TracingError, current_source
 from .blame import blame
 from .comparison import Comparison
@@ -60,7 +60,7 @@ def try_check_grads(
 ) -> Report | GradientError:
     """Run the check, and return its error instead of raising it."""
     inputs = TreeVector(ints_as_floats(tuple(args)), "args")
-    function, outputs = _flatten(lambda given: redirect(f)(*given), inputs, "args")
+    function, outputs = _flatten(lambda given: rewritten(f)(*given), inputs, "args")
     try:
         return check_orders(function, inputs, outputs, order, modes)
     except ForwardModeError as error:

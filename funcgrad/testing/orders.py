@@ -10,9 +10,9 @@ import numpy as np
 
 from ..api.derivatives import jvp, vjp
 from ..api.jit import disable_jit, jit
-from ..frontend.staging.modes import is_jit_disabled
-from ..frontend.staging.point import Point
+from ..frontend.staging.linearization import Linearization
 from ..ir import TracingError
+from ..runtime.call import is_jit_disabled
 from .comparison import Comparison
 from .probes import random_weights
 from .report import Report
@@ -51,8 +51,8 @@ class Derivative:
         if self.mode == "rev":
             return vjp(self.function, *leaves)[1]
         # This is `jvp`, traced once for all tangents.
-        point = Point(self.function, leaves, {}, range(len(leaves)), has_aux=False)
-        return lambda tangents: point.forward_with(tangents)[1]
+        linearized = Linearization(self.function, leaves, {}, range(len(leaves)), has_aux=False)
+        return lambda tangents: linearized.forward_with(tangents)[1]
 
     def compiled(self) -> Candidate:
         """Raises `TracingError` where `jit` cannot trace what `grad` can."""

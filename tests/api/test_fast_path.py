@@ -1,4 +1,4 @@
-"""A call that takes the generated shortcut gives what the general path would."""
+"""A call that takes the generated fast path gives what the general path would."""
 
 import dataclasses
 from collections import namedtuple
@@ -49,7 +49,7 @@ CALLS = [
 ]
 
 
-def test_shortcuts_tell_all_these_calls_apart():
+def test_fast_paths_tell_all_these_calls_apart():
     jitted = fg.jit(describe)
     for args, kwargs in [*CALLS, *CALLS[::-1]]:
         expected, structure = fg.tree.flatten(describe(*args, **kwargs))
@@ -70,13 +70,13 @@ def test_a_repeated_call_skips_the_general_path(call, monkeypatch):
     assert not np.shares_memory(again["halves"].left[0], first["halves"].left[0])
 
 
-def test_a_shortcut_holds_only_for_the_integers_that_were_specialised_on():
+def test_a_fast_path_holds_only_for_the_integers_that_were_specialised_on():
     head = fg.jit(lambda x, n, k: x[:n] * k)
     for n, k in [(2, 1), (2, 1), (2, 5), (1, 5), (1, 5), (1, 7), (2, 7)]:
         np.testing.assert_array_equal(head(x[0], n, k), x[0, :n] * k)
 
 
-def test_a_shortcut_raises_and_yields_to_traces_and_to_disable_jit():
+def test_a_fast_path_raises_and_yields_to_traces_and_to_disable_jit():
     seen = []
     pick = fg.jit(lambda x, i: seen.append(type(x)) or x[i] ** 2)
     assert [pick(x[1], 1) for _ in range(3)] == [16, 16, 16]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import funcgrad as fg
-from funcgrad.ir import unrolling
+from funcgrad.frontend.tracer import unrolling
 
 CHANGES = {
     r"args\[1\]\['x'\] changed from f64\[14\] to f64\[15\]": lambda k: {"x": np.ones(k)},

@@ -3,7 +3,7 @@
 import numpy as np
 from case_table import case, index, mask, real, signed
 
-from funcgrad.frontend.tracer.registry import dispatch
+from funcgrad.frontend.tracer.overrides import dispatch
 
 
 def assigned(x, key, y):
@@ -64,7 +64,7 @@ case(overwritten, real(2, 3), real(3), mask(3))
 case(
     lambda x: [dispatch(f, x) for f in (np.zeros_like, np.ones_like, np.empty_like)],
     real(3),
-    plain=lambda x: [0 * x, 0 * x + 1, 0 * x],  # only code that is not redirected comes to these
+    plain=lambda x: [0 * x, 0 * x + 1, 0 * x],  # only code that is not rewritten comes to these
 )
 case(lambda x: (np.zeros_like(x), np.ones_like(x), np.full_like(x, x[0])), real(3))
 case(lambda x: (np.zeros(3, like=x), np.ones(3, like=x), np.full(3, x[0], like=x)), real(3))

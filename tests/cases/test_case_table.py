@@ -14,7 +14,7 @@ from case_table import ROWS
 
 import funcgrad as fg
 from funcgrad.frontend.tracer import supported_functions
-from funcgrad.frontend.tracer.registry import IMPLEMENTATIONS, name_of
+from funcgrad.frontend.tracer.overrides import OVERRIDES, name_of
 from funcgrad.ir import Primitive, check_program
 
 for path in sorted(Path(__file__).parent.glob("rows_*.py")):
@@ -102,7 +102,7 @@ def test_every_supported_function_has_a_case():
 
     def watched(function, implementation):
         @functools.wraps(implementation)
-        def stand_in(*args, **kwargs):
+        def spy(*args, **kwargs):
             if not running:  # a function that only another one calls has no case of its own
                 called.add(name_of(function))
             running.append(function)
@@ -111,9 +111,10 @@ def test_every_supported_function_has_a_case():
             finally:
                 running.pop()
 
-        return stand_in
+        return spy
 
-    with mock.patch.dict(IMPLEMENTATIONS, {f: watched(f, g) for f, g in IMPLEMENTATIONS.items()}):
+    spies = {k: x._replace(function=watched(*x)) for k, x in OVERRIDES.items() if k[0] == "traced"}
+    with mock.patch.dict(OVERRIDES, spies):
         for number, row in enumerate(ROWS):
             with contextlib.suppress(Exception):
                 args = run_of(number, "float64").args

@@ -92,7 +92,7 @@ def test_colours_take_turns_when_they_are_many():
     assert_equal(fg.sparse_jacobian(grid)(x), fg.jacfwd(grid)(x))
 
 
-def test_results_are_canonical_and_fresh_through_the_shortcut():
+def test_results_are_canonical_and_fresh_through_the_fast_path():
     both, x = fg.jit(lambda x: (banded(x), fg.sparse_jacobian(banded)(x))), np.arange(30.0)
     for _ in range(4):
         value, matrix = both(x)
@@ -101,7 +101,7 @@ def test_results_are_canonical_and_fresh_through_the_shortcut():
         assert sparse.csr_array((matrix.data, matrix.indices, matrix.indptr)).has_canonical_format
         matrix.data[::2] = 0
         matrix.eliminate_zeros()
-    assert both._caller.__name__ == "shortcut"
+    assert both._caller.__name__ == "fast_path"
 
 
 def test_the_pattern_is_kept_until_the_function_changes(plans):

@@ -11,22 +11,22 @@ from dataclasses import dataclass
 from typing import Any, overload
 
 from ... import runtime
-from ...control import call, call_p
 from ...frontend.guards import Guard, guard_for
-from ...frontend.rewriter import redirect, warning_of_draws, watching_reads
+from ...frontend.rewriter import rewritten, warning_of_draws, watching_reads
 from ...frontend.staging.boundary import Template
-from ...frontend.staging.modes import is_jit_disabled, is_tracing_for_jit, setting
 from ...frontend.staging.options import names_in, positions_in
-from ...frontend.staging.signature import Call
+from ...frontend.staging.signature import Signature
 from ...frontend.staging.transformed import Function, Wrapper, name_of
 from ...frontend.tracer import from_operand
 from ...frontend.tracer.paths import is_one_of_several
-from ...ir import Operand, Program, UnknownValueError, current_source, current_trace, evaluate
-from .fast_path import Caller, write_shortcut
+from ...frontend.tracer.state import state
+from ...ir import Operand, Program, UnknownValueError, current_source, current_trace
+from ...runtime.call import call, is_jit_disabled
+from .fast_path import Caller, write_fast_path
 from .retracing import RetraceWatch
 from .to_numba import to_numba
 
-_MOST_SHORTCUTS = 8
+_MOST_FAST_PATHS = 8
 
 
 @contextlib.contextmanager
@@ -39,15 +39,11 @@ def disable_jit(disable: bool = True) -> Iterator[None]:
     ...     jit(print)(1.5)
     1.5
     """
-    with setting(is_jit_disabled, disable):
+    token = is_jit_disabled.set(disable)
+    try:
         yield
-
-
-@call_p.rule
-def _call_evaluate(*arrays: Any, program: Program) -> list[Any]:
-    if is_jit_disabled.get():
-        return evaluate(program, arrays)
-    return list(runtime.kernel_for(program)(*arrays))
+    finally:
+        is_jit_disabled.reset(token)
 
 
 @dataclass(frozen=True)
@@ -79,7 +75,7 @@ class Jitted(Wrapper):
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if is_jit_disabled.get():
-            return redirect(self._fun)(*args, **kwargs)
+            return rewritten(self._fun)(*args, **kwargs)
         try:
             entry, operands = self._resolve(args, kwargs)
         except Exception as error:
@@ -87,24 +83,24 @@ class Jitted(Wrapper):
                 raise
             try:  # every path raises, and the values tell which exception is the right one
                 with disable_jit():
-                    redirect(self._fun)(*args, **kwargs)
+                    rewritten(self._fun)(*args, **kwargs)
             except Exception as actual:
                 raise actual from None
             raise
         results = call(entry.program, operands)
         if current_trace() is None:
-            self._add_shortcut(entry, args, kwargs)
+            self._add_fast_path(entry, args, kwargs)
         return entry.result.fill(map(from_operand, results))
 
-    def _add_shortcut(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        """Put a signature in front on its second call, and again whenever its calls have doubled.
+    def _add_fast_path(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Put a fast path first in line on a signature's second call, and whenever calls double.
 
-        Each shortcut that fails costs a call a little, so a long row of them starts afresh.
+        Each fast path that fails costs a call a little, so a long line of them is dropped.
         """
         count = self._calls[entry.program] = self._calls[entry.program] + 1
         if count > 1 and count.bit_count() == 1:
-            row = getattr(self._caller, "row", 0) % _MOST_SHORTCUTS
-            shortcut = write_shortcut(
+            row = getattr(self._caller, "row", 0) % _MOST_FAST_PATHS
+            fast_path = write_fast_path(
                 (args, kwargs),
                 self._static_in(args),
                 entry.specialised,
@@ -113,8 +109,8 @@ class Jitted(Wrapper):
                 entry.guard,
                 self._caller if row else self._call,
             )
-            if shortcut is not None:
-                vars(shortcut)["row"], self._caller = row + 1, shortcut
+            if fast_path is not None:
+                vars(fast_path)["row"], self._caller = row + 1, fast_path
 
     def _static_in(self, args: tuple[Any, ...]) -> set[int | str]:
         return {k + len(args) if isinstance(k, int) and k < 0 else k for k in self._static}
@@ -150,14 +146,14 @@ class Jitted(Wrapper):
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Entry, list[Operand]]:
         """The entry for a call, traced now if need be, and the operands of its program."""
-        given = Call(args, kwargs, self._static_in(args))
+        given = Signature(args, kwargs, self._static_in(args))
         entry = self._look_up(given)
         if entry is None or not entry.guard.holds():
             entry = self._trace(given, None if entry is None else self._forget_stale(entry))
         entry.guard.pass_on()
         return entry, [*entry.captured, *given.operands]
 
-    def _look_up(self, given: Call) -> Entry | None:
+    def _look_up(self, given: Signature) -> Entry | None:
         key = given.key
         try:
             found = self._cache.get(key)
@@ -180,8 +176,8 @@ class Jitted(Wrapper):
         self._caller, self._calls = self._call, Counter()
         return found.guard.change()
 
-    def _trace(self, given: Call, changed: str | None) -> Entry:
-        with setting(is_tracing_for_jit), warning_of_draws("jit"), watching_reads() as reads:
+    def _trace(self, given: Signature, changed: str | None) -> Entry:
+        with state.having(is_for_jit=True), warning_of_draws("jit"), watching_reads() as reads:
             staged, specialised = given.stage(self._fun)
         guard = guard_for(reads, {self.__name__: self._fun, **given.statics})
         entry = Entry(staged.program, staged.result, specialised, tuple(staged.captured), guard)

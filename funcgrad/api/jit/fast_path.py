@@ -1,4 +1,4 @@
-"""The quick way to a kernel: Python written for one signature, which tests just what it must.
+"""The fast path: Python generated for one signature, which checks arguments and runs a kernel.
 
 Flattening the arguments and hashing their signature costs many times more than a small kernel.
 """
@@ -13,9 +13,9 @@ import numpy as np
 
 from ...frontend.guards import Guard
 from ...frontend.staging.boundary import Template, is_array
-from ...frontend.staging.modes import is_jit_disabled
 from ...ir import current_trace
 from ...runtime import Kernel
+from ...runtime.call import is_jit_disabled
 from ...tree import Structure, flatten
 
 Caller = Callable[[tuple[Any, ...], dict[str, Any]], Any]
@@ -27,7 +27,7 @@ class _UnusualArgumentError(Exception):
     """Only the general path can tell whether another argument is like this one."""
 
 
-def write_shortcut(
+def write_fast_path(
     arguments: tuple[tuple[Any, ...], dict[str, Any]],
     static: Collection[int | str],
     specialised: Mapping[int, int],
@@ -58,14 +58,14 @@ def write_shortcut(
     writer.run(kernel, result)
     scope = {**writer.scope, "otherwise": otherwise, "empty": np.empty, "asarray": np.asarray}
     exec(compile("\n    ".join(writer.lines), f"{__file__} (generated)", "exec"), scope)
-    shortcut: Caller = scope.pop("shortcut")  # a cycle would keep old objects alive
-    return shortcut
+    fast_path: Caller = scope.pop("fast_path")  # a cycle would keep old objects alive
+    return fast_path
 
 
 class _Writer:
     def __init__(self, specialised: Mapping[int, int]) -> None:
         self.specialised = specialised
-        self.lines = ["def shortcut(args, kwargs):"]
+        self.lines = ["def fast_path(args, kwargs):"]
         self.scope: dict[str, Any] = {}
         self.operands: list[str] = []
 
@@ -84,7 +84,7 @@ class _Writer:
 
     def guard(self, guard: Guard) -> None:
         if guard.conditions:
-            self.lines.append(f"try: is_fresh = {guard.source(self.known)}")
+            self.lines.append(f"try: is_fresh = {guard.expression(self.known)}")
             self.lines.append("except Exception: is_fresh = False")
             self.require("is_fresh")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 
-from ...frontend.staging.signature import Call
+from ...frontend.staging.signature import Signature
 from ...ir import warn
 
 _MANY_TRACES = 16
@@ -15,7 +15,9 @@ class RetraceWatch:
         self._name, self._count = name, 0
         self._previous: dict[str, tuple[Hashable, str]] = {}
 
-    def record(self, given: Call, specialised: Mapping[int, int], captured: str | None) -> None:
+    def record(
+        self, given: Signature, specialised: Mapping[int, int], captured: str | None
+    ) -> None:
         """Count a trace. `captured` names the variable whose change called for it, if any."""
         self._count += 1
         if self._count == _MANY_TRACES - 1:

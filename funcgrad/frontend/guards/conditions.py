@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..rewriter.reads import watchers
+from ..tracer.state import state
 
 MOST_BYTES, MOST_ITEMS = 8192, 1024  # what is larger is sampled
 SAMPLE_SIZE = 48
@@ -22,7 +22,7 @@ class Condition(NamedTuple):
     template: str  # an expression with a field for each of the `objects`
     objects: tuple[Any, ...]
 
-    def source(self, known: Callable[[Any], str]) -> str:
+    def expression(self, known: Callable[[Any], str]) -> str:
         return self.template.format(*map(known, self.objects))
 
 
@@ -33,7 +33,7 @@ class Guard:
         self.conditions = conditions  # by the place that each one watches
         self.holds = compiled(list(conditions.values()))
 
-    def source(self, known: Callable[[Any], str]) -> str:
+    def expression(self, known: Callable[[Any], str]) -> str:
         """One expression, in which `known` names objects. If it raises, it does not hold."""
         return _all_of(list(self.conditions.values()), known)
 
@@ -44,12 +44,12 @@ class Guard:
 
     def pass_on(self) -> None:
         """Say that the program is being used, so that an enclosing trace depends on all this."""
-        for reads in watchers.active:
+        for reads in state.reads:
             reads.inherited[id(self)] = self
 
 
 def _all_of(conditions: Sequence[Condition], known: Callable[[Any], str]) -> str:
-    return " and ".join(each.source(known) for each in conditions) or "True"
+    return " and ".join(each.expression(known) for each in conditions) or "True"
 
 
 def compiled(conditions: Sequence[Condition]) -> Callable[[], bool]:

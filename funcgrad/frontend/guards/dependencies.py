@@ -37,33 +37,33 @@ _NAMED_ITEMS = 8  # a container with more is tested in a loop
 
 def guard_for(reads: Reads, roots: Mapping[str, Any]) -> Guard:
     """The guard of a trace that has just ended. `roots` has its function and static arguments."""
-    survey = _surveyed(reads, roots)
-    if add_unseen(reads, survey.reached.values()):
-        survey = _surveyed(reads, roots)
+    walk = _walked(reads, roots)
+    if add_unseen(reads, walk.reached.values()):
+        walk = _walked(reads, roots)
     for guard in reads.inherited.values():
         is_intact = guard.holds()
         for key, condition in guard.conditions.items():
-            if key not in survey.written and (is_intact or compiled([condition])()):
-                survey.conditions.setdefault(key, condition)
-    return Guard(survey.conditions)
+            if key not in walk.written and (is_intact or compiled([condition])()):
+                walk.conditions.setdefault(key, condition)
+    return Guard(walk.conditions)
 
 
-def _surveyed(reads: Reads, roots: Mapping[str, Any]) -> _Survey:
-    survey = _Survey(reads)
+def _walked(reads: Reads, roots: Mapping[str, Any]) -> _Walk:
+    walk = _Walk(reads)
     for name, root in [*roots.items(), *reads.cached]:
-        survey.reach(name, root)
+        walk.reach(name, root)
     for function in reads.functions.values():
         if not is_rewritten(function.__code__):  # else traced code made it
-            survey.reach(function.__name__, function)
+            walk.reach(function.__name__, function)
     for namespace, name, first in reads.globals.values():
         now = namespace.get(name, ABSENT)
         if now is not ABSENT:  # else it is a builtin
-            survey.watch(name, (id(namespace), name), "{0}[{1}]", (namespace, name), first, now)
-    survey.complete()
-    return survey
+            walk.watch(name, (id(namespace), name), "{0}[{1}]", (namespace, name), first, now)
+    walk.complete()
+    return walk
 
 
-class _Survey:
+class _Walk:
     """Walks from the roots along what was read. Objects that the trace made are not reached."""
 
     def __init__(self, reads: Reads) -> None:
@@ -85,7 +85,7 @@ class _Survey:
     def watch(
         self, name: str, key: Hashable, place: str, objects: Sequence[Any], first: Any, now: Any
     ) -> None:
-        """Guard a place, unless the trace changed it. Filling an empty one is done only once."""
+        """Guard a place, unless the trace overwrote it. A cache that it filled is guarded."""
         is_filled = (first is ABSENT or first is None) and not isinstance(now, TracedArray)
         if is_same(first, now) or is_filled:
             self.conditions[key] = holding(name, place, objects, now)
@@ -182,7 +182,7 @@ class _Survey:
         is_intact = first.keys() == now.keys() and all(is_same(first[k], now[k]) for k in now)
         if len(first) != len(now) and not is_dict:
             self.written.add((id(container), None))
-            return  # a log
+            return  # the function appends to it, as to a log
 
         keys: Any = now
         in_part = self.reads.is_read_in_part(container)

@@ -1,4 +1,4 @@
-"""What the objects of libraries hold, which code that is not redirected reads."""
+"""What the objects of libraries hold, which code that is not rewritten reads."""
 
 from __future__ import annotations
 

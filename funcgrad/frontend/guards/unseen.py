@@ -26,7 +26,7 @@ _UNHOOKED = [
 
 
 def add_unseen(reads: Reads, reached: Iterable[Any]) -> bool:
-    """Add guesses about the objects that a survey reached. Tells whether there were any."""
+    """Add guesses about the objects that the roots lead to. Tells whether there were any."""
     guesser = _Guesser(reads)
     entries: list[Any] = [*reads.globals.values(), *reads.attributes.values()]
     loaded = {id(entry[-1]) for entry in [*entries, *reads.cells.values()]}

@@ -19,7 +19,7 @@ from ..tracer.conversion import (
 )
 from ..tracer.errors import require_default
 from ..tracer.operands import Shape, convert, require_castable, select
-from ..tracer.registry import Function, implements
+from ..tracer.overrides import Function, overrides
 from ..tracer.values import known_value, released_value
 from .indexing import fitted
 from .ufuncs import as_mask
@@ -34,19 +34,19 @@ def _require_c_order(order: str | None) -> None:
     require_default("order", order, None, "C", "K", "A")
 
 
-@implements(np.copy)
+@overrides(np.copy)
 def copy(a: Any, order: str = "K") -> TracedArray:
     _require_c_order(order)
     array = as_traced(a)
     return array.derived(new_array, array.full_view.read)
 
 
-@implements(np.ndarray.copy)
+@overrides(np.ndarray.copy)
 def _copy_method(a: TracedArray, order: str = "C") -> TracedArray:
     return astype(a, a.dtype, order)
 
 
-@implements(np.astype, np.ndarray.astype)
+@overrides(np.astype, np.ndarray.astype)
 def astype(
     x: Any, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
 ) -> TracedArray:
@@ -59,7 +59,7 @@ def astype(
     return array.derived(wrap, array.full_view.read) if copy or array.weak else array
 
 
-@implements(np.array)
+@overrides(np.array)
 def array(
     object: Any, dtype: Any = None, *, copy: bool | None = True, order: str = "K", ndmin: int = 0
 ) -> TracedArray:
@@ -73,19 +73,19 @@ def array(
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
-@implements(np.asarray, np.asanyarray)
+@overrides(np.asarray, np.asanyarray)
 def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> TracedArray:
     return array(a, dtype, copy=copy, order=order)
 
 
-@implements(np.ascontiguousarray)
+@overrides(np.ascontiguousarray)
 def ascontiguousarray(a: Any, dtype: Any = None) -> TracedArray:
     source = as_traced(a)
-    is_contiguous = source.buffer.in_c_order and source.full_view.is_contiguous
+    is_contiguous = source.storage.in_c_order and source.full_view.is_contiguous
     return array(source, dtype, copy=None if is_contiguous else True, ndmin=1)
 
 
-@implements(np.full)
+@overrides(np.full)
 def full(
     shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None
 ) -> TracedArray:
@@ -97,7 +97,7 @@ def full(
     return new_array(fitted(value, shape, value.dtype if dtype is None else supported_dtype(dtype)))
 
 
-@implements(np.full_like)
+@overrides(np.full_like)
 def full_like(
     a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None
 ) -> TracedArray:
@@ -107,11 +107,11 @@ def full_like(
 
 
 def _define_filled(value: bool, by_shape: Function, by_model: Function) -> None:
-    @implements(by_shape)
+    @overrides(by_shape)
     def filled(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Any:
         return full(shape, value, np.dtype(dtype), order, device=device)
 
-    @implements(by_model)
+    @overrides(by_model)
     def filled_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
         return full_like(a, value, dtype, order, shape=shape)
 
@@ -130,7 +130,7 @@ def _define_concrete(function: Function) -> None:
         known = released_value(value.operand, f"np.{function.__name__}")
         return known.item() if value.weak else known[()]
 
-    @implements(function)
+    @overrides(function)
     def concrete(*args: Any, **kwargs: Any) -> TracedArray:
         _require_c_order(kwargs.get("order"))
         result = function(*map(plain, args), **{k: plain(value) for k, value in kwargs.items()})
@@ -141,14 +141,14 @@ for _function in (np.arange, np.eye, np.identity, np.tri):
     _define_concrete(_function)
 
 
-@implements(np.nonzero)
+@overrides(np.nonzero)
 def nonzero(a: Any) -> tuple[TracedArray, ...]:
     mask = convert(to_operand(a), np.dtype(bool))
     known = known_value(mask, "np.nonzero", "Keep the shape fixed with np.where(mask, x, 0).")
     return tuple(new_array(to_constant(index)) for index in np.nonzero(known))
 
 
-@implements(np.copyto)
+@overrides(np.copyto)
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     target, source = destination(dst), as_traced(src)
     given = (
@@ -162,6 +162,6 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     target.assign(values)
 
 
-@implements(np.ndarray.fill)
+@overrides(np.ndarray.fill)
 def fill(a: TracedArray, value: Any) -> None:
     a[...] = TracedArray.holding(fitted(value, (), a.dtype))

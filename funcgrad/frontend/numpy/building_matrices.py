@@ -9,7 +9,7 @@ import numpy as np
 
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, destination
-from ..tracer.registry import Function, implements
+from ..tracer.overrides import Function, overrides
 from .shapes import outline
 from .support import Array, finished, owned, positions
 
@@ -23,7 +23,7 @@ def _where_or_zero(mask: Array, x: Array) -> Array:
     return np.where(mask, x, np.zeros((), x.dtype))
 
 
-@implements(np.diag)
+@overrides(np.diag)
 def diag(v: Any, k: int = 0) -> Array:
     x, k = as_traced(v), operator.index(k)
     if x.ndim == 2:
@@ -34,13 +34,13 @@ def diag(v: Any, k: int = 0) -> Array:
     return _where_or_zero(_diagonal_numbers(by_column.shape * 2) == k, by_column)
 
 
-@implements(np.diagflat)
+@overrides(np.diagflat)
 def diagflat(v: Any, k: int = 0) -> Array:
     return diag(owned(v).ravel(), k)
 
 
 def _define_triangle(function: Function, keeps: np.ufunc) -> None:
-    @implements(function)
+    @overrides(function)
     def triangle(m: Any, k: Any = 0) -> Array:
         x = owned(m)
         if not x.ndim:
@@ -52,7 +52,7 @@ _define_triangle(np.tril, np.less_equal)
 _define_triangle(np.triu, np.greater_equal)
 
 
-@implements(np.fill_diagonal)
+@overrides(np.fill_diagonal)
 def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     target, values = destination(a), owned(val)
     if target.ndim < 2 or (target.ndim > 2 and len(set(target.shape)) > 1):
@@ -65,7 +65,7 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
 
 
 def _define_indices(function: Function) -> None:
-    @implements(function)
+    @overrides(function)
     def indices_from(arr: Any, *args: Any, **kwargs: Any) -> Any:
         return function(outline(as_traced(arr)), *args, **kwargs)
 
@@ -74,7 +74,7 @@ for _function in (np.diag_indices_from, np.tril_indices_from, np.triu_indices_fr
     _define_indices(_function)
 
 
-@implements(np.kron)
+@overrides(np.kron)
 def kron(a: Any, b: Any) -> Array:
     x, y = owned(a), owned(b)
     rank = max(x.ndim, y.ndim)
@@ -84,7 +84,7 @@ def kron(a: Any, b: Any) -> Array:
     return finished((x * y).reshape([n * m for n, m in zip(outer, inner, strict=True)]))
 
 
-@implements(np.cross)
+@overrides(np.cross)
 def cross(
     a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None
 ) -> Array:
@@ -107,35 +107,35 @@ def cross(
     return np.stack(components, axisc)
 
 
-@implements(np.linalg.cross)
+@overrides(np.linalg.cross)
 def _cross_in_space(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     if not np.shape(x1)[axis] == np.shape(x2)[axis] == 3:
         raise ValueError("Both input arrays must be (arrays of) 3-dimensional vectors")
     return cross(x1, x2, axis=axis)
 
 
-@implements(np.linalg.outer)
+@overrides(np.linalg.outer)
 def _outer_of_vectors(x1: Any, x2: Any, /) -> Array:
     if not np.ndim(x1) == np.ndim(x2) == 1:
         raise ValueError("Input arrays must be one-dimensional")
     return np.outer(owned(x1), owned(x2))
 
 
-@implements(np.linalg.vecdot)
+@overrides(np.linalg.vecdot)
 def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     return np.vecdot(np.moveaxis(owned(x1), axis, -1), np.moveaxis(owned(x2), axis, -1))
 
 
-@implements(np.linalg.trace)
+@overrides(np.linalg.trace)
 def _trace_of_last_axes(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Array:
     return np.trace(owned(x), offset, -2, -1, dtype)
 
 
-implements(np.linalg.diagonal)(lambda x, /, *, offset=0: as_traced(x).diagonal(offset, -2, -1))
-implements(np.linalg.tensordot)(lambda x1, x2, /, *, axes=2: np.tensordot(owned(x1), x2, axes))
+overrides(np.linalg.diagonal)(lambda x, /, *, offset=0: as_traced(x).diagonal(offset, -2, -1))
+overrides(np.linalg.tensordot)(lambda x1, x2, /, *, axes=2: np.tensordot(owned(x1), x2, axes))
 
 
-@implements(np.einsum_path)
+@overrides(np.einsum_path)
 def einsum_path(*operands: Any, optimize: Any = "greedy") -> Any:
     shapes = [outline(x) if isinstance(x, TracedArray) else x for x in operands]
     return np.einsum_path(*shapes, optimize=optimize)

@@ -10,7 +10,7 @@ import numpy as np
 from ... import primitives as p
 from ...ir import Var, has_derivative
 from ..tracer.conversion import new_array
-from ..tracer.registry import implements
+from ..tracer.overrides import overrides
 from .support import UNROLLED_STEPS, Array, filled, frozen, owned, pick, positions
 
 
@@ -80,13 +80,13 @@ def _correlated(signal: Array, kernel: Array, mode: str) -> Array:
     return _sliding(signal, kernel, before, count)
 
 
-@implements(np.correlate)
+@overrides(np.correlate)
 def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
     x, y = _vectors(a, v, mode)
     return _correlated(x, y, mode) if len(x) >= len(y) else owned(_correlated(y, x, mode)[::-1])
 
 
-@implements(np.convolve)
+@overrides(np.convolve)
 def convolve(a: Any, v: Any, mode: str = "full") -> Array:
     x, y = _vectors(np.atleast_1d(owned(a)), np.atleast_1d(owned(v)), mode)
     signal, kernel = (x, y) if len(x) >= len(y) else (y, x)

@@ -11,14 +11,14 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...ir import has_derivative
 from ..tracer.conversion import as_traced, promotable
-from ..tracer.registry import implements
+from ..tracer.overrides import overrides
 from .sorting import order_of, searchsorted
 from .support import Array, filled, finished, floating, owned, part, pick, positions, require, times
 
 _ABSENT: Any = object()
 
 
-@implements(np.diff)
+@overrides(np.diff)
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = _ABSENT, append: Any = _ABSENT) -> Any:
     if (n := operator.index(n)) == 0:
         return as_traced(a)
@@ -35,7 +35,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = _ABSENT, append: Any
     return x
 
 
-@implements(np.ediff1d)
+@overrides(np.ediff1d)
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
     x = owned(ary).ravel()
     pieces = [owned(each) for each in (to_begin, x[1:] - x[:-1], to_end) if each is not None]
@@ -64,7 +64,7 @@ def _slopes(f: Array, spacing: Any, edge_order: int) -> Array:
     return np.concatenate([first, inner, last], -1).astype(f.dtype)
 
 
-@implements(np.gradient)
+@overrides(np.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
     values = floating(owned(f))
     axes = range(values.ndim) if axis is None else normalize_axis_tuple(axis, values.ndim)
@@ -82,7 +82,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
     return slopes[0] if len(slopes) == 1 else slopes
 
 
-@implements(np.trapezoid)
+@overrides(np.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     values = owned(y)
     axis_of_values = normalize_axis_index(axis, values.ndim)
@@ -95,7 +95,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     return np.sum(widths * (part(values, axis, 1) + part(values, axis, 0, -1)) / 2.0, axis)
 
 
-@implements(np.unwrap)
+@overrides(np.unwrap)
 def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:
     x = owned(p)
     steps, dtype = diff(x, axis=axis), np.result_type(x, promotable(period))
@@ -117,7 +117,7 @@ def _periodic(xp: Array, fp: Array, period: Array) -> tuple[Array, Array]:
     return knots, np.concatenate([fp[-1:], fp, fp[:1]])
 
 
-@implements(np.interp)
+@overrides(np.interp)
 def interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Array:

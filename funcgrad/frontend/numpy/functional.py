@@ -11,8 +11,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from ...control.scan import Steps, scan
 from ...ir import ArrayType, Operand, Trace, TracingError, Var, type_of
 from ..tracer.conversion import new_array, to_operand
-from ..tracer.registry import implements
-from .support import UNROLLED_STEPS, Array, if_known, known, owned
+from ..tracer.overrides import overrides
+from ..tracer.values import value_if_known
+from .support import UNROLLED_STEPS, Array, known, owned
 
 
 def _each_row(function: Callable[[Array], Any], rows: Array) -> Array:
@@ -28,7 +29,7 @@ def _each_row(function: Callable[[Array], Any], rows: Array) -> Array:
     return np.stack(results, dtype=results[0].dtype, casting="unsafe")
 
 
-@implements(np.apply_along_axis)
+@overrides(np.apply_along_axis)
 def apply_along_axis(
     func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any
 ) -> Array:
@@ -45,7 +46,7 @@ def apply_along_axis(
     )
 
 
-@implements(np.apply_over_axes)
+@overrides(np.apply_over_axes)
 def apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Array:
     x = owned(a)
     for axis in np.atleast_1d(axes).tolist():
@@ -75,7 +76,7 @@ def _is_elementwise(function: Callable[[Array], Any], x: Array) -> bool:
     return result.shape in ((), x.shape)
 
 
-@implements(np.piecewise)
+@overrides(np.piecewise)
 def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Array:
     """NumPy gives a function only its own elements. An elementwise one may as well have all."""
     points = owned(x)
@@ -92,7 +93,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Ar
         def function(y: Array, piece: Any = piece) -> Any:
             return piece(y, *args, **kw) if callable(piece) else piece
 
-        if if_known(mask) is None and _is_elementwise(function, flat):
+        if value_if_known(mask.operand) is None and _is_elementwise(function, flat):
             np.copyto(result, function(owned(flat)), "unsafe", mask)
         elif (chosen := known(mask, "piecewise with a function of whole pieces")).any():
             result[chosen] = function(flat[chosen])

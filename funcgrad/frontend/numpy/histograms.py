@@ -11,13 +11,14 @@ import numpy as np
 
 from ..tracer.conversion import promotable
 from ..tracer.errors import WITHOUT_VALUES, refusal
-from ..tracer.registry import implements
+from ..tracer.overrides import overrides
+from ..tracer.values import value_if_known
 from .numerical_ranges import as_indices
 from .sorting import searchsorted
-from .support import Array, filled, floating, if_known, known, owned, require, totals
+from .support import Array, filled, floating, known, owned, require, totals
 
 
-@implements(np.bincount)
+@overrides(np.bincount)
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     bins, length = as_indices(x), operator.index(minlength)
     amounts = filled(bins.shape, 1, np.intp) if weights is None else owned(weights).astype(float)
@@ -25,7 +26,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
         raise ValueError("bincount needs a vector, weights of its length, and a minlength from 0")
     require(bins >= 0, ValueError, "the first argument of bincount must have no negative elements")
     fix = "Pass a minlength above the largest value."
-    if (values := if_known(bins)) is not None:
+    if (values := value_if_known(bins.operand)) is not None:
         length = max(length, int(values.max(initial=-1)) + 1)
     elif length:
         require(bins < length, ValueError, f"np.bincount cannot grow {WITHOUT_VALUES}. {fix}")
@@ -51,7 +52,7 @@ def _edges(x: Array, bins: Any, limits: Any, dtype: Any = None) -> Array:
     return np.linspace(low - margin, high + margin, operator.index(bins) + 1, dtype=dtype)
 
 
-@implements(np.histogram_bin_edges)
+@overrides(np.histogram_bin_edges)
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
     x = owned(a)
     if weights is not None and np.shape(weights) != x.shape:
@@ -75,7 +76,7 @@ def _binned(columns: list[Array], edges: list[Array], amounts: Array, density: A
     return sums / functools.reduce(np.multiply.outer, widths) / np.sum(sums)
 
 
-@implements(np.histogram)
+@overrides(np.histogram)
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, Array]:
@@ -84,7 +85,7 @@ def histogram(
     return _binned([owned(a).ravel()], [edges], amounts, density), edges
 
 
-@implements(np.histogramdd)
+@overrides(np.histogramdd)
 def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, list[Array]]:
@@ -102,7 +103,7 @@ def histogramdd(
     return _binned(columns, edges, amounts, density), edges
 
 
-@implements(np.histogram2d)
+@overrides(np.histogram2d)
 def histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, Array, Array]:

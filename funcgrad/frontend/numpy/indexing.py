@@ -23,7 +23,7 @@ from ..tracer.conversion import (
 )
 from ..tracer.errors import refusal
 from ..tracer.operands import Shape, broadcasts_to, convert, elementwise, on_indices, select
-from ..tracer.registry import implements
+from ..tracer.overrides import overrides
 from ..tracer.selections import open_selection, write_selection
 from ..tracer.values import known_value
 from ..tracer.views import Entry, View
@@ -203,7 +203,7 @@ def _is_array(entry: Any) -> bool:
     return not entry.is_scalar if isinstance(entry, TracedArray) else isinstance(entry, np.ndarray)
 
 
-@implements(operator.getitem)
+@overrides(operator.getitem)
 def getitem(a: Any, key: Any) -> TracedArray:
     array, key = as_traced(a), _entries(key)
     if (masked := open_selection(array, key)) is not None:
@@ -216,7 +216,7 @@ def getitem(a: Any, key: Any) -> TracedArray:
             return array.viewed(selection.view)
     result = array.derived(new_array, selection.read)
     if selection.position:  # NumPy gathers with the indexed axes first, and then transposes
-        result.buffer.forget_order()
+        result.storage.forget_order()
     return result
 
 
@@ -233,7 +233,7 @@ def fitted(value: Any, shape: Shape, dtype: np.dtype[Any]) -> Operand:
     return p.broadcast(p.reshape(operand, operand.shape[extra:]), shape)
 
 
-@implements(operator.setitem)
+@overrides(operator.setitem)
 def setitem(a: Any, key: Any, value: Any) -> None:
     array = destination(a)
     if isinstance(key, TracedArray) and key.dtype == bool and key.shape == array.shape:
@@ -243,27 +243,27 @@ def setitem(a: Any, key: Any, value: Any) -> None:
             return
     if (masked := open_selection(array, key)) is not None:
         return write_selection(masked, value)
-    selection, buffer = _select(array, _entries(key)), array.buffer
-    is_alias = isinstance(value, TracedArray) and value.buffer is buffer
+    selection, storage = _select(array, _entries(key)), array.storage
+    is_alias = isinstance(value, TracedArray) and value.storage is storage
     if is_alias and not selection.indices and value.view == selection.view:
         return  # the second half of `x[1:] += y`, whose first half wrote through the view
-    buffer.replace(
-        selection.write(buffer.value, fitted(value, selection.shape, array.dtype), "set")
+    storage.replace(
+        selection.write(storage.value, fitted(value, selection.shape, array.dtype), "set")
     )
 
 
-@implements(np.add.at)
+@overrides(np.add.at)
 def add_at(a: Any, indices: Any, b: Any, /) -> None:
     array = destination(a)
     if array.dtype == bool or not np.can_cast(
         result_dtype(array, promotable(b)), array.dtype, "same_kind"
     ):
         raise refusal(f"ufunc.at cannot add these values to {array.dtype}. Use astype first.")
-    selection, buffer = _select(array, _entries(indices)), array.buffer
-    buffer.replace(selection.write(buffer.value, fitted(b, selection.shape, array.dtype), "add"))
+    selection, storage = _select(array, _entries(indices)), array.storage
+    storage.replace(selection.write(storage.value, fitted(b, selection.shape, array.dtype), "add"))
 
 
-@implements(np.subtract.at)
+@overrides(np.subtract.at)
 def subtract_at(a: Any, indices: Any, b: Any, /) -> None:
     values = as_traced(b)
     add_at(a, indices, -values.astype(result_dtype(destination(a), values)))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..tracer.conversion import as_traced, deliver, destination, promotable
-from ..tracer.registry import implements
+from ..tracer.overrides import overrides
 from . import indexing
 from .numerical_ranges import as_indices, bounded
 from .support import Array, finished, known, owned, pick, require
@@ -20,7 +20,7 @@ def _wrapped(indices: Any, length: int, mode: str) -> Array:
     return index if mode == "raise" else bounded(index, length, mode)
 
 
-@implements(np.take)
+@overrides(np.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Array:
     x = np.atleast_1d(as_traced(a))
     if mode != "raise":
@@ -41,13 +41,13 @@ def _along_axis_key(x: Array, indices: Any, axis: int) -> tuple[Array, ...]:
     return (*others[:axis], index, *others[axis + 1 :])
 
 
-@implements(np.take_along_axis)
+@overrides(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
     x = owned(arr).ravel() if axis is None else owned(arr)
     return x[_along_axis_key(x, indices, axis or 0)]
 
 
-@implements(np.put_along_axis)
+@overrides(np.put_along_axis)
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     target = destination(arr)
     x = owned(target).ravel() if axis is None else owned(target)
@@ -55,7 +55,7 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     target[...] = x.reshape(target.shape)
 
 
-@implements(np.put, np.ndarray.put)
+@overrides(np.put, np.ndarray.put)
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     target, values = destination(a), owned(v)
     flat, index = owned(target).flatten(), _wrapped(ind, target.size, mode).ravel()
@@ -70,7 +70,7 @@ def _mask_for(target: Array, mask: Any) -> Array:
     return owned(mask).astype(bool).reshape(target.shape)
 
 
-@implements(np.putmask)
+@overrides(np.putmask)
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
     target: Array = destination(a)
     chosen = _mask_for(target, mask)
@@ -78,7 +78,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
         np.copyto(target, np.resize(owned(values), target.shape), "unsafe", chosen)
 
 
-@implements(np.place)
+@overrides(np.place)
 def place(arr: Any, mask: Any, vals: Any) -> None:
     target: Array = destination(arr)
     chosen, values = _mask_for(target, mask), owned(vals).ravel()
@@ -89,7 +89,7 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
     np.copyto(target, pick(values, turns).reshape(target.shape), "unsafe", chosen)
 
 
-@implements(np.compress)
+@overrides(np.compress)
 def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array:
     mask = known(condition, "compress")
     if np.ndim(mask) != 1:
@@ -97,17 +97,17 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array
     return take(a, np.flatnonzero(mask), axis, out)
 
 
-@implements(np.ndarray.compress)
+@overrides(np.ndarray.compress)
 def _compress_method(a: Any, condition: Any, axis: Any = None, out: Any = None) -> Array:
     return compress(condition, a, axis, out)
 
 
-@implements(np.extract)
+@overrides(np.extract)
 def extract(condition: Any, arr: Any) -> Array:
     return compress(np.ravel(known(condition, "extract")), arr)
 
 
-@implements(np.choose, np.ndarray.choose)
+@overrides(np.choose, np.ndarray.choose)
 def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Array:
     if isinstance(choices, list | tuple):
         dtype = np.result_type(*map(promotable, choices))
@@ -119,7 +119,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Array:
     return deliver(finished(pick(table, np.broadcast_to(index, shape))), out)
 
 
-@implements(np.select)
+@overrides(np.select)
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
     if len(condlist) != len(choicelist) or not len(condlist):
         raise ValueError("need as many cases as conditions, and at least one")

@@ -13,13 +13,13 @@ from ..tracer.array import TracedArray
 from ..tracer.constants import supported_dtype
 from ..tracer.conversion import as_traced, deliver, new_array, to_operand
 from ..tracer.operands import convert, require_castable
-from ..tracer.registry import implements
+from ..tracer.overrides import overrides
 from .array_creation import as_shape, astype
 from .indexing import take
 from .shapes import moveaxis, ravel, reshape
 
 
-@implements(np.concatenate)
+@overrides(np.concatenate)
 def concatenate(
     arrays: Any,
     /,
@@ -48,7 +48,7 @@ def concatenate(
     return deliver(new_array(p.concatenate([convert(x, dtype) for x in pieces], axis)), out)
 
 
-@implements(np.stack)
+@overrides(np.stack)
 def stack(arrays: Any, axis: int = 0, out: Any = None, **options: Any) -> TracedArray:
     pieces = [to_operand(x) for x in arrays]
     shapes = {piece.shape for piece in pieces}
@@ -60,34 +60,34 @@ def stack(arrays: Any, axis: int = 0, out: Any = None, **options: Any) -> Traced
     return concatenate(slabs, axis, out, **options)
 
 
-@implements(np.vstack)
+@overrides(np.vstack)
 def vstack(tup: Any, **options: Any) -> TracedArray:
     return concatenate([np.atleast_2d(as_traced(x)) for x in tup], 0, **options)
 
 
-@implements(np.hstack)
+@overrides(np.hstack)
 def hstack(tup: Any, **options: Any) -> TracedArray:
     pieces = [np.atleast_1d(as_traced(x)) for x in tup]
     return concatenate(pieces, 1 if pieces and pieces[0].ndim > 1 else 0, **options)
 
 
-@implements(np.dstack)
+@overrides(np.dstack)
 def dstack(tup: Any) -> TracedArray:
     return concatenate([np.atleast_3d(as_traced(x)) for x in tup], 2)
 
 
-@implements(np.column_stack)
+@overrides(np.column_stack)
 def column_stack(tup: Any) -> TracedArray:
     pieces = map(as_traced, tup)
     return concatenate([reshape(x, (x.size, 1)) if x.ndim < 2 else x for x in pieces], 1)
 
 
-@implements(np.append)
+@overrides(np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> TracedArray:
     return concatenate([arr, values], axis)
 
 
-@implements(np.array_split)
+@overrides(np.array_split)
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[TracedArray]:
     array, cuts = as_traced(ary), as_shape(indices_or_sections)
     length = array.shape[axis]
@@ -101,7 +101,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Trace
     return [array[(*before, slice(start, stop))] for start, stop in bounds]
 
 
-@implements(np.split)
+@overrides(np.split)
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[TracedArray]:
     array = as_traced(ary)
     if not np.iterable(indices_or_sections) and array.shape[axis] % int(indices_or_sections):
@@ -109,12 +109,12 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[TracedArray
     return array_split(array, indices_or_sections, axis)
 
 
-@implements(np.unstack)
+@overrides(np.unstack)
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[TracedArray, ...]:
     return tuple(moveaxis(x, axis, 0))
 
 
-@implements(np.roll)
+@overrides(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> TracedArray:
     array = as_traced(a)
     if axis is None:

@@ -17,7 +17,7 @@ from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, deliver, to_operand
 from ..tracer.errors import refusal
 from ..tracer.operands import Shape, common_shape, convert
-from ..tracer.registry import implements
+from ..tracer.overrides import overrides
 
 _FLOAT64 = np.dtype(np.float64)
 _ROUNDING = 1e-13  # singular values below this share of the largest are zeros, rounded
@@ -85,35 +85,35 @@ def solution(a: linalg.Factored, b: Operand, *, flipped: bool = False) -> Operan
     return p.reshape(linalg.solve(linalg.Factored(*parts), b, flipped=flipped), shape)
 
 
-@implements(np.linalg.solve)
+@overrides(np.linalg.solve)
 def solve(a: Any, b: Any) -> Any:
     factored = regular_factors(_matrices(a, square=True))
     return _result(solution(factored, convert(to_operand(b), _FLOAT64)), a, b)
 
 
-@implements(np.linalg.inv)
+@overrides(np.linalg.inv)
 def inv(a: Any) -> Any:
     return _result(linalg.inverse(regular_factors(_matrices(a, square=True))), a)
 
 
-@implements(np.linalg.det)
+@overrides(np.linalg.det)
 def det(a: Any) -> Any:
     return _result(linalg.determinant(linalg.factored(_matrices(a, square=True))), a)
 
 
-@implements(np.linalg.slogdet)
+@overrides(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
     factored = linalg.factored(_matrices(a, square=True))
     sign = linalg.determinant_sign(factored.factors, factored.pivots)
     return _SlogdetResult(_result(sign, a), _result(linalg.log_determinant(factored), a))
 
 
-@implements(np.linalg.cholesky)
+@overrides(np.linalg.cholesky)
 def cholesky(a: Any, /, *, upper: bool = False) -> Any:
     return _result(definite_factor(_matrices(a, square=True), lower=not upper), a)
 
 
-@implements(np.linalg.qr)
+@overrides(np.linalg.qr)
 def qr(a: Any, mode: str = "reduced") -> Any:
     if mode in ("raw", "full", "f", "economic", "e"):
         raise refusal(f"qr's mode={mode!r} is not supported on traced arrays. Use 'reduced'.")
@@ -140,12 +140,12 @@ def _eigen(a: Any, side: str, *, vectors: bool) -> list[Any]:
     return [_result(each, a) for each in results]
 
 
-@implements(np.linalg.eigh)
+@overrides(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:  # noqa: N803 (NumPy's name)
     return _EighResult(*_eigen(a, UPLO, vectors=True))
 
 
-@implements(np.linalg.eigvalsh)
+@overrides(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Any:  # noqa: N803 (NumPy's name)
     return _eigen(a, UPLO, vectors=False)[0]
 
@@ -160,7 +160,7 @@ def _as_read(a: Any, hermitian: bool) -> Operand:
     return m.mirrored(_matrices(a, square=True), lower=True) if hermitian else _matrices(a)
 
 
-@implements(np.linalg.svd)
+@overrides(np.linalg.svd)
 def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
@@ -171,7 +171,7 @@ def svd(
     return _SVDResult(*results) if compute_uv else results[0]
 
 
-@implements(np.linalg.svdvals)
+@overrides(np.linalg.svdvals)
 def svdvals(x: Any, /) -> Any:
     return svd(x, compute_uv=False)
 
@@ -199,7 +199,7 @@ def _pseudoinverse(a: Operand, cutoff: Any) -> tuple[Any, Any]:
     return np.where(loses_much, truncated(to_operand(moving))[0], smooth), rank
 
 
-@implements(np.linalg.pinv)
+@overrides(np.linalg.pinv)
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> Any:
     x = _as_read(a, hermitian)
     if rcond is not None and rtol is not _UNSET:
@@ -211,7 +211,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNS
     return _result(to_operand(_pseudoinverse(x, rcond)[0]), a)
 
 
-@implements(np.linalg.lstsq)
+@overrides(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     """The residuals' shape cannot follow the rank, so they are NaN where NumPy's are empty."""
     x, right = _matrices(a), TracedArray.holding(convert(to_operand(b), _FLOAT64))
@@ -231,7 +231,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     return *results, rank.astype(np.int32), _result(values, a, b)
 
 
-@implements(np.linalg.matrix_power)
+@overrides(np.linalg.matrix_power)
 def matrix_power(a: Any, n: Any) -> Any:
     _matrices(a, square=True)
     if not hasattr(n, "__index__"):
@@ -246,7 +246,7 @@ def matrix_power(a: Any, n: Any) -> Any:
     return power
 
 
-@implements(np.linalg.multi_dot)
+@overrides(np.linalg.multi_dot)
 def multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Any:
     factors: list[Any] = [as_traced(x) for x in arrays]
     if len(factors) < 2:

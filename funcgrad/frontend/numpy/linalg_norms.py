@@ -13,7 +13,7 @@ from ...primitives import linalg
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, to_operand
 from ..tracer.operands import Shape
-from ..tracer.registry import implements
+from ..tracer.overrides import overrides
 from .reductions import root_of
 
 
@@ -58,7 +58,7 @@ def _of_matrices(x: Any, order: Any, axes: Shape, keepdims: bool) -> Any:
     return _of_vectors(sums, order * np.inf, axes, keepdims)
 
 
-@implements(np.linalg.norm)
+@overrides(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x = _floating(x)
     if axis is None:
@@ -72,19 +72,19 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     return (_of_vectors if len(axes) == 1 else _of_matrices)(x, ord, axes, keepdims)
 
 
-@implements(np.linalg.vector_norm)
+@overrides(np.linalg.vector_norm)
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     x = _floating(x)
     axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
     return _of_vectors(x, ord, axes, keepdims)
 
 
-@implements(np.linalg.matrix_norm)
+@overrides(np.linalg.matrix_norm)
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
     return norm(x, ord, (-2, -1), keepdims)
 
 
-@implements(np.linalg.cond)
+@overrides(np.linalg.cond)
 def cond(x: Any, p: Any = None) -> Any:
     x = _floating(x)
     if not math.prod(x.shape[-2:]):
@@ -104,7 +104,7 @@ def cond(x: Any, p: Any = None) -> Any:
     return np.where(np.isnan(ratio) & ~np.isnan(x).any(axis=(-2, -1)), np.inf, ratio)[()]
 
 
-@implements(np.linalg.matrix_rank)
+@overrides(np.linalg.matrix_rank)
 def matrix_rank(
     A: Any,  # noqa: N803 (NumPy's name)
     tol: Any = None,

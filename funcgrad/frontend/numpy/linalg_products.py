@@ -16,7 +16,7 @@ from ..tracer.constants import supported_dtype
 from ..tracer.conversion import as_traced, deliver, to_operand
 from ..tracer.errors import require_default
 from ..tracer.operands import Shape, common_shape, convert, elementwise, require_castable
-from ..tracer.registry import dispatch, implements
+from ..tracer.overrides import dispatch, overrides
 from .array_creation import as_shape
 
 Labels = Sequence[Hashable]
@@ -101,7 +101,7 @@ def _stacked(
     return _contraction(factors, result, _cast_to(dtype, "same_kind", (x, y)))
 
 
-@implements(np.matmul, np.linalg.matmul)
+@overrides(np.matmul, np.linalg.matmul)
 def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> TracedArray:
     x, y = to_operand(x1), to_operand(x2)
     rows, columns = "i" * (x.ndim > 1), "j" * (y.ndim > 1)
@@ -115,7 +115,7 @@ def _define_stacked(name: str, *cores: Any) -> None:
         return deliver(_stacked(name, to_operand(x1), to_operand(x2), cores, dtype), out)
 
     if hasattr(np, name):  # matvec and vecmat need NumPy 2.2
-        implements(getattr(np, name))(product)
+        overrides(getattr(np, name))(product)
 
 
 _define_stacked("vecdot", "k", "k", "")
@@ -123,7 +123,7 @@ _define_stacked("matvec", "ik", "k", "i")
 _define_stacked("vecmat", "k", "kj", "j")
 
 
-@implements(np.tensordot)
+@overrides(np.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> TracedArray:
     x, y = to_operand(a), to_operand(b)
     first, second = axes if np.iterable(axes) else (range(-int(axes), 0), range(int(axes)))
@@ -138,24 +138,24 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> TracedArray:
     return _contraction([Factor(x, range(x.ndim)), Factor(y, right)], result)
 
 
-@implements(np.dot)
+@overrides(np.dot)
 def dot(a: Any, b: Any, out: Any = None) -> TracedArray:
     x, y = as_traced(a), as_traced(b)
     return deliver(tensordot(x, y, (-1, max(y.ndim - 2, 0)) if x.ndim and y.ndim else 0), out)
 
 
-@implements(np.inner)
+@overrides(np.inner)
 def inner(a: Any, b: Any, /) -> TracedArray:
     x, y = as_traced(a), as_traced(b)
     return tensordot(x, y, (-1, -1) if x.ndim and y.ndim else 0)
 
 
-@implements(np.vdot)
+@overrides(np.vdot)
 def vdot(a: Any, b: Any, /) -> TracedArray:
     return dot(as_traced(a).ravel(), as_traced(b).ravel())
 
 
-@implements(np.outer)
+@overrides(np.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Any:
     return dispatch(np.multiply.outer, as_traced(a).ravel(), as_traced(b).ravel(), out=out)
 
@@ -210,7 +210,7 @@ def _cheapest_path(factors: list[Factor], result: Labels) -> Sequence[Shape]:
     return np.einsum_path(*arguments, [numbers[label] for label in result], optimize=search)[0][1:]
 
 
-@implements(np.einsum)
+@overrides(np.einsum)
 def einsum(
     *operands: Any,
     out: Any = None,
@@ -247,5 +247,5 @@ def einsum(
     dtype = _cast_to(dtype, casting, [x.value for x in factors])
     total = _contraction(factors, result, dtype, path)
     if order != "C":
-        total.buffer.forget_order()
+        total.storage.forget_order()
     return deliver(total, out)

@@ -23,7 +23,7 @@ from ..tracer.conversion import (
     to_operand,
 )
 from ..tracer.operands import convert, elementwise, select
-from ..tracer.registry import Function, dispatch, implements
+from ..tracer.overrides import Function, dispatch, overrides
 from .ufuncs import COMPARISONS, Loop, define_ufunc
 
 _BOOL = np.dtype(bool)
@@ -99,7 +99,7 @@ for _ufunc, _loop in _TABLE.items():
     define_ufunc(_ufunc, _loop)
 
 
-@implements(np.where)
+@overrides(np.where)
 def where(condition: Any, /, *branches: Any) -> Any:
     if not branches:
         return dispatch(np.nonzero, condition)
@@ -183,7 +183,7 @@ def _bitwise_count(x: Any) -> Any:
     return sum(((bits >> k) & 1).astype(np.uint8) for k in range(8 * x.itemsize))
 
 
-@implements(np.clip)
+@overrides(np.clip)
 def clip(
     a: Any,
     a_min: Any = None,
@@ -206,7 +206,7 @@ def clip(
     return np.positive(x, out=out) if high is None else np.minimum(x, high, out=out)
 
 
-@implements(np.round, np.around)
+@overrides(np.round, np.around)
 def round_(a: Any, decimals: int = 0, out: Any = None) -> TracedArray:
     x: Any = TracedArray.holding(to_operand(a))
     scale = 10.0 ** abs(int(decimals))
@@ -217,12 +217,12 @@ def round_(a: Any, decimals: int = 0, out: Any = None) -> TracedArray:
     return deliver(x, out)
 
 
-@implements(np.real)
+@overrides(np.real)
 def real(val: Any) -> TracedArray:
     return as_traced(val)
 
 
-@implements(np.imag)
+@overrides(np.imag)
 def imag(val: Any) -> TracedArray:
     array = as_traced(val)
     return TracedArray.holding(np.broadcast_to(np.zeros((), array.dtype), array.shape))

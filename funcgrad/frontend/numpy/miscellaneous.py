@@ -10,13 +10,13 @@ import numpy as np
 from ...ir import is_real_float
 from ...lazy import importing
 from ..tracer.conversion import as_traced, destination, promotable
-from ..tracer.registry import dispatch, implements
+from ..tracer.overrides import dispatch, overrides
 from .support import Array, filled, finished, floating, owned
 
 _SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(11))]
 
 
-@implements(np.sinc)
+@overrides(np.sinc)
 def sinc(x: Any) -> Array:
     """Near zero it is a series, because the derivatives of the quotient cancel there."""
     angle = math.pi * owned(x)
@@ -24,7 +24,7 @@ def sinc(x: Any) -> Array:
     return finished(np.where(abs(angle) < 1, series, np.sin(angle) / angle))
 
 
-@implements(np.i0)
+@overrides(np.i0)
 def i0(x: Any) -> Array:
     with importing:
         import scipy.special
@@ -32,17 +32,17 @@ def i0(x: Any) -> Array:
     return owned(scipy.special.i0(floating(owned(x))))
 
 
-@implements(np.angle)
+@overrides(np.angle)
 def angle(z: Any, deg: bool = False) -> Array:
     return np.arctan2(0, owned(z)) * (180 / math.pi if deg else 1)
 
 
-@implements(np.fix)
+@overrides(np.fix)
 def fix(x: Any, out: Any = None) -> Array:
     return np.trunc(owned(x), out=out)
 
 
-@implements(np.nan_to_num)
+@overrides(np.nan_to_num)
 def nan_to_num(
     x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Array:
@@ -58,31 +58,31 @@ def nan_to_num(
     return x
 
 
-implements(np.isposinf)(lambda x, out=None: np.equal(owned(x), np.inf, out=out))
-implements(np.isneginf)(lambda x, out=None: np.equal(owned(x), -np.inf, out=out))
-implements(np.isreal)(lambda x: finished(filled(np.shape(x), True, bool)))
-implements(np.iscomplex)(lambda x: finished(filled(np.shape(x), False, bool)))
-implements(np.real_if_close)(lambda a, tol=100: dispatch(np.asarray, a))
+overrides(np.isposinf)(lambda x, out=None: np.equal(owned(x), np.inf, out=out))
+overrides(np.isneginf)(lambda x, out=None: np.equal(owned(x), -np.inf, out=out))
+overrides(np.isreal)(lambda x: finished(filled(np.shape(x), True, bool)))
+overrides(np.iscomplex)(lambda x: finished(filled(np.shape(x), False, bool)))
+overrides(np.real_if_close)(lambda a, tol=100: dispatch(np.asarray, a))
 
 
-@implements(np.can_cast)
+@overrides(np.can_cast)
 def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
     return np.can_cast(from_.dtype, to, casting)
 
 
-@implements(np.isclose)
+@overrides(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
     x, y = as_traced(a), promotable(b) * 1.0
     close = (abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y) | (x == y)
     return finished(close | (np.isnan(x) & np.isnan(y)) if equal_nan else close)
 
 
-@implements(np.allclose)
+@overrides(np.allclose)
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
     return np.all(isclose(a, b, rtol, atol, equal_nan))
 
 
-@implements(np.array_equal)
+@overrides(np.array_equal)
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     x, y = owned(a1), owned(a2)
     if x.shape != y.shape:
@@ -90,7 +90,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     return np.all((x == y) | (np.isnan(x) & np.isnan(y) & bool(equal_nan)))
 
 
-@implements(np.array_equiv)
+@overrides(np.array_equiv)
 def array_equiv(a1: Any, a2: Any) -> Any:
     x, y = owned(a1), owned(a2)
     try:

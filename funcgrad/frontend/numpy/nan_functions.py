@@ -8,7 +8,7 @@ import numpy as np
 
 from ...ir import has_derivative
 from ..tracer.conversion import deliver
-from ..tracer.registry import Function, dispatch, implements
+from ..tracer.overrides import Function, dispatch, overrides
 from .reductions import root_of
 from .support import Array, finished, owned, require
 
@@ -19,7 +19,7 @@ def _replaced(a: Any, value: float) -> Array:
 
 
 def _define_neutral(function: Function, plain: Function, neutral: int) -> None:
-    @implements(function)
+    @overrides(function)
     def skipping(a: Any, *args: Any, **kwargs: Any) -> Array:
         return dispatch(plain, _replaced(a, neutral), *args, **kwargs)
 
@@ -31,7 +31,7 @@ _define_neutral(np.nancumprod, np.cumprod, 1)
 
 
 def _define_extreme(function: Function, ufunc: np.ufunc) -> None:
-    @implements(function)
+    @overrides(function)
     def extreme(
         a: Any,
         axis: Any = None,
@@ -48,7 +48,7 @@ _define_extreme(np.nanmin, np.fmin)
 
 
 def _define_position(function: Function, plain: Function, worst: float) -> None:
-    @implements(function)
+    @overrides(function)
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Array:
         found = plain(_replaced(a, worst), axis, out, keepdims=keepdims)
         require(np.any(~np.isnan(owned(a)), axis), ValueError, "All-NaN slice encountered")
@@ -66,7 +66,7 @@ def _counted(a: Any, where: Any, dtype: Any) -> Array:
     return ~np.isnan(x) & where
 
 
-@implements(np.nanmean)
+@overrides(np.nanmean)
 def nanmean(
     a: Any,
     axis: Any = None,
@@ -79,7 +79,7 @@ def nanmean(
     return np.mean(owned(a), axis, dtype, out, keepdims, where=_counted(a, where, dtype))
 
 
-@implements(np.nanvar)
+@overrides(np.nanvar)
 def nanvar(
     a: Any,
     axis: Any = None,
@@ -101,7 +101,7 @@ def nanvar(
     return deliver(finished(variance), out)
 
 
-@implements(np.nanstd)
+@overrides(np.nanstd)
 def nanstd(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **kwargs: Any
 ) -> Array:

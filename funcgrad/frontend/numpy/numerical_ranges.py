@@ -11,12 +11,12 @@ import numpy as np
 from ...ir import has_derivative
 from ..tracer.conversion import as_traced, promotable
 from ..tracer.errors import require_default
-from ..tracer.registry import implements
+from ..tracer.overrides import overrides
 from .array_creation import as_shape
 from .support import Array, filled, finished, known, owned, positions, require
 
 
-@implements(np.linspace)
+@overrides(np.linspace)
 def linspace(
     start: Any,
     stop: Any,
@@ -45,7 +45,7 @@ def linspace(
     return (points, step) if retstep else points
 
 
-@implements(np.logspace)
+@overrides(np.logspace)
 def logspace(
     start: Any,
     stop: Any,
@@ -61,7 +61,7 @@ def logspace(
     return owned(powers if dtype is None else powers.astype(dtype))
 
 
-@implements(np.geomspace)
+@overrides(np.geomspace)
 def geomspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
 ) -> Array:
@@ -77,7 +77,7 @@ def geomspace(
     return owned(np.moveaxis(points * sign, 0, axis).astype(working if dtype is None else dtype))
 
 
-@implements(np.meshgrid)
+@overrides(np.meshgrid)
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
@@ -95,7 +95,7 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
     return tuple(map(owned, grids) if copy else grids)
 
 
-@implements(np.ix_)
+@overrides(np.ix_)
 def ix_(*args: Any) -> tuple[Array, ...]:
     vectors = [owned(x) for x in args]
     if any(x.ndim != 1 for x in vectors):
@@ -131,7 +131,7 @@ def _fastest_first(count: int, order: str) -> range:
     return range(count)[:: -1 if order == "C" else 1]
 
 
-@implements(np.unravel_index)
+@overrides(np.unravel_index)
 def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Array, ...]:
     extents = as_shape(shape)
     rest, found = bounded(as_indices(indices), math.prod(extents), "raise"), {}
@@ -140,7 +140,7 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Array, ..
     return tuple(found[axis] for axis in range(len(extents)))
 
 
-@implements(np.ravel_multi_index)
+@overrides(np.ravel_multi_index)
 def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Array:
     extents = as_shape(known(dims, "ravel_multi_index"))
     modes = [mode] * len(extents) if isinstance(mode, str) else mode

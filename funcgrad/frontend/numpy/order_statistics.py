@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ...ir import is_real_float
 from ..tracer.array import is_weak
 from ..tracer.conversion import deliver, holds_tracer
-from ..tracer.registry import Function, implements
+from ..tracer.overrides import Function, overrides
 from .sorting import in_order, insertion_points, order_of
 from .support import Array, filled, finished, floating, owned, pick, require, times
 
@@ -108,7 +108,7 @@ def _weighted(samples: _Samples, weights: Array, q: Array, skips_nan: bool) -> A
 
 
 def _define_quantile(function: Function, whole: int, skips_nan: bool) -> None:
-    @implements(function)
+    @overrides(function)
     def quantile(
         a: Any,
         q: Any,
@@ -160,7 +160,7 @@ def spread_weights(weights: Array, x: Array, axes: Any) -> Array:
 
 
 def _define_median(function: Function, skips_nan: bool) -> None:
-    @implements(function)
+    @overrides(function)
     def median(
         a: Any,
         axis: Any = None,

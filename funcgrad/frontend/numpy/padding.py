@@ -8,7 +8,7 @@ import numpy as np
 
 from ..tracer.conversion import new_array
 from ..tracer.errors import refusal
-from ..tracer.registry import implements
+from ..tracer.overrides import overrides
 from .indexing import fitted
 from .support import Array, known, owned, part
 
@@ -100,7 +100,7 @@ def _widths(pad_width: Any, ndim: int) -> list[Widths]:
     return [(before, after) for before, after in np.broadcast_to(widths, (ndim, 2)).tolist()]
 
 
-@implements(np.pad)
+@overrides(np.pad)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
     if callable(mode):
         raise refusal("np.pad cannot call a function on traced arrays. Use np.concatenate.")

@@ -9,7 +9,8 @@ import numpy as np
 
 from ..tracer.array import is_weak
 from ..tracer.errors import WITHOUT_VALUES, refusal, require_default
-from ..tracer.registry import implements
+from ..tracer.overrides import overrides
+from ..tracer.values import value_if_known
 from .support import (
     UNROLLED_STEPS,
     Array,
@@ -17,7 +18,6 @@ from .support import (
     finished,
     floating,
     folded,
-    if_known,
     known,
     owned,
     require,
@@ -30,7 +30,7 @@ def _coefficients(p: Any) -> Array:
     return np.atleast_1d(owned(p))
 
 
-@implements(np.polyval)
+@overrides(np.polyval)
 def polyval(p: Any, x: Any) -> Array:
     coefficients, x = owned(p), owned(x)
     total = np.zeros_like(x)
@@ -42,7 +42,7 @@ def polyval(p: Any, x: Any) -> Array:
     return total
 
 
-@implements(np.polynomial.polynomial.polyval)
+@overrides(np.polynomial.polynomial.polyval)
 def _polyval_from_lowest(x: Any, c: Any, tensor: bool = True) -> Array:
     coefficients, points = floating(np.atleast_1d(owned(c))), owned(x)
     if tensor:
@@ -55,8 +55,8 @@ def _aligned(a1: Any, a2: Any) -> list[Array]:
     return [np.pad(x, (max(map(len, pair)) - len(x), 0)) for x in pair]
 
 
-implements(np.polyadd)(lambda a1, a2: np.add(*_aligned(a1, a2)))
-implements(np.polysub)(lambda a1, a2: np.subtract(*_aligned(a1, a2)))
+overrides(np.polyadd)(lambda a1, a2: np.add(*_aligned(a1, a2)))
+overrides(np.polysub)(lambda a1, a2: np.subtract(*_aligned(a1, a2)))
 
 
 def _from_first(x: Array, matters: Any) -> Array:
@@ -66,7 +66,7 @@ def _from_first(x: Array, matters: Any) -> Array:
 
 def _without_leading_zeros(p: Any) -> Array:
     x = _coefficients(p) if np.size(p) else filled((1,), 0, owned(p).dtype)
-    if (values := if_known(x)) is not None:
+    if (values := value_if_known(x.operand)) is not None:
         return _from_first(x, values)
     if len(x) > 1:
         message = f"np.polymul cannot drop leading zeros {WITHOUT_VALUES}. Use np.convolve."
@@ -74,12 +74,12 @@ def _without_leading_zeros(p: Any) -> Array:
     return x
 
 
-@implements(np.polymul)
+@overrides(np.polymul)
 def polymul(a1: Any, a2: Any) -> Array:
     return np.convolve(_without_leading_zeros(a1), _without_leading_zeros(a2))
 
 
-@implements(np.polydiv)
+@overrides(np.polydiv)
 def polydiv(u: Any, v: Any) -> tuple[Array, Array]:
     rest, divisor = floating(_coefficients(u)), floating(_coefficients(v))
     rest = rest.astype(np.result_type(rest, divisor))
@@ -96,7 +96,7 @@ def _order(m: Any) -> int:
     return order
 
 
-@implements(np.polyder)
+@overrides(np.polyder)
 def polyder(p: Any, m: int = 1) -> Array:
     x = _coefficients(p)
     for _ in range(_order(m)):
@@ -104,7 +104,7 @@ def polyder(p: Any, m: int = 1) -> Array:
     return x
 
 
-@implements(np.polyint)
+@overrides(np.polyint)
 def polyint(p: Any, m: int = 1, k: Any = None) -> Array:
     x, order = _coefficients(p), _order(m)
     constants = np.atleast_1d(owned(0.0 if k is None else k))
@@ -115,7 +115,7 @@ def polyint(p: Any, m: int = 1, k: Any = None) -> Array:
     return x
 
 
-@implements(np.poly)
+@overrides(np.poly)
 def poly(seq_of_zeros: Any) -> Any:
     roots = floating(np.atleast_1d(owned(seq_of_zeros)))
     if roots.ndim != 1:
@@ -126,7 +126,7 @@ def poly(seq_of_zeros: Any) -> Any:
     return product if len(roots) else 1.0
 
 
-@implements(np.vander)
+@overrides(np.vander)
 def vander(x: Any, N: Any = None, increasing: bool = False) -> Array:  # noqa: N803 (NumPy's name)
     points = owned(x)
     if points.ndim != 1:
@@ -138,7 +138,7 @@ def vander(x: Any, N: Any = None, increasing: bool = False) -> Array:  # noqa: N
     return powers if increasing else owned(powers[:, ::-1])
 
 
-@implements(np.polyfit)
+@overrides(np.polyfit)
 def polyfit(
     x: Any, y: Any, deg: int, rcond: Any = None, full: bool = False, w: Any = None, cov: Any = False
 ) -> Any:

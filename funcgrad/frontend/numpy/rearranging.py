@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..tracer.conversion import as_traced, new_array, operand_as
 from ..tracer.errors import require_default
-from ..tracer.registry import Function, implements
+from ..tracer.overrides import Function, overrides
 from .array_creation import as_shape
 from .shapes import outline
 from .support import Array, filled, known, owned, positions
@@ -28,7 +28,7 @@ def _along_one_axis(a: Any, axis: Any) -> tuple[Array, int]:
     return (x.ravel(), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
 
 
-@implements(np.tile)
+@overrides(np.tile)
 def tile(A: Any, reps: Any) -> Array:  # noqa: N803 (NumPy's name)
     counts = as_shape(reps)
     x = _with_rank(owned(A), len(counts))
@@ -38,7 +38,7 @@ def tile(A: Any, reps: Any) -> Array:  # noqa: N803 (NumPy's name)
     return owned(owned(tiled).reshape([count * n for count, n in pairs]))
 
 
-@implements(np.repeat)
+@overrides(np.repeat)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     x, axis = _along_one_axis(np.atleast_1d(owned(a)), axis)
     counts = known(repeats, "repeat")
@@ -49,7 +49,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     return owned(owned(copies).reshape(*before, x.shape[axis] * count, *after))
 
 
-@implements(np.resize)
+@overrides(np.resize)
 def resize(a: Any, new_shape: Any) -> Array:
     x, shape = owned(a).ravel(), as_shape(new_shape)
     if any(n < 0 for n in shape):
@@ -60,7 +60,7 @@ def resize(a: Any, new_shape: Any) -> Array:
     return tile(x, -(-size // x.size))[:size].reshape(shape)
 
 
-@implements(np.delete)
+@overrides(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
     x, axis = _along_one_axis(arr, axis)
     places = np.arange(x.shape[axis])
@@ -70,7 +70,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
     return np.take(x, np.delete(places, known(obj, "delete")), axis)
 
 
-@implements(np.insert)
+@overrides(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     x, axis = _along_one_axis(arr, axis)
     places, length = known(obj, "insert"), x.shape[axis]
@@ -88,7 +88,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     return np.take(np.concatenate([x, new], axis), order, axis)
 
 
-@implements(np.trim_zeros)
+@overrides(np.trim_zeros)
 def trim_zeros(filt: Any, trim: Any = "fb") -> Array:
     x, values = as_traced(filt), np.asarray(known(filt, "trim_zeros"))
     shape = np.trim_zeros(values, trim).shape
@@ -97,7 +97,7 @@ def trim_zeros(filt: Any, trim: Any = "fb") -> Array:
     return x[tuple(slice(start, start + n) for start, n in zip(starts, shape, strict=True))]
 
 
-@implements(sliding_window_view)
+@overrides(sliding_window_view)
 def _windows(x: Any, window_shape: Any, axis: Any = None, *, writeable: bool = False) -> Array:
     require_default("writeable", writeable, False)
     source, widths = as_traced(x), as_shape(window_shape)
@@ -111,7 +111,7 @@ def _windows(x: Any, window_shape: Any, axis: Any = None, *, writeable: bool = F
         windows = np.moveaxis(np.take(windows, positions(grid) + positions(grid, 1), k), k + 1, -1)
     result = owned(windows)
     result.readonly = True
-    source.buffer.twin(result.buffer)  # it is a copy, so it cannot show a later write
+    source.storage.twin(result.storage)  # it is a copy, so it cannot show a later write
     return result
 
 
@@ -122,11 +122,11 @@ def _of_rank(a: Any, least: int, name: str) -> Array:
     return x
 
 
-implements(np.flipud)(lambda m: _of_rank(m, 1, "flipud")[::-1])
-implements(np.fliplr)(lambda m: _of_rank(m, 2, "fliplr")[:, ::-1])
+overrides(np.flipud)(lambda m: _of_rank(m, 1, "flipud")[::-1])
+overrides(np.fliplr)(lambda m: _of_rank(m, 2, "fliplr")[:, ::-1])
 
 
-@implements(np.rot90)
+@overrides(np.rot90)
 def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Array:
     x: Array = as_traced(m)
     first, second = normalize_axis_tuple(axes, x.ndim)
@@ -135,7 +135,7 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Array:
     return x[...]
 
 
-@implements(np.rollaxis)
+@overrides(np.rollaxis)
 def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
     x = as_traced(a)
     numbered = np.empty(tuple(range(x.ndim)), bool)  # each axis is as long as its number
@@ -143,7 +143,7 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
 
 
 def _define_split(function: Function, axis: int, least_rank: int) -> None:
-    @implements(function)
+    @overrides(function)
     def split(ary: Any, indices_or_sections: Any) -> list[Array]:
         x = _of_rank(ary, least_rank, function.__name__)
         return np.split(x, indices_or_sections, min(axis, x.ndim - 1))
@@ -166,7 +166,7 @@ def _nesting(blocks: Any) -> tuple[int, int]:
     return found[0][0] + 1, max(rank for _, rank in found)
 
 
-@implements(np.block)
+@overrides(np.block)
 def block(arrays: Any) -> Array:
     depth, rank = _nesting(arrays)
 

@@ -17,7 +17,7 @@ from ..tracer.array import TracedArray
 from ..tracer.constants import supported_dtype
 from ..tracer.conversion import as_traced, deliver, new_array, to_operand
 from ..tracer.operands import Shape, convert, select
-from ..tracer.registry import Function, dispatch, implements
+from ..tracer.overrides import Function, dispatch, overrides
 from .indexing import fitted
 from .ufuncs import as_mask
 
@@ -96,11 +96,11 @@ def running(
 
 
 def _define_methods(ufunc: np.ufunc) -> None:
-    @implements(ufunc.reduce)
+    @overrides(ufunc.reduce)
     def reduce(array: Any, axis: Any = 0, *args: Any, **kwargs: Any) -> Any:
         return fold(ufunc, array, axis, *args, **kwargs)
 
-    @implements(ufunc.accumulate)
+    @overrides(ufunc.accumulate)
     def accumulate(array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
         if not as_traced(array).ndim:
             raise TypeError("cannot accumulate on a scalar")
@@ -108,7 +108,7 @@ def _define_methods(ufunc: np.ufunc) -> None:
 
 
 def _define_extreme(ufunc: np.ufunc, *functions: Function) -> None:
-    @implements(*functions)
+    @overrides(*functions)
     def extreme(
         a: Any,
         axis: Any = None,
@@ -122,10 +122,10 @@ def _define_extreme(ufunc: np.ufunc, *functions: Function) -> None:
 
 for _ufunc in _FOLDS:
     _define_methods(_ufunc)
-implements(np.sum)(functools.partial(fold, np.add))
-implements(np.prod)(functools.partial(fold, np.multiply))
-implements(np.cumsum)(functools.partial(running, np.add))
-implements(np.cumprod)(functools.partial(running, np.multiply))
+overrides(np.sum)(functools.partial(fold, np.add))
+overrides(np.prod)(functools.partial(fold, np.multiply))
+overrides(np.cumsum)(functools.partial(running, np.add))
+overrides(np.cumprod)(functools.partial(running, np.multiply))
 _define_extreme(np.maximum, np.max, np.amax)
 _define_extreme(np.minimum, np.min, np.amin)
 _define_extreme(np.logical_or, np.any)
@@ -133,7 +133,7 @@ _define_extreme(np.logical_and, np.all)
 
 
 def _define_position(function: Function, ufunc: np.ufunc) -> None:
-    @implements(function)
+    @overrides(function)
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
         """The first place that holds the extreme. As in NumPy, a NaN is the extreme."""
         array = as_traced(a)
@@ -166,7 +166,7 @@ def _divided(total: TracedArray, count: Any) -> TracedArray:
     return total / as_traced(count).astype(total.dtype)
 
 
-@implements(np.mean)
+@overrides(np.mean)
 def mean(
     a: Any,
     axis: Any = None,
@@ -183,7 +183,7 @@ def mean(
     return deliver(_divided(total, _count(x, axis, keepdims, where)), out)
 
 
-@implements(np.var)
+@overrides(np.var)
 def var(
     a: Any,
     axis: Any = None,
@@ -215,18 +215,18 @@ def root_of(square: TracedArray) -> TracedArray:
     if has_derivative(square.dtype):
         is_zero = square == 0
         result = TracedArray.holding(dispatch(np.where, is_zero, 0, result).operand)
-        result.buffer.square = lambda: smooth
+        result.storage.square = lambda: smooth
     return result
 
 
-@implements(np.std)
+@overrides(np.std)
 def std(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **kwargs: Any
 ) -> TracedArray:
     return deliver(root_of(var(a, axis, dtype, None, *args, **kwargs)), out)
 
 
-@implements(np.trace)
+@overrides(np.trace)
 def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...ir import is_real_float
-from ..tracer.registry import Function, implements
+from ..tracer.overrides import Function, overrides
 from .sorting import in_order, order_of, searchsorted
 from .support import Array, filled, known, owned, pick, sharing_slopes
 
@@ -23,7 +23,7 @@ def _representatives(x: Array, first: Any, inverse: Any, axis: Any) -> Array:
     return owned(np.moveaxis(slices[first], 0, axis or 0))
 
 
-@implements(np.unique)
+@overrides(np.unique)
 def unique(
     ar: Any,
     return_index: bool = False,
@@ -41,16 +41,16 @@ def unique(
 
 def _define_unique(function: Function, *wanted: bool) -> None:
     result_type = type(function(np.empty(0)))
-    implements(function)(lambda x: result_type(*unique(x, *wanted, equal_nan=False)))
+    overrides(function)(lambda x: result_type(*unique(x, *wanted, equal_nan=False)))
 
 
 _define_unique(np.unique_all, True, True, True)
 _define_unique(np.unique_inverse, False, True)
 _define_unique(np.unique_counts, False, False, True)
-implements(np.unique_values)(lambda x: unique(x, equal_nan=False))
+overrides(np.unique_values)(lambda x: unique(x, equal_nan=False))
 
 
-@implements(np.isin)
+@overrides(np.isin)
 def isin(
     element: Any,
     test_elements: Any,
@@ -71,12 +71,12 @@ def _distinct(ar: Any, assume_unique: bool) -> Array:
     return owned(ar).ravel() if assume_unique else unique(owned(ar))
 
 
-@implements(np.union1d)
+@overrides(np.union1d)
 def union1d(ar1: Any, ar2: Any) -> Array:
     return unique(np.concatenate([owned(ar1), owned(ar2)], None))
 
 
-@implements(np.intersect1d)
+@overrides(np.intersect1d)
 def intersect1d(
     ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False
 ) -> Any:
@@ -88,13 +88,13 @@ def intersect1d(
     return (common, owned(first), owned(second)) if return_indices else common
 
 
-@implements(np.setdiff1d)
+@overrides(np.setdiff1d)
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Array:
     x = _distinct(ar1, assume_unique)
     return x[known(isin(x, ar2, invert=True), "setdiff1d")]
 
 
-@implements(np.setxor1d)
+@overrides(np.setxor1d)
 def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Array:
     x, y = _distinct(ar1, assume_unique), _distinct(ar2, assume_unique)
     return in_order(np.concatenate([setdiff1d(x, y, True), setdiff1d(y, x, True)]))

@@ -13,7 +13,7 @@ from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, new_array, result_dtype
 from ..tracer.errors import require_default
 from ..tracer.operands import Shape, broadcasts_to, common_shape
-from ..tracer.registry import Function, implements
+from ..tracer.overrides import Function, overrides
 from ..tracer.views import View, only_unit_axes_differ
 from .array_creation import as_shape
 
@@ -27,26 +27,26 @@ def _rearranged(a: TracedArray, view: View) -> TracedArray:
     return TracedArray.holding(a.operand) if a.is_scalar and not view.shape else a.viewed(view)
 
 
-implements(np.shape)(lambda a: as_traced(a).shape)
-implements(np.ndim)(lambda a: as_traced(a).ndim)
-implements(np.size)(lambda a, axis=None: np.size(outline(as_traced(a)), axis))
-implements(np.iscomplexobj)(lambda x: as_traced(x).dtype.kind == "c")
-implements(np.isrealobj)(lambda x: as_traced(x).dtype.kind != "c")
+overrides(np.shape)(lambda a: as_traced(a).shape)
+overrides(np.ndim)(lambda a: as_traced(a).ndim)
+overrides(np.size)(lambda a, axis=None: np.size(outline(as_traced(a)), axis))
+overrides(np.iscomplexobj)(lambda x: as_traced(x).dtype.kind == "c")
+overrides(np.isrealobj)(lambda x: as_traced(x).dtype.kind != "c")
 
 
-@implements(np.result_type)
+@overrides(np.result_type)
 def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
     return result_dtype(*arrays_and_dtypes)
 
 
-@implements(np.reshape)
+@overrides(np.reshape)
 def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> TracedArray:
     require_default("order", order, "C", "F")
     array = as_traced(a)
     shape = outline(array).reshape(as_shape(shape)).shape
     if order == "F":
         return transpose(reshape(transpose(array), shape[::-1], copy=copy))
-    if not (copy or array.buffer.in_c_order or only_unit_axes_differ(shape, array.shape)):
+    if not (copy or array.storage.in_c_order or only_unit_axes_differ(shape, array.shape)):
         require_default("copy", copy, None)
         return _twin(array, shape)
     view = None if copy else array.full_view.reshaped(shape)
@@ -64,30 +64,30 @@ def _copy(array: TracedArray, shape: Shape) -> TracedArray:
 
 def _twin(array: TracedArray, shape: Shape) -> TracedArray:
     result = _copy(array, shape)
-    array.buffer.twin(result.buffer)
+    array.storage.twin(result.storage)
     return result
 
 
-@implements(np.ndarray.reshape)
+@overrides(np.ndarray.reshape)
 def _reshape_method(a: Any, *shape: Any, order: str = "C", copy: bool | None = None) -> Any:
     return reshape(a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
 
-@implements(np.ravel)
+@overrides(np.ravel)
 def ravel(a: Any, order: str = "C") -> TracedArray:
     require_default("order", order, "C", "F")
     array = transpose(a) if order == "F" else as_traced(a)
-    if not array.buffer.in_c_order:
+    if not array.storage.in_c_order:
         return _twin(array, (array.size,))
     return reshape(array, -1, copy=None if array.full_view.is_contiguous else True)
 
 
-@implements(np.ndarray.flatten)
+@overrides(np.ndarray.flatten)
 def flatten(a: Any, order: str = "C") -> TracedArray:
     return reshape(a, -1, order, copy=True)
 
 
-@implements(np.transpose)
+@overrides(np.transpose)
 def transpose(a: Any, axes: Any = None) -> TracedArray:
     array = as_traced(a)
     order = tuple(range(array.ndim))[::-1] if axes is None else as_shape(axes)
@@ -97,12 +97,12 @@ def transpose(a: Any, axes: Any = None) -> TracedArray:
     return _rearranged(array, array.full_view.rearranged(shape, destinations))
 
 
-@implements(np.ndarray.transpose)
+@overrides(np.ndarray.transpose)
 def _transpose_method(a: Any, *axes: Any) -> TracedArray:
     return transpose(a, axes[0] if len(axes) == 1 else axes or None)
 
 
-@implements(np.swapaxes)
+@overrides(np.swapaxes)
 def swapaxes(a: Any, axis1: int, axis2: int) -> TracedArray:
     array = as_traced(a)
     order = list(range(array.ndim))
@@ -111,32 +111,32 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> TracedArray:
     return transpose(array, order)
 
 
-@implements(np.matrix_transpose, np.linalg.matrix_transpose)
+@overrides(np.matrix_transpose, np.linalg.matrix_transpose)
 def matrix_transpose(x: Any, /) -> TracedArray:
     return swapaxes(x, -1, -2)
 
 
-@implements(np.moveaxis)
+@overrides(np.moveaxis)
 def moveaxis(a: Any, source: Any, destination: Any) -> TracedArray:
     array = as_traced(a)
     numbered = np.empty(tuple(range(array.ndim)), bool)  # each axis is as long as its number
     return transpose(array, np.moveaxis(numbered, as_shape(source), as_shape(destination)).shape)
 
 
-@implements(np.squeeze)
+@overrides(np.squeeze)
 def squeeze(a: Any, axis: Any = None) -> TracedArray:
     array = as_traced(a)
     return reshape(array, outline(array).squeeze(None if axis is None else as_shape(axis)).shape)
 
 
-@implements(np.expand_dims)
+@overrides(np.expand_dims)
 def expand_dims(a: Any, axis: Any) -> TracedArray:
     array = as_traced(a)
     return reshape(array, np.expand_dims(outline(array), as_shape(axis)).shape)
 
 
 def _define_at_least(function: Function) -> None:
-    @implements(function)
+    @overrides(function)
     def at_least(*arrays: Any) -> Any:
         results = tuple(reshape(x, function(outline(x)).shape) for x in map(as_traced, arrays))
         return results[0] if len(results) == 1 else results
@@ -146,7 +146,7 @@ for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
     _define_at_least(_function)
 
 
-@implements(np.broadcast_to)
+@overrides(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any) -> TracedArray:
     x, shape = as_traced(array), as_shape(shape)
     if not broadcasts_to(x.shape, shape) or any(n < 0 for n in shape):
@@ -155,21 +155,21 @@ def broadcast_to(array: Any, shape: Any) -> TracedArray:
     return x.viewed(x.full_view.rearranged(shape, kept), readonly=True)
 
 
-@implements(np.broadcast_arrays)
+@overrides(np.broadcast_arrays)
 def broadcast_arrays(*args: Any) -> tuple[TracedArray, ...]:
     arrays = [as_traced(x) for x in args]
     shape = common_shape(*[x.shape for x in arrays])
     return tuple(x[...] if x.shape == shape else broadcast_to(x, shape) for x in arrays)
 
 
-@implements(np.flip)
+@overrides(np.flip)
 def flip(m: Any, axis: Any = None) -> TracedArray:
     array = as_traced(m)
     axes = range(array.ndim) if axis is None else normalize_axis_tuple(axis, array.ndim)
     return array[tuple(slice(None, None, -1 if k in axes else 1) for k in range(array.ndim))]
 
 
-@implements(np.diagonal)
+@overrides(np.diagonal)
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> TracedArray:
     array, offset = as_traced(a), operator.index(offset)
     shape = outline(array).diagonal(offset, axis1, axis2).shape

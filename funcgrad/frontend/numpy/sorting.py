@@ -10,7 +10,7 @@ from ... import primitives as p
 from ...ir import is_real_float
 from ..tracer.conversion import destination, new_array
 from ..tracer.errors import require_default
-from ..tracer.registry import implements
+from ..tracer.overrides import overrides
 from .support import (
     Array,
     filled,
@@ -44,13 +44,13 @@ def _along(sorter: Any, a: Any, axis: Any) -> Array:
     return finished(np.moveaxis(sorter(np.moveaxis(owned(a), axis, -1)), -1, axis))
 
 
-@implements(np.sort)
+@overrides(np.sort)
 def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Any:
     np.sort(np.empty(0), kind=kind, order=order, stable=stable)  # a stable sort is of every kind
     return _along(in_order, a, axis)
 
 
-@implements(np.argsort)
+@overrides(np.argsort)
 def argsort(
     a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
 ) -> Array:
@@ -71,31 +71,31 @@ def _partitioned(sorter: Any, a: Any, kth: Any, axis: Any, kind: str, order: Any
     return result
 
 
-@implements(np.partition)
+@overrides(np.partition)
 def partition(
     a: Any, kth: Any, axis: Any = -1, kind: str = "introselect", order: Any = None
 ) -> Array:
     return _partitioned(in_order, a, kth, axis, kind, order)
 
 
-@implements(np.argpartition, np.ndarray.argpartition)
+@overrides(np.argpartition, np.ndarray.argpartition)
 def argpartition(
     a: Any, kth: Any, axis: Any = -1, kind: str = "introselect", order: Any = None
 ) -> Array:
     return _partitioned(order_of, a, kth, axis, kind, order)
 
 
-@implements(np.ndarray.sort)
+@overrides(np.ndarray.sort)
 def _sort_in_place(a: Any, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
     destination(a).assign(sort(a, int(axis), kind, stable=stable).operand)
 
 
-@implements(np.ndarray.partition)
+@overrides(np.ndarray.partition)
 def _partition_in_place(a: Any, kth: Any, axis: int = -1, kind: str = "introselect") -> None:
     destination(a).assign(partition(a, kth, int(axis), kind).operand)
 
 
-@implements(np.lexsort)
+@overrides(np.lexsort)
 def lexsort(keys: Any, axis: int = -1) -> Array:
     columns = [np.moveaxis(np.atleast_1d(owned(key)), axis, -1) for key in keys]
     if len({column.shape for column in columns}) != 1:
@@ -125,7 +125,7 @@ def insertion_points(table: Array, values: Array, side: str = "left") -> Array:
     return finished(low + is_passed(low) if span else low)
 
 
-@implements(np.searchsorted)
+@overrides(np.searchsorted)
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Array:
     table = owned(a)
     if side not in ("left", "right"):
@@ -135,7 +135,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Arra
     return insertion_points(table if sorter is None else table[sorter], owned(v), side)
 
 
-@implements(np.digitize)
+@overrides(np.digitize)
 def digitize(x: Any, bins: Any, right: bool = False) -> Array:
     edges, side = owned(bins), "left" if right else "right"
     if edges.ndim != 1:
@@ -146,16 +146,16 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Array:
     return finished(np.where(rises, found, len(edges) - found))
 
 
-@implements(np.count_nonzero)
+@overrides(np.count_nonzero)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
     return np.sum(owned(a) != 0, axis, np.intp, keepdims=keepdims)
 
 
-@implements(np.flatnonzero)
+@overrides(np.flatnonzero)
 def flatnonzero(a: Any) -> Array:
     return owned(np.flatnonzero(known(a, "flatnonzero")))
 
 
-@implements(np.argwhere)
+@overrides(np.argwhere)
 def argwhere(a: Any) -> Array:
     return owned(np.argwhere(known(a, "argwhere")))

@@ -9,20 +9,20 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...ir import has_derivative
 from ..tracer.conversion import deliver
-from ..tracer.registry import Function, implements
+from ..tracer.overrides import Function, overrides
 from .order_statistics import spread_weights
 from .support import Array, finished, frozen, owned, require
 
 _TURNS_ONE_ROW = np.cov(np.ones((1, 2)), rowvar=False, ddof=0).ndim == 2  # from NumPy 2.2
 
 
-@implements(np.ptp)
+@overrides(np.ptp)
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Array:
     x = owned(a)
     return np.subtract(x.max(axis, keepdims=keepdims), x.min(axis, keepdims=keepdims), out=out)
 
 
-@implements(np.average)
+@overrides(np.average)
 def average(
     a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
 ) -> Any:
@@ -58,7 +58,7 @@ def _observation_weights(name: str, weights: Any, count: int) -> Array:
     return w
 
 
-@implements(np.cov)
+@overrides(np.cov)
 def cov(
     m: Any,
     y: Any = None,
@@ -94,7 +94,7 @@ def cov(
     return owned((products * scale).astype(products.dtype).squeeze())
 
 
-@implements(np.corrcoef)
+@overrides(np.corrcoef)
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Array:
     c = cov(x, y, rowvar, dtype=dtype)
     if not c.ndim:
@@ -105,7 +105,7 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
 
 
 def _define_cumulative(function: Function, running: Function, neutral: int) -> None:
-    @implements(function)
+    @overrides(function)
     def cumulative(
         x: Any,
         /,

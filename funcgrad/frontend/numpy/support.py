@@ -9,7 +9,7 @@ import numpy as np
 
 from ... import primitives as p
 from ...control.scan import Steps, scan
-from ...ir import ArrayType, Operand, UnknownValueError, has_derivative, value_of
+from ...ir import ArrayType, Operand, has_derivative
 from ..tracer.array import TracedArray
 from ..tracer.conversion import holds_tracer, new_array, to_operand
 from ..tracer.operands import Shape, broadcast_together, convert
@@ -61,14 +61,6 @@ def known(value: Any, name: str) -> Any:
     use = f"np.{name}, whose result's shape depends on values,"
     fix = "Compute it outside the transformed function, or keep the shape fixed with np.where."
     return known_value(to_operand(value), use, fix)
-
-
-def if_known(x: Array) -> Any:
-    """The values, or `None` under `jit` and `vmap`."""
-    try:
-        return value_of(x.operand)
-    except UnknownValueError:
-        return None
 
 
 def require(holds: Array, kind: type[Exception], message: str) -> None:

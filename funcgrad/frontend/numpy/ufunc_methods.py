@@ -15,7 +15,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...ir import is_real_float
 from ..tracer.conversion import deliver, destination, new_array
-from ..tracer.registry import IMPLEMENTATIONS, dispatch, implements
+from ..tracer.overrides import dispatch, find_override, overridden, overrides
 from .indexing import fitted
 from .sorting import order_of
 from .support import (
@@ -200,9 +200,9 @@ def _reduceat(
 
 
 _METHODS = {"at": _at, "reduce": _reduce, "accumulate": _accumulate, "reduceat": _reduceat}
-for _ufunc in [f for f in IMPLEMENTATIONS if isinstance(f, np.ufunc)]:
+for _ufunc in [f for f in overridden() if isinstance(f, np.ufunc)]:
     if _ufunc.nout == 1 and _ufunc.signature is None:
         _folds = _ufunc.nin == 2 and _ufunc is not np.ldexp  # whose operands differ in kind
         for _name in _METHODS if _folds else ["at"]:
-            if (_method := getattr(_ufunc, _name)) not in IMPLEMENTATIONS:
-                implements(_method)(functools.partial(_METHODS[_name], _ufunc))
+            if find_override(_method := getattr(_ufunc, _name)) is None:
+                overrides(_method)(functools.partial(_METHODS[_name], _ufunc))

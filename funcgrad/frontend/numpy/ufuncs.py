@@ -15,7 +15,7 @@ from ..tracer.constants import compact, supported_dtype
 from ..tracer.conversion import as_traced, destination, operand_as, promotable, to_operand
 from ..tracer.errors import require_default
 from ..tracer.operands import broadcasts_to, common_shape, convert, elementwise, select
-from ..tracer.registry import implements
+from ..tracer.overrides import overrides
 
 Loop = Callable[..., Any]
 """Computes a ufunc on operands of the dtypes that NumPy chose. Their shapes still differ."""
@@ -26,10 +26,10 @@ _WEAK_TYPES = {"f": float, "i": int}
 
 def define_ufunc(ufunc: np.ufunc, loop: Loop) -> None:
     """Make a ufunc and its `outer` method accept traced arrays."""
-    call = implements(ufunc)(functools.partial(_call, ufunc, loop))
+    call = overrides(ufunc)(functools.partial(_call, ufunc, loop))
     if ufunc.nin == 2:
 
-        @implements(ufunc.outer)
+        @overrides(ufunc.outer)
         def outer(a: Any, b: Any, /, **options: Any) -> Any:
             a, b = as_traced(a), as_traced(b)
             return call(a[(..., *[None] * b.ndim)], b[...], **options)
@@ -88,7 +88,7 @@ def _call(
     if out is None and where is True and ufunc.nout == 1:
         result = TracedArray.holding(computed)
         if ufunc in _KINKED and is_real_float(computed.dtype):
-            result.buffer.square = lambda: _sum_of_squares(operands)
+            result.storage.square = lambda: _sum_of_squares(operands)
         return result
     results: Any = computed if ufunc.nout > 1 else (computed,)
     stored = [_store(each, target, where) for each, target in zip(results, targets, strict=True)]
@@ -131,7 +131,7 @@ def _sum_of_squares(operands: list[Operand]) -> Operand:
 def _square(ufunc: np.ufunc, base: Any, operands: list[Operand]) -> Operand | None:
     """The result if the call squares `base`, without the kink that `base` may have at zero."""
     x, other = operands[0], operands[-1]
-    smooth = base.buffer.square if isinstance(base, TracedArray) else None
+    smooth = base.storage.square if isinstance(base, TracedArray) else None
     if ufunc is np.multiply:
         if smooth is None or other is not x:
             return None

@@ -5,9 +5,9 @@ catch them, need no source file, and patch nothing. They keep no state between r
 and outside a trace they change nothing.
 """
 
-from . import overrides  # noqa: F401 (importing them registers them)
-from .calls import redirect
+from . import hooks, overrides  # noqa: F401 (importing them registers them)
+from .calls import rewritten
 from .random_draws import warning_of_draws
 from .reads import Reads, watching_reads
 
-__all__ = ["Reads", "redirect", "warning_of_draws", "watching_reads"]
+__all__ = ["Reads", "rewritten", "warning_of_draws", "watching_reads"]

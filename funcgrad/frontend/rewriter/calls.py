@@ -1,4 +1,4 @@
-"""What redirected code calls in place of each kind of callable."""
+"""What rewritten code calls in place of each kind of callable."""
 
 from __future__ import annotations
 
@@ -6,34 +6,28 @@ import functools
 import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
-from typing import Any, TypeGuard, TypeVar
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from ...ir import current_trace
 from ...ir.source import is_users_file
 from ..tracer.conversion import holds_tracer
-from ..tracer.ownership import call_pinning, claim, current, is_any_superseded, with_current
-from ..tracer.registry import Function
+from ..tracer.overrides import Function, find_override, method_override
+from ..tracer.ownership import (
+    call_pinning,
+    current,
+    is_any_superseded,
+    take_ownership,
+    with_current,
+)
+from ..tracer.state import state
 from . import code_cache
 from .numpy_calls import call_library, call_method
 from .random_draws import call_random, is_random
-from .reads import contents_of, watchers
-
-F = TypeVar("F", bound=Function)
+from .reads import contents_of
 
 _CACHED_FUNCTION = type(functools.cache(len))
-_STAND_INS: dict[int, Function] = {}  # by id, since not every callable can be hashed
-
-
-def replaces(*functions: Function) -> Callable[[F], F]:
-    """Register what redirected code calls instead. It gets the original as its first argument."""
-
-    def register(stand_in: F) -> F:
-        _STAND_INS.update({id(each): functools.partial(stand_in, each) for each in functions})
-        return stand_in
-
-    return register
 
 
 def is_users(function: Any) -> TypeGuard[FunctionType]:
@@ -52,37 +46,37 @@ def is_library(owner: Any) -> bool:
     return not is_users_file(file)
 
 
-def is_redirected(method: Any) -> bool:
-    """Whether a function that a class holds is the user's, or has a stand-in."""
-    return is_users(method) or id(method) in _STAND_INS
+def is_rewritable(method: Any) -> bool:
+    """Whether a function that a class holds is the user's, or has an override."""
+    return is_users(method) or find_override(method, "called") is not None
 
 
-def redirect(callee: Any) -> Any:
+def rewritten(callee: Any) -> Any:
     """A callable that does what `callee` does, and copes with traced values where that would not.
 
     Whatever calls a user's function inside a trace passes it through here first.
     """
     if current_trace() is None or not code_cache.IS_SUPPORTED:
         return callee
-    if (stand_in := _STAND_INS.get(id(callee))) is not None:
-        return stand_in
+    if (override := find_override(callee, "called")) is not None:
+        return functools.partial(override, callee)
     kind = type(callee)
     if kind is FunctionType:
         if is_users(callee):
-            return _with_hooks(callee)
+            return _rewritten_function(callee)
         if is_users(getattr(callee, "__wrapped__", None)):
-            return _around_redirected(callee)
+            return _around_rewritten(callee)
     elif kind is MethodType:
-        if is_redirected(callee.__func__):
-            return MethodType(redirect(callee.__func__), callee.__self__)
+        if is_rewritable(callee.__func__):
+            return MethodType(rewritten(callee.__func__), callee.__self__)
     elif kind is functools.partial:
         keywords = {name: current(value) for name, value in callee.keywords.items()}
-        return functools.partial(redirect(callee.func), *map(current, callee.args), **keywords)
+        return functools.partial(rewritten(callee.func), *map(current, callee.args), **keywords)
     elif kind is _CACHED_FUNCTION:
         return functools.partial(_call_cached, callee)
     elif kind is not BuiltinFunctionType:
-        if is_redirected(kind.__call__):
-            return MethodType(redirect(kind.__call__), callee)
+        if is_rewritable(kind.__call__):
+            return MethodType(rewritten(kind.__call__), callee)
         if isinstance(callee, type) and _has_users_constructor(callee):
             return functools.partial(_construct, callee)
         if kind.__module__.startswith("numba.") and is_users(getattr(callee, "py_func", None)):
@@ -91,17 +85,17 @@ def redirect(callee: Any) -> Any:
 
 
 def users_method(value: Any, name: str) -> Callable[..., Any] | None:
-    """The special method that the user's class defines, redirected."""
+    """The special method that the user's class defines, rewritten."""
     for kind in type(value).__mro__:
         if (method := kind.__dict__.get(name)) is not None:
-            return redirect(method) if is_redirected(method) else None
+            return rewritten(method) if is_rewritable(method) else None
     return None
 
 
-def redirect_for_library(callee: Any) -> Any:
-    """Like `redirect`, for a caller that has no hooks, such as `map`."""
-    function = redirect(callee)
-    return lambda *args, **kwargs: claim([function(*map(current, args), **kwargs)])
+def rewritten_for_library(callee: Any) -> Any:
+    """Like `rewritten`, for a caller that has no hooks, such as `map`."""
+    function = rewritten(callee)
+    return lambda *args, **kwargs: take_ownership([function(*map(current, args), **kwargs)])
 
 
 def _library_callable(callee: Any) -> Any:
@@ -112,9 +106,10 @@ def _library_callable(callee: Any) -> Any:
     package = module.partition(".")[0]
     if package in ("numpy", "random", "scipy") and is_random(callee):
         return functools.partial(call_random, callee)
-    if package in ("numpy", "scipy"):
-        return functools.partial(call_library, callee)
     is_foreign = package not in sys.stdlib_module_names
+    has_override = is_foreign and (find_override(callee) or method_override(callee))
+    if package in ("numpy", "scipy") or has_override:
+        return functools.partial(call_library, callee)
     is_opaque_class = isinstance(callee, type) and is_foreign and is_library(callee)
     if is_opaque_class or callee is memoryview:
         return functools.partial(_call_with_current, call_pinning, callee)
@@ -130,7 +125,7 @@ def _call_with_current(function: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 def _call_cached(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     result = _library_callable(function)(*args, **kwargs)
-    for reads in watchers.active:
+    for reads in state.reads:
         reads.cached.append((f"{getattr(function, '__name__', 'cache')}()", result))
     return result
 
@@ -143,19 +138,19 @@ def _copy(function: FunctionType, code: Any, closure: Any) -> FunctionType:
     return copy
 
 
-def _with_hooks(function: FunctionType) -> FunctionType:
-    for reads in watchers.active:
+def _rewritten_function(function: FunctionType) -> FunctionType:
+    for reads in state.reads:
         reads.note_call(function)
-    code = code_cache.rewritten(function.__code__)
+    code = code_cache.rewritten_code(function.__code__)
     return function if code is function.__code__ else _copy(function, code, function.__closure__)
 
 
-def _around_redirected(wrapper: Any) -> FunctionType:
-    """A library's decorator, such as `np.errstate`, around the redirected function."""
+def _around_rewritten(wrapper: Any) -> FunctionType:
+    """A library's decorator, such as `np.errstate`, around the rewritten function."""
 
     def swapped(cell: CellType) -> CellType:
         is_inner = contents_of(cell) is wrapper.__wrapped__
-        return CellType(_with_hooks(wrapper.__wrapped__)) if is_inner else cell
+        return CellType(_rewritten_function(wrapper.__wrapped__)) if is_inner else cell
 
     return _copy(wrapper, wrapper.__code__, tuple(map(swapped, wrapper.__closure__ or ())))
 
@@ -166,9 +161,9 @@ def _has_users_constructor(kind: Any) -> bool:
 
 
 def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
-    instance = redirect(kind.__new__)(kind, *args, **kwargs)
+    instance = rewritten(kind.__new__)(kind, *args, **kwargs)
     if isinstance(instance, kind):
-        redirect(type(instance).__init__)(instance, *args, **kwargs)
+        rewritten(type(instance).__init__)(instance, *args, **kwargs)
     return instance
 
 
@@ -176,5 +171,5 @@ def _call_compiled(dispatcher: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Trace the Python body of a Numba function, unless it has only plain values to work on."""
     body, given = dispatcher.py_func, [*args, *kwargs.values()]
     if holds_tracer(given) or code_cache.is_rewritten(body.__code__):
-        return _with_hooks(body)(*args, **kwargs)
+        return _rewritten_function(body)(*args, **kwargs)
     return dispatcher(*args, **kwargs)

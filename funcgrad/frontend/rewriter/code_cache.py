@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import sys
 import weakref
+from collections.abc import Callable
 from types import CodeType
+from typing import Any
 
 from ...lazy import importing
 
 IS_SUPPORTED = sys.implementation.name == "cpython" and sys.version_info < (3, 15)
+
+HOOKS: dict[str, Callable[..., Any]] = {}
+"""By the names that `rewrite` uses. They rewrite the functions they meet, so `hooks` fills this."""
 
 # By id, since code objects from different files can be equal. `None` marks a rewritten one.
 _copies: dict[int, CodeType | None] = {}
@@ -18,13 +23,13 @@ def is_rewritten(code: CodeType) -> bool:
     return _copies.get(id(code), code) is None
 
 
-def rewritten(code: CodeType) -> CodeType:
+def rewritten_code(code: CodeType) -> CodeType:
     """The code with hooks in it, made once."""
     if id(code) not in _copies:
         with importing:
-            from .rewrite import rewrite  # its hooks come back here for the functions they meet
+            from .rewrite import rewrite  # `bytecode` is slow to import
 
-        copy = rewrite(code, rewritten)
+        copy = rewrite(code, HOOKS, rewritten_code)
         for key, value in ((copy, None), (code, copy)):
             _copies[id(key)] = value
             weakref.finalize(key, _copies.pop, id(key), None).atexit = False

@@ -1,4 +1,4 @@
-"""What redirected code runs in place of Python's variables, attributes, subscripts and handlers."""
+"""What rewritten code runs in place of Python's variables, attributes, subscripts and handlers."""
 
 from __future__ import annotations
 
@@ -16,19 +16,27 @@ from ...ir import TracingError, has_derivative
 from ..tracer.array import TracedArray, is_weak, plain_type
 from ..tracer.conversion import as_traced, destination, holds_tracer
 from ..tracer.errors import UnhashableError
-from ..tracer.ownership import claim, current, is_own, refresh, require_own, stand_in
+from ..tracer.overrides import dispatch
+from ..tracer.ownership import (
+    current,
+    is_own,
+    mirrored,
+    refresh,
+    require_own,
+    take_ownership,
+    with_current,
+)
 from ..tracer.paths import current_path
-from ..tracer.registry import dispatch
-from .calls import is_users, redirect, users_method
-from .operators import NUMBERS
-from .reads import ABSENT, CONTAINERS, is_record, watchers
-
-callee = redirect
+from ..tracer.state import state
+from .calls import is_users, rewritten, users_method
+from .code_cache import HOOKS
+from .operators import NUMBERS, OPERATORS, unary
+from .reads import ABSENT, CONTAINERS, is_record
 
 
 def callee_after(below: Any, value: Any) -> Any:
-    """Redirect `value` if it is the callee, and not the first argument of `below`."""
-    return redirect(value) if below is operator.call else value
+    """Rewrite `value` if it is the callee, and not the first argument of `below`."""
+    return rewritten(value) if below is operator.call else value
 
 
 def loaded(value: Any) -> Any:
@@ -36,13 +44,13 @@ def loaded(value: Any) -> Any:
     if type(value) in NUMBERS:
         return value
     if isinstance(value, CONTAINERS) or is_record(value):
-        for reads in watchers.active:
+        for reads in state.reads:
             reads.note_load(value)
     return current(value)
 
 
 def read_global(value: Any, name: str) -> Any:
-    for reads in watchers.active:
+    for reads in state.reads:
         namespace = sys._getframe(1).f_globals
         reads.globals.setdefault((id(namespace), name), (namespace, name, value))
     return loaded(value)
@@ -50,7 +58,7 @@ def read_global(value: Any, name: str) -> Any:
 
 def write_global(value: Any, name: str) -> Any:
     """Note the old value, by which a guard tells that the function itself changes this one."""
-    for reads in watchers.active:
+    for reads in state.reads:
         namespace = sys._getframe(1).f_globals
         old = namespace.get(name, ABSENT)
         reads.globals.setdefault((id(namespace), name), (namespace, name, old))
@@ -65,19 +73,19 @@ def read_attribute(owner: Any, name: str) -> Any:
         member: Any = getattr(kind, name, None)
         if type(member) is property and is_users(member.fget):
             try:
-                return redirect(member.fget)(owner)
+                return rewritten(member.fget)(owner)
             except AttributeError:
                 if not hasattr(kind, "__getattr__"):
                     raise
                 return owner.__getattr__(name)
         is_cache = type(member) is functools.cached_property and is_users(member.func)
         if is_cache and name not in vars(owner):
-            vars(owner)[name] = redirect(member.func)(owner)
+            vars(owner)[name] = rewritten(member.func)(owner)
     value = ABSENT
     try:
-        value = claim([getattr(owner, name)])
+        value = take_ownership([getattr(owner, name)])
     finally:
-        for reads in watchers.active:
+        for reads in state.reads:
             reads.note_attribute(owner, name, value)
     return loaded(value)
 
@@ -90,9 +98,9 @@ def write_attribute(value: Any, owner: Any, name: str) -> None:
         and is_users(member.fset)
         and kind.__setattr__ is object.__setattr__
     ):
-        redirect(member.fset)(owner, value)
+        rewritten(member.fset)(owner, value)
     else:
-        for reads in watchers.active:  # as in `write_global`
+        for reads in state.reads:  # as in `write_global`
             if (id(owner), name) not in reads.attributes:
                 old = inspect.getattr_static(owner, name, ABSENT)
                 reads.attributes[id(owner), name] = owner, name, old
@@ -104,22 +112,22 @@ def read_item(container: Any, key: Any) -> Any:
     if kind is TracedArray:
         return container[key]
     if (kind is list and type(key) is int) or (kind is dict and type(key) in (str, int)):
-        for reads in watchers.active:
+        for reads in state.reads:
             reads.note_subscript(container, key)
     if kind is list or kind is tuple or kind is range:
         return _pick(container, key) if type(key) is TracedArray else loaded(container[key])
     if kind is np.flatiter:
-        return claim([current(container.base).flat[key]])
+        return take_ownership([current(container.base).flat[key]])
     if isinstance(container, np.ndarray) and holds_tracer(key) and container.dtype != object:
-        array = stand_in(container) if is_own(container) else container
+        array = mirrored(container) if is_own(container) else container
         return dispatch(operator.getitem, array, key)
     if kind is not np.ndarray and (method := users_method(container, "__getitem__")):
         return method(container, key)
-    return loaded(claim([current(container)[key]]))
+    return loaded(take_ownership([current(container)[key]]))
 
 
 def _pick(items: Any, index: TracedArray) -> Any:
-    """An item of a list. Numbers are looked up when the program runs, and so is what has to be."""
+    """A list's item at a traced index: a gather, if the items are numbers or the index unknown."""
     if index.shape or has_derivative(index.dtype):
         return items[index]  # Python's own error
     if not items or not all(map(_is_number, items)):
@@ -128,7 +136,7 @@ def _pick(items: Any, index: TracedArray) -> Any:
         except TracingError:
             with contextlib.suppress(TypeError, ValueError):  # the items do not form an array
                 table = as_traced(items)
-                table.buffer.is_argument = True  # a write to this copy would be lost
+                table.storage.is_argument = True  # a write to this copy would be lost
                 return table[index]
             raise
     picked = as_traced(items)[index.astype(int)]
@@ -173,7 +181,7 @@ def pattern_class(kind: Any, subject: Any) -> Any:
 
 
 def caught(error: BaseException) -> BaseException:
-    """Keep a refusal from an `except` that was written for the plain call's errors."""
+    """Note a refusal that an `except` caught, to raise it anyway when the function returns."""
     path, found = current_path(), error.__cause__ or error  # NumPy puts its own error in front
     if path and isinstance(found, TracingError) and not isinstance(found, UnhashableError):
         path.refusals[error] = found
@@ -181,8 +189,20 @@ def caught(error: BaseException) -> BaseException:
 
 
 def handled_classes(kinds: Any) -> Any:
-    """An `except` that names `TracingError` does mean it."""
+    """Let an `except` that names `TracingError` keep the refusal that it caught."""
     is_meant = TracingError in (kinds if type(kinds) is tuple else [kinds])
     if is_meant and (path := current_path()) is not None:
         path.refusals.pop(sys.exception(), None)
     return kinds
+
+
+HOOKS.update(OPERATORS, callee=rewritten)
+HOOKS.update(
+    (hook.__name__, hook)
+    for group in (
+        [loaded, read_global, write_global, read_attribute, write_attribute, read_item, write_item],
+        [callee_after, unary, iterable, pattern_class, caught, handled_classes],
+        [take_ownership, current, with_current],
+    )
+    for hook in group
+)

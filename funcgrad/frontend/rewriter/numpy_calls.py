@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections import deque
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,11 @@ import numpy as np
 from ...ir import UnknownValueError, value_of
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, destination, holds_tracer
-from ..tracer.counterparts import counterpart
 from ..tracer.layout import is_in_c_order
+from ..tracer.overrides import Function, dispatch, find_override, method_override
 from ..tracer.ownership import call_pinning, current, refresh, require_own, with_current
-from ..tracer.registry import IMPLEMENTATIONS, Function, dispatch
 from ..tracer.sparse import as_traced_sparse, is_sparse
-from ..tracer.values import library_call
+from ..tracer.state import state
 
 _LIKE = frozenset({"empty_like", "full_like", "ones_like", "zeros_like"})
 _SHAPING = _LIKE | frozenset(
@@ -43,7 +41,7 @@ def _with_known_ints(value: Any) -> Any:
 
 
 def _for_shaping(name: str, args: Any, kwargs: Any) -> tuple[Any, Any]:
-    """The arguments without the tracers of which only a shape or an integer is needed."""
+    """Replace each traced argument of which only the shape, or a known integer, is needed."""
     if name in _LIKE and args and holds_tracer(args[0]):
         model = as_traced(args[0])
         position = 3 if name == "full_like" else 2
@@ -74,7 +72,7 @@ def _call_plain(function: Function, args: Any, kwargs: Any, written: list[Any]) 
 
 
 def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function or a method of NumPy's or SciPy's."""
+    """Call a function or a method of a library that has overrides."""
     name = getattr(function, "__name__", "")
     args, kwargs = with_current((tuple(map(_unqueued, args)), kwargs))
     is_traced = holds_tracer([*args, *kwargs.values()])
@@ -82,14 +80,14 @@ def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = _for_shaping(name, args, kwargs)
         is_traced = holds_tracer([*args, *kwargs.values()])
     if is_traced:
-        if isinstance(function, Hashable) and function in IMPLEMENTATIONS:
+        if find_override(function) is not None:
             kwargs.pop("like", None)
             return dispatch(function, *args, **kwargs)
         if is_sparse(getattr(function, "__self__", None)):
             return getattr(as_traced_sparse(function.__self__), name)(*args, **kwargs)
-        if (ours := counterpart(function)) is not None:
-            return ours(*args, **kwargs)
-        with library_call(function):
+        if (override := method_override(function)) is not None:
+            return override(*args, **kwargs)
+        with state.having(library_function=function):
             return function(*args, **kwargs)
 
     written = args[function.nin :] if isinstance(function, np.ufunc) else ()

@@ -1,4 +1,4 @@
-"""What redirected code runs in place of Python's operators."""
+"""What rewritten code runs in place of Python's operators."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from ...ir import current_trace
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, destination, holds_tracer
-from ..tracer.ownership import claim, current, refresh, require_own
+from ..tracer.ownership import current, refresh, require_own, take_ownership
 from ..tracer.sparse import as_traced_sparse, is_sparse
 from ..tracer.values import visible_value
 from .calls import users_method
@@ -25,7 +25,7 @@ _FIELD = re.compile(r"%[-#0 +]*\d*(?:\.\d+)?[a-zA-Z%]")
 def unary(value: Any, name: str) -> Any:
     if type(value) in NUMBERS:
         return getattr(operator, name)(value)
-    return claim([(users_method(value, f"__{name}__") or getattr(operator, name))(value)])
+    return take_ownership([(users_method(value, f"__{name}__") or getattr(operator, name))(value)])
 
 
 def _by_users_methods(a: Any, b: Any, name: str, in_place: bool) -> Any:
@@ -99,7 +99,7 @@ def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
             result = _by_users_methods(a, b, name, in_place)
             if result is not NotImplemented:
                 return result
-        return claim([plain(a, b)])
+        return take_ownership([plain(a, b)])
 
     return operate
 

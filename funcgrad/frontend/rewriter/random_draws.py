@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import random
 import sys
 import warnings
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,29 +13,26 @@ import numpy as np
 from ... import primitives as p
 from ...ir import current_source
 from ..tracer.conversion import as_traced, holds_tracer, to_operand
-from ..tracer.registry import Function
+from ..tracer.overrides import Function
+from ..tracer.state import state
 from ..tracer.values import known_value
 from .numpy_calls import call_library
 
 
-class _Repeater(NamedTuple):
+class Repeater(NamedTuple):
+    """A transform that traces a draw once and reuses its numbers."""
+
     name: str
-    seeded: dict[int, Any]  # the sources that its function seeds, and so repeats by itself too
+    seeded: dict[int, Any]  # generators that the function seeds, which repeat without it too
 
 
-_repeater = contextvars.ContextVar[_Repeater | None]("repeater", default=None)
 _NOT_DRAWS = frozenset({"get_state", "getstate", "set_state", "setstate"})
 _SOURCES = ("BitGenerator", "Generator", "RandomState", "SeedSequence")
 
 
-@contextlib.contextmanager
-def warning_of_draws(repeater: str) -> Iterator[None]:
-    """Inside the block, warn that `repeater`, such as "jit", freezes a draw."""
-    token = _repeater.set(_Repeater(repeater, {}))
-    try:
-        yield
-    finally:
-        _repeater.reset(token)
+def warning_of_draws(transform: str) -> contextlib.AbstractContextManager[None]:
+    """Inside the block, warn that `transform`, such as "jit", freezes a draw."""
+    return state.having(repeater=Repeater(transform, {}))
 
 
 def _source_types() -> tuple[type, ...]:
@@ -68,7 +63,7 @@ def call_random(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     source = kwargs.get("random_state") if name == "rvs" else owner
     if name == "rvs" and source is None:
         source = getattr(owner, "random_state", None)
-    if name not in _NOT_DRAWS and (repeater := _repeater.get()) and not _is_fixed(source, repeater):
+    if name not in _NOT_DRAWS and (repeater := state.repeater) and not _is_fixed(source, repeater):
         message = (
             f"the random draw {name}() is frozen: {repeater.name} makes it once, while tracing, "
             "and reuses those numbers. Draw outside, and pass the numbers in as an argument."
@@ -89,14 +84,14 @@ def _known(seed: Any) -> Any:
     ).tolist()
 
 
-def _is_fixed(seed: Any, repeater: _Repeater) -> bool:
+def _is_fixed(seed: Any, repeater: Repeater) -> bool:
     if isinstance(seed, _source_types()):
         return id(seed) in repeater.seeded
     return seed is not None
 
 
 def _note_sources(sources: list[Any], seed: Any) -> None:
-    if (repeater := _repeater.get()) is not None:
+    if (repeater := state.repeater) is not None:
         is_fixed = _is_fixed(seed, repeater)
         for source in sources:
             if is_fixed:

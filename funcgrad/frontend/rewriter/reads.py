@@ -1,13 +1,14 @@
-"""What redirected code reads from outside its arguments."""
+"""What rewritten code reads from outside its arguments."""
 
 from __future__ import annotations
 
 import contextlib
-import threading
 from collections import Counter, deque
 from collections.abc import Hashable, Iterator
 from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
+
+from ..tracer.state import state
 
 if TYPE_CHECKING:
     from ..guards import Guard
@@ -62,7 +63,7 @@ class Reads:
             self.cells.setdefault(id(cell), (cell, contents_of(cell)))
 
     def note_load(self, value: Any) -> None:
-        """A container or a record has come to hand."""
+        """Count a load of a container or a record, and copy a container the first time."""
         self._loads[id(value)] += 1
         if isinstance(value, CONTAINERS) and id(value) not in self.containers:
             copy = dict(dict.items(value)) if isinstance(value, dict) else list(value)
@@ -82,19 +83,9 @@ class Reads:
         return 0 < self._loads[id(value)] == self._partial_uses[id(value)]
 
 
-class _Watchers(threading.local):
-    active: tuple[Reads, ...] = ()
-
-
-watchers = _Watchers()
-
-
 @contextlib.contextmanager
 def watching_reads() -> Iterator[Reads]:
-    """Collect what this thread's redirected code reads inside the block. Blocks may nest."""
-    reads, outer = Reads(), watchers.active
-    watchers.active = (*outer, reads)
-    try:
+    """Collect what this thread's rewritten code reads inside the block. Blocks may nest."""
+    reads = Reads()
+    with state.having(reads=(*state.reads, reads)):
         yield reads
-    finally:
-        watchers.active = outer

@@ -5,14 +5,11 @@ from __future__ import annotations
 import inspect
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from types import CodeType
 from typing import Any
 
 from bytecode import Bytecode, Instr
-
-from ..tracer.ownership import claim, current, with_current
-from . import hooks, operators
 
 Step = tuple[Any, ...]  # an instruction's name and, if it has one, its argument
 
@@ -33,8 +30,10 @@ _CALL_PREFIXES = frozenset({"KW_NAMES", "PRECALL"})
 _UNARY = {"UNARY_NEGATIVE": "neg", "UNARY_POSITIVE": "pos", "UNARY_INVERT": "invert"}
 
 
-def rewrite(code: CodeType, nested: Callable[[CodeType], CodeType]) -> CodeType:
-    """The code with hooks, at the same file and lines. `nested` gives that of inner functions."""
+def rewrite(
+    code: CodeType, hooks: Mapping[str, Any], nested: Callable[[CodeType], CodeType]
+) -> CodeType:
+    """The code with `hooks` in it, at the same file and lines. `nested` rewrites inner code."""
     listing = Bytecode.from_code(code, conserve_exception_block_stackdepth=True)
     items: list[Any] = []
     prefixes: list[Step] = []  # nothing may come between these and their call
@@ -45,11 +44,15 @@ def rewrite(code: CodeType, nested: Callable[[CodeType], CodeType]) -> CodeType:
             prefixes.append((item.name, item.arg))
         else:
             if item.name in _CALLS:
-                steps, prefixes = [*_before_call(item), *prefixes, _step(item), *_claim()], []
+                steps, prefixes = (
+                    [*_before_call(item), *prefixes, _step(item), *_after_result()],
+                    [],
+                )
             elif isinstance(item.arg, CodeType) and item.arg.co_flags & inspect.CO_OPTIMIZED:
                 steps = [(item.name, nested(item.arg))]
             else:
                 steps = list(_replacement(item.name, item.arg))
+            steps = [("LOAD_CONST", hooks[x[1]]) if x[0] == "LOAD_HOOK" else x for x in steps]
             items += [Instr(*step, location=item.location) for step in steps] or [item]
     listing[:] = items
     return listing.to_code(
@@ -61,9 +64,9 @@ def _step(instruction: Instr) -> Step:
     return (instruction.name, instruction.arg) if instruction.require_arg() else (instruction.name,)
 
 
-def _apply(hook: Callable[..., Any], count: int, *constants: Any) -> Iterator[Step]:
-    """Replace the top `count` values by `hook(*those, *constants)`."""
-    yield "LOAD_CONST", hook
+def _apply(hook: str, count: int, *constants: Any) -> Iterator[Step]:
+    """Replace the top `count` values by `hooks[hook](*those, *constants)`."""
+    yield "LOAD_HOOK", hook
     yield from (("SWAP", depth) for depth in range(count + 1, 1, -1))
     yield from (("LOAD_CONST", constant) for constant in constants)
     arguments = count + len(constants) - 1  # the first one takes the place of a method's `self`
@@ -72,20 +75,20 @@ def _apply(hook: Callable[..., Any], count: int, *constants: Any) -> Iterator[St
     yield "CALL", arguments
 
 
-def _claim() -> list[Step]:
-    return [("BUILD_LIST", 1), *_apply(claim, 1)]
+def _after_result() -> list[Step]:
+    return [("BUILD_LIST", 1), *_apply("take_ownership", 1)]
 
 
 def _before_call(call: Instr) -> Iterator[Step]:
-    """Redirect the callee, which lies under the arguments."""
+    """Rewrite the callee, which lies under the arguments."""
     count: Any = call.arg
     if call.name == "CALL_FUNCTION_EX":
         count = 2 if sys.version_info >= (3, 14) else 1 + (count & 1)
     depth = count + (call.name == "CALL_KW") + 2
     if not _NULL_COMES_FIRST:
-        yield from [("SWAP", depth), *_apply(hooks.callee, 1), ("SWAP", depth)]
+        yield from [("SWAP", depth), *_apply("callee", 1), ("SWAP", depth)]
         return
-    yield from [("COPY", depth), ("COPY", depth), *_apply(hooks.callee_after, 2)]
+    yield from [("COPY", depth), ("COPY", depth), *_apply("callee_after", 2)]
     yield from [("SWAP", depth), ("POP_TOP",)]
     if call.name == "CALL_FUNCTION_EX":  # it needs a real NULL
         yield from [("PUSH_NULL",), ("SWAP", depth + 1), ("POP_TOP",)]
@@ -99,47 +102,47 @@ def _as_callee() -> list[Step]:
 def _replacement(name: str, arg: Any) -> Iterator[Step]:
     """What takes an instruction's place. Nothing means that it stays."""
     if name in _LOADS:
-        yield from [(name.removesuffix("_BORROW"), arg), *_apply(hooks.loaded, 1)]
+        yield from [(name.removesuffix("_BORROW"), arg), *_apply("loaded", 1)]
     elif name in _PAIRS:
         for half, variable in zip(_PAIRS[name], arg, strict=True):
             yield from list(_replacement(half, variable)) or [(half, variable)]
     elif name == "PUSH_NULL" and _NULL_COMES_FIRST:
         yield _NULL
     elif name == "LOAD_GLOBAL":
-        yield from [(name, (False, arg[1])), *_apply(hooks.read_global, 1, arg[1])]
+        yield from [(name, (False, arg[1])), *_apply("read_global", 1, arg[1])]
         yield from _as_callee() if arg[0] else ()
     elif name == "STORE_GLOBAL":
-        yield from [*_apply(hooks.write_global, 1, arg), (name, arg)]
+        yield from [*_apply("write_global", 1, arg), (name, arg)]
     elif name in ("LOAD_ATTR", "LOAD_METHOD"):
         is_called, attribute = arg if isinstance(arg, tuple) else (name == "LOAD_METHOD", arg)
-        yield from _apply(hooks.read_attribute, 1, attribute)
+        yield from _apply("read_attribute", 1, attribute)
         yield from _as_callee() if is_called else ()
     elif name == "LOAD_SUPER_ATTR" and arg[0]:
         yield from [(name, (False, *arg[1:])), *_as_callee()]
     elif name == "STORE_ATTR":
-        yield from [*_apply(hooks.write_attribute, 2, arg), ("POP_TOP",)]
+        yield from [*_apply("write_attribute", 2, arg), ("POP_TOP",)]
     elif name == "BINARY_SUBSCR" or (name == "BINARY_OP" and arg.name == "SUBSCR"):
-        yield from _apply(hooks.read_item, 2)
+        yield from _apply("read_item", 2)
     elif name == "STORE_SUBSCR":
-        yield from [*_apply(hooks.write_item, 3), ("POP_TOP",)]
+        yield from [*_apply("write_item", 3), ("POP_TOP",)]
     elif name in ("BINARY_SLICE", "STORE_SLICE"):
         yield from [("BUILD_SLICE", 2), *_replacement(name.replace("SLICE", "SUBSCR"), None)]
     elif name == "BINARY_OP":
-        yield from _apply(operators.OPERATORS[arg.name], 2)
+        yield from _apply(arg.name, 2)
     elif name in _UNARY:
-        yield from _apply(operators.unary, 1, _UNARY[name])
+        yield from _apply("unary", 1, _UNARY[name])
     elif name == "CALL_INTRINSIC_1" and arg.name == "INTRINSIC_UNARY_POSITIVE":
         yield from _replacement("UNARY_POSITIVE", None)
     elif name in ("UNPACK_SEQUENCE", "UNPACK_EX"):
-        yield from [*_apply(current, 1), (name, arg)]
+        yield from [*_apply("current", 1), (name, arg)]
     elif name == "MATCH_CLASS":
-        yield from [("SWAP", 2), ("COPY", 3), *_apply(hooks.pattern_class, 2)]
+        yield from [("SWAP", 2), ("COPY", 3), *_apply("pattern_class", 2)]
         yield from [("SWAP", 2), (name, arg)]
     elif name == "PUSH_EXC_INFO":
-        yield from [(name,), *_apply(hooks.caught, 1)]
+        yield from [(name,), *_apply("caught", 1)]
     elif name == "CHECK_EXC_MATCH":
-        yield from [*_apply(hooks.handled_classes, 1), (name,)]
+        yield from [*_apply("handled_classes", 1), (name,)]
     elif name == "COMPARE_OP":
-        yield from [*_apply(with_current, 1), (name, arg), *_claim()]
+        yield from [*_apply("with_current", 1), (name, arg), *_after_result()]
     elif name in ("GET_ITER", "GET_YIELD_FROM_ITER"):
-        yield from [*_apply(hooks.iterable, 1), (name,)]
+        yield from [*_apply("iterable", 1), (name,)]

@@ -32,11 +32,12 @@ from ...ir import (
     type_of,
     value_of,
 )
-from ..rewriter import redirect
+from ...ir.trace import EscapedTracerError
+from ..rewriter import rewritten
 from ..tracer import TracedArray, from_operand, is_weak, to_operand
+from ..tracer.state import state
 from .boundary import Template, is_array, separate, to_input
-from .modes import is_in_jvp_rule, is_in_rule, setting
-from .point import tangent_type
+from .linearization import tangent_type
 from .stage import Input, Staged, stage
 from .subfunction import results_of
 from .transformed import Function, name_of
@@ -65,17 +66,17 @@ class CustomCall:
         self.types = [type_of(x) for x in self.operands]
         self.known = {id(x): n for x in self.held if (n := _as_count(x)) is not None}
         self.body = self._stage(
-            lambda fixed, primals, _: redirect(fun)(*self._merged(fixed, primals))
+            lambda fixed, primals, _: rewritten(fun)(*self._merged(fixed, primals))
         )
 
     def bind(self, primitive: Primitive, rules: Sequence[Function]) -> Any:
         """Record the call.
 
         The rule is traced now, while what it closes over is alive and has the values that it had
-        at the call. Rules call each other without end, so one that a rule meets has to wait.
+        at the call. Rules may recurse, so one that is met inside a rule is traced when needed.
         """
         outcome: Staged | Exception | None = None
-        if not is_in_rule.get():
+        if not state.is_in_rule:
             try:
                 outcome = self._stage_rule(primitive, rules)
             except Exception as error:  # it matters only if the call is differentiated
@@ -150,13 +151,13 @@ class CustomCall:
         apply = self._apply_jvp if primitive is custom_jvp_p else self._apply_vjp
 
         def derivative(*arguments: Any) -> list[Any]:
-            return [from_operand(x) for x in apply(*map(redirect, rules), *arguments)]
+            return [from_operand(x) for x in apply(*map(rewritten, rules), *arguments)]
 
         try:
-            with setting(is_in_rule):
+            with state.having(is_in_rule=True):
                 return self._stage(derivative, tangents=True, late=late)
-        except TracingError as error:
-            if late and "had returned" in str(error):
+        except EscapedTracerError as error:
+            if late:
                 raise self._error(
                     "has a rule that closes over a traced value, which works for the first "
                     "derivative only. Pass that value as an argument."
@@ -165,7 +166,7 @@ class CustomCall:
 
     def _apply_jvp(self, jvp: Function, fixed: Any, primals: Any, tangents: Any) -> list[Operand]:
         given = [dx if has_derivative(dx.dtype) else np.zeros(dx.shape) for dx in tangents]
-        with setting(is_in_jvp_rule):
+        with state.having(is_in_jvp_rule=True):
             returned = jvp(*fixed, primals, self.template.fill(given))
         result, slope = self._pair(returned, "jvp", "tangent")
         slopes = self._match(

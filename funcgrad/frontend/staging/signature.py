@@ -17,7 +17,7 @@ from .stage import Arguments, Input, Staged, stage
 from .transformed import Function
 
 
-class Call:
+class Signature:
     """Arguments, as operands for a program and a hashable `key` for everything else.
 
     `static` holds the positions and keywords of arguments that are static as a whole.

@@ -13,7 +13,7 @@ import numpy as np
 from ... import tree
 from ...ir import ArrayType, Operand, Program, Trace, TracingError, Var, current_source
 from ...ir.trace import Origin
-from ..rewriter import redirect
+from ..rewriter import rewritten
 from ..rewriter.branches.merging import Ending, merge
 from ..rewriter.branches.raising import Raise
 from ..tracer import from_operand, is_weak, to_operand
@@ -146,7 +146,7 @@ def _describe(staged: Staged) -> str:
 def _call(fun: Function, arguments: Arguments) -> Any:
     args, kwargs = arguments
     try:
-        return redirect(fun)(*args, **kwargs)
+        return rewritten(fun)(*args, **kwargs)
     except (TypeError, ValueError) as error:
         # When converting a tracer fails, as in `array[i] = t`, NumPy raises its own vaguer error.
         if type(error) in (TypeError, ValueError) and isinstance(error.__cause__, TracingError):

@@ -2,12 +2,11 @@
 
 from .array import TracedArray, is_weak
 from .conversion import from_operand, to_operand
-from .registry import implements, supported_functions
+from .overrides import supported_functions
 
 __all__ = [
     "TracedArray",
     "from_operand",
-    "implements",
     "is_weak",
     "supported_functions",
     "to_operand",

@@ -1,4 +1,4 @@
-"""The array that users' code sees. What its operations mean is in the registry."""
+"""The array that users' code sees. Its operations are dispatched to NumPy's overrides."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ from ...ir import (
     has_derivative,
     value_of,
 )
-from .buffer import Buffer
 from .constants import Constant
 from .errors import UnhashableError, located, refusal
 from .operands import Shape
+from .overrides import Function, dispatch
 from .paths import Shown, current_path
-from .registry import Function, dispatch
+from .storage import Storage
 from .values import decide, known_value, released_value, visible_value
-from .views import Source, View
+from .views import Parent, View
 
 _PYTHON_SCALARS = (float, int, bool)
 _KEEP_BOOL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
@@ -116,26 +116,26 @@ class TracedArray:
     TracedArray(f64[2])
     """
 
-    __slots__ = ("_cached", "buffer", "is_scalar", "readonly", "view", "weak")
+    __slots__ = ("_cached", "is_scalar", "readonly", "storage", "view", "weak")
 
     __pandas_priority__ = 5000  # above a DataFrame's, so that pandas leaves operators to us
 
-    def __init__(self, buffer: Buffer, view: View | None = None, readonly: bool = False) -> None:
-        self.buffer, self.view, self.readonly = buffer, view, readonly
+    def __init__(self, storage: Storage, view: View | None = None, readonly: bool = False) -> None:
+        self.storage, self.view, self.readonly = storage, view, readonly
         self.is_scalar = self.weak = False  # a scalar is immutable, unlike an array of rank 0
         self._cached: tuple[Operand, Trace | None, Operand] | None = None
 
     @staticmethod
     def holding(operand: Operand) -> TracedArray:
         """A new array or, at rank 0, a scalar: what most of NumPy's functions return."""
-        result = TracedArray(Buffer(operand))
+        result = TracedArray(Storage(operand))
         result.is_scalar = not operand.shape
         return result
 
     @property
     def operand(self) -> Operand:
         """The value as of now."""
-        base = self.buffer.value
+        base = self.storage.value
         if self.view is None:
             return base
         cached, trace = self._cached, current_trace()
@@ -145,20 +145,20 @@ class TracedArray:
 
     @property
     def full_view(self) -> View:
-        return self.view or View.of(Source(self.shape))
+        return self.view or View.of(Parent(self.shape))
 
     def viewed(self, view: View, *, readonly: bool = False) -> TracedArray:
-        """Another view of our buffer. A scalar has no views, so it gives a copy."""
-        buffer = Buffer(self.operand, self.buffer.square) if self.is_scalar else self.buffer
-        return TracedArray(buffer, view, readonly or self.readonly)
+        """Another view of our storage. A scalar has no views, so it gives a copy."""
+        storage = Storage(self.operand, self.storage.square) if self.is_scalar else self.storage
+        return TracedArray(storage, view, readonly or self.readonly)
 
     def derived(
         self, wrap: Callable[[Operand], TracedArray], pick: Callable[[Operand], Operand]
     ) -> TracedArray:
-        """A copy of elements that `pick` takes from our buffer, with their smooth square."""
-        result = wrap(pick(self.buffer.value))
-        if (square := self.buffer.square) is not None:
-            result.buffer.square = lambda: pick(square())
+        """A copy of the elements that `pick` takes from our storage, and of `Storage.square`."""
+        result = wrap(pick(self.storage.value))
+        if (square := self.storage.square) is not None:
+            result.storage.square = lambda: pick(square())
         return result
 
     def require_writable(self) -> None:
@@ -166,17 +166,17 @@ class TracedArray:
             raise TypeError(f"a {self.dtype} scalar does not support assignment")
         if self.readonly:
             raise ValueError("assignment destination is read-only")
-        self.buffer.require_writable()
+        self.storage.require_writable()
 
     def assign(self, values: Operand) -> None:
         """Overwrite every element with values of our shape and dtype."""
         self.require_writable()
-        base = self.buffer.value
-        self.buffer.replace(values if self.view is None else self.view.write(base, values))
+        base = self.storage.value
+        self.storage.replace(values if self.view is None else self.view.write(base, values))
 
     @property
     def shape(self) -> Shape:
-        return self.buffer.value.shape if self.view is None else self.view.shape
+        return self.storage.value.shape if self.view is None else self.view.shape
 
     @shape.setter
     def shape(self, shape: Any) -> None:
@@ -184,7 +184,7 @@ class TracedArray:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.buffer.value.dtype
+        return self.storage.value.dtype
 
     @property
     def ndim(self) -> int:
@@ -319,7 +319,7 @@ class TracedArray:
     def is_live(self) -> bool:
         """Whether the traces that it belongs to are still being recorded."""
         pinned = () if self.view is None else self.view.pinned
-        held = [self.buffer.value, *(position for _, position in pinned)]
+        held = [self.storage.value, *(position for _, position in pinned)]
         return all(x.trace and x.trace.is_active for x in held if isinstance(x, Var))
 
     def _visible(self) -> Any:

@@ -9,12 +9,12 @@ import numpy as np
 from ... import primitives as p
 from ...ir import Operand, Var, current_trace, require_live
 from .array import TracedArray, is_weak
-from .buffer import Buffer
 from .constants import supported_dtype, to_constant
 from .errors import refusal
 from .operands import convert, elementwise
-from .ownership import contents, current, is_own, require_own, stand_in
-from .registry import dispatch
+from .overrides import dispatch
+from .ownership import contents, current, is_own, mirrored, require_own
+from .storage import Storage
 
 _PLAIN = frozenset({float, int, bool, slice})
 
@@ -52,7 +52,7 @@ def from_operand(
     """
     if isinstance(operand, Var) or current_trace() is not None:
         array = TracedArray.holding(operand)
-        array.weak, array.buffer.is_argument = weak, not writable
+        array.weak, array.storage.is_argument = weak, not writable
         return array
     if not operand.shape:
         return operand[()]
@@ -76,13 +76,13 @@ def as_traced(value: Any) -> TracedArray:
         return value
     array = TracedArray.holding(to_operand(value))
     array.weak = is_weak(value)
-    array.buffer.is_argument = isinstance(value, np.ndarray)
+    array.storage.is_argument = isinstance(value, np.ndarray)
     return array
 
 
 def new_array(operand: Operand) -> TracedArray:
     """A new array, which is mutable at rank 0 too."""
-    return TracedArray(Buffer(operand))
+    return TracedArray(Storage(operand))
 
 
 def promotable(value: Any) -> Any:
@@ -120,7 +120,7 @@ def destination(out: Any) -> TracedArray:
     out = current(out)
     if type(out) is np.ndarray and current_trace() is not None:
         require_own(out)
-        out = stand_in(out)
+        out = mirrored(out)
     if not isinstance(out, TracedArray):
         raise refusal(
             f"a traced value cannot be written into this {type(out).__name__}. Write a = a + x "

@@ -1,7 +1,7 @@
 """Which arrays NumPy would hold in C order.
 
-Buffers have no memory order, but NumPy's results follow that of their inputs, and it decides
-whether `reshape` gives a view. Where the order may not be C's, we do not guess: see `Buffer.twin`.
+Storage has no memory order, but NumPy's results follow that of their inputs, and it decides
+whether `reshape` gives a view. Where the order may not be C's, we do not guess: see `Storage.twin`.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .buffer import Buffer
+from .storage import Storage
 
 _GIVE_C_ORDER = {
     np.ascontiguousarray,
@@ -26,7 +26,7 @@ _GIVE_C_ORDER = {
 
 def has_layout(value: Any) -> bool:
     """Whether it is a traced array."""
-    return isinstance(getattr(value, "buffer", None), Buffer)
+    return isinstance(getattr(value, "storage", None), Storage)
 
 
 def is_in_c_order(value: Any) -> bool:
@@ -36,8 +36,8 @@ def is_in_c_order(value: Any) -> bool:
         strides = value.strides
     elif not has_layout(value):
         return True
-    elif value.view is None or not value.buffer.in_c_order:
-        return bool(value.buffer.in_c_order)
+    elif value.view is None or not value.storage.in_c_order:
+        return bool(value.storage.in_c_order)
     else:
         strides = value.view.strides
     steps = [abs(step) for step, n in zip(strides, value.shape, strict=True) if step and n > 1]
@@ -51,4 +51,4 @@ def inherit_order(result: Any, function: Callable[..., Any], args: Any, kwargs: 
     if function in _GIVE_C_ORDER or (function is np.matmul and result.ndim == 2):
         return
     if not is_in_c_order([*args, *kwargs.values()]):
-        result.buffer.forget_order()
+        result.storage.forget_order()

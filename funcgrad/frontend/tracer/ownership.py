@@ -1,7 +1,7 @@
 """Plain ndarrays that the traced code made, and may therefore write to.
 
 Such an array stays an ndarray until a traced value is written to it. From then on its contents
-are in a `Buffer`, and `current` gives the traced array that stands for it, or for any view of it.
+are in a `Storage`, and `current` gives the traced array that stands for it, or for any view of it.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,29 +17,45 @@ import numpy as np
 from ... import tree
 from ...ir import Operand, Trace, current_trace
 from .array import TracedArray
-from .buffer import Buffer
 from .constants import Constant, to_constant
 from .errors import refusal
+from .storage import Storage
 from .strided import in_memory_order, view_into
-from .views import Source, View
-
-# By the id of an ndarray, for as long as it lives.
-_makers: dict[int, Trace] = {}
-_mirrors: dict[int, _Mirror] = {}
-_stand_ins: dict[int, TracedArray] = {}
-_pins: dict[int, list[tuple[str, Callable[[], Any]]]] = {}
-_watched: dict[int, weakref.ref[Constant]] = {}
+from .views import Parent, View
 
 _HOLD_NO_ARRAYS = frozenset({float, int, bool, str, type(None), range, np.float64, TracedArray})
 _FOLLOWED = ("funcgrad.", "scipy.sparse.")  # their objects look for what stands for an array
 _DEEPEST = 6  # how far into a new container its arrays are looked for
 
 
-def _watch(array: Constant) -> int:
-    key, tables = id(array), (_makers, _mirrors, _stand_ins, _pins, _watched)
-    if key not in _watched:
-        _watched[key] = weakref.ref(array, lambda _: [table.pop(key, None) for table in tables])
-    return key
+@dataclass(slots=True)
+class _Record:
+    """What is known of one ndarray. All but `traced` is kept for the array that has the memory."""
+
+    reference: weakref.ref[Constant] | None = None  # which drops the record when the array dies
+    maker: Trace | None = None
+    mirror: _Mirror | None = None
+    traced: TracedArray | None = None
+    pins: tuple[tuple[str, Callable[[], Any]], ...] = ()
+
+
+# By the array's id, and for all threads: an array that escapes its trace must still be refused.
+_records: dict[int, _Record] = {}
+_mirrors: weakref.WeakSet[_Mirror] = weakref.WeakSet()  # while it is empty, no tree is searched
+_NO_RECORD = _Record()
+
+
+def _record(array: Constant) -> _Record:
+    """The array's record, made now if it has none."""
+    key, records = id(array), _records
+    if key not in records:
+        records[key] = _Record(weakref.ref(array, lambda _: records.pop(key, None)))
+    return records[key]
+
+
+def _root_record(array: Constant) -> _Record:
+    """For reading only."""
+    return _records.get(id(_root(array)), _NO_RECORD)
 
 
 def _root(array: Constant) -> Constant:
@@ -52,22 +69,23 @@ def _root(array: Constant) -> Constant:
         array = base
 
 
-def claim(box: list[Any]) -> Any:
-    """Unbox the result of an operation, and note as made here the arrays that only it holds.
+def take_ownership(box: list[Any]) -> Any:
+    """Unbox the result of an operation, and give the trace ownership of the new arrays in it.
 
-    The box makes the count of references the same on every version of Python.
+    An array that nothing else refers to is new. Passing the result in a list of one makes its
+    count of references the same on every version of Python.
     """
     if type(box[0]) in _HOLD_NO_ARRAYS:
         return box[0]
     if sys.getrefcount(box[0]) == 2 and (trace := current_trace()) is not None:
-        _claim(box[0], trace, _DEEPEST)
+        _take_ownership(box[0], trace, _DEEPEST)
     return current(box[0])
 
 
-def _claim(value: Any, trace: Trace, depth: int) -> None:
+def _take_ownership(value: Any, trace: Trace, depth: int) -> None:
     if isinstance(value, np.ndarray):
         if value.flags.owndata:
-            _makers[_watch(value)] = trace
+            _record(value).maker = trace
         parts = [value.base]
     elif isinstance(value, list | tuple):
         parts = [part for part in value if type(part) not in _HOLD_NO_ARRAYS]
@@ -79,12 +97,13 @@ def _claim(value: Any, trace: Trace, depth: int) -> None:
         return
     for k in range(len(parts) if depth else 0):
         if sys.getrefcount(parts[k]) == 3:  # `value`, `parts` and the argument
-            _claim(parts[k], trace, depth - 1)
+            _take_ownership(parts[k], trace, depth - 1)
 
 
 def is_own(array: Constant) -> bool:
     """Whether the innermost trace made the array's memory."""
-    return _makers.get(id(_root(array)), False) is current_trace()
+    maker = _root_record(array).maker
+    return maker is not None and maker is current_trace()
 
 
 def require_own(array: Constant) -> None:
@@ -98,7 +117,7 @@ def require_own(array: Constant) -> None:
 
 def pin(array: Constant, reason: str, holder: Callable[[], Any] = object) -> None:
     """Refuse traced writes to the array, which would not be seen, until `holder()` is `None`."""
-    _pins.setdefault(_watch(_root(array)), []).append((reason, holder))
+    _record(_root(array)).pins += ((reason, holder),)
 
 
 def call_pinning(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -129,22 +148,23 @@ def contents(array: Constant) -> Constant:
     return to_constant(array)
 
 
-class _Mirror(Buffer):
+class _Mirror(Storage):
     """The contents of an ndarray's memory. The first write here supersedes that memory."""
 
-    __slots__ = ("is_written", "root")
+    __slots__ = ("__weakref__", "is_written", "root")
 
     def __init__(self, root: Constant) -> None:
         super().__init__(contents(in_memory_order(root)))
         self.root, self.is_written = weakref.ref(root), False
+        _mirrors.add(self)
 
     def replace(self, value: Operand) -> None:
-        for reason, holder in _pins.get(id(self.root()), ()):
+        for reason, holder in _records.get(id(self.root()), _NO_RECORD).pins:
             if holder() is not None:
                 raise refusal(f"a traced value cannot be written to an array that {reason}.")
         super().replace(value)
         if not self.is_written and (root := self.root()) is not None and root.flags.writeable:
-            # Code that is not redirected must not find plausible numbers there.
+            # Code that is not rewritten must not find plausible numbers there.
             kind = root.dtype.kind
             root.fill(np.nan if kind == "f" else kind == "b" or np.iinfo(root.dtype).max)
         self.is_written = True
@@ -152,37 +172,35 @@ class _Mirror(Buffer):
 
 def refresh(array: Constant) -> None:
     """Show a plain write to the traced views of the array that was written to."""
-    root = _root(array)
-    if (mirror := _mirrors.get(id(root))) is not None and not mirror.is_written:
-        mirror.value = contents(in_memory_order(root))
+    if (mirror := _root_record(array).mirror) is not None and not mirror.is_written:
+        mirror._value = contents(in_memory_order(_root(array)))
 
 
-def stand_in(array: Constant) -> TracedArray:
+def mirrored(array: Constant) -> TracedArray:
     """The traced array that shares its contents with an ndarray that a trace made."""
     root = _root(array)
     refresh(root)
-    if id(array) not in _stand_ins:
-        if id(root) not in _mirrors:
-            _mirrors[id(root)] = _Mirror(root)
+    record, shared = _record(array), _record(root)
+    if record.traced is None:
+        shared.mirror = shared.mirror or _Mirror(root)
         base = in_memory_order(root)
-        view = view_into(base, array) if array.size else View.of(Source(array.shape))
+        view = view_into(base, array) if array.size else View.of(Parent(array.shape))
         if view is None:
             raise refusal(
                 "this view has a dtype or strides that cannot be followed once a traced value is "
                 "written to its array. Take the view after the write, or work on a copy."
             )
-        partial = None if view == View.of(Source(base.shape)) else view
-        traced = TracedArray(_mirrors[id(root)], partial, readonly=not array.flags.writeable)
-        _stand_ins[_watch(array)] = traced
-    return _stand_ins[id(array)]
+        partial = None if view == View.of(Parent(base.shape)) else view
+        record.traced = TracedArray(shared.mirror, partial, readonly=not array.flags.writeable)
+    return record.traced
 
 
 def current(value: Any) -> Any:
     """The value itself or, for an ndarray that was given a traced value, what stands for it."""
-    if type(value) is np.ndarray and _mirrors:
-        mirror = _mirrors.get(id(_root(value)))
+    if type(value) is np.ndarray:
+        mirror = _root_record(value).mirror
         if mirror is not None and mirror.is_written:
-            return stand_in(value)
+            return mirrored(value)
     return value
 
 
@@ -198,8 +216,8 @@ def with_current(value: Any) -> Any:
 
 
 def superseded() -> Iterator[tuple[int, TracedArray]]:
-    """The ids of the ndarrays that live traced arrays stand for, with those."""
-    for mirror in list(_mirrors.values()):
+    """The id and the traced array of each ndarray that an active trace has written to."""
+    for mirror in filter(None, [record.mirror for record in list(_records.values())]):
         root = mirror.root()
         if root is not None and mirror.is_written and mirror.trace and mirror.trace.is_active:
-            yield id(root), stand_in(root)
+            yield id(root), mirrored(root)

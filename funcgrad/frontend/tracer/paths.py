@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
 import dis
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Sequence
@@ -21,21 +20,23 @@ from ...ir import (
     current_trace,
 )
 from ...ir.source import is_users_file
-from ...ir.unrolling import UnrollWatch
 from .constants import compact
-from .value_numbering import Questions
+from .state import state
+from .unrolling import UnrollWatch
+from .value_numbering import ValueNumbering
 
 MOST_PATHS, MOST_RUNS, MOST_DECISIONS = 256, 4096, 512
 
-# These say that tracing failed, and not what the function does on that path.
+# These mean that tracing failed, so they are raised now and not when a run takes the path.
 _NEVER_DEFERRED = (TracingError, UnknownValueError, MemoryError, Warning)
-_ALL_RAISE = "Every path of the function raises. With your values, it may raise something else."
 _FIX = """Each outcome of a condition on a traced value is traced apart. Write instead
     y = np.where(condition, a, b)                    # with &, | and ~ for and, or and not
     y = funcgrad.cond(condition, if_true, if_false, x)
     x = funcgrad.while_loop(lambda x: condition, lambda x: next_x, x)    # for a while loop"""
 
-_innermost = contextvars.ContextVar["Path | None"]("path", default=None)
+
+class _AllPathsRaise(str):
+    """A note that marks an exception. No class could, since the user's own must be kept."""
 
 
 class Decision(NamedTuple):
@@ -57,7 +58,7 @@ OnError = Callable[[Exception, list[Shown]], Any]
 
 
 class Path:
-    """One run of a function, whose first open conditions get the `given` answers."""
+    """One run of a function, whose first unknown conditions get the `given` answers."""
 
     inputs: list[Var]
     captures: dict[Var, Var]
@@ -66,8 +67,8 @@ class Path:
 
     def __init__(self, given: Sequence[bool] = ()) -> None:
         self.given = given
-        self.trace = Trace(UnrollWatch())
-        self.questions = Questions(self.trace)
+        self.trace = Trace(UnrollWatch().count)
+        self.numbering = ValueNumbering(self.trace)
         self.decisions: list[Decision] = []
         self.shown: list[Shown] = []  # since the last decision
         self.result: Any = None
@@ -78,8 +79,8 @@ class Path:
         self._latest: dict[Source, bool] = {}
 
     def decide(self, condition: Operand) -> bool:
-        question = self.questions.identity(condition)
-        if question not in self._answers:
+        number = self.numbering.number(condition)
+        if number not in self._answers:
             count, source = len(self.decisions), current_source()
             if count == MOST_DECISIONS:
                 raise self._endless()
@@ -87,18 +88,17 @@ class Path:
             answer = (
                 self.given[count] if count < len(self.given) else self._latest.get(source, True)
             )
-            self._answers[question] = self._latest[source] = answer
+            self._answers[number] = self._latest[source] = answer
             position = len(self.trace.equations)
             self.decisions.append(Decision(self.trace.adopt(condition), answer, position, source))
             self.shown = []
-        return self._answers[question]
+        return self._answers[number]
 
     def run(self, function: Callable[[Trace], Any], on_error: OnError) -> None:
-        with self.trace as trace, attributed_to(None):
+        with self.trace as trace, attributed_to(None), state.having(path=self):
             # The trace lets go of these when it ends.
             self.inputs, self.captures = trace.inputs, trace.captures
             self.equations, self.values = trace.equations, trace.values
-            token = _innermost.set(self)
             try:
                 self.result = function(trace)
             except Exception as error:
@@ -107,8 +107,6 @@ class Path:
                 if isinstance(error, RecursionError):
                     raise self._endless() from None
                 self.error, self.result = error, on_error(error, self.shown.copy())
-            finally:
-                _innermost.reset(token)
         for refusal in self.refusals.values():
             refusal.add_note("The function caught this, but the plain call would not have raised.")
             raise refusal
@@ -123,7 +121,7 @@ class Path:
 
 def current_path() -> Path | None:
     """The run that the innermost trace records, if it is that of a user's function."""
-    path = _innermost.get()
+    path = state.path
     return path if path is not None and path.trace is current_trace() else None
 
 
@@ -132,7 +130,7 @@ def explore(function: Callable[[Trace], Any], on_error: OnError) -> list[Path]:
     paths, returning = [Path()], 0
     pending: deque[tuple[Path, int]] = deque()
     waiting: Counter[Source] = Counter()
-    forking: set[Source] = set()  # lines where both answers have led to a result
+    forking: set[Source] = set()  # lines where both answers have led to a return
     paths[0].run(function, on_error)
     while True:
         path = paths[-1]
@@ -155,16 +153,17 @@ def explore(function: Callable[[Trace], Any], on_error: OnError) -> list[Path]:
         waiting[last.source] -= 1
         if parent.error is None and path.error is None:
             forking.add(last.source)
-    if not returning:  # a slip says more than the guard in front of it
+    if not returning:  # an accidental error says more than a deliberate one
         error = min((path.error for path in paths if path.error is not None), key=_is_deliberate)
-        error.add_note(_ALL_RAISE)
+        note = "Every path of the function raises. With your values, it may raise something else."
+        error.add_note(_AllPathsRaise(note))
         raise error
     return paths
 
 
 def is_one_of_several(error: Exception) -> bool:
     """Whether every path raised, so that only values can tell which exception is the right one."""
-    return _ALL_RAISE in getattr(error, "__notes__", ())
+    return any(isinstance(note, _AllPathsRaise) for note in getattr(error, "__notes__", ()))
 
 
 def _too_many(path: Path, problem: str) -> TracingError:

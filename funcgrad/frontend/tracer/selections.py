@@ -17,9 +17,9 @@ from .array import TracedArray
 from .conversion import as_traced, destination, holds_tracer, to_operand
 from .errors import WITHOUT_VALUES, refusal
 from .operands import Shape
+from .overrides import Function, dispatch, name_of, overrides
 from .ownership import current
 from .paths import current_path
-from .registry import INTERCEPTORS, Function, dispatch, name_of
 from .values import value_if_known
 
 _ELEMENTWISE = frozenset({np.clip, np.copy, np.ndarray.astype, np.ndarray.copy, np.round})
@@ -40,7 +40,7 @@ class Selected(TracedArray):
     __slots__ = ("axis", "mask", "whole")
 
     def __init__(self, whole: TracedArray, mask: Operand, axis: int) -> None:
-        super().__init__(whole.buffer)
+        super().__init__(whole.storage)
         self.whole, self.mask, self.axis = whole, mask, axis
 
     def of(self, whole: Any) -> Selected:
@@ -95,7 +95,7 @@ class Selected(TracedArray):
                 return value
             raise _refusal("combining a selection with an array")
         path = current_path()
-        identity = id if path is None else path.questions.identity
+        identity = id if path is None else path.numbering.number
         if value.trailing != self.trailing or identity(value.mask) != identity(self.mask):
             raise _refusal("combining selections of another mask or rank")
         return value.whole
@@ -141,6 +141,7 @@ def write_selection(target: Selected, value: Any) -> None:
     target.whole[...] = np.where(target.spread_mask(), filled, target.whole)
 
 
+@overrides(Selected, when="argument")
 def _apply(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     first = next(x for x in args if isinstance(x, Selected))
     if function is operator.getitem and first is args[0]:
@@ -212,6 +213,3 @@ def _worst(extreme: Function, array: TracedArray) -> Any:
     """A value that no element loses to."""
     other = _EXTREMES[extreme]
     return other([-np.inf, np.inf]).item() if is_real_float(array.dtype) else other(array)
-
-
-INTERCEPTORS[Selected] = _apply

@@ -9,7 +9,7 @@ import numpy as np
 
 from .constants import Constant
 from .operands import Shape
-from .views import Source, View
+from .views import Parent, View
 
 
 def in_memory_order(array: Constant) -> Constant:
@@ -28,7 +28,7 @@ def view_into(base: Constant, array: Constant) -> View | None:
     # The array may be a part of the base, or of the base under a shape that its strides suggest.
     sizes = [base.size, *sorted(set(map(abs, steps.values())) | {1}, reverse=True)]
     suggested = tuple(outer // inner for outer, inner in itertools.pairwise(sizes))
-    whole = View.of(Source(base.shape))
+    whole = View.of(Parent(base.shape))
     for shape in (base.shape, suggested, (base.size,)):
         reshaped = whole.reshaped(shape) if math.prod(shape) == base.size else None
         if reshaped is not None and (view := _part(reshaped, array.shape, offset, steps)):

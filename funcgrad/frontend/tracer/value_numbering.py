@@ -1,4 +1,4 @@
-"""Which of a trace's variables have no value yet, and which are bound to have the same one."""
+"""Value numbering: which of a trace's variables must be equal, and which have no value yet."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ _COMPARED_SIZE = 64  # larger constants with the same bits share their memory
 
 
 def _lacks_value(start: Var) -> bool:
-    """Like a failure of `value_of`, but it computes nothing and specialises on nothing."""
+    """Whether `value_of` would fail, found without computing or specialising."""
     seen, stack = {start}, [start]
     while stack:
         var = stack.pop()
@@ -26,32 +26,32 @@ def _lacks_value(start: Var) -> bool:
     return False
 
 
-class Questions:
+class ValueNumbering:
     """Follows a trace as it grows, and visits each equation once."""
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        self._is_open: dict[Var, bool] = {}
+        self._is_unknown: dict[Var, bool] = {}
         self._classified = self._numbered = 0
         self._first: dict[Hashable, Equation] = {}
         self._earliest: dict[Var, Var] = {}
 
-    def is_open(self, operand: Operand) -> bool:
+    def is_unknown(self, operand: Operand) -> bool:
         """Whether the value depends on an input that stands for any array."""
         for equation in self._trace.equations[self._classified :]:
-            is_open = any(map(self._classify, equation.operands))
-            self._is_open.update(dict.fromkeys(equation.outputs, is_open))
+            is_unknown = any(map(self._classify, equation.operands))
+            self._is_unknown.update(dict.fromkeys(equation.outputs, is_unknown))
         self._classified = len(self._trace.equations)
         return self._classify(operand)
 
     def _classify(self, operand: Operand) -> bool:
         if not isinstance(operand, Var):
             return False
-        if operand not in self._is_open:
-            self._is_open[operand] = _lacks_value(operand)
-        return self._is_open[operand]
+        if operand not in self._is_unknown:
+            self._is_unknown[operand] = _lacks_value(operand)
+        return self._is_unknown[operand]
 
-    def identity(self, operand: Operand) -> Hashable:
+    def number(self, operand: Operand) -> Hashable:
         """A key that is equal for operands that were computed alike from the same inputs."""
         for equation in self._trace.equations[self._numbered :]:
             operands = tuple(map(self._key, equation.operands))

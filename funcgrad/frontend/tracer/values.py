@@ -3,27 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 from collections.abc import Callable, Iterator
 
 from ...ir import Equation, Operand, UnknownValueError, Var, has_derivative, require_live, value_of
 from ...primitives.linear import stop_gradient_p
 from .constants import Constant
 from .errors import WITHOUT_VALUES, refusal
+from .overrides import name_of
 from .paths import current_path
-from .registry import Function, name_of
-
-_library_function = contextvars.ContextVar[Function | None]("library_function", default=None)
-
-
-@contextlib.contextmanager
-def library_call(function: Function) -> Iterator[None]:
-    """Inside the block, name `function` as what wants a traced value as a plain one."""
-    token = _library_function.set(function)
-    try:
-        yield
-    finally:
-        _library_function.reset(token)
+from .state import state
 
 
 def known_value(operand: Operand, use: str, fix: str) -> Constant:
@@ -37,9 +25,9 @@ def known_value(operand: Operand, use: str, fix: str) -> Constant:
 
 
 def value_if_known(operand: Operand) -> Constant | None:
-    """The value, if it has one. If not, asking has made `jit` specialise on nothing."""
+    """The value or, if only the run will know it, `None`. Then `jit` does not specialise."""
     path = current_path()
-    if path is None or not path.questions.is_open(operand):
+    if path is None or not path.numbering.is_unknown(operand):
         with contextlib.suppress(UnknownValueError):
             return value_of(operand)
     return None
@@ -62,7 +50,7 @@ def decide(condition: Operand) -> bool:
 def released_value(operand: Operand, use: str) -> Constant:
     """The value, for a use that takes it out of the trace. No derivative may be lost by that."""
     place = "code that funcgrad cannot follow, such as a compiled library"
-    if (function := _library_function.get()) is not None:
+    if (function := state.library_function) is not None:
         place = f"{name_of(function)}, which funcgrad cannot follow"
     fix = (
         f"It has reached {place}. Write that step with NumPy, or call it through pure_callback "
@@ -76,7 +64,7 @@ def released_value(operand: Operand, use: str) -> Constant:
 
 
 def visible_value(operand: Operand) -> Constant | None:
-    """The value for display, if there is one that nobody would specialise on when asked."""
+    """The value for display, unless it is unknown or asking would make `jit` specialise."""
     if isinstance(operand, Var):
         for var in _inputs_behind(operand, _is_pending):
             assert var.trace is not None

@@ -1,6 +1,6 @@
 """Views: which elements of a base an array shows, and how to read and write just those.
 
-Slicing, transposing and broadcasting a view give another view of the same source, so a chain of
+Slicing, transposing and broadcasting a view give another view of the same parent, so a chain of
 them costs one primitive. Only a reshape that merges or splits axes adds a link to the chain.
 """
 
@@ -24,7 +24,7 @@ Indices = Mapping[int, Operand]
 """In-bounds int64 positions for some axes, which broadcast together."""
 
 
-class Source(NamedTuple):
+class Parent(NamedTuple):
     """What a view selects from: the base itself, or else a reshaped view of it."""
 
     shape: Shape
@@ -42,15 +42,15 @@ class Source(NamedTuple):
 
 class View(NamedTuple):
     shape: Shape
-    source: Source
-    window: Window  # the positions shown along each axis of the source
-    follows: tuple[int | None, ...]  # for each axis of the source, ours that moves along it
-    pinned: tuple[tuple[int, Operand], ...] = ()  # source axes held at a computed position
+    parent: Parent
+    window: Window  # the positions shown along each axis of the parent
+    follows: tuple[int | None, ...]  # for each axis of the parent, ours that moves along it
+    pinned: tuple[tuple[int, Operand], ...] = ()  # parent axes held at a computed position
 
     @staticmethod
-    def of(source: Source) -> View:
-        shape = source.shape
-        return View(shape, source, tuple(map(range, shape)), tuple(range(len(shape))))
+    def of(parent: Parent) -> View:
+        shape = parent.shape
+        return View(shape, parent, tuple(map(range, shape)), tuple(range(len(shape))))
 
     def sliced(self, key: Sequence[Entry]) -> View:
         """Apply a basic index that has an entry for every axis."""
@@ -75,11 +75,11 @@ class View(NamedTuple):
                 part = entry if isinstance(entry, slice) else slice(entry, entry + 1)
                 window[k] = window[k][part]
 
-        inner = self.source.view
+        inner = self.parent.view
         if inner is not None and not shape and not pinned:  # one element needs no reshape
-            flat = np.ravel_multi_index([each[0] for each in window], self.source.shape)
+            flat = np.ravel_multi_index([each[0] for each in window], self.parent.shape)
             return inner.sliced([int(i) for i in np.unravel_index(flat, inner.shape)])
-        return View(tuple(shape), self.source, tuple(window), tuple(follows), pinned)
+        return View(tuple(shape), self.parent, tuple(window), tuple(follows), pinned)
 
     def rearranged(self, shape: Shape, destinations: Sequence[int | None]) -> View:
         """Send each axis to its destination in `shape`.
@@ -99,14 +99,14 @@ class View(NamedTuple):
             strides = self._layout().reshape(shape, copy=False).strides
         except ValueError:
             return None
-        return View.of(Source(shape, self._shortened(), strides))
+        return View.of(Parent(shape, self._shortened(), strides))
 
     def _shortened(self) -> View:
         """Our elements in order, through fewer links, so that reshaping in a loop adds none."""
-        inner = self.source.view
+        inner = self.parent.view
         if inner is None:
             return self
-        if self == View.of(self.source):
+        if self == View.of(self.parent):
             return inner
         try:
             (step,) = self._layout().reshape(-1, copy=False).strides
@@ -117,9 +117,9 @@ class View(NamedTuple):
         first = self.sliced([0] * len(self.shape))
         if first.pinned:
             return self
-        base, count = first.source, math.prod(self.shape)
+        base, count = first.parent, math.prod(self.shape)
         start = int(np.ravel_multi_index([each[0] for each in first.window], base.shape))
-        flat = Source((math.prod(base.shape),), View.of(base), (1,))
+        flat = Parent((math.prod(base.shape),), View.of(base), (1,))
         return View((count,), flat, (range(start, start + count * step, step),), (0,))
 
     @property
@@ -129,8 +129,8 @@ class View(NamedTuple):
     @property
     def strides(self) -> Shape:
         """In elements of the base."""
-        extents = self.source.shape
-        steps = self.source.strides or [math.prod(extents[k + 1 :]) for k in range(len(extents))]
+        extents = self.parent.shape
+        steps = self.parent.strides or [math.prod(extents[k + 1 :]) for k in range(len(extents))]
         strides = [0] * len(self.shape)
         for step, positions, axis in zip(steps, self.window, self.follows, strict=True):
             if axis is not None and len(positions) > 1:
@@ -155,7 +155,7 @@ class View(NamedTuple):
         order = self._window_order()
         if order is None:
             return self.gather(base, {}, ())
-        taken = p.transpose(p.take_window(self.source.read(base), self.window), order)
+        taken = p.transpose(p.take_window(self.parent.read(base), self.window), order)
         shape = tuple([n if axis in self.follows else 1 for axis, n in enumerate(self.shape)])
         return p.broadcast(p.reshape(taken, shape), self.shape)
 
@@ -168,18 +168,18 @@ class View(NamedTuple):
             return self.scatter(base, values, {}, (), "set")
         values = p.reshape(values, tuple([len(self.window[k]) for k in order]))
         values = p.transpose(values, _inverse(order))
-        return self.source.write(base, p.update_window(self.source.read(base), values, self.window))
+        return self.parent.write(base, p.update_window(self.parent.read(base), values, self.window))
 
     def gather(self, base: Operand, indices: Indices, shape: Shape) -> Operand:
         """What indices of `shape` pick: that shape, followed by the axes that are left."""
         positions, grid, order = self._address(indices, shape)
-        if not positions:  # only axes that the source lacks are indexed
-            return View.of(Source(self.shape)).gather(self.read(base), indices, shape)
+        if not positions:  # only axes that the parent lacks are indexed
+            return View.of(Parent(self.shape)).gather(self.read(base), indices, shape)
         if (inner := self._inner_positions(positions)) is not None:
             picked = inner[0].gather(base, inner[1], grid)
         else:
             spread = [p.broadcast(index, grid) for index in positions.values()]
-            picked = p.gather(self.source.read(base), spread, tuple(positions))
+            picked = p.gather(self.parent.read(base), spread, tuple(positions))
         return p.transpose(picked, _inverse(order))
 
     def scatter(
@@ -188,25 +188,25 @@ class View(NamedTuple):
         """The base after setting or adding `values`, laid out as `gather` gives them."""
         positions, grid, order = self._address(indices, shape)
         if not positions:
-            whole = View.of(Source(self.shape))
+            whole = View.of(Parent(self.shape))
             return self.write(base, whole.scatter(self.read(base), values, indices, shape, mode))
         values = p.transpose(values, order)
         if (inner := self._inner_positions(positions)) is not None:
             return inner[0].scatter(base, values, inner[1], grid, mode)
         spread = [p.broadcast(index, grid) for index in positions.values()]
-        result = p.scatter(self.source.read(base), values, spread, tuple(positions), mode)
-        return self.source.write(base, result)
+        result = p.scatter(self.parent.read(base), values, spread, tuple(positions), mode)
+        return self.parent.write(base, result)
 
     def _address(self, indices: Indices, shape: Shape) -> tuple[Indices, Shape, list[int]]:
-        """Positions in the source, their common shape, and the order of the axes that they pick.
+        """Positions in the parent, their common shape, and the order of the axes that they pick.
 
-        An axis that shows only part of the source's is indexed too, so that the cost is that of
+        An axis that shows only part of the parent's is indexed too, so that the cost is that of
         the elements picked and not of a window around them.
         """
         left = [axis for axis in range(len(self.shape)) if axis not in indices]
         whole = [
             axis
-            for axis, positions, n in zip(self.follows, self.window, self.source.shape, strict=True)
+            for axis, positions, n in zip(self.follows, self.window, self.parent.shape, strict=True)
             if axis in left and positions == range(n) and self.follows.count(axis) == 1
         ]
         counted = [axis for axis in left if axis not in whole]
@@ -226,12 +226,12 @@ class View(NamedTuple):
         return positions, grid, [*range(len(shape)), *trailing]
 
     def _inner_positions(self, positions: Indices) -> tuple[View, Indices] | None:
-        """Where single elements of a reshaped source lie in the view behind it."""
-        inner = self.source.view
+        """Where single elements of a reshaped parent lie in the view behind it."""
+        inner = self.parent.view
         if inner is None or len(positions) < len(self.window):
             return None
         flat = positions[0]
-        for k, n in enumerate(self.source.shape[1:], 1):
+        for k, n in enumerate(self.parent.shape[1:], 1):
             flat = on_indices(np.add, on_indices(np.multiply, flat, n), positions[k])
         found = {}
         for axis in range(len(inner.shape) - 1, 0, -1):

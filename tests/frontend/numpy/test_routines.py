@@ -5,7 +5,7 @@ import pytest
 from against_numpy import assert_same_outcome, assert_same_result, numbered
 from scipy import special
 
-from funcgrad.frontend.tracer.registry import IMPLEMENTATIONS
+from funcgrad.frontend.tracer.overrides import find_override, overridden
 
 NAN, INF = np.nan, np.inf
 AWKWARD = np.array([[3, NAN, -INF, 1, 1], [NAN, NAN, NAN, NAN, NAN], [2, 0, INF, 2, -1]])
@@ -232,7 +232,7 @@ def test_convolution_of_any_lengths(sizes, mode):
         assert_same_result(both, numbered(len(x)) - 9.5, y)
 
 
-UFUNCS = [f for f in IMPLEMENTATIONS if isinstance(f, np.ufunc) and f.at in IMPLEMENTATIONS]
+UFUNCS = [f for f in overridden() if isinstance(f, np.ufunc) and find_override(f.at)]
 
 
 @pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)

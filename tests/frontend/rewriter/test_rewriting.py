@@ -14,7 +14,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import funcgrad as fg
 from funcgrad.frontend.rewriter import code_cache, watching_reads
-from funcgrad.frontend.tracer import counterparts
 from funcgrad.ir.source import is_users_file
 
 HERE = r"test_rewriting\.py:\d+: .*"
@@ -143,8 +142,8 @@ def test_globals_are_written_and_nothing_is_patched():
 
 def test_code_is_rewritten_once_and_equal_code_is_told_apart():
     first, second = (compile("1", name, "eval") for name in ("a.py", "b.py"))
-    assert code_cache.rewritten(first) is code_cache.rewritten(first)
-    assert code_cache.rewritten(second).co_filename == "b.py"
+    assert code_cache.rewritten_code(first) is code_cache.rewritten_code(first)
+    assert code_cache.rewritten_code(second).co_filename == "b.py"
 
 
 def test_libraries_are_not_rewritten():
@@ -213,13 +212,7 @@ def test_reads_are_reported():
     assert [value for _, value in reads.cells.values()] == [offset, settings]
 
 
-def test_distributions_reach_their_counterparts(monkeypatch, tmp_path):
-    (tmp_path / "our_stats.py").write_text(
-        "class norm:\n    def logpdf(x, loc=0, scale=1):\n"
-        "        return -((x - loc) / scale) ** 2 / 2"
-    )
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setitem(counterparts.COUNTERPARTS, "scipy.stats", "our_stats")
+def test_distributions_reach_their_overrides():
     frozen = scipy.stats.norm(1.0, scale=2.0)
     assert_allclose(fg.grad(lambda x: scipy.stats.norm.logpdf(x, 1.0, 2.0))(2.0), -0.25)
     assert_allclose(fg.grad(lambda x: frozen.logpdf(x))(2.0), -0.25)

@@ -5,6 +5,7 @@ import copy
 import itertools
 import random
 import types
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ import scipy.stats
 from numpy.testing import assert_allclose
 
 import funcgrad as fg
-from funcgrad.frontend.tracer import registry
+from funcgrad.frontend.tracer.overrides import OVERRIDES, overrides
 from funcgrad.testing import check_grads
 
 X = np.array([0.3, -0.7, 1.2])
@@ -278,9 +279,10 @@ def test_a_data_frame_that_changes():
         assert_follows(lambda x: x * frame["a"].to_numpy(), change)
 
 
-def test_an_implementation_may_return_a_type(monkeypatch):
-    monkeypatch.setitem(registry.IMPLEMENTATIONS, np.common_type, lambda x: x.dtype.type)
-    assert fg.grad(lambda x: np.common_type(x)(2) * x)(1.0) == 2
+def test_an_override_may_return_a_type():
+    with mock.patch.dict(OVERRIDES):
+        overrides(np.common_type)(lambda x: x.dtype.type)
+        assert fg.grad(lambda x: np.common_type(x)(2) * x)(1.0) == 2
 
 
 def scaled_columns(x):

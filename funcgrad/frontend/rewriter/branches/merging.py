@@ -105,20 +105,20 @@ class _Merger:
             return cond(self._truth(stretch, True), branches)
 
     def _advance(self, stretch: _Stretch) -> _Stretch:
-        """Record up to the end, or to the next decision that is not a guard, and give that."""
+        """Record up to the end or the next decision where both answers return, and give that."""
         while True:
             for equation in stretch.equations:
                 with attributed_to(equation.source):
                     results = rebind(equation, self.read(equation.operands))
                 self.values.update(zip(equation.outputs, results, strict=True))
-            passes = _way_past_guard(stretch)
+            passes = _way_past_check(stretch)
             if stretch.decision is None or passes is None:
                 return stretch
             with attributed_to(stretch.decision.source):
-                self._guard(self._truth(stretch, passes), stretch.after[not passes])
+                self._check(self._truth(stretch, passes), stretch.after[not passes])
             stretch = stretch.after[passes]
 
-    def _guard(self, holds: Operand, failing: _Stretch) -> None:
+    def _check(self, holds: Operand, failing: _Stretch) -> None:
         ending = self.endings[failing.path]
         is_plain = failing.decision is None and not any(e.has_effect for e in failing.equations)
         if is_plain and isinstance(ending, Raise) and not ending.operands:
@@ -172,7 +172,7 @@ class _Merger:
         return {self.name(x) for x in operands if isinstance(x, Var)}
 
 
-def _way_past_guard(stretch: _Stretch) -> bool | None:
+def _way_past_check(stretch: _Stretch) -> bool | None:
     """The answer with which to go on, if the other one always leads to an exception."""
     if stretch.decision is None or all(each.results for each in stretch.after):
         return None
@@ -190,6 +190,6 @@ def _next_fork(stretch: _Stretch) -> tuple[_Stretch, list[Var]]:
     made: list[Var] = []
     while True:
         made += [var for equation in stretch.equations for var in equation.outputs]
-        if (passes := _way_past_guard(stretch)) is None:
+        if (passes := _way_past_check(stretch)) is None:
             return stretch, made
         stretch = stretch.after[passes]

@@ -19,13 +19,14 @@ from ....primitives.linear import stop_gradient_p
 from ...tracer.array import TracedArray, is_weak, plain_type
 from ...tracer.conversion import as_traced, holds_tracer
 from ...tracer.errors import located
+from ...tracer.overrides import Function, overrides
 from ...tracer.ownership import current, superseded, with_current
-from ...tracer.registry import Function
 from ...tracer.selections import Selected
+from ...tracer.state import state
 from ...tracer.values import visible_value
 from .. import hooks, operators
-from ..calls import redirect_for_library, replaces
-from ..reads import ABSENT, watchers
+from ..calls import rewritten_for_library
+from ..reads import ABSENT
 
 
 def python_scalar(value: Any, kind: type | None = None) -> TracedArray:
@@ -45,7 +46,7 @@ def _is_one_tracer(args: tuple[Any, ...], kwargs: Any = None) -> bool:
 
 def _released(value: TracedArray) -> Any:
     """The plain value of a constant, or of what `stop_gradient` gave, if it has one."""
-    operand = value.buffer.value
+    operand = value.storage.value
     if isinstance(operand, Var):
         producer = operand.trace and operand.trace.producer(operand)
         if has_derivative(operand.dtype) and not (
@@ -55,7 +56,7 @@ def _released(value: TracedArray) -> Any:
     return visible_value(value.operand)
 
 
-@replaces(float)
+@overrides(float, when="called")
 def _float(original: Function, *args: Any) -> Any:
     if not _is_one_tracer(args):
         return original(*args)
@@ -63,7 +64,7 @@ def _float(original: Function, *args: Any) -> Any:
     return result if plain is None else original(plain)
 
 
-@replaces(TracedArray.item)
+@overrides(TracedArray.item, when="called")
 def _item(original: Function, array: TracedArray, *position: Any) -> Any:
     if (plain := _released(array)) is not None:
         return plain.item(*position)
@@ -73,7 +74,7 @@ def _item(original: Function, array: TracedArray, *position: Any) -> Any:
     return python_scalar(array[key] if key else array.reshape(()))
 
 
-@replaces(TracedArray.tolist)
+@overrides(TracedArray.tolist, when="called")
 def _tolist(original: Function, array: TracedArray) -> Any:
     if (plain := _released(array)) is not None:
         return plain.tolist()
@@ -89,7 +90,7 @@ _ROUNDINGS: dict[Function, Any] = {
 }
 
 
-@replaces(*_ROUNDINGS)
+@overrides(*_ROUNDINGS, when="called")
 def _whole(original: Function, *args: Any, **kwargs: Any) -> Any:
     """A real int where the value is known, and else a traced one, which can still index."""
     if not _is_one_tracer(args, kwargs):
@@ -103,19 +104,19 @@ def _whole(original: Function, *args: Any, **kwargs: Any) -> Any:
         )
 
 
-@replaces(type)
+@overrides(type, when="called")
 def _type(original: Function, *args: Any, **kwargs: Any) -> Any:
     if len(args) == 3:  # a new class belongs to the module of its caller
         args = *args[:2], {"__module__": sys._getframe(1).f_globals.get("__name__"), **args[2]}
     return plain_type(args[0]) if _is_one_tracer(args, kwargs) else original(*args, **kwargs)
 
 
-@replaces(len)
+@overrides(len, when="called")
 def _len(original: Function, items: Any, /) -> Any:
     return items.length() if isinstance(items, Selected) else original(items)
 
 
-@replaces(isinstance)
+@overrides(isinstance, when="called")
 def _isinstance(original: Function, value: Any, kinds: Any) -> bool:
     if isinstance(value, TracedArray) and kinds is not TracedArray:
         with contextlib.suppress(TypeError):  # a protocol with attributes tests instances only
@@ -123,14 +124,14 @@ def _isinstance(original: Function, value: Any, kinds: Any) -> bool:
     return original(value, kinds)
 
 
-@replaces(hasattr)
+@overrides(hasattr, when="called")
 def _hasattr(original: Function, value: Any, name: str) -> bool:
     if isinstance(value, TracedArray):
         return original(plain_type(value), name)
     return _getattr(getattr, value, name, ABSENT) is not ABSENT
 
 
-@replaces(vars)
+@overrides(vars, when="called")
 def _vars(original: Function, *args: Any) -> Any:
     if not args:
         return sys._getframe(1).f_locals
@@ -138,7 +139,7 @@ def _vars(original: Function, *args: Any) -> Any:
     return hooks.read_attribute(args[0], "__dict__")
 
 
-@replaces(getattr)
+@overrides(getattr, when="called")
 def _getattr(original: Function, owner: Any, name: str, *default: Any) -> Any:
     try:
         return hooks.read_attribute(owner, name)
@@ -148,12 +149,12 @@ def _getattr(original: Function, owner: Any, name: str, *default: Any) -> Any:
         return default[0]
 
 
-@replaces(setattr)
+@overrides(setattr, when="called")
 def _setattr(original: Function, owner: Any, name: str, value: Any) -> None:
     hooks.write_attribute(value, owner, name)
 
 
-@replaces(sum)
+@overrides(sum, when="called")
 def _sum(original: Function, items: Any, /, start: Any = 0) -> Any:
     if isinstance(items, Selected):
         return start + items.sum(axis=0)
@@ -166,12 +167,12 @@ def _sum(original: Function, items: Any, /, start: Any = 0) -> Any:
     return functools.reduce(operators.OPERATORS["ADD"], items, start)
 
 
-@replaces(min, max)
+@overrides(min, max, when="called")
 def _extreme(original: Function, *args: Any, **options: Any) -> Any:
     """No branch is needed between numbers. As in Python, only a NaN that comes first wins."""
     ufunc: Any = np.minimum if original is min else np.maximum
     if options.get("key") is not None:
-        return original(*args, **options | {"key": redirect_for_library(options["key"])})
+        return original(*args, **options | {"key": rewritten_for_library(options["key"])})
     if _is_one_tracer(args) and args[0].ndim == 1 and args[0].size:
         return ufunc.reduce(np.where(np.isnan(args[0]), args[0][0], args[0]))
     items = list(args[0] if len(args) == 1 else args)
@@ -189,7 +190,7 @@ def _extreme(original: Function, *args: Any, **options: Any) -> Any:
     return functools.reduce(better, items)
 
 
-@replaces(abs, pow)
+@overrides(abs, pow, when="called")
 def _special_method(original: Function, *args: Any, **kwargs: Any) -> Any:
     if original is abs and len(args) == 1:
         return operators.unary(args[0], "abs")
@@ -198,41 +199,43 @@ def _special_method(original: Function, *args: Any, **kwargs: Any) -> Any:
     return original(*args, **kwargs)
 
 
-@replaces(map, filter, functools.reduce, itertools.starmap)
+@overrides(map, filter, functools.reduce, itertools.starmap, when="called")
 def _with_function_first(original: Function, function: Any, *rest: Any, **options: Any) -> Any:
     if original is not functools.reduce:
         rest = tuple(map(hooks.iterable, rest))
-    return original(None if function is None else redirect_for_library(function), *rest, **options)
+    return original(None if function is None else rewritten_for_library(function), *rest, **options)
 
 
-@replaces(itertools.accumulate)
+@overrides(itertools.accumulate, when="called")
 def _accumulate(original: Function, iterable: Any, func: Any = None, **options: Any) -> Any:
-    return original(map(current, iterable), redirect_for_library(func or operator.add), **options)
+    return original(map(current, iterable), rewritten_for_library(func or operator.add), **options)
 
 
-@replaces(enumerate, iter, zip, itertools.chain, itertools.islice, itertools.pairwise)
+@overrides(
+    enumerate, iter, zip, itertools.chain, itertools.islice, itertools.pairwise, when="called"
+)
 def _over_iterables(original: Function, *args: Any, **options: Any) -> Any:
     return original(*map(hooks.iterable, args), **options)
 
 
-@replaces(reversed)
+@overrides(reversed, when="called")
 def _reversed(original: Function, items: Any) -> Any:
     is_array = type(items) is np.ndarray and items.ndim
     return iter(hooks.iterable(items[::-1])) if is_array else original(items)
 
 
 def _note_copy(value: Any) -> None:
-    for reads in watchers.active:
+    for reads in state.reads:
         reads.copied.append(value)
 
 
-@replaces(copy.copy)
+@overrides(copy.copy, when="called")
 def _copy(original: Function, x: Any) -> Any:
     _note_copy(x)
     return original(x)
 
 
-@replaces(copy.deepcopy)
+@overrides(copy.deepcopy, when="called")
 def _deepcopy(original: Function, x: Any, memo: dict[int, Any] | None = None) -> Any:
     memo = {key: array.copy() for key, array in superseded()} if memo is None else memo
     _note_copy(x)
@@ -240,7 +243,7 @@ def _deepcopy(original: Function, x: Any, memo: dict[int, Any] | None = None) ->
 
 
 def _define_operator(function: Function, hook: Callable[..., Any]) -> None:
-    replaces(function)(lambda _, *args: hook(*args))
+    overrides(function, when="called")(lambda _, *args: hook(*args))
 
 
 _define_operator(operator.getitem, hooks.read_item)

@@ -13,8 +13,7 @@ from .... import primitives as p
 from ....lazy import importing
 from ...tracer.array import TracedArray
 from ...tracer.conversion import as_traced, holds_tracer, to_operand
-from ...tracer.registry import Function
-from ..calls import replaces
+from ...tracer.overrides import Function, overrides
 from .builtin_functions import python_scalar
 
 
@@ -69,7 +68,7 @@ _OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
 }
 
 
-@replaces(*[getattr(math, name) for name in _FORMULAS])
+@overrides(*[getattr(math, name) for name in _FORMULAS], when="called")
 def _of_numbers(original: Function, *args: Any, **options: Any) -> Any:
     if TracedArray not in map(type, args):
         return original(*args, **options)
@@ -81,7 +80,7 @@ def _of_numbers(original: Function, *args: Any, **options: Any) -> Any:
     return tuple(map(python_scalar, result)) if isinstance(result, tuple) else python_scalar(result)
 
 
-@replaces(math.fsum)
+@overrides(math.fsum, when="called")
 def _fsum(original: Function, items: Any) -> Any:
     items = items if isinstance(items, TracedArray) else list(items)
     return (
@@ -89,7 +88,7 @@ def _fsum(original: Function, items: Any) -> Any:
     )
 
 
-@replaces(math.dist)
+@overrides(math.dist, when="called")
 def _dist(original: Function, first: Any, second: Any) -> Any:
     if not holds_tracer((first, second)):
         return original(first, second)

@@ -10,32 +10,32 @@ from .... import tree
 from ...tracer.array import TracedArray
 from ...tracer.constants import DTYPE_CODES
 from ...tracer.conversion import as_traced, holds_tracer, operand_as, promotable, result_dtype
+from ...tracer.overrides import Function, overrides
 from ...tracer.ownership import current, pin
-from ...tracer.registry import Function
-from ..calls import redirect_for_library, replaces
+from ..calls import rewritten_for_library
 from ..numpy_calls import call_library
 
 
-@replaces(*{np.dtype(code).type for code in DTYPE_CODES})
+@overrides(*{np.dtype(code).type for code in DTYPE_CODES}, when="called")
 def _scalar(original: type, *args: Any) -> Any:
     if not holds_tracer(args):
         return original(*args)
     return TracedArray.holding(operand_as(args[0], np.dtype(original)))
 
 
-@replaces(np.isscalar)
+@overrides(np.isscalar, when="called")
 def _isscalar(original: Function, element: Any) -> bool:
     return element.is_scalar if isinstance(element, TracedArray) else original(element)
 
 
-@replaces(np.ndenumerate)
+@overrides(np.ndenumerate, when="called")
 def _ndenumerate(original: Function, arr: Any) -> Any:
     if not isinstance(arr, np.ndarray | TracedArray):
         return original(arr)
     return ((index, current(arr)[index]) for index in np.ndindex(arr.shape))
 
 
-@replaces(np.nditer)
+@overrides(np.nditer, when="called")
 def _nditer(original: Function, op: Any, *args: Any, **kwargs: Any) -> Any:
     for array in op if isinstance(op, list | tuple) else [op]:
         if isinstance(array, np.ndarray):
@@ -43,7 +43,7 @@ def _nditer(original: Function, op: Any, *args: Any, **kwargs: Any) -> Any:
     return original(op, *args, **kwargs)
 
 
-@replaces(np.fromiter)
+@overrides(np.fromiter, when="called")
 def _fromiter(original: Function, iter: Any, dtype: Any, count: int = -1) -> Any:
     items = list(iter) if count < 0 else [x for _, x in zip(range(count), iter, strict=False)]
     if holds_tracer(items) and len(items) >= count:
@@ -51,7 +51,7 @@ def _fromiter(original: Function, iter: Any, dtype: Any, count: int = -1) -> Any
     return original(items, dtype, count)
 
 
-@replaces(type(np.r_).__getitem__)
+@overrides(type(np.r_).__getitem__, when="called")
 def _joined(original: Function, joiner: Any, key: Any) -> Any:
     """`np.r_[...]` and `np.c_[...]`."""
     entries = key if isinstance(key, tuple) else (key,)
@@ -64,12 +64,15 @@ def _joined(original: Function, joiner: Any, key: Any) -> Any:
     return np.concatenate(arrays, axis=joiner.axis)
 
 
-@replaces(np.vectorize.__call__)
+@overrides(np.vectorize.__call__, when="called")
 def _vectorized(original: Function, self: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A Python loop, as it is in NumPy."""
     if not holds_tracer(args) or kwargs or self.excluded or self.signature:
         return original(self, *args, **kwargs)
-    arrays, function = np.broadcast_arrays(*map(as_traced, args)), redirect_for_library(self.pyfunc)
+    arrays, function = (
+        np.broadcast_arrays(*map(as_traced, args)),
+        rewritten_for_library(self.pyfunc),
+    )
     shape = arrays[0].shape
     results = [function(*[x[index] for x in arrays]) for index in np.ndindex(shape)]
     several = isinstance(results[0], tuple)
@@ -79,12 +82,14 @@ def _vectorized(original: Function, self: Any, /, *args: Any, **kwargs: Any) -> 
     return tuple(stacked) if several else stacked[0]
 
 
-@replaces(tree.map, np.apply_along_axis, np.apply_over_axes, np.fromfunction, np.piecewise)
+@overrides(
+    tree.map, np.apply_along_axis, np.apply_over_axes, np.fromfunction, np.piecewise, when="called"
+)
 def _taking_functions(original: Function, *args: Any, **kwargs: Any) -> Any:
-    def redirected(value: Any) -> Any:
+    def with_hooks(value: Any) -> Any:
         if original is np.piecewise and type(value) in (list, tuple):
-            return type(value)(map(redirected, value))
-        return redirect_for_library(value) if callable(value) else value
+            return type(value)(map(with_hooks, value))
+        return rewritten_for_library(value) if callable(value) else value
 
     count = 1 if original is tree.map else len(args)
-    return call_library(original, *map(redirected, args[:count]), *args[count:], **kwargs)
+    return call_library(original, *map(with_hooks, args[:count]), *args[count:], **kwargs)

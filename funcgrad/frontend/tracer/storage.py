@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ...ir import Operand, Var, current_trace, require_live
 from .errors import refusal
 
 
-class Buffer:
-    __slots__ = ("in_c_order", "is_argument", "square", "trace", "twins", "value")
+class Storage:
+    __slots__ = ("_value", "in_c_order", "is_argument", "square", "trace", "twins")
 
     def __init__(self, value: Operand, square: Callable[[], Operand] | None = None) -> None:
-        self.value = value
-        self.square = square  # computes the value's square without the value's kink at zero
+        self._value: Operand | None = value  # `None` after a write to a twin
+        self.square = square  # for a norm, its square, which unlike the norm is smooth at zero
         self.trace = current_trace()
         self.is_argument = False
         self.in_c_order = True
-        self.twins: list[Buffer] | None = None
+        self.twins: list[Storage] | None = None
+
+    @property
+    def value(self) -> Operand:
+        if self._value is None:
+            raise refusal(
+                "whether this array sees an earlier write depends on its memory order, which "
+                "decides if reshape or ravel gives a view. Call .copy() on the array before "
+                "reshaping it to share the write, or on the reshaped one not to."
+            )
+        return self._value
 
     def forget_order(self) -> None:
+        """Note that NumPy may not hold the array in C order."""
         self.in_c_order = self.in_c_order and sum(n > 1 for n in self.value.shape) < 2
 
-    def twin(self, copy: Buffer) -> None:
+    def twin(self, copy: Storage) -> None:
         """Note a copy that NumPy may have made as a view. A write to one spoils the other."""
         copy.twins = self.twins = self.twins or [self]
         copy.twins.append(copy)
@@ -44,20 +54,9 @@ class Buffer:
             )
 
     def replace(self, value: Operand) -> None:
-        self.value, self.square = value, None
+        self._value, self.square = value, None
         if self.twins:
             for twin in self.twins:
                 if twin is not self:
-                    del twin.value
+                    twin._value = None
             self.twins = None
-
-    if not TYPE_CHECKING:  # it would make every misspelt attribute pass
-
-        def __getattr__(self, name):
-            if name != "value":
-                raise AttributeError(name)
-            raise refusal(
-                "whether this array sees an earlier write depends on its memory order, which "
-                "decides if reshape or ravel gives a view. Call .copy() on the array before "
-                "reshaping it to share the write, or on the reshaped one not to."
-            )

@@ -30,8 +30,8 @@ from ...ir.flags import Flags, present, spread
 from ...primitives import Accumulator
 from ...primitives.shape import or_zeros
 from ..tracer import TracedArray, is_weak
+from ..tracer.state import state
 from .boundary import separate, to_input
-from .modes import is_in_jvp_rule
 from .options import positions_in
 from .stage import Arguments, Input, stage
 from .transformed import Function, name_of
@@ -39,7 +39,7 @@ from .transformed import Function, name_of
 ArgNums = int | Sequence[int]
 
 
-class Point:
+class Linearization:
     """Stages `fun` in the arguments that `argnums` picks; the others reach it as they are.
 
     With `kept`, the arguments are copied, since the derivative is taken after the call returns.
@@ -129,8 +129,8 @@ class Point:
 
 
 def _to_run_forwards(program: Program) -> Program:
-    """In a jvp rule it must stay transposable, and the transform that uses the rule decides."""
-    return program if is_in_jvp_rule.get() else keep_undefined(program)
+    """Keep undefined slopes as NaN, except in a jvp rule, which must stay transposable."""
+    return program if state.is_in_jvp_rule else keep_undefined(program)
 
 
 def tangent_type(type: ArrayType) -> ArrayType:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from .errors import TracingError
-from .program import Equation
-from .source import Source, is_attributed, warn
+from ...ir import Equation, Source, TracingError, warn
+from ...ir.recording import recording
 
 MANY_OPERATIONS, MOST_OPERATIONS = 50_000, 250_000
 
@@ -27,7 +26,7 @@ class UnrollWatch:
         self._size, self._limit = 0, MANY_OPERATIONS * _WEIGHT
 
     def count(self, equations: Sequence[Equation]) -> None:
-        is_derived = is_attributed()
+        is_derived = recording.source is not None  # a transform bound it
         self._size += 1 if is_derived or equations[-1].primitive.name in _IMPLIED else _WEIGHT
         if self._size <= self._limit or is_derived:
             return

@@ -1,0 +1,38 @@
+"""What the front end must know of the transforms that this thread is inside."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ..rewriter.random_draws import Repeater
+    from ..rewriter.reads import Reads
+    from .paths import Path
+
+
+class TraceState(threading.local):
+    """Like a trace, it belongs to one thread. A nested trace inherits what it does not change."""
+
+    path: Path | None = None  # the innermost run of a user's function
+    reads: tuple[Reads, ...] = ()  # one for each enclosing trace that will get a guard
+    repeater: Repeater | None = None  # the innermost transform that would repeat a random draw
+    library_function: Callable[..., Any] | None = None  # one that is running on traced values
+    is_for_jit = False
+    is_in_rule = False  # of a `custom_jvp` or a `custom_vjp`
+    is_in_jvp_rule = False
+
+    @contextlib.contextmanager
+    def having(self, **changes: Any) -> Iterator[None]:
+        """Change these fields inside the block."""
+        before = {name: getattr(self, name) for name in changes}
+        vars(self).update(changes)
+        try:
+            yield
+        finally:
+            vars(self).update(before)
+
+
+state = TraceState()
