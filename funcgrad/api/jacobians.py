@@ -131,10 +131,10 @@ def _forward(linearized: Linearization) -> tuple[list[Operand], Blocks]:
 
 
 def _reverse(linearized: Linearization) -> tuple[list[Operand], Blocks]:
-    split, types = linearized.split, linearized.staged.result_types
+    parts, types = linearized.parts, linearized.staged.result_types
     seeds = list(itertools.compress(types, linearized.live))
-    linear = (False,) * len(split.residual_positions) + (True,) * len(linearized.types)
-    transposed = transpose_program(split.linear, linear, (True,) * len(seeds))
+    linear = (False,) * len(parts.residual_positions) + (True,) * len(linearized.types)
+    transposed = transpose_program(parts.linear, linear, (True,) * len(seeds))
     outputs, residuals = linearized.forward()
     sums = spread(_apply_to_basis(transposed.program, residuals, seeds, 0)[1], transposed.live)
     return outputs, [

@@ -9,7 +9,6 @@ import numpy as np
 
 from .. import primitives as p
 from ..control.callback import callback_p
-from ..control.custom.rules import custom_jvp_p, custom_vjp_p
 from ..frontend.staging.boundary import separate, to_input, to_result
 from ..frontend.staging.linearization import ArgNums, Linearization
 from ..frontend.staging.transformed import Function, Wrapper
@@ -101,7 +100,7 @@ class _SparseDerivative(Wrapper):
                 "sparse_jacobian for its first derivatives."
             )
         # A custom rule need not be the derivative of anything, so its own may lack symmetry.
-        has_no_rule = function.primitives.keys().isdisjoint([custom_jvp_p, custom_vjp_p])
+        has_no_rule = not any(each.traits.custom_rule for each in function.primitives)
         return _gradient(function), operands, has_no_rule
 
     def _stage_alone(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _Problem:

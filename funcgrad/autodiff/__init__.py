@@ -6,7 +6,7 @@ cotangent is absent, not an array.
 """
 
 from .jvp import jvp_program
-from .partial_eval import Split, linearize_program
+from .partial_eval import PartialEval, linearize_program
 from .transpose import backpropagate, transpose_program
 
-__all__ = ["Split", "backpropagate", "jvp_program", "linearize_program", "transpose_program"]
+__all__ = ["PartialEval", "backpropagate", "jvp_program", "linearize_program", "transpose_program"]

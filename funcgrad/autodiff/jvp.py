@@ -54,9 +54,8 @@ def jvp_program(program: Program, live: Flags, wanted: Flags | None = None) -> J
 
 def _differentiate(equation: Equation, duals: list[Dual]) -> list[Dual]:
     primals, tangents = [x for x, _ in duals], [dx for _, dx in duals]
-    if all(dx is None for dx in tangents) or all(
-        not has_derivative(y.dtype) for y in equation.outputs
-    ):
+    is_discrete = not any(has_derivative(y.dtype) for y in equation.outputs)
+    if is_discrete or not present(tangents):
         return [(result, None) for result in rebind(equation, primals)]
     result, tangent = equation.rule("jvp")(primals, tangents, **equation.params)
     if equation.primitive.multiple_results:

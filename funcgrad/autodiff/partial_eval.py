@@ -1,4 +1,4 @@
-"""Separate what reads a tangent from what does not."""
+"""Partial evaluation: separate the known equations from the linear ones, which read a tangent."""
 
 from __future__ import annotations
 
@@ -7,15 +7,11 @@ from typing import NamedTuple
 
 from ..ir import Equation, Operand, Program, Var, memoized, prune
 from ..ir.flags import Flags, partition
-from ..primitives.shape import broadcast_p, iota_p, reshape_p, transpose_p
-from ..primitives.slicing import window_p
 from .jvp import jvp_program
 from .residuals import choose_residuals
 
-VIEWS = frozenset({broadcast_p, iota_p, reshape_p, transpose_p, window_p})
 
-
-class Split(NamedTuple):
+class PartialEval(NamedTuple):
     """A program in two parts. The second also reads residuals, which the first computes."""
 
     known: Program  # known inputs -> (known outputs, saved values)
@@ -30,15 +26,15 @@ class Split(NamedTuple):
 
 
 @memoized
-def split_program(
-    program: Program, linear: Flags, forced: Flags | None = None, *, frugal: bool = False
-) -> Split:
-    """Split by whether a value reads a `linear` input. `forced` outputs count as if they did.
+def partial_eval_program(
+    program: Program, linear: Flags, forced: Flags | None = None, *, rematerialise: bool = False
+) -> PartialEval:
+    """Divide by whether a value reads a `linear` input. `forced` outputs count as if they did.
 
-    A `frugal` split has as few bytes of residuals as it can, and computes the others again.
+    With `rematerialise`, the linear part repeats known equations where that saves residuals.
     """
     known_inputs, linear_inputs = partition(program.inputs, linear)
-    known_equations, linear_equations, tangents = sort_equations(program, linear)
+    known_equations, linear_equations, tangents = partition_equations(program, linear)
 
     flags = tuple(
         (isinstance(output, Var) and output in tangents) or (forced is not None and forced[k])
@@ -47,33 +43,33 @@ def split_program(
     known_outputs, linear_outputs = partition(program.outputs, flags)
     second = prune(Program((), tuple(linear_equations), tuple(linear_outputs)))
     needed = dict.fromkeys(var for var in second.last_uses if var not in tangents)
-    redone: list[Equation] = []
-    if frugal:
-        chosen, redone = choose_residuals(known_equations, [*needed], free=(), prices={})
+    repeated: list[Equation] = []
+    if rematerialise:
+        chosen, repeated = choose_residuals(known_equations, [*needed], free=(), prices={})
         needed = dict.fromkeys(chosen)
-    redone = _take_redone(known_equations, needed) + redone
+    repeated = _repeat_views(known_equations, needed) + repeated
 
     # What the caller holds anyway, an input or a known output, is not saved again.
     held = [*known_inputs, *known_outputs]
     positions = {x: position for position, x in enumerate(held) if isinstance(x, Var)}
     saved = [var for var in needed if var not in positions]
     positions.update({var: len(held) + k for k, var in enumerate(saved)})
-    return Split(
+    return PartialEval(
         prune(Program(tuple(known_inputs), tuple(known_equations), (*known_outputs, *saved))),
-        Program((*needed, *linear_inputs), (*redone, *second.equations), second.outputs),
+        Program((*needed, *linear_inputs), (*repeated, *second.equations), second.outputs),
         flags,
         tuple(positions[var] for var in needed),
     )
 
 
-class Sorted(NamedTuple):
+class Partition(NamedTuple):
     known: list[Equation]
     linear: list[Equation]
     tangents: set[Var]  # the linear inputs, and the outputs of the linear equations
 
 
 @memoized
-def sort_equations(program: Program, linear_inputs: Flags) -> Sorted:
+def partition_equations(program: Program, linear_inputs: Flags) -> Partition:
     tangents = set(partition(program.inputs, linear_inputs)[1])
     known: list[Equation] = []
     linear: list[Equation] = []
@@ -83,26 +79,26 @@ def sort_equations(program: Program, linear_inputs: Flags) -> Sorted:
             known.append(equation)
             continue
         later = [equation]
-        if hasattr(equation.primitive, "split"):
-            earlier, later = equation.primitive.split(equation, flags)
+        if hasattr(equation.primitive, "partial_eval"):
+            earlier, later = equation.primitive.partial_eval(equation, flags)
             known += earlier
         linear += later
         for each in later:
             tangents.update(each.outputs)
-    return Sorted(known, linear, tangents)
+    return Partition(known, linear, tangents)
 
 
-def _take_redone(equations: list[Equation], needed: dict[Var, None]) -> list[Equation]:
-    """Replace views and tapes in `needed` by what they come from; give the equations to redo.
+def _repeat_views(equations: list[Equation], needed: dict[Var, None]) -> list[Equation]:
+    """Replace views and tapes in `needed` by what they come from; give the equations to repeat.
 
     Saving a view would write out a broadcast in full, or copy an input or a constant. A tape
     cannot leave its program.
     """
-    redone = []
+    repeated = []
     for equation in reversed(equations):
         outputs = [y for y in equation.outputs if y in needed]
         read = [x for x in equation.operands if isinstance(x, Var)]
-        if equation.primitive in VIEWS and outputs:
+        if equation.primitive.traits.view and outputs:
             redo = all(x.size <= 2 * outputs[0].size for x in read)  # a small part is cheap to save
         else:
             redo = any(y.type.is_tape for y in outputs)
@@ -110,14 +106,14 @@ def _take_redone(equations: list[Equation], needed: dict[Var, None]) -> list[Equ
             for y in outputs:
                 del needed[y]
             needed.update(dict.fromkeys(read))
-            redone.append(equation)
-    return redone[::-1]
+            repeated.append(equation)
+    return repeated[::-1]
 
 
-def linearize_program(program: Program, live: Flags, wanted: Flags | None = None) -> Split:
-    """Split `jvp_program`: `known` is the forward pass, and `linear` maps the live tangents."""
+def linearize_program(program: Program, live: Flags, wanted: Flags | None = None) -> PartialEval:
+    """Partially evaluate the jvp: `known` is the forward pass, and `linear` maps tangents."""
     jvp = jvp_program(program, live, wanted)
-    return split_program(
+    return partial_eval_program(
         jvp.program,
         (False,) * len(live) + (True,) * sum(live),
         (False,) * len(jvp.live) + (True,) * sum(jvp.live),

@@ -11,15 +11,15 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 
 import numpy as np
 
-from ..batching.mask import is_harmless
-from ..ir import RUNTIME_LENGTH, Equation, Var
+from ..ir import Equation, Var
+from ..ir.traits import (
+    cost_of,
+    is_speculatable,
+)
 from ..lazy import importing
-from ..primitives.contraction import contract_p, label_extents
 
 _FREE_OPERATIONS = 512  # so many fit in registers, where repeating them beats memory
 _OPERATIONS_PER_BYTE = 8
-_UNKNOWN_STEPS = 1000
-_CALLBACK_OPERATIONS = 2**40
 _UNCUTTABLE = 2**30  # SciPy's capacities have 32 bits
 
 Edges = dict[tuple[Hashable, Hashable], float]
@@ -48,19 +48,19 @@ def choose_residuals(
     for var in reached:
         price = prices.get(var, bytes_of(var))
         edges[producers.get(var, "source"), var] = math.inf if var.type.is_tape else price
-    repeated = _sink_side(edges) if reached else set()
+    sink_side = _sink_side(edges) if reached else set()
 
     wanted = {var: None for var in needed if var not in free}
-    redone = []
+    repeated = []
     for position, equation in reversed(list(enumerate(equations))):
-        if position in repeated and not wanted.keys().isdisjoint(equation.outputs):
-            redone.append(equation)
+        if position in sink_side and not wanted.keys().isdisjoint(equation.outputs):
+            repeated.append(equation)
             for var in equation.outputs:
                 wanted.pop(var, None)
             wanted.update(
                 {x: None for x in equation.operands if isinstance(x, Var) and x not in free}
             )
-    return list(wanted), redone[::-1]
+    return list(wanted), repeated[::-1]
 
 
 def bytes_of(var: Var) -> int:
@@ -68,28 +68,9 @@ def bytes_of(var: Var) -> int:
 
 
 def _price_of_repeating(equation: Equation) -> float:
-    is_one_pass = equation.primitive is not contract_p and not any(equation.subprograms())
-    if is_one_pass and is_harmless(equation):
+    if equation.primitive.traits.fusible and is_speculatable(equation):
         return 0
-    return max(0, _operations(equation) - _FREE_OPERATIONS) / _OPERATIONS_PER_BYTE
-
-
-def _operations(equation: Equation) -> float:
-    """A rough count of the arithmetic that an equation does."""
-    name, params = equation.primitive.name, equation.params
-    if equation.primitive is contract_p:
-        return math.prod(label_extents(params["spec"], *equation.operands).values())
-    if "callback" in name:
-        return _CALLBACK_OPERATIONS
-    if inner := [each for program in equation.subprograms() for each in program.equations]:
-        length = params.get("length", RUNTIME_LENGTH if name == "while" else 1)
-        return sum(map(_operations, inner)) * (_UNKNOWN_STEPS if length < 0 else length)
-    if name in ("scatter", "update"):  # they write in place
-        return equation.operands[1].size
-    if is_harmless(equation) or equation.has_effect:
-        return sum(var.size for var in equation.outputs)
-    # What is left are factorisations and solves, which pass over a matrix once for each row.
-    return sum(x.size * max(x.shape[-2:], default=1) for x in equation.operands)
+    return max(0, cost_of(equation) - _FREE_OPERATIONS) / _OPERATIONS_PER_BYTE
 
 
 def _sink_side(edges: Edges) -> set[Hashable]:

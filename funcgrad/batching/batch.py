@@ -22,7 +22,7 @@ from ..ir import (
 from ..ir.flags import Flags
 from ..primitives import with_batch_axis
 
-Lanes = tuple[Operand, bool]  # a value, and whether it has the batch axis
+MaybeBatched = tuple[Operand, bool]  # a value, and whether it has the batch axis
 
 
 class Batched(NamedTuple):
@@ -43,10 +43,10 @@ def finish_batched(
     program: Program,
     size: int,
     batched: Flags,
-    apply: Callable[[Equation, list[Lanes]], list[Lanes]],
+    apply: Callable[[Equation, list[MaybeBatched]], list[MaybeBatched]],
 ) -> Batched:
     """Add the program's inputs to those of `trace`, and record what `apply` makes of it."""
-    arguments: list[Lanes] = [
+    arguments: list[MaybeBatched] = [
         (trace.new_input(batched_type(x.type, size) if flag else x.type), flag)
         for x, flag in zip(program.inputs, batched, strict=True)
     ]
@@ -55,7 +55,9 @@ def finish_batched(
     return Batched(derived, tuple(flag for _, flag in results))
 
 
-def batch_equation(equation: Equation, arguments: list[Lanes], size: int) -> list[Lanes]:
+def batch_equation(
+    equation: Equation, arguments: list[MaybeBatched], size: int
+) -> list[MaybeBatched]:
     operands, flags = [x for x, _ in arguments], [flag for _, flag in arguments]
     if not any(flags):
         return [(result, False) for result in rebind(equation, operands)]

@@ -3,49 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
 
 from .. import primitives as p
 from ..ir import (
-    RUNTIME_LENGTH,
     ArrayType,
     Equation,
     Operand,
     Program,
     Trace,
     evaluate,
-    has_derivative,
     memoized,
     rebind,
     type_of,
 )
 from ..ir.flags import Flags
+from ..ir.traits import (
+    is_speculatable,
+)
 from ..primitives.check import check_p
 from ..primitives.elementwise import Term, where
-from .batch import Batched, Lanes, batch_equation, finish_batched
-
-_STRUCTURAL = frozenset(
-    "accumulate broadcast concatenate contract convert gather iota reduce reshape scatter select "
-    "stop_gradient transpose update window call checkpoint cond scan".split()
-)
-
-
-def is_harmless(equation: Equation) -> bool:
-    """Whether, on any values, it soon ends, raises nothing and pulls zero back to zero."""
-    primitive = equation.primitive
-    if primitive is p.ELEMENTWISE[np.power]:
-        return has_derivative(equation.outputs[0].dtype)  # NumPy refuses negative integer powers
-    if primitive.name not in _STRUCTURAL:
-        return primitive in p.ELEMENTWISE.values()
-    inner = chain.from_iterable(program.equations for program in equation.subprograms())
-    return equation.params.get("length") != RUNTIME_LENGTH and all(map(is_harmless, inner))
+from .batch import Batched, MaybeBatched, batch_equation, finish_batched
 
 
 def needs_active_lane(program: Program) -> bool:
     """Whether the masked program must be skipped when no lane is active."""
-    return not all(each.primitive is check_p or is_harmless(each) for each in program.equations)
+    return not all(each.primitive is check_p or is_speculatable(each) for each in program.equations)
 
 
 @memoized
@@ -53,16 +37,16 @@ def mask_program(program: Program, size: int, batched: Flags) -> Batched:
     """Like `batch_program`, with a first input that flags the active lanes.
 
     The other lanes pass every check, and their results mean nothing. An equation that is not
-    harmless (a loop, a factorisation, a callback) gets an active lane's operands in their place.
+    speculatable (a while loop, a factorisation, a callback) gets an active lane's operands there.
     """
 
-    def apply(equation: Equation, arguments: list[Lanes]) -> list[Lanes]:
+    def apply(equation: Equation, arguments: list[MaybeBatched]) -> list[MaybeBatched]:
         if equation.primitive is check_p:
             ((holds, flag),) = arguments
             (holds,) = p.with_batch_axis(size, [holds], [flag])
             rebind(equation, [select_lanes(active, holds, p.full(type_of(holds), True))])
             return []
-        if not is_harmless(equation):
+        if not is_speculatable(equation):
             arguments = [(_borrow(active, x) if flag else x, flag) for x, flag in arguments]
         return batch_equation(equation, arguments, size)
 

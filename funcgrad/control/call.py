@@ -5,11 +5,12 @@ from __future__ import annotations
 from functools import partial
 
 from ..autodiff.jvp import jvp_program
-from ..autodiff.partial_eval import split_program
+from ..autodiff.partial_eval import partial_eval_program
 from ..autodiff.transpose import separate_sums, transpose_program
 from ..batching.batch import batch_program
 from ..ir import ArrayType, Equation, Operand, Primitive, Program, Var, bind
 from ..ir.flags import Flags, partition, presence, present, spread
+from ..ir.traits import Traits, cost_of_programs
 from ..primitives import Accumulator
 
 
@@ -62,27 +63,28 @@ def _call_batch(
 
 def calling_primitive(name: str) -> Primitive:
     """A primitive that applies its `program`, with all rules but `evaluate`."""
-    primitive = Primitive(name, multiple_results=True)
+    traits = Traits(cost=cost_of_programs, linear=None, speculatable=True, call=True)
+    primitive = Primitive(name, traits, multiple_results=True)
     primitive.infer = _call_infer
     primitive.jvp = partial(_call_jvp, primitive)
     primitive.transpose = partial(_call_transpose, primitive)
     primitive.batch = partial(_call_batch, primitive)
-    primitive.split = _call_split
+    primitive.partial_eval = _call_partial_eval
     return primitive
 
 
-def _call_split(equation: Equation, linear: Flags) -> tuple[list[Equation], list[Equation]]:
+def _call_partial_eval(equation: Equation, linear: Flags) -> tuple[list[Equation], list[Equation]]:
     def calling(program: Program, operands: list[Operand], outputs: list[Var]) -> list[Equation]:
         params = {"program": program}
         return [
             Equation(equation.primitive, tuple(operands), tuple(outputs), params, equation.source)
         ]
 
-    split = split_program(equation.params["program"], linear)
+    parts = partial_eval_program(equation.params["program"], linear)
     known, tangents = partition(equation.operands, linear)
-    known_outputs, linear_outputs = partition(equation.outputs, split.linear_outputs)
-    known_outputs += map(Var, split.known.output_types[len(known_outputs) :])
+    known_outputs, linear_outputs = partition(equation.outputs, parts.linear_outputs)
+    known_outputs += map(Var, parts.known.output_types[len(known_outputs) :])
     return (
-        calling(split.known, known, known_outputs),
-        calling(split.linear, split.residuals(known, known_outputs) + tangents, linear_outputs),
+        calling(parts.known, known, known_outputs),
+        calling(parts.linear, parts.residuals(known, known_outputs) + tangents, linear_outputs),
     )

@@ -10,11 +10,17 @@ import numpy as np
 from ..batching.batch import batched_type
 from ..ir import ArrayType, Operand, Primitive, TracingError, bind, current_source
 from ..ir.flags import Flags
+from ..ir.traits import (
+    Traits,
+)
 
 Function = Callable[..., list[Any]]
 Types = tuple[ArrayType, ...]
 
-callback_p = Primitive("callback", multiple_results=True)
+# Its cost is unknown, so it counts as too high ever to repeat.
+_TRAITS = Traits(cost=lambda _: 2**40, linear=None, speculatable=False, opaque=True)
+
+callback_p = Primitive("callback", _TRAITS, multiple_results=True)
 """Its `function` takes ndarrays, and gives a list of ndarrays that have the `result_types`."""
 
 callback_p.infer = lambda *types, function, result_types: list(result_types)

@@ -10,19 +10,26 @@ import numpy as np
 
 from .. import primitives as p
 from ..autodiff.jvp import jvp_program
-from ..autodiff.partial_eval import split_program
+from ..autodiff.partial_eval import partial_eval_program
 from ..autodiff.transpose import separate_sums, transpose_program
 from ..batching.batch import batch_program, batched_type
 from ..batching.mask import any_lane, evaluate_masked, needs_active_lane, select_lanes
 from ..ir import ArrayType, Equation, Operand, Primitive, Program, bind, evaluate
 from ..ir.flags import Flags, partition, presence, present, spread
+from ..ir.traits import (
+    Traits,
+    cost_of_programs,
+)
 from ..primitives import Accumulator, Term
-from .nesting import Operands, Stages, close, either, filled, split_in_stages
+from .loops import highest
+from .nesting import Operands, Stages, bind_in_stages, close, filled
 
 INDEX = ArrayType((), np.dtype(np.int64))
 Branches = tuple[Program, ...]
 
-cond_p = Primitive("cond", multiple_results=True)
+_TRAITS = Traits(cost=cost_of_programs, linear=None, speculatable=True)
+
+cond_p = Primitive("cond", _TRAITS, multiple_results=True)
 """Its operands are `(index, *operands)`, and the index is within `branches`."""
 
 
@@ -58,7 +65,7 @@ def _cond_jvp(
     primals: list[Operand], tangents: list[Operand | None], *, branches: Branches
 ) -> tuple[list[Operand], list[Operand | None]]:
     jvps = [jvp_program(branch, presence(tangents[1:])) for branch in branches]
-    live, types = either(*(jvp.live for jvp in jvps)), branches[0].output_types
+    live, types = highest(*(jvp.live for jvp in jvps)), branches[0].output_types
 
     def run(program: Program, own: Flags) -> Operands:
         results = evaluate(program, [*primals[1:], *present(tangents)])
@@ -69,33 +76,33 @@ def _cond_jvp(
 
 
 @cond_p.rule
-def _cond_split(equation: Equation, linear: Flags) -> tuple[list[Equation], list[Equation]]:
+def _cond_partial_eval(equation: Equation, linear: Flags) -> tuple[list[Equation], list[Equation]]:
     branches, linear = equation.params["branches"], linear[1:]
-    flags = either(*(split_program(branch, linear).linear_outputs for branch in branches))
+    flags = highest(*(partial_eval_program(branch, linear).linear_outputs for branch in branches))
     # A loop around the branch stacks the residuals, and cannot choose among them.
-    splits = [split_program(branch, linear, flags, frugal=True) for branch in branches]
+    parts = [partial_eval_program(branch, linear, flags, rematerialise=True) for branch in branches]
     count = flags.count(False)
-    slots, places = _share_slots([split.known.output_types[count:] for split in splits])
+    slots, places = _share_slots([each.known.output_types[count:] for each in parts])
 
     def known_stage(operands: list[Operand]) -> Stages:
         known, tangents = partition(operands[1:], linear)
 
         def forward(k: int) -> Operands:
-            results = evaluate(splits[k].known, known)
+            results = evaluate(parts[k].known, known)
             saved = dict(zip(places[k], results[count:], strict=True))
             return results[:count] + [saved.get(at, p.zeros(type)) for at, type in enumerate(slots)]
 
         def rest(k: int) -> Operands:
             own = results[:count] + [results[count + at] for at in places[k]]
-            return evaluate(splits[k].linear, splits[k].residuals(known, own) + tangents)
+            return evaluate(parts[k].linear, parts[k].residuals(known, own) + tangents)
 
-        results = cond(operands[0], [partial(forward, k) for k in range(len(splits))])
+        results = cond(operands[0], [partial(forward, k) for k in range(len(parts))])
         return (
             spread(results, tuple(not flag for flag in flags)),
-            lambda: cond(operands[0], [partial(rest, k) for k in range(len(splits))]),
+            lambda: cond(operands[0], [partial(rest, k) for k in range(len(parts))]),
         )
 
-    return split_in_stages(equation, known_stage)
+    return bind_in_stages(equation, known_stage)
 
 
 def _share_slots(saved: list[list[ArrayType]]) -> tuple[list[ArrayType], list[list[int]]]:
@@ -124,7 +131,7 @@ def _cond_transpose(
         transpose_program(branch, linear, presence(cotangents), presence(held))
         for branch in branches
     ]
-    live = either(*(each.live for each in transposed))
+    live = highest(*(each.live for each in transposed))
 
     def run(program: Program, own: Flags) -> Operands:
         totals = evaluate(program, [*known, *present(held), *present(cotangents)])
@@ -144,7 +151,7 @@ def _cond_batch(
         results = _select_branches(index, branches, operands, flags)
         return results, (True,) * len(results)
     derived = [batch_program(branch, size, flags) for branch in branches]
-    wanted = either(*(each.batched for each in derived))
+    wanted = highest(*(each.batched for each in derived))
 
     def run(program: Program, own: Flags) -> Operands:
         return with_batch_axes(size, evaluate(program, operands), own, wanted)

@@ -18,7 +18,10 @@ Stages = tuple[list[Operand | None], Callable[[], list[Operand]]]
 def close(
     functions: Iterable[Callable[[list[Operand]], Iterable[Operand]]], types: Sequence[ArrayType]
 ) -> tuple[list[Program], list[Var]]:
-    """Record functions as programs of one signature, which what any of them captured leads."""
+    """Record functions as programs with the same inputs, and give the variables they captured.
+
+    The inputs are every variable that any of the functions captured, and then one for each type.
+    """
     recorded = []
     for function in functions:
         with Trace() as trace:
@@ -39,18 +42,6 @@ def with_inputs(program: Program, inputs: Iterable[Var]) -> Program:
     return Program(tuple(inputs), program.equations, program.outputs)
 
 
-def either(*flags: Sequence[bool]) -> Flags:
-    return tuple(map(any, zip(*flags, strict=True)))
-
-
-def fixed_point(flags: Sequence[bool], after_step: Callable[[Flags], Sequence[bool]]) -> Flags:
-    """Which carries have a property at any step, given those that have it at the first."""
-    reached = tuple(flags)
-    while (more := either(reached, after_step(reached))) != reached:
-        reached = more
-    return reached
-
-
 def filled(
     values: Iterable[Operand | None], types: Iterable[ArrayType], flags: Flags
 ) -> list[Operand]:
@@ -62,10 +53,10 @@ def types_of(operands: Iterable[Operand]) -> list[ArrayType]:
     return [type_of(operand) for operand in operands]
 
 
-def split_in_stages(
+def bind_in_stages(
     equation: Equation, known_stage: Callable[[list[Operand]], Stages]
 ) -> tuple[list[Equation], list[Equation]]:
-    """Make a `split` rule's equations with `bind`. Each result must be a new variable."""
+    """Make a `partial_eval` rule's equations with `bind`. Each result must be a new variable."""
     with Trace() as trace, attributed_to(equation.source):
         operands: list[Operand] = [
             trace.new_input(x.type) if isinstance(x, Var) else x for x in equation.operands

@@ -1,28 +1,37 @@
-"""The counted loop. How it is split for reverse mode is in `scan_partial_eval`."""
+"""The counted loop. Its partial evaluation, for reverse mode, is in `scan_partial_eval`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import primitives as p
-from ..autodiff.jvp import Jvp, jvp_program
+from ..autodiff.jvp import jvp_program
 from ..autodiff.transpose import Transposed, separate_sums, transpose_program
 from ..batching.batch import batch_program
 from ..batching.mask import evaluate_masked, select_lanes
-from ..ir import RUNTIME_LENGTH, ArrayType, Operand, Primitive, Program, bind, evaluate, type_of
+from ..ir import RUNTIME_LENGTH, ArrayType, Operand, Primitive, bind, evaluate, type_of
 from ..ir.flags import Flags, presence, present, spread
+from ..ir.traits import (
+    Traits,
+)
 from ..primitives import Accumulator, Term
 from .cond import INDEX, with_batch_axes
-from .nesting import Operands, close, filled, fixed_point, types_of, with_inputs
+from .loops import LoopParams, cost_of_loop, fixed_point
+from .nesting import Operands, close, filled, types_of, with_inputs
 
-T = TypeVar("T")
 Step = Callable[[list[Operand], list[Operand]], Operands]
 
-scan_p = Primitive("scan", multiple_results=True)
+_TRAITS = Traits(
+    cost=cost_of_loop,
+    linear=None,
+    speculatable=lambda loop: loop.params["length"] != RUNTIME_LENGTH,
+)
+
+scan_p = Primitive("scan", _TRAITS, multiple_results=True)
 """Maps `(count, *constants, *carry, *xs)` to `(*carry, *ys)`.
 
 `body` maps `(*constants, *carry, *rows of xs)` to `(*carry, *rows of ys)`. Step k has row k, or
@@ -42,26 +51,11 @@ class Steps(NamedTuple):
     def fixed(length: int, reverse: bool = False) -> Steps:
         return Steps(np.array(length, np.int64), length, reverse)
 
-
-class Scan(NamedTuple):
-    """The parameters of the primitive."""
-
-    body: Program
-    num_constants: int
-    num_carry: int
-    length: int
-    reverse: bool
-
-    def groups(self, items: Sequence[T]) -> tuple[list[T], list[T], list[T]]:
-        """What belongs to the constants, to the carry and to xs."""
-        start, stop = self.num_constants, self.num_constants + self.num_carry
-        return list(items[:start]), list(items[start:stop]), list(items[stop:])
-
-    def steps(self, count: Operand) -> Steps:
-        fixed = self.length != RUNTIME_LENGTH
-        return (
-            Steps.fixed(self.length, self.reverse) if fixed else Steps(count, reverse=self.reverse)
-        )
+    @staticmethod
+    def of(loop: LoopParams, count: Operand) -> Steps:
+        if loop.length == RUNTIME_LENGTH:
+            return Steps(count, reverse=loop.reverse)
+        return Steps.fixed(loop.length, loop.reverse)
 
 
 def scan(step: Step, carry: Operands, xs: Operands, steps: Steps) -> list[Operand]:
@@ -72,14 +66,14 @@ def scan(step: Step, carry: Operands, xs: Operands, steps: Steps) -> list[Operan
     start = len(constants) + count
     read = [row in body.last_uses for row in body.inputs[start:]]
     body = with_inputs(body, [*body.inputs[:start], *compress(body.inputs[start:], read)])
-    loop = Scan(body, len(constants), count, steps.length, steps.reverse)
-    return bind(scan_p, steps.number, *constants, *carry, *compress(xs, read), **loop._asdict())
+    loop = LoopParams(body, len(constants), count, steps.length, steps.reverse)
+    return bind(scan_p, steps.number, *constants, *carry, *compress(xs, read), **loop.as_params())
 
 
 @scan_p.rule
 def _scan_infer(count: ArrayType, *types: ArrayType, **params: Any) -> list[ArrayType]:
-    loop = Scan(**params)
-    constants, carry, xs = loop.groups(types)
+    loop = LoopParams(**params)
+    constants, carry, xs = loop.inputs(types)
     rows = [ArrayType(x.shape[1:], x.dtype) for x in xs]
     results = loop.body.output_types
     assert count == INDEX and all(x.shape[0] == loop.length for x in xs), (count, xs)
@@ -90,8 +84,8 @@ def _scan_infer(count: ArrayType, *types: ArrayType, **params: Any) -> list[Arra
 
 @scan_p.rule
 def _scan_evaluate(count: Any, *arrays: Any, **params: Any) -> list[Any]:
-    loop, rows = Scan(**params), range(int(count))
-    constants, carry, xs = loop.groups(arrays)
+    loop, rows = LoopParams(**params), range(int(count))
+    constants, carry, xs = loop.inputs(arrays)
     ys = [np.empty((len(rows), *y.shape), y.dtype) for y in loop.body.outputs[len(carry) :]]
     for row in reversed(rows) if loop.reverse else rows:
         results = evaluate(loop.body, [*constants, *carry, *(x[row, ...] for x in xs)])
@@ -106,16 +100,13 @@ def _scan_jvp(
     primals: list[Operand], tangents: list[Operand | None], **params: Any
 ) -> tuple[list[Operand], list[Operand | None]]:
     # (carry, xs) -> (carry, ys) becomes (carry, d carry, xs, d xs) -> (carry, d carry, ys, d ys)
-    loop = Scan(**params)
-    constants, carry, xs = loop.groups(primals[1:])
-    constant_tangents, carry_tangents, x_tangents = loop.groups(tangents[1:])
+    loop = LoopParams(**params)
+    constants, carry, xs = loop.inputs(primals[1:])
+    constant_tangents, carry_tangents, x_tangents = loop.inputs(tangents[1:])
     count, total, types = len(carry), len(loop.body.outputs), types_of(carry)
 
-    def differentiated(live: Flags) -> Jvp:
-        return jvp_program(loop.body, presence(constant_tangents) + live + presence(x_tangents))
-
-    live = fixed_point(presence(carry_tangents), lambda live: differentiated(live).live[:count])
-    jvp = differentiated(live)
+    moving = loop.settle(presence(tangents[1:]), lambda live: jvp_program(loop.body, live).live)
+    jvp, live = jvp_program(loop.body, moving), moving[loop.carry]
 
     def step(state: list[Operand], rows: list[Operand]) -> Operands:
         values = [*constants, *state[:count], *rows[: len(xs)]]
@@ -126,7 +117,7 @@ def _scan_jvp(
         return carried + results[count:total] + present(changed[count:])
 
     start = carry + filled(carry_tangents, types, live)
-    results = scan(step, start, xs + present(x_tangents), loop.steps(primals[0]))
+    results = scan(step, start, xs + present(x_tangents), Steps.of(loop, primals[0]))
     end, ys = results[: len(start)], results[len(start) :]
     return (
         end[:count] + ys[: total - count],
@@ -140,11 +131,11 @@ def _scan_transpose(
 ) -> None:
     # The loop runs the other way and carries the constants' sums, which it updates in place:
     # (sums, cotangents of carry; known xs, cotangents of ys) -> (sums, of carry; of linear xs)
-    loop = Scan(**params)
-    constants, carry, xs = loop.groups(operands)
+    loop = LoopParams(**params)
+    constants, carry, xs = loop.inputs(operands)
     known_constants, constant_sums, constant_flags = separate_sums(constants)
     known_xs, x_sums, x_flags = separate_sums(xs)
-    ends, stacked = cotangents[: len(carry)], cotangents[len(carry) :]
+    ends, stacked = loop.outputs(cotangents)
     types = loop.body.output_types[: len(carry)]
     first, last = len(constant_sums), len(constant_sums) + len(carry)
 
@@ -166,7 +157,7 @@ def _scan_transpose(
 
     so_far = [each.take() for each in constant_sums]
     start = filled(so_far + ends, [x.type for x in constant_sums] + types, held[:first] + live)
-    steps = loop.steps(count)._replace(reverse=not loop.reverse)
+    steps = Steps.of(loop, count)._replace(reverse=not loop.reverse)
     results = scan(step, start, known_xs + present(stacked), steps)
     totals = spread(results, held[:first] + live + body.live[last:])
     for each, total in zip([*constant_sums, *carry, *x_sums], totals, strict=True):
@@ -182,18 +173,13 @@ def _scan_transpose(
 def _scan_batch(
     size: int, operands: list[Operand], batched: list[bool], **params: Any
 ) -> tuple[list[Operand], Flags]:
-    loop = Scan(**params)
+    loop = LoopParams(**params)
     if batched[0]:
         return _scan_unevenly(loop, operands[0], operands[1:], batched[1:])
-    constants, carry, xs = loop.groups(operands[1:])
-    constant_flags, carry_flags, x_flags = loop.groups(batched[1:])
-    count = len(carry)
-
-    def flags_after(wanted: Flags) -> Flags:
-        return batch_program(loop.body, size, (*constant_flags, *wanted, *x_flags)).batched[:count]
-
-    wanted = fixed_point(carry_flags, flags_after)
-    body = batch_program(loop.body, size, (*constant_flags, *wanted, *x_flags))
+    constants, carry, xs = loop.inputs(operands[1:])
+    _, carry_flags, x_flags = loop.inputs(batched[1:])
+    settled = loop.settle(batched[1:], lambda flags: batch_program(loop.body, size, flags).batched)
+    body, wanted, count = batch_program(loop.body, size, settled), settled[loop.carry], len(carry)
     flags = wanted + body.batched[count:]
 
     def step(state: list[Operand], rows: list[Operand]) -> Operands:
@@ -201,7 +187,7 @@ def _scan_batch(
         return with_batch_axes(size, results, body.batched, flags)
 
     start = with_batch_axes(size, carry, carry_flags, wanted)
-    results = scan(step, start, _swap_leading(xs, x_flags), loop.steps(operands[0]))
+    results = scan(step, start, _swap_leading(xs, x_flags), Steps.of(loop, operands[0]))
     return results[:count] + _swap_leading(results[count:], flags[count:]), flags
 
 
@@ -214,11 +200,11 @@ def _swap_leading(stacks: Operands, batched: Sequence[bool]) -> list[Operand]:
 
 
 def _scan_unevenly(
-    loop: Scan, counts: Operand, operands: Operands, batched: Sequence[bool]
+    loop: LoopParams, counts: Operand, operands: Operands, batched: Sequence[bool]
 ) -> tuple[list[Operand], Flags]:
     """Take the longest lane's steps. A lane sits out the rows that are past its own count."""
-    constants, carry, xs = loop.groups(operands)
-    constant_flags, carry_flags, x_flags = loop.groups(batched)
+    constants, carry, xs = loop.inputs(operands)
+    constant_flags, carry_flags, x_flags = loop.inputs(batched)
     flags = (*constant_flags, *[True] * len(carry), *x_flags)
     most = p.reduce(counts, "maximum", (0,))
 
@@ -231,5 +217,5 @@ def _scan_unevenly(
 
     first = (Term(most) - 1).operand if loop.reverse else p.zeros(INDEX)
     start = [first, *p.with_batch_axis(counts.size, carry, carry_flags)]
-    _, *results = scan(step, start, xs, loop.steps(most))
+    _, *results = scan(step, start, xs, Steps.of(loop, most))
     return results, (True,) * len(results)

@@ -1,17 +1,21 @@
-"""Splitting a scan into one that saves a little of each step, and a linear one that reads it."""
+"""Partial evaluation of a scan: a known scan saves residuals, and a linear scan reads them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
+from typing import NamedTuple
 
-from ..autodiff.partial_eval import VIEWS, sort_equations
+from ..autodiff.partial_eval import partition_equations
 from ..autodiff.residuals import bytes_of, choose_residuals
-from ..batching.mask import is_harmless
 from ..ir import Equation, Operand, Program, Var, attributed_to, prune, rebind
 from ..ir.flags import Flags, partition, spread
-from .nesting import Operands, Stages, fixed_point, split_in_stages
-from .scan import Scan, scan, scan_p
+from ..ir.traits import (
+    is_speculatable,
+)
+from .loops import LoopParams, hoist
+from .nesting import Operands, Stages, bind_in_stages
+from .scan import Steps, scan, scan_p
 
 _REGISTER_ELEMENTS = 16
 
@@ -19,68 +23,92 @@ Values = dict[Var, Operand]
 
 
 @scan_p.rule
-def _scan_split(equation: Equation, linear: Flags) -> tuple[list[Equation], list[Equation]]:
-    loop = Scan(**equation.params)
-    return split_in_stages(equation, partial(scan_stages, loop, linear_inputs(loop, linear[1:])))
+def _scan_partial_eval(equation: Equation, linear: Flags) -> tuple[list[Equation], list[Equation]]:
+    loop = LoopParams(**equation.params)
+    return bind_in_stages(equation, partial(scan_stages, loop, linear_inputs(loop, linear[1:])))
 
 
-def linear_inputs(loop: Scan, linear: Flags) -> Flags:
+def linear_inputs(loop: LoopParams, linear: Flags) -> Flags:
     """Which inputs of the body read a tangent at any step, given those that do at the first."""
-    constants, carry, xs = loop.groups(linear)
 
-    def after_step(flags: Flags) -> list[bool]:
-        tangents = sort_equations(loop.body, (*constants, *flags, *xs)).tangents
-        return [isinstance(y, Var) and y in tangents for y in loop.body.outputs[: len(carry)]]
+    def step(flags: Flags) -> list[bool]:
+        tangents = partition_equations(loop.body, flags).tangents
+        return [isinstance(y, Var) and y in tangents for y in loop.body.outputs]
 
-    return (*constants, *fixed_point(carry, after_step), *xs)
+    return loop.settle(linear, step)
 
 
-def scan_stages(loop: Scan, linear: Flags, operands: Operands) -> Stages:
+class _Stage(NamedTuple):
+    """One of the two scans, in the variables of the original body."""
+
+    before: list[Equation]  # hoisted out of the loop
+    step: list[Equation]
+    carry: list[Var]
+    xs: list[Var]
+    outputs: list[Operand]  # the next carry, then the rows of ys
+
+
+def scan_stages(loop: LoopParams, linear: Flags, operands: Operands) -> Stages:
     """Bind the known scan. `linear` is as `linear_inputs` gives it."""
-    body, steps, count = loop.body, loop.steps(operands[0]), loop.num_carry
-    known_equations, linear_equations, tangents = sort_equations(body, linear)
-    values: Values = dict(zip(body.inputs, operands[1:], strict=True))
-    constants, carry, xs = loop.groups(body.inputs)
-    _, carry_flags, x_flags = map(tuple, loop.groups(linear))
-    y_flags = tuple(isinstance(y, Var) and y in tangents for y in body.outputs[count:])
-    known_carry, linear_carry = partition(carry, carry_flags)
-    known_ends, linear_ends = partition(body.outputs[:count], carry_flags)
-    known_ys, linear_ys = partition(body.outputs[count:], y_flags)
-    known_xs = partition(xs, x_flags)[0]
+    known, rest, saved, linear_outputs = _plan(loop, linear)
+    steps = Steps.of(loop, operands[0])
+    values: Values = dict(zip(loop.body.inputs, operands[1:], strict=True))
+    results = _emit(known, values, {}, steps)
+    stacks = dict(zip(map(id, known.outputs), results, strict=True))  # ys come last, and so win
+    residuals: Values = {var: stacks[id(var)] for var in saved}
+    return (
+        spread(results, tuple(not flag for flag in linear_outputs)),
+        lambda: _emit(rest, values, residuals, steps),
+    )
 
+
+def _plan(loop: LoopParams, linear: Flags) -> tuple[_Stage, _Stage, list[Var], Flags]:
+    """The known stage, the linear one, what each step saves, and which outputs are linear."""
+    known_equations, linear_equations, tangents = partition_equations(loop.body, linear)
+    constants, carry, xs = loop.inputs(loop.body.inputs)
+    ends, ys = loop.outputs(loop.body.outputs)
+    _, carry_flags, x_flags = map(tuple, loop.inputs(linear))
+    y_flags = tuple(isinstance(y, Var) and y in tangents for y in ys)
+    known_carry, linear_carry = partition(carry, carry_flags)
+    known_ends, linear_ends = partition(ends, carry_flags)
+    known_ys, linear_ys = partition(ys, y_flags)
+
+    # Hoisting what is linear keeps the gradient of `np.exp(data)[i]` from touching all of `data`
+    # at every step.
     invariant = {*constants, *(x for x, y in zip(known_carry, known_ends, strict=True) if x is y)}
-    known_before, known_step = _hoist(known_equations, invariant, certain=loop.length > 0)
-    linear_before, linear_step = _hoist(linear_equations, invariant, certain=loop.length > 0)
+    may_move = partial(_may_move, takes_a_step=loop.length > 0)
+    known_before, known_step = hoist(known_equations, invariant, may_move, _is_better_repeated)
+    linear_before, linear_step = hoist(linear_equations, invariant, may_move, _is_better_repeated)
+
     rest = prune(Program((), tuple(linear_step), (*linear_ends, *linear_ys)))
     stacked = dict.fromkeys([y for y in known_ys if isinstance(y, Var)], 1.0)  # all but free
     held = invariant.difference(*(each.outputs for each in known_step))
     shares = _shares_of_large(held, loop.length)
     needed = [var for var in rest.last_uses if var not in tangents]
     free = held.difference(shares).union(xs)
-    chosen, redone = choose_residuals(known_step, needed, free, stacked | shares)
+    chosen, repeated = choose_residuals(known_step, needed, free, stacked | shares)
     saved = [var for var in chosen if var not in held]
 
-    def run(
-        equations: Sequence[Equation], carry: list[Var], rows: Values, outputs: Operands
-    ) -> list[Operand]:
-        def step(state: list[Operand], row: list[Operand]) -> Operands:
-            inner = values | dict(zip([*carry, *rows], state + row, strict=True))
-            _replay(equations, inner)
-            return _read(outputs, inner)
+    outputs = [*known_ends, *known_ys, *(var for var in saved if var not in stacked)]
+    return (
+        _Stage(known_before, known_step, known_carry, partition(xs, x_flags)[0], outputs),
+        _Stage(linear_before, [*repeated, *rest.equations], linear_carry, xs, [*rest.outputs]),
+        saved,
+        carry_flags + y_flags,
+    )
 
-        return scan(step, _read(carry, values), list(rows.values()), steps)
 
-    _replay(known_before, values)
-    ys = [*known_ys, *(var for var in saved if var not in stacked)]
-    results = run(known_step, known_carry, {x: values[x] for x in known_xs}, [*known_ends, *ys])
-    stacks = dict(zip(map(id, ys), results[len(known_carry) :], strict=True))
+def _emit(stage: _Stage, values: Values, residuals: Values, steps: Steps) -> list[Operand]:
+    """Bind a stage. `values` has what the body's inputs stand for, and gains what is hoisted."""
+    _replay(stage.before, values)
+    stacks = {x: values[x] for x in stage.xs} | residuals
 
-    def linear_stage() -> list[Operand]:
-        _replay(linear_before, values)
-        rows = {x: values[x] for x in xs} | {var: stacks[id(var)] for var in saved}
-        return run([*redone, *rest.equations], linear_carry, rows, rest.outputs)
+    def step(state: list[Operand], rows: list[Operand]) -> Operands:
+        inner = values | dict(zip([*stage.carry, *stacks], state + rows, strict=True))
+        _replay(stage.step, inner)
+        return _read(stage.outputs, inner)
 
-    return spread(results, tuple(not flag for flag in carry_flags + y_flags)), linear_stage
+    return scan(step, _read(stage.carry, values), list(stacks.values()), steps)
 
 
 def _shares_of_large(constants: set[Var], length: int) -> dict[Var, float]:
@@ -92,31 +120,17 @@ def _shares_of_large(constants: set[Var], length: int) -> dict[Var, float]:
     return {var: bytes_of(var) / length for var in constants if var.size > length > 0}
 
 
-def _hoist(
-    equations: Iterable[Equation], invariant: set[Var], *, certain: bool
-) -> tuple[list[Equation], list[Equation]]:
-    """The equations that run once before the loop, and those of each step. Extends `invariant`.
-
-    Hoisting what is linear keeps the gradient of `np.exp(data)[i]` from touching all of `data`
-    at every step. Unless the loop is `certain` to take a step, only what is harmless may move.
-    """
-    before, each_step = [], []
-    for equation in equations:
-        variables = [x for x in equation.operands if isinstance(x, Var)]
-        is_plain = not equation.has_effect and not any(equation.subprograms())
-        if invariant.issuperset(variables) and ((certain and is_plain) or is_harmless(equation)):
-            before.append(equation)
-            invariant.update(equation.outputs)
-            if not _is_better_repeated(equation, sum(x.size for x in variables)):
-                continue
-        each_step.append(equation)
-    return before, each_step
+def _may_move(equation: Equation, *, takes_a_step: bool) -> bool:
+    """Out of a loop that may take no step, only what is speculatable may be hoisted."""
+    is_plain = not equation.has_effect and not any(equation.subprograms())
+    return (takes_a_step and is_plain) or is_speculatable(equation)
 
 
-def _is_better_repeated(equation: Equation, operand_size: int) -> bool:
+def _is_better_repeated(equation: Equation) -> bool:
     """A hoisted broadcast is written out, and each hoisted part of a vector gets its own sum."""
-    if equation.primitive not in VIEWS:
+    if not equation.primitive.traits.view:
         return False
+    operand_size = sum(x.size for x in equation.operands if isinstance(x, Var))
     return operand_size <= _REGISTER_ELEMENTS or operand_size < equation.outputs[0].size
 
 

@@ -9,18 +9,23 @@ import numpy as np
 
 from .. import primitives as p
 from ..autodiff.jvp import jvp_program
-from ..autodiff.partial_eval import split_program
+from ..autodiff.partial_eval import partial_eval_program
 from ..batching.batch import batch_program
 from ..batching.mask import any_lane, evaluate_masked, select_lanes
-from ..ir import RUNTIME_LENGTH, ArrayType, Equation, Operand, Primitive, Program, bind, evaluate
+from ..ir import ArrayType, Equation, Operand, Primitive, bind, evaluate
 from ..ir.flags import Flags, partition, presence, present, spread
+from ..ir.traits import (
+    Traits,
+)
 from ..primitives import Term
 from .cond import INDEX, with_batch_axes
-from .nesting import Operands, Stages, close, filled, fixed_point, split_in_stages, types_of
-from .scan import Scan
+from .loops import LoopParams, cost_of_loop
+from .nesting import Operands, Stages, bind_in_stages, close, filled, types_of
 from .scan_partial_eval import linear_inputs, scan_stages
 
-while_p = Primitive("while", multiple_results=True)
+_TRAITS = Traits(cost=cost_of_loop, linear=None, speculatable=False)
+
+while_p = Primitive("while", _TRAITS, multiple_results=True)
 """Maps `(*constants, *carry)`, which `condition` and `body` both take, to the last carry."""
 
 
@@ -31,44 +36,37 @@ def while_loop(
 ) -> list[Operand]:
     """Apply `step` to the carry while it `holds`. Both close over their constants."""
     (condition, body), constants = close([lambda state: [holds(state)], step], types_of(carry))
-    params = {"condition": condition, "body": body, "num_constants": len(constants)}
-    return bind(while_p, *constants, *carry, **params)
+    loop = LoopParams(body, len(constants), len(carry), condition=condition)
+    return bind(while_p, *constants, *carry, **loop.as_params())
 
 
 @while_p.rule
-def _while_infer(
-    *types: ArrayType, condition: Program, body: Program, num_constants: int
-) -> list[ArrayType]:
-    assert condition.input_types == body.input_types == list(types), (types, condition, body)
+def _while_infer(*types: ArrayType, **params: Any) -> list[ArrayType]:
+    loop, condition = LoopParams.of(params), params["condition"]
+    assert condition.input_types == loop.body.input_types == list(types), (types, loop)
     assert condition.output_types == [ArrayType((), np.dtype(bool))], condition
-    assert body.output_types == list(types[num_constants:]), body
-    return body.output_types
+    assert loop.body.output_types == list(types[loop.carry]), loop.body
+    return loop.body.output_types
 
 
 @while_p.rule
-def _while_evaluate(
-    *arrays: Any, condition: Program, body: Program, num_constants: int
-) -> Sequence[Any]:
-    constants, carry = arrays[:num_constants], list(arrays[num_constants:])
-    while evaluate(condition, [*constants, *carry])[0]:
-        carry = evaluate(body, [*constants, *carry])
+def _while_evaluate(*arrays: Any, **params: Any) -> Sequence[Any]:
+    constants, carry, _ = LoopParams.of(params).inputs(arrays)
+    while evaluate(params["condition"], constants + carry)[0]:
+        carry = evaluate(params["body"], constants + carry)
     return carry
 
 
 @while_p.rule
 def _while_jvp(
-    primals: list[Operand],
-    tangents: list[Operand | None],
-    *,
-    condition: Program,
-    body: Program,
-    num_constants: int,
+    primals: list[Operand], tangents: list[Operand | None], **params: Any
 ) -> tuple[list[Operand], list[Operand | None]]:
-    constants, carry = primals[:num_constants], primals[num_constants:]
-    constant_tangents, carry_tangents = tangents[:num_constants], tangents[num_constants:]
-    moving, count, types = presence(constant_tangents), len(carry), body.output_types
-    live = fixed_point(presence(carry_tangents), lambda live: jvp_program(body, moving + live).live)
-    jvp = jvp_program(body, moving + live)
+    loop, condition = LoopParams.of(params), params["condition"]
+    constants, carry, _ = loop.inputs(primals)
+    constant_tangents, carry_tangents, _ = loop.inputs(tangents)
+    count, types = len(carry), types_of(carry)
+    moving = loop.settle(presence(tangents), lambda live: jvp_program(loop.body, live).live)
+    jvp, live = jvp_program(loop.body, moving), moving[loop.carry]
 
     def step(state: list[Operand]) -> Operands:
         changes = present(constant_tangents) + state[count:]
@@ -83,17 +81,18 @@ def _while_jvp(
 
 
 @while_p.rule
-def _while_split(equation: Equation, linear: Flags) -> tuple[list[Equation], list[Equation]]:
+def _while_partial_eval(equation: Equation, linear: Flags) -> tuple[list[Equation], list[Equation]]:
     # The known stage counts the steps. The linear one is a scan that takes as many.
-    condition, body, start = (equation.params[k] for k in ("condition", "body", "num_constants"))
-    loop = Scan(body, start, len(equation.outputs), RUNTIME_LENGTH, reverse=False)
+    loop = LoopParams.of(equation.params)
     linear = linear_inputs(loop, linear)
-    known_body = split_program(body, linear, linear[start:]).known
-    known_condition = split_program(condition, linear).known
+    known_body = partial_eval_program(loop.body, linear, linear[loop.carry]).known
+    known_condition = partial_eval_program(equation.params["condition"], linear).known
 
     def known_stage(operands: list[Operand]) -> Stages:
-        constants = partition(operands[:start], linear[:start])[0]
-        carry = partition(operands[start:], linear[start:])[0]
+        constants, carry, _ = (
+            partition(group, tuple(flags))[0]
+            for group, flags in zip(loop.inputs(operands), loop.inputs(linear), strict=True)
+        )
 
         def step(state: list[Operand]) -> Operands:
             results = evaluate(known_body, constants + state[1:])
@@ -104,26 +103,23 @@ def _while_split(equation: Equation, linear: Flags) -> tuple[list[Equation], lis
 
         count, *results = while_loop(holds, step, [p.zeros(INDEX), *carry])
         return (
-            spread(results, tuple(not flag for flag in linear[start:])),
+            spread(results, tuple(not flag for flag in linear[loop.carry])),
             lambda: scan_stages(loop, linear, [count, *operands])[1](),
         )
 
-    return split_in_stages(equation, known_stage)
+    return bind_in_stages(equation, known_stage)
 
 
 @while_p.rule
 def _while_batch(
-    size: int,
-    operands: list[Operand],
-    batched: list[bool],
-    *,
-    condition: Program,
-    body: Program,
-    num_constants: int,
+    size: int, operands: list[Operand], batched: list[bool], **params: Any
 ) -> tuple[list[Operand], Flags]:
-    constants, carry = operands[:num_constants], operands[num_constants:]
-    fixed, given = tuple(batched[:num_constants]), batched[num_constants:]
-    wanted = fixed_point(given, lambda flags: batch_program(body, size, fixed + flags).batched)
+    loop, condition, body = LoopParams.of(params), params["condition"], params["body"]
+    constants, carry, _ = loop.inputs(operands)
+    fixed, given, _ = map(tuple, loop.inputs(batched))
+    wanted = loop.settle(batched, lambda flags: batch_program(body, size, flags).batched)[
+        loop.carry
+    ]
     (uneven,) = batch_program(condition, size, fixed + wanted).batched
     wanted = (True,) * len(carry) if uneven else wanted
     start = with_batch_axes(size, carry, given, wanted)

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..ir import Source
+from ..primitives.shape import reshape_p
 from .influence import is_elementwise
 from .naming import name_nodes
 from .nodes import Edge, Node
@@ -85,11 +86,11 @@ def _uses(run: Run, variable: set[Value], outputs: list[Value]) -> Counter[Value
 
 
 def _is_plumbing(operation: Operation) -> bool:
-    name = operation.equation.primitive.name
-    if name == "reshape":
+    primitive = operation.equation.primitive
+    if primitive is reshape_p:
         before, after = operation.operands[0].array, operation.results[0].array
         return before.squeeze().shape == after.squeeze().shape
-    return name in ("broadcast", "convert")
+    return primitive.traits.implicit
 
 
 def _expression(node: Node) -> str:

@@ -4,19 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..ir import has_derivative
+from ..ir import Primitive, has_derivative
+from ..primitives.linear import convert_p
 from .rules import Array, Rules
 from .run import Cotangents, Operation, Value
 
-_CHOOSING = frozenset({"select", "maximum", "minimum"})
-_MOVING = frozenset(
-    "accumulate broadcast concatenate contract convert gather reduce reshape scatter transpose "
-    "update window".split()
-)
-
 
 def is_elementwise(operation: Operation) -> bool:
-    return operation.equation.primitive.is_elementwise
+    return operation.equation.primitive.traits.elementwise
 
 
 def read_for(operation: Operation, masks: Cotangents) -> list[Array | None]:
@@ -46,10 +41,12 @@ def _probe(operation: Operation) -> Operation | None:
 
     Sums and products get ones, so that no zero, infinity or sign can obscure that.
     """
-    equation = operation.equation
-    chooses = equation.params.get("op", equation.primitive.name) in _CHOOSING
+    equation, traits = operation.equation, operation.equation.primitive.traits
+    folded = Primitive.registry.get(equation.params.get("op", ""), equation.primitive)
+    chooses = folded.traits.selects
+    moves = traits.linear and traits.speculatable and not traits.elementwise
     floats = [has_derivative(x.array.dtype) for x in operation.operands]
-    if not any(floats) or not (chooses or equation.primitive.name in _MOVING):
+    if not any(floats) or not (chooses or moves or equation.primitive is convert_p):
         return None
     operands = [
         Value(np.ones_like(x.array) if is_float and not chooses else x.array, is_float)

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..control.custom.rules import custom_jvp_p, custom_vjp_p
 from ..ir import Source
 from .influence import is_elementwise, reached_by, read_for
 from .nodes import Node, handed_out
@@ -140,7 +139,7 @@ def _follow_values(run: Run, masks: Masks) -> Found:
             continue
         if isinstance(operation, Loop):
             inside, reach = _values_in_loop(operation, spoiled)
-        elif operation.equation.primitive in (custom_jvp_p, custom_vjp_p):
+        elif operation.equation.primitive.traits.custom_rule:
             inputs = [Value(x.array) for x in operation.operands]
             body = Run(operation.equation.params["program"], inputs, Rules())
             inside, reach = _values_in(body, spoiled)

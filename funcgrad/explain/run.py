@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from ..autodiff import jvp_program
-from ..control import checkpoint_p, cond_p, scan_p, while_p
-from ..control.nesting import fixed_point
+from ..control import cond_p, scan_p, while_p
+from ..control.loops import LoopParams
 from ..ir import Equation, Program, attributed_to, evaluate, interpret
-from ..runtime.call import call_p
 from .rules import Array, Rules, results_of
 
 Cotangents = Sequence[Array | None]
@@ -85,7 +84,7 @@ class Run:
 
     def _apply(self, equation: Equation, operands: list[Value]) -> list[Value]:
         primitive = equation.primitive
-        if primitive is call_p or primitive is checkpoint_p:
+        if primitive.traits.call and not primitive.traits.custom_rule:
             return interpret(equation.params["program"], operands, self._apply, Value)
         if primitive is cond_p:
             taken = equation.params["branches"][int(operands[0].array)]
@@ -116,28 +115,19 @@ class Loop(Operation):
     """
 
     def _forward(self, rules: Rules) -> tuple[list[Array], Sequence[bool]]:
-        params = self.equation.params
-        self.body: Program = params["body"]
-        self.offset = int(self.equation.primitive is scan_p)  # its first operand is the count
-        self.carried: int = params.get("num_carry", len(self.body.outputs))
-        start: int = params["num_constants"]
-        self.carry = slice(start, start + self.carried)
-        self.given, self._rules = self.operands[self.offset :], rules
+        loop = LoopParams.of(self.equation.params)
+        count, self.given = loop.operands(self.operands)
+        self.body, self.carry, self.carried = loop.body, loop.carry, loop.num_carry
+        self.offset, self._rules = len(count), rules
         self.hiding_steps: list[int] = []
         self._seeds: dict[int, Cotangents] = {}
         self._last_pull: tuple[list[bytes | None], list[Array | None]] | None = None
 
-        flags = tuple(x.live for x in self.given)
+        def live_after(live: tuple[bool, ...]) -> tuple[bool, ...]:
+            return jvp_program(self.body, live).live
 
-        def with_carry(carry: tuple[bool, ...]) -> tuple[bool, ...]:
-            return flags[:start] + carry + flags[self.carry.stop :]
-
-        def live_after(carry: tuple[bool, ...]) -> tuple[bool, ...]:
-            return jvp_program(self.body, with_carry(carry)).live
-
-        live = fixed_point(flags[self.carry], lambda carry: live_after(carry)[: self.carried])
-        self._live = with_carry(live)
-        return self._take_steps(), live + live_after(live)[self.carried :]
+        self._live = loop.settle([x.live for x in self.given], live_after)
+        return self._take_steps(), self._live[self.carry] + live_after(self._live)[self.carried :]
 
     def _take_steps(self) -> list[Array]:
         self._carries = [[x.array for x in self.given[self.carry]]]

@@ -8,8 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ..control import scan_p
 from ..ir import Source, is_real_float, type_of
+from ..primitives.indexing import gather_p
 from ..primitives.linalg.lu import FROM_FACTORS
+from ..primitives.reductions import reduce_p
+from ..primitives.slicing import window_p
 from .run import Operation
 
 SYMBOLS = {
@@ -75,7 +79,7 @@ def written_operands(operation: Operation) -> Sequence[int]:
     positions, primitive = range(len(operation.operands)), operation.equation.primitive
     if primitive in FROM_FACTORS:
         return [0, *positions[3:]]
-    return positions[1:] if primitive.name == "scan" else positions
+    return positions[1:] if primitive is scan_p else positions
 
 
 def expression(operation: Operation, operands: list[str], rank: int) -> str:
@@ -86,13 +90,13 @@ def expression(operation: Operation, operands: list[str], rank: int) -> str:
         return f" {SYMBOLS[name]} ".join(operands)
     if name in _PATTERNS:
         return _PATTERNS[name].format(*operands)
-    if equation.primitive.name in ("window", "gather"):
+    if equation.primitive in (window_p, gather_p):
         key = _key(params, shape, operands[1:], squeezed=rank < len(shape))
         return f"{operands[0]}[{key}]"
-    if equation.primitive.name in ("update", "scatter"):
+    if equation.primitive.traits.in_place:
         key, sign = _key(params, shape, operands[2:], squeezed=True), params["mode"] == "add"
         return f"{operands[0]} with [{key}] {'+=' if sign else '='} {operands[1]}"
-    if equation.primitive.name == "reduce" and len(axes := params["axes"]) < len(shape):
+    if equation.primitive is reduce_p and len(axes := params["axes"]) < len(shape):
         operands = [*operands, f"axis={axes[0] if len(axes) == 1 else axes}"]
     return f"{name}({listed(operands)})"
 

@@ -14,6 +14,7 @@ from .dims import ArrayType
 from .errors import TracingError
 from .printer import format_program
 from .source import Source
+from .traits import Traits
 
 if TYPE_CHECKING:
     from .trace import Trace
@@ -49,11 +50,13 @@ def type_of(operand: Operand) -> ArrayType:
     return operand.type if isinstance(operand, Var) else ArrayType(operand.shape, operand.dtype)
 
 
-Rule = TypeVar("Rule", bound=Callable[..., Any])
+_RULES = ("infer", "evaluate", "jvp", "transpose", "batch", "partial_eval")
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Primitive:
-    """An operation, with one rule for each thing that can be done to it.
+    """An operation, with its `Traits` and one rule for each thing that can be done to it.
 
     Every rule also takes the equation's parameters, which are hashable, as keywords.
 
@@ -67,7 +70,7 @@ class Primitive:
     With `multiple_results`, each result above is a list, and `batch` gives `(results, batched)`.
 
     A primitive that holds a program may give known results from operands that include tangents.
-    Its `split(equation, linear)` gives the known equations and the linear ones that replace it.
+    Its `partial_eval(equation, linear)` gives the known and the linear equations that replace it.
     """
 
     infer: Callable[..., Any]
@@ -75,21 +78,20 @@ class Primitive:
     jvp: Callable[..., Any]
     transpose: Callable[..., None]
     batch: Callable[..., Any]
-    split: Callable[..., tuple[list[Equation], list[Equation]]]
-
-    is_elementwise = False  # each element of the result is made from those at its position alone
+    partial_eval: Callable[..., tuple[list[Equation], list[Equation]]]
 
     registry: dict[str, Primitive] = {}  # noqa: RUF012 (shared on purpose)
 
-    def __init__(self, name: str, *, multiple_results: bool = False, effect: bool = False) -> None:
+    def __init__(self, name: str, traits: Traits, *, multiple_results: bool = False) -> None:
         self.name = name
         self.multiple_results = multiple_results
-        self.effect = effect
+        self.traits = traits
         Primitive.registry[name] = self
 
-    def rule(self, function: Rule) -> Rule:
+    def rule(self, function: Function) -> Function:
         """Install `_<primitive>_<rule>` as the rule that ends its name."""
-        setattr(self, function.__name__.rpartition("_")[2], function)
+        (name,) = (name for name in _RULES if function.__name__.endswith(f"_{name}"))
+        setattr(self, name, function)
         return function
 
     def __repr__(self) -> str:
@@ -121,7 +123,7 @@ class Equation(NamedTuple):
 
     @property
     def has_effect(self) -> bool:
-        return self.primitive.effect or any(inner.has_effect for inner in self.subprograms())
+        return self.primitive.traits.effect or any(inner.has_effect for inner in self.subprograms())
 
 
 @dataclass(frozen=True, eq=False, repr=False)

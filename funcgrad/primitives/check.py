@@ -5,8 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from ..ir import Failure, Operand, Primitive, bind, current_source
+from ..ir.traits import (
+    Traits,
+    per_element,
+)
 
-check_p = Primitive("check", multiple_results=True, effect=True)
+_TRAITS = Traits(cost=per_element(1), linear=None, speculatable=False, effect=True)
+
+check_p = Primitive("check", _TRAITS, multiple_results=True)
 check_p.infer = lambda holds, *, failure: []
 check_p.batch = lambda size, operands, _, *, failure: (
     bind(check_p, *operands, failure=failure),

@@ -8,7 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import ArrayType, Operand, Primitive, bind
+from ..ir import ArrayType, Equation, Operand, Primitive, bind
+from ..ir.traits import (
+    Traits,
+    bilinear,
+)
 from .accumulator import Accumulator
 from .linear import Tangent, bilinear_tangent, multiply_absorbing
 
@@ -21,7 +25,12 @@ No array repeats a label, and each label is in at least two of the three.
 
 _REDO_ELEMENTS = 2**20  # bounds the memory of repairing NaN entries
 
-contract_p = Primitive("contract")
+
+def _products(equation: Equation) -> float:
+    return math.prod(label_extents(equation.params["spec"], *equation.operands).values())
+
+
+contract_p = Primitive("contract", Traits(cost=_products, linear=bilinear, speculatable=True))
 
 
 def contract(

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ..ir import Operand, Primitive, bind, type_of
+from ..ir import Operand, Primitive, bind, has_derivative, type_of
+from ..ir.traits import (
+    Traits,
+    bilinear,
+    linear_in,
+)
 from . import linear
-from .linear import Tangent, add_tangents, elementwise_primitive
+from .linear import Tangent, add_tangents, elementwise, elementwise_primitive
 from .shape import full
 
 ELEMENTWISE: dict[Callable[..., Any], Primitive] = {
@@ -70,14 +76,23 @@ def from_above(x: Any) -> Any:
 
 Partial = Callable[..., Any]
 
+_NONLINEAR, _SELECTS = elementwise(), elementwise(selects=True)
+# NumPy refuses negative integer powers.
+_POWER = replace(_NONLINEAR, speculatable=lambda power: has_derivative(power.outputs[0].dtype))
 
-def row(function: Callable[..., Any], *partials: Partial | None, result: Any = None) -> None:
+
+def row(
+    function: Callable[..., Any],
+    *partials: Partial | None,
+    result: Any = None,
+    traits: Traits = _NONLINEAR,
+) -> None:
     """Define a primitive by its NumPy function and, for each operand, a partial derivative.
 
     A partial takes the operands and then the result. Without any, the derivative is zero.
     """
     dtype = None if result is None else np.dtype(result)
-    primitive = elementwise_primitive(function.__name__, function, dtype)
+    primitive = elementwise_primitive(function.__name__, function, traits, dtype)
     ELEMENTWISE[function] = with_partials(primitive, partials)
 
 
@@ -132,16 +147,36 @@ def _whole_multiples(x: Any, y: Any, rest: Any) -> Any:
     return np.rint((x - rest) / y)
 
 
-row(np.multiply, lambda x, y, _: y, lambda x, y, _: x)
-row(np.divide, lambda x, y, _: 1 / y, lambda x, y, out: -times(out, 1 / y))
-row(np.power, lambda x, y, _: times(y, x ** (y - 1)), lambda x, y, out: times(out, np.log(x)))
+row(np.multiply, lambda x, y, _: y, lambda x, y, _: x, traits=elementwise(bilinear))
+row(
+    np.divide,
+    lambda x, y, _: 1 / y,
+    lambda x, y, out: -times(out, 1 / y),
+    traits=elementwise(linear_in(0)),
+)
+row(
+    np.power,
+    lambda x, y, _: times(y, x ** (y - 1)),
+    lambda x, y, out: times(out, np.log(x)),
+    traits=_POWER,
+)
 row(np.square, lambda x, _: 2 * x)
 row(np.sqrt, lambda x, out: 0.5 / from_above(out))
 row(np.cbrt, lambda x, out: 1 / (3 * np.square(out)))
 row(np.absolute, lambda x, _: np.sign(x))
 row(np.copysign, lambda x, y, _: np.sign(x) * np.copysign(1, y), None)
-row(np.maximum, lambda x, y, _: _share(x, y, x > y), lambda x, y, _: _share(y, x, y > x))
-row(np.minimum, lambda x, y, _: _share(x, y, x < y), lambda x, y, _: _share(y, x, y < x))
+row(
+    np.maximum,
+    lambda x, y, _: _share(x, y, x > y),
+    lambda x, y, _: _share(y, x, y > x),
+    traits=_SELECTS,
+)
+row(
+    np.minimum,
+    lambda x, y, _: _share(x, y, x < y),
+    lambda x, y, _: _share(y, x, y < x),
+    traits=_SELECTS,
+)
 row(np.hypot, lambda x, y, out: _over_hypot(x, out), lambda x, y, out: _over_hypot(y, out))
 row(np.remainder, lambda x, y, _: 1, lambda x, y, out: -_whole_multiples(x, y, out))
 row(np.fmod, lambda x, y, _: 1, lambda x, y, out: -_whole_multiples(x, y, out))

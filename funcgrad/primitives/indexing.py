@@ -14,6 +14,10 @@ from typing import Any
 import numpy as np
 
 from ..ir import ArrayType, Operand, bind, type_of
+from ..ir.traits import (
+    linear_in,
+    single_pass,
+)
 from .accumulator import Accumulator
 from .elementwise import Term, where
 from .linear import select
@@ -30,7 +34,7 @@ from .shape import (
     with_batch_axis,
     zeros,
 )
-from .slicing import Mode
+from .slicing import IN_PLACE, Mode
 
 
 def _picked_type(x: ArrayType, indices: Sequence[ArrayType], axes: Axes) -> ArrayType:
@@ -50,7 +54,7 @@ def _with_own_lane(indices: Sequence[Operand], axes: Axes) -> tuple[list[Operand
     return [iota(indices[0].shape), *indices], (0, *past_batch_axis(axes))
 
 
-gather_p = linear_primitive("gather", linear_operands=1)
+gather_p = linear_primitive("gather", single_pass(linear_in(0)), linear_operands=1)
 gather_p.infer = lambda x, *indices, axes: _picked_type(x, indices, axes)
 
 
@@ -82,7 +86,7 @@ def _gather_batch(
     return gather(x, indices, axes)
 
 
-scatter_p = linear_primitive("scatter", linear_operands=2)
+scatter_p = linear_primitive("scatter", IN_PLACE, linear_operands=2)
 
 
 def scatter(

@@ -8,18 +8,32 @@ from typing import Any
 import numpy as np
 
 from ..ir import ArrayType, Operand, Primitive, bind, has_derivative, type_of
+from ..ir.traits import (
+    Linearity,
+    Traits,
+    bilinear,
+    linear_in,
+    linear_in_all,
+    single_pass,
+)
 from .accumulator import Accumulator
 from .shape import or_zeros, with_batch_axis, zeros
 
 Tangent = Operand | None
 
 
+def elementwise(linear: Linearity | None = None, **others: bool) -> Traits:
+    return single_pass(linear, elementwise=True, **others)
+
+
 def elementwise_primitive(
-    name: str, evaluate: Callable[..., Any], result_dtype: np.dtype[Any] | None = None
+    name: str,
+    evaluate: Callable[..., Any],
+    traits: Traits,
+    result_dtype: np.dtype[Any] | None = None,
 ) -> Primitive:
     """A primitive on operands of one shape. By default its result has the last one's dtype."""
-    primitive = Primitive(name)
-    primitive.is_elementwise = True
+    primitive = Primitive(name, traits)
 
     def infer(*types: ArrayType) -> ArrayType:
         assert all(type.shape == types[0].shape for type in types), (name, types)
@@ -40,7 +54,7 @@ def add_tangents(*tangents: Tangent) -> Tangent:
     return total
 
 
-add_p = elementwise_primitive("add", np.add)
+add_p = elementwise_primitive("add", np.add, elementwise(linear_in_all))
 add_p.jvp = lambda primals, tangents: (add(*primals), add_tangents(*tangents))
 
 
@@ -55,7 +69,7 @@ def _add_transpose(cotangent: Operand, *operands: Operand | Accumulator) -> None
             operand.add(cotangent)
 
 
-negative_p = elementwise_primitive("negative", np.negative)
+negative_p = elementwise_primitive("negative", np.negative, elementwise(linear_in_all))
 negative_p.jvp = lambda primals, tangents: (negative(*primals), negative(*tangents))
 negative_p.transpose = lambda cotangent, x: x.add(negative(cotangent))
 
@@ -64,7 +78,7 @@ def negative(x: Operand) -> Operand:
     return bind(negative_p, x)
 
 
-subtract_p = elementwise_primitive("subtract", np.subtract)
+subtract_p = elementwise_primitive("subtract", np.subtract, elementwise(linear_in_all))
 
 
 def subtract(x: Operand, y: Operand) -> Operand:
@@ -97,7 +111,7 @@ def multiply_absorbing(x: Any, y: Any) -> Any:
     return product
 
 
-scale_p = elementwise_primitive("scale", multiply_absorbing)
+scale_p = elementwise_primitive("scale", multiply_absorbing, elementwise(bilinear))
 
 
 def scale(x: Operand, y: Operand) -> Operand:
@@ -125,7 +139,7 @@ def _scale_transpose(cotangent: Operand, x: Any, y: Any) -> None:
     linear.add(scale(cotangent, factor))
 
 
-select_p = elementwise_primitive("select", np.where)
+select_p = elementwise_primitive("select", np.where, elementwise(linear_in(1, 2), selects=True))
 
 
 def select(condition: Operand, if_true: Operand, if_false: Operand) -> Operand:
@@ -148,7 +162,9 @@ def _select_transpose(cotangent: Operand, condition: Operand, if_true: Any, if_f
         if_false.add(select(condition, nothing, cotangent))
 
 
-convert_p = elementwise_primitive("convert", lambda x, *, dtype: x.astype(dtype))
+_CAST = elementwise(lambda equation, _: has_derivative(equation.params["dtype"]), implicit=True)
+
+convert_p = elementwise_primitive("convert", lambda x, *, dtype: x.astype(dtype), _CAST)
 convert_p.infer = lambda x, *, dtype: ArrayType(x.shape, dtype)
 convert_p.transpose = lambda cotangent, x, *, dtype: x.add(convert(cotangent, x.dtype))
 
@@ -161,12 +177,11 @@ def convert(x: Operand, dtype: Any) -> Operand:
 def _convert_jvp(
     primals: list[Operand], tangents: list[Operand], *, dtype: np.dtype[Any]
 ) -> tuple[Operand, Tangent]:
-    return convert(primals[0], dtype), convert(tangents[0], dtype) if has_derivative(
-        dtype
-    ) else None
+    result = convert(primals[0], dtype)
+    return result, convert(tangents[0], dtype) if has_derivative(dtype) else None
 
 
-stop_gradient_p = elementwise_primitive("stop_gradient", lambda x: x)
+stop_gradient_p = elementwise_primitive("stop_gradient", lambda x: x, elementwise())
 stop_gradient_p.jvp = lambda primals, tangents: (stop_gradient(*primals), None)
 
 

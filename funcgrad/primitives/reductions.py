@@ -11,10 +11,14 @@ from typing import Any, Literal
 import numpy as np
 
 from ..ir import ArrayType, Operand, Primitive, bind, is_real_float, type_of
+from ..ir.dims import Axes
+from ..ir.traits import (
+    single_pass,
+)
 from .accumulator import Accumulator
 from .elementwise import Term, where
 from .linear import convert, scale
-from .shape import Axes, broadcast, past_batch_axis, reshape, transpose
+from .shape import broadcast, past_batch_axis, reshape, transpose
 from .slicing import concatenate, slice_along
 
 Op = Literal["add", "multiply", "maximum", "minimum"]
@@ -50,7 +54,9 @@ def _combined(op: str, first: Dual, second: Dual) -> Dual:
     return dual
 
 
-reduce_p = Primitive("reduce")
+_FOLD = single_pass(linear=lambda equation, _: equation.params["op"] == "add")
+
+reduce_p = Primitive("reduce", _FOLD)
 
 
 def reduce(x: Operand, op: Op, axes: Axes) -> Operand:
@@ -110,7 +116,7 @@ def _reduce_batch(size: int, operands: list[Operand], _: Any, *, op: Op, axes: A
     return reduce(operands[0], op, past_batch_axis(axes))
 
 
-accumulate_p = Primitive("accumulate")
+accumulate_p = Primitive("accumulate", _FOLD)
 accumulate_p.infer = lambda x, *, op, axis: x
 accumulate_p.evaluate = lambda x, *, op, axis: getattr(np, op).accumulate(x, axis, x.dtype)
 accumulate_p.batch = lambda size, operands, _, *, op, axis: accumulate(operands[0], op, axis + 1)

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..ir import ArrayType, Operand, Primitive, Var, bind, type_of
+from ..ir.dims import Axes, Shape
+from ..ir.traits import (
+    Traits,
+    linear_in_all,
+    single_pass,
+)
 from .accumulator import Accumulator
 
-Shape = tuple[int, ...]
-Axes = tuple[int, ...]
+VIEW = single_pass(linear_in_all, rearranges=True, view=True)
 
 
 def full(type: ArrayType, value: Any) -> np.ndarray[Any, Any]:
@@ -29,9 +35,9 @@ def or_zeros(value: Operand | None, type: ArrayType) -> Operand:
     return zeros(type) if value is None else value
 
 
-def linear_primitive(name: str, linear_operands: int | None = None) -> Primitive:
+def linear_primitive(name: str, traits: Traits, linear_operands: int | None = None) -> Primitive:
     """A primitive that is its own jvp in its leading operands (by default, in all of them)."""
-    primitive = Primitive(name)
+    primitive = Primitive(name, traits)
 
     def jvp(primals: list[Operand], tangents: list[Operand | None], **params: Any) -> Any:
         count = len(primals) if linear_operands is None else linear_operands
@@ -57,7 +63,7 @@ def past_batch_axis(axes: Axes) -> Axes:
     return tuple(axis + 1 for axis in axes)
 
 
-iota_p = Primitive("iota")
+iota_p = Primitive("iota", single_pass(None, view=True))
 iota_p.infer = lambda *, size: ArrayType((size,), np.dtype(np.int64))
 iota_p.evaluate = lambda *, size: np.arange(size, dtype=np.int64)
 
@@ -68,7 +74,7 @@ def iota(shape: Shape, axis: int = 0) -> Operand:
     return broadcast(reshape(bind(iota_p, size=shape[axis]), (shape[axis], *trailing)), shape)
 
 
-broadcast_p = linear_primitive("broadcast")
+broadcast_p = linear_primitive("broadcast", replace(VIEW, implicit=True))
 broadcast_p.evaluate = lambda x, *, shape: np.broadcast_to(x, shape)
 
 
@@ -100,7 +106,7 @@ def _broadcast_batch(size: int, operands: list[Operand], _: Any, *, shape: Shape
     return broadcast(operands[0], (size, *shape))
 
 
-reshape_p = linear_primitive("reshape")
+reshape_p = linear_primitive("reshape", replace(VIEW, implicit=True))
 reshape_p.evaluate = lambda x, *, shape: x.reshape(shape)
 reshape_p.transpose = lambda cotangent, x, *, shape: x.add(reshape(cotangent, x.shape))
 reshape_p.batch = lambda size, operands, _, *, shape: reshape(operands[0], (size, *shape))
@@ -116,7 +122,7 @@ def _reshape_infer(x: ArrayType, *, shape: Shape) -> ArrayType:
     return ArrayType(shape, x.dtype)
 
 
-transpose_p = linear_primitive("transpose")
+transpose_p = linear_primitive("transpose", VIEW)
 transpose_p.infer = lambda x, *, axes: ArrayType(tuple(x.shape[axis] for axis in axes), x.dtype)
 transpose_p.evaluate = lambda x, *, axes: x.transpose(axes)
 

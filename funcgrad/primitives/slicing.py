@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from ..ir import ArrayType, Operand, bind, type_of
+from ..ir.traits import (
+    linear_in,
+    linear_in_all,
+    single_pass,
+)
 from .accumulator import Accumulator
-from .shape import linear_primitive, or_zeros, with_batch_axis, zeros
+from .shape import VIEW, linear_primitive, or_zeros, with_batch_axis, zeros
 
 Window = tuple[range, ...]
 """The positions taken along each axis, all in bounds. A step may be negative."""
@@ -27,7 +33,7 @@ def _is_whole(window: Window, x: Operand) -> bool:
     return window == tuple(map(range, x.shape))
 
 
-window_p = linear_primitive("window")
+window_p = linear_primitive("window", VIEW)
 window_p.infer = lambda x, *, window: ArrayType(tuple(map(len, window)), x.dtype)
 window_p.evaluate = lambda x, *, window: x[as_slices(window)]
 
@@ -53,7 +59,11 @@ def _window_batch(size: int, operands: list[Operand], _: Any, *, window: Window)
     return take_window(operands[0], (range(size), *window))
 
 
-update_p = linear_primitive("update")
+IN_PLACE = replace(
+    single_pass(linear_in(0, 1), in_place=True), cost=lambda equation: equation.operands[1].size
+)
+
+update_p = linear_primitive("update", IN_PLACE)
 
 
 def update_window(base: Operand, values: Operand, window: Window, mode: Mode = "set") -> Operand:
@@ -97,7 +107,7 @@ def _update_batch(
     return update_window(base, values, (range(size), *window), mode)
 
 
-concatenate_p = linear_primitive("concatenate")
+concatenate_p = linear_primitive("concatenate", single_pass(linear_in_all, rearranges=True))
 concatenate_p.evaluate = lambda *pieces, axis: np.concatenate(pieces, axis)
 
 

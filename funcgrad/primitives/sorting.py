@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from ..ir import ArrayType, Operand, Primitive, bind
+from ..ir import ArrayType, Equation, Operand, Primitive, bind
+from ..ir.traits import (
+    Traits,
+)
 
-argsort_p = Primitive("argsort")
+
+def _comparisons(equation: Equation) -> float:
+    (x,) = equation.operands
+    return x.size * math.log2(1 + x.shape[-1])
+
+
+argsort_p = Primitive("argsort", Traits(cost=_comparisons, linear=None, speculatable=False))
 argsort_p.infer = lambda x: ArrayType(x.shape, np.dtype(np.int64))
 argsort_p.evaluate = lambda x: np.argsort(x, kind="stable").astype(np.int64, copy=False)
 argsort_p.batch = lambda size, operands, _: argsort(*operands)

@@ -39,8 +39,7 @@ def choice_of(equation: Equation, operands: Sequence[Choice | Operand | None]) -
     (output,), primitive = equation.outputs, equation.primitive
     given = tuple(x for x in operands if x is not None)
     chosen = [x for x in given if isinstance(x, Choice)]
-    is_elementwise = primitive in p.ELEMENTWISE.values() or primitive.name in ("convert", "select")
-    if chosen and is_elementwise and len(given) == len(operands):
+    if chosen and primitive.traits.elementwise and len(given) == len(operands):
         conditions, depth = _conditions(chosen), 1 + max(x.depth for x in chosen)
         if len(conditions) <= _MOST_CONDITIONS and depth <= _DEEPEST:
             return Choice(conditions, equation, given, depth)

@@ -10,9 +10,8 @@ import numpy as np
 
 from .. import primitives as p
 from ..control import Steps, scan, while_loop
-from ..control.scan import Scan
+from ..control.loops import LoopParams, fixed_point
 from ..ir import (
-    RUNTIME_LENGTH,
     ArrayType,
     Equation,
     Operand,
@@ -26,11 +25,11 @@ from ..ir import (
     record,
 )
 from ..primitives import Term
+from ..primitives.indexing import scatter_p
 from ..runtime import kernel_for
 from .graph import MARK, Graph, Kind, Value, filled, marked_kind
 from .rules import apply_rule
 
-_CALLS = frozenset({"call", "checkpoint", "custom_jvp", "custom_vjp", "forward_only"})
 _MOST_INTERPRETED_STEPS = 100
 _MOST_COUNTED_STEPS = 2**24
 _MODEST_SIZE = 2**25  # of a loop's graph
@@ -41,7 +40,7 @@ _LARGE_ARRAY = 256
 def propagate(graph: Graph, program: Program, arguments: Sequence[Value]) -> list[Value]:
     def apply(equation: Equation, values: list[Value]) -> list[Value]:
         name, params = equation.primitive.name, equation.params
-        if name in _CALLS:
+        if equation.primitive.traits.call:
             return propagate(graph, params["program"], values)
         if name in _CONTROL:
             return _CONTROL[name](graph, *values, **params)
@@ -85,7 +84,7 @@ def _writes(branch: Program, output: Operand) -> tuple[Operand, list[Equation]]:
     """Follow `output` back through scatters: the array that they start from, and the scatters."""
     chain = []
     for equation in reversed(branch.equations):
-        if equation.primitive.name == "scatter" and equation.outputs[0] is output:
+        if equation.primitive is scatter_p and equation.outputs[0] is output:
             chain.append(equation)
             output = equation.operands[0]
     return output, chain
@@ -115,13 +114,13 @@ def _adding(branch: Program, threaded: dict[int, int]) -> Program:
     return Program(branch.inputs, equations, branch.outputs)
 
 
-def _trial(body: Program, constants: list[Value], varying: list[Value]) -> tuple[list[Kind], int]:
-    """Trace one step apart, to learn the kinds of its results and the size of its graph."""
+def _trial(body: Program, constants: list[Value], kinds: Sequence[Kind]) -> tuple[list[Kind], int]:
+    """The kinds of one step's results and the size of its graph, from those of its other inputs."""
     with Trace() as trace:
         graph = Graph(trace.new_input(ArrayType((), MARK)))
         inputs = [
             Value(trace.new_input(x.type if kind == Kind.KNOWN else ArrayType(x.shape, MARK)), kind)
-            for x, (_, kind, _) in zip(body.inputs[len(constants) :], varying, strict=True)
+            for x, kind in zip(body.inputs[len(constants) :], kinds, strict=True)
         ]
         return [y.kind for y in propagate(graph, body, constants + inputs)], graph.size
 
@@ -129,12 +128,12 @@ def _trial(body: Program, constants: list[Value], varying: list[Value]) -> tuple
 def _settled(
     body: Program, constants: list[Value], carry: list[Value], xs: list[Value]
 ) -> tuple[list[Value], list[Kind], int]:
-    """Raise the carry's kinds to a fixed point. Gives that carry, and the `_trial` of its step."""
-    while True:
-        kinds, size = _trial(body, constants, carry + xs)
-        if all(kind <= x.kind for x, kind in zip(carry, kinds, strict=False)):
-            return carry, [x.kind for x in carry] + kinds[len(carry) :], size
-        carry = [x.raised_to(max(x.kind, kind)) for x, kind in zip(carry, kinds, strict=False)]
+    """The carry in the kinds that hold at every step, and the `_trial` of such a step."""
+    trial = functools.cache(lambda kinds: _trial(body, constants, [*kinds, *(x.kind for x in xs)]))
+    settled = fixed_point([x.kind for x in carry], lambda kinds: trial(kinds)[0][: len(carry)])
+    results, size = trial(settled)
+    raised = [x.raised_to(kind) for x, kind in zip(carry, settled, strict=True)]
+    return raised, [*settled, *results[len(carry) :]], size
 
 
 def _run(loop: Callable[[], list[Operand]], steps: int) -> list[Operand]:
@@ -145,15 +144,15 @@ def _run(loop: Callable[[], list[Operand]], steps: int) -> list[Operand]:
 
 
 def _scan(graph: Graph, count: Value, *values: Value, **params: Any) -> list[Value]:
-    loop = Scan(**params)
+    loop = LoopParams(**params)
     if count.kind == Kind.KNOWN and not isinstance(count.operand, Var):
         return _counted(graph, loop._replace(length=max(0, int(count.operand))), values)
     return _any_number_of_steps(graph, loop, values)
 
 
-def _counted(graph: Graph, loop: Scan, values: Sequence[Value]) -> list[Value]:
+def _counted(graph: Graph, loop: LoopParams, values: Sequence[Value]) -> list[Value]:
     """For a known number of steps: run the loop on marks, and stack each step's edges."""
-    constants, carry, xs = loop.groups(values)
+    constants, carry, xs = loop.inputs(values)
     count, length = len(carry), loop.length
     if not length:
         return carry + [Value(np.zeros((0, *y.shape), y.dtype)) for y in loop.body.outputs[count:]]
@@ -180,9 +179,9 @@ def _counted(graph: Graph, loop: Scan, values: Sequence[Value]) -> list[Value]:
     return list(map(Value, results, kinds))
 
 
-def _any_number_of_steps(graph: Graph, loop: Scan, values: Sequence[Value]) -> list[Value]:
+def _any_number_of_steps(graph: Graph, loop: LoopParams, values: Sequence[Value]) -> list[Value]:
     """Cover any number of steps with one, whose carry reads the first carry and its own result."""
-    constants, carry, xs = loop.groups(values)
+    constants, carry, xs = loop.inputs(values)
     totals = [graph.collapse(x, (0,)) for x in xs]
     rows = [Value(p.reshape(x.operand, x.shape[1:]), x.kind) for x in totals]
     carry = _settled(loop.body, constants, [x.raised_to(marked_kind([x])) for x in carry], rows)[0]
@@ -199,14 +198,12 @@ def _any_number_of_steps(graph: Graph, loop: Scan, values: Sequence[Value]) -> l
     return state + [y.broadcast((abs(loop.length), *y.shape)) for y in ys]
 
 
-def _while(
-    graph: Graph, *values: Value, condition: Program, body: Program, num_constants: int
-) -> list[Value]:
-    loop = Scan(body, num_constants, len(body.outputs), RUNTIME_LENGTH, reverse=False)
-    constants, carry, _ = loop.groups(values)
+def _while(graph: Graph, *values: Value, **params: Any) -> list[Value]:
+    loop, condition, body = LoopParams.of(params), params["condition"], params["body"]
+    constants, carry, _ = loop.inputs(values)
     if not any(isinstance(x.operand, Var) for x in values if x.kind == Kind.KNOWN):
         carry = _settled(body, constants, carry, [])[0]
-        if _trial(condition, constants, carry)[0] == [Kind.KNOWN]:
+        if _trial(condition, constants, [x.kind for x in carry])[0] == [Kind.KNOWN]:
             steps = _count_steps(condition, body, constants, carry)
             if steps < _MOST_COUNTED_STEPS:
                 return _counted(graph, loop._replace(length=steps), values)

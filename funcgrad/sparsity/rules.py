@@ -19,8 +19,6 @@ from ..primitives.slicing import Window
 from .choices import Choice, choice_of, computed, outcomes
 from .graph import ZERO, Graph, Kind, Value, filled, marked_kind
 
-_MOVES = frozenset({"broadcast", "concatenate", "reshape", "transpose", "window"})
-_ON_STACKS = frozenset({"pseudoinverse", "solve", "swap_rows", "triangular_solve"})
 _MOST_TERMS = 2**24  # of a product of matrices, for each to be looked at
 
 
@@ -28,10 +26,10 @@ def apply_rule(graph: Graph, equation: Equation, values: list[Value]) -> list[Va
     primitive, params = equation.primitive, equation.params
     if not equation.outputs:  # a check
         return []
-    if all(x.kind == Kind.KNOWN for x in values) and primitive.name != "callback":
+    if all(x.kind == Kind.KNOWN for x in values) and not primitive.traits.opaque:
         return [Value(y) for y in computed(equation, [x.operand for x in values])]
     if any(has_derivative(x.dtype) for x in equation.outputs):
-        if primitive.name in _MOVES:
+        if primitive.traits.rearranges:
             (moved,) = computed(equation, [x.marks for x in values])
             return [Value(moved, marked_kind(values))]
         if primitive.name in _RULES:
@@ -51,9 +49,9 @@ def _possible(x: Value) -> Choice | Operand | None:
 def _all_to_all(graph: Graph, equation: Equation, values: list[Value]) -> list[Value]:
     """The safe default: each result reads all operands, by element, by matrix or as a whole."""
     shared = 0
-    if equation.primitive in p.ELEMENTWISE.values() or equation.primitive.name == "over_gap":
+    if equation.primitive.traits.elementwise:
         shared = equation.outputs[0].ndim
-    elif equation.primitive.name in _ON_STACKS:
+    elif equation.primitive.traits.matrixwise:
         shared = equation.outputs[0].ndim - 2
     stack = equation.outputs[0].shape[:shared]
     total = filled(stack)

@@ -9,8 +9,7 @@ from typing import Any
 
 from ..api.jit import disable_jit
 from ..control import checkpoint_p, scan_p
-from ..control.custom.rules import custom_jvp_p, custom_vjp_p
-from ..control.scan import Scan
+from ..control.loops import LoopParams
 from ..frontend.staging.linearization import Linearization
 from ..frontend.tracer import from_operand, to_operand
 from ..ir import (
@@ -58,8 +57,8 @@ def _inner_call(equation: Equation, operands: list[Any]) -> tuple[Program, list[
     if equation.primitive is checkpoint_p:
         return equation.params["program"], operands
     if equation.primitive is scan_p:
-        loop = Scan(**equation.params)
-        constants, carry, stacks = loop.groups(operands[1:])
+        loop = LoopParams.of(equation.params)
+        constants, carry, stacks = loop.inputs(operands[1:])
         rows = [stack[-1 if loop.reverse else 0, ...] for stack in stacks]
         return loop.body, [*constants, *carry, *rows]
     return None
@@ -93,7 +92,7 @@ def _suspects(program: Program, arguments: Sequence[Operand]) -> list[Step]:
 
 
 def _is_custom(equation: Equation) -> bool:
-    return equation.primitive in (custom_jvp_p, custom_vjp_p)
+    return equation.primitive.traits.custom_rule
 
 
 def _is_internal_stop(equation: Equation) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...control.loops import LoopParams
 from ...ir import RUNTIME_LENGTH, ArrayType, Operand, Program, Var
 from ..loop_ir.expressions import Buffer, Constant, Expr
 from ..loop_ir.nodes import Reserve, Switch, While
@@ -40,46 +41,37 @@ def _stack(lowering: Lowering, row: ArrayType, length: int, count: Expr) -> MemR
 
 
 @lowers("scan")
-def _scan(
-    lowering: Lowering,
-    count: Formula,
-    *operands: Formula,
-    body: Program,
-    num_constants: int,
-    num_carry: int,
-    length: int,
-    reverse: bool,
-) -> list[Formula]:
-    first_x = num_constants + num_carry
-    initial, rows = operands[num_constants:first_x], body.output_types[num_carry:]
+def _scan(lowering: Lowering, count: Formula, *operands: Formula, **params: Any) -> list[Formula]:
+    loop = LoopParams.of(params)
+    fixed, initial, stacks = loop.inputs(operands)
+    body, length, rows = loop.body, loop.length, loop.outputs(loop.body.output_types)[1]
     if length == 0:
         zeros = [lowering.algebra.constant(0, row.dtype) for row in rows]
         empty = [lowering.filled((0, *row.shape), z) for row, z in zip(rows, zeros, strict=True)]
         return [*initial, *empty]
-    carry, (count, *rest) = lowering.writable(
-        initial, [count, *operands[:num_constants], *operands[first_x:]]
-    )
+    carry, (count, *rest) = lowering.writable(initial, [count, *fixed, *stacks])
     steps = lowering.stored(count.parts[0], ())
-    constants = [_ready_for_reuse(lowering, x) for x in rest[:num_constants]]
-    xs = [_one_row(lowering, x) or lowering.memref(x) for x in rest[num_constants:]]
+    constants = [_ready_for_reuse(lowering, x) for x in rest[: len(fixed)]]
+    xs = [_one_row(lowering, x) or lowering.memref(x) for x in rest[len(fixed) :]]
     ys = [_stack(lowering, row, length, steps) for row in rows]
     with lowering.counting(steps, carry) as step:
-        if reverse:
+        if loop.reverse:
             last = lowering.algebra.apply("subtract", steps, lowering.integer(1))
             step = lowering.algebra.apply("subtract", last, step)
         slices = [lowering.read(x.row(step)) if isinstance(x, MemRef) else x for x in xs]
         results = lowering.run(body, [*constants, *map(lowering.read, carry), *slices])
-        for y, result in zip(ys, results[num_carry:], strict=True):
+        ends, results = loop.outputs(results)
+        for y, result in zip(ys, results, strict=True):
             lowering.write(y.row(step), result)
-        lowering.assign(carry, results[:num_carry])
+        lowering.assign(carry, ends)
     return [lowering.read(ref) for ref in (*carry, *ys)]
 
 
 @lowers("while")
-def _while(
-    lowering: Lowering, *operands: Formula, condition: Program, body: Program, num_constants: int
-) -> list[Formula]:
-    carry, constants = lowering.writable(operands[num_constants:], operands[:num_constants])
+def _while(lowering: Lowering, *operands: Formula, **params: Any) -> list[Formula]:
+    condition, body = params["condition"], params["body"]
+    fixed, initial, _ = LoopParams.of(params).inputs(operands)
+    carry, constants = lowering.writable(initial, fixed)
     constants = [_ready_for_reuse(lowering, x) for x in constants]
     with lowering.inner_block(carry) as test:
         lowering.owned.clear()  # the body needs the carry as it is
@@ -136,7 +128,7 @@ def _reused_operands(branches: Sequence[Program], operands: Sequence[Formula]) -
 def _updated_input(program: Program, output: Operand) -> int | None:
     """Which input an output is, apart from updates."""
     for equation in reversed(program.equations):
-        if equation.primitive.name in ("update", "scatter") and equation.outputs[0] is output:
+        if equation.primitive.traits.in_place and equation.outputs[0] is output:
             output = equation.operands[0]
     is_input = isinstance(output, Var) and output in program.inputs
     return program.inputs.index(output) if is_input else None

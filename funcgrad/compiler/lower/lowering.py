@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from ...ir import Equation, Operand, Program, Var
 from ...options import Options
+from ...primitives.slicing import window_p
 from ..loop_ir.expressions import Buffer
 from .arrays import Formula, MemRef, as_memref
 from .unrolling import Unrolling
@@ -31,7 +32,7 @@ def _stencil_inputs(program: Program) -> set[Var]:
     """The arrays that are read several times over through shifted windows."""
     read: Counter[Var] = Counter()
     for equation in program.equations:
-        if equation.primitive.name == "window" and isinstance(x := equation.operands[0], Var):
+        if equation.primitive is window_p and isinstance(x := equation.operands[0], Var):
             read[x] += equation.outputs[0].size
     return {var for var, count in read.items() if count > 2.5 * var.size}
 

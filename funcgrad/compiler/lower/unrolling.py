@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 from ...ir import Program
 from ...ir.dims import Shape
-from ...primitives.contraction import label_extents
+from ...primitives.contraction import contract_p, label_extents
+from ...primitives.indexing import gather_p, scatter_p
 from .arrays import Looped, unrolled_shape
 
 _LONGEST_CHOICES = (15, 10, 8, 6, 4, 3, 2)
 _LARGEST_CODE, _CODE_PER_INSTRUCTION = 10_000, 15
-_FREE = {"broadcast", "concatenate", "reshape", "transpose", "window"}
 
 MOST_PARTS = 128
 MOST_PRODUCTS = 512
@@ -77,18 +77,18 @@ def choose_unrollings(program: Program, budget: int) -> tuple[list[Unrolling], i
 
 def _work_of(program: Program) -> Iterator[_Work]:
     for equation in program.equations:
-        name, operands = equation.primitive.name, equation.operands
+        primitive, operands = equation.primitive, equation.operands
         if inner := list(equation.subprograms()):
             for each in inner:
                 yield from _work_of(each)
-        elif name == "contract":
+        elif primitive is contract_p:
             extents = label_extents(equation.params["spec"], *operands)
             yield _Work(tuple(extents.values()), MOST_PRODUCTS)
-        elif name == "gather":
+        elif primitive is gather_p:
             yield _Work(equation.outputs[0].shape, instructions=4)
-        elif name == "scatter":
+        elif primitive is scatter_p:
             yield _Work(operands[1].shape, instructions=6)
-        elif name == "update":
+        elif primitive.traits.in_place:
             yield _Work(operands[1].shape)
-        elif name not in _FREE and operands:
+        elif operands and not primitive.traits.rearranges:
             yield _Work(operands[0].shape)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import compress
 
-from ...ir import Equation, Program, Var, memoized, prune
+from ...control import cond_p, scan_p, while_p
+from ...control.loops import LoopParams, fixed_point
+from ...ir import Equation, Primitive, Program, Var, memoized, prune
 from ...ir.flags import Flags
 
 
@@ -17,7 +19,7 @@ def trim(program: Program, wanted: Flags | None = None) -> Program:
 
 
 def _trim_equation(equation: Equation, needed: set[Var]) -> Equation:
-    rule = _RULES.get(equation.primitive.name)
+    rule = _RULES.get(equation.primitive)
     return rule(equation, tuple(x in needed for x in equation.outputs)) if rule else equation
 
 
@@ -39,32 +41,26 @@ def _narrowed(equation: Equation, operands: Flags, outputs: Flags, **params: obj
     )
 
 
-def _trim_loop(
-    body: Program, constants: int, carry: Flags, ys: Flags, *others: Program
-) -> tuple[Program, Flags, Flags]:
-    """The body, the inputs and the carries that are left once every carry read is computed."""
-    while True:
-        trimmed = trim(body, carry + ys)
-        reads = _reads(trimmed, *others)
-        grown = tuple(map(any, zip(carry, reads[constants:], strict=False)))
-        if grown == carry:
-            inputs = (*reads[:constants], *carry, *reads[constants + len(carry) :])
-            return _taking(trimmed, inputs), inputs, carry
-        carry = grown
+def _trim_loop(equation: Equation, used: Flags) -> Equation:
+    loop = LoopParams.of(equation.params)
+    used_carry, ys = loop.outputs(used)
+    conditions = [trim(loop.condition)] if loop.condition else []
 
+    def reads(carry: Flags) -> Flags:
+        return _reads(trim(loop.body, (*carry, *ys)), *conditions)
 
-def _trim_scan(equation: Equation, used: Flags) -> Equation:
-    constants, count = equation.params["num_constants"], equation.params["num_carry"]
-    body, inputs, carry = _trim_loop(equation.params["body"], constants, used[:count], used[count:])
-    counts = {"num_constants": sum(inputs[:constants]), "num_carry": sum(carry)}
-    return _narrowed(equation, (True, *inputs), carry + used[count:], body=body, **counts)
-
-
-def _trim_while(equation: Equation, used: Flags) -> Equation:
-    constants, condition = equation.params["num_constants"], trim(equation.params["condition"])
-    body, inputs, carry = _trim_loop(equation.params["body"], constants, used, (), condition)
-    params = {"condition": _taking(condition, inputs), "num_constants": sum(inputs[:constants])}
-    return _narrowed(equation, inputs, carry, body=body, **params)
+    # A carry that the body reads has to be computed, even if nothing reads its last value.
+    carry = fixed_point(used_carry, lambda carry: reads(carry)[loop.carry])
+    constants, _, xs = loop.inputs(reads(carry))
+    inputs, outputs = (*constants, *carry, *xs), (*carry, *ys)
+    trimmed = loop._replace(
+        body=_taking(trim(loop.body, outputs), inputs),
+        condition=_taking(conditions[0], inputs) if conditions else None,
+        num_constants=sum(constants),
+        num_carry=sum(carry),
+    )
+    operands = inputs if conditions else (True, *inputs)  # a scan keeps its count
+    return _narrowed(equation, operands, outputs, **trimmed.as_params())
 
 
 def _trim_cond(equation: Equation, used: Flags) -> Equation:
@@ -74,8 +70,8 @@ def _trim_cond(equation: Equation, used: Flags) -> Equation:
     return _narrowed(equation, (True, *inputs), used, branches=taking)
 
 
-_RULES: dict[str, Callable[[Equation, Flags], Equation]] = {
-    "scan": _trim_scan,
-    "while": _trim_while,
-    "cond": _trim_cond,
+_RULES: dict[Primitive, Callable[[Equation, Flags], Equation]] = {
+    scan_p: _trim_loop,
+    while_p: _trim_loop,
+    cond_p: _trim_cond,
 }

@@ -8,15 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import Equation, Operand, Primitive, Program, Var, has_derivative, interpret
+from ...control import checkpoint_p, cond_p, scan_p, while_p
+from ...control.loops import LoopParams, hoist
+from ...control.nesting import with_inputs
+from ...ir import Equation, Operand, Program, Var, interpret
+from ...ir.hashing import constant_key
 from ...ir.trace import run
+from ...ir.traits import (
+    is_speculatable,
+)
+from ...primitives.linear import stop_gradient_p
 from ..loop_ir.expressions import ONE_INSTRUCTION
 from .dce import trim
 
-_INLINED = {"call", "custom_jvp", "custom_vjp", "forward_only"}
-_VIEWS = {"broadcast", "reshape", "transpose", "window"}
 _LARGEST_CHEAP_FOLD = 1024
-_LOOP_BODIES = {"scan": ("body",), "while": ("condition", "body")}
 
 
 def simplify(program: Program) -> Program:
@@ -32,17 +37,13 @@ def _simplified(program: Program, known: Mapping[int, Operand]) -> Program:
 
 
 def _identity(operand: Operand) -> Hashable:
-    if isinstance(operand, Var):
-        return operand
-    if operand.size <= 16 or not any(operand.strides):
-        return operand.shape, operand.dtype, operand.flat[:16].tobytes()
-    return operand.shape, operand.dtype, operand.strides, operand.ctypes.data
+    return operand if isinstance(operand, Var) else constant_key(operand, 16)
 
 
 def _is_simple(equation: Equation) -> bool:
     """Whether it ends, and does nothing but give its results."""
     has_programs = next(equation.subprograms(), None) is not None
-    return not (equation.has_effect or has_programs or equation.primitive.name == "callback")
+    return not (equation.has_effect or has_programs or equation.primitive.traits.opaque)
 
 
 class _Simplifier:
@@ -54,79 +55,70 @@ class _Simplifier:
         return interpret(program, arguments, self._apply, lambda array: array)
 
     def _apply(self, equation: Equation, given: Sequence[Operand]) -> Sequence[Operand]:
-        name, params, operands = equation.primitive.name, equation.params, tuple(given)
-        if name in _INLINED:
-            return self.inline(params["program"], operands)
-        if name == "stop_gradient":
+        primitive, params, operands = equation.primitive, equation.params, tuple(given)
+        if primitive is stop_gradient_p:
             return operands
-        if name == "checkpoint":
+        if primitive is checkpoint_p:
             # As a lone branch it shares nothing with the forward pass, and waits for its turn.
             branch = {"branches": (params["program"],)}
-            lone = equation._replace(primitive=Primitive.registry["cond"], params=branch)
+            lone = equation._replace(primitive=cond_p, params=branch)
             return self._apply(lone, (np.zeros((), np.int64), *operands))
-        if name == "cond" and not isinstance(operands[0], Var) and len(params["branches"]) > 1:
+        if primitive.traits.call:
+            return self.inline(params["program"], operands)
+        if primitive is cond_p and not isinstance(operands[0], Var) and len(params["branches"]) > 1:
             return self.inline(params["branches"][int(operands[0])], operands[1:])
         if _can_fold(equation, operands):
-            result = run(equation.primitive, operands, params)
-            return result if equation.primitive.multiple_results else [result]
-        key = (name, tuple(map(_identity, operands)), tuple(params.items()))
+            result = run(primitive, operands, params)
+            return result if primitive.multiple_results else [result]
+        key = (primitive, tuple(map(_identity, operands)), tuple(params.items()))
         if key not in self._seen:
-            if name in _LOOP_BODIES:
-                operands, params = self._hoist(name, operands, params)
-            elif name == "cond":
+            if primitive is scan_p or primitive is while_p:
+                operands, params = self._hoist(LoopParams.of(params), operands)
+            elif primitive is cond_p:
                 known = {k: x for k, x in enumerate(operands[1:]) if not isinstance(x, Var)}
                 params = {"branches": tuple(_simplified(b, known) for b in params["branches"])}
             outputs = tuple([Var(var.type) for var in equation.outputs])
             self._seen[key] = outputs
-            self.equations.append(
-                Equation(equation.primitive, operands, outputs, params, equation.source)
-            )
+            self.equations.append(Equation(primitive, operands, outputs, params, equation.source))
         return self._seen[key]
 
     def _hoist(
-        self, name: str, operands: tuple[Operand, ...], params: Any
+        self, loop: LoopParams, operands: tuple[Operand, ...]
     ) -> tuple[tuple[Operand, ...], dict[str, Any]]:
         """Compute before the loop what reads its constants alone, and pass that in instead."""
-        start = int(name == "scan")  # after the count
-        count = params["num_constants"]
-        constants = operands[start : start + count]
+        count, inputs = loop.operands(operands)
+        constants, carry, xs = loop.inputs(inputs)
         known = {k: x for k, x in enumerate(constants) if not isinstance(x, Var)}
-        bodies = {key: _simplified(params[key], known) for key in _LOOP_BODIES[name]}
         outside: dict[Var, Operand] = {}
-        inside: dict[str, list[Equation]] = {}
-        for key, body in bodies.items():
+
+        def hoisted(program: Program) -> Program:
+            body = _simplified(program, known)
             outside.update(zip(body.inputs, constants, strict=False))
-            inside[key] = []
-            for equation in body.equations:
-                variables = [x for x in equation.operands if isinstance(x, Var)]
-                if _is_worth_hoisting(equation) and all(x in outside for x in variables):
-                    moved = tuple(
-                        outside[x] if isinstance(x, Var) else x for x in equation.operands
-                    )
-                    outside.update(zip(equation.outputs, self._apply(equation, moved), strict=True))
-                else:
-                    inside[key].append(equation)
-        params = {**params, "num_constants": len(outside)}
-        for key, body in bodies.items():
-            params[key] = Program(
-                (*outside, *body.inputs[count:]), tuple(inside[key]), body.outputs
-            )
-        return (*operands[:start], *outside.values(), *operands[start + count :]), params
+            before, each_step = hoist(body.equations, set(outside), _is_worth_hoisting)
+            for equation in before:
+                moved = [outside[x] if isinstance(x, Var) else x for x in equation.operands]
+                outside.update(zip(equation.outputs, self._apply(equation, moved), strict=True))
+            return Program(body.inputs[len(constants) :], tuple(each_step), body.outputs)
+
+        params = loop.as_params()
+        programs = {key: hoisted(x) for key, x in params.items() if isinstance(x, Program)}
+        params |= {key: with_inputs(x, [*outside, *x.inputs]) for key, x in programs.items()}
+        return (*count, *outside.values(), *carry, *xs), params | {"num_constants": len(outside)}
 
 
 def _is_worth_hoisting(equation: Equation) -> bool:
-    # An iota costs nothing where it is used, and would be stored if it were passed in.
-    return _is_simple(equation) and equation.primitive.name != "iota"
+    # What has no operands, an iota, is free where it is used, and would be stored if passed in.
+    return _is_simple(equation) and bool(equation.operands)
 
 
 def _can_fold(equation: Equation, operands: Sequence[Any]) -> bool:
     """Whether all operands are constants, and the result takes no more memory than they do."""
     if not operands or any(isinstance(x, Var) for x in operands) or not _is_simple(equation):
         return False
-    if equation.primitive.name in _VIEWS:
+    if equation.primitive.traits.view:
         return True
-    if equation.primitive.name == "power" and not has_derivative(operands[0].dtype):
-        return False  # NumPy raises on a negative exponent, which is the job of a check
+    if equation.primitive.traits.fusible and not is_speculatable(equation):
+        return False  # NumPy raises on a negative integer power, which is the job of a check
     held = sum(x.size if all(x.strides) else 1 for x in operands)
     size = sum(var.size for var in equation.outputs)
     if size > _LARGEST_CHEAP_FOLD and equation.primitive.name in ONE_INSTRUCTION:

@@ -8,9 +8,15 @@ from ...autodiff.jvp import jvp_program
 from ...batching.batch import batch_program
 from ...ir import Operand, Primitive, Program, TracingError, bind, current_source, evaluate
 from ...ir.flags import Flags, presence, present, spread
+from ...ir.traits import (
+    Traits,
+    cost_of_programs,
+)
 
-forward_only_p = Primitive("forward_only", multiple_results=True)
-"""Applies its `program`. It is never split, so reverse mode meets it whole and can say why not."""
+_TRAITS = Traits(cost=cost_of_programs, linear=None, speculatable=False, call=True)
+
+forward_only_p = Primitive("forward_only", _TRAITS, multiple_results=True)
+"""Applies its `program`. It has no `partial_eval`, so reverse mode meets it whole and refuses."""
 
 forward_only_p.infer = lambda *types, program, name: program.output_types
 forward_only_p.evaluate = lambda *arrays, program, name: evaluate(program, arrays)

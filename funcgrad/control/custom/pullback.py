@@ -18,6 +18,11 @@ from ...ir import (
     type_of,
 )
 from ...ir.flags import Flags, present
+from ...ir.traits import (
+    Traits,
+    cost_of_programs,
+    linear_in_all,
+)
 from ...primitives import Accumulator, with_batch_axis, zeros
 from ...primitives.shape import or_zeros
 
@@ -28,7 +33,9 @@ class ForwardModeError(TracingError):
     """Forward mode met a function that has a rule for reverse mode alone."""
 
 
-pullback_p = Primitive("pullback", multiple_results=True)
+_TRAITS = Traits(cost=cost_of_programs, linear=linear_in_all, speculatable=False)
+
+pullback_p = Primitive("pullback", _TRAITS, multiple_results=True)
 """The linear map `(residuals, tangents) -> tangents` of which only the transpose is known.
 
 That is `backward`: `(residuals, a cotangent for each output) -> a cotangent for each tangent`.

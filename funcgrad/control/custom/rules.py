@@ -26,6 +26,12 @@ from ...ir import (
     prune,
 )
 from ...ir.flags import Flags, presence, present, spread
+from ...ir.traits import (
+    Linearity,
+    Traits,
+    cost_of_programs,
+    linear_in_all,
+)
 from ...primitives import zeros
 from ...primitives.shape import or_zeros
 from .forward_only import forward_only_p
@@ -39,8 +45,11 @@ class Rule:
         self.__name__, self.captured, self.program = name, captured, functools.cache(make)
 
 
-def _custom_primitive(name: str) -> Primitive:
-    primitive = Primitive(name, multiple_results=True)
+def _custom_primitive(name: str, linear: Linearity | None) -> Primitive:
+    traits = Traits(
+        cost=cost_of_programs, linear=linear, speculatable=False, call=True, custom_rule=True
+    )
+    primitive = Primitive(name, traits, multiple_results=True)
 
     def batch(
         size: int, operands: list[Operand], batched: list[bool], *, program: Program, rule: Rule
@@ -69,7 +78,7 @@ def _apply_rule(
             "argument, or wrap it in stop_gradient."
         )
     count, types = len(program.outputs), program.input_types
-    is_float = tuple(has_derivative(type.dtype) for type in program.output_types)
+    has_tangent = tuple(has_derivative(type.dtype) for type in program.output_types)
     slopes = tuple(Degree.LINEAR if has_derivative(x.dtype) else Degree.CONSTANT for x in types)
     derivative, degrees = find_linearity(rule.program(), (Degree.CONSTANT,) * len(types) + slopes)
     at_zero = [*primals, *map(zeros, types)]
@@ -77,11 +86,11 @@ def _apply_rule(
         values, changes = _halves(rule.program())
         given = map(or_zeros, tangents, types)
         results = bind(forward_only_p, *primals, *given, program=changes, name=rule.__name__)
-        return evaluate(values, at_zero), spread(compress(results, is_float), is_float)
+        return evaluate(values, at_zero), spread(compress(results, has_tangent), has_tangent)
     # A linear map is its own derivative, and that is written in derivative arithmetic: it can be
     # transposed, leaves absent tangents out, and takes zero times anything as zero.
     live = (False,) * len(primals) + presence(tangents)
-    jvp = jvp_program(derivative, live, (False,) * count + is_float)
+    jvp = jvp_program(derivative, live, (False,) * count + has_tangent)
     linear = prune(jvp.program, jvp.program.outputs[:count] + jvp.program.outputs[2 * count :])
     results = evaluate(linear, at_zero + present(tangents))
     return results[:count], spread(results[count:], jvp.live[count:])
@@ -94,5 +103,6 @@ def _halves(derivative: Program) -> tuple[Program, Program]:
     return prune(derivative, outputs[:count]), prune(derivative, outputs[count:])
 
 
-custom_jvp_p = _custom_primitive("custom_jvp")
-custom_vjp_p = _custom_primitive("custom_vjp")
+custom_jvp_p = _custom_primitive("custom_jvp", linear=None)
+# Applied to a tangent it is taken to be linear, and its own rule is the transpose.
+custom_vjp_p = _custom_primitive("custom_vjp", linear=linear_in_all)

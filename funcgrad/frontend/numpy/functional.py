@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...control.scan import Steps, scan
 from ...ir import ArrayType, Operand, Trace, TracingError, Var, type_of
+from ...primitives.shape import broadcast_p
 from ..tracer.conversion import new_array, to_operand
 from ..tracer.overrides import overrides
 from ..tracer.values import value_if_known
@@ -69,8 +70,8 @@ def _is_elementwise(function: Callable[[Array], Any], x: Array) -> bool:
         reached: set[Var] = {argument}
         for equation in trace.equations:
             if any(isinstance(y, Var) and y in reached for y in equation.operands):
-                primitive = equation.primitive
-                if not (primitive.is_elementwise or primitive.name in ("broadcast", "check")):
+                traits = equation.primitive.traits
+                if not (traits.elementwise or traits.effect or equation.primitive is broadcast_p):
                     return False
                 reached.update(equation.outputs)
     return result.shape in ((), x.shape)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ... import tree
-from ...autodiff import Split, backpropagate, jvp_program, linearize_program
+from ...autodiff import PartialEval, backpropagate, jvp_program, linearize_program
 from ...autodiff.gaps import keep_undefined
 from ...control.custom.pullback import require_forward_mode
 from ...ir import (
@@ -83,11 +83,11 @@ class Linearization:
         return self.jvp.live[: self.staged.result.array_count]
 
     @property
-    def split(self) -> Split:
+    def parts(self) -> PartialEval:
         return linearize_program(self.staged.program, *self._flags)
 
     def forward(self) -> tuple[list[Operand], list[Operand]]:
-        """Run the forward pass, for the function's outputs and the residuals of `split.linear`."""
+        """Run the forward pass, for the function's outputs and the residuals of `parts.linear`."""
         # Inside a trace, a value in place of its variable would cut the outer derivative.
         values = self.staged.values if current_trace() is None else {}
         reused = {var: values[was] for var, was in self.jvp.primals.items() if was in values}
@@ -97,9 +97,9 @@ class Linearization:
                 return [reused[output] for output in equation.outputs]
             return rebind(equation, operands)
 
-        split = self.split
-        outputs = interpret(split.known, self.operands, apply, lambda array: array)
-        return outputs[: self.output_count], split.residuals(self.operands, outputs)
+        parts = self.parts
+        outputs = interpret(parts.known, self.operands, apply, lambda array: array)
+        return outputs[: self.output_count], parts.residuals(self.operands, outputs)
 
     def forward_with(self, tangents: Sequence[Any]) -> tuple[list[Operand], Any]:
         """The function's outputs and the result's tangent, in one pass that saves nothing."""
@@ -110,14 +110,14 @@ class Linearization:
 
     def push_forward(self, residuals: list[Operand], tangents: Sequence[Any]) -> Any:
         """The result's tangent, from the residuals of `forward`."""
-        require_forward_mode(self.split.linear)
-        linear = _to_run_forwards(self.split.linear)
+        require_forward_mode(self.parts.linear)
+        linear = _to_run_forwards(self.parts.linear)
         return self._tangents_out(evaluate(linear, [*residuals, *self._tangents_in(tangents)]))
 
     def pull_back(self, residuals: list[Operand], cotangents: Sequence[Operand | None]) -> Any:
         """The arguments' cotangents, from the residuals of `forward`."""
         sums = [Accumulator(type) for type in self.types]
-        backpropagate(self.split.linear, [*residuals, *sums], list(compress(cotangents, self.live)))
+        backpropagate(self.parts.linear, [*residuals, *sums], list(compress(cotangents, self.live)))
         return self.template.results(or_zeros(each.value, each.type) for each in sums)
 
     def _tangents_in(self, tangents: Sequence[Any]) -> list[Operand]:

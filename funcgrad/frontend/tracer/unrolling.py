@@ -12,7 +12,6 @@ MANY_OPERATIONS, MOST_OPERATIONS = 50_000, 250_000
 
 # An operation that the user wrote weighs this much. What tracing and transforms add weighs 1.
 _WEIGHT = 16
-_IMPLIED = frozenset({"broadcast", "convert", "reshape"})
 _FIX = (
     "Each step of a Python loop is recorded anew. Write the loop with funcgrad.scan, fori_loop or "
     "while_loop, which record one step, or as an operation on whole arrays."
@@ -27,7 +26,7 @@ class UnrollWatch:
 
     def count(self, equations: Sequence[Equation]) -> None:
         is_derived = recording.source is not None  # a transform bound it
-        self._size += 1 if is_derived or equations[-1].primitive.name in _IMPLIED else _WEIGHT
+        self._size += 1 if is_derived or equations[-1].primitive.traits.implicit else _WEIGHT
         if self._size <= self._limit or is_derived:
             return
         source = _busiest_line(equations)

@@ -72,7 +72,7 @@ def from_factors(primitive: Primitive, compute: Callable[..., Operand]) -> Primi
 
 def function_of_factored(name: str, compute: Callable[..., Operand], *, rank: int) -> Primitive:
     """A primitive that gives a number (rank 0) or a matrix (rank 2) for each `Factored`."""
-    primitive = from_factors(Primitive(name), compute)
+    primitive = from_factors(Primitive(name, m.CUBIC), compute)
     primitive.infer = lambda a, *_: ArrayType(a.shape[: a.ndim - 2 + rank], a.dtype)
     primitive.batch = lambda *lanes: bind(primitive, *with_batch_axis(*lanes))
     return primitive
@@ -91,7 +91,7 @@ def lu_solve(
     return swap_rows(pivots, b, undo=True) if flipped else b
 
 
-solve_p = from_factors(m.acting_on_columns("solve"), lu_solve)
+solve_p = from_factors(m.acting_on_columns("solve", last_operand=3), lu_solve)
 
 
 def solve(a: Factored, b: Operand, *, flipped: bool = False, absorbing: bool = False) -> Operand:

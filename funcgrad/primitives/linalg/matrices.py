@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ...ir import ArrayType, Operand, Primitive, bind, type_of
+from ...ir import ArrayType, Equation, Operand, Primitive, bind, type_of
+from ...ir.dims import Shape
+from ...ir.traits import (
+    Traits,
+    linear_in,
+)
 from ..contraction import contract
 from ..elementwise import Term, where
 from ..linear import scale
 from ..reductions import reduce
-from ..shape import Shape, broadcast, iota, moveaxis, reshape, with_batch_axis, zeros
+from ..shape import broadcast, iota, moveaxis, reshape, with_batch_axis, zeros
 from ..slicing import slice_along
 
 INT32 = np.dtype(np.int32)
@@ -97,9 +103,17 @@ def for_each(
     return results
 
 
+def _eliminations(equation: Equation) -> float:
+    """Factorisations and solves pass over a matrix once for each of its rows."""
+    return sum(x.size * max(x.shape[-2:], default=1) for x in equation.operands)
+
+
+CUBIC = Traits(cost=_eliminations, linear=None, speculatable=False)
+
+
 def factorisation(name: str) -> Primitive:
     """A primitive that gives several factors of each matrix in a stack."""
-    primitive = Primitive(name, multiple_results=True)
+    primitive = Primitive(name, CUBIC, multiple_results=True)
 
     def batch(size: int, operands: list[Operand], _: Any, **params: Any) -> Any:
         factors = factorise(primitive, operands[0], **params)
@@ -119,9 +133,9 @@ def factorise(primitive: Primitive, a: Operand, **params: Any) -> list[Operand]:
     ]
 
 
-def acting_on_columns(name: str) -> Primitive:
+def acting_on_columns(name: str, last_operand: int) -> Primitive:
     """A primitive that maps each column of its last operand by what the others describe."""
-    primitive = Primitive(name)
+    primitive = Primitive(name, replace(CUBIC, linear=linear_in(last_operand), matrixwise=True))
 
     def batch(size: int, operands: list[Operand], batched: list[bool], **params: Any) -> Operand:
         if any(batched[:-1]):

@@ -12,6 +12,11 @@ from typing import Any
 import numpy as np
 
 from ...ir import ArrayType, Operand, bind, type_of
+from ...ir.traits import (
+    Traits,
+    bilinear,
+    per_element,
+)
 from ..accumulator import Accumulator
 from ..elementwise import Term, times, where
 from ..linear import (
@@ -28,7 +33,10 @@ from .qr import completed_tangent
 
 _REPEATED_WITHIN = 16  # roundings: values that are closer than this have no meaningful gap
 
-over_gap_p = elementwise_primitive("over_gap", np.multiply)
+# Not speculatable: it pulls a zero cotangent back to NaN where the gap is zero.
+_OVER_GAP = Traits(cost=per_element(1), linear=bilinear, speculatable=False, elementwise=True)
+
+over_gap_p = elementwise_primitive("over_gap", np.multiply, _OVER_GAP)
 over_gap_p.jvp = lambda primals, tangents: (
     _over_gap(*primals),
     bilinear_tangent(_over_gap, primals, tangents),
@@ -164,8 +172,12 @@ def _svd_jvp(
     return [whole_u, s, whole_vh], [du, ds, m.transposed(dv)]
 
 
-pseudoinverse_p = elementwise_primitive("pseudoinverse", lambda a, transposed: transposed)
-pseudoinverse_p.is_elementwise = False  # its derivative mixes them
+# Its value is a copy, but its derivative mixes the elements of a matrix.
+_PSEUDOINVERSE = Traits(cost=per_element(1), linear=None, speculatable=False, matrixwise=True)
+
+pseudoinverse_p = elementwise_primitive(
+    "pseudoinverse", lambda a, transposed: transposed, _PSEUDOINVERSE
+)
 
 
 def as_pseudoinverse(a: Operand, value: Operand) -> Operand:

@@ -15,7 +15,7 @@ from ..linear import Tangent, add_tangents, negative
 from ..shape import broadcast
 from . import matrices as m
 
-triangular_solve_p = m.acting_on_columns("triangular_solve")
+triangular_solve_p = m.acting_on_columns("triangular_solve", last_operand=1)
 
 
 def triangular_solve(
@@ -78,7 +78,7 @@ def _triangular_solve_transpose(
     b.add(triangular_solve(m.transposed(a), cotangent, lower=not lower, unit=unit, absorbing=True))
 
 
-swap_rows_p = m.acting_on_columns("swap_rows")
+swap_rows_p = m.acting_on_columns("swap_rows", last_operand=1)
 swap_rows_p.jvp = lambda primals, tangents, *, undo: (
     swap_rows(*primals, undo=undo),
     swap_rows(primals[0], tangents[1], undo=undo),

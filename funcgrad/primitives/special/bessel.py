@@ -9,11 +9,11 @@ import numpy as np
 from scipy import special
 
 from ..elementwise import Partial, from_above, where
-from .table import Formula, missing, polynomial, row
+from .table import Formula, iterative_row, missing, polynomial
 
 
 def _of_any_order(function: np.ufunc, slope: Partial) -> Formula:
-    return row(function, missing(function.__name__, "its order"), slope)
+    return iterative_row(function, missing(function.__name__, "its order"), slope)
 
 
 def _far_slope(order: Any, size: Any, sign: int) -> Any:
@@ -55,19 +55,21 @@ kve: Formula = _of_any_order(
     special.kve, lambda v, x, out: _scaled_k_slope(v, x, out, (kve(v - 1, x) + kve(v + 1, x)) / 2)
 )
 
-j0: Formula = row(special.j0, lambda x, _: -j1(x))
-j1: Formula = row(special.j1, lambda x, _: (j0(x) - jv(2, x)) / 2)
-i0: Formula = row(special.i0, lambda x, _: i1(x))
-i1: Formula = row(special.i1, lambda x, _: (i0(x) + iv(2, x)) / 2)
-i0e: Formula = row(special.i0e, lambda x, out: _scaled_i_slope(0, x, out, i1e(x)))
-i1e: Formula = row(special.i1e, lambda x, out: _scaled_i_slope(1, x, out, (i0e(x) + ive(2, x)) / 2))
+j0: Formula = iterative_row(special.j0, lambda x, _: -j1(x))
+j1: Formula = iterative_row(special.j1, lambda x, _: (j0(x) - jv(2, x)) / 2)
+i0: Formula = iterative_row(special.i0, lambda x, _: i1(x))
+i1: Formula = iterative_row(special.i1, lambda x, _: (i0(x) + iv(2, x)) / 2)
+i0e: Formula = iterative_row(special.i0e, lambda x, out: _scaled_i_slope(0, x, out, i1e(x)))
+i1e: Formula = iterative_row(
+    special.i1e, lambda x, out: _scaled_i_slope(1, x, out, (i0e(x) + ive(2, x)) / 2)
+)
 
 # These have a pole at zero anyway, so they may divide, which spares the slower general order.
-y0: Formula = row(special.y0, lambda x, _: -y1(x))
-y1: Formula = row(special.y1, lambda x, out: y0(x) - out / from_above(x))
-k0: Formula = row(special.k0, lambda x, _: -k1(x))
-k1: Formula = row(special.k1, lambda x, out: -k0(x) - out / from_above(x))
-k0e: Formula = row(special.k0e, lambda x, out: _scaled_k_slope(0, x, out, k1e(x)))
-k1e: Formula = row(
+y0: Formula = iterative_row(special.y0, lambda x, _: -y1(x))
+y1: Formula = iterative_row(special.y1, lambda x, out: y0(x) - out / from_above(x))
+k0: Formula = iterative_row(special.k0, lambda x, _: -k1(x))
+k1: Formula = iterative_row(special.k1, lambda x, out: -k0(x) - out / from_above(x))
+k0e: Formula = iterative_row(special.k0e, lambda x, out: _scaled_k_slope(0, x, out, k1e(x)))
+k1e: Formula = iterative_row(
     special.k1e, lambda x, out: _scaled_k_slope(1, x, out, k0e(x) + out / from_above(x))
 )

@@ -17,7 +17,7 @@ from ..linear import stop_gradient
 from ..reductions import reduce
 from ..shape import broadcast, reshape
 from .gamma import betaln, digamma_rise, gammaln, psi
-from .table import row
+from .table import iterative_row
 
 # The trapezoid rule after a double-exponential change of variable, for what decays from 0 to ∞.
 _STEPS = np.arange(-60, 71) / 16
@@ -86,23 +86,23 @@ def _betainc_shape_slope(a: Any, b: Any, x: Any, *, of_first: bool) -> Any:
     return times(where(is_lower, betainc(a, b, x), -betaincc(a, b, x)), score + mean)
 
 
-gammainc = row(
+gammainc = iterative_row(
     special.gammainc,
     lambda a, x, _: _gammainc_shape_slope(a, x),
     lambda a, x, _: gamma_density(a, x),
 )
-gammaincc = row(
+gammaincc = iterative_row(
     special.gammaincc,
     lambda a, x, _: -_gammainc_shape_slope(a, x),
     lambda a, x, _: -gamma_density(a, x),
 )
-betainc = row(
+betainc = iterative_row(
     special.betainc,
     lambda a, b, x, _: _betainc_shape_slope(a, b, x, of_first=True),
     lambda a, b, x, _: _betainc_shape_slope(a, b, x, of_first=False),
     lambda a, b, x, _: beta_density(a, b, x),
 )
-betaincc = row(
+betaincc = iterative_row(
     special.betaincc,
     lambda a, b, x, _: -_betainc_shape_slope(a, b, x, of_first=True),
     lambda a, b, x, _: -_betainc_shape_slope(a, b, x, of_first=False),

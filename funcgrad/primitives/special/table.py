@@ -6,6 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...ir import Failure, Operand, Primitive, TracingError, bind, current_source
+from ...ir.traits import (
+    Traits,
+    per_element,
+)
 from ..elementwise import Partial, Term, bind_terms, with_partials
 from ..linear import elementwise_primitive
 
@@ -16,11 +20,22 @@ Formula = Callable[..., Any]
 """A function of terms and numbers."""
 
 
-def row(function: Callable[..., Any], *partials: Partial | None) -> Formula:
+def _traits(operations: int) -> Traits:
+    # Not speculatable: a series or a recurrence may take very long on a value that is not meant.
+    return Traits(cost=per_element(operations), linear=None, speculatable=False, elementwise=True)
+
+
+def row(function: Callable[..., Any], *partials: Partial | None, operations: int = 30) -> Formula:
     """Define a primitive as the elementwise table does, and give the function that binds it."""
     name = function.__name__.removeprefix("_")
-    primitive = SPECIAL[function] = with_partials(elementwise_primitive(name, function), partials)
+    primitive = elementwise_primitive(name, function, _traits(operations))
+    SPECIAL[function] = with_partials(primitive, partials)
     return lambda *inputs: bind_terms(primitive, *inputs)
+
+
+def iterative_row(function: Callable[..., Any], *partials: Partial | None) -> Formula:
+    """A `row` for a function that sums a series, whose value is cheaper to save than to repeat."""
+    return row(function, *partials, operations=200)
 
 
 def polynomial(x: Any, coefficients: Sequence[Any]) -> Any:
@@ -32,7 +47,7 @@ def polynomial(x: Any, coefficients: Sequence[Any]) -> Any:
 
 
 # It raises when it is run or compiled, so a derivative that nothing reads is pruned in silence.
-missing_derivative_p = elementwise_primitive("missing_derivative", lambda x: x)
+missing_derivative_p = elementwise_primitive("missing_derivative", lambda x: x, _traits(1))
 missing_derivative_p.infer = lambda x, *, failure: x
 missing_derivative_p.jvp = lambda primals, _, *, failure: (
     (bind(missing_derivative_p, *primals, failure=failure),) * 2

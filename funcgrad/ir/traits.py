@@ -1,0 +1,94 @@
+"""What a primitive declares about itself, so that no pass needs a list of primitives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Set
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .program import Equation
+
+Cost = Callable[["Equation"], float]
+"""A rough count of an equation's arithmetic, by which reverse mode saves it or repeats it."""
+
+Linearity = Callable[["Equation", Set[int]], bool]
+"""Whether an equation is linear in the operands at these positions together."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """The first three have no default, so that each new primitive has to consider them."""
+
+    cost: Cost
+    linear: Linearity | None
+    """`None` if it is linear in no operand, or if that depends on the programs that it holds."""
+    speculatable: bool | Callable[[Equation], bool]
+    """On any values it ends soon, raises nothing, and pulls a zero cotangent back to zero."""
+
+    elementwise: bool = False
+    """Each element of the result depends only on the operands' elements at its position."""
+    matrixwise: bool = False
+    """Each matrix of the result depends only on the operands at its position in the stack."""
+    selects: bool = False
+    """Each element of the result is that of one operand, chosen by the operands' values."""
+    rearranges: bool = False
+    """It does no arithmetic, and its parameters alone say where each element comes from."""
+    view: bool = False
+    """Its result takes no memory of its own."""
+    in_place: bool = False
+    """Its result is the first operand with the second written into it, and may take its memory."""
+    fusible: bool = False
+    """It is one cheap pass over its elements, which costs less to repeat than to store."""
+    implicit: bool = False
+    """Tracing adds it where NumPy casts or broadcasts, so it is seldom the user's own operation."""
+    call: bool = False
+    """Its results are those of its `program` parameter, applied to its operands."""
+    custom_rule: bool = False
+    """Its derivative is the user's `rule` parameter."""
+    opaque: bool = False
+    """It calls Python, so its results are known only when the program runs."""
+    effect: bool = False
+    """It must run even if nothing reads its results."""
+
+
+def is_speculatable(equation: Equation) -> bool:
+    """Whether it may run where the program would not: before a loop, or in an inactive lane."""
+    declared = equation.primitive.traits.speculatable
+    inner = (each for program in equation.subprograms() for each in program.equations)
+    return (declared(equation) if callable(declared) else declared) and all(
+        map(is_speculatable, inner)
+    )
+
+
+def cost_of(equation: Equation) -> float:
+    return equation.primitive.traits.cost(equation)
+
+
+def per_element(operations: float) -> Cost:
+    """The cost of so many operations for each element of the results."""
+    return lambda equation: operations * sum(y.size for y in equation.outputs)
+
+
+def cost_of_programs(equation: Equation) -> float:
+    """The cost of running each program that the equation holds once."""
+    return sum(cost_of(each) for program in equation.subprograms() for each in program.equations)
+
+
+def linear_in(*operands: int) -> Linearity:
+    """Linear in these operands together, with the others held fixed."""
+    return lambda _, positions: positions <= set(operands)
+
+
+def linear_in_all(equation: Equation, positions: Set[int]) -> bool:
+    return True
+
+
+def bilinear(equation: Equation, positions: Set[int]) -> bool:
+    """A product is linear in either factor, but not in both."""
+    return len(positions) == 1
+
+
+def single_pass(linear: Linearity | None, **others: bool) -> Traits:
+    """The traits of an operation that is cheap and safe on any values."""
+    return Traits(cost=per_element(1), linear=linear, speculatable=True, fusible=True, **others)
