@@ -70,7 +70,7 @@ def test_rule_survives_control_flow(sine, loop):
     assert_allclose(fg.hessian(total(fg.vmap(twice)))(X), np.diag(curvature))
 
 
-def test_a_function_and_its_rules_are_redirected():
+def test_a_function_and_its_rules_are_rewritten():
     exponential = fg.custom_jvp(plain_exponential)
     exponential.defjvps(plain_slope)
     assert_allclose(fg.value_and_grad(exponential)(1.0), (np.e, np.cos(1)))

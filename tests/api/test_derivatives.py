@@ -186,7 +186,7 @@ def test_a_long_chain_hits_no_recursion_limit():
 
 
 def write_into_an_ndarray(x):
-    np.ndarray.__setitem__(np.zeros(3), 0, x)  # as a library would, past redirection
+    np.ndarray.__setitem__(np.zeros(3), 0, x)  # as a library would, without hooks
     return x
 
 

@@ -32,7 +32,7 @@ def counted(function, **options):
 @pytest.fixture
 def programs_run(monkeypatch):
     programs, kernel_for = [], runtime.kernel_for
-    monkeypatch.setattr(runtime, "kernel_for", lambda p: programs.append(p) or kernel_for(p))
+    monkeypatch.setattr(runtime.call, "kernel_for", lambda p: programs.append(p) or kernel_for(p))
     return programs
 
 

@@ -45,7 +45,7 @@ def test_wrong_gradients_that_fixed_tolerances_accept(slope):
 
 def test_one_kernel_and_two_traces_for_each_mode_and_order(monkeypatch):
     programs, traces, kernel_for = set(), [], runtime.kernel_for
-    monkeypatch.setattr(runtime, "kernel_for", lambda p: programs.add(p) or kernel_for(p))
+    monkeypatch.setattr(runtime.call, "kernel_for", lambda p: programs.add(p) or kernel_for(p))
 
     def f(x):
         traces.append(current_trace() is not None)

@@ -7,6 +7,7 @@ import functools
 import inspect
 import operator
 import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -196,13 +197,9 @@ def handled_classes(kinds: Any) -> Any:
     return kinds
 
 
-HOOKS.update(OPERATORS, callee=rewritten)
-HOOKS.update(
-    (hook.__name__, hook)
-    for group in (
-        [loaded, read_global, write_global, read_attribute, write_attribute, read_item, write_item],
-        [callee_after, unary, iterable, pattern_class, caught, handled_classes],
-        [take_ownership, current, with_current],
-    )
-    for hook in group
-)
+_NAMED: list[Callable[..., Any]] = [
+    *(loaded, read_global, write_global, read_attribute, write_attribute, read_item, write_item),
+    *(callee_after, unary, iterable, pattern_class, caught, handled_classes),
+    *(take_ownership, current, with_current),
+]
+HOOKS.update({hook.__name__: hook for hook in _NAMED}, callee=rewritten, **OPERATORS)

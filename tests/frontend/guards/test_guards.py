@@ -114,7 +114,7 @@ def world_with(expression):
 def test_a_change_is_seen(expression, change):
     world = world_with(expression)
     compiled = fg.jit(world["f"])
-    before = [compiled(1.5) for _ in range(3)]  # the last one takes the shortcut
+    before = [compiled(1.5) for _ in range(3)]  # the last one takes the fast path
     exec(change, world)
     after = [compiled(1.5) for _ in range(3)]
     assert len(world["traces"]) == 2

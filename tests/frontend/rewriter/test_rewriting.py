@@ -1,4 +1,4 @@
-"""What redirection refuses, reports and leaves alone."""
+"""What the rewriter refuses, reports and leaves alone."""
 
 import dis
 import json
