@@ -12,10 +12,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 import numpy as np
 
 from ..ir import Equation, Var
-from ..ir.traits import (
-    cost_of,
-    is_speculatable,
-)
+from ..ir.traits import cost_of, is_speculatable
 from ..lazy import importing
 
 _FREE_OPERATIONS = 512  # so many fit in registers, where repeating them beats memory

@@ -1,4 +1,4 @@
-"""Running a program on many inputs at once, in all lanes or in the active ones."""
+"""Batching: running a program on many inputs at once. Each position in the batch is a lane."""
 
 from .batch import batch_program
 

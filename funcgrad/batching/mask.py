@@ -7,21 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import primitives as p
-from ..ir import (
-    ArrayType,
-    Equation,
-    Operand,
-    Program,
-    Trace,
-    evaluate,
-    memoized,
-    rebind,
-    type_of,
-)
+from ..ir import ArrayType, Equation, Operand, Program, Trace, evaluate, memoized, rebind, type_of
 from ..ir.flags import Flags
-from ..ir.traits import (
-    is_speculatable,
-)
+from ..ir.traits import is_speculatable
 from ..primitives.check import check_p
 from ..primitives.elementwise import Term, where
 from .batch import Batched, MaybeBatched, batch_equation, finish_batched

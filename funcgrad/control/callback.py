@@ -10,9 +10,7 @@ import numpy as np
 from ..batching.batch import batched_type
 from ..ir import ArrayType, Operand, Primitive, TracingError, bind, current_source
 from ..ir.flags import Flags
-from ..ir.traits import (
-    Traits,
-)
+from ..ir.traits import Traits
 
 Function = Callable[..., list[Any]]
 Types = tuple[ArrayType, ...]

@@ -16,10 +16,7 @@ from ..batching.batch import batch_program, batched_type
 from ..batching.mask import any_lane, evaluate_masked, needs_active_lane, select_lanes
 from ..ir import ArrayType, Equation, Operand, Primitive, Program, bind, evaluate
 from ..ir.flags import Flags, partition, presence, present, spread
-from ..ir.traits import (
-    Traits,
-    cost_of_programs,
-)
+from ..ir.traits import Traits, cost_of_programs
 from ..primitives import Accumulator, Term
 from .loops import highest
 from .nesting import Operands, Stages, bind_in_stages, close, filled

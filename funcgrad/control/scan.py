@@ -15,9 +15,7 @@ from ..batching.batch import batch_program
 from ..batching.mask import evaluate_masked, select_lanes
 from ..ir import RUNTIME_LENGTH, ArrayType, Operand, Primitive, bind, evaluate, type_of
 from ..ir.flags import Flags, presence, present, spread
-from ..ir.traits import (
-    Traits,
-)
+from ..ir.traits import Traits
 from ..primitives import Accumulator, Term
 from .cond import INDEX, with_batch_axes
 from .loops import LoopParams, cost_of_loop, fixed_point

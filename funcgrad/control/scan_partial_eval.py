@@ -10,9 +10,7 @@ from ..autodiff.partial_eval import partition_equations
 from ..autodiff.residuals import bytes_of, choose_residuals
 from ..ir import Equation, Operand, Program, Var, attributed_to, prune, rebind
 from ..ir.flags import Flags, partition, spread
-from ..ir.traits import (
-    is_speculatable,
-)
+from ..ir.traits import is_speculatable
 from .loops import LoopParams, hoist
 from .nesting import Operands, Stages, bind_in_stages
 from .scan import Steps, scan, scan_p
@@ -112,10 +110,10 @@ def _emit(stage: _Stage, values: Values, residuals: Values, steps: Steps) -> lis
 
 
 def _shares_of_large(constants: set[Var], length: int) -> dict[Var, float]:
-    """Each step's share of the bytes of those constants that outweigh a number for each step.
+    """A price per step for each constant that has more elements than the loop has steps.
 
-    One may be the carry of an outer loop, which would have to save it whole. So where the steps
-    read less than that of it, what they read is saved.
+    Such a constant may be the carry of an outer loop, which would have to save it whole. With a
+    price on reading it again, the steps save what they read of it wherever that is smaller.
     """
     return {var: bytes_of(var) / length for var in constants if var.size > length > 0}
 
@@ -127,7 +125,10 @@ def _may_move(equation: Equation, *, takes_a_step: bool) -> bool:
 
 
 def _is_better_repeated(equation: Equation) -> bool:
-    """A hoisted broadcast is written out, and each hoisted part of a vector gets its own sum."""
+    """Whether to repeat a view at each step: one that broadcasts, or is of a tiny array.
+
+    Passed in as a constant, it would be written out in full and get its own cotangent sum.
+    """
     if not equation.primitive.traits.view:
         return False
     operand_size = sum(x.size for x in equation.operands if isinstance(x, Var))

@@ -14,9 +14,7 @@ from ..batching.batch import batch_program
 from ..batching.mask import any_lane, evaluate_masked, select_lanes
 from ..ir import ArrayType, Equation, Operand, Primitive, bind, evaluate
 from ..ir.flags import Flags, partition, presence, present, spread
-from ..ir.traits import (
-    Traits,
-)
+from ..ir.traits import Traits
 from ..primitives import Term
 from .cond import INDEX, with_batch_axes
 from .loops import LoopParams, cost_of_loop

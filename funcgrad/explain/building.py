@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from ..ir import Source
+from ..ir import Source, has_derivative
 from ..primitives.shape import reshape_p
 from .influence import is_elementwise
 from .naming import name_nodes
@@ -71,7 +71,13 @@ def _variables(run: Run, inputs: set[Value]) -> set[Value]:
     for operation in run.operations:
         is_loop = "body" in operation.equation.params
         if is_loop or not inputs.isdisjoint(operation.operands):
-            inputs.update([x for x in operation.results if x.array.dtype.kind in "fb"])
+            inputs.update(
+                [
+                    x
+                    for x in operation.results
+                    if has_derivative(x.array.dtype) or x.array.dtype == bool
+                ]
+            )
     return inputs
 
 

@@ -6,15 +6,7 @@ from .dims import RUNTIME_LENGTH, ArrayType
 from .dtypes import has_derivative, is_real_float
 from .errors import Failure, TracingError
 from .interpreter import evaluate, interpret, rebind
-from .program import (
-    Equation,
-    Operand,
-    Primitive,
-    Program,
-    Var,
-    memoized,
-    type_of,
-)
+from .program import Equation, Operand, Primitive, Program, Var, memoized, type_of
 from .source import Source, attributed_to, current_source, warn
 from .trace import Trace, bind, current_trace, record, require_live
 from .values import UnknownValueError, value_of

@@ -9,7 +9,7 @@ from .program import Program, Var, memoized
 
 
 def total_bytes(types: Iterable[ArrayType]) -> int:
-    """A tape counts as one step."""
+    """The bytes of arrays of these types. A tape, whose length is unknown, counts as one row."""
     return sum(abs(type.size) * type.dtype.itemsize for type in types)
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Set
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .program import Equation
+
+ELEMENTARY_FUNCTION = 30  # about the instructions of an exp or a sin
 
 Cost = Callable[["Equation"], float]
 """A rough count of an equation's arithmetic, by which reverse mode saves it or repeats it."""
@@ -28,6 +30,8 @@ class Traits:
 
     elementwise: bool = False
     """Each element of the result depends only on the operands' elements at its position."""
+    instructions: int = ELEMENTARY_FUNCTION
+    """If elementwise, the machine instructions for one element, by which loops are fused."""
     matrixwise: bool = False
     """Each matrix of the result depends only on the operands at its position in the stack."""
     selects: bool = False
@@ -56,9 +60,8 @@ def is_speculatable(equation: Equation) -> bool:
     """Whether it may run where the program would not: before a loop, or in an inactive lane."""
     declared = equation.primitive.traits.speculatable
     inner = (each for program in equation.subprograms() for each in program.equations)
-    return (declared(equation) if callable(declared) else declared) and all(
-        map(is_speculatable, inner)
-    )
+    is_safe = declared(equation) if callable(declared) else declared
+    return is_safe and all(map(is_speculatable, inner))
 
 
 def cost_of(equation: Equation) -> float:
@@ -89,6 +92,6 @@ def bilinear(equation: Equation, positions: Set[int]) -> bool:
     return len(positions) == 1
 
 
-def single_pass(linear: Linearity | None, **others: bool) -> Traits:
+def single_pass(linear: Linearity | None, **others: Any) -> Traits:
     """The traits of an operation that is cheap and safe on any values."""
     return Traits(cost=per_element(1), linear=linear, speculatable=True, fusible=True, **others)

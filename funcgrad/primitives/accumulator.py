@@ -1,4 +1,4 @@
-"""Where transposition gathers the cotangent of one variable."""
+"""The running sum of a variable's cotangents during transposition."""
 
 from __future__ import annotations
 

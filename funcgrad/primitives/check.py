@@ -5,10 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..ir import Failure, Operand, Primitive, bind, current_source
-from ..ir.traits import (
-    Traits,
-    per_element,
-)
+from ..ir.traits import Traits, per_element
 
 _TRAITS = Traits(cost=per_element(1), linear=None, speculatable=False, effect=True)
 

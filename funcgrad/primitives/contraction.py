@@ -9,10 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..ir import ArrayType, Equation, Operand, Primitive, bind
-from ..ir.traits import (
-    Traits,
-    bilinear,
-)
+from ..ir.traits import Traits, bilinear
 from .accumulator import Accumulator
 from .linear import Tangent, bilinear_tangent, multiply_absorbing
 

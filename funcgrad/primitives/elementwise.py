@@ -11,11 +11,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..ir import Operand, Primitive, bind, has_derivative, type_of
-from ..ir.traits import (
-    Traits,
-    bilinear,
-    linear_in,
-)
+from ..ir.traits import ELEMENTARY_FUNCTION, Traits, bilinear, linear_in
 from . import linear
 from .linear import Tangent, add_tangents, elementwise, elementwise_primitive
 from .shape import full
@@ -76,16 +72,17 @@ def from_above(x: Any) -> Any:
 
 Partial = Callable[..., Any]
 
-_NONLINEAR, _SELECTS = elementwise(), elementwise(selects=True)
+_FUNCTION = elementwise(instructions=ELEMENTARY_FUNCTION)
+_CHEAP, _SELECTS = elementwise(), elementwise(selects=True)
 # NumPy refuses negative integer powers.
-_POWER = replace(_NONLINEAR, speculatable=lambda power: has_derivative(power.outputs[0].dtype))
+_POWER = replace(_FUNCTION, speculatable=lambda power: has_derivative(power.outputs[0].dtype))
 
 
 def row(
     function: Callable[..., Any],
     *partials: Partial | None,
     result: Any = None,
-    traits: Traits = _NONLINEAR,
+    traits: Traits = _FUNCTION,
 ) -> None:
     """Define a primitive by its NumPy function and, for each operand, a partial derivative.
 
@@ -152,7 +149,7 @@ row(
     np.divide,
     lambda x, y, _: 1 / y,
     lambda x, y, out: -times(out, 1 / y),
-    traits=elementwise(linear_in(0)),
+    traits=elementwise(linear_in(0), instructions=5),
 )
 row(
     np.power,
@@ -160,11 +157,11 @@ row(
     lambda x, y, out: times(out, np.log(x)),
     traits=_POWER,
 )
-row(np.square, lambda x, _: 2 * x)
-row(np.sqrt, lambda x, out: 0.5 / from_above(out))
+row(np.square, lambda x, _: 2 * x, traits=_CHEAP)
+row(np.sqrt, lambda x, out: 0.5 / from_above(out), traits=elementwise(instructions=6))
 row(np.cbrt, lambda x, out: 1 / (3 * np.square(out)))
-row(np.absolute, lambda x, _: np.sign(x))
-row(np.copysign, lambda x, y, _: np.sign(x) * np.copysign(1, y), None)
+row(np.absolute, lambda x, _: np.sign(x), traits=_CHEAP)
+row(np.copysign, lambda x, y, _: np.sign(x) * np.copysign(1, y), None, traits=_CHEAP)
 row(
     np.maximum,
     lambda x, y, _: _share(x, y, x > y),
@@ -211,13 +208,20 @@ row(np.arcsinh, lambda x, _: 1 / np.hypot(1, x))
 row(np.arccosh, lambda x, _: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 row(np.arctanh, lambda x, _: 1 / ((1 - x) * (1 + x)))
 
-for _step in (np.sign, np.floor, np.ceil, np.trunc, np.rint, np.floor_divide):
-    row(_step)
-for _bits in (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert):
-    row(_bits)
-for _integer in (np.left_shift, np.right_shift, np.gcd):
+for _step in (np.sign, np.floor, np.ceil, np.trunc, np.rint):
+    row(_step, traits=_CHEAP)
+for _bits in (
+    np.bitwise_and,
+    np.bitwise_or,
+    np.bitwise_xor,
+    np.invert,
+    np.left_shift,
+    np.right_shift,
+):
+    row(_bits, traits=_CHEAP)
+for _integer in (np.floor_divide, np.gcd):
     row(_integer)
 for _comparison in (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal):
-    row(_comparison, result=bool)
+    row(_comparison, result=bool, traits=_CHEAP)
 for _predicate in (np.isnan, np.isinf, np.isfinite, np.signbit):
-    row(_predicate, result=bool)
+    row(_predicate, result=bool, traits=_CHEAP)

@@ -8,22 +8,15 @@ from typing import Any
 import numpy as np
 
 from ..ir import ArrayType, Operand, Primitive, bind, has_derivative, type_of
-from ..ir.traits import (
-    Linearity,
-    Traits,
-    bilinear,
-    linear_in,
-    linear_in_all,
-    single_pass,
-)
+from ..ir.traits import Linearity, Traits, bilinear, linear_in, linear_in_all, single_pass
 from .accumulator import Accumulator
 from .shape import or_zeros, with_batch_axis, zeros
 
 Tangent = Operand | None
 
 
-def elementwise(linear: Linearity | None = None, **others: bool) -> Traits:
-    return single_pass(linear, elementwise=True, **others)
+def elementwise(linear: Linearity | None = None, instructions: int = 1, **others: bool) -> Traits:
+    return single_pass(linear, elementwise=True, instructions=instructions, **others)
 
 
 def elementwise_primitive(

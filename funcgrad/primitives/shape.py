@@ -11,11 +11,7 @@ import numpy as np
 
 from ..ir import ArrayType, Operand, Primitive, Var, bind, type_of
 from ..ir.dims import Axes, Shape
-from ..ir.traits import (
-    Traits,
-    linear_in_all,
-    single_pass,
-)
+from ..ir.traits import Traits, linear_in_all, single_pass
 from .accumulator import Accumulator
 
 VIEW = single_pass(linear_in_all, rearranges=True, view=True)

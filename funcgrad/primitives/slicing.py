@@ -9,11 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..ir import ArrayType, Operand, bind, type_of
-from ..ir.traits import (
-    linear_in,
-    linear_in_all,
-    single_pass,
-)
+from ..ir.traits import linear_in, linear_in_all, single_pass
 from .accumulator import Accumulator
 from .shape import VIEW, linear_primitive, or_zeros, with_batch_axis, zeros
 

@@ -7,9 +7,7 @@ import math
 import numpy as np
 
 from ..ir import ArrayType, Equation, Operand, Primitive, bind
-from ..ir.traits import (
-    Traits,
-)
+from ..ir.traits import Traits
 
 
 def _comparisons(equation: Equation) -> float:

@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...ir import is_real_float
-from ..loop_ir.expressions import ELEMENTARY_FUNCTION, Apply
+from ...ir.traits import ELEMENTARY_FUNCTION
+from ..loop_ir.expressions import Apply
 from ..loop_ir.nodes import Statement
 from .values import Scope
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...ir import Primitive
+
 DType = np.dtype[Any]
 Box = Sequence[range]
 """The positions that each loop index takes."""
@@ -164,22 +166,12 @@ class Load(Expr):
         return range(-lowest, self.buffer.size - highest)
 
 
-ONE_INSTRUCTION = {
-    *("add", "subtract", "multiply", "negative", "scale", "square", "multiply_add", "select"),
-    *("convert", "absolute", "sign", "copysign", "maximum", "minimum"),
-    *("floor", "ceil", "trunc", "rint", "isnan", "isinf", "isfinite", "signbit"),
-    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
-    *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"),
-}
-_WEIGHTS = dict.fromkeys(ONE_INSTRUCTION, 1) | {"divide": 5, "sqrt": 6}
-ELEMENTARY_FUNCTION = 30
-
-
 class Apply(Expr):
     """An elementwise primitive by name, or `multiply_add`."""
 
     __slots__ = ("op",)
 
     def __init__(self, op: str, operands: tuple[Expr, ...], dtype: DType) -> None:
-        super().__init__(dtype, operands, 0, _WEIGHTS.get(op, ELEMENTARY_FUNCTION))
+        weight = 1 if op == "multiply_add" else Primitive.registry[op].traits.instructions
+        super().__init__(dtype, operands, 0, weight)
         self.op = op

@@ -8,19 +8,7 @@ from typing import TYPE_CHECKING
 
 from ...ir import ArrayType
 from .expressions import Affine, Apply, Buffer, Constant, Expr, Load, Position, Within
-from .nodes import (
-    Assert,
-    Block,
-    Call,
-    Nest,
-    Node,
-    Reserve,
-    Subroutine,
-    Switch,
-    Tiles,
-    While,
-    walk,
-)
+from .nodes import Assert, Block, Call, Nest, Node, Reserve, Subroutine, Switch, Tiles, While, walk
 
 if TYPE_CHECKING:
     from .program import LoopProgram

@@ -14,11 +14,8 @@ from ...control.nesting import with_inputs
 from ...ir import Equation, Operand, Program, Var, interpret
 from ...ir.hashing import constant_key
 from ...ir.trace import run
-from ...ir.traits import (
-    is_speculatable,
-)
+from ...ir.traits import is_speculatable
 from ...primitives.linear import stop_gradient_p
-from ..loop_ir.expressions import ONE_INSTRUCTION
 from .dce import trim
 
 _LARGEST_CHEAP_FOLD = 1024
@@ -121,6 +118,6 @@ def _can_fold(equation: Equation, operands: Sequence[Any]) -> bool:
         return False  # NumPy raises on a negative integer power, which is the job of a check
     held = sum(x.size if all(x.strides) else 1 for x in operands)
     size = sum(var.size for var in equation.outputs)
-    if size > _LARGEST_CHEAP_FOLD and equation.primitive.name in ONE_INSTRUCTION:
+    if size > _LARGEST_CHEAP_FOLD and equation.primitive.traits.instructions == 1:
         return False  # reading one more array would cost more than the instruction
     return size <= held

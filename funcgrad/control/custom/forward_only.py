@@ -8,10 +8,7 @@ from ...autodiff.jvp import jvp_program
 from ...batching.batch import batch_program
 from ...ir import Operand, Primitive, Program, TracingError, bind, current_source, evaluate
 from ...ir.flags import Flags, presence, present, spread
-from ...ir.traits import (
-    Traits,
-    cost_of_programs,
-)
+from ...ir.traits import Traits, cost_of_programs
 
 _TRAITS = Traits(cost=cost_of_programs, linear=None, speculatable=False, call=True)
 

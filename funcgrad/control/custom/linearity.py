@@ -34,7 +34,8 @@ class Followed(NamedTuple):
 def find_linearity(program: Program, inputs: Degrees) -> Followed:
     """Follow the tangents through a program, and into its calls, branches and loops.
 
-    A linear function is often its own rule, so its body has to stand in for it on a tangent.
+    The rule of a linear `custom_jvp` function often applies that function to the tangent. Such a
+    call is replaced by the function's body, which can be transposed.
     """
     degrees = dict(zip(program.inputs, inputs, strict=True))
 

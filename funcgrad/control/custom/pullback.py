@@ -18,11 +18,7 @@ from ...ir import (
     type_of,
 )
 from ...ir.flags import Flags, present
-from ...ir.traits import (
-    Traits,
-    cost_of_programs,
-    linear_in_all,
-)
+from ...ir.traits import Traits, cost_of_programs, linear_in_all
 from ...primitives import Accumulator, with_batch_axis, zeros
 from ...primitives.shape import or_zeros
 

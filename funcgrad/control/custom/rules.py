@@ -26,12 +26,7 @@ from ...ir import (
     prune,
 )
 from ...ir.flags import Flags, presence, present, spread
-from ...ir.traits import (
-    Linearity,
-    Traits,
-    cost_of_programs,
-    linear_in_all,
-)
+from ...ir.traits import Linearity, Traits, cost_of_programs, linear_in_all
 from ...primitives import zeros
 from ...primitives.shape import or_zeros
 from .forward_only import forward_only_p

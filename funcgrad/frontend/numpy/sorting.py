@@ -11,17 +11,7 @@ from ...ir import is_real_float
 from ..tracer.conversion import destination, new_array
 from ..tracer.errors import require_default
 from ..tracer.overrides import overrides
-from .support import (
-    Array,
-    filled,
-    finished,
-    known,
-    owned,
-    pick,
-    positions,
-    require,
-    sharing_slopes,
-)
+from .support import Array, filled, finished, known, owned, pick, positions, require, sharing_slopes
 
 
 def order_of(x: Array) -> Array:

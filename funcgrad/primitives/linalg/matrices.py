@@ -11,10 +11,7 @@ import numpy as np
 
 from ...ir import ArrayType, Equation, Operand, Primitive, bind, type_of
 from ...ir.dims import Shape
-from ...ir.traits import (
-    Traits,
-    linear_in,
-)
+from ...ir.traits import Traits, linear_in
 from ..contraction import contract
 from ..elementwise import Term, where
 from ..linear import scale

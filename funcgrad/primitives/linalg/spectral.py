@@ -12,21 +12,10 @@ from typing import Any
 import numpy as np
 
 from ...ir import ArrayType, Operand, bind, type_of
-from ...ir.traits import (
-    Traits,
-    bilinear,
-    per_element,
-)
+from ...ir.traits import Traits, bilinear, per_element
 from ..accumulator import Accumulator
 from ..elementwise import Term, times, where
-from ..linear import (
-    Tangent,
-    add,
-    bilinear_tangent,
-    elementwise_primitive,
-    scale,
-    subtract,
-)
+from ..linear import Tangent, add, bilinear_tangent, elementwise_primitive, scale, subtract
 from ..reductions import reduce
 from . import matrices as m
 from .qr import completed_tangent

@@ -6,10 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...ir import Failure, Operand, Primitive, TracingError, bind, current_source
-from ...ir.traits import (
-    Traits,
-    per_element,
-)
+from ...ir.traits import ELEMENTARY_FUNCTION, Traits, per_element
 from ..elementwise import Partial, Term, bind_terms, with_partials
 from ..linear import elementwise_primitive
 
@@ -25,7 +22,9 @@ def _traits(operations: int) -> Traits:
     return Traits(cost=per_element(operations), linear=None, speculatable=False, elementwise=True)
 
 
-def row(function: Callable[..., Any], *partials: Partial | None, operations: int = 30) -> Formula:
+def row(
+    function: Callable[..., Any], *partials: Partial | None, operations: int = ELEMENTARY_FUNCTION
+) -> Formula:
     """Define a primitive as the elementwise table does, and give the function that binds it."""
     name = function.__name__.removeprefix("_")
     primitive = elementwise_primitive(name, function, _traits(operations))
