@@ -71,7 +71,7 @@ def test_without_graphviz(graph, tmp_path, monkeypatch):
         graph.save(tmp_path / "g.svg")
     assert graph._repr_svg_() is None
     monkeypatch.setitem(sys.modules, "graphviz", None)
-    with pytest.raises(ImportError, match=r"funcgrad\[graphviz\]"):
+    with pytest.raises(ImportError, match=r"pip install graphviz"):
         graph.save(tmp_path / "g.svg")
     assert graph._repr_svg_() is None
     with pytest.raises(ValueError, match=r"\.svg, \.png"):
