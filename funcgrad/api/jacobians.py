@@ -23,6 +23,7 @@ from ..frontend.tracer.state import state
 from ..ir import ArrayType, Operand, Program, TracingError, evaluate
 from ..ir.flags import Flags, spread
 from ..ir.footprint import peak_bytes, total_bytes
+from ..options import current_options
 from ..primitives import (
     Term,
     broadcast,
@@ -42,8 +43,6 @@ Blocks = list[list[Operand]]
 
 Mode = Callable[[Linearization], tuple[list[Operand], Blocks]]
 
-_MODEST_BYTES = 2**26
-_DWARFS = 12  # times the result
 _FEWEST_LANES = 8  # each pass computes again what the lanes share
 
 
@@ -219,7 +218,8 @@ def _count_passes(
     if size <= _FEWEST_LANES:
         return 1
     result = size * total_bytes(program.output_types[primal_count:])
-    allowed = max(_MODEST_BYTES, _DWARFS * result)
+    options = current_options()
+    allowed = max(options.jacobian_bytes, options.jacobian_overhead * result)
     batched = batch_program(program, size, flags).program
     basis = total_bytes(itertools.compress(batched.input_types, flags))
     needed = basis + peak_bytes(batched) - peak_bytes(program)
@@ -230,7 +230,8 @@ def _count_passes(
         (whole,), _ = close([lambda _: single_pass()], [])
         if plan_memory(runtime.kernel_for(whole).lowered).arena_bytes <= allowed:
             return 1
-    return min(math.ceil(needed / max(_MODEST_BYTES // 2, result)), math.ceil(size / _FEWEST_LANES))
+    per_pass = max(options.jacobian_bytes // 2, result)
+    return min(math.ceil(needed / per_pass), math.ceil(size / _FEWEST_LANES))
 
 
 def _unit_vectors(lanes: int, first: Operand | None, start: int, type: ArrayType) -> Operand:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..ir import ArrayType, Operand, bind, type_of
+from ..ir.dims import Axes, without_axes
 from ..ir.traits import (
     linear_in,
     single_pass,
@@ -23,7 +24,6 @@ from .elementwise import Term, where
 from .linear import select
 from .reductions import reduce
 from .shape import (
-    Axes,
     broadcast,
     iota,
     linear_primitive,
@@ -40,7 +40,7 @@ from .slicing import IN_PLACE, Mode
 def _picked_type(x: ArrayType, indices: Sequence[ArrayType], axes: Axes) -> ArrayType:
     assert len(indices) == len(axes) and list(axes) == sorted(axes), (indices, axes)
     assert set(indices) == {ArrayType(indices[0].shape, np.dtype(np.int64))}, indices
-    left = (n for axis, n in enumerate(x.shape) if axis not in axes)
+    left = without_axes(x.shape, axes)
     return ArrayType((*indices[0].shape, *left), x.dtype)
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..ir import ArrayType, Operand, Primitive, bind, is_real_float, type_of
-from ..ir.dims import Axes
+from ..ir.dims import Axes, without_axes
 from ..ir.traits import (
     single_pass,
 )
@@ -66,7 +66,7 @@ def reduce(x: Operand, op: Op, axes: Axes) -> Operand:
 
 @reduce_p.rule
 def _reduce_infer(x: ArrayType, *, op: Op, axes: Axes) -> ArrayType:
-    return ArrayType(tuple(n for axis, n in enumerate(x.shape) if axis not in axes), x.dtype)
+    return ArrayType(without_axes(x.shape, axes), x.dtype)
 
 
 @reduce_p.rule

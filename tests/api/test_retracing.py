@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import funcgrad as fg
-from funcgrad.frontend.tracer import unrolling
+from funcgrad.options import using_options
 
 CHANGES = {
     r"args\[1\]\['x'\] changed from f64\[14\] to f64\[15\]": lambda k: {"x": np.ones(k)},
@@ -49,9 +49,8 @@ def test_a_chain_of_100_000_operations_warns_and_works():
 
 
 @pytest.mark.parametrize("transform", [fg.jit, fg.grad])
-def test_an_endless_python_loop_is_refused_at_the_limit(transform, monkeypatch):
-    monkeypatch.setattr(unrolling, "MANY_OPERATIONS", 100)
-    monkeypatch.setattr(unrolling, "MOST_OPERATIONS", 1000)
+@using_options(many_operations=100, most_operations=1000)
+def test_an_endless_python_loop_is_refused_at_the_limit(transform):
     steps = itertools.count()
 
     def endless(x):
@@ -64,9 +63,8 @@ def test_an_endless_python_loop_is_refused_at_the_limit(transform, monkeypatch):
     assert next(steps) == 1001
 
 
-def test_a_derivative_does_not_count_as_more_of_the_users_operations(monkeypatch):
-    monkeypatch.setattr(unrolling, "MANY_OPERATIONS", 110)
-
+@using_options(many_operations=110)
+def test_a_derivative_does_not_count_as_more_of_the_users_operations():
     def chain(x):
         for _ in range(100):
             x = np.sin(x)

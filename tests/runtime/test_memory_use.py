@@ -9,7 +9,7 @@ from processes import linux_only, run
 from scipy.optimize import rosen_der
 
 import funcgrad as fg
-from funcgrad.api import jacobians
+from funcgrad.options import using_options
 from funcgrad.runtime import arena
 
 
@@ -129,7 +129,7 @@ def test_jit_keeps_one_pass_where_it_stores_no_intermediate():
 
 
 @pytest.mark.parametrize("transform", [fg.jacfwd, fg.jacrev, fg.hessian])
-def test_blocks_change_no_result(transform, monkeypatch):
+def test_blocks_change_no_result(transform):
     mixing = np.random.default_rng(0).normal(size=(23, 100))
 
     def model(p):
@@ -146,9 +146,8 @@ def test_blocks_change_no_result(transform, monkeypatch):
 
     p = {"v": np.linspace(0, 1, 19), "m": np.eye(2)}
     was_blocked, expected = results()
-    monkeypatch.setattr(jacobians, "_MODEST_BYTES", 0)
-    monkeypatch.setattr(jacobians, "_DWARFS", 0)
-    is_blocked, found = results()
+    with using_options(jacobian_bytes=0, jacobian_overhead=0):
+        is_blocked, found = results()
     assert is_blocked and not was_blocked
     for actual, wanted in zip(found, expected, strict=True):
         assert_allclose(actual, wanted, rtol=1e-10, atol=1e-12, strict=True)

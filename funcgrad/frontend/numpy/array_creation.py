@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ir.dims import Shape
 from ..tracer.array import TracedArray
 from ..tracer.constants import supported_dtype, to_constant
 from ..tracer.conversion import (
@@ -18,7 +19,7 @@ from ..tracer.conversion import (
     to_operand,
 )
 from ..tracer.errors import require_default
-from ..tracer.operands import Shape, convert, require_castable, select
+from ..tracer.operands import convert, require_castable, select
 from ..tracer.overrides import Function, overrides
 from ..tracer.values import known_value, released_value
 from .indexing import fitted

@@ -9,9 +9,10 @@ import numpy as np
 
 from ... import primitives as p
 from ...ir import ArrayType, Operand, Var, has_derivative
+from ...ir.dims import Shape, without_axes
+from ...ir.hashing import compact
 from ...primitives.slicing import Mode
 from ..tracer.array import TracedArray
-from ..tracer.constants import compact
 from ..tracer.conversion import (
     as_traced,
     destination,
@@ -22,7 +23,7 @@ from ..tracer.conversion import (
     to_operand,
 )
 from ..tracer.errors import refusal
-from ..tracer.operands import Shape, broadcasts_to, convert, elementwise, on_indices, select
+from ..tracer.operands import broadcasts_to, convert, elementwise, on_indices, select
 from ..tracer.overrides import overrides
 from ..tracer.selections import open_selection, write_selection
 from ..tracer.values import known_value
@@ -48,7 +49,7 @@ class Selection(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        left = [n for axis, n in enumerate(self.view.shape) if axis not in self.indices]
+        left = without_axes(self.view.shape, self.indices)
         return (*left[: self.position], *self.index_shape, *left[self.position :])
 
     def read(self, base: Operand) -> Operand:

@@ -11,12 +11,13 @@ from numpy.linalg import LinAlgError
 
 from ... import primitives as p
 from ...ir import Operand, type_of
+from ...ir.dims import Shape
 from ...primitives import linalg
 from ...primitives.linalg import matrices as m
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, deliver, to_operand
 from ..tracer.errors import refusal
-from ..tracer.operands import Shape, common_shape, convert
+from ..tracer.operands import common_shape, convert
 from ..tracer.overrides import overrides
 
 _FLOAT64 = np.dtype(np.float64)

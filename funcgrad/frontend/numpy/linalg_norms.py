@@ -9,10 +9,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...ir import has_derivative
+from ...ir.dims import Shape
 from ...primitives import linalg
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, to_operand
-from ..tracer.operands import Shape
 from ..tracer.overrides import overrides
 from .reductions import root_of
 

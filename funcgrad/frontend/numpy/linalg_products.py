@@ -11,11 +11,12 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ... import primitives as p
 from ...ir import Operand
+from ...ir.dims import Shape
 from ..tracer.array import TracedArray
 from ..tracer.constants import supported_dtype
 from ..tracer.conversion import as_traced, deliver, to_operand
 from ..tracer.errors import require_default
-from ..tracer.operands import Shape, common_shape, convert, elementwise, require_castable
+from ..tracer.operands import common_shape, convert, elementwise, require_castable
 from ..tracer.overrides import dispatch, overrides
 from .array_creation import as_shape
 

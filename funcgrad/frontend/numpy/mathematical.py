@@ -11,8 +11,8 @@ import numpy as np
 
 from ... import primitives as p
 from ...ir import Operand, Var, is_real_float
+from ...ir.hashing import compact
 from ..tracer.array import TracedArray
-from ..tracer.constants import compact
 from ..tracer.conversion import (
     as_traced,
     deliver,

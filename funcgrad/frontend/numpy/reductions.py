@@ -12,11 +12,12 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ... import primitives as p
 from ...ir import has_derivative
+from ...ir.dims import Shape
 from ...primitives.reductions import Op, identity
 from ..tracer.array import TracedArray
 from ..tracer.constants import supported_dtype
 from ..tracer.conversion import as_traced, deliver, new_array, to_operand
-from ..tracer.operands import Shape, convert, select
+from ..tracer.operands import convert, select
 from ..tracer.overrides import Function, dispatch, overrides
 from .indexing import fitted
 from .ufuncs import as_mask

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ... import primitives as p
+from ...ir.dims import Shape
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, new_array, result_dtype
 from ..tracer.errors import require_default
-from ..tracer.operands import Shape, broadcasts_to, common_shape
+from ..tracer.operands import broadcasts_to, common_shape
 from ..tracer.overrides import Function, overrides
 from ..tracer.views import View, only_unit_axes_differ
 from .array_creation import as_shape

@@ -10,9 +10,10 @@ import numpy as np
 from ... import primitives as p
 from ...control.scan import Steps, scan
 from ...ir import ArrayType, Operand, has_derivative
+from ...ir.dims import Shape
 from ..tracer.array import TracedArray
 from ..tracer.conversion import holds_tracer, new_array, to_operand
-from ..tracer.operands import Shape, broadcast_together, convert
+from ..tracer.operands import broadcast_together, convert
 from ..tracer.values import known_value
 
 Array = Any

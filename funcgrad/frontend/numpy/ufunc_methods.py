@@ -14,6 +14,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...ir import is_real_float
+from ...ir.dims import without_axes
 from ..tracer.conversion import deliver, destination, new_array
 from ..tracer.overrides import dispatch, find_override, overridden, overrides
 from .indexing import fitted
@@ -102,7 +103,7 @@ def _reduce(
     axes = tuple(range(x.ndim)) if is_all else normalize_axis_tuple(axis, x.ndim)
     if len(axes) > 1 and ufunc not in _ASSOCIATIVE:
         raise ValueError(f"{ufunc.__name__} is not reorderable, so at most one axis may be given")
-    kept = tuple(n for k, n in enumerate(x.shape) if k not in axes)
+    kept = without_axes(x.shape, axes)
     length = math.prod(x.shape[k] for k in axes)
 
     def as_rows(y: Array) -> Array:

@@ -10,8 +10,9 @@ import numpy as np
 
 from ... import primitives as p
 from ...ir import Operand, Var, is_real_float
+from ...ir.hashing import compact
 from ..tracer.array import TracedArray
-from ..tracer.constants import compact, supported_dtype
+from ..tracer.constants import supported_dtype
 from ..tracer.conversion import as_traced, destination, operand_as, promotable, to_operand
 from ..tracer.errors import require_default
 from ..tracer.operands import broadcasts_to, common_shape, convert, elementwise, select

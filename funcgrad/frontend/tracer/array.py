@@ -19,9 +19,9 @@ from ...ir import (
     has_derivative,
     value_of,
 )
+from ...ir.dims import Shape
 from .constants import Constant
 from .errors import UnhashableError, located, refusal
-from .operands import Shape
 from .overrides import Function, dispatch
 from .paths import Shown, current_path
 from .storage import Storage

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ir.hashing import compact, constant_key
 from .errors import refusal
 
 Constant = np.ndarray[Any, Any]
@@ -62,13 +63,6 @@ def to_constant(leaf: Any, *, copy: bool = True) -> Constant:
     return snapshot(array, dtype) if copy or array.dtype != dtype else array
 
 
-def compact(array: Constant) -> Constant:
-    """The array without the repeats that broadcasting made."""
-    if all(array.strides):
-        return array
-    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
-
-
 def snapshot(array: Constant, dtype: np.dtype[Any]) -> Constant:
     """A copy as `dtype`. Uses of arrays with the same bits share their copy."""
     core = compact(array)
@@ -76,7 +70,7 @@ def snapshot(array: Constant, dtype: np.dtype[Any]) -> Constant:
         copy = core.astype(dtype, order="C")
     else:
         current, bits = core.astype(dtype, copy=False), f"u{dtype.itemsize}"
-        key = (core.shape, dtype, current.flat[:: core.size // _SHARED_SIZE].tobytes())
+        key = core.shape, constant_key(current.flat[:: core.size // _SHARED_SIZE])
         earlier = _snapshots.get(key)
         if earlier is not None and np.array_equal(earlier.view(bits), current.view(bits)):
             copy = earlier

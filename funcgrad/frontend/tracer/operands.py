@@ -9,9 +9,8 @@ import numpy as np
 
 from ... import primitives
 from ...ir import Operand, Var, bind
+from ...ir.dims import Shape
 from .constants import snapshot
-
-Shape = tuple[int, ...]
 
 
 def convert(x: Operand, dtype: np.dtype[Any]) -> Operand:

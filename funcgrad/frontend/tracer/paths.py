@@ -19,8 +19,8 @@ from ...ir import (
     current_source,
     current_trace,
 )
+from ...ir.hashing import constant_key
 from ...ir.source import is_users_file
-from .constants import compact
 from .state import state
 from .unrolling import UnrollWatch
 from .value_numbering import ValueNumbering
@@ -198,6 +198,6 @@ def _alike(first: Equation, second: Equation) -> bool:
     def same(x: Operand, y: Operand) -> bool:
         if isinstance(x, Var) or isinstance(y, Var):
             return type(x) is type(y) and (x.shape, x.dtype) == (y.shape, y.dtype)
-        return x is y or (x.shape == y.shape and compact(x).tobytes() == compact(y).tobytes())
+        return x is y or constant_key(x) == constant_key(y)
 
     return first.primitive is second.primitive and all(map(same, first.operands, second.operands))

@@ -13,10 +13,10 @@ import numpy as np
 
 from ... import primitives as p
 from ...ir import Operand, TracingError, is_real_float
+from ...ir.dims import Shape
 from .array import TracedArray
 from .conversion import as_traced, destination, holds_tracer, to_operand
 from .errors import WITHOUT_VALUES, refusal
-from .operands import Shape
 from .overrides import Function, dispatch, name_of, overrides
 from .ownership import current
 from .paths import current_path

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
+from ...ir.dims import Shape
 from .constants import Constant
-from .operands import Shape
 from .views import Parent, View
 
 

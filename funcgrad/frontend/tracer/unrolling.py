@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 from ...ir import Equation, Source, TracingError, warn
 from ...ir.recording import recording
-
-MANY_OPERATIONS, MOST_OPERATIONS = 50_000, 250_000
+from ...options import current_options
 
 # An operation that the user wrote weighs this much. What tracing and transforms add weighs 1.
 _WEIGHT = 16
@@ -22,7 +21,9 @@ class UnrollWatch:
     """Counts the operations that one call of a user's function records."""
 
     def __init__(self) -> None:
-        self._size, self._limit = 0, MANY_OPERATIONS * _WEIGHT
+        options = current_options()
+        self._many, self._most = options.many_operations, options.most_operations
+        self._size, self._limit = 0, self._many * _WEIGHT
 
     def count(self, equations: Sequence[Equation]) -> None:
         is_derived = recording.source is not None  # a transform bound it
@@ -30,13 +31,13 @@ class UnrollWatch:
         if self._size <= self._limit or is_derived:
             return
         source = _busiest_line(equations)
-        if self._size > MOST_OPERATIONS * _WEIGHT:
+        if self._size > self._most * _WEIGHT:
             raise TracingError(
-                f"{source}: the function passed the limit of {MOST_OPERATIONS:,} traced "
+                f"{source}: the function passed the limit of {self._most:,} traced "
                 f"operations. {_FIX}"
             )
-        self._limit = MOST_OPERATIONS * _WEIGHT
-        warn(f"the function has traced over {MANY_OPERATIONS:,} operations. {_FIX}", source)
+        self._limit = self._most * _WEIGHT
+        warn(f"the function has traced over {self._many:,} operations. {_FIX}", source)
 
 
 def _busiest_line(equations: Sequence[Equation]) -> Source:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 
 from ...ir import Equation, Operand, Trace, Var
+from ...ir.hashing import constant_key
 
-_COMPARED_SIZE = 64  # larger constants with the same bits share their memory
+_LARGEST_READ = 63  # larger constants with the same bits share their memory
 
 
 def _lacks_value(start: Var) -> bool:
@@ -62,8 +63,4 @@ class ValueNumbering:
         return self._key(self._trace.adopt(operand))
 
     def _key(self, x: Operand) -> Hashable:
-        if isinstance(x, Var):
-            return self._earliest.get(x, x)
-        if x.size < _COMPARED_SIZE or not any(x.strides):
-            return x.shape, x.dtype, x.flat[:_COMPARED_SIZE].tobytes()
-        return x.shape, x.dtype, x.strides, x.ctypes.data
+        return self._earliest.get(x, x) if isinstance(x, Var) else constant_key(x, _LARGEST_READ)

@@ -14,8 +14,9 @@ import numpy as np
 
 from ... import primitives as p
 from ...ir import ArrayType, Operand, Var
+from ...ir.dims import Shape
 from ...primitives.slicing import Mode, Window
-from .operands import Shape, on_indices
+from .operands import on_indices
 
 Entry = int | slice | Var | None
 """One part of a basic index. A position, be it an int or a variable, is in bounds from zero."""
