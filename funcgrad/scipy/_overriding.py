@@ -1,4 +1,4 @@
-"""Makes one public function of SciPy's own and its override for traced arrays."""
+"""Public functions that are SciPy's on plain arrays, and its overrides on traced ones."""
 
 from __future__ import annotations
 

@@ -94,7 +94,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Ar
         def function(y: Array, piece: Any = piece) -> Any:
             return piece(y, *args, **kw) if callable(piece) else piece
 
-        if value_if_known(mask.operand) is None and _is_elementwise(function, flat):
+        if value_if_known(to_operand(mask)) is None and _is_elementwise(function, flat):
             np.copyto(result, function(owned(flat)), "unsafe", mask)
         elif (chosen := known(mask, "piecewise with a function of whole pieces")).any():
             result[chosen] = function(flat[chosen])

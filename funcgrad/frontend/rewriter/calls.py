@@ -54,7 +54,7 @@ def is_rewritable(method: Any) -> bool:
 def rewritten(callee: Any) -> Any:
     """A callable that does what `callee` does, and copes with traced values where that would not.
 
-    Whatever calls a user's function inside a trace passes it through here first.
+    Every call of a user's function inside a trace must go through here.
     """
     if current_trace() is None or not code_cache.IS_SUPPORTED:
         return callee

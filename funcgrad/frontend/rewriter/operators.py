@@ -29,7 +29,7 @@ def unary(value: Any, name: str) -> Any:
 
 
 def _by_users_methods(a: Any, b: Any, name: str, in_place: bool) -> Any:
-    """Python's protocol for an operator, if a method of the user's takes part in it."""
+    """Apply an operator as Python would, or give `NotImplemented` if no method is the user's."""
     attempts = [(a, f"__{name}__", b)]
     if type(a) is not type(b):
         overrides = isinstance(b, type(a))

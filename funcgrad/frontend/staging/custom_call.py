@@ -276,7 +276,7 @@ def _with_zeros(structure: tree.Structure, given: Any, root: str) -> list[Any]:
 
 
 def _as_count(leaf: TracedArray) -> int | None:
-    """The Python int or bool that `jit` was given, for code that needs the real thing."""
+    """The plain value of a traced Python int or bool, if it is known."""
     if leaf.weak and not has_derivative(leaf.dtype):
         with contextlib.suppress(UnknownValueError):
             return value_of(leaf.operand).item()
@@ -284,7 +284,7 @@ def _as_count(leaf: TracedArray) -> int | None:
 
 
 def _taking(staged: Staged, captured: list[Var], *, copies: int) -> Program:
-    """The program as one of `(captured, operands)`, and with two `copies`, of their tangents."""
+    """The program with `(captured, operands)` as inputs. Two `copies` add their tangents."""
     own = staged.program.input_types[len(staged.captured) :]
     group = [x.type for x in captured] + own[: len(own) // copies]
 

@@ -110,7 +110,7 @@ def _label(name: int | str) -> str:
 
 
 def _is_count(operand: Operand) -> bool:
-    """Whether Python may use the operand as a shape, a range or a branch."""
+    """Whether it is an integer or bool scalar, on whose value `jit` may specialise."""
     return operand.shape == () and operand.dtype.kind in "biu"
 
 
@@ -152,7 +152,7 @@ class _Itself:
 
 
 def _exact_structure(node: tree.Structure) -> Hashable:
-    """Likewise for a structure. The order of a dict counts, since a function may iterate it."""
+    """An exact key for a structure. A dict's order counts, since a function may iterate it."""
     if node.kind is None:
         return None
     details = _exact((node.metadata, node.order)) if node.metadata is not None or node.order else ()

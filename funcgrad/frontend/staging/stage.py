@@ -155,7 +155,7 @@ def _call(fun: Function, arguments: Arguments) -> Any:
 
 
 def _refuse_opaque_results(fun: Function, template: Template, arguments: Arguments) -> None:
-    """An unknown object that the function made may hide tracers, which could never be used."""
+    """Refuse a new object that is not a tree, since tracers in it would escape the trace."""
     for position, leaf in template.statics.items():
         if isinstance(leaf, _HOLD_NO_ARRAYS) or callable(leaf):
             continue

@@ -164,14 +164,14 @@ class _Mirror(Storage):
                 raise refusal(f"a traced value cannot be written to an array that {reason}.")
         super().replace(value)
         if not self.is_written and (root := self.root()) is not None and root.flags.writeable:
-            # Code that is not rewritten must not find plausible numbers there.
+            # Poison the stale memory, so that code without hooks reads no plausible numbers.
             kind = root.dtype.kind
             root.fill(np.nan if kind == "f" else kind == "b" or np.iinfo(root.dtype).max)
         self.is_written = True
 
 
 def refresh(array: Constant) -> None:
-    """Show a plain write to the traced views of the array that was written to."""
+    """After a plain write to an array, update its mirror."""
     if (mirror := _root_record(array).mirror) is not None and not mirror.is_written:
         mirror._value = contents(in_memory_order(_root(array)))
 

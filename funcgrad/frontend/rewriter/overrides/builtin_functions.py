@@ -1,4 +1,4 @@
-"""Python's own functions, where their protocols would cut a derivative, branch or tell a lie."""
+"""Python's functions that would cut a derivative, branch needlessly or expose a tracer."""
 
 from __future__ import annotations
 

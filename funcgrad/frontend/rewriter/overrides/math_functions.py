@@ -1,4 +1,4 @@
-"""The `math` module on traced values: NumPy's ufuncs, on and to Python floats."""
+"""The `math` module on traced values: NumPy's ufuncs, taking and giving Python scalars."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The callables of NumPy's that are not functions of arrays, and so have no protocol at all."""
+"""NumPy's callables that `__array_function__` and `__array_ufunc__` do not cover."""
 
 from __future__ import annotations
 
