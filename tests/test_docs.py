@@ -99,6 +99,15 @@ def test_the_readme_links_to_every_page_and_example_and_to_nothing_missing():
     assert not [link for link in linked if not (ROOT / link).exists()]
 
 
+def test_the_architecture_names_every_folder_and_no_missing_path():
+    text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    package = ROOT / "funcgrad"
+    named = set(re.findall(r"`([\w/]+(?:/|\.py))`", text))
+    assert not [path for path in named if not ((package / path).exists() or (ROOT / path).exists())]
+    folders = {path.parent.relative_to(package) for path in package.glob("*/**/__init__.py")}
+    assert not {f"{folder.as_posix()}/" for folder in folders} - named
+
+
 @pytest.mark.parametrize("module", reference["MODULES"])
 def test_every_public_name_has_a_docstring_with_an_example(module):
     module = importlib.import_module(module)
