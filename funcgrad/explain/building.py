@@ -1,4 +1,4 @@
-"""From the operations of a run to the nodes that its author would recognise.
+"""Build the graph's nodes from a run, hiding the operations that the user did not write.
 
 Broadcasts, casts and axes of length 1 are folded into edges, so derivatives still pass through
 them. Integers, and whatever no input affects, appear as constants.
@@ -38,7 +38,7 @@ def build_nodes(
         shown = [x for x in operation.results if x in uses and x in variable]
         if not shown:
             continue
-        if _is_plumbing(operation):
+        if _is_implicit(operation):
             (before,), (after,) = operation.operands, shown
             drops_axes = after.array.ndim < before.array.ndim
             if drops_axes and uses[before] == 1 and before.producer and before in owners:
@@ -67,7 +67,7 @@ def build_nodes(
 
 
 def _variables(run: Run, inputs: set[Value]) -> set[Value]:
-    """The floats and truth values that an input or a loop affects."""
+    """The float and bool values that depend on an input or come from a loop."""
     for operation in run.operations:
         is_loop = "body" in operation.equation.params
         if is_loop or not inputs.isdisjoint(operation.operands):
@@ -91,7 +91,7 @@ def _uses(run: Run, variable: set[Value], outputs: list[Value]) -> Counter[Value
     return uses
 
 
-def _is_plumbing(operation: Operation) -> bool:
+def _is_implicit(operation: Operation) -> bool:
     primitive = operation.equation.primitive
     if primitive is reshape_p:
         before, after = operation.operands[0].array, operation.results[0].array

@@ -1,11 +1,11 @@
-"""A sketch as a table, as Graphviz's DOT and as Mermaid."""
+"""A diagram as a table, as Graphviz's DOT and as Mermaid."""
 
 from __future__ import annotations
 
 import html
 import re
 
-from .sketch import Box, Role, Sketch
+from .diagram import Box, Diagram, Role
 
 _COLOURS: dict[Role, tuple[str, str]] = {  # fill, border
     "input": ("#e3effc", "#5b8fc9"),
@@ -22,15 +22,15 @@ def _printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def as_table(sketch: Sketch) -> str:
-    slopes: list[list[str]] = [[] for _ in sketch.boxes]
-    for arrow in sketch.arrows:
+def as_table(diagram: Diagram) -> str:
+    slopes: list[list[str]] = [[] for _ in diagram.boxes]
+    for arrow in diagram.arrows:
         if arrow.derivative:
             slopes[arrow.end].append(f"{arrow.operand}: {arrow.derivative}")
     rows = [("node", "value", "gradient", "local derivatives", "source", "notes")]
     rows += [
         (box.heading, box.value, box.gradient, ", ".join(own), box.source, "; ".join(box.notes))
-        for box, own in zip(sketch.boxes, slopes, strict=True)
+        for box, own in zip(diagram.boxes, slopes, strict=True)
     ]
     columns = [[*map(_printable, column)] for column in zip(*rows, strict=True) if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]
@@ -54,14 +54,14 @@ def _dot_text(text: str) -> str:
     return html.escape(_printable(text)).replace("\\", "\\\\")
 
 
-def as_dot(sketch: Sketch) -> str:
+def as_dot(diagram: Diagram) -> str:
     lines = [
         "digraph {",
         "  graph [rankdir=BT, nodesep=0.45, ranksep=0.4, pad=0.15]",
         '  node [shape=box, style="rounded,filled", fontname=Helvetica, margin="0.16,0.06"]',
         f'  edge [fontname=Helvetica, fontsize=13, color="{_QUIET}", arrowsize=0.8]',
     ]
-    for k, box in enumerate(sketch.boxes):
+    for k, box in enumerate(diagram.boxes):
         cells = [f"<b>{_dot_text(box.heading)}</b>"]
         cells += [
             f'<font color="{colour}" point-size="{size}">{_dot_text(text)}</font>'
@@ -71,7 +71,7 @@ def as_dot(sketch: Sketch) -> str:
         label = f'<table border="0" cellspacing="0" cellpadding="1">{rows}</table>'
         fill, border = _COLOURS[box.role]
         lines.append(f'  n{k} [label=<{label}>, fillcolor="{fill}", color="{border}"]')
-    for start, end, is_live, _, label in sketch.arrows:
+    for start, end, is_live, _, label in diagram.arrows:
         style = f' [label="  × {label}  "]' if label else "" if is_live else " [style=dashed]"
         lines.append(f"  n{start} -> n{end}{style}")
     return "\n".join([*lines, "}", ""])
@@ -81,15 +81,15 @@ def _mermaid_text(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9 .,=+/()\[\]-]", lambda c: f"#{ord(c[0])};", _printable(text))
 
 
-def as_mermaid(sketch: Sketch) -> str:
+def as_mermaid(diagram: Diagram) -> str:
     lines = ["flowchart BT"]
-    for k, box in enumerate(sketch.boxes):
+    for k, box in enumerate(diagram.boxes):
         rest = "".join(f"<br/>{_mermaid_text(text)}" for text, _, _ in _lines(box))
         lines.append(f'  n{k}["<b>{_mermaid_text(box.heading)}</b>{rest}"]:::{box.role}')
-    for start, end, is_live, _, label in sketch.arrows:
+    for start, end, is_live, _, label in diagram.arrows:
         link = f'-->|"× {label}"|' if label else "-->" if is_live else "-.->"
         lines.append(f"  n{start} {link} n{end}")
-    for role in dict.fromkeys(box.role for box in sketch.boxes):
+    for role in dict.fromkeys(box.role for box in diagram.boxes):
         fill, border = _COLOURS[role]
         lines.append(f"  classDef {role} fill:{fill},stroke:{border},color:#000")
     return "\n".join([*lines, ""])

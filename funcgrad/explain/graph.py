@@ -11,6 +11,7 @@ from typing import Any
 from ..ir import Source, current_source
 from ..lazy import cached_property
 from .building import build_nodes
+from .diagram import Diagram, build_diagram
 from .drawing import FORMATS, draw
 from .formats import as_dot, as_mermaid, as_table
 from .nodes import Edge, Node
@@ -18,7 +19,6 @@ from .nonfinite import NonFinite, first_nonfinite
 from .paths import Path, find_paths
 from .rules import Array
 from .run import Loop, Run, Value, total
-from .sketch import Sketch, sketch
 from .wording import listed
 
 MAX_NODES = 60
@@ -106,26 +106,26 @@ class Graph:
         >>> fg.explain(lambda x: 2 * np.log(x - 3))(1.0).first_nonfinite().expression
         'log(-2)'
         """
-        return self._trouble
+        return self._nonfinite
 
     @cached_property
-    def _trouble(self) -> NonFinite | None:
+    def _nonfinite(self) -> NonFinite | None:
         return first_nonfinite(self._run, self._owners)
 
-    def _sketch(self, max_nodes: int) -> Sketch:
-        return sketch(self.nodes, self.results, self._trouble, max_nodes)
+    def _diagram(self, max_nodes: int) -> Diagram:
+        return build_diagram(self.nodes, self.results, self._nonfinite, max_nodes)
 
     def to_table(self, *, max_nodes: int = MAX_NODES) -> str:
         """What printing shows. A graph of more than `max_nodes` is folded by source line."""
-        return as_table(self._sketch(max_nodes))
+        return as_table(self._diagram(max_nodes))
 
     def to_dot(self, *, max_nodes: int = MAX_NODES) -> str:
         """The picture in Graphviz's language."""
-        return as_dot(self._sketch(max_nodes))
+        return as_dot(self._diagram(max_nodes))
 
     def to_mermaid(self, *, max_nodes: int = MAX_NODES) -> str:
         """The picture as a Mermaid flowchart."""
-        return as_mermaid(self._sketch(max_nodes))
+        return as_mermaid(self._diagram(max_nodes))
 
     def save(self, path: str | os.PathLike[str], *, max_nodes: int = MAX_NODES) -> None:
         """Draw the graph with Graphviz, into a file that ends in .svg, .png or .pdf."""

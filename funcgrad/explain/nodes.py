@@ -1,4 +1,4 @@
-"""What a graph is made of."""
+"""The nodes and edges of a graph."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .graph import Graph
 
 
-def handed_out(array: Array) -> Any:
+def to_user(array: Array) -> Any:
     """A NumPy scalar, or a copy that the caller may write to."""
     return array.copy() if array.ndim else array[()]
 
@@ -48,7 +48,7 @@ class Node:
     @property
     def value(self) -> Any:
         """What the forward pass computed."""
-        return _one_or_tuple([handed_out(x.array) for x in self._values])
+        return _one_or_tuple([to_user(x.array) for x in self._values])
 
     @property
     def gradient(self) -> Any:
@@ -99,7 +99,7 @@ class Node:
 def _gradient(value: Value) -> Any:
     if not value.live:
         return None
-    return handed_out(np.zeros_like(value.array) if value.gradient is None else value.gradient)
+    return to_user(np.zeros_like(value.array) if value.gradient is None else value.gradient)
 
 
 def _one_or_tuple(items: list[Any]) -> Any:
@@ -126,11 +126,11 @@ class Edge:
         end, *others = self.result._values
         if others or end.array.ndim or self._carried.array.ndim or not self._is_live:
             return None
-        return handed_out(self._pull(end, np.ones_like(end.array)))
+        return to_user(self._pull(end, np.ones_like(end.array)))
 
     @property
     def _name(self) -> str:
-        """That of the operand, and which of its results this is."""
+        """The operand's name, with an index if it has several results."""
         name, values = self.operand.name, self.operand._values
         return name if len(values) == 1 else f"{name}[{values.index(self._carried)}]"
 
@@ -141,7 +141,7 @@ class Edge:
         return applied.operands[self._position].live and any(x.live for x in self.result._values)
 
     def _pull(self, value: Value, cotangent: Array) -> Array:
-        """Take a cotangent of one of the result's values back along this edge alone."""
+        """Pull a cotangent of one of the result's values back along this edge alone."""
         while value is not self._carried:
             operation = value.producer
             assert operation is not None

@@ -10,14 +10,14 @@ import numpy as np
 
 from ..ir import Source
 from .influence import is_elementwise, reached_by, read_for
-from .nodes import Node, handed_out
+from .nodes import Node, to_user
 from .rules import Array, Rules
 from .run import Cotangents, Loop, Operation, Run, Value, total
 from .wording import expression, name_of_operation, summary, written_operands
 
 Direction = Literal["forward", "backward"]
 Masks = dict[Value, Array]
-"""The elements that are not finite, and that the trouble in the result can be followed back to."""
+"""For each value, its NaN and infinite elements that reach the result."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -63,7 +63,7 @@ class NonFinite:
 
 
 Found = tuple[NonFinite, Operation] | None
-"""The finding, and the operation of the run at hand that is or contains it."""
+"""Where it arose, and the operation of the current run that is or contains that place."""
 
 
 def first_nonfinite(run: Run, owners: dict[Value, Node]) -> NonFinite | None:
@@ -74,8 +74,8 @@ def first_nonfinite(run: Run, owners: dict[Value, Node]) -> NonFinite | None:
         for x in run.inputs:
             if x in masks and x in owners:
                 node, index = owners[x], _first(masks[x])
-                value, said = x.array[index], f"the input {node.name}"
-                return NonFinite("forward", "input", node.source, (), value, index, said, (), node)
+                value, text = x.array[index], f"the input {node.name}"
+                return NonFinite("forward", "input", node.source, (), value, index, text, (), node)
         if not masks:
             _mark(masks, run.inputs, [np.array(True)] * len(run.inputs), "backward")
             found = _follow_gradients(run, masks)
@@ -95,11 +95,11 @@ def first_nonfinite(run: Run, owners: dict[Value, Node]) -> NonFinite | None:
 def _mark(masks: Masks, values: Sequence[Value], reach: Cotangents, direction: Direction) -> None:
     for value, mask in zip(values, reach, strict=True):
         array = value.array if direction == "forward" else value.gradient
-        if (bad := _spoiled(array, mask)) is not None:
+        if (bad := _nonfinite_within(array, mask)) is not None:
             masks[value] = bad | masks.get(value, False)
 
 
-def _spoiled(array: Array | None, mask: Array | None) -> Array | None:
+def _nonfinite_within(array: Array | None, mask: Array | None) -> Array | None:
     if array is None or mask is None:
         return None
     bad = np.asarray(mask & ~np.isfinite(array))
@@ -121,33 +121,33 @@ def _finding(
     assert array is not None and mask is not None
     index = _first(mask)
     given = [operation.operands[k].array for k in written_operands(operation)]
-    operands = tuple(x[index] if is_elementwise(operation) else handed_out(x) for x in given)
+    operands = tuple(x[index] if is_elementwise(operation) else to_user(x) for x in given)
     words = [summary(x) for x in operands]
     if name_of_operation(operation) in ("power", "square") and words[0].startswith("-"):
         words[0] = f"({words[0]})"
-    said = expression(operation, words, operation.results[0].array.ndim)
+    text = expression(operation, words, operation.results[0].array.ndim)
     name, source = name_of_operation(operation), operation.equation.source
-    return NonFinite(direction, name, source, operands, array[index], index, said)
+    return NonFinite(direction, name, source, operands, array[index], index, text)
 
 
 def _follow_values(run: Run, masks: Masks) -> Found:
-    """Extend the masks from results to operands, and give the earliest operation that has one."""
+    """Propagate the masks from results to operands, and find the first masked operation."""
     earliest: tuple[Operation, Cotangents, Found] | None = None
     for operation in reversed(run.operations):
-        spoiled = [masks.get(x) for x in operation.results]
-        if all(mask is None for mask in spoiled):
+        tainted = [masks.get(x) for x in operation.results]
+        if all(mask is None for mask in tainted):
             continue
         if isinstance(operation, Loop):
-            inside, reach = _values_in_loop(operation, spoiled)
+            inside, reach = _values_in_loop(operation, tainted)
         elif operation.equation.primitive.traits.custom_rule:
             inputs = [Value(x.array) for x in operation.operands]
             body = Run(operation.equation.params["program"], inputs, Rules())
-            inside, reach = _values_in(body, spoiled)
+            inside, reach = _values_in(body, tainted)
             inside = inside and (inside[0], operation)
         else:
-            inside, reach = None, read_for(operation, spoiled)
+            inside, reach = None, read_for(operation, tainted)
         _mark(masks, operation.operands, reach, "forward")
-        earliest = operation, spoiled, inside
+        earliest = operation, tainted, inside
     if earliest is None:
         return None
     operation, masked, inside = earliest
@@ -155,16 +155,16 @@ def _follow_values(run: Run, masks: Masks) -> Found:
     return inside or (_finding("forward", operation, arrays, masked), operation)
 
 
-def _values_in(run: Run, spoiled: Cotangents) -> tuple[Found, list[Array | None]]:
+def _values_in(run: Run, tainted: Cotangents) -> tuple[Found, list[Array | None]]:
     masks: Masks = {}
-    _mark(masks, run.outputs, spoiled, "forward")
+    _mark(masks, run.outputs, tainted, "forward")
     return _follow_values(run, masks), [masks.get(x) for x in run.inputs]
 
 
-def _values_in_loop(loop: Loop, spoiled: Cotangents) -> tuple[Found, list[Array | None]]:
+def _values_in_loop(loop: Loop, tainted: Cotangents) -> tuple[Found, list[Array | None]]:
     found: Found = None
     constants: list[Array | None] = [None] * loop.carry.start
-    carry, ys = list(spoiled[: loop.carried]), spoiled[loop.carried :]
+    carry, ys = list(tainted[: loop.carried]), tainted[loop.carried :]
     xs = [np.zeros(x.array.shape, bool) for x in loop.given[loop.carry.stop :]]
     for step in reversed(range(loop.count)):
         given = carry + loop.rows_of(ys, step)
@@ -182,22 +182,22 @@ def _store_rows(stacks: list[Array], row: int, masks: Cotangents) -> None:
 
 
 def _follow_gradients(run: Run, masks: Masks) -> Found:
-    """Extend the masks from operands to results, and give the last operation that has one."""
+    """Propagate the masks from operands to results, and find the last masked operation."""
     latest: tuple[Operation, Cotangents, Cotangents] | None = None
     for operation in run.operations:
         wanted = [masks.get(x) for x in operation.operands]
         if all(x is None for x in wanted) or all(x is None for x in operation.gradients):
             continue
         shares = operation.pull(operation.gradients)
-        spoiled = list(map(_spoiled, shares, wanted))
-        if all(mask is None for mask in spoiled):
+        tainted = list(map(_nonfinite_within, shares, wanted))
+        if all(mask is None for mask in tainted):
             continue
         if isinstance(operation, Loop):
-            inside, reach = _gradients_in_loop(operation, spoiled)
+            inside, reach = _gradients_in_loop(operation, tainted)
         else:
-            inside, reach = None, reached_by(operation, spoiled)
+            inside, reach = None, reached_by(operation, tainted)
         _mark(masks, operation.results, reach, "backward")
-        latest = operation, shares, spoiled
+        latest = operation, shares, tainted
     if latest is None:
         return None
     operation, _, masked = latest
@@ -209,9 +209,9 @@ def _follow_gradients(run: Run, masks: Masks) -> Found:
     return inside or (_finding("backward", *latest), operation)
 
 
-def _gradients_in_loop(loop: Loop, spoiled: Cotangents) -> tuple[Found, list[Array | None]]:
+def _gradients_in_loop(loop: Loop, tainted: Cotangents) -> tuple[Found, list[Array | None]]:
     found: Found = None
-    given = list(spoiled[loop.offset :])
+    given = list(tainted[loop.offset :])
     constants, carry, xs = given[: loop.carry.start], given[loop.carry], given[loop.carry.stop :]
     ys = [np.zeros(y.array.shape, bool) for y in loop.results[loop.carried :]]
     for step in range(loop.count):

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..ir import current_source
 from ..lazy import cached_property
-from .nodes import Edge, Node, handed_out
+from .nodes import Edge, Node, to_user
 from .rules import Array
 from .run import Value
 from .wording import summary
@@ -35,7 +35,7 @@ class Path:
         value, cotangent = self._end, self._seed
         for edge in reversed(self.edges):
             value, cotangent = edge._carried, edge._pull(value, cotangent)
-        return handed_out(cotangent)
+        return to_user(cotangent)
 
     def __repr__(self) -> str:
         factors = [edge.derivative for edge in self.edges]

@@ -1,4 +1,4 @@
-"""What is shown of a graph, in any format: boxes of text and arrows, folded to a readable size."""
+"""A graph as boxes and arrows, folded to a readable size. Every output format starts here."""
 
 from __future__ import annotations
 
@@ -34,20 +34,20 @@ class Arrow(NamedTuple):
     derivative: str = ""
 
 
-class Sketch(NamedTuple):
+class Diagram(NamedTuple):
     boxes: list[Box]
     arrows: list[Arrow]
 
 
-def sketch(
-    nodes: list[Node], results: list[Node], trouble: NonFinite | None, max_nodes: int
-) -> Sketch:
-    culprit = None if trouble is None else trouble.node
+def build_diagram(
+    nodes: list[Node], results: list[Node], nonfinite: NonFinite | None, max_nodes: int
+) -> Diagram:
+    culprit = None if nonfinite is None else nonfinite.node
     groups = _fold(nodes, results, culprit, max_nodes)
     places = {node: k for k, group in enumerate(groups) for node in group}
     ends = set(results)
     boxes = [
-        _folded_box(group) if group[1:] else _box(group[0], group[0] in ends, trouble)
+        _folded_box(group) if group[1:] else _box(group[0], group[0] in ends, nonfinite)
         for group in groups
     ]
     bundles: defaultdict[tuple[int, int], list[Edge]] = defaultdict(list)
@@ -63,7 +63,7 @@ def sketch(
         for edge in edges:
             label = "" if (slope := edge.derivative) is None else summary(slope)
             arrows.append(Arrow(start, end, edge._is_live, edge._name, label))
-    return Sketch(boxes, arrows)
+    return Diagram(boxes, arrows)
 
 
 def _fold(
@@ -88,7 +88,7 @@ def _fold(
     return list(groups.values())
 
 
-def _box(node: Node, is_result: bool, trouble: NonFinite | None) -> Box:
+def _box(node: Node, is_result: bool, nonfinite: NonFinite | None) -> Box:
     is_input = node.operation == "input"
     role: Role = "input" if is_input else "result" if is_result else "operation"
     notes, applied = [], node._applied
@@ -99,10 +99,10 @@ def _box(node: Node, is_result: bool, trouble: NonFinite | None) -> Box:
     if node.hides_infinity:
         steps = f" in step {listed(applied.hiding_steps)}" if isinstance(applied, Loop) else ""
         role, notes = "hides", [*notes, _HIDES + steps]
-    if trouble is not None and trouble.node is node:
-        steps = f" in step {trouble.steps[0]}" if trouble.steps else ""
+    if nonfinite is not None and nonfinite.node is node:
+        steps = f" in step {nonfinite.steps[0]}" if nonfinite.steps else ""
         role = "nonfinite"
-        notes.append(f"first {summary(trouble.value)}, {trouble.direction}{steps}")
+        notes.append(f"first {summary(nonfinite.value)}, {nonfinite.direction}{steps}")
     source = "" if is_input else short_source(node.source)
     value, gradient = summary(node.value), summary(node.gradient)
     return Box(role, node._heading(), value, gradient, source, notes)
