@@ -62,10 +62,10 @@ def _explain(
     if all(parameter.name != "cotangent" for parameter in parameters):
         cotangent = given.pop("cotangent", cotangent)
     if argnums is None:
-        call = _call_in_all(fun, given, has_aux)
+        call = _stage_in_all_arguments(fun, given, has_aux)
     else:
         picked = argument_positions(fun, argnums, len(args))
-        call = _Call(fun, given, picked, picked, has_aux)
+        call = _StagedCall(fun, given, picked, picked, has_aux)
 
     staged = call.staged
     seeds = _seeds(fun, staged, cotangent)
@@ -78,7 +78,7 @@ def _explain(
     return Graph(run, inputs, staged.result.array_paths("result"), definition_of(fun))
 
 
-class _Call:
+class _StagedCall:
     """Stages `fun` in the floats of the `picked` arguments, and the Python ints of `as_floats`."""
 
     def __init__(
@@ -109,20 +109,20 @@ class _Call:
         self.staged = stage(fun, inputs, arrange, has_aux=has_aux)
 
 
-def _call_in_all(fun: Function, given: dict[Key, Any], has_aux: bool) -> _Call:
+def _stage_in_all_arguments(fun: Function, given: dict[Key, Any], has_aux: bool) -> _StagedCall:
     """A Python int is an input like a float, unless `fun` needs it as a count or an index.
 
     An error that has another cause is raised by the call in which all ints stay ints.
     """
     keys = list(given)
-    whole = [key for key in keys if any(type(x) is int for x in tree.leaves(given[key]))]
-    if whole:
+    with_ints = [key for key in keys if any(type(x) is int for x in tree.leaves(given[key]))]
+    if with_ints:
         with contextlib.suppress(Exception):
-            return _Call(fun, given, keys, whole, has_aux)
-    call, as_floats = _Call(fun, given, keys, [], has_aux), list[Key]()
-    for key in whole if len(whole) > 1 else ():
+            return _StagedCall(fun, given, keys, with_ints, has_aux)
+    call, as_floats = _StagedCall(fun, given, keys, [], has_aux), list[Key]()
+    for key in with_ints if len(with_ints) > 1 else ():
         with contextlib.suppress(Exception):
-            call = _Call(fun, given, keys, [*as_floats, key], has_aux)
+            call = _StagedCall(fun, given, keys, [*as_floats, key], has_aux)
             as_floats.append(key)
     return call
 

@@ -1,4 +1,4 @@
-"""Which elements of an operation's operands bear on which elements of its results."""
+"""Which elements of an operation's operands affect which elements of its results."""
 
 from __future__ import annotations
 
@@ -16,28 +16,30 @@ def is_elementwise(operation: Operation) -> bool:
 
 def read_for(operation: Operation, masks: Cotangents) -> list[Array | None]:
     """For each operand, the elements that the masked elements of the results were made from."""
-    if (probe := _probe(operation)) is not None:
+    if (indicator := _indicator(operation)) is not None:
         weights = np.asarray(masks[0], operation.results[0].array.dtype)
-        return [None if share is None else share != 0 for share in probe.pull([weights])]
+        return [None if share is None else share != 0 for share in indicator.pull([weights])]
     return [masks[0] if is_elementwise(operation) else np.array(True)] * len(operation.operands)
 
 
 def reached_by(operation: Operation, masks: Cotangents) -> list[Array | None]:
     """For each result, the elements that the masked elements of the operands went into."""
-    if (probe := _probe(operation)) is not None:
+    if (indicator := _indicator(operation)) is not None:
         weights = [
             np.zeros_like(x.array) if mask is None else mask.astype(x.array.dtype)
-            for x, mask in zip(probe.operands, masks, strict=True)
+            for x, mask in zip(indicator.operands, masks, strict=True)
             if x.live
         ]
-        return [None if y is None else y != 0 for y in probe.rule.push(probe.residuals, weights)]
+        return [
+            None if y is None else y != 0 for y in indicator.rule.push(indicator.residuals, weights)
+        ]
     if is_elementwise(operation):
         return [np.any([mask for mask in masks if mask is not None], axis=0)]
     return [np.array(True)] * len(operation.results)
 
 
-def _probe(operation: Operation) -> Operation | None:
-    """A copy of an operation that moves or picks elements, whose derivative says which.
+def _indicator(operation: Operation) -> Operation | None:
+    """A copy of an operation, whose derivative is nonzero where an element is moved or picked.
 
     Sums and products get ones, so that no zero, infinity or sign can obscure that.
     """

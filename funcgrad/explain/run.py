@@ -63,7 +63,7 @@ class Operation:
             return self.rule.pull(self.residuals, cotangents)[0]
 
     def backward(self, gradients: Cotangents) -> list[Array | None]:
-        """`pull` for the true gradients of the results, noting what happens on the way."""
+        """`pull` for the results' actual gradients. Notes whether a zero hid an infinity."""
         shares, self.hides = self.rule.pull(self.residuals, gradients)
         return shares
 
