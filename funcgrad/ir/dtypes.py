@@ -1,4 +1,4 @@
-"""What is asked of a dtype. The two questions differ for complex numbers."""
+"""What is asked of a dtype."""
 
 from __future__ import annotations
 
@@ -15,3 +15,12 @@ def is_real_float(dtype: np.dtype[Any]) -> bool:
 def has_derivative(dtype: np.dtype[Any]) -> bool:
     """Whether values vary continuously, and so carry a tangent. NumPy calls them inexact."""
     return dtype.kind == "f"
+
+
+def sum_dtype(dtype: np.dtype[Any], terms: int) -> np.dtype[Any]:
+    """The dtype in which to add so many terms one after another.
+
+    In single precision the error grows with their number, and the sum stalls at 2²⁴ equal ones.
+    """
+    is_long = has_derivative(dtype) and terms > 1024
+    return np.promote_types(dtype, np.float64) if is_long else dtype

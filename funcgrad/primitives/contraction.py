@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..ir import ArrayType, Equation, Operand, Primitive, bind
+from ..ir.dtypes import sum_dtype
 from ..ir.traits import Traits, bilinear
 from .accumulator import Accumulator
 from .linear import Tangent, bilinear_tangent, multiply_absorbing
@@ -21,6 +22,7 @@ No array repeats a label, and each label is in at least two of the three.
 """
 
 _REDO_ELEMENTS = 2**20  # bounds the memory of repairing NaN entries
+_STRETCH = 2048
 
 
 def _products(equation: Equation) -> float:
@@ -61,6 +63,18 @@ def _contract_infer(x: ArrayType, y: ArrayType, *, spec: Spec, absorbing: bool) 
     return ArrayType(tuple(extents[label] for label in spec[2]), x.dtype)
 
 
+def _matmul(x: Any, y: Any) -> Any:
+    """`x @ y`, in stretches if it is long: for thin matrices, BLAS adds term after term."""
+    length = x.shape[-1]
+    wide = sum_dtype(x.dtype, length)
+    if wide == x.dtype:
+        return x @ y
+    total = np.zeros((*x.shape[:-1], y.shape[-1]), wide)
+    for start in range(0, length, _STRETCH):
+        total += x[..., start : start + _STRETCH] @ y[..., start : start + _STRETCH, :]
+    return total.astype(x.dtype)
+
+
 @contract_p.rule
 def _contract_evaluate(x: Any, y: Any, *, spec: Spec, absorbing: bool) -> Any:
     extents = label_extents(spec, x, y)
@@ -72,7 +86,7 @@ def _contract_evaluate(x: Any, y: Any, *, spec: Spec, absorbing: bool) -> Any:
         return array.transpose(order).reshape(shape)
 
     x, y = stacked(x, spec[0], batch, rows, summed), stacked(y, spec[1], batch, summed, columns)
-    product = x @ y
+    product = _matmul(x, y)
     if absorbing and np.isnan(product).any():
         spoiled = np.argwhere(np.isnan(product))
         step = max(1, _REDO_ELEMENTS // x.shape[2])

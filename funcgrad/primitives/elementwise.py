@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..ir import Operand, Primitive, bind, has_derivative, type_of
+from ..ir.hashing import compact
 from ..ir.traits import ELEMENTARY_FUNCTION, Traits, bilinear, linear_in
 from . import linear
 from .linear import Tangent, add_tangents, elementwise, elementwise_primitive
@@ -86,7 +87,9 @@ def row(
 ) -> None:
     """Define a primitive by its NumPy function and, for each operand, a partial derivative.
 
-    A partial takes the operands and then the result. Without any, the derivative is zero.
+    A partial takes the operands and then the result. Without any, the derivative is zero. It gives
+    a tuple of factors if their product may leave the range of floats while the chain rule's does
+    not; the tangent is then scaled by each in turn.
     """
     dtype = None if result is None else np.dtype(result)
     primitive = elementwise_primitive(function.__name__, function, traits, dtype)
@@ -96,12 +99,13 @@ def row(
 def with_partials(primitive: Primitive, partials: Sequence[Partial | None]) -> Primitive:
     def jvp(primals: list[Operand], tangents: list[Tangent]) -> tuple[Operand, Tangent]:
         out = Term(bind(primitive, *primals))
-        terms = [*map(Term, primals), out]
-        shares = [
-            linear.scale(tangent, out.operand_for(partial(*terms)))
-            for partial, tangent in zip(partials, tangents, strict=False)
-            if partial is not None and tangent is not None
-        ]
+        shares = []
+        for partial, share in zip(partials, tangents, strict=False):
+            if partial is not None and share is not None:
+                factors = partial(*map(Term, primals), out)
+                for factor in factors if isinstance(factors, tuple) else [factors]:
+                    share = linear.scale(share, out.operand_for(factor))
+                shares.append(share)
         return out.operand, add_tangents(*shares)
 
     primitive.jvp = jvp
@@ -135,9 +139,16 @@ def _over_hypot(x: Any, length: Any) -> Any:
 
 
 def _over_squares(x: Any, y: Any) -> Any:
-    """x / (x² + y²), where the squares may overflow."""
+    """The factors of x / (x² + y²), where the squares may overflow."""
     length = np.hypot(x, y)
-    return times(_over_hypot(x, length), 1 / length)
+    return _over_hypot(x, length), 1 / length
+
+
+def _power_slope(x: Any, y: Any, out: Any) -> Any:
+    """y xʸ⁻¹. With y < 0 that leaves the range of floats long before xʸ does."""
+    if isinstance(y.operand, np.ndarray) and np.all(compact(y.operand) >= 0):
+        return times(y, x ** (y - 1))
+    return where(y < 0, 1 / x, 1), times(y, x ** where(y < 0, y, y - 1))
 
 
 def _whole_multiples(x: Any, y: Any, rest: Any) -> Any:
@@ -148,12 +159,12 @@ row(np.multiply, lambda x, y, _: y, lambda x, y, _: x, traits=elementwise(biline
 row(
     np.divide,
     lambda x, y, _: 1 / y,
-    lambda x, y, out: -times(out, 1 / y),
+    lambda x, y, out: (-out, 1 / y),
     traits=elementwise(linear_in(0), instructions=5),
 )
 row(
     np.power,
-    lambda x, y, _: times(y, x ** (y - 1)),
+    _power_slope,
     lambda x, y, out: times(out, np.log(x)),
     traits=_POWER,
 )
@@ -199,7 +210,7 @@ row(np.tan, lambda x, out: 1 + np.square(out))
 row(np.arcsin, lambda x, _: 1 / np.sqrt((1 - x) * (1 + x)))
 row(np.arccos, lambda x, _: -1 / np.sqrt((1 - x) * (1 + x)))
 row(np.arctan, lambda x, _: 1 / (1 + np.square(x)))
-row(np.arctan2, lambda y, x, _: _over_squares(x, y), lambda y, x, _: -_over_squares(y, x))
+row(np.arctan2, lambda y, x, _: _over_squares(x, y), lambda y, x, _: _over_squares(-y, x))
 row(np.sinh, lambda x, _: np.cosh(x))
 row(np.cosh, lambda x, _: np.sinh(x))
 row(np.tanh, lambda x, _: apply(sech_squared, x))

@@ -15,13 +15,11 @@ import numpy as np
 
 from ..ir import ArrayType, Operand, bind, type_of
 from ..ir.dims import Axes, without_axes
-from ..ir.traits import (
-    linear_in,
-    single_pass,
-)
+from ..ir.dtypes import sum_dtype
+from ..ir.traits import linear_in, single_pass
 from .accumulator import Accumulator
 from .elementwise import Term, where
-from .linear import select
+from .linear import convert, select
 from .reductions import reduce
 from .shape import (
     broadcast,
@@ -70,7 +68,15 @@ def _gather_evaluate(x: Any, *indices: Any, axes: Axes) -> Any:
 
 @gather_p.rule
 def _gather_transpose(cotangent: Operand, x: Accumulator, *indices: Operand, axes: Axes) -> None:
-    x.value = scatter(or_zeros(x.value, x.type), cotangent, indices, axes, "add")
+    wide = sum_dtype(x.dtype, indices[0].size)  # they may all be one index
+    # A wider copy of the array must not cost much more than the reads did.
+    if wide != x.dtype and x.type.size <= 64 * cotangent.size:
+        sums = scatter(
+            zeros(ArrayType(x.shape, wide)), convert(cotangent, wide), indices, axes, "add"
+        )
+        x.add(convert(sums, x.dtype))
+    else:
+        x.value = scatter(or_zeros(x.value, x.type), cotangent, indices, axes, "add")
 
 
 @gather_p.rule

@@ -12,9 +12,8 @@ import numpy as np
 
 from ..ir import ArrayType, Operand, Primitive, bind, is_real_float, type_of
 from ..ir.dims import Axes, without_axes
-from ..ir.traits import (
-    single_pass,
-)
+from ..ir.dtypes import sum_dtype
+from ..ir.traits import single_pass
 from .accumulator import Accumulator
 from .elementwise import Term, where
 from .linear import convert, scale
@@ -71,7 +70,12 @@ def _reduce_infer(x: ArrayType, *, op: Op, axes: Axes) -> ArrayType:
 
 @reduce_p.rule
 def _reduce_evaluate(x: Any, *, op: Op, axes: Axes) -> Any:
-    return getattr(np, op).reduce(x, axes, dtype=x.dtype, initial=identity(op, x.dtype))
+    dtype = x.dtype
+    is_pairwise = x.flags.c_contiguous and axes[0] == x.ndim - len(axes)  # in NumPy's sum
+    if op == "add" and not is_pairwise:
+        dtype = sum_dtype(dtype, math.prod(x.shape[axis] for axis in axes))
+    folded = getattr(np, op).reduce(x, axes, dtype=dtype, initial=identity(op, dtype))
+    return folded.astype(x.dtype, copy=False)
 
 
 @reduce_p.rule
@@ -166,5 +170,5 @@ def _running_extreme_tangent(x: Operand, dx: Operand, result: Operand, axis: int
 @accumulate_p.rule
 def _accumulate_transpose(cotangent: Operand, x: Accumulator, *, op: Op, axis: int) -> None:
     backwards = range(type_of(cotangent).shape[axis])[::-1]
-    sums = accumulate(slice_along(cotangent, axis, backwards), op, axis)
-    x.add(slice_along(sums, axis, backwards))
+    terms = convert(slice_along(cotangent, axis, backwards), sum_dtype(x.dtype, len(backwards)))
+    x.add(slice_along(convert(accumulate(terms, op, axis), x.dtype), axis, backwards))

@@ -205,6 +205,9 @@ class Algebra:
             return x if condition.value else y
         return x if x is y else None
 
+    def _simplify_convert(self, dtype: DType, x: Expr) -> Expr | None:
+        return x if x.dtype == dtype else None
+
     def _simplify_equal(self, dtype: DType, x: Expr, y: Expr) -> Expr | None:
         difference = self._combine_positions(x, y, -1)
         return self._shared(Within, difference.at, 1) if isinstance(difference, Position) else None
@@ -217,13 +220,16 @@ class Algebra:
             return self.apply("sqrt", x)
         if (2 * exponent) % 1 or (exponent < 0 and not is_real_float(dtype)):
             return None
-        product: Expr = one
         if exponent % 1:  # C's pow takes -inf and -0.0 by their magnitudes here
             is_least = self.apply("equal", x, self.constant(-np.inf, dtype), dtype=BOOL)
             unsigned_zero = self.apply("add", x, self.constant(0, dtype))
             x = self.apply("select", is_least, self.constant(np.inf, dtype), unsigned_zero)
-            product = self.apply("sqrt", x)
+        if exponent == -0.5:
+            return self.apply("divide", one, self.apply("sqrt", x))
+        if exponent < 0:  # first, since the product may overflow where its reciprocal is not 0
+            x = self.apply("divide", one, x)
+        product = self.apply("sqrt", x) if exponent % 1 else one
         for bit in reversed(f"{int(abs(exponent)):b}"):
             product = self.apply("multiply", product, x) if bit == "1" else product
             x = self.apply("square", x)
-        return self.apply("divide", one, product) if exponent < 0 else product
+        return product

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from ...ir import is_real_float
+from ...ir.dtypes import sum_dtype
 from ...primitives.contraction import Labels, Spec, label_extents, label_groups
 from ..loop_ir.expressions import Expr
 from .arrays import Formula, MemRef, as_memref, row_major
@@ -13,6 +14,8 @@ from .lowering import Lowering, lowers
 from .reductions import diagonal_along, fold_looped, fold_unrolled
 from .unrolling import MOST_PRODUCTS
 from .views import laid_along, spread, transpose
+
+_TERMS_IN_A_BLOCK = 256  # about as many as a matrix product sums apart from the rest
 
 
 @lowers("contract")
@@ -27,7 +30,10 @@ def contract(lowering: Lowering, x: Formula, y: Formula, *, spec: Spec, absorbin
     is_large = is_thick and math.prod(sides) >= lowering.options.fewest_matmul_products
     is_sparse = absorbing and any(map(_is_diagonal, (x, y), spec, (summed, summed)))
     if is_real_float(x.dtype) and is_large and not is_sparse:
-        return _as_call(lowering, x, y, spec, absorbing)
+        dtype, wide = x.dtype, sum_dtype(x.dtype, sides[1] // _TERMS_IN_A_BLOCK)
+        x, y = (lowering.elementwise("convert", each, dtype=wide) for each in (x, y))
+        product = _as_call(lowering, x, y, spec, absorbing)
+        return lowering.elementwise("convert", product, dtype=dtype)
     return _as_sum(lowering, x, y, spec, absorbing, is_sparse)
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 
 from ...ir import Failure, is_real_float
 from ...ir.dims import Shape, without_axes
+from ...ir.dtypes import sum_dtype
 from ...primitives.reductions import identity
 from ..loop_ir.algebra import as_masked, equals
 from ..loop_ir.expressions import Affine, Apply, Expr
@@ -36,10 +38,14 @@ def fold_looped(lowering: Lowering, x: Formula, op: str, axes: Sequence[int]) ->
         return relooped(
             lowering, Formula(shape, x.dtype, tuple(x.looped[k] for k in kept), x.parts)
         )
+    dtype = x.dtype
+    if op == "add" and any(x.looped[k] for k in kept):
+        # The totals may be kept in memory, and only those in registers are widened later.
+        x = lowering.elementwise("convert", x, dtype=sum_dtype(dtype, x.size // math.prod(shape)))
     total = lowering.allocate(shape, x.dtype)
     strides = tuple(0 if k in axes else total.strides[kept.index(k)] for k in range(len(x.shape)))
     lowering.write(total._replace(shape=x.shape, strides=strides), x, op, starts=True)
-    return lowering.read(total)
+    return lowering.elementwise("convert", lowering.read(total), dtype=dtype)
 
 
 def diagonal_along(part: Expr, loop: int) -> Affine | None:
