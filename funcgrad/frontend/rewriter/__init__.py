@@ -5,7 +5,7 @@ catch them, need no source file, and patch nothing. They keep no state between r
 and outside a trace they change nothing.
 """
 
-from . import hooks, overrides  # noqa: F401 (importing them registers them)
+from . import handlers, hooks, identity, overrides, text  # noqa: F401 (each registers its hooks)
 from .calls import rewritten
 from .random_draws import warning_of_draws
 from .reads import Reads, watching_reads

@@ -146,3 +146,11 @@ def _replacement(name: str, arg: Any) -> Iterator[Step]:
         yield from [*_apply("with_current", 1), (name, arg), *_after_result()]
     elif name in ("GET_ITER", "GET_YIELD_FROM_ITER"):
         yield from [*_apply("iterable", 1), (name,)]
+    elif name == "IS_OP":
+        yield from _apply("is_not" if arg else "is", 2)
+    elif name == "BUILD_STRING":
+        yield from [(name, arg), *_apply("built_text", 1)]
+    elif name == "BEFORE_WITH":
+        yield from [*_apply("context_manager", 1), (name,)]
+    elif name == "LOAD_SPECIAL" and arg.name.strip("_").lower() in ("enter", "exit"):
+        yield from [*_apply("context_manager", 1), (name, arg)]
