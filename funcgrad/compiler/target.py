@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import platform
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,11 +14,13 @@ class Target(NamedTuple):
     has_avx512: bool
 
 
+def is_x86() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64")
+
+
 @functools.cache
 def host_target() -> Target:
     """The processor that Numba compiles for: the host, unless `NUMBA_CPU_NAME` says otherwise."""
-    import platform
-
     from numba.core import codegen, config
 
     host_features: Callable[[], str] = codegen.get_host_cpu_features

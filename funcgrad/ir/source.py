@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import sys
 import warnings
 from pathlib import Path
@@ -56,10 +55,11 @@ def is_users_file(filename: str) -> bool:
     path = Path(filename)
     if filename.startswith("<frozen ") or any(map(path.is_relative_to, _OUR_FOLDERS)):
         return False
-    for folder, package in itertools.pairwise(path.parts):
-        if folder in ("site-packages", "dist-packages"):
-            return package not in _LIBRARIES
-    return not path.is_relative_to(_STANDARD_LIBRARY)
+    for name in _LIBRARIES.intersection(path.parts):  # wherever it was installed
+        if any(map(path.is_relative_to, getattr(sys.modules.get(name), "__path__", ()))):
+            return False
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return is_installed or not path.is_relative_to(_STANDARD_LIBRARY)
 
 
 def current_source() -> Source:

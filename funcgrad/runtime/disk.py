@@ -29,16 +29,16 @@ def clear_cache() -> None:
     >>> clear_cache()
     """
     folder = _folder()
-    if folder.is_dir():
+    if folder is not None and folder.is_dir():
         for path in (*_entries(folder), folder / _TALLY):
             path.unlink(missing_ok=True)
 
 
 def read(key: str) -> bytes | None:
     """The code stored under a key, unless it is damaged or someone else could have written it."""
-    if not _size_limit():
+    if not _size_limit() or (folder := _folder()) is None:
         return None
-    path = _folder() / f"{key}.kernel"
+    path = folder / f"{key}.kernel"
     try:
         with path.open("rb") as file:
             if not _is_private(os.fstat(file.fileno())):
@@ -55,9 +55,8 @@ def read(key: str) -> bytes | None:
 
 def write(key: str, code: bytes) -> None:
     content, room = _checksum(key, code) + code, _size_limit() // _BLOCK
-    if (blocks := _blocks(len(content))) > room:
+    if (blocks := _blocks(len(content))) > room or (folder := _folder()) is None:
         return
-    folder = _folder()
     with contextlib.suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         _write_whole(folder / f"{key}.kernel", content)
@@ -68,13 +67,16 @@ def write(key: str, code: bytes) -> None:
                 tally.truncate(_evict(folder, room if is_new else max(room * 3 // 4, blocks)))
 
 
-def _folder() -> Path:
-    if not (root := os.environ.get("FUNCGRAD_CACHE_DIR")):
-        with importing:
-            import platformdirs
+def _folder() -> Path | None:
+    """`None` for a user without a home folder, as in many containers."""
+    with importing:
+        import platformdirs
 
-        root = platformdirs.user_cache_dir("funcgrad", appauthor=False)
-    return Path(os.path.expanduser(root), "kernels")
+    try:
+        root = os.environ.get("FUNCGRAD_CACHE_DIR")
+        return Path(root or platformdirs.user_cache_dir("funcgrad", False), "kernels").expanduser()
+    except RuntimeError:
+        return None
 
 
 def _size_limit() -> int:

@@ -33,6 +33,11 @@ _constants: list[Any] = []  # Numba never frees the code that holds their addres
 
 def numba_function(kernel: Kernel, name: str, arguments: tuple[Any, ...], result: Any) -> Any:
     """`arguments` and `result` are nested tuples of `Slot`s and `None`."""
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise RuntimeError(
+            "to_numba needs Numba's compiler, which NUMBA_DISABLE_JIT turns off. Unset it, or call "
+            f"the jitted {name} itself: your @njit functions are plain Python now."
+        )
     _constants.append(kernel.constants)
     failures = list(kernel.assembly.failures)  # a call's own are appended as it is compiled
     address, result_type = kernel.load().address, _numba_type(result)

@@ -82,8 +82,9 @@ class Frozen:
             frozen = self._family._original(*self._parameters, **self._keywords)
             return getattr(frozen, method)(*args, **kwargs)
         variable = [kwargs.pop(name) for name in ("x", "k", "q") if name in kwargs]
+        keywords = {name: x for name, x in self._keywords.items() if name != "seed"}
         unfrozen = getattr(self._family, method)
-        return unfrozen(*args, *variable, *self._parameters, **kwargs, **self._keywords)
+        return unfrozen(*args, *variable, *self._parameters, **kwargs, **keywords)
 
 
 @overrides(type(scipy.stats.norm()), type(scipy.stats.poisson(1)), when="owner")
@@ -98,7 +99,8 @@ def _frozen_univariate(method: Any, /, *args: Any, **kwargs: Any) -> Any:
 @overrides(type(scipy.stats.multivariate_normal()), when="owner")
 def _frozen_multivariate_normal(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     frozen, family = method.__self__, _FAMILIES[type(scipy.stats.multivariate_normal)]
-    return Frozen(family, (frozen.mean, frozen.cov), {})._call(method.__name__, *args, **kwargs)
+    parameters = frozen.mean, frozen.cov, frozen.allow_singular
+    return Frozen(family, parameters, {})._call(method.__name__, *args, **kwargs)
 
 
 class Univariate(Distribution):
@@ -134,7 +136,7 @@ class Univariate(Distribution):
         for holds in [self._is_valid(*shapes)] if self._is_valid else [each > 0 for each in shapes]:
             is_valid = is_valid & holds
         if method in ("ppf", "isf"):
-            return np.where(is_valid, formula(x, *shapes) * scale + loc, np.nan)[()]
+            return _unless_invalid(formula(x, *shapes) * scale + loc, is_valid)
 
         x = (x - loc) / scale
         result = formula(x, *shapes)
@@ -145,4 +147,9 @@ class Univariate(Distribution):
         if self._is_supported and method.endswith(("pdf", "pmf")):
             nothing = -np.inf if method.startswith("log") else 0.0
             result = np.where(self._is_supported(x, *shapes), result, nothing)
-        return np.where(is_valid & ~np.isnan(x), result, np.nan)[()]
+        return _unless_invalid(result, is_valid & ~np.isnan(x))
+
+
+def _unless_invalid(result: Any, is_valid: Any) -> Any:
+    """NaN elsewhere, by a product: a selected constant would have the slope 0, as at an optimum."""
+    return (result * np.where(is_valid, 1.0, np.nan))[()]

@@ -53,6 +53,16 @@ def _pade(a: Any) -> Any:
 def exponential(a: Any) -> Any:
     if not a.size:
         return a.copy()
+    # The elements of a diagonal matrix do not meet, so one that is not finite spoils no other.
+    on_diagonal = np.eye(a.shape[-1], dtype=bool)
+    is_diagonal = (on_diagonal | (a == 0)).all(axis=(-2, -1), keepdims=True)
+    is_apart = is_diagonal & ~np.isfinite(a)
+    is_beside = is_apart.any(axis=-1, keepdims=True) | is_apart.any(axis=-2, keepdims=True)
+    rest = _scaled_and_squared(np.where(is_apart, 0, a))
+    return np.where(is_apart, np.exp(a), np.where(is_beside, 0, rest))
+
+
+def _scaled_and_squared(a: Any) -> Any:
     halvings, on_diagonal = _halvings(stop_gradient(a)), np.eye(a.shape[-1], dtype=bool)
 
     def square(step: Any, state: tuple[Any, Any]) -> tuple[Any, Any]:

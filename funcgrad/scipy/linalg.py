@@ -101,6 +101,8 @@ def solve(
     array([0.5 , 0.25])
     """
     a, b = np.atleast_2d(as_traced(a)), np.atleast_1d(as_traced(b))
+    if not has_derivative(np.result_type(a.dtype, b.dtype)):
+        a = a.astype(float)  # of SciPy's dense solvers, this one alone widens short integers
     x, y = _floats(a, b, check_finite=check_finite)
     if assume_a in ("pos", "positive definite"):
         factor = definite_factor(x, lower=bool(lower))

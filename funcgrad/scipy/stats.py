@@ -13,7 +13,6 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy.stats
 from scipy.special import (
     betainc,
     betaincc,
@@ -29,12 +28,11 @@ from scipy.special import (
     xlogy,
 )
 
-from ..frontend.tracer.errors import require_default
 from ..primitives.special.incomplete import beta_density, gamma_density
 from . import special  # noqa: F401 (it registers the ufuncs)
 from ._distributions import Distribution, Formula, Univariate
-from ._special_ufuncs import as_dtype, on_terms
-from .linalg import solve_triangular
+from ._multivariate_normal import log_density
+from ._special_ufuncs import on_terms
 
 __all__ = [
     "beta",
@@ -83,36 +81,7 @@ def _is_count(k: Any) -> Any:
     return (k >= 0) & (np.floor(k) == k)
 
 
-def _covariance_matrix(cov: Any, size: int) -> Any:
-    if cov.ndim > 2:
-        raise ValueError(f"Array 'cov' must be at most two-dimensional, but cov.ndim = {cov.ndim}")
-    cov = cov * np.eye(size) if cov.ndim == 0 else np.diag(cov) if cov.ndim == 1 else cov
-    if cov.shape != (size, size):
-        raise ValueError(f"Dimension mismatch: 'cov' has shape {cov.shape}, but 'mean' has {size}.")
-    return cov
-
-
-def _multivariate_normal(
-    x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False
-) -> Any:
-    require_default("allow_singular", allow_singular, False)
-    if isinstance(cov, scipy.stats.Covariance):
-        cov = cov.covariance
-    x, cov = as_dtype(x, float), as_dtype(1 if cov is None else cov, float)
-    mean = as_dtype(np.zeros(len(cov) if cov.ndim > 1 else 1) if mean is None else mean, float)
-    size = mean.size
-    if size > 1 and mean.ndim != 1:
-        raise ValueError(f"Array 'mean' must be a vector of length {size}.")
-    factor = np.linalg.cholesky(_covariance_matrix(cov, size))
-    deviations = (x[:, None] if size == x.ndim == 1 else x) - mean.ravel()
-    whitened = solve_triangular(
-        factor, deviations.reshape(-1, deviations.shape[-1]).T, lower=True, check_finite=False
-    )
-    logarithms = np.sum(_normal(whitened), axis=0) - np.sum(np.log(np.diagonal(factor)))
-    return np.squeeze(logarithms.reshape(deviations.shape[:-1]))[()]
-
-
-multivariate_normal = Distribution("multivariate_normal", **_densities(_multivariate_normal))
+multivariate_normal = Distribution("multivariate_normal", **_densities(log_density))
 
 norm = Univariate(
     "norm",

@@ -255,15 +255,44 @@ def test_a_bad_number_of_threads_is_refused(setting, monkeypatch):
         ({}, 16),
         ({"cpu.max": "max 100000\n"}, 16),
         ({"cpu.max": "250000 100000\n"}, 3),
+        ({"job/cpu.max": "200000 100000\n", "job/step/cpu.max": "max 100000\n"}, 2),
+        ({"cpu.max": "800000 100000\n", "job/step/cpu.max": "400000 100000\n"}, 4),
+        ({"other/cpu.max": "100000 100000\n"}, 16),
+        ({"cpu/job/cpu.cfs_quota_us": "500000\n", "cpu/job/cpu.cfs_period_us": "100000\n"}, 5),
         ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 16),
         ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
     ],
 )
-def test_a_containers_quota_limits_the_threads(files, count, tmp_path, monkeypatch):
-    (tmp_path / "cpu").mkdir()
+def test_a_containers_quota_limits_the_threads(files, count, sixteen_cpus):
     for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16))
-    monkeypatch.delenv("FUNCGRAD_NUM_THREADS", raising=False)
+        (sixteen_cpus / name).parent.mkdir(parents=True, exist_ok=True)
+        (sixteen_cpus / name).write_text(text)
     assert threads.thread_count() == count
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("settings", "count"),
+    [
+        ({"OMP": "4,2"}, 4),
+        ({"OMP": "8", "NUMBA": "3"}, 3),
+        ({"OMP": "64", "NUMBA": "many"}, 16),
+        ({"OMP": "1", "FUNCGRAD": "6"}, 6),
+    ],
+)
+def test_the_limits_that_joblib_sets_are_kept(settings, count, sixteen_cpus, monkeypatch):
+    for name, value in settings.items():
+        monkeypatch.setenv(f"{name}_NUM_THREADS", value)
+    assert threads.thread_count() == count
+
+
+@pytest.fixture
+def sixteen_cpus(tmp_path, monkeypatch):
+    """The root of the cgroups, on a machine with no limits."""
+    (tmp_path / "membership").write_text("4:memory:/other\n2:cpu,cpuacct:/job\n0::/job/step\n")
+    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
+    monkeypatch.setattr(threads, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16))
+    for name in ("FUNCGRAD", "OMP", "NUMBA"):
+        monkeypatch.delenv(f"{name}_NUM_THREADS", raising=False)
+    return tmp_path

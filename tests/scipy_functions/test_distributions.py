@@ -36,7 +36,7 @@ def test_values_are_scipys_and_unsupported_points_have_no_slope(name):
         low, high = family.support(*args[1:])
     assert_allclose(fg.jit(each)(*args), expected, rtol=1e-12)
     slopes = fg.grad(lambda args: each(*args)[0].sum())(args)
-    assert_allclose(np.array(slopes)[:, ~((low <= args[0]) & (args[0] <= high))], 0)
+    assert_allclose(np.array(slopes)[:, (args[0] < low) | (args[0] > high)], 0)
 
 
 def test_slopes_on_the_edge_of_the_support():
@@ -69,7 +69,5 @@ def test_multivariate_normal(cov, shape):
 def test_what_is_not_honoured_is_refused():
     with pytest.raises(fg.TracingError, match=r"scipy\.stats\.t\.cdf is not supported"):
         fg.grad(lambda x: stats.t.cdf(x, 3))(1.0)
-    with pytest.raises(fg.TracingError, match="allow_singular"):
-        fg.grad(lambda x: stats.multivariate_normal.logpdf(x, allow_singular=True))(1.0)
     with pytest.raises(TypeError, match="scale"):
         fg.grad(lambda mu: stats.poisson.logpmf(1, mu, scale=2))(1.0)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...ir import is_real_float
-from ..target import Target
+from ..target import Target, is_x86
 from .builder import Function, Value
 from .special import SPECIAL_FORMULAS
 from .vector_math import exponential, logarithm, trigonometry
@@ -215,7 +215,18 @@ def _truncate(x: Lanes, dtype: str) -> Lanes:
     return where(abs(x) < -least, x.cast("fptosi", dtype), least)
 
 
+def _saturate(x: Lanes, dtype: np.dtype[Any]) -> Lanes:
+    """A float as an integer; as on ARM, the nearest one where it does not fit, and 0 for NaN."""
+    limits = np.iinfo(dtype)
+    whole = x.cast("fptosi" if limits.min else "fptoui", dtype)
+    clamped = where(x >= limits.max + 1.0, limits.max, where(x < limits.min, limits.min, whole))
+    return where(x != x, 0, clamped)
+
+
 def _float_to_integer(x: Lanes, dtype: np.dtype[Any]) -> Lanes:
+    """NumPy leaves a float that does not fit to the processor, so we follow that."""
+    if not is_x86():
+        return _saturate(x, np.dtype(f"{dtype.kind}{max(4, dtype.itemsize)}")).cast("trunc", dtype)
     if dtype == np.uint64:
         upper_half = x >= 2.0**63
         low_bits = _truncate(where(upper_half, x - 2.0**63, x), "int64")

@@ -89,12 +89,13 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
 
 
 @overrides(np.trim_zeros)
-def trim_zeros(filt: Any, trim: Any = "fb") -> Array:
+def trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Array:
     x, values = as_traced(filt), np.asarray(known(filt, "trim_zeros"))
-    shape = np.trim_zeros(values, trim).shape
+    shape = np.trim_zeros(values, trim, **({} if axis is None else {"axis": axis})).shape
     trims_front = "f" in trim.lower() and values.any()
     starts = np.argwhere(values).min(0) if trims_front else [0] * x.ndim
-    return x[tuple(slice(start, start + n) for start, n in zip(starts, shape, strict=True))]
+    parts = zip(starts, shape, x.shape, strict=True)
+    return x[tuple(slice(at, at + n) if n < whole else slice(None) for at, n, whole in parts)]
 
 
 @overrides(sliding_window_view)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from .... import primitives as p
 from ....ir import ArrayType, Operand
+from ....lazy import importing
 from ....primitives.elementwise import Term, where
 from ....primitives.linalg.matrices import INT32, triangle
 from ....primitives.linalg.qr import qr_p
@@ -121,7 +122,7 @@ def qr(lowering: Lowering, a: Formula, *, full: bool) -> list[Formula]:
     count, kept = min(height, width), q_type.shape[-1]
     packed, q = copied_matrices(lowering, a), new_matrices(lowering, *q_type)
     weights, _ = _workspace(lowering, count, a)
-    work = _workspace(lowering, _BLOCK * max(kept, width), a)
+    work = _workspace(lowering, min(_BLOCK, count) * max(kept, width), a)
     with lowering.each_matrix(packed, q) as (matrix, basis):
         rest, scratch = (height, weights, *work, status), [weights, work[0], status]
         call(lowering, "geqrf", height, width, matrix, *rest, writes=[matrix, *scratch])
@@ -163,7 +164,10 @@ def svd(lowering: Lowering, a: Formula, *, full: bool, vectors: bool) -> list[Fo
         (new_matrices if type.ndim == len(a.shape) else new_vectors)(lowering, *type)
         for type in types
     ]
-    work = _workspace(lowering, 4 * count**2 * vectors + (10 + _BLOCK) * (height + width), a)
+    with importing:
+        from scipy.linalg import lapack
+    size, _ = lapack.dgesdd_lwork(height, width, compute_uv=vectors, full_matrices=full)
+    work = _workspace(lowering, int(size), a)
     integers, _ = _workspace(lowering, 8 * count)
     with (
         lowering.each_matrix(copied_matrices(lowering, a), *results) as (matrix, *factors),

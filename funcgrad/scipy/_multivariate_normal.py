@@ -1,0 +1,71 @@
+"""The density of a multivariate normal distribution, whose covariance may be singular."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.stats
+
+from .. import primitives as p
+from ..frontend.tracer import to_operand
+from ._special_ufuncs import as_dtype, constant
+from .linalg import solve_triangular
+
+_NEGLIGIBLE = 1e6 * np.finfo(float).eps  # of the largest eigenvalue, as SciPy has it
+
+
+def _covariance_matrix(cov: Any, size: int) -> Any:
+    if cov.ndim > 2:
+        raise ValueError(f"Array 'cov' must be at most two-dimensional, but cov.ndim = {cov.ndim}")
+    cov = cov * np.eye(size) if cov.ndim == 0 else np.diag(cov) if cov.ndim == 1 else cov
+    if cov.shape != (size, size):
+        raise ValueError(f"Dimension mismatch: 'cov' has shape {cov.shape}, but 'mean' has {size}.")
+    return cov
+
+
+def log_density(x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False) -> Any:
+    if isinstance(cov, scipy.stats.Covariance):
+        cov, allow_singular = cov.covariance, cov.rank < cov.shape[-1]
+    x, cov = as_dtype(x, float), as_dtype(1 if cov is None else cov, float)
+    mean = as_dtype(np.zeros(len(cov) if cov.ndim > 1 else 1) if mean is None else mean, float)
+    size = mean.size
+    if size > 1 and mean.ndim != 1:
+        raise ValueError(f"Array 'mean' must be a vector of length {size}.")
+    cov = _covariance_matrix(cov, size)
+    p.check(to_operand(np.isfinite(cov)), ValueError, "array must not contain infs or NaNs")
+    deviations = (x[:, None] if size == x.ndim == 1 else x) - mean.ravel()
+    columns = deviations.reshape(-1, deviations.shape[-1]).T
+    logarithms = (_on_support if allow_singular else _of_full_rank)(columns, cov)
+    return np.squeeze(logarithms.reshape(deviations.shape[:-1]))[()]
+
+
+def _of_full_rank(columns: Any, cov: Any) -> Any:
+    factor = np.linalg.cholesky(cov)
+    whitened = solve_triangular(factor, columns, lower=True, check_finite=False)
+    volume = np.sum(np.log(math.sqrt(2 * math.pi) * np.diagonal(factor)))
+    return -0.5 * np.sum(whitened**2, axis=0) - volume
+
+
+def _on_support(columns: Any, cov: Any) -> Any:
+    """The density within the range of `cov`.
+
+    Eigenvectors have no derivative where eigenvalues repeat. So they only fix a projection, which
+    is held constant; the formula is exact for all nearby matrices of the same rank.
+    """
+    cov = np.tril(cov) + np.tril(cov, -1).T
+    variances, axes = np.linalg.eigh(constant(cov))
+    largest = np.max(abs(variances))
+    cutoff = _NEGLIGIBLE * largest
+    message = "The input matrix must be symmetric positive semidefinite."
+    p.check(to_operand(variances >= -cutoff), ValueError, message)
+    is_null, filler = variances <= cutoff, np.where(largest > 0, largest, 1)
+    across = (axes * is_null) @ axes.T
+    along = np.eye(len(cov)) - across
+    filled = along @ cov @ along + filler * across
+    tilt = np.linalg.solve(filled, along @ cov @ across)  # of the range, away from where it is now
+    stretch = np.linalg.slogdet(np.eye(len(cov)) + tilt @ tilt.T)[1]
+    excess = np.sum(is_null) * np.log(2 * math.pi * filler) - stretch
+    is_outside = is_null.any() & (np.linalg.norm(across @ columns, axis=0) >= 1e3 * cutoff)
+    return np.where(is_outside, -np.inf, _of_full_rank(along @ columns, filled) + excess / 2)

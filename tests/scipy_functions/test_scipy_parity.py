@@ -1,0 +1,61 @@
+"""Options and odd inputs for which SciPy has its own behaviour."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+from scipy import stats
+
+import funcgrad as fg
+from funcgrad.testing import check_grads
+
+MIXING = np.array([[1.0, 0.5], [0.2, 2.0], [-1.0, 0.3]])
+
+
+@pytest.mark.parametrize("mixing", [MIXING, np.eye(3)], ids=["singular", "repeated"])
+def test_a_singular_covariance_where_it_is_allowed(mixing):
+    def density(a):
+        x = a @ np.cos(np.linspace(-1, 2, a.shape[1]) + a.sum(0))
+        return stats.multivariate_normal(np.zeros(3), a @ a.T, allow_singular=True, seed=0).logpdf(
+            x
+        )
+
+    np.testing.assert_allclose(fg.jit(density)(mixing), density(mixing), rtol=1e-12)
+    check_grads(density, (mixing,), order=2)
+
+
+def test_a_frozen_distribution_keeps_allow_singular():
+    frozen = stats.multivariate_normal(np.zeros(3), MIXING @ MIXING.T, allow_singular=True)
+    x = np.array([MIXING @ [1.0, 2.0], [1.0, 0.0, 0.0]])
+    assert frozen.logpdf(x)[1] == -np.inf
+    np.testing.assert_allclose(fg.jit(lambda x: frozen.logpdf(x))(x), frozen.logpdf(x))
+
+
+@pytest.mark.parametrize("transform", [fg.jit, fg.grad])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_covariance_must_be_finite(transform, bad):
+    density = transform(lambda cov: stats.multivariate_normal.logpdf(np.ones(2), cov=cov))
+    with pytest.raises(ValueError, match="infs or NaNs"):
+        density(np.array([[1, bad], [0, 1]]))
+
+
+def test_an_invalid_parameter_has_no_slope():
+    assert np.isnan(fg.grad(lambda s: stats.norm.logpdf(1.0, 0, s))(-1.0))
+    assert np.isnan(fg.jit(fg.grad(lambda a: stats.gamma(a).logpdf(1.0)))(-0.5))
+
+
+@pytest.mark.parametrize("dtypes", ["hh", "??", "hf", "fb", "ii"])
+def test_solve_has_scipys_dtype(dtypes):
+    a, b = np.array([[1, 1], [0, 1]], dtypes[0]), np.ones(2, dtypes[1])
+    solved = fg.jit(lambda a, b: scipy.linalg.solve(a, b))(a, b)
+    np.testing.assert_array_equal(solved, scipy.linalg.solve(a, b), strict=True)
+
+
+@pytest.mark.parametrize("diagonal", [[-np.inf, -1], [np.inf, np.nan, 1]])
+def test_the_exponential_of_a_diagonal_that_is_not_finite(diagonal):
+    def exponential(d):
+        return scipy.linalg.expm(np.diag(d))
+
+    d = np.array(diagonal)
+    np.testing.assert_allclose(fg.jit(exponential)(d), np.diag(np.exp(d)))
+    slope = fg.grad(lambda d: exponential(d)[-1, -1])(d)
+    np.testing.assert_allclose(slope, [*np.zeros(len(d) - 1), np.exp(d[-1])])
