@@ -8,6 +8,7 @@ from .loop_ir.nodes import Nest, walk
 from .loop_ir.program import LoopProgram
 from .lower import lower
 from .lower.unrolling import choose_unrollings
+from .passes.expand_complex import expand_complex, has_complex
 from .passes.simplify import simplify
 from .schedule.fuse import fuse
 from .schedule.outline import outline
@@ -15,7 +16,10 @@ from .schedule.tile import tile
 
 
 def to_loops(program: Program, options: Options) -> LoopProgram:
-    loops = _fused_loops(simplify(program), options)
+    program = simplify(program)
+    if has_complex(program):
+        program = simplify(expand_complex(program))
+    loops = _fused_loops(program, options)
     tile(loops.body, options)
     outline(loops.body, options.longest_function)
     return loops

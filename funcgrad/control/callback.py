@@ -16,7 +16,9 @@ Function = Callable[..., list[Any]]
 Types = tuple[ArrayType, ...]
 
 # Its cost is unknown, so it counts as too high ever to repeat.
-_TRAITS = Traits(cost=lambda _: 2**40, linear=None, speculatable=False, opaque=True)
+_TRAITS = Traits(
+    cost=lambda _: 2**40, linear=None, speculatable=False, opaque=True, takes_complex=True
+)
 
 callback_p = Primitive("callback", _TRAITS, multiple_results=True)
 """Its `function` takes ndarrays, and gives a list of ndarrays that have the `result_types`."""

@@ -24,7 +24,7 @@ from .nesting import Operands, Stages, bind_in_stages, close, filled
 INDEX = ArrayType((), np.dtype(np.int64))
 Branches = tuple[Program, ...]
 
-_TRAITS = Traits(cost=cost_of_programs, linear=None, speculatable=True)
+_TRAITS = Traits(cost=cost_of_programs, linear=None, speculatable=True, takes_complex=True)
 
 cond_p = Primitive("cond", _TRAITS, multiple_results=True)
 """Its operands are `(index, *operands)`, and the index is within `branches`."""

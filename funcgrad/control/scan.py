@@ -26,6 +26,7 @@ Step = Callable[[list[Operand], list[Operand]], Operands]
 _TRAITS = Traits(
     cost=cost_of_loop,
     linear=None,
+    takes_complex=True,
     speculatable=lambda loop: loop.params["length"] != RUNTIME_LENGTH,
 )
 

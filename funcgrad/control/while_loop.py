@@ -21,7 +21,7 @@ from .loops import LoopParams, cost_of_loop
 from .nesting import Operands, Stages, bind_in_stages, close, filled, types_of
 from .scan_partial_eval import linear_inputs, scan_stages
 
-_TRAITS = Traits(cost=cost_of_loop, linear=None, speculatable=False)
+_TRAITS = Traits(cost=cost_of_loop, linear=None, speculatable=False, takes_complex=True)
 
 while_p = Primitive("while", _TRAITS, multiple_results=True)
 """Maps `(*constants, *carry)`, which `condition` and `body` both take, to the last carry."""

@@ -14,7 +14,21 @@ def is_real_float(dtype: np.dtype[Any]) -> bool:
 
 def has_derivative(dtype: np.dtype[Any]) -> bool:
     """Whether values vary continuously, and so carry a tangent. NumPy calls them inexact."""
-    return dtype.kind == "f"
+    return dtype.kind in "fc"
+
+
+def is_complex(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "c"
+
+
+def real_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype of the real part."""
+    return np.dtype(dtype.char.lower()) if is_complex(dtype) else dtype
+
+
+def complex_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The complex dtype with the precision of a float or complex one."""
+    return np.promote_types(dtype, np.complex64)
 
 
 def sum_dtype(dtype: np.dtype[Any], terms: int) -> np.dtype[Any]:

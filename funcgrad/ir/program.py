@@ -62,6 +62,7 @@ class Primitive:
 
     - `infer(*types)` gives the result's type.
     - `evaluate(*arrays)` computes it with NumPy. It may return a view and never writes.
+    - `evaluate_in_place(*arrays)`, if a `library` primitive has it, may overwrite the first array.
     - `jvp(primals, tangents)` gives `(result, tangent)`. A zero tangent is `None`.
     - `transpose(cotangent, *operands)` adds to those operands that are `Accumulator`s.
     - `batch(size, operands, batched)` gives the result with a leading batch axis; operands
@@ -75,6 +76,7 @@ class Primitive:
 
     infer: Callable[..., Any]
     evaluate: Callable[..., Any]
+    evaluate_in_place: Callable[..., Any]
     jvp: Callable[..., Any]
     transpose: Callable[..., None]
     batch: Callable[..., Any]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .dims import ArrayType
+from .dtypes import is_complex
 from .errors import TracingError
 from .program import Equation, Operand, Primitive, Program, Var, type_of
 from .recording import recording
@@ -114,6 +115,11 @@ def bind(primitive: Primitive, *operands: Operand, **params: Any) -> Any:
     operands = tuple([trace.adopt(operand) for operand in operands])
     inferred = primitive.infer(*[type_of(operand) for operand in operands], **params)
     types = inferred if primitive.multiple_results else [inferred]
+    if primitive.traits.refuses_complex and any(is_complex(x.dtype) for x in (*operands, *types)):
+        raise TracingError(
+            f"{current_source()}: {primitive} is not supported for complex values. Write this step "
+            "with the real and imaginary parts, or call it through pure_callback."
+        )
     outputs = [Var(type, trace) for type in types]
     trace.equations.append(Equation(primitive, operands, tuple(outputs), params, current_source()))
     if trace.on_bind is not None:

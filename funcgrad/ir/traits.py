@@ -54,6 +54,14 @@ class Traits:
     """It calls Python, so its results are known only when the program runs."""
     effect: bool = False
     """It must run even if nothing reads its results."""
+    library: bool = False
+    """A compiled library does its work, and a kernel reaches that by calling its `evaluate`."""
+    takes_complex: bool = False
+    """Its rules are right for complex values. Those that only move values need not say so."""
+
+    @property
+    def refuses_complex(self) -> bool:
+        return not (self.takes_complex or self.rearranges or self.in_place or self.call)
 
 
 def is_speculatable(equation: Equation) -> bool:

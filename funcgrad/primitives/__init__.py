@@ -7,6 +7,8 @@ nothing to do.
 
 from .accumulator import Accumulator
 from .check import check
+from .complex_functions import HOLOMORPHIC
+from .complex_parts import conjugate, from_parts, imag, real
 from .contraction import contract
 from .elementwise import ELEMENTWISE, Term
 from .indexing import gather, scatter
@@ -18,6 +20,7 @@ from .sorting import argsort
 
 __all__ = [
     "ELEMENTWISE",
+    "HOLOMORPHIC",
     "Accumulator",
     "Term",
     "accumulate",
@@ -26,13 +29,17 @@ __all__ = [
     "broadcast",
     "check",
     "concatenate",
+    "conjugate",
     "contract",
     "convert",
+    "from_parts",
     "full",
     "gather",
+    "imag",
     "iota",
     "moveaxis",
     "negative",
+    "real",
     "reduce",
     "reshape",
     "scale",

@@ -29,7 +29,9 @@ def _products(equation: Equation) -> float:
     return math.prod(label_extents(equation.params["spec"], *equation.operands).values())
 
 
-contract_p = Primitive("contract", Traits(cost=_products, linear=bilinear, speculatable=True))
+_TRAITS = Traits(cost=_products, linear=bilinear, speculatable=True, takes_complex=True)
+
+contract_p = Primitive("contract", _TRAITS)
 
 
 def contract(

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..ir import Operand, Primitive, bind, has_derivative, type_of
+from ..ir.dtypes import is_complex
 from ..ir.hashing import compact
 from ..ir.traits import ELEMENTARY_FUNCTION, Traits, bilinear, linear_in
 from . import linear
@@ -24,6 +25,9 @@ ELEMENTWISE: dict[Callable[..., Any], Primitive] = {
     linear.multiply_absorbing: linear.scale_p,
 }
 """The primitive for each function. Its operands all have one shape and one dtype."""
+
+ON_COMPLEX: dict[Callable[..., Any], Callable[..., Term]] = {}
+"""What takes a function's place on complex terms. `complex_functions` fills it."""
 
 
 class Term(NDArrayOperatorsMixin):
@@ -46,6 +50,9 @@ class Term(NDArrayOperatorsMixin):
 
 def apply(function: Callable[..., Any], *inputs: Any) -> Any:
     """Apply a function of the table to terms and numbers."""
+    model = next(x for x in inputs if isinstance(x, Term))
+    if is_complex(model.operand.dtype) and function in ON_COMPLEX:
+        return ON_COMPLEX[function](*(Term(model.operand_for(x)) for x in inputs))
     return bind_terms(ELEMENTWISE[function], *inputs)
 
 

@@ -52,7 +52,9 @@ def _with_own_lane(indices: Sequence[Operand], axes: Axes) -> tuple[list[Operand
     return [iota(indices[0].shape), *indices], (0, *past_batch_axis(axes))
 
 
-gather_p = linear_primitive("gather", single_pass(linear_in(0)), linear_operands=1)
+gather_p = linear_primitive(
+    "gather", single_pass(linear_in(0), takes_complex=True), linear_operands=1
+)
 gather_p.infer = lambda x, *indices, axes: _picked_type(x, indices, axes)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..ir import ArrayType, Operand, Primitive, bind, has_derivative, type_of
+from ..ir.dtypes import is_complex
 from ..ir.traits import Linearity, Traits, bilinear, linear_in, linear_in_all, single_pass
 from .accumulator import Accumulator
 from .shape import or_zeros, with_batch_axis, zeros
@@ -39,6 +40,9 @@ def elementwise_primitive(
     return primitive
 
 
+_ADDITIVE = elementwise(linear_in_all, takes_complex=True)
+
+
 def add_tangents(*tangents: Tangent) -> Tangent:
     total = None
     for tangent in tangents:
@@ -47,7 +51,7 @@ def add_tangents(*tangents: Tangent) -> Tangent:
     return total
 
 
-add_p = elementwise_primitive("add", np.add, elementwise(linear_in_all))
+add_p = elementwise_primitive("add", np.add, _ADDITIVE)
 add_p.jvp = lambda primals, tangents: (add(*primals), add_tangents(*tangents))
 
 
@@ -62,7 +66,7 @@ def _add_transpose(cotangent: Operand, *operands: Operand | Accumulator) -> None
             operand.add(cotangent)
 
 
-negative_p = elementwise_primitive("negative", np.negative, elementwise(linear_in_all))
+negative_p = elementwise_primitive("negative", np.negative, _ADDITIVE)
 negative_p.jvp = lambda primals, tangents: (negative(*primals), negative(*tangents))
 negative_p.transpose = lambda cotangent, x: x.add(negative(cotangent))
 
@@ -71,7 +75,7 @@ def negative(x: Operand) -> Operand:
     return bind(negative_p, x)
 
 
-subtract_p = elementwise_primitive("subtract", np.subtract, elementwise(linear_in_all))
+subtract_p = elementwise_primitive("subtract", np.subtract, _ADDITIVE)
 
 
 def subtract(x: Operand, y: Operand) -> Operand:
@@ -99,12 +103,19 @@ def _subtract_transpose(
 def multiply_absorbing(x: Any, y: Any) -> Any:
     """`x * y`, where zero times anything, infinity and NaN too, is zero."""
     product = np.multiply(x, y)
-    if np.isnan(product).any():
+    if not np.isnan(product).any():
+        return product
+    if not is_complex(product.dtype):
         return np.where((x == 0) | (y == 0), product.dtype.type(0), product)
-    return product
+    by_parts = np.empty_like(product)
+    by_parts.real = multiply_absorbing(x.real, y.real) - multiply_absorbing(x.imag, y.imag)
+    by_parts.imag = multiply_absorbing(x.real, y.imag) + multiply_absorbing(x.imag, y.real)
+    return by_parts
 
 
-scale_p = elementwise_primitive("scale", multiply_absorbing, elementwise(bilinear))
+scale_p = elementwise_primitive(
+    "scale", multiply_absorbing, elementwise(bilinear, takes_complex=True)
+)
 
 
 def scale(x: Operand, y: Operand) -> Operand:
@@ -132,7 +143,9 @@ def _scale_transpose(cotangent: Operand, x: Any, y: Any) -> None:
     linear.add(scale(cotangent, factor))
 
 
-select_p = elementwise_primitive("select", np.where, elementwise(linear_in(1, 2), selects=True))
+_SELECT = elementwise(linear_in(1, 2), selects=True, takes_complex=True)
+
+select_p = elementwise_primitive("select", np.where, _SELECT)
 
 
 def select(condition: Operand, if_true: Operand, if_false: Operand) -> Operand:
@@ -155,9 +168,17 @@ def _select_transpose(cotangent: Operand, condition: Operand, if_true: Any, if_f
         if_false.add(select(condition, nothing, cotangent))
 
 
-_CAST = elementwise(lambda equation, _: has_derivative(equation.params["dtype"]), implicit=True)
+_CAST = elementwise(
+    lambda equation, _: has_derivative(equation.params["dtype"]), implicit=True, takes_complex=True
+)
 
-convert_p = elementwise_primitive("convert", lambda x, *, dtype: x.astype(dtype), _CAST)
+
+def _cast(x: Any, *, dtype: np.dtype[Any]) -> Any:
+    """`astype`, without the warning about an imaginary part, which tracing has given."""
+    return (x if dtype.kind in "bc" else x.real).astype(dtype)
+
+
+convert_p = elementwise_primitive("convert", _cast, _CAST)
 convert_p.infer = lambda x, *, dtype: ArrayType(x.shape, dtype)
 convert_p.transpose = lambda cotangent, x, *, dtype: x.add(convert(cotangent, x.dtype))
 
@@ -174,7 +195,9 @@ def _convert_jvp(
     return result, convert(tangents[0], dtype) if has_derivative(dtype) else None
 
 
-stop_gradient_p = elementwise_primitive("stop_gradient", lambda x: x, elementwise())
+stop_gradient_p = elementwise_primitive(
+    "stop_gradient", lambda x: x, elementwise(takes_complex=True)
+)
 stop_gradient_p.jvp = lambda primals, tangents: (stop_gradient(*primals), None)
 
 

@@ -1,6 +1,7 @@
 """Folding axes with add, multiply, maximum or minimum, wholly or cumulatively.
 
-The result keeps the operand's dtype. On booleans, maximum is `any` and minimum is `all`.
+The result keeps the operand's dtype. On booleans, maximum is `any` and minimum is `all`. Complex
+numbers can only be added and multiplied.
 """
 
 from __future__ import annotations
@@ -10,11 +11,21 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..ir import ArrayType, Operand, Primitive, bind, is_real_float, type_of
+from ..ir import (
+    ArrayType,
+    Operand,
+    Primitive,
+    TracingError,
+    bind,
+    current_source,
+    is_real_float,
+    type_of,
+)
 from ..ir.dims import Axes, without_axes
-from ..ir.dtypes import sum_dtype
+from ..ir.dtypes import is_complex, sum_dtype
 from ..ir.traits import single_pass
 from .accumulator import Accumulator
+from .complex_functions import HOLOMORPHIC
 from .elementwise import Term, where
 from .linear import convert, scale
 from .shape import broadcast, past_batch_axis, reshape, transpose
@@ -49,11 +60,21 @@ def _joined(first: Dual, second: Dual, axis: int) -> Dual:
 
 
 def _combined(op: str, first: Dual, second: Dual) -> Dual:
-    dual: Dual = Primitive.registry[op].jvp([first[0], second[0]], [first[1], second[1]])
+    primitive = HOLOMORPHIC[np.multiply] if is_complex(first[0].dtype) else Primitive.registry[op]
+    dual: Dual = primitive.jvp([first[0], second[0]], [first[1], second[1]])
     return dual
 
 
-_FOLD = single_pass(linear=lambda equation, _: equation.params["op"] == "add")
+def _foldable(x: ArrayType, op: Op) -> ArrayType:
+    if is_complex(x.dtype) and op in ("maximum", "minimum"):
+        raise TracingError(
+            f"{current_source()}: this {op} is not supported for complex values. Take that of "
+            "their abs or their real parts."
+        )
+    return x
+
+
+_FOLD = single_pass(linear=lambda equation, _: equation.params["op"] == "add", takes_complex=True)
 
 reduce_p = Primitive("reduce", _FOLD)
 
@@ -65,7 +86,7 @@ def reduce(x: Operand, op: Op, axes: Axes) -> Operand:
 
 @reduce_p.rule
 def _reduce_infer(x: ArrayType, *, op: Op, axes: Axes) -> ArrayType:
-    return ArrayType(without_axes(x.shape, axes), x.dtype)
+    return ArrayType(without_axes(x.shape, axes), _foldable(x, op).dtype)
 
 
 @reduce_p.rule
@@ -121,7 +142,7 @@ def _reduce_batch(size: int, operands: list[Operand], _: Any, *, op: Op, axes: A
 
 
 accumulate_p = Primitive("accumulate", _FOLD)
-accumulate_p.infer = lambda x, *, op, axis: x
+accumulate_p.infer = lambda x, *, op, axis: _foldable(x, op)
 accumulate_p.evaluate = lambda x, *, op, axis: getattr(np, op).accumulate(x, axis, x.dtype)
 accumulate_p.batch = lambda size, operands, _, *, op, axis: accumulate(operands[0], op, axis + 1)
 

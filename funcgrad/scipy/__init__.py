@@ -15,6 +15,11 @@ def __getattr__(name: str) -> ModuleType:
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
+@loads_overrides("scipy.fft")
+def _load_fft() -> None:
+    from . import _fft  # noqa: F401
+
+
 @loads_overrides("scipy.linalg")
 def _load_linalg() -> None:
     from . import linalg  # noqa: F401

@@ -1,12 +1,9 @@
-"""Loops, branches and calls back to Python."""
+"""Loops and branches."""
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from ...control.loops import LoopParams
 from ...ir import RUNTIME_LENGTH, ArrayType, Operand, Program, Var
@@ -132,32 +129,3 @@ def _updated_input(program: Program, output: Operand) -> int | None:
             output = equation.operands[0]
     is_input = isinstance(output, Var) and output in program.inputs
     return program.inputs.index(output) if is_input else None
-
-
-@lowers("callback")
-def _callback(
-    lowering: Lowering,
-    *operands: Formula,
-    function: Callable[..., Sequence[Any]],
-    result_types: Sequence[ArrayType],
-) -> list[Formula]:
-    results = [lowering.allocate(*type, range(type.ndim)) for type in result_types]
-    refs = [*map(lowering.row_major_memref, operands), *results]
-    types = [ArrayType(ref.shape, ref.buffer.dtype) for ref in refs]
-
-    def run(addresses: int) -> None:
-        pointers = (ctypes.c_size_t * len(types)).from_address(addresses)
-        arrays = [_array_at(pointer, type) for pointer, type in zip(pointers, types, strict=True)]
-        found = function(*(array.copy() for array in arrays[: len(operands)]))
-        for place, result in zip(arrays[len(operands) :], found, strict=True):
-            place[...] = result
-
-    holder = Buffer(np.dtype(object), 1)
-    lowering.constants[holder] = np.array([run], object)
-    lowering.call("callback", [MemRef(holder, (), ()), *refs], results)
-    return [lowering.read(ref) for ref in results]
-
-
-def _array_at(address: int, type: ArrayType) -> np.ndarray[Any, Any]:
-    memory = (ctypes.c_char * (type.size * type.dtype.itemsize)).from_address(address)
-    return np.ndarray(type.shape, type.dtype, memoryview(memory))

@@ -6,11 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Sequence
 from typing import Any, TypeVar
 
-from ...ir import Equation, Operand, Program, Var
+from ...ir import Equation, Operand, Primitive, Program, Var, type_of
 from ...options import Options
 from ...primitives.slicing import window_p
 from ..loop_ir.expressions import Buffer
 from .arrays import Formula, MemRef, as_memref
+from .library import call_library
 from .unrolling import Unrolling
 from .writer import Writer
 
@@ -26,6 +27,13 @@ def lowers(name: str) -> Callable[[Rule], Rule]:
         return rule
 
     return register
+
+
+@lowers("packed_call")
+def _packed_call(
+    lowering: Lowering, *operands: Formula, applied: Primitive, params: Any, **types: Any
+) -> list[Formula]:
+    return call_library(lowering, applied, dict(params), operands, **types)
 
 
 def _stencil_inputs(program: Program) -> set[Var]:
@@ -79,6 +87,9 @@ class Lowering(Writer):
 
     def _lower(self, equation: Equation, operands: list[Formula]) -> Sequence[Formula]:
         primitive = equation.primitive
+        if primitive.name not in RULES and (primitive.traits.library or primitive.traits.opaque):
+            given, made = (list(map(type_of, xs)) for xs in (equation.operands, equation.outputs))
+            return call_library(self, primitive, equation.params, operands, given, made)
         if not primitive.multiple_results:
             (output,) = equation.outputs
             if 0 in output.shape:

@@ -29,7 +29,9 @@ class ForwardModeError(TracingError):
     """Forward mode met a function that has a rule for reverse mode alone."""
 
 
-_TRAITS = Traits(cost=cost_of_programs, linear=linear_in_all, speculatable=False)
+_TRAITS = Traits(
+    cost=cost_of_programs, linear=linear_in_all, speculatable=False, takes_complex=True
+)
 
 pullback_p = Primitive("pullback", _TRAITS, multiple_results=True)
 """The linear map `(residuals, tangents) -> tangents` of which only the transpose is known.

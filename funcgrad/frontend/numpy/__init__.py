@@ -8,6 +8,7 @@ from . import (  # noqa: F401
     building_matrices,
     convolution,
     differences,
+    fft,
     functional,
     histograms,
     indexing,
