@@ -9,6 +9,7 @@ from .api.checkpoint import checkpoint
 from .api.conditionals import cond, switch
 from .api.custom import custom_jvp, custom_vjp
 from .api.derivatives import grad, hvp, jvp, linearize, stop_gradient, value_and_grad, vjp
+from .api.implicit import custom_linear_solve, custom_root
 from .api.jacobians import hessian, jacfwd, jacobian, jacrev
 from .api.jit import disable_jit, jit
 from .api.loops import fori_loop, scan, while_loop
@@ -25,6 +26,8 @@ __all__ = [
     "clear_cache",
     "cond",
     "custom_jvp",
+    "custom_linear_solve",
+    "custom_root",
     "custom_vjp",
     "disable_jit",
     "explain",

@@ -26,6 +26,8 @@ PARAMETERS = {
     "cond": "pred true_fun false_fun operands",
     "switch": "index branches operands",
     "custom_jvp custom_vjp": "fun nondiff_argnums nondiff_argnames",
+    "custom_root": "f initial_guess solve tangent_solve has_aux",
+    "custom_linear_solve": "matvec b solve transpose_solve symmetric has_aux",
     "pure_callback": "callback result_like args vmap_method kwargs",
     "explain": "fun argnums has_aux cotangent",
 }

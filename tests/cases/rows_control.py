@@ -71,6 +71,17 @@ def slope_by_nonlinear_rule(x, dx):
     return fg.jvp(sine, (x,), (dx,))[1]
 
 
+def root_by_callback(a):
+    def solve(_, guess):
+        return fg.pure_callback(np.sqrt, guess, a)
+
+    return fg.custom_root(lambda x: x * x - a, a, solve, lambda g, y: y / g(np.ones_like(y)))
+
+
+def quotient_by_solver(a, b):
+    return fg.custom_linear_solve(lambda x: a * x, b, lambda _, b: b / a)
+
+
 BRANCHES = [np.sin, np.exp, np.square]
 
 case(lambda c, xs: fg.scan(decay, c, xs), real(2), signed(4, 2), plain=scanned)
@@ -96,3 +107,5 @@ case(lambda x: x * fg.stop_gradient(np.sign(x)), signed(3), plain=np.abs)
 case(only_reverse, real(3), plain=np.sin, forward=False)
 case(exp_by_callback, real(3), plain=np.exp)
 case(slope_by_nonlinear_rule, real(3), real(3), plain=lambda x, dx: np.cos(x) * np.tanh(dx))
+case(root_by_callback, real(3), plain=np.sqrt)
+case(quotient_by_solver, real(3), signed(3), plain=lambda a, b: b / a)

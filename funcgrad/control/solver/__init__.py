@@ -1,0 +1,1 @@
+"""Programs that solve a problem, and have the derivative of its exact solution."""

@@ -1,0 +1,72 @@
+"""Giving a solver the derivative of its exact solution, by way of a second function."""
+
+from __future__ import annotations
+
+from itertools import compress
+from typing import Any
+
+from ... import tree
+from ...autodiff import jvp_program
+from ...control.solver.primitive import Problem, Tangents
+from ...ir import Operand, Program, Trace, evaluate, prune
+from ...ir.flags import Flags, presence, present, spread
+from ..tracer import from_operand, to_operand
+from .boundary import separate
+from .closure import Closure, as_arrays, convert_closure
+from .transformed import Function
+
+
+class Implicit(Problem):
+    """A solver `solve(data) -> (solution, extras)`, and the `surrogate` that gives its derivative.
+
+    `surrogate((solution, extras), data, moved)` nests as the solution. Its value is never used, and
+    its derivative in `moved`, at `moved = data`, is taken as the solution's. The other arguments
+    are constant for that purpose, though higher derivatives do pass through them. A leaf of
+    `moved` that has no tangent is the same object as that of `data`.
+
+    The surrogate closes over no traced value. It is traced only if a derivative is needed.
+    """
+
+    def __init__(self, name: str, solve: Closure, surrogate: Function, data: Any) -> None:
+        super().__init__(name, solve.program)
+        self.fill, self.data, self.surrogate = solve.fill, separate(data)[1], surrogate
+        self.start = len(solve.captured)
+        self._programs: dict[Flags, tuple[Program, Flags]] = {}
+
+    def tangents(
+        self, operands: list[Operand], results: list[Operand], tangents: Tangents
+    ) -> Tangents:
+        data, changes = operands[self.start :], tangents[self.start :]
+        if not any(live := presence(changes)):
+            return [None] * len(results)
+        if live not in self._programs:
+            self._programs[live] = self._derive(live)
+        program, moves = self._programs[live]
+        slopes = evaluate(program, [*results, *data, *compress(data, live), *present(changes)])
+        return spread(slopes, moves + (False,) * (len(results) - len(moves)))
+
+    def _derive(self, live: Flags) -> tuple[Program, Flags]:
+        types = self.program.input_types[self.start :]
+        with Trace() as trace:
+            results, data, moved = (
+                [from_operand(trace.new_input(type)) for type in group]
+                for group in (self.program.output_types, types, compress(types, live))
+            )
+            merged = [x if y is None else y for x, y in zip(data, spread(moved, live), strict=True)]
+            found = self.surrogate(self.fill(results), *map(self.data.fill, (data, merged)))
+            program, _ = trace.finish([to_operand(x) for x in separate(found)[0]])
+        jvp = jvp_program(program, (False,) * len(results + data) + (True,) * len(moved))
+        return prune(jvp.program, jvp.program.outputs[len(program.outputs) :]), jvp.live
+
+
+def solved(name: str, solve: Function, surrogate: Function, data: Any) -> Any:
+    """`solve(data)`, with the derivative that `Implicit` describes."""
+    staged = convert_closure(name, solve, data, known=True)
+    operands = staged.operands + [to_operand(x) for x in separate(data)[0]]
+    return staged.fill(as_arrays(Implicit(name, staged, surrogate, data).solve(operands)))
+
+
+def moving_leaves(data: Any, moved: Any) -> list[Any]:
+    """In a surrogate, the leaves that have a tangent."""
+    pairs = zip(tree.leaves(data), tree.leaves(moved), strict=True)
+    return [y for x, y in pairs if x is not y]
