@@ -56,7 +56,7 @@ def rewritten(callee: Any) -> Any:
 
     Every call of a user's function inside a trace must go through here.
     """
-    if current_trace() is None or not code_cache.IS_SUPPORTED:
+    if current_trace() is None:
         return callee
     if (override := find_override(callee, "called")) is not None:
         return functools.partial(override, callee)

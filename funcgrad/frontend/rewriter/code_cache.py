@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 import sys
 import weakref
 from collections.abc import Callable
@@ -9,8 +10,9 @@ from types import CodeType
 from typing import Any
 
 from ...lazy import importing
+from ..tracer.errors import refusal
 
-IS_SUPPORTED = sys.implementation.name == "cpython" and sys.version_info < (3, 15)
+IS_SUPPORTED = sys.implementation.name == "cpython" and sys.version_info < (3, 16)
 
 HOOKS: dict[str, Callable[..., Any]] = {}
 """By the names that `rewrite` uses. They rewrite the functions they meet, so `hooks` fills this."""
@@ -26,6 +28,11 @@ def is_rewritten(code: CodeType) -> bool:
 def rewritten_code(code: CodeType) -> CodeType:
     """The code with hooks in it, made once."""
     if id(code) not in _copies:
+        if not IS_SUPPORTED:
+            raise refusal(
+                f"funcgrad cannot follow the bytecode of {sys.implementation.name} "
+                f"{platform.python_version()}. Upgrade funcgrad, or use CPython 3.11 to 3.15."
+            )
         with importing:
             from .rewrite import rewrite  # `bytecode` is slow to import
 

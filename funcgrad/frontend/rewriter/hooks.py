@@ -91,6 +91,26 @@ def read_attribute(owner: Any, name: str) -> Any:
     return loaded(value)
 
 
+def read_super(function: Any, kind: type, instance: Any, name: str) -> Any:
+    return read_attribute(function(kind, instance), name)
+
+
+def imported(module: Any) -> Any:
+    return module
+
+
+def read_imported(value: Any, module: Any, name: str) -> Any:
+    return read_attribute(module, name) if hasattr(module, name) else value
+
+
+def exposed(value: Any) -> None:
+    """Python is about to work on the value without hooks."""
+
+
+def unpacked(value: Any) -> Any:
+    return current(value)
+
+
 def write_attribute(value: Any, owner: Any, name: str) -> None:
     kind: Any = type(owner)
     member = getattr(kind, name, None)
@@ -200,6 +220,6 @@ def handled_classes(kinds: Any) -> Any:
 _NAMED: list[Callable[..., Any]] = [
     *(loaded, read_global, write_global, read_attribute, write_attribute, read_item, write_item),
     *(callee_after, unary, iterable, pattern_class, caught, handled_classes),
-    *(take_ownership, current, with_current),
+    *(read_super, imported, read_imported, exposed, unpacked, take_ownership, with_current),
 ]
 HOOKS.update({hook.__name__: hook for hook in _NAMED}, callee=rewritten, **OPERATORS)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from types import CodeType
 from typing import Any
 
-from bytecode import Bytecode, Instr
+from bytecode import UNSET, Bytecode, Instr
 
 Step = tuple[Any, ...]  # an instruction's name and, if it has one, its argument
 
@@ -28,6 +28,19 @@ _LOADS = frozenset({"LOAD_FAST", "LOAD_FAST_BORROW", "LOAD_FAST_CHECK", "LOAD_DE
 _CALLS = frozenset({"CALL", "CALL_KW", "CALL_FUNCTION_EX"})
 _CALL_PREFIXES = frozenset({"KW_NAMES", "PRECALL"})
 _UNARY = {"UNARY_NEGATIVE": "neg", "UNARY_POSITIVE": "pos", "UNARY_INVERT": "invert"}
+
+# These read or change a value in ways that no hook follows. Each has its depths on the stack.
+_EXPOSING = {
+    "CONTAINS_OP": (1, 2),
+    "CONVERT_VALUE": (1,),
+    "DELETE_ATTR": (1,),
+    "DELETE_SUBSCR": (2,),
+    "FORMAT_SIMPLE": (1,),
+    "FORMAT_WITH_SPEC": (2,),
+    "MATCH_MAPPING": (1,),
+    "MATCH_SEQUENCE": (1,),
+}
+_UNPACKING = frozenset({"DICT_MERGE", "DICT_UPDATE", "LIST_EXTEND", "SET_UPDATE"})
 
 
 def rewrite(
@@ -61,7 +74,11 @@ def rewrite(
 
 
 def _step(instruction: Instr) -> Step:
-    return (instruction.name, instruction.arg) if instruction.require_arg() else (instruction.name,)
+    return _as_it_is(instruction.name, instruction.arg)
+
+
+def _as_it_is(name: str, arg: Any) -> Step:
+    return (name,) if arg is UNSET else (name, arg)
 
 
 def _apply(hook: str, count: int, *constants: Any) -> Iterator[Step]:
@@ -79,11 +96,18 @@ def _after_result() -> list[Step]:
     return [("BUILD_LIST", 1), *_apply("take_ownership", 1)]
 
 
+def _show(hook: str, *depths: int) -> Iterator[Step]:
+    """Call a hook on each of the values at these depths, and leave the stack as it is."""
+    for depth in depths:
+        yield from [("COPY", depth), *_apply(hook, 1), ("POP_TOP",)]
+
+
 def _before_call(call: Instr) -> Iterator[Step]:
     """Rewrite the callee, which lies under the arguments."""
     count: Any = call.arg
     if call.name == "CALL_FUNCTION_EX":
         count = 2 if sys.version_info >= (3, 14) else 1 + (count & 1)
+        yield from _show("unpacked", count)
     depth = count + (call.name == "CALL_KW") + 2
     if not _NULL_COMES_FIRST:
         yield from [("SWAP", depth), *_apply("callee", 1), ("SWAP", depth)]
@@ -117,8 +141,22 @@ def _replacement(name: str, arg: Any) -> Iterator[Step]:
         is_called, attribute = arg if isinstance(arg, tuple) else (name == "LOAD_METHOD", arg)
         yield from _apply("read_attribute", 1, attribute)
         yield from _as_callee() if is_called else ()
-    elif name == "LOAD_SUPER_ATTR" and arg[0]:
-        yield from [(name, (False, *arg[1:])), *_as_callee()]
+    elif name == "DELETE_GLOBAL":
+        yield from [("LOAD_CONST", None), *_apply("write_global", 1, arg), ("POP_TOP",)]
+        yield name, arg
+    elif name == "LOAD_SUPER_ATTR":
+        yield from _apply("read_super", 3, arg[2])
+        yield from _as_callee() if arg[0] else ()
+    elif name == "IMPORT_NAME":
+        yield from [(name, arg), *_apply("imported", 1)]
+    elif name == "IMPORT_FROM":
+        yield from [(name, arg), ("COPY", 2), *_apply("read_imported", 2, arg)]
+    elif name in _EXPOSING:
+        yield from [*_show("exposed", *_EXPOSING[name]), _as_it_is(name, arg)]
+    elif name == "FORMAT_VALUE":
+        yield from [*_show("exposed", 2 if arg & 4 else 1), (name, arg)]
+    elif name in _UNPACKING:
+        yield from [*_show("unpacked", 1), (name, arg)]
     elif name == "STORE_ATTR":
         yield from [*_apply("write_attribute", 2, arg), ("POP_TOP",)]
     elif name == "BINARY_SUBSCR" or (name == "BINARY_OP" and arg.name == "SUBSCR"):
@@ -134,7 +172,7 @@ def _replacement(name: str, arg: Any) -> Iterator[Step]:
     elif name == "CALL_INTRINSIC_1" and arg.name == "INTRINSIC_UNARY_POSITIVE":
         yield from _replacement("UNARY_POSITIVE", None)
     elif name in ("UNPACK_SEQUENCE", "UNPACK_EX"):
-        yield from [*_apply("current", 1), (name, arg)]
+        yield from [*_apply("unpacked", 1), (name, arg)]
     elif name == "MATCH_CLASS":
         yield from [("SWAP", 2), ("COPY", 3), *_apply("pattern_class", 2)]
         yield from [("SWAP", 2), (name, arg)]
@@ -143,14 +181,15 @@ def _replacement(name: str, arg: Any) -> Iterator[Step]:
     elif name == "CHECK_EXC_MATCH":
         yield from [*_apply("handled_classes", 1), (name,)]
     elif name == "COMPARE_OP":
+        yield from _show("exposed", 1, 2)
         yield from [*_apply("with_current", 1), (name, arg), *_after_result()]
     elif name in ("GET_ITER", "GET_YIELD_FROM_ITER"):
-        yield from [*_apply("iterable", 1), (name,)]
+        yield from [*_apply("iterable", 1), _as_it_is(name, arg)]
     elif name == "IS_OP":
         yield from _apply("is_not" if arg else "is", 2)
     elif name == "BUILD_STRING":
         yield from [(name, arg), *_apply("built_text", 1)]
     elif name == "BEFORE_WITH":
-        yield from [*_apply("context_manager", 1), (name,)]
+        yield from [*_show("exposed", 1), *_apply("context_manager", 1), (name,)]
     elif name == "LOAD_SPECIAL" and arg.name.strip("_").lower() in ("enter", "exit"):
         yield from [*_apply("context_manager", 1), (name, arg)]

@@ -153,11 +153,11 @@ def test_libraries_are_not_rewritten():
         assert is_users_file(name)
 
 
-def test_an_unknown_python_falls_back_on_the_protocols(monkeypatch):
+def test_an_unknown_python_is_refused(monkeypatch):
     monkeypatch.setattr(code_cache, "IS_SUPPORTED", False)
-    assert fg.grad(lambda x: np.exp(x))(0.0) == 1
-    with pytest.raises(fg.TracingError, match=HERE + "derivative"):
-        fg.grad(lambda x: math.exp(x))(0.0)
+    for transform in fg.grad, fg.jit:
+        with pytest.raises(fg.TracingError, match=HERE + "CPython 3.11 to 3.15"):
+            transform(lambda x: np.exp(x))(0.0)
 
 
 def test_a_rewritten_closure_is_ordinary_outside_the_trace():
