@@ -13,6 +13,7 @@ from ..control.custom.pullback import ForwardModeError
 from ..frontend.staging.linearization import ArgNums, Linearization
 from ..frontend.staging.transformed import Function, Transformed, name_of
 from ..frontend.tracer import TracedArray, from_operand, is_weak, to_operand
+from ..frontend.tracer.labelled import Labelled
 from ..ir import TracingError, current_source
 from ..primitives import full
 
@@ -162,6 +163,8 @@ def stop_gradient(x: Any) -> Any:
     """
 
     def stop(leaf: Any) -> Any:
+        if isinstance(leaf, Labelled):
+            return leaf.mapped(stop)
         if not isinstance(leaf, TracedArray):
             return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
         return from_operand(primitives.stop_gradient(to_operand(leaf)), weak=is_weak(leaf))

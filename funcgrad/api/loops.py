@@ -33,10 +33,11 @@ def scan(
     carry, (leaves, template) = Carry("scan", init), separate(xs)
     stacks = [to_input(leaf) for leaf in leaves]
     steps = Steps.fixed(_common_length(stacks, template, length), bool(reverse))
+    row = template.sliced([0] * len(stacks))
     emitted: list[Template] = []
 
     def step(state: list[Operand], rows: list[Operand]) -> list[Operand]:
-        returned = call_on_copies(f, carry.tree(state), read_only=[template.results(rows)])
+        returned = call_on_copies(f, carry.tree(state), read_only=[row.results(rows)])
         if not (isinstance(returned, tuple | list) and len(returned) == 2):
             raise TracingError(
                 f"{current_source()}: for scan, {name_of(f)} must return a pair (carry, y), but it "

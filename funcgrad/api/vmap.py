@@ -62,7 +62,7 @@ def _vmap(
         )
 
     def arrange(tracers: list[Any]) -> Arguments:
-        lanes, keywords = template.fill(tracers)
+        lanes, keywords = template.sliced(leaf_axes).fill(tracers)
         chosen = [x if axis is None else y for axis, x, y in zip(axes, parts, lanes, strict=True)]
         return tree.unflatten(prefix, chosen), keywords
 

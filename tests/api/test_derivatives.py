@@ -1,7 +1,6 @@
 import itertools
 
 import numpy as np
-import pandas as pd
 import pytest
 import scipy.optimize
 from numpy.testing import assert_allclose, assert_array_equal
@@ -162,7 +161,6 @@ ODD_ARRAYS = {
     "fortran": np.asfortranarray(MATRIX),
     "read-only": np.broadcast_to(X, (2, 3)),
     "byte-swapped": MATRIX.astype(MATRIX.dtype.newbyteorder()),
-    "pandas": pd.DataFrame(MATRIX, index=[7, 3])[1],
 }
 
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from ...ir import UnknownValueError, value_of
 from ..tracer.array import TracedArray
-from ..tracer.conversion import as_traced, destination, holds_tracer
+from ..tracer.conversion import as_traced, destination, holds_tracer, unlabelled
+from ..tracer.labelled import is_labelled
 from ..tracer.layout import is_in_c_order
 from ..tracer.overrides import Function, dispatch, find_override, method_override
 from ..tracer.ownership import call_pinning, current, refresh, require_own, with_current
@@ -86,6 +87,9 @@ def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if is_sparse(getattr(function, "__self__", None)):
             return getattr(as_traced_sparse(function.__self__), name)(*args, **kwargs)
         if (override := method_override(function)) is not None:
+            if not is_labelled(function.__self__):
+                args = tuple(map(unlabelled, args))
+                kwargs = {key: unlabelled(value) for key, value in kwargs.items()}
             return override(*args, **kwargs)
         with state.having(library_function=function):
             return function(*args, **kwargs)

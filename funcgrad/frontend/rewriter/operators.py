@@ -12,6 +12,7 @@ import numpy as np
 from ...ir import current_trace
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, destination, holds_tracer
+from ..tracer.labelled import Labelled
 from ..tracer.ownership import current, refresh, require_own, take_ownership
 from ..tracer.sparse import as_traced_sparse, is_sparse
 from ..tracer.values import visible_value
@@ -79,6 +80,8 @@ def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
         a, b = current(a), current(b)
         if in_place and type(a) is np.ndarray and a.dtype != object and holds_tracer(b):
             a = destination(a)
+        elif isinstance(a, Labelled) or (isinstance(b, Labelled) and isinstance(a, _ARRAYS)):
+            pass  # as an array, it would lose its labels
         elif isinstance(a, _ARRAYS) and holds_tracer(b):
             b = as_traced(b)
         elif isinstance(b, np.ndarray) and holds_tracer(a):

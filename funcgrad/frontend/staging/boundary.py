@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ... import tree
@@ -15,8 +17,10 @@ from ...ir import (
     has_derivative,
     type_of,
 )
+from ...lazy import importing
 from ...primitives import convert
 from ..tracer import TracedArray, from_operand, to_operand
+from ..tracer.labelled import is_labelled
 from ..tracer.sparse import as_traced_sparse, is_sparse
 
 
@@ -55,6 +59,22 @@ class Template(NamedTuple):
     def results(self, operands: Iterable[Operand]) -> Any:
         return self.fill(map(to_result, operands))
 
+    def sliced(self, axes: Iterable[int]) -> Template:
+        """The template for one slice of each array, in which tables have lost that axis' labels."""
+        remaining, positions = iter(axes), itertools.count()
+
+        def visit(node: tree.Structure) -> tree.Structure:
+            if node.kind is None and next(positions) not in self.statics:
+                taken.append(next(remaining))
+            children = tuple(map(visit, node.children))
+            if _is_table(node):
+                labels: Any = node.metadata
+                return replace(node, metadata=labels.without_axis(taken[-1]))
+            return replace(node, children=children)
+
+        taken = [0]
+        return Template(visit(self.structure), self.statics)
+
     @property
     def array_count(self) -> int:
         return self.structure.leaf_count - len(self.statics)
@@ -65,7 +85,7 @@ class Template(NamedTuple):
     def match(self, given: Any, types: Sequence[ArrayType], root: str) -> list[Operand | None]:
         """Tangents or cotangents for arrays of these types. Integers and bools have none."""
         try:
-            subtrees = self.structure.subtrees(_with_sparse_opened(given), root)
+            subtrees = _tangent_parts(self.structure, given, root)
         except ValueError as error:
             raise TracingError(f"{current_source()}: {error}.") from None
         arrays = [x for k, x in enumerate(subtrees) if k not in self.statics]
@@ -79,16 +99,50 @@ def separate(value: Any) -> tuple[list[Any], Template]:
     """A tree's arrays, and the template that they fill."""
     leaves, structure = tree.flatten(value)
     statics = {k: leaf for k, leaf in enumerate(leaves) if not is_array(leaf)}
-    if any(map(is_sparse, statics.values())):
-        return separate(_with_sparse_opened(value))
+    if any(map(is_sparse, statics.values())) or any(map(is_labelled, leaves)):
+        return separate(opened(value))
     return [x for k, x in enumerate(leaves) if k not in statics], Template(structure, statics)
 
 
-def _with_sparse_opened(value: Any) -> Any:
-    """Each sparse matrix as a container, whose entries are an array and whose layout is static."""
-    if not any(map(is_sparse, tree.leaves(value))):
+def opened(value: Any) -> Any:
+    """Each sparse matrix, Series and DataFrame as a container of arrays, with the rest static."""
+    if not any(is_sparse(leaf) or is_labelled(leaf) for leaf in tree.leaves(value)):
         return value
-    return tree.map(lambda x: as_traced_sparse(x) if is_sparse(x) else x, value)
+    leaves, structure = tree.flatten(value)
+    return tree.unflatten(structure, map(_opened_leaf, leaves))
+
+
+def _opened_leaf(leaf: Any) -> Any:
+    if not is_labelled(leaf):
+        return as_traced_sparse(leaf) if is_sparse(leaf) else leaf
+    with importing:
+        from ..pandas import as_table
+
+    return as_table(leaf)
+
+
+def _is_table(node: tree.Structure) -> bool:
+    return hasattr(node.metadata, "without_axis")
+
+
+def _tangent_parts(structure: tree.Structure, given: Any, root: str) -> list[Any]:
+    """What is given for each leaf. A bare array will do for a table, and a table for an array."""
+    nodes: list[tree.Structure] = []
+
+    def closed(node: tree.Structure) -> tree.Structure:
+        if node.kind is not None and not _is_table(node):
+            return replace(node, children=tuple(map(closed, node.children)))
+        nodes.append(node)
+        return tree.Structure()
+
+    outline, parts = closed(structure), []
+    if any(map(is_sparse, tree.leaves(given))):
+        given = tree.map(lambda x: as_traced_sparse(x) if is_sparse(x) else x, given)
+    rows = zip(nodes, outline.subtrees(given, root), outline.paths(root), strict=True)
+    for node, part, path in rows:
+        is_bare = node.kind is None or (node.leaf_count == 1 and not is_labelled(part))
+        parts += [part] if is_bare else node.subtrees(opened(part), path)
+    return parts
 
 
 def _as_tangent(given: Any, expected: ArrayType, path: str) -> Operand:

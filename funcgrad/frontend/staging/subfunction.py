@@ -8,7 +8,7 @@ from typing import Any
 from ... import tree
 from ...ir import Operand, TracingError, current_source, evaluate, type_of
 from ..tracer import from_operand, is_weak, to_operand
-from .boundary import Template, separate
+from .boundary import Template, opened, separate
 from .stage import Arguments, Input, stage
 from .transformed import Function
 
@@ -52,6 +52,7 @@ def require_functions(transform: str, *functions: Any) -> None:
 
 def matching_arrays(template: Template, value: Any, root: str, rule: str) -> list[Any]:
     """The arrays of a tree that must nest as `template` does, and have its static leaves."""
+    value = opened(value)
     arrays, found = separate(value)
     try:
         parts = template.structure.subtrees(value, root)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import weakref
 from typing import Any
@@ -10,12 +11,22 @@ import numpy as np
 
 from ...ir.hashing import compact, constant_key
 from .errors import refusal
+from .labelled import labelled_type
 
 Constant = np.ndarray[Any, Any]
 
 DTYPE_CODES = "?bhiqlBHIQLfd"
 _SUPPORTED = {np.dtype(code): np.dtype(code) for code in DTYPE_CODES}
 _SHARED_SIZE = 64  # below this, a copy costs less than looking for an earlier one
+_ARITHMETIC = ("__array_ufunc__", "__array_function__", "__sub__")
+_BOOKKEEPING = frozenset(
+    f"__{name}__"
+    for name in (
+        "array_finalize array_priority doc format getstate init new reduce reduce_ex repr setstate "
+        "str"
+    ).split()
+)
+"""What a subclass of ndarray may define without changing what it computes."""
 _snapshots: weakref.WeakValueDictionary[Any, Constant] = weakref.WeakValueDictionary()
 
 
@@ -33,6 +44,19 @@ def supported_dtype(dtype: Any) -> np.dtype[Any]:
     return _SUPPORTED[found]
 
 
+@functools.lru_cache(maxsize=256)
+def _own_behaviour(kind: type) -> str | None:
+    """A method by which an array-like computes otherwise than the ndarray that it converts to."""
+    is_index = kind.__module__.startswith("pandas") and kind.__name__.endswith("Index")
+    if issubclass(kind, np.generic | np.memmap) or is_index or labelled_type(kind):
+        return None
+    if not issubclass(kind, np.ndarray):
+        is_array_like = hasattr(kind, "__array__")
+        return next((name for name in _ARITHMETIC if is_array_like and hasattr(kind, name)), None)
+    added = (name for base in kind.__mro__ if base not in np.ndarray.__mro__ for name in vars(base))
+    return next((x for x in added if hasattr(np.ndarray, x) and x not in _BOOKKEEPING), None)
+
+
 def _refuse_other_arithmetic(leaf: Any) -> None:
     """Refuse the array types whose meaning `np.asarray` would silently change."""
     masked, sparse = sys.modules.get("numpy.ma"), sys.modules.get("scipy.sparse")
@@ -44,6 +68,12 @@ def _refuse_other_arithmetic(leaf: Any) -> None:
         raise refusal(
             "a scipy.sparse matrix can meet a traced array only as A @ x, x @ A or A.dot(x). "
             "Write it so, or convert the matrix with .toarray()."
+        )
+    kind: type = type(leaf)
+    if (name := _own_behaviour(kind)) is not None:
+        raise refusal(
+            f"{kind.__name__} has its own {name}, which tracing would bypass. Convert it with "
+            "np.asarray if a plain array will do."
         )
 
 

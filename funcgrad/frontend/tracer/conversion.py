@@ -11,6 +11,7 @@ from ...ir import Operand, Var, current_trace, require_live
 from .array import TracedArray, is_weak
 from .constants import supported_dtype, to_constant
 from .errors import refusal
+from .labelled import Labelled, is_labelled
 from .operands import convert, elementwise
 from .overrides import dispatch
 from .ownership import contents, current, is_own, mirrored, require_own
@@ -27,7 +28,7 @@ def to_operand(leaf: Any, *, snapshot: bool = True) -> Operand:
     >>> to_operand([1, 2.5])
     array([1. , 2.5])
     """
-    leaf = current(leaf)
+    leaf = leaf.array() if isinstance(leaf, Labelled) else current(leaf)
     if isinstance(leaf, TracedArray):
         operand = leaf.operand
         if isinstance(operand, Var) and operand.trace is not current_trace():
@@ -66,18 +67,23 @@ def from_operand(
 def holds_tracer(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return not _PLAIN.issuperset(map(type, value)) and any(map(holds_tracer, value))
-    return isinstance(current(value), TracedArray)
+    return isinstance(current(value), TracedArray | Labelled)
 
 
 def as_traced(value: Any) -> TracedArray:
     """Anything array-like as a traced array, so that NumPy's functions dispatch on it."""
-    value = current(value)
+    value = value.array() if isinstance(value, Labelled) else current(value)
     if isinstance(value, TracedArray):
         return value
     array = TracedArray.holding(to_operand(value))
     array.weak = is_weak(value)
     array.storage.is_argument = isinstance(value, np.ndarray)
     return array
+
+
+def unlabelled(value: Any) -> Any:
+    """A Series or a DataFrame as the array that NumPy would make of it, and else the value."""
+    return as_traced(value) if is_labelled(value) else value
 
 
 def new_array(operand: Operand) -> TracedArray:

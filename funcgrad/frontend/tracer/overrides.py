@@ -13,6 +13,7 @@ import numpy as np
 
 from ...lazy import importing
 from .errors import located, refusal
+from .labelled import labelled_type
 from .layout import has_layout, inherit_order
 
 Function = Callable[..., Any]
@@ -43,6 +44,7 @@ def overrides(*targets: Any, when: When = "traced") -> Callable[[F], F]:
       a closure holds the traced value. A class's function stands for that method of its objects.
     - "owner": a call, with a traced argument, of any method of the target, an object or a class.
     - "argument": whatever is dispatched with a positional argument of the target's exact type.
+      For a Series or a DataFrame, it is any argument that is one or stands for one.
 
     With all but "traced", the override gets the callable that it replaces as its first argument.
     """
@@ -122,6 +124,9 @@ def supported_functions() -> list[str]:
 
 def dispatch(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Call the override of `function`."""
+    for kind in map(type, (*args, *kwargs.values())):
+        if (table := labelled_type(kind)) and (override := find_override(table, "argument")):
+            return override(function, *args, **kwargs)
     for argument in args:
         if found := OVERRIDES.get(("argument", id(type(argument)))):
             return found.function(function, *args, **kwargs)

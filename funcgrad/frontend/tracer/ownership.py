@@ -19,6 +19,7 @@ from ...ir import Operand, Trace, current_trace
 from .array import TracedArray
 from .constants import Constant, to_constant
 from .errors import refusal
+from .labelled import is_labelled
 from .storage import Storage
 from .strided import in_memory_order, view_into
 from .views import Parent, View
@@ -87,6 +88,8 @@ def _take_ownership(value: Any, trace: Trace, depth: int) -> None:
         if value.flags.owndata:
             _record(value).maker = trace
         parts = [value.base]
+    elif is_labelled(value):
+        _record(value).maker, parts = trace, []
     elif isinstance(value, list | tuple):
         parts = [part for part in value if type(part) not in _HOLD_NO_ARRAYS]
     elif isinstance(value, dict):
@@ -103,6 +106,12 @@ def _take_ownership(value: Any, trace: Trace, depth: int) -> None:
 def is_own(array: Constant) -> bool:
     """Whether the innermost trace made the array's memory."""
     maker = _root_record(array).maker
+    return maker is not None and maker is current_trace()
+
+
+def is_own_object(value: Any) -> bool:
+    """Whether the innermost trace made a Series or a DataFrame."""
+    maker = _records.get(id(value), _NO_RECORD).maker
     return maker is not None and maker is current_trace()
 
 

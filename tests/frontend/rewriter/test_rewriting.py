@@ -84,8 +84,9 @@ def test_a_library_never_gets_an_array_that_is_out_of_date():
 
     assert fg.grad(f)(1.0, lambda columns: fg.tree.ravel(columns)[0].sum()) == 1
     assert fg.grad(f)(1.0, lambda columns: fg.stop_gradient(columns)["a"][0] * columns["a"][0]) == 1
+    assert fg.grad(f)(1.0, lambda columns: pandas.DataFrame(columns).a.sum()) == 1
     with pytest.raises(fg.TracingError, match=HERE + "cannot follow"):
-        fg.grad(f)(1.0, lambda columns: pandas.DataFrame(columns).a.sum())
+        fg.grad(f)(1.0, lambda columns: pandas.DataFrame.from_dict(columns).a.sum())
 
 
 def test_an_array_that_nditer_reads_takes_no_traced_value():

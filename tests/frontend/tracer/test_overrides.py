@@ -40,12 +40,12 @@ def test_a_class_is_overridden_only_for_traced_arguments():
 
 
 def test_the_methods_of_another_librarys_class_are_overridden():
-    @overrides(pd.Series, when="owner")
+    @overrides(pd.Index, when="owner")
     def on_values(method, *args):
         return getattr(np, method.__name__)(method.__self__.to_numpy(), *args)
 
-    series = pd.Series([1.0, 2.0])
-    np.testing.assert_array_equal(fg.grad(lambda x: series.dot(x))(np.ones(2)), [1, 2])
+    index = pd.Index([1.0, 2.0])
+    assert fg.grad(lambda x: np.sum(index.append(x) ** 2))(3.0) == 6
 
 
 def test_a_distribution_is_not_mistaken_for_scipys_of_the_same_name():

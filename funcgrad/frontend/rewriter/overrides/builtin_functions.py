@@ -19,6 +19,7 @@ from ....primitives.linear import stop_gradient_p
 from ...tracer.array import TracedArray, is_weak, plain_type
 from ...tracer.conversion import as_traced, holds_tracer
 from ...tracer.errors import located
+from ...tracer.labelled import Labelled
 from ...tracer.overrides import Function, overrides
 from ...tracer.ownership import current, superseded, with_current
 from ...tracer.selections import Selected
@@ -108,16 +109,20 @@ def _whole(original: Function, *args: Any, **kwargs: Any) -> Any:
 def _type(original: Function, *args: Any, **kwargs: Any) -> Any:
     if len(args) == 3:  # a new class belongs to the module of its caller
         args = *args[:2], {"__module__": sys._getframe(1).f_globals.get("__name__"), **args[2]}
+    if len(args) == 1 and isinstance(args[0], Labelled):
+        return args[0].plain_type
     return plain_type(args[0]) if _is_one_tracer(args, kwargs) else original(*args, **kwargs)
 
 
 @overrides(len, when="called")
 def _len(original: Function, items: Any, /) -> Any:
-    return items.length() if isinstance(items, Selected) else original(items)
+    return items.length() if isinstance(items, Selected | Labelled) else original(items)
 
 
 @overrides(isinstance, when="called")
 def _isinstance(original: Function, value: Any, kinds: Any) -> bool:
+    if isinstance(value, Labelled):
+        return issubclass(value.plain_type, kinds)
     if isinstance(value, TracedArray) and kinds is not TracedArray:
         with contextlib.suppress(TypeError):  # a protocol with attributes tests instances only
             return issubclass(plain_type(value), kinds)
@@ -128,6 +133,8 @@ def _isinstance(original: Function, value: Any, kinds: Any) -> bool:
 def _hasattr(original: Function, value: Any, name: str) -> bool:
     if isinstance(value, TracedArray):
         return original(plain_type(value), name)
+    if isinstance(value, Labelled) and original(value.plain_type, name):
+        return True
     return _getattr(getattr, value, name, ABSENT) is not ABSENT
 
 
@@ -156,6 +163,8 @@ def _setattr(original: Function, owner: Any, name: str, value: Any) -> None:
 
 @overrides(sum, when="called")
 def _sum(original: Function, items: Any, /, start: Any = 0) -> Any:
+    if isinstance(items, Labelled) and items.plain_type.__name__ == "Series":
+        items = items.array()
     if isinstance(items, Selected):
         return start + items.sum(axis=0)
     if isinstance(items, TracedArray) and is_real_float(items.dtype) and len(items):

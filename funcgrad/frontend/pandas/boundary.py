@@ -1,0 +1,123 @@
+"""A Series or a DataFrame as an argument or a result: arrays, and labels that are static."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ... import tree
+from ..tracer.array import TracedArray
+from ..tracer.errors import refusal
+from .objects import UNKNOWN, TracedFrame, TracedPandas, TracedSeries, assemble, take_apart
+from .positions import row_of
+
+
+class _Contents:
+    """An index or a static column, which is equal to those with the same contents."""
+
+    def __init__(self, values: Any) -> None:
+        self.values = values
+
+    def __hash__(self) -> int:
+        return len(self.values)
+
+    def __eq__(self, other: Any) -> bool:
+        a, b = self.values, getattr(other, "values", None)
+        if type(a) is not type(b) or a.dtype != b.dtype:
+            return False
+        if isinstance(a.dtype, pd.CategoricalDtype) and not a.categories.equals(b.categories):
+            return False  # the same labels under other codes
+        if isinstance(a, pd.Index):
+            return bool(a.identical(b))
+        return bool(pd.Series(a, dtype=a.dtype).equals(pd.Series(b, dtype=b.dtype)))
+
+    def __repr__(self) -> str:
+        return f"{list(self.values[:4])}"[:-1] + (", ...]" if len(self.values) > 4 else "]")
+
+
+@dataclass(frozen=True, repr=False)
+class Labels:
+    """All of an object but its numbers."""
+
+    axes: tuple[_Contents, ...]
+    columns: tuple[_Contents | None, ...] | None  # the static ones, unless one array has all
+    name: Any = field(compare=False)  # a loop's step or a tangent may have another
+    is_row: bool = False  # the arrays are one row's cells, under vmap or scan
+
+    def __repr__(self) -> str:
+        return f"labels {', '.join(map(repr, self.axes))}"
+
+    def without_axis(self, axis: int) -> Labels:
+        """The labels of one slice."""
+        if self.columns is None:
+            kept = [labels for k, labels in enumerate(self.axes) if k != axis % len(self.axes)]
+            return Labels(tuple(kept), None, UNKNOWN)
+        if len(self.axes) == 1 or axis != 0:
+            raise refusal(
+                "text, dates and the columns of a DataFrame of several dtypes cannot be mapped or "
+                "looped over. Select numbers of one dtype, or leave this argument unmapped."
+            )
+        return Labels(self.axes[1:], self.columns, UNKNOWN, is_row=True)
+
+    def holding(self, arrays: list[Any]) -> Any:
+        """The object or, for arrays with other axes, as stacks and Jacobians have, those arrays."""
+        axes = [labels.values.copy() for labels in self.axes]
+        shape = tuple(map(len, axes))
+        remaining = iter(arrays)
+        if self.columns is None:
+            data: Any = arrays[0]
+            if not axes or not _has_shape(data, shape):
+                return data
+        elif self.is_row:
+            cells = [next(remaining) if x is None else UNKNOWN for x in self.columns]
+            return row_of(cells, axes[0], UNKNOWN)
+        elif all(_has_shape(array, shape[:1]) for array in arrays):
+            data = [next(remaining) if x is None else x.values.copy() for x in self.columns]
+            data = data[0] if len(axes) == 1 else data
+        else:
+            pairs = zip(axes[1], self.columns, strict=True)
+            return {label: next(remaining) for label, static in pairs if static is None}
+        traced = [array for array in arrays if isinstance(array, TracedArray)]
+        if not traced:
+            return assemble(data, axes, None if self.name is UNKNOWN else self.name)
+        result = (TracedSeries if len(axes) == 1 else TracedFrame)(data, axes, self.name)
+        vars(result)["is_argument"] = traced[0].storage.is_argument
+        return result
+
+
+def _has_shape(value: Any, shape: tuple[int, ...]) -> bool:
+    return isinstance(value, np.ndarray | TracedArray) and value.shape == shape
+
+
+class Table(NamedTuple):
+    """The container that stands for a Series or a DataFrame in a template."""
+
+    arrays: list[Any]
+    labels: Labels
+
+
+def as_table(value: Any) -> Table:
+    if isinstance(value, TracedPandas):
+        value.require_rows(f"passing or returning a {value.plain_type.__name__}")
+        data, name = value.data, value.label
+    else:
+        data, name = take_apart(value, np.asarray), value.name if value.ndim == 1 else None
+    axes = tuple(_Contents(labels.copy()) for labels in value.axes)
+    columns = data if isinstance(data, list) else [data]
+    arrays = [x for x in columns if _is_numbers(x)]
+    if isinstance(data, list) and len(arrays) == len(data) and len({x.dtype for x in data}) == 1:
+        data = np.stack(data, 1)  # as a plain frame with these columns is
+    if _is_numbers(data):
+        return Table([data], Labels(axes, None, name))
+    statics = tuple(None if _is_numbers(x) else _Contents(x) for x in columns)
+    return Table(arrays, Labels(axes, statics, name))
+
+
+def _is_numbers(data: Any) -> bool:
+    return isinstance(data, TracedArray) or (type(data) is np.ndarray and data.dtype != object)
+
+
+tree.register(Table, tuple, Labels.holding)
