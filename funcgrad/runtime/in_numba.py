@@ -28,7 +28,7 @@ from .slots import Slot
 _INT32, _INT64, _POINTER = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
 _ALIGNMENT = 64
 
-_constants: list[Any] = []  # Numba never frees the code that holds their addresses
+_pinned: list[Any] = []  # Numba never frees the code that holds their addresses
 
 
 def numba_function(kernel: Kernel, name: str, arguments: tuple[Any, ...], result: Any) -> Any:
@@ -38,9 +38,10 @@ def numba_function(kernel: Kernel, name: str, arguments: tuple[Any, ...], result
             "to_numba needs Numba's compiler, which NUMBA_DISABLE_JIT turns off. Unset it, or call "
             f"the jitted {name} itself: your @njit functions are plain Python now."
         )
-    _constants.append(kernel.constants)
+    native = kernel.load()
+    _pinned.append((native, kernel.constants))
     failures = list(kernel.assembly.failures)  # a call's own are appended as it is compiled
-    address, result_type = kernel.load().address, _numba_type(result)
+    address, result_type = native.address, _numba_type(result)
 
     def run(typing_context: Any, given: Any) -> Any:
         _check_type(name, "args", arguments, given)

@@ -1,6 +1,6 @@
 """Machine code for a kernel, from this process, the disk cache or Numba's code generator.
 
-Loaded code is never freed, so equal kernels share it.
+The code is freed with the last reference to its function.
 """
 
 from __future__ import annotations
@@ -24,16 +24,18 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from ..compiler.llvm.entry import python_entry
 from ..compiler.llvm.kernel import ENTRY, Assembly
+from ..compiler.llvm.threads import SHARE_OUT, pool_module
 from . import disk
 from .symbols import provide
 
 _OPTIONS = ("OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE")  # Numba's settings that change the code
 _TAKES_ONE_OBJECT = 8  # CPython's METH_O
+_RECENT_KERNELS = 64  # kept, so that tracing a function again need not load its code again
 
 
 class Native(NamedTuple):
     address: int  # of `i32 kernel(ptr table)`
-    function: Callable[[tuple[Any, ...]], int]  # from a tuple of arrays to the status
+    function: Callable[[tuple[Any, ...]], int]  # from arrays to the status; it owns the code
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -45,54 +47,81 @@ class _MethodDefinition(ctypes.Structure):
     )
 
 
-_loaded: dict[str, Native] = {}
-
-
 def native_code(assembly: Assembly, count: int) -> Native:
     """The code of a kernel that takes `count` arrays."""
     entry = python_entry(count)
-    text = f"{assembly.text}\n{entry}"
     with global_compiler_lock:
-        key = hashlib.sha256(_toolchain() + text.encode()).hexdigest()
-        if key not in _loaded:
-            name = f"funcgrad_{key[:32]}"
-            provide([*assembly.symbols, *entry.declarations])
-            if (code := disk.read(key)) is None:
-                code = compile_object(text.replace(f"@{ENTRY}", f"@{name}"))
-                disk.write(key, code)
-            _loaded[key] = _load(code, name)
-        return _loaded[key]
+        if SHARE_OUT in assembly.symbols:
+            _load_pool()
+        provide([*assembly.symbols, *entry.declarations])
+        return _load_kernel(f"{assembly.text}\n{entry}")
+
+
+@functools.lru_cache(_RECENT_KERNELS)
+def _load_kernel(text: str) -> Native:
+    linker = _link(text)
+    entry = linker.get_function_address(f"{ENTRY}_from_python")
+    definition = _MethodDefinition(b"kernel", entry, _TAKES_ONE_OBJECT)
+    new_function = ctypes.PYFUNCTYPE(
+        ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+    )
+    create = new_function(("PyCFunction_NewEx", ctypes.pythonapi))
+    function = create(ctypes.addressof(definition), (linker, definition), None)
+    return Native(linker.get_function_address(ENTRY), function)
+
+
+@functools.cache
+def _load_pool() -> None:
+    module = pool_module()
+    provide(module.declarations)
+    linker = _link(str(module))
+    llvm.add_symbol(SHARE_OUT, linker.get_function_address(SHARE_OUT))
+    # Never freed: the workers run its code until the process ends.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(linker))
+
+
+def _link(text: str) -> Any:
+    """Load LLVM assembly into a linker of its own, which frees the code when it is dropped."""
+    key = hashlib.sha256(_toolchain() + text.encode()).hexdigest()
+    if (code := disk.read(key)) is None:
+        disk.write(key, code := compile_object(text))
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+    linker = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    linker.add_object_file(llvm.ObjectFileRef.from_data(code))
+    linker.finalize_object()
+    return linker
 
 
 def compile_object(text: str) -> bytes:
-    """Optimise LLVM assembly as Numba does an `@njit` function, and give its object code.
+    """Optimise LLVM assembly with Numba's settings, and give its object code.
 
     Going through a dispatcher would add type inference and a wrapper that the kernel has no use
     for, and a callback from LLVM in which Ctrl-C is lost.
     """
-    library = _generator().create_library("funcgrad")
-    module = llvm.parse_assembly(text)
-    module.triple = llvm.get_process_triple()
-    library.add_llvm_module(module)
-    return library.emit_native_object()
+    generator = _generator()
+    # The global context would keep every type and constant that it has ever seen.
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = llvm.get_process_triple(), generator._data_layout
+        module.verify()
+        builder = generator._pass_builder()
+        passes = builder.getModulePassManager()
+        passes.run(module, builder)
+        llvm.NewPassManager._dispose(passes)  # llvmlite's own finaliser misses this method
+        passes.detach()
+        return generator._tm.emit_object(module)
 
 
-class _ObjectGenerator(codegen.JITCPUCodegen):
-    """Numba's generator for this processor, made to hand over object code instead of loading it."""
-
-    _library_class = codegen.AOTCodeLibrary  # type: ignore[assignment]
+class _Generator(codegen.JITCPUCodegen):
+    """Numba's description of this processor, and its optimisation settings."""
 
     def _customize_tm_options(self, options: Any) -> None:
         super()._customize_tm_options(options)  # type: ignore[no-untyped-call]
         options["opt"] = 3  # at NUMBA_OPT=0, LLVM widens some loads past the end of their array
 
-    def _add_module(self, module: Any) -> None:
-        pass
-
 
 @functools.cache
 def _generator() -> Any:
-    return _ObjectGenerator("funcgrad")  # type: ignore[no-untyped-call]
+    return _Generator("funcgrad")  # type: ignore[no-untyped-call]
 
 
 @functools.cache
@@ -106,27 +135,3 @@ def _toolchain() -> bytes:
         with contextlib.suppress(OSError):  # an upgrade may be under way
             digest.update(path.read_bytes())
     return digest.digest()
-
-
-@functools.cache
-def _linker() -> Any:
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
-    linker = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    return _immortal(linker)  # the pool's workers run its code until the process ends
-
-
-def _load(code: bytes, name: str) -> Native:
-    linker = _linker()
-    linker.add_object_file(llvm.ObjectFileRef.from_data(code))
-    linker.finalize_object()
-    entry = linker.get_function_address(f"{name}_from_python")
-    definition = _immortal(_MethodDefinition(b"kernel", entry, _TAKES_ONE_OBJECT))
-    new_function = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)
-    create = new_function(("PyCFunction_NewEx", ctypes.pythonapi))
-    function = create(ctypes.addressof(definition), None, None)
-    return Native(linker.get_function_address(name), function)
-
-
-def _immortal(value: Any) -> Any:
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
-    return value

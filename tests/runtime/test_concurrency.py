@@ -174,6 +174,8 @@ def test_a_fork_while_a_gradient_on_another_thread_imports_scipy():
 def test_a_fork_waits_for_every_import_inside_a_function():
     def unguarded(node, in_function=False):
         held = {ast.unparse(item) for item in node.items} if isinstance(node, ast.With) else set()
+        if "loads_overrides" in ast.dump(ast.Tuple(getattr(node, "decorator_list", []))):
+            held = {"importing"}  # the registry holds it while it runs a loader
         if in_function and isinstance(node, ast.Import | ast.ImportFrom):
             yield node
         elif not held & {"importing", "compiling"}:

@@ -48,9 +48,9 @@ def key(number):
 
 
 def test_a_second_process_compiles_only_what_is_damaged(folder, package):
-    assert run(COUNTING, THREE_KERNELS) == "3"
+    assert run(COUNTING, THREE_KERNELS) == "4"  # with the thread pool
     assert run(COUNTING, THREE_KERNELS) == "0"
-    cut, flipped, _ = folder.glob("*.kernel")
+    cut, flipped, *_ = folder.glob("*.kernel")
     cut.write_bytes(cut.read_bytes()[:-100])
     content = bytearray(flipped.read_bytes())
     content[len(content) // 2] ^= 1
@@ -64,7 +64,7 @@ def test_changed_code_or_another_processor_compiles_again(package):
     assert run(*script) == "1"
     assert run(*script) == "0"
     assert run(*script, NUMBA_CPU_NAME="generic") == "1"
-    with (package / "compiler" / "fuse.py").open("a") as file:
+    with (package / "options.py").open("a") as file:
         file.write("# changed\n")
     assert run(*script) == "1"
 

@@ -151,3 +151,20 @@ def test_blocks_change_no_result(transform):
     assert is_blocked and not was_blocked
     for actual, wanted in zip(found, expected, strict=True):
         assert_allclose(actual, wanted, rtol=1e-10, atol=1e-12, strict=True)
+
+
+@linux_only
+def test_kernels_that_are_dropped_leave_the_process_level():
+    script = """
+        import gc
+        check_slope(500_000)  # its workers must outlive its code
+        sizes = []
+        for n in range(20, 180):
+            fg.jit(np.negative)(np.ones(n))
+            if n in (99, 179):
+                gc.collect()
+                sizes.append(resident_bytes())
+        check_slope(600_000)
+        print((sizes[1] - sizes[0]) // 80)
+    """
+    assert int(run(script, FUNCGRAD_CACHE_MB=0)) < 20_000

@@ -126,7 +126,7 @@ def test_a_million_parameters_take_hundreds_of_evaluations():
 
     def counted(x):
         calls.append(None)
-        return x @ x
+        return np.sum(x * x)  # the rounding of `x @ x` depends on BLAS's threads
 
     assert check_derivative(counted, lambda x: 2 * x, x).evaluations == len(calls) < 200
     calls.clear()

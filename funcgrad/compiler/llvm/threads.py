@@ -1,4 +1,4 @@
-"""The thread pool, as code that each kernel with tiles carries.
+"""The thread pool, as a module of its own: its workers outlive the kernels that they serve.
 
 The caller publishes a job and takes tiles from its front; workers take them from its back, so each
 tends to meet the memory that it had before. A worker spins for a while, then sleeps on a lock. The
@@ -8,11 +8,10 @@ lost in a fork or serving another caller.
 
 from __future__ import annotations
 
-import platform
-
+from ..target import is_x86
 from .builder import BOOL, I8, I32, I64, PTR, VOID, Function, Module, Value, constant
 
-POOL_SYMBOL, YIELD_SYMBOL = "funcgrad_pool", "funcgrad_yield"
+POOL_SYMBOL, YIELD_SYMBOL, SHARE_OUT = "funcgrad_pool", "funcgrad_yield", "funcgrad_share_out"
 MOST_WORKERS = 63
 
 # Byte offsets in the pool, which is all zeros to begin with, apart from the number wanted.
@@ -28,12 +27,16 @@ _SPINS = 2**13  # about 0.2 ms
 
 def run_tiles(f: Function, task: Function, count: int, table: Value, arena: Value) -> None:
     """Call `task(table, arena, k)` for each k below `count`."""
-    if "share_out" not in f.module.functions:
-        f.module.declarations[POOL_SYMBOL] = f"@{POOL_SYMBOL} = external global i8"
-        _define_take(f.module)
-        _define_worker(f.module)
-        _define_share_out(f.module)
-    f.call("share_out", VOID, Value(PTR, f"@{task.name}"), table, arena, constant(I64, count))
+    f.call(SHARE_OUT, VOID, Value(PTR, f"@{task.name}"), table, arena, constant(I64, count))
+
+
+def pool_module() -> Module:
+    module = Module()
+    module.declarations[POOL_SYMBOL] = f"@{POOL_SYMBOL} = external global i8"
+    _define_take(module)
+    _define_worker(module)
+    _define_share_out(module)
+    return module
 
 
 def _field(f: Function, offset: int | Value) -> Value:
@@ -53,7 +56,7 @@ def _update(f: Function, operation: str, field: Value, number: int) -> Value:
 
 
 def _pause(f: Function) -> None:
-    if platform.machine().lower() in ("x86_64", "amd64"):
+    if is_x86():
         f.call("llvm.x86.sse2.pause", VOID)
 
 
@@ -98,7 +101,8 @@ def _bed(f: Function, worker: Value) -> Value:
 
 
 def _define_share_out(module: Module) -> None:
-    f = module.function("share_out", VOID, [PTR, PTR, PTR, I64], "noinline")
+    f = module.function(SHARE_OUT, VOID, [PTR, PTR, PTR, I64])
+    f.linkage = "external"
     task, table, arena, count = f.parameters
     with f.when(f.compare("ne", _update(f, "xchg", _field(f, _IN_USE), 1), 0)):
         with f.count(0, count) as tile:
