@@ -123,8 +123,9 @@ def test_a_process_traces_once_for_each_shape(scheduler, tmp_path):
     log = tmp_path / "traces"
 
     def loss(p, x, y, setting):
-        with open(log, "a") as file:
-            print(os.getpid(), len(x), file=file)
+        if x.__class__ is not np.ndarray:  # the test of additivity calls it on plain rows
+            with open(log, "a") as file:
+                print(os.getpid(), len(x), file=file)
         return setting.factor * squared_error(p, x, y)
 
     vars(fg.tree.flatten(0.0)[1]).pop("leaf_count", None)  # as in a fresh process

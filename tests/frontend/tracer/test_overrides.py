@@ -10,6 +10,7 @@ import scipy.interpolate
 import scipy.stats
 
 import funcgrad as fg
+import funcgrad.frontend.pandas  # or a test might load it, and its overrides would be dropped
 from funcgrad.frontend.tracer import overrides as registry
 from funcgrad.frontend.tracer.overrides import loads_overrides, overrides
 

@@ -9,6 +9,7 @@ import math
 import pickle
 import threading
 import uuid
+from collections import deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import FunctionType
@@ -26,20 +27,22 @@ try:
 except ImportError as error:
     raise ImportError("funcgrad.dask needs Dask: pip install 'dask[array]'") from error
 
-from . import tree
-from .api import derivatives
-from .api.jit import jit
-from .frontend.rewriter.calls import is_users
-from .frontend.staging.boundary import Template, separate
-from .frontend.staging.transformed import Function, Transformed, Wrapper, definition_of, name_of
-from .ir import TracingError, attributed_to, current_source, current_trace
-from .lazy import cached_property
-from .runtime.threads import sharing_cpus
+from .. import tree
+from ..api import derivatives
+from ..api.jit import jit
+from ..frontend.rewriter.calls import is_users
+from ..frontend.staging.boundary import Template, separate
+from ..frontend.staging.transformed import Function, Transformed, Wrapper, definition_of, name_of
+from ..ir import TracingError, attributed_to, current_source, current_trace
+from ..lazy import cached_property
+from ..runtime.threads import sharing_cpus
+from ._additivity import require_sum_over_rows
 
 __all__ = ["value_and_grad"]
 
 _FAN_IN = 8  # partial sums that one task adds
 _CACHE_SIZE = 16  # jitted losses that each process keeps
+_FEW_ROWS = 8  # in whose sum even a small penalty shows
 _INSTALLED = {"site-packages", "dist-packages"}
 
 
@@ -48,7 +51,8 @@ def value_and_grad(loss: Function) -> Function:
 
     The other arguments may hold any number of Dask arrays with equally many rows. The loss gets
     the same rows of each, as ndarrays, and everything else whole. A call computes at once, on
-    Dask's current scheduler, and gives `(value, gradient)`, added up in a fixed order.
+    Dask's current scheduler, and gives `(value, gradient)`, added up in a fixed order. A loss
+    that is not a sum over rows, such as a mean or one with a penalty, raises `TracingError`.
 
     >>> import dask.array as da
     >>> def squared_error(slope, x, y):
@@ -68,8 +72,18 @@ def _sum_over_chunks(loss: Function, args: Sequence[Any], kwargs: Mapping[str, A
     rows = _common_rows(loss, {paths[k]: array for k, array in lazy.items() if array.ndim})
     lazy = {k: x.rechunk((rows, *x.shape[1:])) if x.ndim else x for k, x in lazy.items()}
     whole = {k: array for k, array in enumerate(arrays) if k not in lazy}
-    value, *gradient = _build_graph(_Loss.of(loss, template), whole, lazy, rows).compute()
+    shipped = _Loss.of(loss, template)
+    tested = _tested_data(shipped.digest)
+    data = tuple(array.name for array in lazy.values())
+    value, *gradient = _build_graph(shipped, whole, lazy, rows, is_new=data not in tested).compute()
+    tested.append(data)
     return value, separate(args[0])[1].fill(gradient)
+
+
+@functools.lru_cache(_CACHE_SIZE)
+def _tested_data(digest: bytes) -> deque[tuple[str, ...]]:
+    """The arrays on which this loss has been found to be a sum over rows."""
+    return deque(maxlen=_CACHE_SIZE)
 
 
 def _check_call(loss: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
@@ -115,9 +129,12 @@ def _common_rows(loss: Function, arrays: Mapping[str, Any]) -> tuple[int, ...]:
 
 
 def _build_graph(
-    loss: _Loss, whole: dict[int, Any], lazy: dict[int, Any], rows: Sequence[int]
+    loss: _Loss, whole: dict[int, Any], lazy: dict[int, Any], rows: Sequence[int], *, is_new: bool
 ) -> Any:
-    """A task for each chunk, then a tree reduction whose order depends only on their count."""
+    """A task for each chunk, then a tree reduction whose order depends only on their count.
+
+    The loss is tested on every chunk of new data, and on a few rows in each later call.
+    """
     token = uuid.uuid4().hex
     shared = f"parameters-{token}"  # one task, so that a worker fetches them once
     tasks: dict[Any, Any] = {shared: DataNode(shared, (loss, whole))}
@@ -135,6 +152,7 @@ def _build_graph(
             (f"value_and_grad-{token}", row),
             _evaluate_chunk,
             TaskRef(shared),
+            [] if len(filled) == 1 else [_FEW_ROWS] * (row == filled[0]) + [rows[row]] * is_new,
             *[block(array, row) for array in lazy.values()],
         )
         for row in filled
@@ -152,13 +170,19 @@ def _add(*parts: list[Any]) -> list[Any]:
     return [functools.reduce(np.add, terms) for terms in zip(*parts, strict=True)]
 
 
-def _evaluate_chunk(shared: tuple[_Loss, dict[int, Any]], *chunks: Any) -> list[Any]:
+def _evaluate_chunk(
+    shared: tuple[_Loss, dict[int, Any]], tested_rows: list[int], *chunks: Any
+) -> list[Any]:
     (loss, whole), remaining = shared, iter(chunks)
     arrays = [whole[k] if k in whole else next(remaining) for k in range(len(whole) + len(chunks))]
     with _cache_lock:
         compiled = _compiled_for(loss.digest)
     with sharing_cpus():
-        return compiled(loss, arrays)
+        results = compiled(loss, arrays)
+        split = [k for k, x in enumerate(arrays) if k not in whole and np.ndim(x)]
+        for count in tested_rows:
+            require_sum_over_rows(*loss.parts, arrays, split, count)
+    return results
 
 
 class _Loss:
@@ -178,15 +202,15 @@ class _Loss:
                 f"and all that it refers to, but: {error}. Keep that object out of the loss."
             ) from error
         loss = cls(file.getvalue())
-        loss._parts = function, template  # unpickling here would redefine a script's classes
+        loss.parts = function, template  # unpickling here would redefine a script's classes
         return loss
 
     @cached_property
-    def _parts(self) -> tuple[Function, Template]:
+    def parts(self) -> tuple[Function, Template]:
         return pickle.loads(self._pickled)
 
     def value_and_gradient(self, arrays: list[Any]) -> list[Any]:
-        function, template = self._parts
+        function, template = self.parts
         args, kwargs = template.fill(arrays)
         with attributed_to(definition_of(function)):  # a worker's stack has no line of the user's
             return tree.leaves(derivatives.value_and_grad(function)(*args, **kwargs))
