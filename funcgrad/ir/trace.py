@@ -36,6 +36,7 @@ class Trace:
         self.captures: dict[Var, Var] = {}  # variable of an enclosing trace -> our input for it
         self.origins: dict[Var, Origin] = {}  # what an input stands for, where that is known
         self.values: dict[Var, np.ndarray[Any, Any]] = {}  # computed on demand by `value_of`
+        self.ranges: dict[Var, tuple[int, int]] = {}  # what Python ints are known to stay within
         self.checked = 0  # how many equations `value_of` has searched for effects
         self._producers: dict[Var, Equation] = {}
         self._indexed = 0
@@ -49,7 +50,7 @@ class Trace:
         recording.trace, self.outer = self.outer, None
         # Variables point back here, so a finished program must not pin the values it saw.
         self.captures, self.origins, self.values, self._producers = {}, {}, {}, {}
-        self.inputs, self.equations = [], []
+        self.inputs, self.equations, self.ranges = [], [], {}
 
     @property
     def is_active(self) -> bool:

@@ -15,6 +15,10 @@ class UnhashableError(TracingError):
     """The one refusal that a function may recover from, as a cache does when given an ndarray."""
 
 
+class IntegerOverflowError(OverflowError):
+    """A traced Python int passed 64 bits. No handler is meant for it: Python would not raise."""
+
+
 def refusal(message: str, kind: type[TracingError] = TracingError) -> TracingError:
     return kind(f"{current_source()}: {message}")
 

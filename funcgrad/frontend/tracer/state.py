@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ..rewriter.random_draws import Repeater
     from ..rewriter.reads import Reads
+    from .handlers import Handlers
     from .paths import Path
 
 
@@ -20,6 +21,8 @@ class TraceState(threading.local):
     reads: tuple[Reads, ...] = ()  # one for each enclosing trace that will get a guard
     repeater: Repeater | None = None  # the innermost transform that would repeat a random draw
     library_function: Callable[..., Any] | None = None  # one that is running on traced values
+    handlers: Handlers | None = None  # those of the innermost function that is being traced
+    warning_blocks = 0  # how many blocks of `warnings.catch_warnings` traced code has entered
     is_for_jit = False
     is_in_rule = False  # of a `custom_jvp` or a `custom_vjp`
     is_in_jvp_rule = False
