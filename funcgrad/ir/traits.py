@@ -38,6 +38,8 @@ class Traits:
     """Each element of the result is that of one operand, chosen by the operands' values."""
     rearranges: bool = False
     """It does no arithmetic, and its parameters alone say where each element comes from."""
+    identity: bool = False
+    """Its result is its operand. It is a mark for a transform, and is not compiled."""
     view: bool = False
     """Its result takes no memory of its own."""
     in_place: bool = False

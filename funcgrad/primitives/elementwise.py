@@ -14,7 +14,7 @@ from ..ir import Operand, Primitive, bind, has_derivative, type_of
 from ..ir.dtypes import is_complex
 from ..ir.hashing import compact
 from ..ir.traits import ELEMENTARY_FUNCTION, Traits, bilinear, linear_in
-from . import linear
+from . import linear, ties
 from .linear import Tangent, add_tangents, elementwise, elementwise_primitive
 from .shape import full
 
@@ -71,6 +71,16 @@ def where(condition: Any, if_true: Any, if_false: Any, like: Any = None) -> Any:
 def times(x: Any, y: Any) -> Any:
     """A product in which zero wins over infinity and NaN."""
     return apply(linear.multiply_absorbing, x, y)
+
+
+def tied(x: Any, y: Any) -> Any:
+    """`x == y` between real floats, where that only picks the convention at a kink."""
+    return bind_terms(ties.tied_p, x, y)
+
+
+def standard(x: Any) -> Any:
+    """`x`, but in a limit the value that it approaches. A tie of such values is never broken."""
+    return bind_terms(ties.standard_p, x)
 
 
 def from_above(x: Any) -> Any:
@@ -132,17 +142,17 @@ def sech_squared(x: Any) -> Any:
 
 def _share(x: Any, other: Any, wins: Any) -> Any:
     """How much of a maximum or minimum is due to `x`: ties share, and a NaN takes the blame."""
-    return where(x == other, 0.5, where(wins | np.isnan(x), 1, 0, like=x))
+    return where(tied(x, other), 0.5, where(wins | np.isnan(x), 1, 0, like=x))
 
 
 def _gap(x: Any, y: Any) -> Any:
     """y - x, or 0 between equal infinities. One spelling lets logaddexp share its exponential."""
-    return where(np.isinf(y) & (y == x), 0, y - x)
+    return where(np.isinf(y) & (standard(y) == standard(x)), 0, y - x)
 
 
 def _over_hypot(x: Any, length: Any) -> Any:
     """A quotient: the reciprocal's slope would overflow or vanish at half the exponent's range."""
-    return where(np.isinf(x) | (length == 0), np.sign(x), x / length)
+    return where(np.isinf(x) | tied(length, 0), np.sign(x), x / length)
 
 
 def _over_squares(x: Any, y: Any) -> Any:

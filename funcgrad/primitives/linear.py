@@ -196,7 +196,7 @@ def _convert_jvp(
 
 
 stop_gradient_p = elementwise_primitive(
-    "stop_gradient", lambda x: x, elementwise(takes_complex=True)
+    "stop_gradient", lambda x: x, elementwise(identity=True, takes_complex=True)
 )
 stop_gradient_p.jvp = lambda primals, tangents: (stop_gradient(*primals), None)
 

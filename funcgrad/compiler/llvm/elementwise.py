@@ -133,6 +133,7 @@ _ANY_DTYPE: dict[str, Formula] = {
 
 _FLOAT: dict[str, Formula] = _ANY_DTYPE | {
     "scale": _scale,
+    "tied": operator.eq,
     "divide": operator.truediv,
     "floor_divide": _float_floor_divide,
     "remainder": _float_remainder,

@@ -15,7 +15,6 @@ from ...ir import Equation, Operand, Program, Var, interpret
 from ...ir.hashing import constant_key
 from ...ir.trace import run
 from ...ir.traits import is_speculatable
-from ...primitives.linear import stop_gradient_p
 from .dce import trim
 
 _LARGEST_CHEAP_FOLD = 1024
@@ -53,7 +52,7 @@ class _Simplifier:
 
     def _apply(self, equation: Equation, given: Sequence[Operand]) -> Sequence[Operand]:
         primitive, params, operands = equation.primitive, equation.params, tuple(given)
-        if primitive is stop_gradient_p:
+        if primitive.traits.identity:
             return operands
         if primitive is checkpoint_p:
             # As a lone branch it shares nothing with the forward pass, and waits for its turn.

@@ -1,0 +1,29 @@
+"""Primitives that are trivial on numbers, and matter only where a derivative is taken as a limit.
+
+A limit runs the program on values that are infinitely close to those of the call.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..ir import Primitive, bind
+from .linear import elementwise, elementwise_primitive
+
+
+def _marker(name: str) -> Primitive:
+    traits = elementwise(identity=True, takes_complex=True)
+    primitive = elementwise_primitive(name, lambda x, **_: x, traits)
+    primitive.infer = lambda x, **_: x
+    primitive.jvp = lambda xs, dxs, **params: (bind(primitive, *xs, **params), dxs[0])
+    return primitive
+
+
+point_p = _marker("point")
+"""Marks where a derivative is taken. A limit moves it, in a direction that `seed` picks."""
+
+standard_p = _marker("standard")
+"""The value that a limit approaches, without the infinitesimal rest."""
+
+tied_p = elementwise_primitive("tied", np.equal, elementwise(), np.dtype(bool))
+"""An equality that picks a convention, where the user's own may select another formula."""
