@@ -20,9 +20,19 @@ def _load_fft() -> None:
     from . import _fft  # noqa: F401
 
 
+@loads_overrides("scipy.integrate")
+def _load_integrate() -> None:
+    from . import _integrate  # noqa: F401
+
+
 @loads_overrides("scipy.linalg")
 def _load_linalg() -> None:
     from . import linalg  # noqa: F401
+
+
+@loads_overrides("scipy.optimize")
+def _load_optimize() -> None:
+    from . import _optimize  # noqa: F401
 
 
 @loads_overrides("scipy.special")

@@ -30,6 +30,10 @@ class Closure:
         results = evaluate(self.program, self.operands + given)
         return self.fill(from_operand(y, fresh=True) for y in results)
 
+    def capturing(self, captured: list[Any]) -> Closure:
+        """The same function of other captured values."""
+        return Closure(captured, self.program, self.fill)
+
     @property
     def operands(self) -> list[Operand]:
         return [to_operand(x) for x in self.captured]

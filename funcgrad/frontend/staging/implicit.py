@@ -11,6 +11,7 @@ from ...control.solver.primitive import Problem, Tangents
 from ...ir import Operand, Program, Trace, evaluate, prune
 from ...ir.flags import Flags, presence, present, spread
 from ..tracer import from_operand, to_operand
+from ..tracer.state import state
 from .boundary import separate
 from .closure import Closure, as_arrays, convert_closure
 from .transformed import Function
@@ -47,7 +48,7 @@ class Implicit(Problem):
 
     def _derive(self, live: Flags) -> tuple[Program, Flags]:
         types = self.program.input_types[self.start :]
-        with Trace() as trace:
+        with Trace() as trace, state.having(is_in_solver=True):
             results, data, moved = (
                 [from_operand(trace.new_input(type)) for type in group]
                 for group in (self.program.output_types, types, compress(types, live))

@@ -1,0 +1,205 @@
+"""Least squares."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from ...api.derivatives import grad
+from ...api.jacobians import jacobian
+from ...api.vmap import vmap
+from ...frontend.rewriter import rewritten
+from ...frontend.tracer import TracedArray
+from ...frontend.tracer.conversion import holds_tracer
+from ...frontend.tracer.overrides import Function
+from ...solvers.roots.derivative import Refined
+from ...solvers.support import ZERO, Array, solve, unchecked
+from .._results import OptimizeResult
+from .._solver_calls import as_options, real_array, refuse_options, solver_override, traced_function
+from .solutions import REPORT, bound_arrays, refine_minimum, solution
+
+_LOSSES: dict[str, Callable[[Array], Array]] = {  # of the squared residual
+    "linear": lambda z: z,
+    "soft_l1": lambda z: 2 * (np.sqrt(1 + z) - 1),
+    "huber": lambda z: np.where(z <= 1, z, 2 * np.sqrt(np.maximum(z, 1)) - 1),
+    "cauchy": np.log1p,
+    "arctan": np.arctan,
+}
+
+
+class _Fit:
+    """The cost of a fit, from `residuals(data)`, which gives a function of the unknowns."""
+
+    def __init__(self, solver: Function, residuals: Function, options: dict[str, Any]) -> None:
+        loss = options.get("loss", "linear")
+        lacking = {"a callable loss": callable(loss), "callback": options.get("callback")}
+        refuse_options(solver, lacking | {"workers": options.get("workers")})
+        if loss not in _LOSSES:
+            raise ValueError(f"`loss` must be one of {list(_LOSSES)} or a callable.")
+        self.residuals, self.loss, self.is_robust = residuals, _LOSSES[loss], loss != "linear"
+
+    def cost(self, data: Any) -> Function:
+        scale, residuals = data["f_scale"], self.residuals(data)
+        return lambda x: scale**2 * np.sum(self.loss((residuals(x) / scale) ** 2)) / 2
+
+    def refined(self, x: Array, data: Any, moved: Any) -> Refined:
+        costs = self.cost(data), self.cost(moved)
+        return refine_minimum(costs, (data["bounds"], moved["bounds"]), x)
+
+    def jacobian(self, x: Array, data: Any) -> Array:
+        """SciPy's, whose rows are weighted so that its square approximates the cost's Hessian."""
+        residuals = self.residuals(data)
+        matrix = jacobian(residuals)(x)
+        if not self.is_robust:
+            return matrix
+        slope = grad(lambda r: np.sum(self.loss(r**2)) / 2)
+        curvature = grad(lambda r: np.sum(slope(r)))(residuals(x) / data["f_scale"])
+        return matrix * np.sqrt(np.maximum(curvature, np.finfo(float).eps))[:, None]
+
+
+def _bounds(solver: Function, bounds: Any, size: int) -> tuple[Array, Array] | None:
+    is_default = bounds is inspect.signature(solver).parameters["bounds"].default
+    return None if is_default else bound_arrays(solver, bounds, size)
+
+
+def _passed_on(data: Any) -> dict[str, Any]:
+    bounds = {} if data["bounds"] is None else {"bounds": data["bounds"]}
+    return {**data["options"], **bounds}
+
+
+@solver_override(optimize.least_squares)
+def _least_squares(
+    solver: Function,
+    *,
+    fun: Function,
+    x0: Any,
+    jac: Any,
+    bounds: Any,
+    args: Any,
+    kwargs: Any,
+    **options: Any,
+) -> OptimizeResult:
+    x0 = np.atleast_1d(real_array(solver, x0))
+    fit = _Fit(solver, lambda data: lambda x: unchecked(data["f"])(x).ravel(), options)
+    refuse_options(solver, {"jac='cs'": isinstance(jac, str) and jac == "cs"})
+
+    def staged(f: Any) -> Any:
+        return traced_function(solver, f, args, x0, **kwargs or {}) if callable(f) else f
+
+    def exact(x: Array, moved: Any) -> dict[str, Array]:
+        cost, residuals = fit.cost(moved), fit.residuals(moved)
+        found = {"cost": cost(x), "fun": residuals(x), "grad": grad(cost)(x)}
+        return found | ({"jac": fit.jacobian(x, moved)} if "jac" in like else {})
+
+    f = staged(fun)
+    count = f.program.output_types[0].size
+    like = {"x": x0, "cost": ZERO, "fun": np.zeros(count), "grad": x0}
+    if options.get("jac_sparsity") is None:
+        like["jac"] = np.zeros((count, x0.size))
+    data = {
+        "f": f,
+        "x0": x0,
+        "f_scale": real_array(solver, options.get("f_scale", 1.0)),
+        "bounds": _bounds(solver, bounds, x0.size),
+        "options": options | {"jac": staged(jac)},
+    }
+    report = REPORT | {"active_mask": np.zeros(x0.size, int), "optimality": 0.0}
+
+    def run(data: Any) -> Any:
+        return solver(data["f"], data["x0"], **_passed_on(data))
+
+    return solution(solver, run, as_options(data), fit.refined, exact, like, report)
+
+
+def _weighted_residuals(data: Any) -> Function:
+    sigma = data["sigma"]
+
+    def residuals(x: Array) -> Array:
+        misfit = unchecked(data["f"])(x) - data["ydata"]
+        if sigma is not None and sigma.ndim == 2 and sigma.size > 1:
+            return solve(np.linalg.cholesky(sigma), misfit)
+        return (misfit if sigma is None else misfit / sigma).ravel()
+
+    return residuals
+
+
+def _count_parameters(f: Function) -> int:
+    kinds = [each.kind for each in inspect.signature(f).parameters.values()]
+    if (count := sum(kind < inspect.Parameter.VAR_POSITIONAL for kind in kinds) - 1) < 1:
+        raise ValueError("Unable to determine number of fit parameters.")
+    return count
+
+
+def _feasible_start(count: int, bounds: tuple[Array, Array] | None) -> Array:
+    """Ones, the middle of two bounds, or one unit inside a single bound."""
+    if bounds is None:
+        return np.ones(count)
+    (low, high), (has_low, has_high) = bounds, map(np.isfinite, bounds)
+    inside = np.where(has_low, low + 1, np.where(has_high, high - 1, 1.0))
+    return np.where(has_low & has_high, (low + high) / 2, inside)
+
+
+@solver_override(optimize.curve_fit)
+def _curve_fit(
+    solver: Function,
+    *,
+    f: Function,
+    xdata: Any,
+    ydata: Any,
+    p0: Any,
+    sigma: Any,
+    absolute_sigma: Any,
+    bounds: Any,
+    jac: Any,
+    full_output: Any,
+    nan_policy: Any,
+    **options: Any,
+) -> tuple[Array, Array]:
+    refuse_options(solver, {"full_output": full_output, "nan_policy": nan_policy})
+    fit = _Fit(solver, _weighted_residuals, options)
+    count = _count_parameters(f) if p0 is None else real_array(solver, p0).size
+    ends = _bounds(solver, bounds, count)
+    p0 = real_array(solver, _feasible_start(count, ends) if p0 is None else p0).ravel()
+    if isinstance(xdata, list | tuple | np.ndarray):  # anything else goes to `f` as it is
+        xdata = real_array(solver, xdata) if holds_tracer(xdata) else np.asarray(xdata, float)
+
+    def staged(g: Any) -> Any:
+        return traced_function(solver, lambda x: rewritten(g)(xdata, *x), (), p0)
+
+    def run(data: Any) -> dict[str, Any]:  # SciPy raises if it fails
+        def spread(g: Any) -> Any:
+            return (lambda _, *x: g(np.array(x))) if callable(g) else g
+
+        given = data["xdata"], data["ydata"], data["x0"], data["sigma"], absolute_sigma
+        x, covariance = solver(
+            spread(data["f"]), *given, jac=spread(data["jac"]), **_passed_on(data)
+        )
+        return {"x": x, "covariance": covariance, "success": True}
+
+    def exact(x: Array, moved: Any) -> dict[str, Array]:
+        matrix = fit.jacobian(x, moved)
+        normal = matrix.T @ matrix
+        covariance = vmap(lambda column: solve(normal, column))(np.eye(count))
+        freedom = np.float64(len(matrix) - count)
+        return {
+            "covariance": covariance * (1 if absolute_sigma else 2 * fit.cost(moved)(x) / freedom)
+        }
+
+    data = {
+        "f": staged(f),
+        "jac": staged(jac) if callable(jac) else jac,
+        "x0": p0,
+        "xdata": xdata if isinstance(xdata, np.ndarray | TracedArray) else None,  # to be checked
+        "ydata": real_array(solver, ydata),
+        "sigma": None if sigma is None else real_array(solver, sigma),
+        "f_scale": real_array(solver, options.get("f_scale", 1.0)),
+        "bounds": ends,
+        "options": options,
+    }
+    like = {"x": p0, "covariance": np.zeros((count, count))}
+    found = solution(solver, run, as_options(data), fit.refined, exact, like)
+    return found.x, found.covariance

@@ -1,0 +1,99 @@
+"""What the solvers of several unknowns share. SciPy finds the solution, on the traced function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from ...api.derivatives import grad, stop_gradient
+from ...api.jacobians import jacobian
+from ...frontend.staging.implicit import solved
+from ...frontend.tracer.overrides import Function
+from ...solvers.roots.derivative import Refined, refine
+from ...solvers.support import MOST_DENSE_UNKNOWNS, Array, undefined_unless
+from .._results import Message, OptimizeResult, code_of
+from .._solver_calls import in_scipy, real_array
+
+Fields = dict[str, Any]
+Bounds = tuple[Array, Array] | None
+
+REPORT: Fields = {"success": False, "status": 0, "message": 0, "nfev": 0, "njev": 0, "nit": 0}
+
+
+def solution(
+    solver: Function,
+    run: Callable[[Any], Mapping[str, Any]],
+    data: Any,
+    refined: Callable[[Array, Any, Any], Refined],
+    exact: Callable[[Array, Any], Fields],
+    like: Fields,
+    report: Fields = REPORT,
+) -> OptimizeResult:
+    """The result of `run(data)`, whose fields are those of `like` and of `report`.
+
+    The former have derivatives. `refined(x, data, moved)` gives that of `x`, and `exact(x, moved)`
+    has a formula for each of the others.
+    """
+
+    def plain(data: Any) -> tuple[Fields, Fields]:
+        found = dict(run(data))
+        found["message"] = code_of(str(found.get("message", "")))
+        return _conformed(found, like, np.nan), _conformed(found, report, 0)
+
+    def surrogate(found: tuple[Fields, Fields], data: Any, moved: Any) -> Fields:
+        root = refined(found[0]["x"].ravel(), data, moved)
+        x = root.x.reshape(found[0]["x"].shape)
+        # A solver that ends on rounding errors reports a failure, though it has the solution.
+        is_defined = root.is_simple & (found[1]["success"] | root.is_close)
+        return undefined_unless(is_defined, {"x": x, **exact(x, moved)}, data, moved)
+
+    examples = {name: np.zeros(np.shape(x)) for name, x in like.items()}, report
+    values, extras = solved(
+        solver.__name__, lambda data: in_scipy(plain, examples, data), surrogate, data
+    )
+    return OptimizeResult(**values, **extras | {"message": Message(extras["message"])})
+
+
+def _conformed(found: Fields, like: Fields, missing: float) -> Fields:
+    def field(name: str, example: Any) -> Array:
+        value = found.get(name)
+        value = value.toarray() if hasattr(value, "toarray") else value  # type: ignore[union-attr]
+        dtype = float if np.isnan(missing) else np.asarray(example).dtype
+        if value is None or np.size(value) != np.size(example):
+            return np.full(np.shape(example), missing, dtype)
+        return np.asarray(value, dtype).reshape(np.shape(example))
+
+    return {name: field(name, example) for name, example in like.items()}
+
+
+def bound_arrays(solver: Function, bounds: Any, size: int) -> tuple[Array, Array]:
+    """A `Bounds`, or a pair of lower and upper bounds, as two vectors."""
+    low, high = (bounds.lb, bounds.ub) if isinstance(bounds, optimize.Bounds) else bounds
+    return np.broadcast_to(real_array(solver, low), size), np.broadcast_to(
+        real_array(solver, high), size
+    )
+
+
+def refine_minimum(
+    costs: tuple[Function, Function], bounds: tuple[Bounds, Bounds], x: Array
+) -> Refined:
+    """`refine` for the stationary point of a cost. Each pair is the fixed and the moved.
+
+    A variable that presses against a bound has the equation that it equals the bound.
+    """
+    slopes = [grad(cost) for cost in costs]
+    if bounds[0] is None:
+        return refine(slopes[0], slopes[1], x)
+    # Some methods stop short of a bound, so ask where a Newton step along each axis would lead.
+    is_small = x.size <= MOST_DENSE_UNKNOWNS
+    curvature = abs(np.diagonal(jacobian(slopes[0])(x))) if is_small else 1.0
+    ahead = stop_gradient(x - slopes[0](x) / curvature)
+    is_low, is_high = ahead < bounds[0][0], ahead > bounds[0][1]
+
+    def residual(slope: Function, ends: Any) -> Function:
+        return lambda x: np.where(is_low, x - ends[0], np.where(is_high, x - ends[1], slope(x)))
+
+    return refine(residual(slopes[0], bounds[0]), residual(slopes[1], bounds[1]), x)

@@ -1,0 +1,101 @@
+"""Steps across a jump of the rate, whose time may move with the parameters.
+
+Control of the error makes such a step tiny. Just before it comes a step of length zero, whose
+length has the derivative that keeps the jump a fixed way ahead. The steps then move with the jump,
+and their derivatives of every order are right.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...api.conditionals import cond
+from ...api.derivatives import stop_gradient
+from ...api.loops import fori_loop
+from ...api.vmap import vmap
+from ...frontend.staging.closure import Closure
+from ..support import Array, along
+from ..switches import switching_functions
+from .probe import Probe
+from .runge_kutta import BogackiShampine3
+from .stepping import Position, System, least_size
+
+_REACH = 1.5  # steps
+_WINDOW = 0.05  # steps, on either side of a switch
+_ORDERS = 3  # each step of length zero makes one more order of derivatives right
+
+
+class Crossing(NamedTuple):
+    """The next switch along the tangent to the solution."""
+
+    distance: Array  # in time
+    switch: Array
+    speed: Array  # of its switching function
+    most_size: Array  # of a step that meets no other switch, where that matters
+    is_undefined: Array  # two jumps coincide but move apart, or the solution slides along one
+
+
+class Switches:
+    def __init__(self, probe: Probe, system: System) -> None:
+        self.probe, self.system = probe, system
+        jumps, kinks = (switching_functions(probe.rate, kinks=flag) for flag in (False, True))
+        # A kink in the rate is a jump in its derivative, which matters from the second order.
+        pairs = (jumps, True), (kinks, probe.is_higher_order)
+        self.groups = [(functions, matters) for functions, matters in pairs if functions]
+
+    def _values(self, captured: list[Array], t: Array, y: Array) -> Array:
+        found = [f.capturing(captured)(t, y) for f, _ in self.groups]
+        pairs = zip(found, self.groups, strict=True)
+        return np.concatenate([np.where(matters, x, np.nan) for x, (_, matters) in pairs])
+
+    def _speeds(self, t: Array, y: Array, f: Array) -> Any:
+        return along(lambda t, y: self._values(self.probe.rate.captured, t, y), (t, y), (1.0, f))
+
+    def next_crossing(self, at: Position, h: Array) -> Crossing:
+        slope = self.system.rate(at.t, at.y)
+        values, speeds = self._speeds(at.t, at.y[0], slope[0])
+        distances = -values / speeds * np.sign(h)
+        is_near = (distances >= 0) & (distances <= _REACH * abs(h))
+        distances = np.where(is_near, distances, np.inf)
+        first = np.argmin(distances)
+
+        def inspect() -> tuple[Array, Array]:
+            window = _WINDOW * abs(h)
+            low, high = distances[first], np.where(is_near, distances, 0).max()
+            offsets = np.stack([low - 2 * window, low - window, high + window, high + 2 * window])
+            offsets = np.sign(h) * np.maximum(offsets, 0)
+            t, y = at.t + offsets, at.y + offsets[:, None, None] * slope
+            rates = vmap(self.system.rate)(t, y)
+            before, across, after = abs(np.diff(rates[:, :2], axis=0))
+            smooth = 4 * np.maximum(before, after) * (2 + (high - low) / window)
+            by_row = np.any(across > smooth + 1e-10 * abs(rates[1, :2]), axis=1)
+            jumps = by_row[0] | (by_row[1] & self.probe.is_higher_order)
+
+            moves = [self.probe.slope(f, at.t, *at.y[:2])[1] for f, _ in self.groups]
+            velocities = np.concatenate(moves) / speeds
+            differs = abs(velocities - velocities[first]) > 1e-3 * abs(velocities[first])
+            most = np.where(jumps & differs, distances, np.inf).min() / 2
+            turned = self._speeds(t[2], y[2, 0], rates[2, 0])[1][first] / speeds[first]
+            is_tiny = abs(at.y[0] - y[2, 0]) < 1000 * self.system.scale(at.y[0])
+            slides = by_row[0] & (turned < -1e-3) & is_tiny.all()
+            return most, slides | (most < 100 * least_size(at.t))
+
+        found = cond(is_near.any(), inspect, lambda: (np.float64(np.inf), np.False_))
+        return Crossing(distances[first], first, speeds[first], *found)
+
+    def shift(
+        self, rate: Closure, t: Array, y: Array, h: Array, crossing: Crossing
+    ) -> tuple[Array, Array, Array]:
+        """The start of a step, moving with the switch that it may cross, and whether it does."""
+
+        def follow(_: Any, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            t, y = state
+            value = self._values(rate.captured, t, y)[crossing.switch]
+            nothing = (stop_gradient(value) - value) / crossing.speed
+            return t + nothing, BogackiShampine3.step(rate, t, y, nothing, rate(t, y))[0]
+
+        crosses = (h != 0) & (crossing.distance <= _REACH * abs(h))
+        count = crosses * np.where(self.probe.is_higher_order, _ORDERS, 1)
+        return *fori_loop(0, count, follow, (t, y)), crosses

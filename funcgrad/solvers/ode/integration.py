@@ -1,0 +1,152 @@
+"""The loop that integrates an initial value problem. It is never differentiated."""
+
+from __future__ import annotations
+
+import enum
+from typing import NamedTuple
+
+import numpy as np
+
+from ...api.jacobians import jacobian
+from ...api.loops import while_loop
+from ...frontend.staging.closure import Closure
+from ..support import NONE, Array
+from .events import Kind, Log, watch
+from .stepping import Method, Position, Step, System, advance, first_size, work
+
+
+class Status(enum.IntEnum):
+    FAILED = -1
+    FINISHED = 0
+    ENDED_BY_EVENT = 1
+    RUNNING = 2
+
+
+class Problem(NamedTuple):
+    rate: Closure
+    events: list[Closure]
+    start: Array
+    stop: Array
+    y0: Array
+    times: Array  # at which the solution is wanted, in the order of integration
+    rtol: Array
+    atol: Array
+    most_size: Array
+    first_size: Array | None = None
+    landings: Array | None = None  # times that no step may pass
+    most_steps: Array | None = None  # between two of `times`
+
+
+class Settings(NamedTuple):
+    method: type[Method]
+    events: tuple[Kind, ...] = ()
+    lands_on_times: bool = False
+    extrapolates: bool = False  # to times that the integration does not reach
+    recorded_steps: int = 0
+
+
+class Solution(NamedTuple):
+    """The results that have derivatives. Rows that were not reached are NaN."""
+
+    y: Array
+    t_end: Array
+    y_end: Array
+    t_events: list[Array]
+    y_events: list[Array]
+
+
+class Report(NamedTuple):
+    status: Array
+    reached: Array  # how many of the times
+    occurrences: list[Array]
+    has_ended: list[Array]
+    work: Array
+    first_size: Array
+    steps: Array
+    step_times: Array
+
+
+class _Run(NamedTuple):
+    at: Position
+    status: Array
+    reached: Array
+    y: Array
+    logs: list[Log]
+    work: Array
+    steps: Array
+    steps_at_output: Array
+    step_times: Array
+
+
+def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
+    rate, start, y0, count = problem.rate, problem.start, problem.y0[None], len(problem.times)
+    system = System(
+        lambda t, y: rate(t, y[0])[None],
+        lambda t, y: jacobian(rate, 1)(t, y[0]),
+        problem.rtol,
+        problem.atol,
+    )
+    method, direction = settings.method(system), np.where(problem.stop >= start, 1.0, -1.0)
+    times = np.append(problem.times, problem.stop)  # so that there is always a next one
+
+    def bound(run: _Run) -> Array:
+        found = times[run.reached] if settings.lands_on_times else problem.stop
+        if problem.landings is None:
+            return found
+        landings = direction * problem.landings
+        nearest = np.where(landings > direction * run.at.t, landings, np.inf).min()
+        return direction * np.minimum(nearest, direction * found)
+
+    def write_outputs(run: _Run, step: Step, until: Array) -> tuple[Array, Array]:
+        def is_due(state: tuple[Array, Array]) -> Array:
+            is_passed = direction * times[state[0]] <= direction * until
+            return step.attempt.is_accepted & (state[0] < count) & is_passed
+
+        def write(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            row, y = state
+            y[row] = step.interpolate(times[row])
+            return row + 1, y
+
+        return while_loop(is_due, write, (run.reached, run.y)) if count else (run.reached, run.y)  # type: ignore[no-any-return]
+
+    def take_step(run: _Run) -> _Run:
+        step = advance(method, run.at, bound(run), problem.most_size)
+        accepted, at = step.attempt.is_accepted, step.end
+        logs, end = watch(step, problem.events, settings.events, run.logs, direction)
+        status = np.where(accepted & (at.t == problem.stop), Status.FINISHED.value, run.status)
+        for log in logs:
+            status = np.where(log.has_ended, Status.ENDED_BY_EVENT.value, status)
+        if logs:
+            at = at._replace(t=end, y=step.interpolate(end)[None])
+        is_last = (status != Status.RUNNING.value) & settings.extrapolates
+        reached, y = write_outputs(run, step, np.where(is_last, direction * np.inf, end))
+        steps = run.steps + accepted
+        since = np.where(reached > run.reached, steps, run.steps_at_output)
+        has_failed = step.is_stuck
+        if problem.most_steps is not None:
+            has_failed = has_failed | (steps - since > problem.most_steps)
+        if settings.recorded_steps:
+            run.step_times[np.minimum(steps, settings.recorded_steps - 1)] = end
+        status = np.where(has_failed, Status.FAILED.value, status)
+        done = run.work + step.attempt.work
+        return _Run(at, status, reached, y, logs, done, steps, since, run.step_times)
+
+    f, size = system.rate(start, y0), problem.first_size
+    size = first_size(method, start, y0, f, problem.stop - start) if size is None else size
+    pairs = zip(problem.events, settings.events, strict=True)
+    run = _Run(
+        Position(start, y0, size, np.False_, method.remember(start, y0, f, direction * size)),
+        np.int64(Status.RUNNING),
+        NONE,
+        np.full((count, y0.size), np.nan),
+        [Log.empty(kind, event(start, y0[0]), y0.size) for event, kind in pairs],
+        work(2 if problem.first_size is None else 1),
+        NONE,
+        NONE,
+        np.broadcast_to(start, settings.recorded_steps),
+    )
+    run = while_loop(lambda run: run.status == Status.RUNNING.value, take_step, run)
+    events = [log.t[:-1] for log in run.logs], [log.y[:-1] for log in run.logs]
+    ends = [log.occurrences for log in run.logs], [log.has_ended for log in run.logs]
+    report = Report(run.status, run.reached, *ends, run.work, size, run.steps, run.step_times)
+    return Solution(run.y, run.at.t, run.at.y[0], *events), report

@@ -1,0 +1,50 @@
+"""An ODE together with its first two derivatives along one generic direction of its parameters.
+
+Steps that are accurate for the solution need not be for its derivatives: at rest, any step is.
+Steps that are accurate for a generic direction are so for all, at a cost that does not grow with
+their number.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...api.conditionals import cond
+from ...api.jacobians import jacobian
+from ...frontend.staging.closure import Closure, convert_closure
+from ...ir import TracingError
+from ..support import ZERO, Array, along, finite_or_zero
+from .stepping import System
+
+
+class Probe(NamedTuple):
+    """Nothing here has a derivative."""
+
+    rate: Closure
+    direction: list[Array]  # a change of what the rate captured
+    is_higher_order: Array
+
+    def slope(self, f: Closure, t: Array, y: Array, dy: Array) -> Any:
+        """The value and the derivative of a function that captured what the rate did."""
+        return along(lambda f, y: f(t, y), (f, y), (self.direction, dy))
+
+    def system(self, rtol: Array, atol: Array) -> System:
+        size = self.rate.program.input_types[-1].size
+        rate = convert_closure("an ODE solver", self._rates, ZERO, np.zeros((3, size)))
+        return System(rate, lambda t, rows: jacobian(self.rate, 1)(t, rows[0]), rtol, atol)
+
+    def _rates(self, t: Array, rows: Array) -> Array:
+        y, dy, ddy = rows
+
+        def second() -> Array:
+            point, change = (self.rate, y, dy), (self.direction, dy, ddy)
+            try:
+                return along(lambda f, y, dy: self.slope(f, t, y, dy)[1], point, change)[1]
+            except TracingError:  # the rate has one derivative only, so no more can be asked for
+                return np.zeros(y.shape)
+
+        value, slope = self.slope(self.rate, t, y, dy)
+        curvature = cond(self.is_higher_order, second, lambda: np.zeros(y.shape))
+        return np.stack([value, finite_or_zero(slope), finite_or_zero(curvature)])

@@ -1,0 +1,116 @@
+"""The derivatives of an ODE's solution, from a second integration that is differentiated.
+
+Its steps are chosen for the solution and a `Probe` of its derivatives, and are then constants.
+Reverse mode transposes those steps, so it is as stable as they are, on stiff systems too.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...api.conditionals import cond
+from ...api.derivatives import stop_gradient
+from ...api.loops import scan, while_loop
+from ..support import (
+    EPSILON,
+    Array,
+    generic_direction,
+    is_higher_order,
+    pick,
+    unchecked,
+    undefined_unless,
+)
+from .crossings import Switches
+from .events import follow
+from .integration import Problem, Report, Settings, Solution, Status
+from .probe import Probe
+from .stepping import Method, Position, advance
+
+
+def surrogate(
+    settings: Settings, found: tuple[Solution, Report], fixed: Problem, moved: Problem
+) -> Solution:
+    """The solution again, at the times and the events that the first integration found."""
+    (solution, report), rate = found, unchecked(moved.rate)
+    direction = np.where(fixed.stop >= fixed.start, 1.0, -1.0)
+    end = np.where(report.status == Status.FINISHED.value, moved.stop, solution.t_end)
+    parts = [moved.times, *solution.t_events]
+    counts = [report.reached, *report.occurrences]
+    is_real = [np.arange(len(t)) < count for t, count in zip(parts, counts, strict=True)]
+    parts = [
+        np.where(flags, t, stop_gradient(end)) for flags, t in zip(is_real, parts, strict=True)
+    ]
+    times = np.concatenate([*parts, end[None]])
+    order = np.argsort(direction * times, kind="stable") if settings.events else slice(None)
+    has_solution = report.status != Status.FAILED.value
+    method = settings.method.for_derivatives()
+    visited, is_defined = _visit(
+        method, fixed, moved, times[order], report.first_size, has_solution
+    )
+    states = visited[np.argsort(order)] if settings.events else visited
+
+    y, *at_events, (y_end,) = np.split(states, np.cumsum([len(t) for t in parts]))
+    t_events, y_events = [], []
+    for k, event in enumerate(moved.events):
+        t, state = follow(unchecked(event), rate, parts[k + 1], at_events[k])
+        t_events.append(t)
+        y_events.append(state)
+        end, y_end = pick(report.has_ended[k], (t[-1], state[-1]), (end, y_end))
+    return undefined_unless(is_defined, Solution(y, end, y_end, t_events, y_events), fixed, moved)
+
+
+class _Walk(NamedTuple):
+    t: Array
+    y: Array
+    at: Position  # the same with the probe's rows, and without a derivative
+    is_sound: Array
+
+
+def _visit(
+    kind: type[Method], fixed: Problem, moved: Problem, times: Array, size: Array, is_sound: Array
+) -> tuple[Array, Array]:
+    """The state at each of the times, on which a step lands, and whether all went well."""
+    rate, known, size = unchecked(moved.rate), stop_gradient(fixed), stop_gradient(size)
+    pairs = zip([fixed.y0, *fixed.rate.captured], [moved.y0, *rate.captured], strict=True)
+    moves = [x is not y for x, y in pairs]
+    moves[0] |= fixed.start is not moved.start
+    change, *direction = generic_direction([known.y0, *known.rate.captured], moves)
+    probe = Probe(unchecked(known.rate), direction, is_higher_order(fixed))
+    system = probe.system(
+        np.maximum(kind.margin * known.rtol, 100 * EPSILON), kind.margin * known.atol
+    )
+    method, switches = kind(system), Switches(probe, system)
+
+    def take_step(walk: _Walk, target: Array) -> tuple[_Walk, Array]:
+        (t, y, at, is_sound), bound, most_size = walk, stop_gradient(target), known.most_size
+        if switches.groups:
+            size = np.minimum(np.minimum(at.size, most_size), abs(bound - at.t))
+            crossing = switches.next_crossing(at, np.copysign(size, bound - at.t))
+            most_size, is_sound = np.minimum(most_size, crossing.most_size), ~crossing.is_undefined
+        step = advance(method, at, bound, most_size)
+        accepted, end, stages = step.attempt.is_accepted, step.end.y[0], step.attempt.stages
+        arrives = accepted & (step.end.t == bound)
+        if switches.groups:
+            t, y, crosses = switches.shift(rate, t, y, np.where(accepted, step.h, 0), crossing)
+            arrives = arrives & ~crosses
+        # The last step makes up for all changes of the times, even if its length is zero.
+        h = np.where(arrives, target - t, step.h)
+        end = cond(accepted, lambda: kind.replay(rate, t, y, h, end, stages), lambda: y)
+        t = np.where(arrives, target, step.end.t + (t - stop_gradient(t)))
+        return _Walk(t, end, step.end, is_sound & ~step.is_stuck), arrives
+
+    def reach(walk: _Walk, target: Array) -> tuple[_Walk, Array]:
+        walk, _ = while_loop(
+            lambda state: state[0].is_sound & ~state[1],
+            lambda state: take_step(state[0], target),
+            (walk, np.False_),
+        )
+        return walk, walk.y
+
+    rows = np.stack([known.y0, change, np.zeros(change.shape)])
+    memory = method.remember(known.start, rows, system.rate(known.start, rows), size)
+    at = Position(known.start, rows, size, np.False_, memory)
+    walk, states = scan(reach, _Walk(moved.start, moved.y0, at, is_sound), times)
+    return states, walk.is_sound

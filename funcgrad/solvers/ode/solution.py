@@ -1,0 +1,57 @@
+"""Solving an initial value problem in a kernel, with or without `jit`."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Hashable
+from typing import Any
+
+from ...frontend.staging.boundary import separate
+from ...frontend.staging.closure import Closure, as_arrays, convert_closure
+from ...frontend.staging.implicit import solved
+from ...frontend.tracer import to_operand
+from ...frontend.tracer.state import state
+from ...ir import current_source, type_of
+from ...runtime.call import call
+from ...sparsity.fingerprint import fingerprint
+from .integration import Problem, Report, Settings, Solution, integrate
+from .sensitivity import surrogate
+
+_KEPT_SOLVERS = 8
+
+
+def solve(name: str, problem: Problem, settings: Settings) -> tuple[Solution, Report]:
+    """Interpreting a solver's loops would be far slower than SciPy, so they are always compiled."""
+    operands = [to_operand(x) for x in separate(problem)[0]]
+    types = tuple(map(type_of, operands))
+    request = _Request((name, settings, current_source(), types, _identity(problem)), [problem])
+    solver = _solver(request)
+    return solver.fill(as_arrays(call(solver.program, operands)))  # type: ignore[no-any-return]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Request:
+    key: Any
+    problem: list[Problem] = dataclasses.field(compare=False)  # a box, emptied by its one use
+
+
+def _identity(problem: Problem) -> Hashable:
+    """Equal for problems that differ only in their arrays."""
+    programs = [f.program for f in (problem.rate, *problem.events)]
+    traits = [each.traits for program in programs for each in program.primitives]
+    if any(each.opaque or each.custom_rule for each in traits):
+        return object()  # Python's functions cannot be compared
+    return tuple(x is None for x in problem), *map(fingerprint, programs)
+
+
+@functools.lru_cache(_KEPT_SOLVERS)
+def _solver(request: _Request) -> Closure:
+    """Kept with its kernels, so that a gradient without `jit` does not compile at each call."""
+    name, settings = request.key[:2]
+    value, again = (
+        functools.partial(integrate, settings=settings),
+        functools.partial(surrogate, settings),
+    )
+    with state.having(is_in_solver=True):
+        return convert_closure(name, lambda x: solved(name, value, again, x), request.problem.pop())

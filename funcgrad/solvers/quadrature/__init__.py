@@ -1,0 +1,1 @@
+"""Definite integrals. `integral.integral` is the entry."""

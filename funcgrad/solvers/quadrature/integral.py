@@ -1,0 +1,222 @@
+"""An integral, whose derivative is the integral of a derivative with its own control of the error.
+
+So is its transpose: reverse mode integrates the gradient of the integrand, and needs no tape.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...api.conditionals import cond
+from ...api.derivatives import stop_gradient, vjp
+from ...autodiff import jvp_program
+from ...control.solver.primitive import Problem, Tangents
+from ...frontend.staging.boundary import separate
+from ...frontend.staging.closure import Closure, as_arrays, convert_closure
+from ...frontend.staging.implicit import Implicit, solved
+from ...frontend.tracer import to_operand
+from ...frontend.tracer.state import state
+from ...ir import Operand, Program, prune, record, type_of
+from ...ir.flags import presence, present, spread
+from ...primitives import zeros
+from ..support import ZERO, Array, along, unchecked, undefined_unless
+from ..switches import switching_functions
+from .jumps import Brackets, bracket, jump_terms
+from .kronrod import Estimate
+from .panels import Domain, Progress, sweep
+
+_NAME = "quad"
+_SHARE = 1 / 16  # of the tolerance, for each of several panels
+_GUIDE_TOLERANCE = 1e-3
+_PATIENCE = 1000  # attempts, after which a derivative's errors may be those of rounding
+_STEEP = 1e5
+
+
+class Integral(NamedTuple):
+    """`f` gives a list of arrays. The limits are in order."""
+
+    domain: Domain
+    epsabs: Array
+    epsrel: Array
+    limit: Array
+    moves_singularity: Array  # for each end of the domain
+    guide: Closure | None  # the original integrand, whose features a derivative must not miss
+    f: Closure
+
+
+Outcome = tuple[list[Array], tuple[Array, Array]]  # the values, the error, and whether it converged
+
+
+def integral(problem: Integral, fallback: Callable[[Integral], Outcome]) -> Outcome:
+    """A scalar integral. The fallback takes what needs more panels than the limit."""
+
+    def tolerance(size: Array) -> Array:
+        return np.maximum(problem.epsabs, problem.epsrel * size)
+
+    def is_good(found: list[Estimate], so_far: Progress) -> Array:
+        whole, part = tolerance(abs(found[0].value)), _SHARE * tolerance(so_far.masses[0])
+        return found[0].error <= np.where(so_far.panel.width == 1, whole, part)
+
+    def solve(problem: Integral) -> Outcome:
+        end = sweep(problem.f, [ZERO], problem.domain, is_good, 3 * problem.limit)
+        is_accurate = end.errors[0] <= tolerance(abs(end.values[0]))
+        found = end.values, (end.errors[0], np.True_)
+        is_done = end.is_complete & is_accurate & (end.panels <= problem.limit)
+        return cond(is_done, lambda: found, lambda: fallback(problem))  # type: ignore[no-any-return]
+
+    return solved(_NAME, solve, _surrogate, problem)  # type: ignore[no-any-return]
+
+
+def _sweep_closely(problem: Integral, *watching: Any) -> Progress:
+    """Make each element accurate relative to its own size, since a tangent has no natural one."""
+    guide = problem.guide or problem.f
+    relative = np.maximum(np.where(problem.epsrel > 0, problem.epsrel, 1.49e-8), 1e-13)
+
+    def is_good(found: list[Estimate], so_far: Progress) -> Array:
+        floor = np.where(so_far.attempts > _PATIENCE, _SHARE * problem.epsabs, 0)
+
+        def is_within(k: int, tolerance: Array) -> Array:
+            return np.all(found[k].error <= np.maximum(tolerance * so_far.masses[k], floor))
+
+        own = np.all(np.stack([is_within(k, relative) for k in range(len(found) - 1)]))
+        # Where a singularity moves with a limit, the two derivatives diverge and only their sum
+        # does not. They are then those of the rule that suits the integral itself.
+        is_excused = np.any(so_far.panel.crowds & problem.moves_singularity)
+        return np.where(is_excused, is_within(-1, relative), own & is_within(-1, _GUIDE_TOLERANCE))
+
+    like = [*problem.f.program.output_types, ZERO]
+    most = 4 * _PATIENCE + 10 * problem.limit
+    return sweep(
+        lambda x: [*problem.f(x), guide(x)[0]], like, problem.domain, is_good, most, *watching
+    )
+
+
+def _solve_derivative(problem: Integral) -> Outcome:
+    end = _sweep_closely(problem)
+    pairs = zip(end.values, problem.f.program.output_types, strict=False)
+    values = [np.where(end.is_complete, x, np.nan).astype(type.dtype) for x, type in pairs]
+    return values, (ZERO, end.is_complete)
+
+
+class _Derivative(Implicit):
+    """The integral of a derivative, which is linear in the last arrays that `f` captured."""
+
+    def __init__(self, problem: Integral, num_linear: int = 0) -> None:
+        with state.having(is_in_solver=True):
+            solve = convert_closure(_NAME, _solve_derivative, problem)
+        super().__init__(_NAME, solve, _surrogate, problem)
+        self.num_linear = num_linear
+
+    def transpose(self, known: list[Operand], cotangents: list[Operand]) -> list[Operand]:
+        origin = as_arrays(list(map(zeros, self.program.input_types[len(known) :])))
+        problem = self.data.fill(as_arrays(known) + origin)
+        f, weights = problem.f, as_arrays(cotangents[:-2])
+
+        def gradient(x: Array) -> list[Array]:
+            def linear(*tangents: Array) -> Any:
+                return f.capturing([*f.captured[: -len(origin)], *tangents])(x)
+
+            return list(vjp(linear, *origin)[1](weights))
+
+        with state.having(is_in_solver=True):
+            return _bound(problem._replace(f=convert_closure(_NAME, gradient, ZERO)))
+
+
+def _bound(problem: Integral, num_linear: int = 0) -> list[Operand]:
+    return _Derivative(problem, num_linear).solve(_operands(problem))[:-2]
+
+
+def _operands(problem: Integral) -> list[Operand]:
+    return [to_operand(x) for x in separate(problem)[0]]
+
+
+class _UnderTheSign(Problem):
+    """Zeros, which have the derivative that comes from differentiating under the integral sign."""
+
+    def __init__(self, problem: Integral) -> None:
+        types = problem.f.program.output_types
+        program = record(lambda *_: map(zeros, types), map(type_of, _operands(problem)))
+        super().__init__(_NAME, program)
+        self.template = separate(problem)[1]
+
+    def tangents(
+        self, operands: list[Operand], results: list[Operand], tangents: Tangents
+    ) -> Tangents:
+        problem = self.template.fill(as_arrays(operands))
+        f, count = problem.f, len(problem.f.captured)
+        changes = tangents[len(tangents) - count :]
+        jvp = jvp_program(f.program, (*presence(changes), False))
+        if not any(jvp.live):
+            return [None] * len(results)
+        slopes, inputs = prune(jvp.program, jvp.program.outputs[len(results) :]), jvp.program.inputs
+        x_last = (*inputs[:count], *inputs[count + 1 :], inputs[count])
+        captured = f.captured + as_arrays(present(changes))
+        slope = Closure(captured, Program(x_last, slopes.equations, slopes.outputs), list)
+        return spread(_bound(problem._replace(f=slope), len(captured) - count), jvp.live)
+
+
+def _surrogate(found: Outcome, fixed: Integral, moved: Integral) -> list[Array]:
+    """Leibniz's rule. A limit at which the integrand is singular stretches the domain instead."""
+    f, g, domain = unchecked(fixed.f), unchecked(moved.f), fixed.domain
+    terms, stretches, is_singular = [], [ZERO, ZERO], [np.False_, np.False_]
+    for k, (end, moved_end) in enumerate(zip(domain, moved.domain, strict=True)):
+        if moved_end is not end:
+            is_finite = np.isfinite(end)
+            change = np.where(is_finite, moved_end - end, 0)
+            values, is_steep = _at_limit(f, np.where(is_finite, end, 0), domain, found[0])
+            outwards = change if k else -change
+            terms.append([np.where(is_finite & ~is_steep, y, 0) * outwards for y in values])
+            stretches[k], is_singular[k] = np.where(is_steep, change, 0), is_finite & is_steep
+
+    def stretched(x: Array) -> tuple[Array, Array]:
+        """Where a point of the domain moves to, and the slope of that."""
+        low, length = domain.low, domain.high - domain.low
+        is_bounded = np.isfinite(length) & (length > 0)
+        slope = (stretches[1] - stretches[0]) / np.where(is_bounded, length, np.inf)
+        from_low = stretches[0] + slope * np.where(is_bounded, x - low, 0)
+        return x + np.where(np.isfinite(low), from_low, stretches[1]), 1 + slope
+
+    def integrand(x: Array) -> list[Array]:
+        point, slope = stretched(x)
+        return [slope * y for y in g(point)]
+
+    limits_move, is_defined = bool(terms), found[1][1]
+    inner = fixed._replace(
+        moves_singularity=fixed.moves_singularity | np.stack(is_singular),
+        guide=fixed.guide or f,
+        f=convert_closure(_NAME, integrand, ZERO) if limits_move else g,
+    )
+    terms.append(as_arrays(_UnderTheSign(inner).solve(_operands(inner))))
+
+    if switches := switching_functions(f):
+        pairs = zip(f.captured, g.captured, switches.program.inputs, strict=False)
+        moves = [x is not y and var in switches.program.last_uses for x, y, var in pairs]
+        if limits_move or any(moves):
+            known, moving = stop_gradient(switches), switches.capturing(g.captured)
+            visit = functools.partial(bracket, known, stop_gradient(domain))
+            end = _sweep_closely(stop_gradient(inner._replace(f=f)), visit, Brackets())
+            jumps, is_clear = jump_terms(
+                f, switches, lambda x: moving(stretched(x)[0]), moves, end.seen
+            )
+            terms.append(jumps)
+            is_defined = is_defined & is_clear & end.is_complete
+    totals = [sum(each) for each in zip(*terms, strict=True)]
+    return undefined_unless(is_defined, totals, fixed, moved)
+
+
+def _at_limit(
+    f: Closure, x: Array, domain: Domain, totals: list[Array]
+) -> tuple[list[Array], Array]:
+    """The integrand at a limit, and whether it or its slope is all but infinite there."""
+    length = domain.high - domain.low
+    length = np.where(np.isfinite(length), length, np.maximum(abs(x), 1))
+    rows = zip(*stop_gradient(along(f, (x,), (1.0,))), totals, strict=True)
+    is_tame = [
+        np.all(np.isfinite(y) & (abs(slope) * length**2 <= _STEEP * (abs(y) * length + abs(total))))
+        for y, slope, total in rows
+    ]
+    return f(x), ~np.all(np.stack(is_tame)) & (length > 0)

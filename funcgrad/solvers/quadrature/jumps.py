@@ -1,0 +1,96 @@
+"""What the jumps of an integrand add to the derivative of its integral, as they move."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...api.derivatives import stop_gradient
+from ...api.loops import fori_loop, while_loop
+from ...frontend.staging.closure import Closure
+from ..support import NONE, Array, along, generic_direction, pick
+from .panels import Domain, Panel
+
+Function = Callable[[Array], Array]
+
+MOST_JUMPS = 256
+_MOST_BISECTIONS = 128
+_ORDERS = 3  # each of Newton's steps makes one more order of derivatives right
+
+
+class Brackets(NamedTuple):
+    """Pairs of neighbouring floats between which a switching function changes its sign."""
+
+    number: Array = NONE
+    ends: Array = np.zeros((MOST_JUMPS + 1, 2))
+
+
+def _changes(first: Array, second: Array) -> Array:
+    return abs(np.sign(first) - np.sign(second)) > 0
+
+
+def bracket(
+    switches: Function, domain: Domain, is_accepted: Array, panel: Panel, seen: Brackets
+) -> Brackets:
+    """Add the jumps of one panel, from left to right."""
+    low, high = panel.edges(domain)
+
+    def has_more(state: tuple[Array, Brackets]) -> Array:
+        differs = _changes(switches(state[0]), switches(high)).any()
+        return is_accepted & differs & (state[1].number <= MOST_JUMPS)
+
+    def find(state: tuple[Array, Brackets]) -> tuple[Array, Brackets]:
+        low, (number, ends) = state
+
+        def halve(_: Any, pair: tuple[Array, Array]) -> tuple[Array, Array]:
+            middle = pair[0] / 2 + pair[1] / 2
+            is_past = _changes(switches(low), switches(middle)).any()
+            return pick(is_past, (pair[0], middle), (middle, pair[1]))
+
+        pair = fori_loop(0, _MOST_BISECTIONS, halve, (low, high))
+        ends[number] = np.stack(pair)
+        return pair[1], Brackets(number + 1, ends)
+
+    return while_loop(has_more, find, (low, seen))[1]  # type: ignore[no-any-return]
+
+
+def jump_terms(
+    f: Closure, fixed: Closure, moved: Function, moves: list[bool], found: Brackets
+) -> tuple[list[Array], Array]:
+    """Zeros that have the jumps' share of the derivative, and whether that is defined.
+
+    `fixed` and `moved` give the switching functions, and `moves` flags what moves of the arrays
+    that they captured. Jumps that coincide, but would move apart, have no derivative.
+    """
+    known = stop_gradient(fixed)
+    direction = generic_direction(known.captured, moves)
+
+    def add(k: Array, state: tuple[list[Array], Array]) -> tuple[list[Array], Array]:
+        left, right = found.ends[k]
+        sides = [stop_gradient(along(fixed, (x,), (1.0,))) for x in (left, right)]
+        changed = _changes(sides[0][0], sides[1][0])
+        which = np.argmax(changed)  # the others come later in the function, so may be its effects
+        is_steeper = abs(sides[0][1][which]) >= abs(sides[1][1][which])
+        x, speeds = pick(is_steeper, (left, sides[0][1]), (right, sides[1][1]))
+
+        def displacement(switches: Function) -> Array:
+            def newton(_: Any, change: Array) -> Array:
+                value = switches(x + change)[which]
+                return change + (stop_gradient(value) - value) / speeds[which]
+
+            return fori_loop(0, _ORDERS, newton, np.float64(0))
+
+        shift, motion = displacement(fixed), displacement(moved)
+        pairs = list(zip(f(left + shift), f(right + shift), strict=True))
+        jumps = [np.any(abs(a - b) > 1e-9 * (abs(a) + abs(b)) + 1e-14) for a, b in pairs]
+        velocities = along(lambda f: f(x), (known,), (known.capturing(direction),))[1] / speeds
+        is_zero = abs(sides[0][0] - sides[1][0]) <= 1e-6 * abs(speeds) * np.maximum(abs(x), 1)
+        differs = abs(velocities - velocities[which]) > 1e-6 * abs(velocities[which])
+        is_tied = np.any(changed & is_zero & differs) & np.any(np.stack(jumps))
+        totals = [total + (a - b) * motion for total, (a, b) in zip(state[0], pairs, strict=True)]
+        return totals, state[1] & ~is_tied
+
+    start = [np.zeros(*type) for type in f.program.output_types], found.number <= MOST_JUMPS
+    return fori_loop(0, np.minimum(found.number, MOST_JUMPS), add, start)  # type: ignore[no-any-return]

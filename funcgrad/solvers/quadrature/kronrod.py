@@ -1,0 +1,49 @@
+"""The Gauss-Kronrod rule of 21 points, on the unit interval."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from ..support import EPSILON, Array
+
+
+def _rule(count: int) -> tuple[Array, Array, Array]:
+    """The nodes, their weights, and the weights of the `count` among them that are Gauss's."""
+    gauss, gauss_weights = legendre.leggauss(count)
+    # The others are the roots of the polynomial whose product with Legendre's of degree `count` is
+    # orthogonal to all up to that degree.
+    x, w = legendre.leggauss(2 * count)
+    basis = legendre.legvander(x, count + 1)
+    products = (basis[:, :-1].T * w * basis[:, count]) @ basis
+    stieltjes = np.append(np.linalg.solve(products[:, :-1], -products[:, -1]), 1)
+    nodes = np.sort(np.concatenate([gauss, legendre.legroots(stieltjes)]))
+    nodes = (nodes - nodes[::-1]) / 2
+    weights = np.linalg.solve(legendre.legvander(nodes, 2 * count).T, np.eye(len(nodes))[0])
+    coarse = np.zeros(len(nodes))
+    coarse[1::2] = gauss_weights / 2
+    return (1 + nodes) / 2, weights, coarse
+
+
+NODES, _WEIGHTS, _GAUSS_WEIGHTS = _rule(10)
+
+
+class Estimate(NamedTuple):
+    value: Array
+    error: Array
+    mass: Array  # the integral of the absolute value
+
+
+def estimate(values: Array) -> Estimate:
+    """From an integrand at the nodes, which run along the first axis."""
+
+    def total(terms: Array, weights: Array = _WEIGHTS) -> Array:
+        return np.sum(weights.reshape(-1, *[1] * (values.ndim - 1)) * terms, axis=0)
+
+    value, mass = total(values), total(abs(values))
+    # The Gauss rule's error far exceeds Kronrod's. This is QUADPACK's way of allowing for that.
+    spread, gap = total(abs(values - value)), abs(total(values, _WEIGHTS - _GAUSS_WEIGHTS))
+    error = spread * np.minimum(1, 200 * gap / np.maximum(spread, 1e-300)) ** 1.5
+    return Estimate(value, np.maximum(error, 50 * EPSILON * mass), mass)

@@ -1,0 +1,126 @@
+"""Adaptive quadrature: halve a panel until its error is small, and go on to the next.
+
+Panels are parts of the unit interval, which is mapped to the domain. They are visited from left to
+right, so no list of them is kept.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...api.loops import while_loop
+from ...api.vmap import vmap
+from ..support import NONE, ZERO, Array, pick
+from .kronrod import NODES, Estimate, estimate
+
+_NARROW = 2.0**-6  # a panel this narrow at an end suggests a singularity there
+_NARROWEST = 1e-290
+
+
+class Domain(NamedTuple):
+    low: Array
+    high: Array
+
+    def at(self, u: Array, v: Array) -> tuple[Array, Array]:
+        """The point at `u` and the slope of the map. `v` is `1 - u`, with its own digits."""
+        low, high, nearest = self.low, self.high, np.minimum(u, v)
+        finite = np.where(u < v, low + (high - low) * u, high - (high - low) * v), high - low
+        upwards, downwards = (low + u / v, 1 / v**2), (high - v / u, 1 / u**2)
+        both_ways = (u - v) / (2 * nearest), 0.5 / nearest**2
+        has_low, has_high = np.isfinite(low), np.isfinite(high)
+        return pick(has_low, pick(has_high, finite, upwards), pick(has_high, downwards, both_ways))
+
+
+class Panel(NamedTuple):
+    start: Array
+    width: Array
+
+    @property
+    def crowds(self) -> Array:
+        """For each end of the domain, whether the nodes are crowded towards it."""
+        return (self.width <= _NARROW) & np.stack([self.start == 0, self.start + self.width == 1])
+
+    def nodes(self, domain: Domain) -> tuple[Array, Array]:
+        """The points, and the slopes of the map to them. Squaring undoes an inverse square root."""
+        (left, right), back = self.crowds, NODES[::-1]
+        forwards = np.where(left, NODES**2, np.where(right, NODES * (1 + back), NODES))
+        backwards = np.where(left, back * (1 + NODES), np.where(right, back**2, back))
+        rest = 1 - (self.start + self.width)
+        x, slope = domain.at(self.start + self.width * forwards, rest + self.width * backwards)
+        return x, slope * self.width * np.where(left, 2 * NODES, np.where(right, 2 * back, 1))
+
+    def edges(self, domain: Domain) -> Array:
+        """Its two ends, which are far out instead of infinite."""
+        u = np.stack([self.start, self.start + self.width])
+        x, far = domain.at(u, 1 - u)[0], domain.at(*np.maximum(np.stack([u, 1 - u]), 1e-16))[0]
+        return np.where(np.isfinite(x), x, far)
+
+    def following(self) -> Panel:
+        """The widest panel of the bisection that starts where this one ends."""
+        start = self.start + self.width
+
+        def is_aligned(width: Array) -> Array:
+            return (start < 1) & (np.floor(start / width / 2) == start / width / 2)
+
+        return Panel(start, while_loop(is_aligned, lambda width: 2 * width, self.width))
+
+
+class Progress(NamedTuple):
+    panel: Panel
+    values: list[Array]
+    errors: list[Array]
+    masses: list[Array]  # the largest of any panel that was tried
+    attempts: Array
+    panels: Array
+    seen: Any
+
+    @property
+    def is_complete(self) -> Array:
+        return self.panel.start == 1
+
+
+Judge = Callable[[list[Estimate], Progress], Array]
+
+
+def sweep(
+    f: Callable[[Array], list[Array]],
+    like: list[Any],
+    domain: Domain,
+    is_good: Judge,
+    most_attempts: Array,
+    visit: Callable[[Array, Panel, Any], Any] = lambda *_: None,
+    seen: Any = None,
+) -> Progress:
+    """Integrate arrays of the types in `like`. `visit(is_accepted, panel, seen)` sees each try."""
+
+    def goes_on(state: Progress) -> Array:
+        start, width = state.panel
+        can_halve = (width > _NARROWEST) & (start + width / 2 > start)
+        return ~state.is_complete & can_halve & (state.attempts < most_attempts)
+
+    def attempt(state: Progress) -> Progress:
+        points = state.panel.nodes(domain)
+        found = list(map(estimate, vmap(lambda x, slope: [slope * y for y in f(x)])(*points)))
+        pairs = zip(state.masses, found, strict=True)
+        masses = [np.where(np.isfinite(x.mass), np.maximum(old, x.mass), old) for old, x in pairs]
+        accepted = is_good(found, state._replace(masses=masses))
+        values = [total + x.value for total, x in zip(state.values, found, strict=True)]
+        errors = [total + x.error for total, x in zip(state.errors, found, strict=True)]
+        halved = Panel(state.panel.start, state.panel.width / 2)
+        onwards = state.panel.following(), values, errors
+        return Progress(
+            *pick(accepted, onwards, (halved, state.values, state.errors)),
+            masses,
+            state.attempts + 1,
+            state.panels + accepted,
+            visit(accepted, state.panel, state.seen),
+        )
+
+    width = np.where(np.isfinite(domain.low) | np.isfinite(domain.high), 1.0, 0.5)
+    first = Panel(np.where(domain.low == domain.high, 1.0, ZERO), width)
+    values = [np.zeros(x.shape, np.promote_types(x.dtype, float)) for x in like]
+    sizes = [np.zeros(x.shape) for x in like]
+    return while_loop(goes_on, attempt, Progress(first, values, sizes, sizes, NONE, NONE, seen))  # type: ignore[no-any-return]

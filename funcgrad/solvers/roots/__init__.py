@@ -1,0 +1,1 @@
+"""Finding the roots of scalar functions, and the derivative of any root."""

@@ -1,0 +1,96 @@
+"""The derivative of a root, from one more step of Newton's method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...api.callback import pure_callback
+from ...api.derivatives import linearize, stop_gradient
+from ...api.implicit import custom_linear_solve
+from ...api.jacobians import jacobian
+from ...frontend.staging.closure import convert_closure
+from ...lazy import importing
+from ..support import MOST_DENSE_UNKNOWNS, Array, along, compiled, factorise, solve
+
+Residual = Callable[[Array], Array]
+
+_CONTRACTION = 0.25  # at a multiple root, Newton's method reaches only a half
+_LEAST_PIVOT = 1e-14
+_NOISE, _LEAST_NOISE = 1e-5, 1e-10  # a step this small says nothing, relative to x and absolutely
+_CONVERGED = 1e-6
+
+
+class Inverse(NamedTuple):
+    """The inverse of a residual's Jacobian at one point."""
+
+    apply: Callable[[Array], Array]
+    is_regular: Array
+
+
+def elementwise_inverse(residual: Residual, x: Array) -> Inverse:
+    """For independent scalar equations."""
+    slope = along(residual, (x,), (np.ones(x.shape, x.dtype),))[1]
+    return Inverse(lambda y: y / slope, slope != 0)
+
+
+def system_inverse(residual: Residual, x: Array) -> Inverse:
+    """For a vector of equations: by a dense factorisation, or if that is too large, by GMRES."""
+    if x.size > MOST_DENSE_UNKNOWNS:
+        slope = linearize(residual, x)[1]
+        return Inverse(lambda y: custom_linear_solve(slope, y, _gmres, _gmres), True)
+    matrix = jacobian(residual)(x)
+    # With its rows and columns of one size, a small pivot shows a lack of rank.
+    rows = stop_gradient(np.abs(matrix).max(axis=1))
+    matrix = matrix / rows[:, None]
+    columns = stop_gradient(np.abs(matrix).max(axis=0))
+    matrix = matrix / columns
+    pivots = np.abs(np.diagonal(factorise(matrix)[0]))
+    return Inverse(lambda y: solve(matrix, y / rows) / columns, pivots.min() > _LEAST_PIVOT)
+
+
+def _gmres(matvec: Residual, b: Array) -> Array:
+    def run(product: Residual, b: Array) -> Array:
+        with importing:
+            from scipy.sparse.linalg import LinearOperator, gmres
+
+        operator: Any = LinearOperator((b.size, b.size), product, dtype=b.dtype)  # type: ignore[call-overload]
+        x, failure = gmres(operator, b, rtol=1e-10, restart=200, maxiter=100)
+        return x + np.nan if failure else x
+
+    return pure_callback(run, b, compiled(convert_closure("gmres", matvec, b)), b)
+
+
+class Refined(NamedTuple):
+    x: Array  # it has the root's derivative
+    is_simple: Array  # whether the root is one at which that exists
+    is_close: Array  # whether the solver had all but reached it
+
+
+def refine(
+    fixed: Residual,
+    moved: Residual,
+    x: Array,
+    inverse_at: Callable[[Residual, Array], Inverse] = system_inverse,
+) -> Refined:
+    """Take two Newton steps from a solver's result, the second with the `moved` residual.
+
+    The first makes up for a loose tolerance. Together they show whether the root is simple, which
+    the Jacobian at an approximation cannot: Newton's method converges fast only at such a root.
+    """
+    error = fixed(x)
+    first = stop_gradient(inverse_at(fixed, x).apply(error))
+    x = x - first
+    inverse = inverse_at(fixed, x)
+    second = inverse.apply(moved(x))
+
+    def size(v: Array) -> Array:
+        return abs(v) if inverse_at is elementwise_inverse else np.abs(v).max()
+
+    allowed = _CONTRACTION * size(first)
+    keeps_slope = size(inverse.apply(error) - first) <= allowed
+    contracts = size(second) <= allowed + _NOISE * size(x) + _LEAST_NOISE
+    is_close = size(first) <= _CONVERGED * size(x) + _LEAST_NOISE
+    return Refined(x - second, inverse.is_regular & keeps_slope & contracts, is_close)

@@ -1,0 +1,130 @@
+"""Where a function jumps or has a kink, as the zeros of its switching functions.
+
+Differentiating under an integral sign misses what a moving jump adds. For `t < duration`, the
+switching function `t - duration` tells where the jump is and how fast it moves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import primitives as p
+from ..control import cond_p, scan_p
+from ..frontend.staging.closure import Closure
+from ..ir import (
+    ArrayType,
+    Equation,
+    Operand,
+    Primitive,
+    Program,
+    evaluate,
+    has_derivative,
+    interpret,
+    is_real_float,
+    memoized,
+    prune,
+    rebind,
+    record,
+)
+from ..ir.flags import Flags
+from ..primitives import ELEMENTWISE, Term
+from ..primitives.linear import convert_p
+
+Rules = dict[Primitive, Callable[..., Any]]
+Marked = tuple[Operand, bool]  # a value, and whether it depends on the function's arguments
+
+_FLOAT64 = np.dtype(np.float64)
+
+
+def _from_whole(x: Any) -> Any:
+    return x - np.rint(x)
+
+
+def _rules(*groups: tuple[Callable[..., Any], list[Any]]) -> Rules:
+    return {ELEMENTWISE[function]: rule for rule, functions in groups for function in functions}
+
+
+_JUMPS = _rules(
+    (np.subtract, [np.less, np.less_equal, np.greater, np.greater_equal]),
+    (lambda x: x, [np.sign, np.signbit]),
+    (lambda _, y: y, [np.copysign]),
+    (_from_whole, [np.floor, np.ceil, np.trunc]),
+    (lambda x: _from_whole(x + 0.5), [np.rint]),
+    (lambda x, y: _from_whole(x / y), [np.remainder, np.fmod, np.floor_divide]),
+)
+_KINKS = _rules((np.subtract, [np.maximum, np.minimum]), (lambda x: x, [np.absolute]))
+
+
+def switching_functions(f: Closure, *, kinks: bool = False) -> Closure | None:
+    """A function with the arguments of `f`, whose vector has a zero at each jump, or at each kink.
+
+    An element that belongs to a branch that is not taken is NaN.
+    """
+    varies = tuple(k >= len(f.captured) for k in range(len(f.program.inputs)))
+    program = _exposing(f.program, varies, kinks)
+    if not program.outputs[-1].size:
+        return None
+    return Closure(f.captured, prune(program, program.outputs[-1:]), next)
+
+
+@memoized
+def _exposing(program: Program, varies: Flags, kinks: bool) -> Program:
+    """The program with its switching functions as one more output."""
+    found: list[Operand] = []
+
+    def apply(equation: Equation, marked: list[Marked]) -> list[Marked]:
+        operands, flags = [x for x, _ in marked], tuple(flag for _, flag in marked)
+        if any(flags):
+            equation, switches = _widened(equation, flags, kinks), _own(equation, operands, kinks)
+            found.extend(switches)
+        results, count = rebind(equation, operands), len(equation.outputs)
+        found.extend(results[count:])
+        return [(y, any(flags)) for y in results[:count]]
+
+    def exposed(*inputs: Operand) -> list[Operand]:
+        marked = list(zip(inputs, varies, strict=True))
+        results = interpret(prune(program), marked, apply, lambda array: (array, False))
+        return [*(y for y, _ in results), _joined(found)]
+
+    return record(exposed, program.input_types)
+
+
+def _own(equation: Equation, operands: list[Operand], kinks: bool) -> list[Operand]:
+    rule = (_KINKS if kinks else _JUMPS).get(equation.primitive)
+    if equation.primitive is convert_p and not kinks:
+        dtype = equation.params["dtype"]
+        rule = None if has_derivative(dtype) or dtype.kind == "b" else _from_whole
+    if rule is None or not is_real_float(operands[0].dtype):
+        return []
+    return [rule(*map(Term, operands)).operand]
+
+
+def _widened(equation: Equation, varies: Flags, kinks: bool) -> Equation:
+    """An equation that holds programs, with their switching functions as one more result."""
+    primitive, params = equation.primitive, dict(equation.params)
+    if primitive.traits.call and not primitive.traits.custom_rule:
+        params["program"] = _exposing(params["program"], varies, kinks)
+    elif primitive is scan_p and (params["length"] or 0) > 0:
+        params["body"] = _exposing(params["body"], (True,) * (len(varies) - 1), kinks)
+    elif primitive is cond_p:
+        branches = [_exposing(each, varies[1:], kinks) for each in params["branches"]]
+        params["branches"] = tuple(_padded(branches, k) for k in range(len(branches)))
+    return equation._replace(params=params)
+
+
+def _padded(branches: list[Program], taken: int) -> Program:
+    def run(*inputs: Operand) -> list[Operand]:
+        *results, own = evaluate(branches[taken], inputs)
+        parts: list[Operand] = [np.full(each.outputs[-1].size, np.nan) for each in branches]
+        parts[taken] = own
+        return [*results, _joined(parts)]
+
+    return record(run, branches[taken].input_types)
+
+
+def _joined(parts: list[Operand]) -> Operand:
+    vectors = [p.reshape(p.convert(x, _FLOAT64), (x.size,)) for x in parts if x.size]
+    return p.concatenate(vectors, 0) if vectors else p.zeros(ArrayType((0,), _FLOAT64))
