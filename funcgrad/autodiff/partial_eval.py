@@ -8,7 +8,11 @@ from typing import NamedTuple
 from ..ir import Equation, Operand, Program, Var, memoized, prune
 from ..ir.flags import Flags, partition
 from .jvp import jvp_program
-from .residuals import choose_residuals
+from .residuals import choose_residuals, spread_prices
+
+Prices = tuple[float, ...] | None
+"""For each input, the bytes that it costs to keep it for the backward pass. Outside every loop,
+where keeping a value is free, there are none."""
 
 
 class PartialEval(NamedTuple):
@@ -27,25 +31,24 @@ class PartialEval(NamedTuple):
 
 @memoized
 def partial_eval_program(
-    program: Program, linear: Flags, forced: Flags | None = None, *, rematerialise: bool = False
+    program: Program, linear: Flags, forced: Flags | None = None, prices: Prices = None
 ) -> PartialEval:
     """Divide by whether a value reads a `linear` input. `forced` outputs count as if they did.
 
-    With `rematerialise`, the linear part repeats known equations where that saves residuals.
+    With `prices`, the linear part repeats known equations where that saves residuals.
     """
     known_inputs, linear_inputs = partition(program.inputs, linear)
-    known_equations, linear_equations, tangents = partition_equations(program, linear)
+    known_equations, linear_equations, tangents = partition_equations(program, linear, prices)
 
-    flags = tuple(
-        (isinstance(output, Var) and output in tangents) or (forced is not None and forced[k])
-        for k, output in enumerate(program.outputs)
-    )
-    known_outputs, linear_outputs = partition(program.outputs, flags)
-    second = prune(Program((), tuple(linear_equations), tuple(linear_outputs)))
+    found = linear_outputs(program, linear, prices)
+    flags = found if forced is None else tuple(map(max, found, forced))
+    known_outputs, changes = partition(program.outputs, flags)
+    second = prune(Program((), tuple(linear_equations), tuple(changes)))
     needed = dict.fromkeys(var for var in second.last_uses if var not in tangents)
     repeated: list[Equation] = []
-    if rematerialise:
-        chosen, repeated = choose_residuals(known_equations, [*needed], free=(), prices={})
+    if prices is not None:
+        priced = dict(zip(program.inputs, prices, strict=True))
+        chosen, repeated = choose_residuals(known_equations, [*needed], priced)
         needed = dict.fromkeys(chosen)
     repeated = _repeat_views(known_equations, needed) + repeated
 
@@ -62,6 +65,12 @@ def partial_eval_program(
     )
 
 
+def linear_outputs(program: Program, linear: Flags, prices: Prices) -> Flags:
+    """Which outputs read a `linear` input."""
+    tangents = partition_equations(program, linear, prices).tangents
+    return tuple(isinstance(y, Var) and y in tangents for y in program.outputs)
+
+
 class Partition(NamedTuple):
     known: list[Equation]
     linear: list[Equation]
@@ -69,18 +78,21 @@ class Partition(NamedTuple):
 
 
 @memoized
-def partition_equations(program: Program, linear_inputs: Flags) -> Partition:
+def partition_equations(program: Program, linear_inputs: Flags, prices: Prices) -> Partition:
+    priced = None if prices is None else spread_prices(program, prices)
     tangents = set(partition(program.inputs, linear_inputs)[1])
     known: list[Equation] = []
     linear: list[Equation] = []
     for equation in program.equations:
-        flags = tuple([isinstance(x, Var) and x in tangents for x in equation.operands])
+        operands = equation.operands
+        flags = tuple([isinstance(x, Var) and x in tangents for x in operands])
         if not any(flags):
             known.append(equation)
             continue
         later = [equation]
         if hasattr(equation.primitive, "partial_eval"):
-            earlier, later = equation.primitive.partial_eval(equation, flags)
+            own = priced and tuple(priced[x] if isinstance(x, Var) else 0.0 for x in operands)
+            earlier, later = equation.primitive.partial_eval(equation, flags, own or None)
             known += earlier
         linear += later
         for each in later:
@@ -89,20 +101,16 @@ def partition_equations(program: Program, linear_inputs: Flags) -> Partition:
 
 
 def _repeat_views(equations: list[Equation], needed: dict[Var, None]) -> list[Equation]:
-    """Replace views and tapes in `needed` by what they come from; give the equations to repeat.
+    """Replace views in `needed` by what they come from, and give the equations to repeat.
 
-    Saving a view would write out a broadcast in full, or copy an input or a constant. A tape
-    cannot leave its program.
+    Saving a view would write out a broadcast in full, or copy an input or a constant.
     """
     repeated = []
     for equation in reversed(equations):
         outputs = [y for y in equation.outputs if y in needed]
         read = [x for x in equation.operands if isinstance(x, Var)]
-        if equation.primitive.traits.view and outputs:
-            redo = all(x.size <= 2 * outputs[0].size for x in read)  # a small part is cheap to save
-        else:
-            redo = any(y.type.is_tape for y in outputs)
-        if redo:
+        is_view = equation.primitive.traits.view and outputs
+        if is_view and all(x.size <= 2 * outputs[0].size for x in read):  # a small part is saved
             for y in outputs:
                 del needed[y]
             needed.update(dict.fromkeys(read))

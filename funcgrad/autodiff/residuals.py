@@ -7,13 +7,17 @@ reads. Cutting a variable costs its bytes, and repeating a costly equation has a
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
-from ..ir import Equation, Var
+from ..ir import ArrayType, Equation, Program, Var
+from ..ir.tapes import HEADER_BYTES
 from ..ir.traits import cost_of, is_speculatable
 from ..lazy import importing
+
+FEW_STEPS = 4
+"""What a loop of unknown length is taken to run for. Betting on more could cost without bound."""
 
 _FREE_OPERATIONS = 512  # so many fit in registers, where repeating them beats memory
 _OPERATIONS_PER_BYTE = 8
@@ -25,13 +29,13 @@ Edges = dict[tuple[Hashable, Hashable], float]
 def choose_residuals(
     equations: Sequence[Equation],
     needed: Sequence[Var],
-    free: Collection[Var],
     prices: Mapping[Var, float],
 ) -> tuple[list[Var], list[Equation]]:
     """The variables to save, and the equations that give the `needed` ones from them.
 
-    The backward pass has the `free` variables anyway. Another costs its bytes, or its `prices`.
+    A variable costs its bytes, or its `prices`. Those that cost nothing are never computed again.
     """
+    free = {var for var, price in prices.items() if not price}
     edges: Edges = {(var, "sink"): math.inf for var in needed if var not in free}
     reached = {var: None for var in needed if var not in free}
     producers: dict[Var, int] = {}
@@ -43,25 +47,34 @@ def choose_residuals(
             reached.update(dict.fromkeys(operands))
             edges.update({(var, position): math.inf for var in operands})
     for var in reached:
-        price = prices.get(var, bytes_of(var))
-        edges[producers.get(var, "source"), var] = math.inf if var.type.is_tape else price
+        edges[producers.get(var, "source"), var] = prices.get(var, bytes_of(var.type))
     sink_side = _sink_side(edges) if reached else set()
 
-    wanted = {var: None for var in needed if var not in free}
+    wanted = dict.fromkeys(needed)
     repeated = []
     for position, equation in reversed(list(enumerate(equations))):
         if position in sink_side and not wanted.keys().isdisjoint(equation.outputs):
             repeated.append(equation)
             for var in equation.outputs:
                 wanted.pop(var, None)
-            wanted.update(
-                {x: None for x in equation.operands if isinstance(x, Var) and x not in free}
-            )
+            wanted.update({x: None for x in equation.operands if isinstance(x, Var)})
     return list(wanted), repeated[::-1]
 
 
-def bytes_of(var: Var) -> int:
-    return var.size * var.dtype.itemsize
+def bytes_of(type: ArrayType) -> float:
+    """What saving a value takes. A tape is taken to be short, and comes with its address."""
+    if type.is_tape:
+        return 2 * HEADER_BYTES + FEW_STEPS * bytes_of(type.row)
+    return type.size * type.dtype.itemsize
+
+
+def spread_prices(program: Program, prices: Sequence[float]) -> dict[Var, float]:
+    """What keeping each variable costs: its bytes, or less if what it comes from costs less."""
+    priced = dict(zip(program.inputs, prices, strict=True))
+    for equation in program.equations:
+        sources = sum(priced[x] for x in equation.operands if isinstance(x, Var))
+        priced.update({y: min(sources, bytes_of(y.type)) for y in equation.outputs})
+    return priced
 
 
 def _price_of_repeating(equation: Equation) -> float:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..ir import (
-    ArrayType,
     Equation,
     Operand,
     Program,
@@ -21,6 +20,7 @@ from ..ir import (
 )
 from ..ir.flags import Flags
 from ..primitives import with_batch_axis
+from ..primitives.tapes import batched_type
 
 MaybeBatched = tuple[Operand, bool]  # a value, and whether it has the batch axis
 
@@ -65,10 +65,6 @@ def batch_equation(
     if equation.primitive.multiple_results:
         return list(zip(*result, strict=True))
     return [(result, True)]
-
-
-def batched_type(type: ArrayType, size: int) -> ArrayType:
-    return ArrayType((size, *type.shape), type.dtype)
 
 
 @memoized

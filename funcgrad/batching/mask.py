@@ -9,9 +9,11 @@ import numpy as np
 from .. import primitives as p
 from ..ir import ArrayType, Equation, Operand, Program, Trace, evaluate, memoized, rebind, type_of
 from ..ir.flags import Flags
+from ..ir.tapes import is_unused
 from ..ir.traits import is_speculatable
 from ..primitives.check import check_p
 from ..primitives.elementwise import Term, where
+from ..primitives.tapes import map_rows
 from .batch import Batched, MaybeBatched, batch_equation, finish_batched
 
 
@@ -52,7 +54,19 @@ def evaluate_masked(
     return p.with_batch_axis(active.size, results, masked.batched)
 
 
+def step_of_active(
+    body: Program, active: Operand, operands: Sequence[Operand], batched: Flags, carry: slice
+) -> list[Operand]:
+    """One step of a loop, masked. The other lanes keep their carry, which leads the results."""
+    results, state = evaluate_masked(body, active, operands, batched), operands[carry]
+    kept = [select_lanes(active, *pair) for pair in zip(results, state, strict=False)]
+    return kept + results[len(state) :]
+
+
 def select_lanes(active: Operand, chosen: Operand, otherwise: Operand) -> Operand:
+    if type_of(chosen).is_tape:
+        used = [x for x in (chosen, otherwise) if not is_unused(x)] or [chosen]
+        return used[0] if len(used) == 1 else map_rows(select_lanes, active, *used)
     column = p.reshape(active, active.shape + (1,) * (chosen.ndim - 1))
     return p.select(p.broadcast(column, chosen.shape), chosen, otherwise)
 

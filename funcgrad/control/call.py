@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from ..autodiff.jvp import jvp_program
-from ..autodiff.partial_eval import partial_eval_program
+from ..autodiff.partial_eval import Prices, partial_eval_program
 from ..autodiff.transpose import separate_sums, transpose_program
 from ..batching.batch import batch_program
 from ..ir import ArrayType, Equation, Operand, Primitive, Program, Var, bind
@@ -73,14 +73,16 @@ def calling_primitive(name: str) -> Primitive:
     return primitive
 
 
-def _call_partial_eval(equation: Equation, linear: Flags) -> tuple[list[Equation], list[Equation]]:
+def _call_partial_eval(
+    equation: Equation, linear: Flags, prices: Prices
+) -> tuple[list[Equation], list[Equation]]:
     def calling(program: Program, operands: list[Operand], outputs: list[Var]) -> list[Equation]:
         params = {"program": program}
         return [
             Equation(equation.primitive, tuple(operands), tuple(outputs), params, equation.source)
         ]
 
-    parts = partial_eval_program(equation.params["program"], linear)
+    parts = partial_eval_program(equation.params["program"], linear, None, prices)
     known, tangents = partition(equation.operands, linear)
     known_outputs, linear_outputs = partition(equation.outputs, parts.linear_outputs)
     known_outputs += map(Var, parts.known.output_types[len(known_outputs) :])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..autodiff.partial_eval import partial_eval_program
+from ..autodiff.partial_eval import Prices, partial_eval_program
 from ..ir import Equation, Operand, Program, bind, evaluate, prune
 from ..ir.flags import Flags, partition, spread
 from .call import calling_primitive
@@ -14,7 +14,7 @@ checkpoint_p.evaluate = lambda *arrays, program: evaluate(program, arrays)
 
 @checkpoint_p.rule
 def _checkpoint_partial_eval(
-    equation: Equation, linear: Flags
+    equation: Equation, linear: Flags, prices: Prices
 ) -> tuple[list[Equation], list[Equation]]:
     parts = partial_eval_program(equation.params["program"], linear)
     is_known = tuple(not flag for flag in parts.linear_outputs)

@@ -6,22 +6,21 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from .. import primitives as p
 from ..autodiff.jvp import jvp_program
-from ..autodiff.partial_eval import partial_eval_program
+from ..autodiff.partial_eval import Prices, linear_outputs, partial_eval_program
 from ..autodiff.transpose import separate_sums, transpose_program
-from ..batching.batch import batch_program, batched_type
+from ..batching.batch import batch_program
 from ..batching.mask import any_lane, evaluate_masked, needs_active_lane, select_lanes
-from ..ir import ArrayType, Equation, Operand, Primitive, Program, bind, evaluate
+from ..ir import ArrayType, Equation, Operand, Primitive, Program, bind, evaluate, type_of
 from ..ir.flags import Flags, partition, presence, present, spread
+from ..ir.tapes import is_unused, unused_tape
 from ..ir.traits import Traits, cost_of_programs
 from ..primitives import Accumulator, Term
-from .loops import highest
+from ..primitives.tapes import batched_type
+from .loops import INDEX, highest
 from .nesting import Operands, Stages, bind_in_stages, close, filled
 
-INDEX = ArrayType((), np.dtype(np.int64))
 Branches = tuple[Program, ...]
 
 _TRAITS = Traits(cost=cost_of_programs, linear=None, speculatable=True, takes_complex=True)
@@ -73,11 +72,14 @@ def _cond_jvp(
 
 
 @cond_p.rule
-def _cond_partial_eval(equation: Equation, linear: Flags) -> tuple[list[Equation], list[Equation]]:
+def _cond_partial_eval(
+    equation: Equation, linear: Flags, prices: Prices
+) -> tuple[list[Equation], list[Equation]]:
     branches, linear = equation.params["branches"], linear[1:]
-    flags = highest(*(partial_eval_program(branch, linear).linear_outputs for branch in branches))
-    # A loop around the branch stacks the residuals, and cannot choose among them.
-    parts = [partial_eval_program(branch, linear, flags, rematerialise=True) for branch in branches]
+    # Each branch chooses its own residuals, since what is around it cannot choose among them.
+    prices = prices[1:] if prices else (0.0,) * len(linear)
+    flags = highest(*(linear_outputs(branch, linear, prices) for branch in branches))
+    parts = [partial_eval_program(branch, linear, flags, prices) for branch in branches]
     count = flags.count(False)
     slots, places = _share_slots([each.known.output_types[count:] for each in parts])
 
@@ -87,7 +89,7 @@ def _cond_partial_eval(equation: Equation, linear: Flags) -> tuple[list[Equation
         def forward(k: int) -> Operands:
             results = evaluate(parts[k].known, known)
             saved = dict(zip(places[k], results[count:], strict=True))
-            return results[:count] + [saved.get(at, p.zeros(type)) for at, type in enumerate(slots)]
+            return results[:count] + [saved.get(at, _unused(type)) for at, type in enumerate(slots)]
 
         def rest(k: int) -> Operands:
             own = results[:count] + [results[count + at] for at in places[k]]
@@ -103,16 +105,23 @@ def _cond_partial_eval(equation: Equation, linear: Flags) -> tuple[list[Equation
 
 
 def _share_slots(saved: list[list[ArrayType]]) -> tuple[list[ArrayType], list[list[int]]]:
-    """Results that can hold what any one branch saves, and which of them each branch uses."""
-    slots: dict[tuple[ArrayType, int], int] = {}
+    """Results that can hold what any one branch saves, and which of them each branch uses.
+
+    A tape is not shared, so that `vmap` need not merge the branches' rows.
+    """
+    slots: dict[tuple[ArrayType, int, int], int] = {}
     places = [
         [
-            slots.setdefault((type, types[:k].count(type)), len(slots))
+            slots.setdefault((type, types[:k].count(type), branch * type.is_tape), len(slots))
             for k, type in enumerate(types)
         ]
-        for types in saved
+        for branch, types in enumerate(saved)
     ]
-    return [type for type, _ in slots], places
+    return [type for type, _, _ in slots], places
+
+
+def _unused(type: ArrayType) -> Operand:
+    return unused_tape(type) if type.is_tape else p.zeros(type)
 
 
 @cond_p.rule
@@ -168,12 +177,15 @@ def _select_branches(
     index: Operand, branches: Branches, operands: Operands, batched: Flags
 ) -> list[Operand]:
     """Run each branch on all lanes, masked, and keep for each lane the results of its own."""
-    nothing = [p.zeros(batched_type(type, index.size)) for type in branches[0].output_types]
+    nothing = [_unused(batched_type(type, index.size)) for type in branches[0].output_types]
     merged: list[Operand] = []
     for k, branch in enumerate(branches):
         active = (Term(index) == k).operand
         run = partial(evaluate_masked, branch, active, operands, batched)
         skips = needs_active_lane(branch)
         results = cond(any_lane(active), [lambda: nothing, run]) if skips else run()
+        for at, output in enumerate(branch.outputs):  # which the cond above has hidden
+            if type_of(output).is_tape and is_unused(output):
+                results[at] = nothing[at]
         merged = list(map(partial(select_lanes, active), results, merged)) if k else results
     return merged

@@ -5,35 +5,42 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from ..ir import RUNTIME_LENGTH, Equation, Program, Var
+import numpy as np
+
+from ..ir import ArrayType, Equation, Operand, Program, Var, type_of
+from ..ir.dims import tape_of
+from ..ir.tapes import read_rows, write_rows
 from ..ir.traits import cost_of_programs
 
 T = TypeVar("T")
 Level = TypeVar("Level", bound=int)  # a flag, or a member of an ordered enum
 
+INDEX = ArrayType((), np.dtype(np.int64))
+
 _UNKNOWN_STEPS = 1000
 
 
 class LoopParams(NamedTuple):
-    """The parameters of a `scan`, or of a `while`, which has a condition and no count, xs or ys.
+    """The parameters of a `scan`, or of a `while`, which has a condition and no count or xs.
 
     The operands are `(count, *constants, *carry, *xs)`, and the results `(*carry, *ys)`. The body
-    has the same, less the count, with one row of each of xs and ys.
+    has the same, less the count, with one row of each of xs and ys. `length` is the count, if that
+    is known while tracing.
     """
 
     body: Program
     num_constants: int
     num_carry: int
-    length: int = RUNTIME_LENGTH
+    length: int | None = None
     reverse: bool = False
     condition: Program | None = None
 
     @staticmethod
     def of(params: Mapping[str, Any]) -> LoopParams:
-        return LoopParams(**{"num_carry": len(params["body"].outputs), **params})
+        return LoopParams(**params)
 
     def as_params(self) -> dict[str, Any]:
-        names = ("condition", *self._fields[:2]) if self.condition else self._fields[:-1]
+        names = ("condition", *self._fields[:3]) if self.condition else self._fields[:-1]
         return {name: getattr(self, name) for name in names}
 
     @property
@@ -54,6 +61,16 @@ class LoopParams(NamedTuple):
     def outputs(self, items: Sequence[T]) -> tuple[list[T], list[T]]:
         """Given an item for each output: those of the carry and of ys."""
         return list(items[: self.num_carry]), list(items[self.num_carry :])
+
+    @property
+    def stack_types(self) -> list[ArrayType]:
+        """The types of ys. They are tapes where the length is unknown, or their rows are tapes."""
+        return [
+            tape_of(row)
+            if self.length is None or row.is_tape
+            else ArrayType((self.length, *row.shape), row.dtype)
+            for row in self.body.output_types[self.num_carry :]
+        ]
 
     def settle(
         self, first: Sequence[Level], step: Callable[[tuple[Level, ...]], Sequence[Level]]
@@ -84,7 +101,18 @@ def highest(*rows: Sequence[Level]) -> tuple[Level, ...]:
 
 def cost_of_loop(equation: Equation) -> float:
     length = LoopParams.of(equation.params).length
-    return cost_of_programs(equation) * (_UNKNOWN_STEPS if length == RUNTIME_LENGTH else length)
+    return cost_of_programs(equation) * (_UNKNOWN_STEPS if length is None else length)
+
+
+def unstacked(stack: Operand, count: int) -> Any:
+    """For the interpreter, one of xs as an array."""
+    assert isinstance(stack, np.ndarray)
+    return read_rows(stack, count) if type_of(stack).is_tape else stack
+
+
+def stacked(rows: Any, type: ArrayType) -> Any:
+    """For the interpreter, one of ys from the array of its rows."""
+    return write_rows(rows, type) if type.is_tape else rows
 
 
 def hoist(

@@ -9,22 +9,26 @@ import numpy as np
 
 from .. import primitives as p
 from ..autodiff.jvp import jvp_program
-from ..autodiff.partial_eval import partial_eval_program
+from ..autodiff.partial_eval import Prices, partial_eval_program
 from ..batching.batch import batch_program
-from ..batching.mask import any_lane, evaluate_masked, select_lanes
+from ..batching.mask import any_lane, step_of_active
 from ..ir import ArrayType, Equation, Operand, Primitive, bind, evaluate
 from ..ir.flags import Flags, partition, presence, present, spread
 from ..ir.traits import Traits
 from ..primitives import Term
-from .cond import INDEX, with_batch_axes
-from .loops import LoopParams, cost_of_loop
+from .cond import with_batch_axes
+from .loops import INDEX, LoopParams, cost_of_loop, stacked
 from .nesting import Operands, Stages, bind_in_stages, close, filled, types_of
-from .scan_partial_eval import linear_inputs, scan_stages
+from .scan import Steps
+from .scan_partial_eval import plan_stages
 
 _TRAITS = Traits(cost=cost_of_loop, linear=None, speculatable=False, takes_complex=True)
 
 while_p = Primitive("while", _TRAITS, multiple_results=True)
-"""Maps `(*constants, *carry)`, which `condition` and `body` both take, to the last carry."""
+"""Maps `(*constants, *carry)`, which `condition` and `body` both take, to `(*carry, *ys)`.
+
+`body` gives the next carry, and a row for each of ys, which are tapes.
+"""
 
 
 def while_loop(
@@ -32,7 +36,7 @@ def while_loop(
     step: Callable[[list[Operand]], Operands],
     carry: Operands,
 ) -> list[Operand]:
-    """Apply `step` to the carry while it `holds`. Both close over their constants."""
+    """Apply `step`, which gives `(*carry, *rows)`, while the carry `holds`. Both are closures."""
     (condition, body), constants = close([lambda state: [holds(state)], step], types_of(carry))
     loop = LoopParams(body, len(constants), len(carry), condition=condition)
     return bind(while_p, *constants, *carry, **loop.as_params())
@@ -43,16 +47,23 @@ def _while_infer(*types: ArrayType, **params: Any) -> list[ArrayType]:
     loop, condition = LoopParams.of(params), params["condition"]
     assert condition.input_types == loop.body.input_types == list(types), (types, loop)
     assert condition.output_types == [ArrayType((), np.dtype(bool))], condition
-    assert loop.body.output_types == list(types[loop.carry]), loop.body
-    return loop.body.output_types
+    assert loop.body.output_types[: loop.num_carry] == list(types[loop.carry]), loop.body
+    return [*types[loop.carry], *loop.stack_types]
 
 
 @while_p.rule
 def _while_evaluate(*arrays: Any, **params: Any) -> Sequence[Any]:
-    constants, carry, _ = LoopParams.of(params).inputs(arrays)
+    loop = LoopParams.of(params)
+    (constants, carry, _), types = loop.inputs(arrays), loop.stack_types
+    ys: list[list[Operand]] = [[] for _ in types]
     while evaluate(params["condition"], constants + carry)[0]:
-        carry = evaluate(params["body"], constants + carry)
-    return carry
+        carry, rows = loop.outputs(evaluate(loop.body, constants + carry))
+        for y, row in zip(ys, rows, strict=True):
+            y.append(row)
+    return carry + [
+        stacked(np.array(y, type.row.dtype).reshape(len(y), *type.row.shape), type)
+        for y, type in zip(ys, types, strict=True)
+    ]
 
 
 @while_p.rule
@@ -62,48 +73,52 @@ def _while_jvp(
     loop, condition = LoopParams.of(params), params["condition"]
     constants, carry, _ = loop.inputs(primals)
     constant_tangents, carry_tangents, _ = loop.inputs(tangents)
-    count, types = len(carry), types_of(carry)
+    count, total, types = len(carry), len(loop.body.outputs), types_of(carry)
     moving = loop.settle(presence(tangents), lambda live: jvp_program(loop.body, live).live)
     jvp, live = jvp_program(loop.body, moving), moving[loop.carry]
 
     def step(state: list[Operand]) -> Operands:
         changes = present(constant_tangents) + state[count:]
         results = evaluate(jvp.program, constants + state[:count] + changes)
-        return results[:count] + filled(spread(results[count:], jvp.live), types, live)
+        changed = spread(results[total:], jvp.live)
+        carried = results[:count] + filled(changed[:count], types, live)
+        return carried + results[count:total] + present(changed[count:])
 
     def holds(state: list[Operand]) -> Operand:
         return evaluate(condition, constants + state[:count])[0]
 
-    results = while_loop(holds, step, carry + filled(carry_tangents, types, live))
-    return results[:count], spread(results[count:], live)
+    start = carry + filled(carry_tangents, types, live)
+    results = while_loop(holds, step, start)
+    end, ys = results[: len(start)], results[len(start) :]
+    return (
+        end[:count] + ys[: total - count],
+        spread(end[count:] + ys[total - count :], live + jvp.live[count:]),
+    )
 
 
 @while_p.rule
-def _while_partial_eval(equation: Equation, linear: Flags) -> tuple[list[Equation], list[Equation]]:
-    # The known stage counts the steps. The linear one is a scan that takes as many.
+def _while_partial_eval(
+    equation: Equation, linear: Flags, prices: Prices
+) -> tuple[list[Equation], list[Equation]]:
+    # The known loop counts its steps as it fills its tapes. The linear one is a scan of as many.
     loop = LoopParams.of(equation.params)
-    linear = linear_inputs(loop, linear)
-    known_body = partial_eval_program(loop.body, linear, linear[loop.carry]).known
-    known_condition = partial_eval_program(equation.params["condition"], linear).known
+    plan = plan_stages(loop, linear, prices)
+    condition = partial_eval_program(equation.params["condition"], plan.linear_inputs).known
+    known_inputs = partition(loop.body.inputs, plan.linear_inputs)[0]
 
     def known_stage(operands: list[Operand]) -> Stages:
-        constants, carry, _ = (
-            partition(group, tuple(flags))[0]
-            for group, flags in zip(loop.inputs(operands), loop.inputs(linear), strict=True)
-        )
-
-        def step(state: list[Operand]) -> Operands:
-            results = evaluate(known_body, constants + state[1:])
-            return [(Term(state[0]) + 1).operand, *results[: len(carry)]]
+        values = plan.known.hoisted(dict(zip(loop.body.inputs, operands, strict=True)))
 
         def holds(state: list[Operand]) -> Operand:
-            return evaluate(known_condition, constants + state[1:])[0]
+            inner = values | dict(zip(plan.known.carry, state[1:], strict=True))
+            return evaluate(condition, [inner[x] for x in known_inputs])[0]
 
-        count, *results = while_loop(holds, step, [p.zeros(INDEX), *carry])
-        return (
-            spread(results, tuple(not flag for flag in linear[loop.carry])),
-            lambda: scan_stages(loop, linear, [count, *operands])[1](),
-        )
+        def step(state: list[Operand]) -> Operands:
+            return [(Term(state[0]) + 1).operand, *plan.known.step(values, state[1:], {})]
+
+        start = [p.zeros(INDEX), *(values[x] for x in plan.known.carry)]
+        count, *results = while_loop(holds, step, start)
+        return plan.stages(values, results, Steps(count))
 
     return bind_in_stages(equation, known_stage)
 
@@ -125,18 +140,21 @@ def _while_batch(
     def holds(state: list[Operand]) -> Operand:
         return evaluate(batch_program(condition, size, fixed + wanted)[0], constants + state)[0]
 
+    derived = batch_program(body, size, fixed + wanted)
+    flags = wanted + derived.batched[len(carry) :]
+
     def step(state: list[Operand]) -> Operands:
-        derived = batch_program(body, size, fixed + wanted)
         results = evaluate(derived.program, constants + state)
-        return with_batch_axes(size, results, derived.batched, wanted)
+        return with_batch_axes(size, results, derived.batched, flags)
 
     def masked_step(state: list[Operand]) -> Operands:
         active, *state = state
-        results = evaluate_masked(body, active, constants + state, fixed + wanted)
-        kept = [select_lanes(active, *pair) for pair in zip(results, state, strict=True)]
-        return [holds(kept), *kept]
+        kept, rows = loop.outputs(
+            step_of_active(body, active, constants + state, fixed + wanted, loop.carry)
+        )
+        return [holds(kept), *kept, *rows]
 
     if not uneven:
-        return while_loop(holds, step, start), wanted
-    results = while_loop(lambda state: any_lane(state[0]), masked_step, [holds(start), *start])
-    return results[1:], wanted
+        return while_loop(holds, step, start), flags
+    _, *results = while_loop(lambda state: any_lane(state[0]), masked_step, [holds(start), *start])
+    return results, (True,) * len(results)

@@ -12,7 +12,7 @@ from ..ir import Source
 from .influence import is_elementwise, reached_by, read_for
 from .nodes import Node, to_user
 from .rules import Array, Rules
-from .run import Cotangents, Loop, Operation, Run, Value, total
+from .run import Cotangents, Loop, Operation, Run, Value, fitted, total
 from .wording import expression, name_of_operation, summary, written_operands
 
 Direction = Literal["forward", "backward"]
@@ -102,7 +102,7 @@ def _mark(masks: Masks, values: Sequence[Value], reach: Cotangents, direction: D
 def _nonfinite_within(array: Array | None, mask: Array | None) -> Array | None:
     if array is None or mask is None:
         return None
-    bad = np.asarray(mask & ~np.isfinite(array))
+    bad = np.asarray(fitted(np.asarray(mask), array.shape) & ~np.isfinite(array))
     return bad if bad.any() else None
 
 
@@ -178,7 +178,7 @@ def _values_in_loop(loop: Loop, tainted: Cotangents) -> tuple[Found, list[Array 
 
 def _store_rows(stacks: list[Array], row: int, masks: Cotangents) -> None:
     for stack, mask in zip(stacks, masks, strict=True):
-        stack[row] = False if mask is None else mask
+        stack[row] = False if mask is None else fitted(np.asarray(mask), stack.shape[1:])
 
 
 def _follow_gradients(run: Run, masks: Masks) -> Found:

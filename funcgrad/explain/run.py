@@ -1,7 +1,8 @@
 """One run of a program, forward and backward, that keeps every value and every gradient.
 
 Calls, checkpoints and the branch that is taken are inlined. A loop stays one operation, which
-keeps the carry of each step and runs a step again when it is asked for.
+keeps the carry of each step and runs a step again when it is asked for. A tape is shown as an
+array, in which rows of unequal lengths are padded with zeros.
 """
 
 from __future__ import annotations
@@ -14,7 +15,9 @@ import numpy as np
 from ..autodiff import jvp_program
 from ..control import cond_p, scan_p, while_p
 from ..control.loops import LoopParams
-from ..ir import Equation, Program, attributed_to, evaluate, interpret
+from ..ir import ArrayType, Equation, Program, attributed_to, evaluate, interpret, type_of
+from ..ir.tapes import length_of, read_rows
+from ..primitives.tapes import map_rows_p
 from .rules import Array, Rules, results_of
 
 Cotangents = Sequence[Array | None]
@@ -30,8 +33,36 @@ class Value:
         self.gradient: Array | None = None  # while it is zero
 
     def receive(self, share: Array | None) -> None:
-        if self.live:
-            self.gradient = total(self.gradient, share)
+        if self.live and share is not None:
+            self.gradient = total(self.gradient, fitted(share, self.array.shape))
+
+
+def fitted(x: Array, shape: tuple[int, ...]) -> Array:
+    """The rows of a tape, cut or padded to a shape. Any other array has that shape already."""
+    if x.shape == shape or x.ndim != len(shape):
+        return x
+    result, common = np.zeros(shape, x.dtype), tuple(map(slice, map(min, x.shape, shape)))
+    result[common] = x[common]
+    return result
+
+
+def _stacked(rows: Sequence[Array], type: ArrayType) -> Array:
+    if not rows:
+        empty = _stacked([], type.row) if type.is_tape else np.empty(*type)
+        return np.empty((0, *empty.shape), empty.dtype)
+    shape = tuple(map(max, zip(*(row.shape for row in rows), strict=True)))
+    return np.stack([fitted(row, shape) for row in rows])
+
+
+def _shown(array: Array) -> Array:
+    if not type_of(array).is_tape:
+        return array
+    rows = read_rows(array, length_of(array))
+    return _stacked([_shown(rows[k, ...]) for k in range(len(rows))], type_of(array).row)
+
+
+def _constant(array: Array) -> Value:
+    return Value(_shown(array))
 
 
 def total(x: Array | None, y: Array | None) -> Array | None:
@@ -80,16 +111,16 @@ class Run:
         self.operations: list[Operation] = []
         self.seeds: Cotangents = []
         with np.errstate(all="ignore"):
-            self.outputs = interpret(program, inputs, self._apply, Value)
+            self.outputs = interpret(program, inputs, self._apply, _constant)
 
     def _apply(self, equation: Equation, operands: list[Value]) -> list[Value]:
         primitive = equation.primitive
         if primitive.traits.call and not primitive.traits.custom_rule:
-            return interpret(equation.params["program"], operands, self._apply, Value)
+            return interpret(equation.params["program"], operands, self._apply, _constant)
         if primitive is cond_p:
             taken = equation.params["branches"][int(operands[0].array)]
-            return interpret(taken, operands[1:], self._apply, Value)
-        kind = Loop if primitive is scan_p or primitive is while_p else Operation
+            return interpret(taken, operands[1:], self._apply, _constant)
+        kind = Loop if primitive in (scan_p, while_p, map_rows_p) else Operation
         self.operations.append(kind(equation, operands, self._rules))
         return self.operations[-1].results
 
@@ -115,8 +146,17 @@ class Loop(Operation):
     """
 
     def _forward(self, rules: Rules) -> tuple[list[Array], Sequence[bool]]:
-        loop = LoopParams.of(self.equation.params)
-        count, self.given = loop.operands(self.operands)
+        params = self.equation.params
+        if self.equation.primitive is map_rows_p:
+            loop = LoopParams(params["body"], params["num_masks"], num_carry=0)
+            count, self.given = [], self.operands
+            self.count = max(len(x.array) for x in self.given[loop.num_constants :])
+        else:
+            loop = LoopParams.of(params)
+            count, self.given = loop.operands(self.operands)
+            self.count = max(0, int(count[0].array)) if count else 0
+        for x in self.given[loop.carry.stop :]:  # past its end, a tape reads as zeros
+            x.array = fitted(x.array, (max(self.count, len(x.array)), *x.array.shape[1:]))
         self.body, self.carry, self.carried = loop.body, loop.carry, loop.num_carry
         self.offset, self._rules = len(count), rules
         self.hiding_steps: list[int] = []
@@ -131,20 +171,18 @@ class Loop(Operation):
 
     def _take_steps(self) -> list[Array]:
         self._carries = [[x.array for x in self.given[self.carry]]]
-        self.count = max(0, int(self.operands[0].array)) if self.offset else 0
-        ys = [np.empty((self.count, *y.shape), y.dtype) for y in self.body.outputs[self.carried :]]
-        step = 0
-        while self._takes(step):
-            outputs = [x.array for x in self._run(step).outputs]
+        made: list[list[Array]] = []
+        while self._takes(len(made)):
+            outputs = [x.array for x in self._run(len(made)).outputs]
             self._carries.append(outputs[: self.carried])
-            for y, row in zip(ys, outputs[self.carried :], strict=True):
-                y[self.row(step)] = row
-            step += 1
-        self.count = step
-        return self._carries[-1] + ys
+            made.append(outputs[self.carried :])
+        self.count = len(made)
+        made = [made[self.row(step)] for step in range(self.count)]
+        types = enumerate(self.body.output_types[self.carried :])
+        return self._carries[-1] + [_stacked([rows[k] for rows in made], type) for k, type in types]
 
     def _takes(self, step: int) -> bool:
-        if self.offset:
+        if "condition" not in self.equation.params:
             return step < self.count
         return bool(evaluate(self.equation.params["condition"], self._arguments(step))[0])
 
@@ -191,6 +229,8 @@ class Loop(Operation):
             seeds[step] = carry + self.rows_of(ys, step)
             run = self._run(step).backward(seeds[step])
             shares = [x.gradient for x in run.inputs]
+            given = zip(shares, self._arguments(step), strict=True)
+            shares = [x if x is None else fitted(x, like.shape) for x, like in given]
             constants, carry = list(map(total, constants, shares)), shares[self.carry]
             for stack, share in zip(xs, shares[self.carry.stop :], strict=True):
                 if share is not None:

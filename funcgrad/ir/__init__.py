@@ -2,7 +2,7 @@
 
 from .checker import check_program
 from .dce import prune
-from .dims import RUNTIME_LENGTH, ArrayType
+from .dims import ArrayType
 from .dtypes import has_derivative, is_real_float
 from .errors import Failure, TracingError
 from .interpreter import evaluate, interpret, rebind
@@ -12,7 +12,6 @@ from .trace import Trace, bind, current_trace, record, require_live
 from .values import UnknownValueError, value_of
 
 __all__ = [
-    "RUNTIME_LENGTH",
     "ArrayType",
     "Equation",
     "Failure",

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .dims import row_of
+
 
 def is_real_float(dtype: np.dtype[Any]) -> bool:
     """Whether values are IEEE floats: ordered, and held in one floating-point register."""
@@ -14,7 +16,12 @@ def is_real_float(dtype: np.dtype[Any]) -> bool:
 
 def has_derivative(dtype: np.dtype[Any]) -> bool:
     """Whether values vary continuously, and so carry a tangent. NumPy calls them inexact."""
-    return dtype.kind in "fc"
+    return element_dtype(dtype).kind in "fc"
+
+
+def element_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """For a tape, the dtype of the numbers on it; otherwise the dtype itself."""
+    return element_dtype(row.dtype) if (row := row_of(dtype)) else dtype
 
 
 def is_complex(dtype: np.dtype[Any]) -> bool:

@@ -10,7 +10,7 @@ from .program import Program, Var, memoized
 
 def total_bytes(types: Iterable[ArrayType]) -> int:
     """The bytes of arrays of these types. A tape, whose length is unknown, counts as one row."""
-    return sum(abs(type.size) * type.dtype.itemsize for type in types)
+    return sum(total_bytes([x.row]) if x.is_tape else x.size * x.dtype.itemsize for x in types)
 
 
 @memoized

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .dims import ArrayType
+from .dims import ArrayType, row_of
 
 if TYPE_CHECKING:
     from .program import Operand, Program, Var
@@ -29,7 +29,8 @@ class _Printer:
         if not isinstance(operand, np.ndarray | np.generic):
             lap, letter = divmod(len(self.names), len(ascii_lowercase))
             return self.names.setdefault(operand, f"{ascii_lowercase[letter]}{lap or ''}")
-        if operand.size == 1 or (operand.size and not any(operand.strides)):
+        is_uniform = operand.size == 1 or (operand.size and not any(operand.strides))
+        if is_uniform and not row_of(operand.dtype):
             return str(operand.flat[0])
         return f"<{ArrayType(operand.shape, operand.dtype)}>"
 

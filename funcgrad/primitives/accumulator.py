@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..ir import ArrayType, Operand, Primitive, bind
+from ..ir import ArrayType, Operand, Primitive, bind, type_of
+from .tapes import map_rows
 
 
 class Accumulator:
@@ -25,7 +26,8 @@ class Accumulator:
         return value
 
     def add(self, cotangent: Operand) -> None:
-        if self.value is None:
-            self.value = cotangent
-        else:
-            self.value = bind(Primitive.registry["add"], self.value, cotangent)
+        self.value = cotangent if self.value is None else _sum(self.value, cotangent)
+
+
+def _sum(x: Operand, y: Operand) -> Operand:
+    return map_rows(_sum, x, y) if type_of(x).is_tape else bind(Primitive.registry["add"], x, y)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..ir import ArrayType, Operand, Primitive, Var, bind, type_of
 from ..ir.dims import Axes, Shape
 from ..ir.traits import Traits, linear_in_all, single_pass
 from .accumulator import Accumulator
+from .tapes import batched_type, map_rows
 
 VIEW = single_pass(linear_in_all, rearranges=True, view=True)
 
@@ -50,9 +52,17 @@ def with_batch_axis(
 ) -> list[Operand]:
     """Give every operand the leading batch axis that some of them have."""
     return [
-        x if has_axis else broadcast(x, (size, *x.shape))
+        x if has_axis else _in_every_lane(size, x)
         for x, has_axis in zip(operands, batched, strict=True)
     ]
+
+
+def _in_every_lane(size: int, x: Operand) -> Operand:
+    if not type_of(x).is_tape:
+        return broadcast(x, (size, *x.shape))
+    if isinstance(x, Var) or x["address"]:
+        return map_rows(partial(_in_every_lane, size), x)
+    return x.astype(batched_type(type_of(x), size).dtype)
 
 
 def past_batch_axis(axes: Axes) -> Axes:

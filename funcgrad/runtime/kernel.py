@@ -11,8 +11,10 @@ from ..compiler import to_loops
 from ..compiler.llvm.kernel import Assembly, emit_kernel
 from ..compiler.target import host_target
 from ..ir import Program, memoized
+from ..ir.dims import row_of
 from ..options import Options, current_options
 from . import arena
+from .heap import Chunks
 from .lock import compiling
 
 if TYPE_CHECKING:
@@ -60,8 +62,15 @@ class Kernel:
     def __call__(self, *arrays: Array) -> list[Array]:
         inputs = (np.asarray(array, order="C") for array in arrays)
         outputs = [np.empty(*type) for type in self.output_types]
-        if status := self.run((*inputs, *self.constants, *outputs)):
+        chunks = [np.zeros((), np.int64)] * self.lowered.gives_tapes
+        if status := self.run((*inputs, *self.constants, *outputs, *chunks)):
             raise self.exception(status)
+        if chunks:
+            taken = [x for x in (*arrays, *self.constants) if row_of(x.dtype)]
+            owner = Chunks(int(chunks[0]), taken)
+            for output in outputs:
+                if row_of(output.dtype):
+                    output["owner"] = owner
         return outputs
 
 

@@ -13,8 +13,10 @@ import llvmlite.binding as llvm
 from numba.extending import get_cython_function_address
 
 from ..compiler.llvm.calls import SCIPY_PREFIX
+from ..compiler.llvm.heap import HEAP_SYMBOL
 from ..compiler.llvm.special import SPECIAL_PREFIX
 from ..compiler.llvm.threads import POOL_SYMBOL, YIELD_SYMBOL
+from . import heap
 from .threads import pool_address
 
 _SCIPY_MODULES = ("scipy.linalg.cython_blas", "scipy.linalg.cython_lapack")
@@ -27,6 +29,8 @@ def provide(symbols: Iterable[str]) -> None:
             llvm.add_symbol(symbol, _scipy_address(symbol.removeprefix(SCIPY_PREFIX)))
         elif symbol.startswith(SPECIAL_PREFIX):
             llvm.add_symbol(symbol, _special_address(symbol.removeprefix(SPECIAL_PREFIX)))
+        elif symbol == HEAP_SYMBOL:
+            llvm.add_symbol(symbol, ctypes.addressof(heap.shared))
         elif symbol.startswith("Py"):
             llvm.add_symbol(symbol, _address(getattr(ctypes.pythonapi, symbol)))
         elif symbol == POOL_SYMBOL:

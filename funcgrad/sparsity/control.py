@@ -23,11 +23,13 @@ from ..ir import (
     interpret,
     prune,
     record,
+    type_of,
 )
+from ..ir.dims import Shape
 from ..primitives import Term
 from ..primitives.indexing import scatter_p
 from ..runtime import kernel_for
-from .graph import MARK, Graph, Kind, Value, filled, marked_kind
+from .graph import MARK, OPAQUE, ZERO, Graph, Kind, Value, filled, marked_kind
 from .rules import apply_rule
 
 _MOST_INTERPRETED_STEPS = 100
@@ -46,7 +48,34 @@ def propagate(graph: Graph, program: Program, arguments: Sequence[Value]) -> lis
             return _CONTROL[name](graph, *values, **params)
         return apply_rule(graph, equation, values)
 
-    return interpret(program, arguments, apply, Value)
+    return interpret(program, arguments, apply, _constant)
+
+
+def _constant(array: Operand) -> Value:
+    if not type_of(array).is_tape:
+        return Value(array)
+    assert not isinstance(array, Var)
+    return filled(_shape_of(type_of(array)), OPAQUE if array["address"] else ZERO)
+
+
+def _shape_of(type: ArrayType) -> Shape:
+    """The shape of an array's marks. A tape of unknown length has one row, which stands for all."""
+    return (1, *_shape_of(type.row)) if type.is_tape else type.shape
+
+
+def _of_any_length(graph: Graph, values: list[Value], types: Sequence[ArrayType]) -> list[Value]:
+    """The values in the shapes of their types. A tape may have had a row for each step."""
+
+    def summary(x: Value, type: ArrayType) -> Value:
+        pairs = enumerate(zip(x.shape, _shape_of(type), strict=True))
+        return graph.collapse(x, tuple(axis for axis, (found, wanted) in pairs if found != wanted))
+
+    return [summary(x, type) if type.is_tape else x for x, type in zip(values, types, strict=True)]
+
+
+def _results(graph: Graph, program: Program, arguments: Sequence[Value]) -> list[Value]:
+    """Those of a body or a branch, in shapes that every step and branch agrees on."""
+    return _of_any_length(graph, propagate(graph, program, arguments), program.output_types)
 
 
 def _cond(graph: Graph, index: Value, *values: Value, branches: Sequence[Program]) -> list[Value]:
@@ -57,7 +86,7 @@ def _cond(graph: Graph, index: Value, *values: Value, branches: Sequence[Program
     for position in threaded.values():  # a known array would really be added to
         arguments[position] = values[position].raised_to(marked_kind([values[position]]))
     for k, branch in enumerate(branches):
-        results = propagate(graph, _adding(branch, threaded), arguments)
+        results = _results(graph, _adding(branch, threaded), arguments)
         for at, position in threaded.items():
             arguments[position] = results[at]
         merged = [
@@ -119,10 +148,15 @@ def _trial(body: Program, constants: list[Value], kinds: Sequence[Kind]) -> tupl
     with Trace() as trace:
         graph = Graph(trace.new_input(ArrayType((), MARK)))
         inputs = [
-            Value(trace.new_input(x.type if kind == Kind.KNOWN else ArrayType(x.shape, MARK)), kind)
+            Value(
+                trace.new_input(
+                    x.type if kind == Kind.KNOWN else ArrayType(_shape_of(x.type), MARK)
+                ),
+                kind,
+            )
             for x, kind in zip(body.inputs[len(constants) :], kinds, strict=True)
         ]
-        return [y.kind for y in propagate(graph, body, constants + inputs)], graph.size
+        return [y.kind for y in _results(graph, body, constants + inputs)], graph.size
 
 
 def _settled(
@@ -150,12 +184,18 @@ def _scan(graph: Graph, count: Value, *values: Value, **params: Any) -> list[Val
     return _any_number_of_steps(graph, loop, values)
 
 
+def _map_rows(graph: Graph, *values: Value, body: Program, num_masks: int) -> list[Value]:
+    return _any_number_of_steps(graph, LoopParams(body, num_masks, num_carry=0), values)
+
+
 def _counted(graph: Graph, loop: LoopParams, values: Sequence[Value]) -> list[Value]:
     """For a known number of steps: run the loop on marks, and stack each step's edges."""
     constants, carry, xs = loop.inputs(values)
     count, length = len(carry), loop.length
     if not length:
-        return carry + [Value(np.zeros((0, *y.shape), y.dtype)) for y in loop.body.outputs[count:]]
+        return carry + [filled((0, *_shape_of(y)), ZERO) for y in loop.body.output_types[count:]]
+    carry = _of_any_length(graph, carry, loop.body.input_types[loop.carry])
+    xs = [x if x.shape[0] == length else graph.collapse(x, (0,)) for x in xs]
     carry, kinds, size = _settled(loop.body, constants, carry, xs)
     largest = max(length, *(x.operand.size for x in values), 0)
     if size * length > max(_MODEST_SIZE, _SIZE_PER_ELEMENT * largest):
@@ -165,7 +205,7 @@ def _counted(graph: Graph, loop: LoopParams, values: Sequence[Value]) -> list[Va
     def step(state: list[Operand], rows: list[Operand]) -> list[Operand]:
         inner = Graph(state[0])
         inputs = [Value(x, like.kind) for x, like in zip(state[1:] + rows, carry + xs, strict=True)]
-        results = propagate(inner, loop.body, constants + inputs)
+        results = _results(inner, loop.body, constants + inputs)
         raised = [y.raised_to(kind).operand for y, kind in zip(results, kinds, strict=True)]
         return [inner.next_node, *raised, *(end for edge in inner.edges for end in edge)]
 
@@ -182,6 +222,7 @@ def _counted(graph: Graph, loop: LoopParams, values: Sequence[Value]) -> list[Va
 def _any_number_of_steps(graph: Graph, loop: LoopParams, values: Sequence[Value]) -> list[Value]:
     """Cover any number of steps with one, whose carry reads the first carry and its own result."""
     constants, carry, xs = loop.inputs(values)
+    carry = _of_any_length(graph, carry, loop.body.input_types[loop.carry])
     totals = [graph.collapse(x, (0,)) for x in xs]
     rows = [Value(p.reshape(x.operand, x.shape[1:]), x.kind) for x in totals]
     carry = _settled(loop.body, constants, [x.raised_to(marked_kind([x])) for x in carry], rows)[0]
@@ -189,19 +230,20 @@ def _any_number_of_steps(graph: Graph, loop: LoopParams, values: Sequence[Value]
         Value(graph.nodes(x.shape), x.kind) if x.kind == Kind.LINEAR else filled(x.shape)
         for x in carry
     ]
-    results = propagate(graph, loop.body, constants + state + rows)
+    results = _results(graph, loop.body, constants + state + rows)
     for reader, first, following in zip(state, carry, results, strict=False):
         if reader.kind == Kind.LINEAR:
             graph.link(reader.operand, first.marks)
             graph.link(reader.operand, following.marks)
     ys = [y.raised_to(marked_kind([y])) for y in results[len(carry) :]]
-    return state + [y.broadcast((abs(loop.length), *y.shape)) for y in ys]
+    return state + [y.broadcast((1 if loop.length is None else loop.length, *y.shape)) for y in ys]
 
 
 def _while(graph: Graph, *values: Value, **params: Any) -> list[Value]:
     loop, condition, body = LoopParams.of(params), params["condition"], params["body"]
     constants, carry, _ = loop.inputs(values)
     if not any(isinstance(x.operand, Var) for x in values if x.kind == Kind.KNOWN):
+        carry = _of_any_length(graph, carry, body.input_types[loop.carry])
         carry = _settled(body, constants, carry, [])[0]
         if _trial(condition, constants, [x.kind for x in carry])[0] == [Kind.KNOWN]:
             steps = _count_steps(condition, body, constants, carry)
@@ -235,4 +277,9 @@ def _count_steps(
     return int(kernel_for(prune(record(lambda: counting()[:1], [])))()[0])
 
 
-_CONTROL: dict[str, Callable[..., list[Value]]] = {"cond": _cond, "scan": _scan, "while": _while}
+_CONTROL: dict[str, Callable[..., list[Value]]] = {
+    "cond": _cond,
+    "scan": _scan,
+    "while": _while,
+    "map_rows": _map_rows,
+}

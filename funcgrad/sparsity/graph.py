@@ -66,8 +66,8 @@ class Value(NamedTuple):
 
 
 def filled(shape: Shape, mark: int = OPAQUE) -> Value:
-    """One mark everywhere, by default `OPAQUE`. A tape gets one row, which stands for all."""
-    return Value(p.full(ArrayType(tuple(map(abs, shape)), MARK), mark), Kind.UNKNOWN)
+    """One mark everywhere, by default `OPAQUE`."""
+    return Value(p.full(ArrayType(shape, MARK), mark), Kind.UNKNOWN)
 
 
 def marked_kind(values: Sequence[Value]) -> Kind:

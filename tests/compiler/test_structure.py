@@ -10,7 +10,7 @@ import funcgrad as fg
 from funcgrad.compiler.llvm.kernel import emit_kernel
 from funcgrad.compiler.llvm.loop_plan import plan_loops
 from funcgrad.compiler.loop_ir.expressions import Apply
-from funcgrad.compiler.loop_ir.nodes import Call, Nest, Reserve, Subroutine, Tiles, While, walk
+from funcgrad.compiler.loop_ir.nodes import Call, For, Nest, Reserve, Subroutine, Tiles, walk
 from funcgrad.compiler.schedule.memory import plan_memory
 from funcgrad.compiler.target import Target
 
@@ -131,7 +131,7 @@ def test_a_loop_body_allocates_nothing_and_repeats_no_invariant_work():
         return np.sum(fg.fori_loop(0, steps, lambda _, u: np.sin(u) * np.exp(rate), start))
 
     program = lower(fg.grad(f), (100,), (100,), np.int64(10))
-    loops = nodes(program, While)
+    loops = nodes(program, For)
     assert len(loops) == 2 and nodes(program, Reserve)
     assert not any(isinstance(node, Reserve) for node in walk(loops))
     assert "exp" not in operations(loops)
@@ -141,7 +141,7 @@ def test_the_code_of_a_loop_does_not_grow_with_its_steps():
     def f(y, xs):
         return fg.scan(lambda y, x: (np.sin(y) + x, None), y, xs)[0]
 
-    short, long = (emit_kernel(lower(fg.grad(f), 1.0, (n,)), AVX2).text for n in (5000, 500_000))
+    short, long = (emit_kernel(lower(fg.grad(f), 1.0, (n,)), AVX2).text for n in (10**6, 10**7))
     assert short.count("\n") == long.count("\n")
 
 

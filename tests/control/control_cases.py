@@ -193,3 +193,54 @@ def checkpointed_stretches(flow, x):
 def tape_behind_a_call(flow, x):
     grow = flow.jit(lambda x: flow.while_loop(lambda y: y @ y < 9, lambda y: y * 1.3 + x**3, x))
     return np.sin(grow(x))
+
+
+@case
+def triangle_of_updates(flow, x):
+    def outer(i, y):
+        def inner(j, y):
+            y[i] += np.sin(y[j]) * y[i - j - 1]
+            return y
+
+        return flow.fori_loop(0, i, inner, y)
+
+    return flow.fori_loop(0, np.minimum(count(x), 4), outer, x)
+
+
+@case
+def tapes_in_both_branches_of_a_while(flow, x):
+    def body(state):
+        k, y = state
+        counted = lambda: flow.fori_loop(0, k + 1, lambda i, y: np.sin(y) * x[i] + 0.5, y)  # noqa: E731
+        grown = lambda: flow.while_loop(lambda y: y < 1.5, lambda y: y * y + 0.4 + x[3] ** 2, y)  # noqa: E731
+        return k + 1, flow.cond(x[k] > 0.38, counted, grown)
+
+    return flow.while_loop(lambda state: state[0] < count(x) % 5, body, (0, x[2]))[1] * x
+
+
+@case
+def tapes_of_tapes_behind_a_call(flow, x):
+    @flow.jit
+    def row(i, y):
+        return flow.fori_loop(0, i, lambda j, y: np.cos(y * x[j]), y)
+
+    return flow.jit(lambda x: flow.fori_loop(0, count(x) % 4, row, x))(x)
+
+
+@case
+def one_tape_read_by_every_step(flow, x):
+    def power(z):
+        return flow.fori_loop(0, count(x), lambda _, y: np.sin(y) * z, z)
+
+    def slope(z, direction):  # by a complex step where there is no funcgrad
+        if flow is Python:
+            return power(z + 1e-30j).imag / 1e-30 * direction
+        return pullback(direction)[0]
+
+    pullback = None if flow is Python else fg.vjp(power, x[1])[1]
+
+    def step(y, row):
+        return flow.cond(row > 0, lambda: np.tanh(slope(x[1], y + row)), lambda: y * row), y
+
+    end, ys = flow.scan(step, x[2], x)
+    return ys + slope(x[1], end)

@@ -30,10 +30,10 @@ def scans(program):
 
 def saved_rows(program):
     """The shape of a row of each stack that an outermost scan writes and another reads."""
-    loops = [each for each in program.equations if each.primitive.name == "scan"]
+    loops = [each for each in program.equations if each.primitive.name in ("scan", "while")]
     read = {id(x) for loop in loops for x in loop.operands}
     stacks = [y for loop in loops for y in loop.outputs[loop.params["num_carry"] :]]
-    return sorted(y.shape[1:] for y in stacks if id(y) in read)
+    return sorted(y.type.row.shape for y in stacks if id(y) in read)
 
 
 def names(program):

@@ -7,6 +7,9 @@ from ..loop_ir.program import LoopProgram
 from ..schedule.memory import ALIGNMENT, MemoryPlan
 from ..target import Target
 from .builder import I8, PTR, Function, Type, Value, register_type
+from .heap import HEAP_BYTES, Heap
+
+_HEAP = 8
 
 
 def memory_type(buffer: Buffer, lanes: int = 1) -> Type:
@@ -19,27 +22,41 @@ class Layout:
     """What the functions of a kernel agree on.
 
     Each takes a table of the arguments' addresses, and the arena. That begins with the work left
-    until the next look for Ctrl-C, and the address and size of each tape.
+    until the next look for Ctrl-C, the state of the heap, and the addresses that may change.
     """
 
     def __init__(self, program: LoopProgram, plan: MemoryPlan, target: Target) -> None:
         self.target = target
         self.arguments = {buffer: k for k, buffer in enumerate(program.arguments)}
-        self.tapes = {tape: 8 + 16 * k for k, tape in enumerate(plan.tapes)}
-        header = 8 + 16 * len(plan.tapes)
+        self.has_tapes = plan.has_tapes
+        self.pointers = {x: _HEAP + HEAP_BYTES + 8 * k for k, x in enumerate(plan.pointers)}
+        header = _HEAP + HEAP_BYTES + 8 * len(plan.pointers)
         header += -header % ALIGNMENT
         self.offsets = {buffer: header + offset for buffer, offset in plan.offsets.items()}
         self.arena_bytes = header + plan.arena_bytes
 
 
 class Frame:
-    def __init__(self, f: Function, layout: Layout) -> None:
+    def __init__(self, f: Function, layout: Layout, arena: Value | None = None) -> None:
         self.f, self.layout = f, layout
-        self.table, self.arena = f.parameters[:2]
+        self.table, self.arena = f.parameters[0], arena or f.parameters[1]
+        self._slots: dict[Buffer, Value] = {}
         self.stack: dict[Buffer, Value] = {}
 
     def in_arena(self, offset: int) -> Value:
         return self.f.offset(self.arena, I8, offset)
+
+    @property
+    def heap(self) -> Heap:
+        return Heap(self.f, self.in_arena(_HEAP))
+
+    def slot(self, buffer: Buffer) -> Value:
+        """Where the address of a tape, or of a buffer that is swapped, is kept."""
+        if buffer in self.layout.pointers:
+            return self.in_arena(self.layout.pointers[buffer])
+        if buffer not in self._slots:
+            self._slots[buffer] = self.f.allocate(PTR)
+        return self._slots[buffer]
 
     def pointer(self, buffer: Buffer) -> Value:
         f, layout = self.f, self.layout
@@ -49,9 +66,9 @@ class Frame:
             slot = f.offset(self.table, PTR, layout.arguments[buffer])
             f.module.declarations["!3"] = "!3 = !{}"
             return f.let(PTR, f"load ptr, {slot}, !invariant.load !3")
+        if buffer.is_tape or buffer in layout.pointers:
+            return f.load(PTR, self.slot(buffer))
         if buffer in layout.offsets:
             return self.in_arena(layout.offsets[buffer])
-        if buffer.is_tape:
-            return f.load(PTR, self.in_arena(layout.tapes[buffer]))
         self.stack[buffer] = f.allocate(memory_type(buffer), max(buffer.size, 1))
         return self.stack[buffer]

@@ -13,30 +13,35 @@ from ..loop_ir.nodes import (
     Assert,
     Block,
     Call,
+    Close,
+    For,
+    Measure,
     Nest,
     Node,
+    Open,
+    Region,
     Reserve,
     Subroutine,
+    Swap,
     Switch,
     Tiles,
     While,
-    walk,
 )
 from ..loop_ir.program import LoopProgram
 from ..schedule.memory import ALIGNMENT, plan_memory
 from ..target import Target
 from .builder import I8, I32, I64, PTR, VOID, Function, Module, Type, Value, constant
-from .calls import PYTHON_RAISED, emit_call, is_interrupted
+from .calls import emit_call
 from .frame import Frame, Layout
 from .nest import Cut, emit_nest
+from .polling import WORK_BETWEEN_POLLS, counted, poll, work_of_step
+from .tapes import NO_ROOM, emit_tape_step
 from .threads import run_tiles
 from .values import Scope
 
 ENTRY = "funcgrad_kernel"
 
 _LARGEST_STACK_ARENA = 2**15
-_WORK_BETWEEN_POLLS = 2**26  # some tens of milliseconds at most
-_NO_ROOM = Failure(MemoryError, "there is not enough memory for what a loop saves for its gradient")
 
 
 class Assembly(NamedTuple):
@@ -50,25 +55,34 @@ def emit_kernel(program: LoopProgram, target: Target) -> Assembly:
     writer = _KernelWriter(Layout(program, plan_memory(program), target))
     layout, module = writer.layout, writer.module
     on_stack = layout.arena_bytes <= _LARGEST_STACK_ARENA
-    _define_entry(module, layout, writer.subroutine(program.body, ""), on_stack)
+    _define_entry(module, program, layout, writer.subroutine(program.body, ""), on_stack)
     arena_bytes = 0 if on_stack else layout.arena_bytes + ALIGNMENT
     return Assembly(str(module), list(module.declarations), arena_bytes, list(writer.statuses))
 
 
-def _define_entry(module: Module, layout: Layout, body: Function, arena_on_stack: bool) -> None:
-    """Set up the arena's header, run the body, and free the tapes however it ends."""
+def _define_entry(
+    module: Module, program: LoopProgram, layout: Layout, body: Function, arena_on_stack: bool
+) -> None:
+    """Set up the arena's header, run the body, and give up the heap however it ends."""
     f = module.function(ENTRY, I32, [PTR], "noinline")
     f.linkage, (table,) = "external", f.parameters
     if arena_on_stack:
         arena = f.allocate(I8, layout.arena_bytes)
     else:
         arena = _aligned(f, f.load(PTR, f.offset(table, PTR, len(layout.arguments))))
-    f.store(constant(I64, _WORK_BETWEEN_POLLS), arena)
-    for offset in layout.tapes.values():
-        f.store(constant(Type("i64", 2), 0), f.offset(arena, I8, offset))
+    frame = Frame(f, layout, arena)
+    f.store(constant(I64, WORK_BETWEEN_POLLS), arena)
+    for buffer in layout.pointers:
+        if not buffer.is_tape:
+            f.store(frame.in_arena(layout.offsets[buffer]), frame.slot(buffer))
+    if has_heap := layout.has_tapes or program.gives_tapes:
+        frame.heap.begin(takes_idle=not program.gives_tapes)
     status = f.call(body.name, I32, table, arena)
-    for offset in layout.tapes.values():
-        f.call("PyMem_RawFree", VOID, f.load(PTR, f.offset(arena, I8, offset)))
+    if program.gives_tapes:
+        with f.when(f.compare("eq", status, 0)):
+            f.store(frame.heap.hand_over(), frame.pointer(program.outputs[-1]))
+    if has_heap:
+        frame.heap.end()
     f.ret(status)
 
 
@@ -106,12 +120,16 @@ class _KernelWriter:
                 emit_nest(frame, node)
             case Tiles():
                 run_tiles(f, self._task(node), node.count, frame.table, frame.arena)
+            case For():
+                with counted(frame, node, Scope(frame).value(node.count)) as index:
+                    f.store(index, frame.pointer(node.index))
+                    self._block(frame, node.body)
             case While():
                 with f.loop() as loop:
                     self._block(frame, node.test)
                     loop.leave_unless(Scope(frame).value(node.condition))
                     self._block(frame, node.body)
-                    self._poll(frame, node)
+                    poll(frame, constant(I64, work_of_step(node)))
             case Switch():
                 choice, last = Scope(frame).value(node.choice), len(node.branches) - 1
                 for number, branch in enumerate(node.branches):
@@ -120,8 +138,16 @@ class _KernelWriter:
             case Assert():
                 fails = f.binary("xor", Scope(frame).value(node.condition), True)
                 f.return_if(fails, self._status(node.failure))
-            case Reserve():
-                self._reserve(frame, node)
+            case Swap():
+                slots = [frame.slot(buffer) for buffer in node.targets()]
+                for address, slot in zip([f.load(PTR, x) for x in slots], slots[::-1], strict=True):
+                    f.store(address, slot)
+            case Reserve() | Close() | Open() | Measure():
+                emit_tape_step(frame, node, self._status(NO_ROOM))
+            case Region():
+                mark = frame.heap.mark()
+                self._block(frame, node.body)
+                frame.heap.release(mark)
             case Call():
                 emit_call(Scope(frame), node)
             case Subroutine():
@@ -142,24 +168,3 @@ class _KernelWriter:
             emit_nest(frame, nest, None if axis is None else Cut(axis, tiles.length, start, stop))
         f.ret()
         return f
-
-    def _poll(self, frame: Frame, loop: While) -> None:
-        """Now and then, let Ctrl-C end the kernel."""
-        f = frame.f
-        work = 8 + sum(node.work for node in walk([loop]) if isinstance(node, Nest | Call))
-        left = f.binary("sub", f.load(I64, frame.arena), work)
-        f.store(left, frame.arena)
-        with f.when(f.compare("slt", left, 0)):
-            f.store(constant(I64, _WORK_BETWEEN_POLLS), frame.arena)
-            f.return_if(is_interrupted(f), constant(I32, PYTHON_RAISED))
-
-    def _reserve(self, frame: Frame, node: Reserve) -> None:
-        f, each = frame.f, max(node.tape.nbytes, 1)
-        address = frame.in_arena(self.layout.tapes[node.tape])
-        capacity, runs = f.offset(address, I8, 8), Scope(frame).value(node.runs)
-        with f.when(f.compare("sgt", runs, f.load(I64, capacity))):
-            f.return_if(f.compare("sgt", runs, 2**62 // each), self._status(_NO_ROOM))
-            f.call("PyMem_RawFree", VOID, f.load(PTR, address))
-            f.store(memory := f.call("PyMem_RawMalloc", PTR, f.binary("mul", runs, each)), address)
-            f.return_if(f.compare("eq", memory, Value(PTR, "null")), self._status(_NO_ROOM))
-            f.store(runs, capacity)

@@ -22,6 +22,7 @@ from .expressions import (
     Position,
     Within,
 )
+from .ranges import Ranges
 
 BOOL, INT64 = np.dtype(bool), np.dtype(np.int64)
 
@@ -59,6 +60,7 @@ def as_affine(expr: Expr) -> Affine | None:
 class Algebra:
     def __init__(self) -> None:
         self._made: dict[Hashable, Any] = {}
+        self.ranges = Ranges()
 
     def _shared(self, kind: Callable[..., Any], *fields: Any) -> Any:
         key = (kind, *fields)
@@ -98,6 +100,8 @@ class Algebra:
             return simpler
         if all(isinstance(operand, Constant) for operand in operands):
             return self._evaluate(op, operands, dtype)
+        if len(operands) == 2 and (outcome := self.ranges.compare(op, *operands)) is not None:
+            return self.constant(outcome, BOOL)
         return self._shared(Apply, op, operands, dtype)
 
     def _evaluate(self, op: str, operands: Sequence[Any], dtype: DType) -> Expr:
@@ -143,7 +147,7 @@ class Algebra:
         return self._combine_positions(x, y, 1) or self._under_one_mask("add", x, y)
 
     def _simplify_subtract(self, dtype: DType, x: Expr, y: Expr) -> Expr | None:
-        if _is_absent(y):
+        if _is_absent(y) or (not is_real_float(dtype) and equals(y, 0)):
             return x
         if _is_absent(x):
             return self.apply("negative", y)
@@ -198,6 +202,24 @@ class Algebra:
                 return self.apply("select", masked[0], inside, self.absent(dtype))
         if any(isinstance(factor, Constant) and np.isfinite(factor.value) for factor in (x, y)):
             return self.apply("multiply", x, y)
+        return None
+
+    def _simplify_minimum(self, dtype: DType, x: Expr, y: Expr) -> Expr | None:
+        ordered = self._in_order(x, y)
+        return ordered and ordered[0]
+
+    def _simplify_maximum(self, dtype: DType, x: Expr, y: Expr) -> Expr | None:
+        ordered = self._in_order(x, y)
+        return ordered and ordered[1]
+
+    def _in_order(self, x: Expr, y: Expr) -> tuple[Expr, Expr] | None:
+        pairs = (x, y), (y, x)
+        return next((pair for pair in pairs if self.ranges.compare("less_equal", *pair)), None)
+
+    def _simplify_bitwise_and(self, dtype: DType, x: Expr, y: Expr) -> Expr | None:
+        for this, other in ((x, y), (y, x)):
+            if dtype == BOOL and isinstance(this, Constant):
+                return other if this.value else this
         return None
 
     def _simplify_select(self, dtype: DType, condition: Expr, x: Expr, y: Expr) -> Expr | None:

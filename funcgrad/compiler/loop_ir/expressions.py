@@ -15,7 +15,7 @@ Box = Sequence[range]
 
 
 class Buffer:
-    """A flat run of elements. A tape is as many runs of `size` as the kernel finds it needs."""
+    """A flat run of elements. A tape is as many rows of `size` as the kernel finds it needs."""
 
     __slots__ = ("dtype", "is_tape", "size", "version")
 

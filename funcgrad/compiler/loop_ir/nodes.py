@@ -183,6 +183,28 @@ class Tiles(Node):
 
 
 @dataclass(eq=False)
+class For(Node):
+    """Run `body` with the scalar `index` at 0, 1 and so on below `count`, which is read once.
+
+    `most` is a proven bound on the count.
+    """
+
+    index: Buffer
+    count: Expr
+    most: int
+    body: Block
+
+    def roots(self) -> Iterable[Expr]:
+        return (self.count,)
+
+    def targets(self) -> Iterable[Buffer]:
+        return (self.index,)
+
+    def blocks(self) -> Iterable[Block]:
+        return (self.body,)
+
+
+@dataclass(eq=False)
 class While(Node):
     """Run `test`, leave unless `condition` holds, run `body`, and again."""
 
@@ -223,17 +245,86 @@ class Assert(Node):
 
 
 @dataclass(eq=False)
-class Reserve(Node):
-    """Make room in a tape for a number of runs. What it held is lost."""
+class Swap(Node):
+    """Exchange two buffers of one type, given by their first elements, without copying."""
 
-    tape: Buffer
-    runs: Expr
+    first: Load
+    second: Load
 
     def roots(self) -> Iterable[Expr]:
-        return (self.runs,)
+        return self.first, self.second
+
+    def targets(self) -> Iterable[Buffer]:
+        return self.first.buffer, self.second.buffer
+
+
+@dataclass(eq=False)
+class Reserve(Node):
+    """Give a tape new room for so many rows. `kept`, if given, is how many it has filled."""
+
+    tape: Buffer
+    rows: Expr
+    kept: Expr | None = None
+
+    def roots(self) -> Iterable[Expr]:
+        return (self.rows,) if self.kept is None else (self.rows, self.kept)
 
     def targets(self) -> Iterable[Buffer]:
         return (self.tape,)
+
+
+@dataclass(eq=False)
+class Close(Node):
+    """End the tape that starts at `first` after so many rows, and store its `address`."""
+
+    first: Load
+    rows: Expr
+    address: Buffer
+
+    def roots(self) -> Iterable[Expr]:
+        return self.first, self.rows
+
+    def targets(self) -> Iterable[Buffer]:
+        return (self.address,)
+
+
+@dataclass(eq=False)
+class Open(Node):
+    """Let `tape` show so many rows of the one at `address`. Those past its end are zeros."""
+
+    tape: Buffer
+    address: Expr
+    rows: Expr
+
+    def roots(self) -> Iterable[Expr]:
+        return self.address, self.rows
+
+    def targets(self) -> Iterable[Buffer]:
+        return (self.tape,)
+
+
+@dataclass(eq=False)
+class Measure(Node):
+    """Store how many rows the tape at `address` has."""
+
+    address: Expr
+    length: Buffer
+
+    def roots(self) -> Iterable[Expr]:
+        return (self.address,)
+
+    def targets(self) -> Iterable[Buffer]:
+        return (self.length,)
+
+
+@dataclass(eq=False)
+class Region(Node):
+    """Steps after which the tapes that they reserved are freed."""
+
+    body: Block
+
+    def blocks(self) -> Iterable[Block]:
+        return (self.body,)
 
 
 @dataclass(eq=False)

@@ -8,7 +8,25 @@ from typing import TYPE_CHECKING
 
 from ...ir import ArrayType
 from .expressions import Affine, Apply, Buffer, Constant, Expr, Load, Position, Within
-from .nodes import Assert, Block, Call, Nest, Node, Reserve, Subroutine, Switch, Tiles, While, walk
+from .nodes import (
+    Assert,
+    Block,
+    Call,
+    Close,
+    For,
+    Measure,
+    Nest,
+    Node,
+    Open,
+    Region,
+    Reserve,
+    Subroutine,
+    Swap,
+    Switch,
+    Tiles,
+    While,
+    walk,
+)
 
 if TYPE_CHECKING:
     from .program import LoopProgram
@@ -44,6 +62,7 @@ class _Printer:
             b: f"{stem}{k}" for stem, group in groups.items() for k, b in enumerate(group)
         }
         self.shared: dict[Expr, str] = {}
+        self.indices: dict[Buffer, str] = {}  # of counted loops
         self.count = 0
 
     def lines(self) -> Iterator[str]:
@@ -72,6 +91,10 @@ class _Printer:
                 for nest in node.body:
                     assert isinstance(nest, Nest)
                     yield from _indented(self.nest(nest, node.axes.get(nest)))
+            case For():
+                index = self.indices[node.index] = f"s{len(self.indices)}"
+                yield f"for {index} in steps({self.expr(node.count)}):"
+                yield from self.block(node.body)
             case While():
                 yield "repeat:"
                 yield from self.block(node.test)
@@ -85,8 +108,22 @@ class _Printer:
                     yield from _indented(self.block(branch))
             case Assert():
                 yield f"require {self.expr(node.condition)} else {node.failure!r}"
+            case Swap():
+                yield f"swap {self.name(node.first.buffer)}, {self.name(node.second.buffer)}"
             case Reserve():
-                yield f"reserve {self.name(node.tape)} for {self.expr(node.runs)} steps"
+                verb = "reserve" if node.kept is None else "extend"
+                yield f"{verb} {self.name(node.tape)} for {self.expr(node.rows)} steps"
+            case Close():
+                tape, rows = self.name(node.first.buffer), self.expr(node.rows)
+                yield f"{self.name(node.address)}[0] = close {tape} after {rows} steps"
+            case Open():
+                address, rows = self.expr(node.address), self.expr(node.rows)
+                yield f"open {address} as {self.name(node.tape)} for {rows} steps"
+            case Measure():
+                yield f"{self.name(node.length)}[0] = len({self.expr(node.address)})"
+            case Region():
+                yield "with tapes:"
+                yield from self.block(node.body)
             case Call():
                 arguments = (self.expr(x) if isinstance(x, Expr) else x for x in node.arguments)
                 yield f"call {node.routine}({', '.join(map(str, arguments))})"
@@ -128,6 +165,8 @@ class _Printer:
             return self.shared[expr]
         if isinstance(expr, Constant):
             return str(expr.value)
+        if isinstance(expr, Load) and expr.buffer in self.indices:
+            return self.indices[expr.buffer]
         if isinstance(expr, Load):
             lookups = [(x.stride, self.expr(x.position, nested=True)) for x in expr.lookups]
             return f"{self.name(expr.buffer)}[{_sum(expr.at, *lookups)}]"

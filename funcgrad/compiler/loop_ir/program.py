@@ -20,6 +20,7 @@ class LoopProgram:
     constants: dict[Buffer, np.ndarray[Any, Any]]
     outputs: list[Buffer]
     body: Block
+    gives_tapes: bool = False  # then the last output receives their memory, for the caller to free
 
     @property
     def arguments(self) -> list[Buffer]:

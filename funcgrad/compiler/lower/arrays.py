@@ -7,11 +7,18 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...ir.dims import Shape
+import numpy as np
+
+from ...ir.dims import Shape, row_of
 from ..loop_ir.expressions import Buffer, DType, Expr, Load, Lookup
 
 Looped = tuple[bool, ...]
 """For each axis, whether a loop runs along it. The others are unrolled."""
+
+
+def stored_dtype(dtype: DType) -> DType:
+    """The dtype in a kernel, where a tape is its address."""
+    return np.dtype(np.int64) if row_of(dtype) else dtype
 
 
 def row_major(shape: Sequence[int]) -> tuple[int, ...]:
@@ -102,8 +109,7 @@ class MemRef(NamedTuple):
 
     def row(self, position: Expr) -> MemRef:
         """The slice at a position along the first axis, which must be in bounds."""
-        extent = 1 if self.buffer.is_tape and not self.lookups else self.shape[0]
-        stride = self.strides[0]
+        extent, stride = self.shape[0], self.strides[0]
         lookups = (*self.lookups, Lookup(position, stride, extent)) if stride else self.lookups
         return self._replace(shape=self.shape[1:], strides=self.strides[1:], lookups=lookups)
 

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ...control.counters import counters
 from ...control.loops import LoopParams
-from ...ir import RUNTIME_LENGTH, ArrayType, Operand, Program, Var
-from ..loop_ir.expressions import Buffer, Constant, Expr
-from ..loop_ir.nodes import Reserve, Switch, While
-from .arrays import Formula, MemRef, strides_in_order
+from ...ir import ArrayType, Program, Var
+from ..loop_ir.algebra import BOOL, INT64
+from ..loop_ir.expressions import Constant, Expr
+from ..loop_ir.nodes import Switch, While
+from . import tapes
+from .arrays import Formula, MemRef
 from .lowering import Lowering, lowers
+
+_FIRST_ROWS, _FIRST_BYTES = 8, 512  # the room that a `while` makes on its tapes at first
 
 
 def _ready_for_reuse(lowering: Lowering, x: Formula) -> Formula:
@@ -20,112 +27,157 @@ def _ready_for_reuse(lowering: Lowering, x: Formula) -> Formula:
     return x._replace(parts=tuple(lowering.stored(part, x.domain) for part in x.parts))
 
 
-def _one_row(lowering: Lowering, x: Formula) -> Formula | None:
-    """One row, if the array is filled with one number, as a sum's cotangent is."""
+class _Carry:
+    """A loop's carry. A counter is a formula of the step, and what never changes stays put."""
+
+    def __init__(
+        self, lowering: Lowering, loop: LoopParams, inputs: Sequence[Formula], *others: Formula
+    ) -> None:
+        self.lowering, self.loop = lowering, loop
+        constants, initial, xs = loop.inputs(inputs)
+        strides, variables = counters(loop), loop.body.inputs[loop.carry]
+        self._changing = [
+            k for k, x in enumerate(variables) if k not in strides and x is not loop.body.outputs[k]
+        ]
+        firsts = {k: x for k, x in enumerate(initial) if k not in self._changing}
+        self.refs, safe = lowering.writable(
+            [initial[k] for k in self._changing], [*constants, *firsts.values(), *xs, *others]
+        )
+        rest = iter(safe)
+        self.constants = [_ready_for_reuse(lowering, next(rest)) for _ in constants]
+        self._firsts = {k: _ready_for_reuse(lowering, next(rest)) for k in firsts}
+        self.xs, self.others = [next(rest) for _ in xs], list(rest)
+        given = dict(zip(loop.body.inputs, self.constants, strict=False))
+        self._strides = {
+            k: (given[x] if isinstance(x, Var) else lowering.constant(x)).parts[0]
+            for k, x in strides.items()
+        }
+
+    def after(self, steps: Expr) -> list[Formula]:
+        """The carry as it is now, when so many steps have been taken."""
+        lowering, apply = self.lowering, self.lowering.algebra.apply
+        found = self._firsts | dict(zip(self._changing, map(lowering.read, self.refs), strict=True))
+        for k, stride in self._strides.items():
+            moved = apply("multiply", stride, steps)
+            found[k] = lowering.scalar(apply("add", found[k].parts[0], moved))
+        return [found[k] for k in range(len(found))]
+
+    def step(self, number: Expr, rows: Sequence[Formula], ys: Sequence[MemRef]) -> None:
+        """Run the body, and write its results to the carry and to `ys`."""
+        lowering, body = self.lowering, self.loop.body
+        with tapes.freed_after(lowering, body):
+            results = lowering.run(body, [*self.constants, *self.after(number), *rows])
+            ends, made = self.loop.outputs(results)
+            for y, row in zip(ys, made, strict=True):
+                lowering.write(y, row)
+            lowering.assign(self.refs, [ends[k] for k in self._changing])
+
+
+def _readable(lowering: Lowering, x: Formula, row: ArrayType, steps: Expr) -> MemRef | Formula:
+    """One of xs in memory or, if it is filled with one number as a sum's cotangent is, one row."""
+    if not x.shape:
+        return tapes.opened(lowering, x, row, steps)
     is_filled = len(set(x.parts)) == 1 and isinstance(x.parts[0], Constant)
-    return lowering.filled(x.shape[1:], x.parts[0]) if is_filled else None
+    return lowering.filled(x.shape[1:], x.parts[0]) if is_filled else lowering.memref(x)
 
 
-def _stack(lowering: Lowering, row: ArrayType, length: int, count: Expr) -> MemRef:
-    """Memory for one result of each step: an array, or a tape if the length is not known."""
-    shape = (length, *row.shape)
-    order = [0, *(axis + 1 for axis in lowering.unrolling.memory_order(row.shape))]
-    if length != RUNTIME_LENGTH:
-        return lowering.allocate(shape, row.dtype, order)
-    tape = Buffer(row.dtype, row.size, is_tape=True)
-    lowering.block.append(Reserve(tape, count))
-    return MemRef(tape, shape, strides_in_order(shape, order))
+def _stack(lowering: Lowering, type: ArrayType, steps: Expr) -> MemRef:
+    """Memory for one of ys."""
+    if type.is_tape:
+        return tapes.reserved(lowering, type.row, steps)
+    order = [0, *(axis + 1 for axis in lowering.unrolling.memory_order(type.row.shape))]
+    return lowering.allocate(*type, order)
 
 
 @lowers("scan")
 def _scan(lowering: Lowering, count: Formula, *operands: Formula, **params: Any) -> list[Formula]:
-    loop = LoopParams.of(params)
-    fixed, initial, stacks = loop.inputs(operands)
-    body, length, rows = loop.body, loop.length, loop.outputs(loop.body.output_types)[1]
-    if length == 0:
-        zeros = [lowering.algebra.constant(0, row.dtype) for row in rows]
-        empty = [lowering.filled((0, *row.shape), z) for row, z in zip(rows, zeros, strict=True)]
-        return [*initial, *empty]
-    carry, (count, *rest) = lowering.writable(initial, [count, *fixed, *stacks])
-    steps = lowering.stored(count.parts[0], ())
-    constants = [_ready_for_reuse(lowering, x) for x in rest[: len(fixed)]]
-    xs = [_one_row(lowering, x) or lowering.memref(x) for x in rest[len(fixed) :]]
-    ys = [_stack(lowering, row, length, steps) for row in rows]
-    with lowering.counting(steps, carry) as step:
-        if loop.reverse:
-            last = lowering.algebra.apply("subtract", steps, lowering.integer(1))
-            step = lowering.algebra.apply("subtract", last, step)
-        slices = [lowering.read(x.row(step)) if isinstance(x, MemRef) else x for x in xs]
-        results = lowering.run(body, [*constants, *map(lowering.read, carry), *slices])
-        ends, results = loop.outputs(results)
-        for y, result in zip(ys, results, strict=True):
-            lowering.write(y.row(step), result)
-        lowering.assign(carry, ends)
-    return [lowering.read(ref) for ref in (*carry, *ys)]
+    loop, apply = LoopParams.of(params), lowering.algebra.apply
+    if loop.length == 0:
+        return [*loop.inputs(operands)[1], *map(lowering.zeros, loop.stack_types)]
+    carry = _Carry(lowering, loop, operands, count)
+    steps = lowering.stored(carry.others[0].parts[0], ())
+    rows = loop.inputs(loop.body.input_types)[2]
+    xs = [_readable(lowering, x, row, steps) for x, row in zip(carry.xs, rows, strict=True)]
+    ys = [_stack(lowering, type, steps) for type in loop.stack_types]
+    with lowering.counting(steps, carry.refs) as step:
+        last = apply("subtract", steps, lowering.integer(1))
+        row = apply("subtract", last, step) if loop.reverse else step
+        given = [lowering.read(x.row(row)) if isinstance(x, MemRef) else x for x in xs]
+        carry.step(step, given, [y.row(row) for y in ys])
+    stacks = [
+        tapes.closed(lowering, y, steps) if y.buffer.is_tape else lowering.read(y) for y in ys
+    ]
+    return carry.after(apply("maximum", steps, lowering.integer(0))) + stacks
 
 
 @lowers("while")
 def _while(lowering: Lowering, *operands: Formula, **params: Any) -> list[Formula]:
-    condition, body = params["condition"], params["body"]
-    fixed, initial, _ = LoopParams.of(params).inputs(operands)
-    carry, constants = lowering.writable(initial, fixed)
-    constants = [_ready_for_reuse(lowering, x) for x in constants]
-    with lowering.inner_block(carry) as test:
+    loop, apply = LoopParams.of(params), lowering.algebra.apply
+    carry, rows = _Carry(lowering, loop, operands), [type.row for type in loop.stack_types]
+    largest = max([1, *(row.size * row.dtype.itemsize for row in rows)])
+    first = lowering.integer(max(1, min(_FIRST_ROWS, _FIRST_BYTES // largest)))
+    ys = [tapes.reserved(lowering, row, first) for row in rows]
+    taken, room = (lowering.copy(lowering.scalar(x)) for x in (lowering.integer(0), first))
+
+    def steps() -> Expr:
+        (number,) = lowering.read(taken).parts
+        lowering.algebra.ranges.declare_index(number)
+        return number
+
+    with lowering.inner_block([*carry.refs, taken]) as test:
         lowering.owned.clear()  # the body needs the carry as it is
-        (goes_on,) = lowering.run(condition, [*constants, *map(lowering.read, carry)])
-    with lowering.inner_block(carry) as step:
-        lowering.assign(carry, lowering.run(body, [*constants, *map(lowering.read, carry)]))
-    lowering.block.append(While(test, goes_on.parts[0], step))
-    return [lowering.read(ref) for ref in carry]
+        with tapes.freed_after(lowering, params["condition"]):
+            arguments = [*carry.constants, *carry.after(steps())]
+            (goes_on,) = lowering.run(params["condition"], arguments)
+            holds = lowering.stored(goes_on.parts[0], ())
+    with lowering.inner_block([*carry.refs, taken, room]) as body:
+        lowering.owned -= {taken.buffer, room.buffer}
+        if ys:
+            is_full = apply("equal", steps(), *lowering.read(room).parts, dtype=BOOL)
+            with _only_if(lowering, is_full, room):
+                lowering.write(room, lowering.scalar(apply("add", steps(), steps())))
+                for y in ys:
+                    tapes.extend(lowering, y, *lowering.read(room).parts, kept=steps())
+        carry.step(steps(), [], [y.row(steps()) for y in ys])
+        lowering.assign([taken], [lowering.scalar(apply("add", steps(), lowering.integer(1)))])
+    lowering.block.append(While(test, holds, body))
+    lowering.owned.discard(taken.buffer)
+    return carry.after(steps()) + [tapes.closed(lowering, y, steps()) for y in ys]
+
+
+@contextlib.contextmanager
+def _only_if(lowering: Lowering, condition: Expr, *owned: MemRef) -> Iterator[None]:
+    with lowering.inner_block(owned) as block:
+        yield
+    choice = lowering.algebra.apply("convert", condition, dtype=INT64)
+    lowering.block.append(Switch(choice, [[], block]))
+
+
+@lowers("map_rows")
+def _map_rows(lowering: Lowering, *operands: Formula, body: Program, num_masks: int) -> Formula:
+    lengths = (tapes.length_of(lowering, tape) for tape in operands[num_masks:])
+    longest = functools.reduce(functools.partial(lowering.algebra.apply, "maximum"), lengths)
+    loop = LoopParams(body, num_masks, num_carry=0)
+    return _scan(lowering, lowering.scalar(longest), *operands, **loop.as_params())[0]
 
 
 @lowers("cond")
 def _cond(
     lowering: Lowering, choice: Formula, *operands: Formula, branches: Sequence[Program]
 ) -> list[Formula]:
-    reused = _reused_operands(branches, operands)
-    others = [position for position in range(len(operands)) if position not in reused.values()]
-    refs, (choice, *safe) = lowering.writable(
-        [operands[position] for position in reused.values()],
-        [choice, *(operands[position] for position in others)],
-    )
-    in_place, arguments = (
-        dict(zip(reused, refs, strict=True)),
-        dict(zip(others, safe, strict=True)),
-    )
-    results = [
-        in_place.get(number) or lowering.allocate(*type)
-        for number, type in enumerate(branches[0].output_types)
-    ]
+    # The branches may overwrite each large operand that nothing needs afterwards. A result stays
+    # where the first branch leaves it, so an array that is updated in place is never copied.
+    types = branches[0].output_types
+    given = zip(operands, branches[0].input_types, strict=True)
+    spare = lowering.disposable([x for x, type in given if x.domain and type in types])
+    results: list[MemRef] = []
     blocks = []
     for branch in branches:
-        with lowering.inner_block(results) as block:
-            arguments |= {position: lowering.read(results[n]) for n, position in reused.items()}
-            in_order = [arguments[position] for position in range(len(operands))]
-            lowering.assign(results, lowering.run(branch, in_order))
+        with lowering.inner_block(spare + results) as block, tapes.freed_after(lowering, branch):
+            found = lowering.run(branch, operands)
+            results = results or lowering.homes(found)
+            lowering.assign(results, found)
         blocks.append(block)
+    lowering.owned.update(ref.buffer for ref in results)
     lowering.block.append(Switch(choice.parts[0], blocks))
     return [lowering.read(ref) for ref in results]
-
-
-def _reused_operands(branches: Sequence[Program], operands: Sequence[Formula]) -> dict[int, int]:
-    """For each result that is an operand with a few elements changed, that operand's position.
-
-    Such a result takes over the operand's memory, so no two results reuse one operand.
-    """
-    heirs = {
-        position: number
-        for branch in branches
-        for number, output in enumerate(branch.outputs)
-        if (position := _updated_input(branch, output)) is not None and operands[position].domain
-    }
-    return {number: position for position, number in heirs.items()}
-
-
-def _updated_input(program: Program, output: Operand) -> int | None:
-    """Which input an output is, apart from updates."""
-    for equation in reversed(program.equations):
-        if equation.primitive.traits.in_place and equation.outputs[0] is output:
-            output = equation.operands[0]
-    is_input = isinstance(output, Var) and output in program.inputs
-    return program.inputs.index(output) if is_input else None

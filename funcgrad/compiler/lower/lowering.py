@@ -9,13 +9,16 @@ from typing import Any, TypeVar
 from ...ir import Equation, Operand, Primitive, Program, Var, type_of
 from ...options import Options
 from ...primitives.slicing import window_p
-from ..loop_ir.expressions import Buffer
+from ..loop_ir.expressions import Affine, Buffer
+from ..loop_ir.nodes import Swap
 from .arrays import Formula, MemRef, as_memref
 from .library import call_library
 from .unrolling import Unrolling
 from .writer import Writer
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+_SMALLEST_SWAPPED = 64  # elements
 
 RULES: dict[str, Callable[..., Any]] = {}
 """By primitive: `rule(lowering, *formulas, **params)` gives the formula of each result."""
@@ -46,8 +49,9 @@ def _stencil_inputs(program: Program) -> set[Var]:
 
 
 class Lowering(Writer):
-    def __init__(self, unrolling: Unrolling, options: Options) -> None:
-        super().__init__(unrolling, options)
+    def __init__(self, unrolling: Unrolling, options: Options, *, shares_tapes: bool) -> None:
+        super().__init__(unrolling, options, shares_tapes=shares_tapes)
+        self.swapped: set[Buffer] = set()
         self._live: dict[Var, Formula] = {}  # what a later equation of this program reads
         self._readers: defaultdict[Buffer, list[Var]] = defaultdict(list)  # of owned buffers
 
@@ -127,6 +131,23 @@ class Lowering(Writer):
         buffers = {ref.buffer for ref in refs}
         return refs, [self.apart_from(buffers, x) for x in others]
 
+    def disposable(self, arrays: Sequence[Formula]) -> list[MemRef]:
+        """The memory of those arrays that may be overwritten without being copied first."""
+        refs: dict[Buffer, MemRef] = {}
+        for x in arrays:
+            if (ref := self.owned_memref(x, refs)) and self._evict_readers(ref.buffer):
+                refs[ref.buffer] = ref
+        return list(refs.values())
+
+    def homes(self, arrays: Sequence[Formula]) -> list[MemRef]:
+        """Memory to assign each array to: where it is, if it is large and that is ours."""
+        refs: dict[Buffer, MemRef] = {}
+        for x in arrays:
+            ref = self.owned_memref(x, refs) if x.domain else None
+            ref = ref or self.allocate(x.shape, x.dtype)
+            refs[ref.buffer] = ref
+        return list(refs.values())
+
     def _evict_readers(self, buffer: Buffer) -> bool:
         """Store what is still needed of a buffer elsewhere, unless a copy of it all is cheaper."""
         readers = self._readers[buffer] = [x for x in self._readers[buffer] if x in self._live]
@@ -137,15 +158,60 @@ class Lowering(Writer):
         return True
 
     def assign(self, refs: Sequence[MemRef], formulas: Sequence[Formula]) -> None:
-        """Write each array to its memref, as if all at once: they may read what they replace."""
-        buffers = {ref.buffer for ref in refs}
-        pending = []
+        """Write each array to its memref, as if all at once: they may read what they replace.
+
+        This ends a block, so a large array that is in other memory of ours trades places with it.
+        """
+        moves = self._moves(refs, formulas)
+        sources = {source for target, source in moves.items() if source is not target}
+        buffers, pending = sources.union(ref.buffer for ref in refs), []
         for ref, x in zip(refs, formulas, strict=True):
+            if ref.buffer in moves:
+                continue
             places = self.read(ref, x.looped)
-            parts = (
-                new if new is old else self.apart_from(buffers, x._replace(parts=(new,))).parts[0]
+            parts = [
+                new
+                if new is old and ref.buffer not in sources
+                else self.apart_from(buffers, x._replace(parts=(new,))).parts[0]
                 for new, old in zip(x.parts, places.parts, strict=True)
-            )
-            pending.append((places, x._replace(parts=tuple(parts))))
-        for places, x in pending:
-            self.store(places, x)
+            ]
+            pending.append((ref, x._replace(parts=tuple(parts))))
+        for target in moves:
+            if (source := moves[target]) is not target:
+                self._swap(target, source)
+                moves.update({later: source for later, at in moves.items() if at is target})
+        for ref, x in pending:
+            self.write(ref, x)
+
+    def _moves(self, refs: Sequence[MemRef], formulas: Sequence[Formula]) -> dict[Buffer, Buffer]:
+        """For each buffer that needs no store, the one that holds its next contents."""
+        pairs = list(zip(refs, formulas, strict=True))
+        moves = {ref.buffer: ref.buffer for ref, x in pairs if as_memref(x) == ref}
+        large = [(ref, x) for ref, x in pairs if self._is_worth_swapping(ref, x)]
+        for ref, x in large:
+            found = None if ref.buffer in moves else self.owned_memref(x, moves.values())
+            if found and found._replace(buffer=ref.buffer) == ref:
+                moves[ref.buffer] = found.buffer
+        for ref, x in large:
+            if ref.buffer not in moves and self._reads_elsewhere(x, ref):
+                # A stencil cannot be written over its input, so two buffers take turns.
+                fresh = ref._replace(buffer=Buffer(ref.buffer.dtype, ref.buffer.size))
+                self.write(fresh, x)
+                moves[ref.buffer] = fresh.buffer
+        return moves
+
+    def _is_worth_swapping(self, ref: MemRef, x: Formula) -> bool:
+        is_large = bool(x.domain) and x.size >= _SMALLEST_SWAPPED
+        return is_large and ref.is_whole and ref.buffer in self.owned
+
+    def _reads_elsewhere(self, x: Formula, ref: MemRef) -> bool:
+        """Whether a step of the loops over `x` reads elements of `ref` that another one writes."""
+        own = {load.at for part in self.read(ref, x.looped).parts for load in part.loads()}
+        loads = (load for part in x.parts for load in part.loads() if load.buffer is ref.buffer)
+        return any(load.axes and (load.lookups or load.at not in own) for load in loads)
+
+    def _swap(self, *pair: Buffer) -> None:
+        self.block.append(Swap(*(self.algebra.load(buffer, Affine(0)) for buffer in pair)))
+        self.swapped.update(pair)
+        for buffer in pair:
+            buffer.version += 1

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.dims import Shape
+from ...ir import ArrayType
+from ...ir.dims import Shape, row_of
 from ...ir.hashing import compact, constant_key
 from ...options import Options
-from ..loop_ir.algebra import BOOL, INT64, Algebra, as_masked
+from ..loop_ir.algebra import INT64, Algebra, as_masked
 from ..loop_ir.expressions import Affine, Buffer, DType, Expr, Load
-from ..loop_ir.nodes import Block, Call, Domain, Statement, Store, While
+from ..loop_ir.nodes import Block, Call, Domain, For, Statement, Store
 from .arrays import (
     Formula,
     Looped,
@@ -25,15 +26,17 @@ from .arrays import (
     dot,
     looped_only,
     row_major,
+    stored_dtype,
     strides_in_order,
 )
 from .unrolling import MOST_PARTS, Unrolling
 
 
 class Writer:
-    def __init__(self, unrolling: Unrolling, options: Options) -> None:
+    def __init__(self, unrolling: Unrolling, options: Options, *, shares_tapes: bool) -> None:
         self.algebra = Algebra()
         self.unrolling, self.options = unrolling, options
+        self.shares_tapes = shares_tapes  # with other programs, so their rows must be in C order
         self.block: Block = []
         self.owned: set[Buffer] = set()  # what this block may overwrite once nothing reads it
         self.constants: dict[Buffer, np.ndarray[Any, Any]] = {}
@@ -58,14 +61,12 @@ class Writer:
     @contextlib.contextmanager
     def counting(self, count: Expr | int, owned: Sequence[MemRef] = ()) -> Iterator[Expr]:
         """Repeat what is written inside, giving the number of the step."""
-        stop = self.integer(count) if isinstance(count, int) else self.stored(count, ())
-        counter = self.copy(self.scalar(self.integer(0)))
+        stop = self.integer(count) if isinstance(count, int) else count
+        step, ranges = self.algebra.load(Buffer(INT64, 1), Affine(0)), self.algebra.ranges
+        ranges.declare_index(step, stop)
         with self.inner_block(owned) as body:
-            (step,) = self.read(counter).parts
             yield step
-            following = self.stored(self.algebra.apply("add", step, self.integer(1)), ())
-            self.write(counter, self.scalar(following))
-        self.block.append(While([], self.algebra.apply("less", step, stop, dtype=BOOL), body))
+        self.block.append(For(step.buffer, stop, ranges.bounds(stop).greatest, body))
 
     @contextlib.contextmanager
     def each_matrix(self, *stacks: MemRef) -> Iterator[list[MemRef]]:
@@ -88,6 +89,9 @@ class Writer:
     def filled(self, shape: Shape, expr: Expr) -> Formula:
         looped = self.unrolling.looped(shape)
         return Formula(shape, expr.dtype, looped, tuple(expr for _ in corners(shape, looped)))
+
+    def zeros(self, type: ArrayType) -> Formula:
+        return self.filled(type.shape, self.algebra.constant(0, stored_dtype(type.dtype)))
 
     def apply(self, op: str, domain: Domain, *operands: Expr, dtype: DType | None = None) -> Expr:
         return self.bounded(self.algebra.apply(op, *operands, dtype=dtype), domain)
@@ -125,6 +129,7 @@ class Writer:
             place = self.algebra.load(buffer, Affine.of(0, row_major(extents)))
             self.block.append(Statement(extents, [Store(place, expr)]))
             self._stored[expr, extents] = place
+            self.algebra.ranges.declare_equal(place, expr)
         if len(kept) == len(domain):
             return place
         return self.algebra.load(place.buffer, place.at.substituted([*map(Affine.along, kept)]))
@@ -141,6 +146,8 @@ class Writer:
 
     def constant(self, array: np.ndarray[Any, Any]) -> Formula:
         """A number becomes a literal. An array is an argument, so new contents compile nothing."""
+        if row_of(array.dtype):
+            return self._constant_tape(array)
         if array.size <= 1 or not any(array.strides):
             first = array.flat[0] if array.size else 0
             return self.filled(array.shape, self.algebra.constant(first, array.dtype))
@@ -152,6 +159,12 @@ class Writer:
             for number, part in zip(array.flat, formula.parts, strict=True)
         )
         return formula._replace(parts=tuple(parts))
+
+    def _constant_tape(self, tape: np.ndarray[Any, Any]) -> Formula:
+        if not tape["address"]:
+            return self.scalar(self.integer(0))
+        self.constants[buffer := Buffer(INT64, 1)] = tape  # whose first field is the address
+        return self.read(MemRef(buffer, (), ()))
 
     def _constant_memref(self, array: np.ndarray[Any, Any]) -> MemRef:
         core = compact(array)

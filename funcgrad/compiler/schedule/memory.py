@@ -7,7 +7,7 @@ import heapq
 from typing import NamedTuple
 
 from ..loop_ir.expressions import Buffer, Load
-from ..loop_ir.nodes import Block, Call, Nest, Subroutine, Tiles, While
+from ..loop_ir.nodes import Block, Call, For, Nest, Subroutine, Swap, Tiles, While, walk
 from ..loop_ir.program import LoopProgram
 
 ALIGNMENT = 64
@@ -19,7 +19,8 @@ class MemoryPlan(NamedTuple):
 
     offsets: dict[Buffer, int]
     arena_bytes: int
-    tapes: list[Buffer]  # on the heap
+    pointers: list[Buffer]  # reached through an address in the arena, which may change
+    has_tapes: bool
 
 
 def plan_memory(program: LoopProgram) -> MemoryPlan:
@@ -28,13 +29,28 @@ def plan_memory(program: LoopProgram) -> MemoryPlan:
     for argument in program.arguments:
         lifetimes.spans.pop(argument, None)
     tapes = [buffer for buffer in lifetimes.spans if buffer.is_tape]
+    swaps = [tuple(node.targets()) for node in walk(program.body) if isinstance(node, Swap)]
+    swapped = _live_together(swaps, lifetimes.spans)
+    lifetimes.addressed.update(swapped)
     spans = {
         buffer: span
         for buffer, span in lifetimes.spans.items()
         if not buffer.is_tape
         and (buffer in lifetimes.addressed or len(lifetimes.users[buffer]) > 1)
     }
-    return MemoryPlan(*_pack(spans), tapes)
+    shared = [tape for tape in tapes if len(lifetimes.users[tape]) > 1]
+    return MemoryPlan(*_pack(spans), shared + swapped, bool(tapes))
+
+
+def _live_together(swaps: list[tuple[Buffer, ...]], spans: dict[Buffer, list[int]]) -> list[Buffer]:
+    """Buffers that trade places each need their memory for as long as any of them. Gives all."""
+    groups: dict[Buffer, list[Buffer]] = {}
+    for pair in swaps:
+        group = list({member: None for x in pair for member in groups.get(x, [x])})
+        span = [min(spans[x][0] for x in group), max(spans[x][1] for x in group)]
+        groups.update(dict.fromkeys(group, group))
+        spans.update(dict.fromkeys(group, span))
+    return list(groups)
 
 
 class _Lifetimes:
@@ -57,7 +73,7 @@ class _Lifetimes:
                 self._touch(buffer, function)
             for inner in node.blocks():
                 self.visit(inner, node if isinstance(node, Subroutine | Tiles) else function)
-            if isinstance(node, While | Tiles):
+            if isinstance(node, For | While | Tiles):
                 # A later pass needs what came from before, and tiles run in any order.
                 for buffer in (*node.reads(), *node.writes()):
                     span = self.spans[buffer]
