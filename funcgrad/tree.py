@@ -228,7 +228,7 @@ def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: _IsLeaf = None) -
 def ravel(tree: Any) -> tuple[Any, Callable[[Any], Any]]:
     """All the numbers of a tree as one vector, and the function that makes a tree of a vector.
 
-    Each leaf gets its shape and dtype back. A Python int counts as a float, as it does in `grad`.
+    Each leaf gets its shape, dtype and labels back. A Python int counts as a float, as in `grad`.
 
     >>> vector, unravel = ravel({"w": np.array([1.0, 2.0]), "b": 3.0})
     >>> vector
@@ -243,10 +243,17 @@ def ravel(tree: Any) -> tuple[Any, Callable[[Any], Any]]:
             raise TypeError(f"ravel takes numbers and arrays of them, but {path} is neither")
     types = [(np.shape(leaf), piece.dtype) for leaf, piece in zip(found, pieces, strict=True)]
     vector = np.concatenate(pieces) if pieces else np.zeros(0)
-    return vector, functools.partial(_unravel, structure, types)
+    # Multiplying by these gives a Series or a DataFrame its labels back, traced or not.
+    ones = {k: leaf.notna() | True for k, leaf in enumerate(found) if hasattr(leaf, "axes")}
+    return vector, functools.partial(_unravel, structure, types, ones)
 
 
-def _unravel(structure: Structure, types: list[tuple[tuple[int, ...], Any]], vector: Any) -> Any:
+def _unravel(
+    structure: Structure,
+    types: list[tuple[tuple[int, ...], Any]],
+    ones: dict[int, Any],
+    vector: Any,
+) -> Any:
     expected = (sum(math.prod(shape) for shape, _ in types),)
     if np.shape(vector) != expected:
         raise ValueError(f"this tree needs a vector of shape {expected}, not {np.shape(vector)}")
@@ -256,4 +263,4 @@ def _unravel(structure: Structure, types: list[tuple[tuple[int, ...], Any]], vec
         piece = vector[start:stop].astype(dtype)
         found.append(piece.reshape(shape) if shape else piece[0])
         start = stop
-    return unflatten(structure, found)
+    return unflatten(structure, [ones[k] * x if k in ones else x for k, x in enumerate(found)])

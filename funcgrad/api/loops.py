@@ -13,6 +13,7 @@ from ..frontend.staging.scalars import integer_scalar, truth
 from ..frontend.staging.subfunction import call_on_copies, require_functions
 from ..frontend.staging.transformed import Function, name_of
 from ..frontend.tracer import from_operand, to_operand
+from ..frontend.tracer.python_numbers import declare_range, range_of
 from ..ir import Operand, TracingError, Var, current_source, type_of
 from ..primitives import Term, check
 
@@ -71,6 +72,7 @@ def fori_loop(lower: Any, upper: Any, body_fun: Function, init_val: Any) -> Any:
     carry = Carry("fori_loop", init_val)
 
     def step(state: list[Operand], _: list[Operand]) -> list[Operand]:
+        declare_range(state[0], range_of(first)[0], range_of(stop)[1] - 1)
         i, value = from_operand(state[0], weak=True), carry.tree(state[1:])
         return [(Term(state[0]) + 1).operand, *carry.operands(call_on_copies(body_fun, i, value))]
 

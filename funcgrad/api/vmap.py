@@ -12,6 +12,7 @@ from ..frontend.rewriter import warning_of_draws
 from ..frontend.staging.boundary import Template, separate, to_input
 from ..frontend.staging.stage import Arguments, Input, stage
 from ..frontend.staging.transformed import Function, Transformed
+from ..frontend.tracer.layout import is_in_c_order
 from ..ir import ArrayType, Operand, current_source, evaluate, type_of
 from ..primitives import moveaxis, with_batch_axis
 
@@ -61,13 +62,18 @@ def _vmap(
             f"{found or 'no array is mapped'}. Check in_axes."
         )
 
+    inputs = [
+        Input(ArrayType(x.shape[1:], x.dtype), in_c_order=is_in_c_order(leaf))
+        for x, leaf in zip(operands, leaves, strict=True)
+    ]
+
     def arrange(tracers: list[Any]) -> Arguments:
         lanes, keywords = template.sliced(leaf_axes).fill(tracers)
         chosen = [x if axis is None else y for axis, x, y in zip(axes, parts, lanes, strict=True)]
         return tree.unflatten(prefix, chosen), keywords
 
     with warning_of_draws("vmap"):
-        staged = stage(fun, [Input(ArrayType(x.shape[1:], x.dtype)) for x in operands], arrange)
+        staged = stage(fun, inputs, arrange)
     size, flags = operands[0].shape[0], (False,) * len(staged.captured) + (True,) * len(operands)
     program, batched = batch_program(staged.program, size, flags)
     outputs = evaluate(program, [*staged.captured, *operands])

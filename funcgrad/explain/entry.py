@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from .. import tree
-from ..frontend.staging.boundary import is_array, to_input
+from ..frontend.staging.boundary import is_array, opened, to_input
 from ..frontend.staging.linearization import ArgNums, argument_positions
 from ..frontend.staging.stage import Arguments, Input, Staged, stage
 from ..frontend.staging.transformed import Function, Transformed, definition_of, name_of
 from ..frontend.tracer import is_weak
+from ..frontend.tracer.labelled import is_labelled
 from ..ir import TracingError, current_source, current_trace, prune, type_of
 from .graph import Graph
 from .rules import Rules
@@ -61,6 +62,10 @@ def _explain(
     given: dict[Key, Any] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
     if all(parameter.name != "cotangent" for parameter in parameters):
         cotangent = given.pop("cotangent", cotangent)
+    given = {
+        key: opened(value) if any(map(is_labelled, tree.leaves(value))) else value
+        for key, value in given.items()
+    }
     if argnums is None:
         call = _stage_in_all_arguments(fun, given, has_aux)
     else:

@@ -15,7 +15,7 @@ from ...frontend.guards import Guard, guard_for
 from ...frontend.rewriter import rewritten, warning_of_draws, watching_reads
 from ...frontend.staging.boundary import Template
 from ...frontend.staging.options import names_in, positions_in
-from ...frontend.staging.signature import Signature
+from ...frontend.staging.signature import IsSame, Question, Signature
 from ...frontend.staging.transformed import Function, Wrapper, name_of
 from ...frontend.tracer import from_operand
 from ...frontend.tracer.paths import is_one_of_several
@@ -52,7 +52,7 @@ class Entry:
 
     program: Program
     result: Template
-    specialised: dict[int, int]  # the values that it holds for, by the operand's position
+    specialised: dict[Question, int]  # the answers that it holds for
     captured: tuple[Operand, ...]  # outer tracers, which lead the program's inputs
     guard: Guard
 
@@ -63,9 +63,9 @@ class Jitted(Wrapper):
     def __init__(self, fun: Function, argnums: tuple[int, ...], argnames: tuple[str, ...]) -> None:
         super().__init__(jit, fun, static_argnums=argnums, static_argnames=argnames)
         self._static = _static_arguments(fun, argnums, argnames)
-        # A key leads to an entry, or to the position of the operand whose value decides next.
+        # A key leads to an entry, or to the question whose answer decides next.
         # No lock: threads that race trace the same program, and each store is atomic.
-        self._cache: dict[Hashable, Entry | int] = {}
+        self._cache: dict[Hashable, Entry | Question] = {}
         self._caller: Caller = self._call
         self._calls: Counter[Program] = Counter()
         self._retraces = RetraceWatch(name_of(fun))
@@ -160,7 +160,7 @@ class Jitted(Wrapper):
         except TypeError:
             given.refuse_unhashable()
             raise
-        while isinstance(found, int):
+        while isinstance(found, int | IsSame):
             try:
                 key = key, found, given.value(found)
             except UnknownValueError:
@@ -183,9 +183,9 @@ class Jitted(Wrapper):
         entry = Entry(staged.program, staged.result, specialised, tuple(staged.captured), guard)
         if not entry.captured:  # outer tracers do not outlive this call
             key = given.key
-            for position, value in specialised.items():
-                self._cache[key] = position
-                key = key, position, value
+            for question, answer in specialised.items():
+                self._cache[key] = question
+                key = key, question, answer
             self._cache[key] = entry
             self._retraces.record(given, specialised, changed)
         return entry

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 
-from ...frontend.staging.signature import Signature
+from ...frontend.staging.signature import Question, Signature
 from ...ir import warn
 
 _MANY_TRACES = 16
@@ -16,7 +16,7 @@ class RetraceWatch:
         self._previous: dict[str, tuple[Hashable, str]] = {}
 
     def record(
-        self, given: Signature, specialised: Mapping[int, int], captured: str | None
+        self, given: Signature, specialised: Mapping[Question, int], captured: str | None
     ) -> None:
         """Count a trace. `captured` names the variable whose change called for it, if any."""
         self._count += 1

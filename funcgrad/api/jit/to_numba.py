@@ -20,11 +20,13 @@ def to_numba(
     program: Program,
     examples: tuple[Any, ...],
     static: Collection[int | str],
-    specialised: Mapping[int, int],
+    specialised: Mapping[Any, int],
     result: Template,
 ) -> Any:
     if current_trace() is not None:
         _refuse("was called while a function was being traced. Call it outside")
+    if not all(isinstance(question, int) for question in specialised):
+        _refuse("cannot keep the outcome of `is` on an argument. Pass a flag instead")
     _refuse_callbacks(program)
     inputs = iter(enumerate(program.input_types))
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ... import tree
 from ..tracer.array import TracedArray
+from ..tracer.conversion import as_traced
 from ..tracer.errors import refusal
 from .objects import UNKNOWN, TracedFrame, TracedPandas, TracedSeries, assemble, take_apart
 from .positions import row_of
@@ -64,6 +65,9 @@ class Labels:
 
     def holding(self, arrays: list[Any]) -> Any:
         """The object or, for arrays with other axes, as stacks and Jacobians have, those arrays."""
+        traced = [array for array in arrays if isinstance(array, TracedArray)]
+        if traced:
+            arrays = [as_traced(x) if type(x) is np.ndarray else x for x in arrays]
         axes = [labels.values.copy() for labels in self.axes]
         shape = tuple(map(len, axes))
         remaining = iter(arrays)
@@ -80,7 +84,6 @@ class Labels:
         else:
             pairs = zip(axes[1], self.columns, strict=True)
             return {label: next(remaining) for label, static in pairs if static is None}
-        traced = [array for array in arrays if isinstance(array, TracedArray)]
         if not traced:
             return assemble(data, axes, None if self.name is UNKNOWN else self.name)
         result = (TracedSeries if len(axes) == 1 else TracedFrame)(data, axes, self.name)
@@ -104,7 +107,10 @@ def as_table(value: Any) -> Table:
         value.require_rows(f"passing or returning a {value.plain_type.__name__}")
         data, name = value.data, value.label
     else:
-        data, name = take_apart(value, np.asarray), value.name if value.ndim == 1 else None
+        data, name = (
+            take_apart(value, np.ascontiguousarray),
+            value.name if value.ndim == 1 else None,
+        )
     axes = tuple(_Contents(labels.copy()) for labels in value.axes)
     columns = data if isinstance(data, list) else [data]
     arrays = [x for x in columns if _is_numbers(x)]

@@ -26,6 +26,7 @@ from . import code_cache
 from .numpy_calls import call_library, call_method
 from .random_draws import call_random, is_random
 from .reads import contents_of
+from .text import following_text
 
 _CACHED_FUNCTION = type(functools.cache(len))
 
@@ -81,7 +82,7 @@ def rewritten(callee: Any) -> Any:
             return functools.partial(_construct, callee)
         if kind.__module__.startswith("numba.") and is_users(getattr(callee, "py_func", None)):
             return functools.partial(_call_compiled, callee)
-    return _library_callable(callee)
+    return following_text(_library_callable(callee), callee)
 
 
 def users_method(value: Any, name: str) -> Callable[..., Any] | None:

@@ -3,26 +3,71 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..tracer.array import TracedArray, plain_type
+from ..tracer.errors import refusal
+from ..tracer.labelled import is_labelled
 from ..tracer.overrides import overrides
+from ..tracer.state import state
 from .code_cache import HOOKS
 
 _SAME_IF_EQUAL = (bool, np.bool_, int)  # for ints, Python leaves it open
 
 
+class Passed(NamedTuple):
+    """The traced arguments of one call."""
+
+    tracers: Sequence[TracedArray]
+    is_same: Callable[[int, Any], bool]
+    """Whether what the caller passed at a position is an object, or what it passed at an int."""
+
+
 def _kind(value: Any) -> type:
+    if isinstance(value, np.ndarray):
+        return np.ndarray
     return plain_type(value) if isinstance(value, TracedArray) else type(value)
+
+
+def _refuse_if_alike(a: Any, b: Any) -> None:
+    """A table is rebuilt as an argument, so nothing tells which one the caller passed."""
+    is_passed = any(vars(x).get("is_argument") for x in (a, b))
+    if is_passed and a.ndim == b.ndim and all(x.equals(y) for x, y in zip(a.axes, b.axes)):  # noqa: B905
+        raise refusal(
+            "`is` cannot tell whether two Series or DataFrames with the same labels were passed as "
+            "one object. Pass None or a flag to say so."
+        )
 
 
 def identical(a: Any, b: Any) -> bool:
     """What `a is b` would be in the plain call."""
-    if a is b or not (isinstance(a, TracedArray) or isinstance(b, TracedArray)):
-        return a is b
-    return _kind(a) is _kind(b) and _kind(a) in _SAME_IF_EQUAL and bool(a == b)
+    if a is b:
+        return True
+    if not (isinstance(a, TracedArray) or isinstance(b, TracedArray)):
+        if b is not None and is_labelled(a) and is_labelled(b):
+            _refuse_if_alike(a, b)
+        return False
+    if _kind(a) is not _kind(b):
+        return False
+    if _kind(a) in _SAME_IF_EQUAL:
+        return bool(a == b)
+    for depth, call in reversed(list(enumerate(state.passed))):
+        k, j = (next((k for k, x in enumerate(call.tracers) if x is y), None) for y in (a, b))
+        if k is None and j is not None:
+            k, j, b = j, None, a
+        if k is not None:
+            if (
+                j is None
+                and isinstance(b, TracedArray)
+                and b.storage.trace is call.tracers[k].storage.trace
+            ):
+                return False  # the function computed it
+            with state.having(passed=state.passed[:depth]):
+                return call.is_same(k, b if j is None else j)
+    return False
 
 
 def _distinct(a: Any, b: Any) -> bool:

@@ -5,16 +5,30 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Collection, Container, Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import tree
 from ...ir import Operand, TracingError, current_source, type_of, value_of
+from ..rewriter.identity import identical
 from ..tracer import is_weak
+from ..tracer.error_state import raising_errors
+from ..tracer.layout import is_in_c_order
 from .boundary import separate, to_input
 from .stage import Arguments, Input, Staged, stage
 from .transformed import Function
+
+
+class IsSame(NamedTuple):
+    """Whether the argument at a position is that at another, or a certain object."""
+
+    position: int
+    other: int | _Itself
+
+
+Question = int | IsSame
+"""What a trace may specialise on. A position asks for the value of that integer or bool."""
 
 
 class Signature:
@@ -34,6 +48,7 @@ class Signature:
         leaves, self._template = separate(traced)
         self.operands: list[Operand] = [to_input(leaf) for leaf in leaves]
         self.weak = tuple([is_weak(leaf) for leaf in leaves])
+        self._leaves = leaves
         self.key: Hashable = (
             self._names,
             _exact_structure(self._template.structure),
@@ -41,29 +56,41 @@ class Signature:
             _exact(tuple(self._static.items())),
             tuple([type_of(operand) for operand in self.operands]),
             self.weak,
+            tuple(
+                [x.ndim < 2 or is_in_c_order(y) for x, y in zip(self.operands, leaves, strict=True)]
+            ),
+            raising_errors(),
         )
 
-    def value(self, position: int) -> int:
-        """The value of an integer or bool operand. An enclosing `jit` specialises on it too."""
-        return value_of(self.operands[position]).item()
+    def value(self, question: Question) -> int:
+        """The answer for these arguments. An enclosing `jit` specialises on it too."""
+        if isinstance(question, int):
+            return value_of(self.operands[question]).item()
+        other = question.other
+        other = self._leaves[other] if isinstance(other, int) else other.kept_alive
+        return identical(self._leaves[question.position], other)
 
-    def stage(self, fun: Function) -> tuple[Staged, dict[int, int]]:
-        """Trace `fun`. Also gives the operands' values that it needed, in the order it asked."""
-        asked: dict[int, int] = {}
+    def stage(self, fun: Function) -> tuple[Staged, dict[Question, int]]:
+        """Trace `fun`. Also gives what it asked of the arguments, in order, with the answers."""
+        asked: dict[Question, int] = {}
 
         def origin(position: int) -> np.ndarray[Any, Any]:
             asked[position] = self.value(position)
             return np.array(asked[position], self.operands[position].dtype)
+
+        def is_same(position: int, other: Any) -> bool:
+            question = IsSame(position, other if type(other) is int else _Itself(id(other), other))
+            return bool(asked.setdefault(question, self.value(question)))
 
         def arrange(tracers: list[Any]) -> Arguments:
             named = dict(zip(self._names, self._template.fill(tracers), strict=True)) | self._static
             return [named.pop(position) for position in range(self._count)], named
 
         inputs = [
-            Input(type_of(x), weak, functools.partial(origin, k) if _is_count(x) else None)
-            for k, (x, weak) in enumerate(zip(self.operands, self.weak, strict=True))
+            Input.of(leaf, x, functools.partial(origin, k) if _is_count(x) else None)
+            for k, (leaf, x) in enumerate(zip(self._leaves, self.operands, strict=True))
         ]
-        return stage(fun, inputs, arrange), asked
+        return stage(fun, inputs, arrange, is_same=is_same), asked
 
     @property
     def statics(self) -> dict[str, Any]:
@@ -82,7 +109,7 @@ class Signature:
         found |= {paths[position]: leaf for position, leaf in statics.items()}
         return found, [path for position, path in enumerate(paths) if position not in statics]
 
-    def describe(self, specialised: Mapping[int, int]) -> dict[str, tuple[Hashable, str]]:
+    def describe(self, specialised: Mapping[Question, int]) -> dict[str, tuple[Hashable, str]]:
         """What each leaf adds to the key, and the same in words, by its path."""
         statics, paths = self._by_path()
         described = {path: (_exact(value), f"{value!r:.80}") for path, value in statics.items()}

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import enum
+import functools
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,14 +13,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import tree
-from ...ir import ArrayType, Operand, Program, Trace, TracingError, Var, current_source
+from ...ir import ArrayType, Operand, Program, Trace, TracingError, Var, current_source, type_of
 from ...ir.trace import Origin
 from ..rewriter import rewritten
 from ..rewriter.branches.merging import Ending, merge
 from ..rewriter.branches.raising import Raise
+from ..rewriter.identity import Passed, identical
 from ..tracer import from_operand, is_weak, to_operand
 from ..tracer.conversion import operand_as, result_dtype
+from ..tracer.handlers import Handlers, with_handlers
+from ..tracer.layout import is_in_c_order
 from ..tracer.paths import Path, explore
+from ..tracer.state import state
+from ..tracer.text import TracedText
 from .boundary import Template, separate
 from .transformed import Function, name_of
 
@@ -33,6 +40,28 @@ class Input(NamedTuple):
     type: ArrayType
     weak: bool = False
     origin: Origin | None = None  # with one, Python can branch on the value
+    given: Any = None  # what the caller passed, for `is`
+    in_c_order: bool = True
+    writable: bool = False
+
+    @classmethod
+    def of(cls, leaf: Any, operand: Operand, origin: Origin | None) -> Input:
+        return cls(type_of(operand), is_weak(leaf), origin, leaf, is_in_c_order(leaf))
+
+    def tracer(self, trace: Trace) -> Any:
+        var = trace.new_input(self.type, self.origin)
+        array = from_operand(var, weak=self.weak, writable=self.writable)
+        if not self.in_c_order:
+            array.storage.forget_order()
+        return array
+
+
+def were_same(inputs: Sequence[Input], position: int, other: Any) -> bool:
+    """Whether the caller passed `other` for an input. An int stands for another input."""
+    given = inputs[position].given
+    return given is not None and identical(
+        given, inputs[other].given if type(other) is int else other
+    )
 
 
 @dataclass(frozen=True)
@@ -62,19 +91,21 @@ def stage(
     arrange: Callable[[list[Any]], Arguments],
     *,
     has_aux: bool = False,
+    is_same: Callable[[int, Any], bool] | None = None,
 ) -> Staged:
     """Trace `fun` on the arguments that `arrange` makes of one tracer for each input.
 
     Where Python branches on a value that is not known, both are called once for each path.
+    `is_same` answers `is` on the arguments, in place of `were_same`.
     """
+    is_same = is_same or functools.partial(were_same, inputs)
 
-    def run(trace: Trace) -> Staged:
-        tracers = [
-            from_operand(trace.new_input(type, origin), weak=weak, writable=False)
-            for type, weak, origin in inputs
-        ]
+    def run(handlers: Handlers, trace: Trace) -> Staged:
+        tracers = [each.tracer(trace) for each in inputs]
         arguments = arrange(tracers)
-        returned = _call(fun, arguments)
+        passed = (*state.passed, Passed(tracers, is_same))
+        with handlers.watching(trace, sys._getframe()), state.having(passed=passed):
+            returned = _call(fun, arguments)
         if has_aux and not (isinstance(returned, tuple | list) and len(returned) == 2):
             raise TracingError(
                 f"{current_source()}: with has_aux=True, {name_of(fun)} must return a pair "
@@ -90,8 +121,11 @@ def stage(
             program, captured, parts[0][1], aux, trace.values, tuple(map(is_weak, leaves))
         )
 
-    paths = explore(run, Raise)
-    return paths[0].result if len(paths) == 1 else _merged(paths, inputs, name_of(fun))
+    def all_paths(handlers: Handlers) -> Staged:
+        paths = explore(functools.partial(run, handlers), Raise)
+        return paths[0].result if len(paths) == 1 else _merged(paths, inputs, name_of(fun))
+
+    return with_handlers(all_paths)
 
 
 def _merged(paths: list[Path], inputs: Sequence[Input], name: str) -> Staged:
@@ -157,6 +191,10 @@ def _call(fun: Function, arguments: Arguments) -> Any:
 def _refuse_opaque_results(fun: Function, template: Template, arguments: Arguments) -> None:
     """Refuse a new object that is not a tree, since tracers in it would escape the trace."""
     for position, leaf in template.statics.items():
+        if isinstance(leaf, TracedText):
+            if not leaf.is_known:
+                leaf.refuse()
+            template.statics[position] = leaf.plain()
         if isinstance(leaf, _HOLD_NO_ARRAYS) or callable(leaf):
             continue
         if not any(leaf is given for given in tree.leaves(arguments)):

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ... import tree
-from ...ir import Operand, TracingError, current_source, evaluate, type_of
-from ..tracer import from_operand, is_weak, to_operand
+from ...ir import Operand, TracingError, current_source, evaluate
+from ..tracer import from_operand, to_operand
 from .boundary import Template, opened, separate
 from .stage import Arguments, Input, stage
 from .transformed import Function
@@ -25,11 +25,11 @@ def call_on_copies(
     operands, writable = [to_operand(leaf) for leaf in leaves], len(separate(own)[0])
 
     def arrange(tracers: list[Any]) -> Arguments:
-        copies = [from_operand(x.operand, weak=x.weak) for x in tracers[:writable]]
-        (positional, named), shared = template.fill(copies + tracers[writable:])
+        (positional, named), shared = template.fill(tracers)
         return positional + shared, named
 
-    inputs = [Input(type_of(x), is_weak(y), x) for x, y in zip(operands, leaves, strict=True)]
+    pairs = enumerate(zip(leaves, operands, strict=True))
+    inputs = [Input.of(leaf, x, x)._replace(writable=k < writable) for k, (leaf, x) in pairs]
     staged = stage(fun, inputs, arrange)
     outputs = evaluate(staged.program, [*staged.captured, *operands])
     return results_of(staged.result, outputs, staged.weak)

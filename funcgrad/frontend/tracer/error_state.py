@@ -24,9 +24,7 @@ _POWERS = (np.power, np.float_power, np.reciprocal)
 _SHRINKING = (np.exp, np.exp2, np.multiply, np.divide, np.square, np.ldexp, *_POWERS)
 _WORDS = {"divide": "divide by zero", "over": "overflow", "under": "underflow"}
 # What lies between the user's line and `dispatch`. Any other caller is an override at work.
-_RELAYS = frozenset(
-    {"array", "calls", "error_state", "hooks", "numpy_calls", "operators", "overrides"}
-)
+_RELAYS = frozenset({"array", "calls", "hooks", "numpy_calls", "operators", "overrides", "text"})
 
 
 def _setting() -> Any:
@@ -42,11 +40,24 @@ def _setting() -> Any:
 NUMPY_SETTING = _setting()
 
 
-def raising_errors() -> frozenset[str]:
-    """The floating-point errors on which NumPy now raises."""
-    if NUMPY_SETTING.get(None) is None:
-        return frozenset()
-    return frozenset(name for name, action in np.geterr().items() if action == "raise")
+def _raising(library: Any) -> list[str]:
+    actions = library.geterr() if hasattr(library, "geterr") else {}
+    return [name for name, action in actions.items() if action == "raise"]
+
+
+def raising_errors() -> tuple[str, ...]:
+    """The floating-point errors on which NumPy or `scipy.special` now raises."""
+    numpys = () if NUMPY_SETTING.get(None) is None else _raising(np)
+    return *numpys, *_raising(sys.modules.get("scipy.special"))
+
+
+def may_raise() -> bool:
+    return bool(state.warning_blocks or raising_errors())
+
+
+def _is_special(function: Any) -> bool:
+    special = sys.modules.get("scipy.special")
+    return type(function) is np.ufunc and getattr(special, function.__name__, None) is function
 
 
 def _are_warnings_errors() -> bool:
@@ -57,23 +68,23 @@ def _are_warnings_errors() -> bool:
 
 def _exceptions(function: Any) -> dict[str, type[Exception]]:
     """What the function would raise, for each floating-point error on which it does."""
-    special: Any = sys.modules.get("scipy.special")
-    if type(function) is np.ufunc and getattr(special, function.__name__, None) is function:
+    if _is_special(function):
         names = {"singular": "divide", "overflow": "over", "underflow": "under"}
-        actions = special.geterr().items()
-        return {names.get(k, "invalid"): TracingError for k, x in actions if x == "raise"}
-    found: dict[str, type[Exception]] = dict.fromkeys(raising_errors(), FloatingPointError)
+        return {
+            names.get(k, "invalid"): TracingError for k in _raising(sys.modules["scipy.special"])
+        }
+    found: dict[str, type[Exception]] = dict.fromkeys(_raising(np), FloatingPointError)
     if state.warning_blocks and _are_warnings_errors():
         found |= {name: RuntimeWarning for name, action in np.geterr().items() if action == "warn"}
     return found
 
 
 def _is_called_by_user() -> bool:
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = sys._getframe(2)  # that of `dispatch`
     while frame is not None and not is_users_file(name := frame.f_code.co_filename):
         is_scalar_arithmetic = frame.f_code.co_name == "_operate_on_python_scalars"
         if Path(name).stem not in _RELAYS or is_scalar_arithmetic:
-            return False
+            return Path(name).stem == "stage"  # which transforms NumPy's function itself
         frame = frame.f_back
     return True
 
@@ -96,9 +107,7 @@ def _errors(function: Any, inputs: list[Any], result: Any) -> dict[str, Any]:
     if function in _DIVISIONS or function in _POWERS:
         pole = np.equal(inputs[function in _DIVISIONS], 0)
     errors = {
-        "divide": infinite & pole
-        if is_elementwise and function.__module__ == "numpy"
-        else infinite,
+        "divide": infinite if _is_special(function) else infinite & pole,
         "over": infinite & ~pole,
         "invalid": np.isnan(result) & everywhere(lambda x: ~np.isnan(x)),
     }

@@ -71,6 +71,7 @@ class Path:
         self.numbering = ValueNumbering(self.trace)
         self.decisions: list[Decision] = []
         self.shown: list[Shown] = []  # since the last decision
+        self.has_text = self.has_exported_text = False  # that shows a traced value
         self.result: Any = None
         self.error: Exception | None = None  # with one, `result` is what `on_error` made of it
         self.forks: dict[int, Path] = {}  # the run that answers that decision the other way

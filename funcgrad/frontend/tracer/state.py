@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ..rewriter.identity import Passed
     from ..rewriter.random_draws import Repeater
     from ..rewriter.reads import Reads
     from .handlers import Handlers
@@ -21,6 +22,7 @@ class TraceState(threading.local):
     reads: tuple[Reads, ...] = ()  # one for each enclosing trace that will get a guard
     repeater: Repeater | None = None  # the innermost transform that would repeat a random draw
     library_function: Callable[..., Any] | None = None  # one that is running on traced values
+    passed: tuple[Passed, ...] = ()  # the arguments of each function that is being traced
     handlers: Handlers | None = None  # those of the innermost function that is being traced
     warning_blocks = 0  # how many blocks of `warnings.catch_warnings` traced code has entered
     is_for_jit = False

@@ -58,9 +58,14 @@ def released_value(operand: Operand, use: str) -> Constant:
     )
     if isinstance(operand, Var):
         require_live(operand)
-        if any(_inputs_behind(operand, _carries_derivative)):
+        if has_slope(operand):
             raise refusal(f"{use} would cut a traced value off from its derivative. {fix}")
     return known_value(operand, use, fix)
+
+
+def has_slope(operand: Operand) -> bool:
+    """Whether a derivative may pass through it."""
+    return isinstance(operand, Var) and any(_inputs_behind(operand, _carries_derivative))
 
 
 def visible_value(operand: Operand) -> Constant | None:

@@ -19,6 +19,7 @@ from ....ir.source import is_users_file
 from ....primitives.check import check_p
 from ...tracer.array import TracedArray
 from ...tracer.paths import Shown
+from ...tracer.text import TracedText
 
 _TRUTH = ArrayType((), np.dtype(bool))
 
@@ -73,6 +74,9 @@ class Raise:
         self.failure = _UsersFailure(type(error), message, self._model)
 
     def _blanked(self, part: Any) -> Any:
+        if isinstance(part, TracedText):
+            return part.plain()
+
         def blank(leaf: Any) -> Any:
             if not isinstance(leaf, TracedArray):
                 return leaf
@@ -89,7 +93,7 @@ class Raise:
     def _quotes_values(self, part: Any) -> bool:
         """Whether it is a message in which just the formatted values appear, in their order."""
         texts = [text for text, _ in self._shown]
-        return bool(texts) and type(part) is str and re.findall(self._pattern(), part) == texts
+        return bool(texts) and isinstance(part, str) and re.findall(self._pattern(), part) == texts
 
     def bind(self, operands: Sequence[Operand]) -> None:
         """Record raising, with these values for `self.operands`."""
