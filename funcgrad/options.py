@@ -15,6 +15,10 @@ class Options:
     many_operations: int = 50_000
     most_operations: int = 250_000
 
+    # Arrays whose lengths only the run will know
+    longest_padded_axis: int = 16  # along one that may be longer, a loop visits just those in use
+    largest_recipe: int = 48  # operations that each use of an element may repeat
+
     # Jacobians take several passes if one would need more memory than both of the first two.
     jacobian_bytes: int = 2**26
     jacobian_overhead: int = 12  # times the result

@@ -12,6 +12,7 @@ from ...ir import ArrayType, Operand, Var, has_derivative
 from ...ir.dims import Shape, without_axes
 from ...ir.hashing import compact
 from ...primitives.slicing import Mode
+from ..bounded import subscripts
 from ..tracer.array import TracedArray
 from ..tracer.conversion import (
     as_traced,
@@ -25,7 +26,6 @@ from ..tracer.conversion import (
 from ..tracer.errors import refusal
 from ..tracer.operands import broadcasts_to, convert, elementwise, on_indices, select
 from ..tracer.overrides import overrides
-from ..tracer.selections import open_selection, write_selection
 from ..tracer.values import known_value
 from ..tracer.views import Entry, View
 
@@ -207,8 +207,8 @@ def _is_array(entry: Any) -> bool:
 @overrides(operator.getitem)
 def getitem(a: Any, key: Any) -> TracedArray:
     array, key = as_traced(a), _entries(key)
-    if (masked := open_selection(array, key)) is not None:
-        return masked.of(masked.whole.copy())
+    if subscripts.gives_bounded(key):
+        return subscripts.read(array, key)
     selection = _select(array, key)
     if not selection.indices:
         if not selection.view.shape and not any(entry is Ellipsis for entry in key):
@@ -242,8 +242,8 @@ def setitem(a: Any, key: Any, value: Any) -> None:
         if not np.ndim(value):  # filling needs no count of the mask's hits, nor its value
             array.assign(select(key.operand, operand_as(value, array.dtype), array.operand))
             return
-    if (masked := open_selection(array, key)) is not None:
-        return write_selection(masked, value)
+    if subscripts.gives_bounded(_entries(key)):
+        return subscripts.write(array, _entries(key), value)
     selection, storage = _select(array, _entries(key)), array.storage
     is_alias = isinstance(value, TracedArray) and value.storage is storage
     if is_alias and not selection.indices and value.view == selection.view:
@@ -260,6 +260,8 @@ def add_at(a: Any, indices: Any, b: Any, /) -> None:
         result_dtype(array, promotable(b)), array.dtype, "same_kind"
     ):
         raise refusal(f"ufunc.at cannot add these values to {array.dtype}. Use astype first.")
+    if subscripts.gives_bounded(_entries(indices)):
+        return subscripts.write(array, _entries(indices), b, "add")
     selection, storage = _select(array, _entries(indices)), array.storage
     storage.replace(selection.write(storage.value, fitted(b, selection.shape, array.dtype), "add"))
 

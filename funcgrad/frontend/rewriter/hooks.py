@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from ...ir import TracingError, has_derivative
+from ..bounded import Bounded
+from ..bounded.subscripts import gives_bounded
 from ..tracer.array import TracedArray, is_weak, plain_type
 from ..tracer.conversion import as_traced, destination, holds_tracer
 from ..tracer.errors import UnhashableError
@@ -68,7 +70,7 @@ def write_global(value: Any, name: str) -> Any:
 
 def read_attribute(owner: Any, name: str) -> Any:
     kind = type(owner)
-    if kind is TracedArray or kind is np.ndarray:
+    if kind is TracedArray or kind is Bounded or kind is np.ndarray:
         return getattr(owner, name)
     if kind is not ModuleType:
         member: Any = getattr(kind, name, None)
@@ -130,7 +132,7 @@ def write_attribute(value: Any, owner: Any, name: str) -> None:
 
 def read_item(container: Any, key: Any) -> Any:
     kind = type(container)
-    if kind is TracedArray:
+    if kind is TracedArray or kind is Bounded:
         return container[key]
     if (kind is list and type(key) is int) or (kind is dict and type(key) in (str, int)):
         for reads in state.reads:
@@ -139,12 +141,16 @@ def read_item(container: Any, key: Any) -> Any:
         return _pick(container, key) if type(key) is TracedArray else loaded(container[key])
     if kind is np.flatiter:
         return take_ownership([current(container.base).flat[key]])
-    if isinstance(container, np.ndarray) and holds_tracer(key) and container.dtype != object:
+    if isinstance(container, np.ndarray) and _is_traced_key(key) and container.dtype != object:
         array = mirrored(container) if is_own(container) else container
         return dispatch(operator.getitem, array, key)
     if kind is not np.ndarray and (method := users_method(container, "__getitem__")):
         return method(container, key)
     return loaded(take_ownership([current(container)[key]]))
+
+
+def _is_traced_key(key: Any) -> bool:
+    return holds_tracer(key) or gives_bounded(key if type(key) is tuple else (key,))
 
 
 def _pick(items: Any, index: TracedArray) -> Any:
@@ -176,7 +182,7 @@ def write_item(value: Any, container: Any, key: Any) -> None:
     array = container.base if isinstance(container, np.flatiter) else container
     if not isinstance(array, np.ndarray):
         (users_method(container, "__setitem__") or operator.setitem)(container, key, value)
-    elif array.dtype != object and holds_tracer((value, key, array)):
+    elif array.dtype != object and (holds_tracer((value, array)) or _is_traced_key(key)):
         traced = destination(array)
         (traced if array is container else traced.flat)[key] = value
     else:

@@ -43,7 +43,8 @@ def overrides(*targets: Any, when: When = "traced") -> Callable[[F], F]:
     - "called": any call of the target by rewritten code in a trace, as a solver needs when only
       a closure holds the traced value. A class's function stands for that method of its objects.
     - "owner": a call, with a traced argument, of any method of the target, an object or a class.
-    - "argument": whatever is dispatched with a positional argument of the target's exact type.
+    - "argument": whatever is dispatched with an object of the target's exact type among its
+      arguments, or in a list or a tuple there.
       For a Series or a DataFrame, it is any argument that is one or stands for one.
 
     With all but "traced", the override gets the callable that it replaces as its first argument.
@@ -127,9 +128,11 @@ def dispatch(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     for kind in map(type, (*args, *kwargs.values())):
         if (table := labelled_type(kind)) and (override := find_override(table, "argument")):
             return override(function, *args, **kwargs)
-    for argument in args:
-        if found := OVERRIDES.get(("argument", id(type(argument)))):
-            return found.function(function, *args, **kwargs)
+    for argument in (*args, *kwargs.values()):
+        is_list = type(argument) in (list, tuple)
+        for kind in map(type, filter(has_layout, argument) if is_list else [argument]):
+            if found := OVERRIDES.get(("argument", id(kind))):
+                return found.function(function, *args, **kwargs)
     override = find_override(function)
     if override is None:
         raise refusal(

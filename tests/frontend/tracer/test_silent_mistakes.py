@@ -310,9 +310,11 @@ def test_selections_on_any_axis(f):
     assert "order 1, mode rev, compiled" in check_grads(f, (X,)).checked
 
 
-def test_a_selection_that_numpy_would_transpose_is_refused():
-    with pytest.raises(fg.TracingError, match=HERE):
-        fg.jit(lambda x: (x * np.ones((2, 3, 3)))[0, :, x > 0].sum(axis=0))(X)
+def test_a_selection_that_numpy_transposes():
+    def f(x):
+        return (x * np.arange(18.0).reshape(2, 3, 3))[0, :, x > 0].sum(axis=0)
+
+    assert_allclose(fg.jit(f)(X), f(X))
 
 
 @pytest.mark.parametrize("widths", [(1, 1), (2, 0), (0, 1)])

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 import funcgrad as fg
 
 DATA = np.arange(1.0, 7.0).reshape(3, 2)
+TRIPLE = np.array([1.0, 2.0, 4.0])
 POINTS = np.array([[[0.5, -1], [-2, 3], [1.5, -0.7]], [[-0.5, 2], [4, 0.3], [-1, -3]]])
 
 
@@ -56,8 +57,44 @@ def builtin_reductions(x):
     return sum(x[x > 0] ** 2) / x[x > 0].size
 
 
+def other_mask(x):
+    y = x.copy()
+    y[x > 0] = x[x < 0] * TRIPLE
+    return y
+
+
+def array_into_mask(x):
+    y = x.copy()
+    y[x > 0] = TRIPLE * x[0, 0]
+    return y
+
+
+def selection_into_array(x):
+    y = x.copy()
+    y[:, 0] = x[x > 0]
+    return y
+
+
+def by_position(x):
+    part = x[x > 0]
+    tail = part[1:]
+    part[-1] = 3 * part[0]
+    return (
+        np.sort(tail)[0] + np.max(part) + np.cumsum(part) @ TRIPLE + part.argmin() + np.median(part)
+    )
+
+
+def with_indices(x):
+    rows, columns = np.nonzero(x[:2][x[:2, 0] > 0] > -9)
+    return x[x[:, 0] > 0, [1]].sum() + DATA[rows, columns].sum()
+
+
 @pytest.mark.parametrize(
-    "f", [scale, piecewise, accumulate, rows, is_a_copy, reductions, builtin_reductions]
+    "f",
+    [
+        *(scale, piecewise, accumulate, rows, is_a_copy, reductions, builtin_reductions),
+        *(other_mask, array_into_mask, selection_into_array, by_position, with_indices),
+    ],
 )
 def test_selections_agree_with_numpy(f):
     def total(x):
@@ -78,38 +115,20 @@ def test_the_extreme_of_nothing_raises():
         fg.jit(lambda x: x[x > 9].max())(DATA)
 
 
-def other_mask(x):
-    y = x.copy()
-    y[x > 0] = x[x < 0]
-
-
-def array_into_mask(x):
-    y = x.copy()
-    y[x > 0] = np.ones(2)
-
-
-def selection_into_array(x):
-    y = x.copy()
-    y[0] = x[x > 0]
+def test_a_length_that_does_not_fit_raises_as_in_numpy():
+    with pytest.raises(ValueError, match="broadcast"):
+        fg.jit(array_into_mask)(DATA)
 
 
 @pytest.mark.parametrize(
     "f",
     [
-        other_mask,
-        array_into_mask,
-        selection_into_array,
         lambda x: x[x > 0],
-        lambda x: x[x > 0][0],
-        lambda x: x[x > 0][..., 0],
-        lambda x: max(x[x > 0]),
-        lambda x: list(x[x > 0]),
-        lambda x: np.sort(x[x > 0]),
-        lambda x: x[x > 0] + x[0],
         lambda x: x[:, x[0] > 0],
+        lambda x: np.linalg.det(x[x[:, 0] > 0]),
         lambda x: np.ones(len(x[x > 0])),
     ],
 )
-def test_other_uses_show_the_where_form(f):
-    with pytest.raises(fg.TracingError, match=r"test_selections\.py:\d+.*np\.where\(mask"):
+def test_uses_that_need_the_length_show_the_where_form(f):
+    with pytest.raises(fg.TracingError, match=r"test_masks\.py:\d+.*np\.where\(mask"):
         fg.jit(f)(DATA)

@@ -1,0 +1,379 @@
+"""What NumPy's functions do when an argument is a bounded array."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from ... import primitives as p
+from ...ir import ArrayType, Operand, is_real_float
+from ...primitives.reductions import identity
+from ..tracer.array import TracedArray, is_weak
+from ..tracer.conversion import as_traced, destination, new_array, result_dtype, to_operand
+from ..tracer.operands import require_castable, select
+from ..tracer.overrides import Function, dispatch, name_of, overrides
+from . import reductions, subscripts
+from .array import Bounded, as_bounded, cast_slab, combine, from_slab, slab_of
+from .extents import Extent, all_in_use, bounds_of, require_equal
+from .integers import Index, plus
+from .slabs import Slab
+from .sweeps import assign
+
+ROUTINES: dict[Function, Function] = {}
+_TAKE_SEQUENCES = {
+    *(np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack),
+    *(operator.getitem, operator.setitem, np.add.at, np.subtract.at),
+}
+
+
+def _routine(*functions: Function) -> Function:
+    def register(routine: Function) -> Function:
+        ROUTINES.update(dict.fromkeys(functions, routine))
+        return routine
+
+    return register
+
+
+@overrides(Bounded, when="argument")
+def _apply(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    routine = ROUTINES.get(function) or _of_any_ufunc(function, args, kwargs)
+    if routine is not None:
+        if function not in _TAKE_SEQUENCES:
+            args = tuple(map(_stacked_if_listed, args))
+        out = kwargs.get("out")
+        options = {name: x for name, x in kwargs.items() if name != "out"}
+        if _accepts(routine, args, options):
+            result = routine(*args, **options)
+            if result is not NotImplemented:
+                return result if out is None else _deliver(result, out)
+    return _on_fixed_copies(function, args, kwargs)
+
+
+def _stacked_if_listed(x: Any) -> Any:
+    is_listed = type(x) in (list, tuple) and any(isinstance(item, Bounded) for item in x)
+    return _stack(x) if is_listed else x
+
+
+def _accepts(routine: Function, args: Any, kwargs: Any) -> bool:
+    try:
+        inspect.signature(routine).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
+
+
+def _of_any_ufunc(function: Function, args: Any, kwargs: Any) -> Function | None:
+    if isinstance(function, np.ufunc) and function.signature is None and "where" not in kwargs:
+        if len(args) > function.nin:
+            return lambda *x: function(*x[: function.nin], out=x[function.nin :], **kwargs)
+        return partial(_elementwise, function)
+    owner = getattr(function, "__self__", None)
+    return (
+        partial(_outer, owner) if isinstance(owner, np.ufunc) and function == owner.outer else None
+    )
+
+
+def _deliver(result: Any, out: Any) -> Any:
+    outs = out if isinstance(out, tuple) else (out,)
+    for each, target in zip(result if isinstance(result, tuple) else (result,), outs, strict=True):
+        require_castable(each.dtype, target.dtype, "same_kind")
+        if each.ndim > target.ndim:
+            raise ValueError("non-broadcastable output operand")
+        as_bounded(destination(target)).overwrite(each)
+    return outs if len(outs) > 1 else destination(outs[0])
+
+
+def _on_fixed_copies(function: Function, args: Any, kwargs: Any) -> Any:
+    """Any other function takes windows of a fixed width, as ordinary arrays."""
+    copies: list[tuple[Bounded, TracedArray, Operand]] = []
+
+    def fixed(x: Any) -> Any:
+        if type(x) in (list, tuple):
+            return type(x)(map(fixed, x))
+        if not isinstance(x, Bounded):
+            return x
+        copy = new_array(x.as_fixed(name_of(function)))
+        copies.append((x, copy, copy.operand))
+        return copy
+
+    result = dispatch(function, *fixed(args), **{name: fixed(x) for name, x in kwargs.items()})
+    results = result if isinstance(result, list | tuple) else [result]
+    for original, copy, before in copies:
+        if copy.operand is not before:
+            original.assign(copy.operand)
+        if result is copy:
+            return original
+        if any(getattr(each, "storage", None) is copy.storage for each in results):
+            copy.storage.is_argument = original.storage.is_argument
+            original.storage.twin(copy.storage)  # NumPy gives a view, which this is not
+    return result
+
+
+def _elementwise(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    given = dict(enumerate(args)) | kwargs
+    arrays = [
+        key
+        for key, x in given.items()
+        if isinstance(x, TracedArray | np.ndarray | list | tuple) and np.ndim(x)
+    ]
+    scalars = {
+        key: x
+        if is_weak(x) or not isinstance(x, TracedArray | np.ndarray)
+        else TracedArray.holding(to_operand(x))
+        for key, x in given.items()
+        if key not in arrays
+    }
+    slabs = [slab_of(given[key]) for key in arrays]
+    if (
+        function is np.power
+        and 1 in arrays
+        and not is_real_float(result_dtype(*map(as_traced, args)))
+    ):
+        slabs[-1] = _zero_where_unused(slabs[-1])  # a negative exponent raises
+
+    def compute(number: int | None, *operands: Operand) -> Operand:
+        own = scalars | dict(zip(arrays, map(TracedArray.holding, operands), strict=True))
+        result = dispatch(function, *(own.pop(k) for k in range(len(args))), **own)
+        return to_operand(result if number is None else result[number])
+
+    if getattr(function, "nout", 1) > 1:
+        return tuple(from_slab(combine(partial(compute, k), slabs)) for k in range(2))
+    return from_slab(combine(partial(compute, None), slabs))
+
+
+def _zero_where_unused(slab: Slab) -> Slab:
+    used, x = all_in_use(slab.extents, range(len(slab.extents))), slab.padded()
+    return (
+        slab if used is None else Slab.holding(select(used, x, np.zeros((), x.dtype)), slab.extents)
+    )
+
+
+for _function in (
+    np.clip,
+    np.round,
+    np.around,
+    np.nan_to_num,
+    np.isclose,
+    np.sinc,
+    np.real,
+    np.imag,
+    np.angle,
+    np.fix,
+):
+    ROUTINES[_function] = partial(_elementwise, _function)
+
+
+@_routine(np.where)
+def _where(condition: Any, *branches: Any) -> Any:
+    return _elementwise(np.where, condition, *branches) if branches else _nonzero(condition)
+
+
+@_routine(np.nonzero)
+def _nonzero(a: Any) -> tuple[TracedArray, ...]:
+    return tuple(subscripts.hits(a if a.dtype == bool else a != 0))
+
+
+@_routine(np.ndarray.astype, np.astype)
+def _astype(a: Bounded, dtype: Any, *, copy: bool = True) -> TracedArray:
+    if not copy and a.dtype == dtype:
+        return a
+    return from_slab(combine(lambda x: new_array(x).astype(dtype).operand, [a.slab]))
+
+
+@_routine(np.copy, np.ndarray.copy)
+def _copy(a: Bounded) -> TracedArray:
+    return from_slab(combine(lambda x: x, [a.slab]))
+
+
+@_routine(np.array)
+def _array(object: Any, dtype: Any = None) -> TracedArray:
+    return _astype(object, object.dtype if dtype is None else dtype)
+
+
+@_routine(np.asarray, np.asanyarray)
+def _asarray(a: Any, dtype: Any = None) -> TracedArray:
+    return a if isinstance(a, Bounded) and dtype in (None, a.dtype) else _array(a, dtype)
+
+
+@_routine(np.full_like)
+def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> TracedArray:
+    values = cast_slab(fill_value, np.dtype(a.dtype if dtype is None else dtype))
+    return from_slab(combine(lambda x: x, [values], as_bounded(a).extents))
+
+
+ROUTINES[np.zeros_like] = ROUTINES[np.empty_like] = lambda a, dtype=None: _full_like(a, 0, dtype)
+ROUTINES[np.ones_like] = lambda a, dtype=None: _full_like(a, 1, dtype)
+ROUTINES[np.ndarray.fill] = lambda a, value: a.overwrite(value)
+ROUTINES[np.ndim], ROUTINES[np.shape] = lambda a: a.ndim, lambda a: a.shape
+ROUTINES[np.size] = lambda a, axis=None: a.size if axis is None else a.shape[axis]
+
+
+def _entries(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+ROUTINES[operator.getitem] = lambda a, key: subscripts.read(a, _entries(key))
+ROUTINES[operator.setitem] = lambda a, key, x: subscripts.write(destination(a), _entries(key), x)
+ROUTINES[np.add.at] = lambda a, key, x: subscripts.write(destination(a), _entries(key), x, "add")
+ROUTINES[np.subtract.at] = lambda a, key, x: ROUTINES[np.add.at](a, key, np.negative(x))
+
+
+@_routine(np.transpose)
+def _transpose(a: Bounded, axes: Any = None) -> TracedArray:
+    order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    if len(order) != a.ndim:
+        raise ValueError("axes don't match array")
+    return a.showing(a.region.rearranged(order))
+
+
+@_routine(np.swapaxes)
+def _swapaxes(a: Bounded, axis1: int, axis2: int) -> TracedArray:
+    order = list(range(a.ndim))
+    first, second = (normalize_axis_index(axis, a.ndim) for axis in (axis1, axis2))
+    order[first], order[second] = second, first
+    return _transpose(a, order)
+
+
+@_routine(np.flip)
+def _flip(m: Bounded, axis: Any = None) -> Any:
+    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if k in axes else None) for k in range(m.ndim))]
+
+
+ROUTINES[np.ravel] = lambda a: a if a.ndim == 1 else NotImplemented
+ROUTINES[np.ndarray.flatten] = lambda a: _copy(a) if a.ndim == 1 else NotImplemented
+
+
+@_routine(np.diff)
+def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+    before = [slice(None)] * normalize_axis_index(axis, a.ndim)
+    for _ in range(n):
+        later, earlier = a[(*before, slice(1, None))], a[(*before, slice(None, -1))]
+        a = later != earlier if a.dtype == bool else later - earlier
+    return a
+
+
+def _outer(ufunc: np.ufunc, a: Any, b: Any, /) -> Any:
+    return ufunc(as_traced(a)[(..., *[None] * np.ndim(b))], b)
+
+
+ROUTINES[np.outer] = lambda a, b: _outer(np.multiply, np.ravel(a), np.ravel(b))
+
+
+@_routine(np.concatenate)
+def _concatenate(arrays: Sequence[Any], axis: int = 0) -> TracedArray:
+    dtype = result_dtype(*map(as_traced, arrays))
+    slabs = [cast_slab(as_bounded(x), dtype) for x in arrays]
+    extents = [x._replace(mask=None) for x in slabs[0].extents]
+    axis = normalize_axis_index(axis, len(extents))
+    if any(len(x.extents) != len(extents) for x in slabs):
+        raise ValueError("all the input arrays must have same number of dimensions")
+    pieces = [x.extents[axis]._replace(mask=None) for x in slabs]
+    is_window = all(x.is_fixed or x.is_window for x in pieces)
+    length = functools.reduce(plus, (x.length for x in pieces))
+    extents[axis] = Extent(sum(bounds_of(pieces)), length, None, is_window)
+    joined = Slab.holding(p.zeros(ArrayType(bounds_of(extents), dtype)), extents)
+    start: Index = 0
+    for slab, piece in zip(slabs, pieces, strict=True):
+        for k, pair in enumerate(zip(slab.extents, extents, strict=True)):
+            if k != axis:
+                require_equal(*pair, ValueError, "the input arrays differ along another axis")
+        place = joined._replace(region=joined.region.moved(axis, start, piece))
+        joined, start = Slab.holding(assign(place, slab), extents), plus(start, piece.length)
+    return from_slab(joined)
+
+
+@_routine(np.stack)
+def _stack(arrays: Sequence[Any], axis: int = 0) -> Any:
+    arrays = [as_traced(x) for x in arrays]
+    before = [slice(None)] * normalize_axis_index(axis, arrays[0].ndim + 1)
+    return _concatenate([x[(*before, None)] for x in arrays], axis)
+
+
+@_routine(np.hstack)
+def _hstack(tup: Sequence[Any]) -> Any:
+    arrays = [x if np.ndim(x) else as_traced(x)[None] for x in tup]
+    return _concatenate(arrays, min(np.ndim(arrays[0]) - 1, 1))
+
+
+ROUTINES[np.column_stack] = lambda tup: _hstack(
+    [x if x.ndim > 1 else x[:, None] for x in map(as_traced, tup)]
+)
+ROUTINES[np.vstack] = lambda tup: _concatenate(
+    [x if x.ndim > 1 else x[None] for x in map(as_traced, tup)]
+)
+
+
+@_routine(np.append)
+def _append(arr: Any, values: Any, axis: Any = None) -> TracedArray:
+    if axis is None:
+        arr, values, axis = np.ravel(as_traced(arr)), np.ravel(as_traced(values)), 0
+    return dispatch(np.concatenate, [arr, values], axis)
+
+
+@_routine(np.sort)
+def _sort(a: Bounded, axis: int = -1) -> TracedArray:
+    """The spare slots get a value that sorts last."""
+    axis, extents = normalize_axis_index(axis, a.ndim), list(a.extents)
+    last = np.array(np.nan if is_real_float(a.dtype) else identity("minimum", a.dtype), a.dtype)
+    used, x = all_in_use(extents, [axis]), a.slab.padded()
+    ordered = dispatch(np.sort, new_array(x if used is None else select(used, x, last)), axis)
+    extents[axis] = extents[axis]._replace(mask=None)
+    return from_slab(Slab.holding(ordered.operand, extents))
+
+
+@_routine(np.median)
+def _median(a: Any) -> Any:
+    if a.ndim != 1:
+        return NotImplemented
+    ordered, size = (
+        np.append(
+            _sort(a if is_real_float(a.dtype) else a.astype(float)),
+            a.dtype.type(np.nan) if is_real_float(a.dtype) else np.nan,
+        ),
+        a.size,
+    )
+    middle = (ordered[(size - 1) // 2] + ordered[size // 2]) / 2
+    return np.where(np.isnan(ordered[size - 1]), np.nan, middle)[()]
+
+
+for _ufunc, _names in {
+    np.add: [np.sum],
+    np.multiply: [np.prod],
+    np.maximum: [np.max, np.amax],
+    np.minimum: [np.min, np.amin],
+    np.logical_or: [np.any],
+    np.logical_and: [np.all],
+}.items():
+    ROUTINES.update(dict.fromkeys(_names, partial(reductions.reduce, _ufunc)))
+    ROUTINES[_ufunc.reduce] = lambda array, axis=0, dtype=None, *, _ufunc=_ufunc, keepdims=False: (
+        reductions.reduce(_ufunc, array, axis, dtype, keepdims=keepdims)
+    )
+    ROUTINES[_ufunc.accumulate] = lambda array, axis=0, dtype=None, *, _ufunc=_ufunc: (
+        reductions.running(_ufunc, array, axis, dtype)
+    )
+
+ROUTINES |= {
+    np.argmax: partial(reductions.position, np.maximum),
+    np.argmin: partial(reductions.position, np.minimum),
+    np.cumsum: partial(reductions.running, np.add),
+    np.cumprod: partial(reductions.running, np.multiply),
+    np.count_nonzero: lambda a, axis=None: np.sum(a != 0, axis),
+    np.ptp: lambda a, axis=None: np.max(a, axis) - np.min(a, axis),
+    np.mean: reductions.mean,
+    np.average: reductions.average,
+    np.var: reductions.var,
+    np.std: reductions.std,
+    np.linalg.norm: reductions.norm,
+    np.matmul: reductions.matmul,
+    np.dot: reductions.dot,
+    np.inner: reductions.inner,
+    np.vdot: lambda a, b, /: reductions.inner(np.conj(np.ravel(a)), np.ravel(b)),
+}
