@@ -18,29 +18,43 @@ from ..ir import TracingError, current_source
 from ..primitives import full
 
 
-def grad(fun: Function, argnums: ArgNums = 0, has_aux: bool = False) -> Function:
+def grad(
+    fun: Function, argnums: ArgNums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Function:
     """The gradient of a scalar function, nested as the argument that `argnums` picks.
 
     Several `argnums` give a tuple of gradients. With `has_aux`, `fun` returns `(value, aux)` and
     the result is `(gradient, aux)`.
 
+    For a complex argument x + iy the gradient is ∂f/∂x - i ∂f/∂y, as in JAX, so descend along its
+    conjugate. The value must be real, unless `holomorphic` promises a complex derivative.
+
     >>> grad(lambda a, b: (a + b) * (b + 1), argnums=(0, 1))(2.0, 1.0)
     (np.float64(2.0), np.float64(5.0))
     """
-    return Transformed(grad, _grad, fun, argnums=argnums, has_aux=has_aux)
+    return Transformed(grad, _grad, fun, argnums=argnums, has_aux=has_aux, holomorphic=holomorphic)
 
 
-def value_and_grad(fun: Function, argnums: ArgNums = 0, has_aux: bool = False) -> Function:
+def value_and_grad(
+    fun: Function, argnums: ArgNums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Function:
     """Like `grad`, giving `(value, gradient)`, or with `has_aux`, `((value, aux), gradient)`.
 
     >>> value_and_grad(lambda x: x**3)(2.0)
     (np.float64(8.0), np.float64(12.0))
     """
-    return Transformed(value_and_grad, _value_and_grad, fun, argnums=argnums, has_aux=has_aux)
+    return Transformed(
+        value_and_grad,
+        _value_and_grad,
+        fun,
+        argnums=argnums,
+        has_aux=has_aux,
+        holomorphic=holomorphic,
+    )
 
 
-def _grad(*call: Any, argnums: ArgNums, has_aux: bool) -> Any:
-    value, gradient = _value_and_grad(*call, argnums=argnums, has_aux=has_aux)
+def _grad(*call: Any, has_aux: bool, **options: Any) -> Any:
+    value, gradient = _value_and_grad(*call, has_aux=has_aux, **options)
     return (gradient, value[1]) if has_aux else gradient
 
 
@@ -51,6 +65,7 @@ def _value_and_grad(
     *,
     argnums: ArgNums,
     has_aux: bool,
+    holomorphic: bool,
 ) -> tuple[Any, Any]:
     linearized = Linearization(fun, args, kwargs, argnums, has_aux=has_aux)
     staged, types = linearized.staged, linearized.staged.result_types
@@ -60,6 +75,7 @@ def _value_and_grad(
             f"{staged.result.fill(map(str, types))}. Sum the result, use jacobian or vjp for "
             "several outputs, or pass has_aux=True for a pair (value, extras)."
         )
+    linearized.require_derivative(holomorphic=holomorphic, real="outputs")
     outputs, residuals = linearized.forward()
     value, gradient = staged.results(outputs), linearized.pull_back(residuals, [full(types[0], 1)])
     return (value, *staged.extras(outputs)) if has_aux else value, gradient

@@ -12,6 +12,7 @@ import numpy as np
 from .. import runtime
 from ..autodiff import transpose_program
 from ..autodiff.gaps import keep_undefined
+from ..autodiff.phases import checking_phases
 from ..batching import batch_program
 from ..compiler.schedule.memory import plan_memory
 from ..control import Steps, scan
@@ -41,34 +42,57 @@ from ..primitives import (
 Blocks = list[list[Operand]]
 """The derivative of each array of the result by each array of the arguments."""
 
-Mode = Callable[[Linearization], tuple[list[Operand], Blocks]]
+Mode = Callable[[Linearization, bool], tuple[list[Operand], Blocks]]
 
 _FEWEST_LANES = 8  # each pass computes again what the lanes share
 
 
-def jacfwd(fun: Function, argnums: ArgNums = 0, has_aux: bool = False) -> Function:
+def jacfwd(
+    fun: Function, argnums: ArgNums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Function:
     """The Jacobian by forward mode, which suits functions with few inputs.
 
     It nests as the result does, and inside that as the argument. Each block has the axes of its
-    output and then those of its input. With `has_aux`, the result is `(jacobian, aux)`.
+    output and then those of its input. With `has_aux`, the result is `(jacobian, aux)`. The
+    arguments must be real, unless `holomorphic` promises a complex derivative.
 
     >>> jacfwd(lambda t: t * np.array([1.0, 2.0, 3.0]))(5.0)
     array([1., 2., 3.])
     """
-    return Transformed(jacfwd, _jacobian_by(_forward), fun, argnums=argnums, has_aux=has_aux)
+    return Transformed(
+        jacfwd,
+        _jacobian_by(_forward),
+        fun,
+        argnums=argnums,
+        has_aux=has_aux,
+        holomorphic=holomorphic,
+    )
 
 
-def jacrev(fun: Function, argnums: ArgNums = 0, has_aux: bool = False) -> Function:
+def jacrev(
+    fun: Function, argnums: ArgNums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Function:
     """Like `jacfwd`, by reverse mode, which suits functions with few outputs.
+
+    The result must be real, unless `holomorphic`. Each row is a gradient as `grad` gives it.
 
     >>> jacrev(lambda x: x[:2] * x[2])(np.array([1.0, 2.0, 3.0]))
     array([[3., 0., 1.],
            [0., 3., 2.]])
     """
-    return Transformed(jacrev, _jacobian_by(_reverse), fun, argnums=argnums, has_aux=has_aux)
+    return Transformed(
+        jacrev,
+        _jacobian_by(_reverse),
+        fun,
+        argnums=argnums,
+        has_aux=has_aux,
+        holomorphic=holomorphic,
+    )
 
 
-def jacobian(fun: Function, argnums: ArgNums = 0, has_aux: bool = False) -> Function:
+def jacobian(
+    fun: Function, argnums: ArgNums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Function:
     """Like `jacfwd` and `jacrev`, by the cheaper of the modes that `fun` supports.
 
     Where an input and an output differ in precision, their block has the higher one.
@@ -77,17 +101,28 @@ def jacobian(fun: Function, argnums: ArgNums = 0, has_aux: bool = False) -> Func
     array([[2., 0.],
            [0., 4.]])
     """
-    return Transformed(jacobian, _jacobian_by(_cheaper), fun, argnums=argnums, has_aux=has_aux)
+    return Transformed(
+        jacobian,
+        _jacobian_by(_cheaper),
+        fun,
+        argnums=argnums,
+        has_aux=has_aux,
+        holomorphic=holomorphic,
+    )
 
 
-def hessian(fun: Function, argnums: ArgNums = 0, has_aux: bool = False) -> Function:
+def hessian(
+    fun: Function, argnums: ArgNums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Function:
     """The second derivatives, as `jacfwd(jacrev(fun))` gives them.
 
     >>> hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 2.0]))
     array([[4., 2.],
            [2., 0.]])
     """
-    return Transformed(hessian, _hessian, fun, argnums=argnums, has_aux=has_aux)
+    return Transformed(
+        hessian, _hessian, fun, argnums=argnums, has_aux=has_aux, holomorphic=holomorphic
+    )
 
 
 def _hessian(fun: Function, args: Sequence[Any], kwargs: Mapping[str, Any], **options: Any) -> Any:
@@ -98,20 +133,21 @@ def _hessian(fun: Function, args: Sequence[Any], kwargs: Mapping[str, Any], **op
 
 
 def _jacobian_by(mode: Mode) -> Function:
-    def apply(*call: Any, argnums: ArgNums, has_aux: bool) -> Any:
+    def apply(*call: Any, argnums: ArgNums, has_aux: bool, holomorphic: bool) -> Any:
         fun, args, kwargs = call
         linearized = Linearization(fun, args, kwargs, argnums, has_aux=has_aux)
-        outputs, blocks = mode(linearized)
+        outputs, blocks = mode(linearized, holomorphic)
         nested = linearized.staged.result.fill(map(linearized.template.results, blocks))
         return (nested, *linearized.staged.extras(outputs)) if has_aux else nested
 
     return apply
 
 
-def _forward(linearized: Linearization) -> tuple[list[Operand], Blocks]:
+def _forward(linearized: Linearization, holomorphic: bool) -> tuple[list[Operand], Blocks]:
+    linearized.require_derivative(holomorphic=holomorphic, real="inputs")
     require_forward_mode(linearized.jvp.program)
     outputs, slopes = _apply_to_basis(
-        keep_undefined(linearized.jvp.program),
+        checking_phases(keep_undefined(linearized.jvp.program)),
         linearized.operands,
         linearized.types,
         linearized.output_count,
@@ -129,7 +165,8 @@ def _forward(linearized: Linearization) -> tuple[list[Operand], Blocks]:
     return outputs, blocks
 
 
-def _reverse(linearized: Linearization) -> tuple[list[Operand], Blocks]:
+def _reverse(linearized: Linearization, holomorphic: bool) -> tuple[list[Operand], Blocks]:
+    linearized.require_derivative(holomorphic=holomorphic, real="outputs")
     parts, types = linearized.parts, linearized.staged.result_types
     seeds = list(itertools.compress(types, linearized.live))
     linear = (False,) * len(parts.residual_positions) + (True,) * len(linearized.types)
@@ -145,15 +182,15 @@ def _reverse(linearized: Linearization) -> tuple[list[Operand], Blocks]:
     ]
 
 
-def _cheaper(linearized: Linearization) -> tuple[list[Operand], Blocks]:
+def _cheaper(linearized: Linearization, holomorphic: bool) -> tuple[list[Operand], Blocks]:
     types = linearized.staged.result_types
     rows = sum(y.size for y in itertools.compress(types, linearized.live))
     columns = sum(x.size for x in linearized.types)
     first, second = (_forward, _reverse) if columns <= rows else (_reverse, _forward)
     try:
-        outputs, blocks = first(linearized)
-    except TracingError:  # an operation lacks a rule for that mode
-        outputs, blocks = second(linearized)
+        outputs, blocks = first(linearized, holomorphic)
+    except TracingError:  # an operation lacks a rule for that mode, or complex values rule it out
+        outputs, blocks = second(linearized, holomorphic)
     return outputs, [
         [
             convert(block, np.promote_types(tangent_type(y).dtype, x.dtype))

@@ -16,6 +16,11 @@ def compact(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     return array[tuple(slice(None if stride else 1) for stride in array.strides)]
 
 
+def bits_of(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """A view as unsigned integers. For complex128, those are two along a new last axis."""
+    return array.view(f"u{array.itemsize}" if array.itemsize <= 8 else "(2,)u8")
+
+
 def constant_key(array: np.ndarray[Any, Any], read_up_to: float = math.inf) -> Hashable:
     """A key that two constants share only if they have the same type and elements.
 

@@ -114,11 +114,11 @@ def _ordered(strict: np.ufunc, on_tie: np.ufunc) -> Callable[..., Any]:
 def _sign(z: Any) -> Any:
     (x, y), size = parts(z), abs(z)
 
-    def unit(part: Any, other: Any) -> Any:
-        at_infinity = where(np.isinf(part), where(np.isinf(other), np.nan, np.sign(part)), 0)
-        return where(size == 0, 0, where(np.isinf(size), at_infinity, part / size))
+    def unit(part: Any, is_infinite: Any) -> Any:
+        far = where(np.isinf(x) & np.isinf(y), np.nan, where(is_infinite, np.sign(part), 0))
+        return where(size == 0, 0, where(np.isinf(size), far, part / size))
 
-    return joined(unit(x, y), unit(y, x))
+    return joined(unit(x, np.isinf(x)), unit(y, ~np.isinf(x)))
 
 
 ON_COMPLEX |= {

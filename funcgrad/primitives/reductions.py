@@ -1,7 +1,7 @@
 """Folding axes with add, multiply, maximum or minimum, wholly or cumulatively.
 
-The result keeps the operand's dtype. On booleans, maximum is `any` and minimum is `all`. Complex
-numbers can only be added and multiplied.
+The result keeps the operand's dtype. On booleans, maximum is `any` and minimum is `all`. The
+extremes of complex numbers are composed from those of their parts.
 """
 
 from __future__ import annotations
@@ -15,17 +15,16 @@ from ..ir import (
     ArrayType,
     Operand,
     Primitive,
-    TracingError,
     bind,
-    current_source,
     is_real_float,
     type_of,
 )
 from ..ir.dims import Axes, without_axes
-from ..ir.dtypes import is_complex, sum_dtype
+from ..ir.dtypes import is_complex, real_dtype, sum_dtype
 from ..ir.traits import single_pass
 from .accumulator import Accumulator
-from .complex_functions import HOLOMORPHIC
+from .complex_functions import HOLOMORPHIC, parts
+from .complex_parts import from_parts
 from .elementwise import Term, where
 from .linear import convert, scale
 from .shape import broadcast, past_batch_axis, reshape, transpose
@@ -41,6 +40,8 @@ def identity(op: str, dtype: np.dtype[Any]) -> Any:
         return dtype.type(op == "multiply")
     if dtype.kind == "b":
         return np.bool_(op == "minimum")
+    if is_complex(dtype):
+        return dtype.type(complex(*[identity(op, np.dtype(float))] * 2))
     if is_real_float(dtype):
         return dtype.type(np.inf if op == "minimum" else -np.inf)
     return dtype.type(np.iinfo(dtype).max if op == "minimum" else np.iinfo(dtype).min)
@@ -66,11 +67,7 @@ def _combined(op: str, first: Dual, second: Dual) -> Dual:
 
 
 def _foldable(x: ArrayType, op: Op) -> ArrayType:
-    if is_complex(x.dtype) and op in ("maximum", "minimum"):
-        raise TracingError(
-            f"{current_source()}: this {op} is not supported for complex values. Take that of "
-            "their abs or their real parts."
-        )
+    assert not is_complex(x.dtype) or op in ("add", "multiply"), (x, op)
     return x
 
 
@@ -81,7 +78,20 @@ reduce_p = Primitive("reduce", _FOLD)
 
 def reduce(x: Operand, op: Op, axes: Axes) -> Operand:
     """Fold `axes` away. Over no elements the result is the identity of `op`."""
+    if axes and is_complex(x.dtype) and op in ("maximum", "minimum"):
+        return _complex_extreme(x, op, axes)
     return bind(reduce_p, x, op=op, axes=tuple(sorted(axes))) if axes else x
+
+
+def _complex_extreme(z: Operand, op: Op, axes: Axes) -> Operand:
+    """By the real parts, and among their ties by the imaginary ones. A NaN wins."""
+    is_nan, worst = np.isnan(Term(z)), identity(op, real_dtype(z.dtype))
+    rivals = is_nan | ~Term(_spread(reduce(is_nan.operand, "maximum", axes), z.shape, axes))
+    found = parts(Term(z))
+    for part in found:
+        best = reduce(where(rivals, part, worst).operand, op, axes)
+        rivals = rivals & ((part == Term(_spread(best, z.shape, axes))) | np.isnan(part))
+    return from_parts(*(reduce(where(rivals, part, worst).operand, op, axes) for part in found))
 
 
 @reduce_p.rule
@@ -149,6 +159,16 @@ accumulate_p.batch = lambda size, operands, _, *, op, axis: accumulate(operands[
 
 def accumulate(x: Operand, op: Op, axis: int) -> Operand:
     """The running fold along an axis: `cumsum`, `cumprod` and their kin."""
+    if is_complex(x.dtype) and op in ("maximum", "minimum"):
+        length, reach = x.shape[axis], 1
+        while reach < length:  # each element covers twice as many of its predecessors as before
+            spans = range(length - reach), range(reach, length)
+            later = getattr(np, op)(*(Term(slice_along(x, axis, span)) for span in spans))
+            x, reach = (
+                concatenate([slice_along(x, axis, range(reach)), later.operand], axis),
+                2 * reach,
+            )
+        return x
     return bind(accumulate_p, x, op=op, axis=axis) if x.shape[axis] > 1 else x
 
 

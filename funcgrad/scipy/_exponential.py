@@ -24,7 +24,7 @@ def _halvings(a: Any) -> Any:
     larger for a triangular matrix, and each needless squaring doubles the rounding error.
     """
     magnitudes = abs(a)
-    sums, growth, rates = np.ones_like(a[..., :1, :]), 0, []
+    sums, growth, rates = np.ones_like(magnitudes[..., :1, :]), 0, []
     for power in range(1, 7):
         sums = sums @ magnitudes
         norm = sums.max(axis=-1, keepdims=True)

@@ -11,11 +11,15 @@ import numpy as np
 from scipy import special
 
 from .. import primitives as p
+from ..frontend.numpy.complex_numbers import from_parts
 from ..frontend.numpy.mathematical import composes
 from ..frontend.tracer import TracedArray, to_operand
+from ..frontend.tracer.errors import refusal
 from ..frontend.tracer.operands import broadcast_together, convert
+from ..ir.dtypes import is_complex
 from ..primitives.elementwise import Term, apply, bind_terms, logistic, times
 from ..primitives.special import SPECIAL
+from ..primitives.special.faddeeva import wofz
 from ..primitives.special.gamma import riemann_zeta
 from ..primitives.special.table import polynomial
 
@@ -33,6 +37,8 @@ def constant(x: Any) -> Any:
 
 
 def as_dtype(x: Any, dtype: Any) -> Any:
+    if is_complex(to_operand(x).dtype) and not is_complex(np.dtype(dtype)):
+        raise refusal("this function of SciPy's is not supported for complex values. Take .real.")
     return TracedArray.holding(convert(to_operand(x), np.dtype(dtype)))
 
 
@@ -76,3 +82,20 @@ def _kl_div(x: Any, y: Any) -> Any:
 def _exprel(x: Any) -> Any:
     series = polynomial(x, [1 / math.factorial(k) for k in range(1, 22)])
     return np.where(abs(x) < 1, series, np.where(x == np.inf, x, np.expm1(x) / x))
+
+
+composes(special.wofz)(lambda z: as_dtype(on_terms(wofz, as_dtype(z, complex)), z.dtype))
+
+
+@composes(special.voigt_profile)
+def _voigt_profile(x: Any, sigma: Any, gamma: Any) -> Any:
+    dtype, (x, sigma, gamma) = x.dtype, (as_dtype(each, float) for each in (x, sigma, gamma))
+    u, width = from_parts(x, gamma), sigma * math.sqrt(2)
+    profile = special.wofz(from_parts(x / width, gamma / width)).real / (width * math.sqrt(math.pi))
+    # For a narrow Gaussian the slopes of that cancel, so it is expanded around the Lorentzian.
+    small = np.square(sigma / u)
+    narrow = -(polynomial(small, [1, 1, 3, 15]) / u).imag / math.pi
+    is_narrow = np.isfinite(u) & (abs(sigma) < 1e-3 * abs(u)) & (gamma * sigma >= 0)
+    profile = np.where(is_narrow, narrow, profile)
+    profile = np.where((sigma == 0) & (abs(u) == np.inf), 0, profile)
+    return as_dtype(np.where((sigma == 0) & (u == 0), np.inf, profile), dtype)

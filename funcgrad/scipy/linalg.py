@@ -43,8 +43,13 @@ __all__ = [
 
 _BANDWIDTHS = {"diagonal": 0, "tridiagonal": 1}
 _GENERAL = (None, "gen", "general", "banded")
-_SYMMETRIC = ("sym", "symmetric", "her", "hermitian")
-_TRANSPOSES = {0: False, 1: True, 2: True, "N": False, "T": True, "C": True}
+_MIRRORS = {
+    "sym": m.mirrored,
+    "symmetric": m.mirrored,
+    "her": m.hermitian,
+    "hermitian": m.hermitian,
+}
+_TRANSPOSES = {0: "N", 1: "T", 2: "C", "N": "N", "T": "T", "C": "C"}
 
 
 def _floats(a: Any, *others: Any, check_finite: bool) -> list[Operand]:
@@ -63,10 +68,11 @@ def _finite(x: Operand, check_finite: bool) -> Operand:
     return x
 
 
-def _is_transposed(trans: Any) -> bool:
+def _as_transposed(a: Operand, trans: Any) -> tuple[Operand, bool]:
+    """The matrix, conjugated if `trans` says so, and whether to solve with its transpose."""
     if trans not in _TRANSPOSES:
         raise ValueError(f"trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
-    return _TRANSPOSES[trans]
+    return p.conjugate(a) if _TRANSPOSES[trans] == "C" else a, _TRANSPOSES[trans] != "N"
 
 
 def _substitute(
@@ -79,7 +85,7 @@ def _substitute(
 def _substitute_twice(factor: Operand, b: Operand, *, lower: bool) -> Operand:
     (factor,), b, shape = aligned([factor], b)
     for flipped in (not lower, lower):
-        b = _substitute(factor, b, lower=lower, flipped=flipped)
+        b = _substitute(p.conjugate(factor) if flipped else factor, b, lower=lower, flipped=flipped)
     return p.reshape(b, shape)
 
 
@@ -105,14 +111,14 @@ def solve(
         a = a.astype(float)  # of SciPy's dense solvers, this one alone widens short integers
     x, y = _floats(a, b, check_finite=check_finite)
     if assume_a in ("pos", "positive definite"):
-        factor = definite_factor(x, lower=bool(lower))
+        factor = definite_factor(p.conjugate(x) if transposed else x, lower=bool(lower))
         return TracedArray.holding(_substitute_twice(factor, y, lower=bool(lower)))
     if assume_a in ("lower triangular", "upper triangular"):
         require_regular(x)
         is_lower = assume_a == "lower triangular"
         return TracedArray.holding(_substitute(x, y, lower=is_lower, flipped=bool(transposed)))
-    if assume_a in _SYMMETRIC:
-        x = m.mirrored(x, lower=lower)
+    if assume_a in _MIRRORS:
+        x = _MIRRORS[assume_a](x, lower=lower)
     elif assume_a in _BANDWIDTHS:
         row, column = m.positions(x.shape)
         x = where(abs(row - column) <= _BANDWIDTHS[assume_a], Term(x), 0).operand
@@ -165,7 +171,7 @@ def solve_triangular(
     x, y = _floats(a, b, check_finite=check_finite)
     if not unit_diagonal:
         require_regular(x)
-    flipped, unit = _is_transposed(trans), bool(unit_diagonal)
+    (x, flipped), unit = _as_transposed(x, trans), bool(unit_diagonal)
     return TracedArray.holding(_substitute(x, y, lower=bool(lower), flipped=flipped, unit=unit))
 
 
@@ -213,7 +219,10 @@ def cho_solve(
     # The flag is traced once the pair has been an argument, and is an array for SciPy's stacks.
     if isinstance(lower, TracedArray | np.ndarray):
         given = TracedArray.holding(x)
-        x, lower = to_operand(np.where(as_traced(lower)[..., None, None], given, given.mT)), True
+        x, lower = (
+            to_operand(np.where(as_traced(lower)[..., None, None], given, given.mT.conj())),
+            True,
+        )
     return TracedArray.holding(_substitute_twice(x, y, lower=bool(lower)))
 
 
@@ -250,7 +259,8 @@ def lu_solve(
     is_valid = (np.arange(size) <= pivots) & (pivots < size)
     p.check(to_operand(is_valid), ValueError, "these pivots did not come from lu_factor")
     (factors, order), y, shape = aligned([factors, convert(pivots.operand, m.INT32)], y)
-    solved = linalg.lu_solve(factors, order, y, flipped=_is_transposed(trans))
+    factors, flipped = _as_transposed(factors, trans)
+    solved = linalg.lu_solve(factors, order, y, flipped=flipped)
     return TracedArray.holding(p.reshape(solved, shape))
 
 

@@ -14,13 +14,22 @@ _ROUNDING_ERROR = 128  # in epsilons of the largest element, for a well-conditio
 
 
 def _is_float(x):
-    return x.dtype.kind == "f"
+    return x.dtype.kind in "fc"
 
 
 def _in_width(x, dtype):
     """Both widths get the same numbers."""
     x = np.asarray(x)
-    return (x.astype(np.float32).astype(dtype) if _is_float(x) else x)[()]
+    single = np.complex64 if x.dtype.kind == "c" else np.float32
+    return (x.astype(single).astype(dtype) if _is_float(x) else x)[()]
+
+
+def _drawn(draw, rng, dtype):
+    """In a complex dtype, a float gets an imaginary part that is too small to ill-condition it."""
+    x = np.asarray(draw(rng))
+    if x.dtype.kind == "f" and np.dtype(dtype).kind == "c":
+        x = x + 1j * rng.uniform(0.02, 0.1, x.shape) * rng.choice([-1, 1], x.shape)
+    return _in_width(x, np.result_type(dtype, np.complex64) if x.dtype.kind == "c" else dtype)
 
 
 def _replaced(args, changes):
@@ -28,7 +37,7 @@ def _replaced(args, changes):
 
 
 def _inner(xs, ys):
-    return sum(np.sum(x * y) for x, y in zip(xs, ys, strict=True))
+    return sum(np.sum(x * y).real for x, y in zip(xs, ys, strict=True))
 
 
 def _difference(function, args, directions):
@@ -45,21 +54,23 @@ def interpreted(program, *args):
 
 
 class Run:
-    """A row in one float width, with some of its arguments varying and the rest held."""
+    """A row in one float or complex dtype, with some of its arguments varying and the rest held."""
 
     def __init__(self, row, dtype, varying=None):
         self.row, self.dtype = row, np.dtype(dtype)
         self.varying = range(len(row.draws)) if varying is None else varying
         rng = np.random.default_rng(0)
-        self.args = [_in_width(draw(rng), dtype) for draw in row.draws]
+        self.args = [_drawn(draw, rng, dtype) for draw in row.draws]
         self.lanes = [
-            _replaced(self.args, {k: _in_width(row.draws[k](rng), dtype) for k in self.varying})
+            _replaced(self.args, {k: _drawn(row.draws[k], rng, dtype) for k in self.varying})
             for _ in range(_LANES)
         ]
         self.floats = [k for k in self.varying if _is_float(self.args[k]) and row.order]
 
         def noise(x):
-            return _in_width(rng.uniform(-1, 1, x.shape), x.dtype)
+            parts = rng.uniform(-1, 1, (2, *x.shape)) if x.dtype.kind == "c" else None
+            drawn = rng.uniform(-1, 1, x.shape) if parts is None else parts[0] + 1j * parts[1]
+            return _in_width(drawn, x.dtype)
 
         directions = [noise(self.args[k]) for k in self.floats]
         weights = [noise(y) for y in self._plain_floats(*self.args)]
@@ -109,9 +120,9 @@ class Run:
 
     @functools.cached_property
     def _slopes(self):
-        """The derivatives by differences, which only float64 is precise enough for."""
-        if self.dtype != np.float64:
-            return Run(self.row, np.float64, self.varying)._slopes
+        """The derivatives by differences, which only double precision is enough for."""
+        if self.dtype != (double := np.promote_types(self.dtype, np.float64)):
+            return Run(self.row, double, self.varying)._slopes
         args, directions, weights, stacked = self.inputs
         along = dict(zip(self.floats, directions, strict=True))
 
@@ -121,12 +132,13 @@ class Run:
         def gradient(*args):
             return interpreted(self.program, list(args), directions, weights, stacked)["vjp"]
 
+        def slopes(k, step):
+            units = np.eye(args[k].size).reshape(args[k].size, *args[k].shape)
+            found = [_difference(weighted, args, {k: step * unit}) for unit in units]
+            return np.reshape(found, args[k].shape)
+
         def partials(k):
-            units = (
-                np.arange(args[k].size).reshape(args[k].shape) == i for i in range(args[k].size)
-            )
-            slopes = [_difference(weighted, args, {k: unit}) for unit in units]
-            return np.reshape(slopes, args[k].shape) + along[k]
+            return slopes(k, 1) + along[k] - (1j * slopes(k, 1j) if np.iscomplexobj(args[k]) else 0)
 
         return {
             "jvp": _difference(self._plain_floats, args, along),

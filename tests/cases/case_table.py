@@ -8,6 +8,7 @@ To add a row, write one line in a `rows_<topic>.py` in this folder. A new file i
 
 After the function, which may return a tree of arrays, comes one draw for each argument: any
 function from a random generator to an array. Floats are drawn as float64, and run in both widths.
+They also run as complex numbers, which a row must get right or refuse with a `TypeError`.
 Keep them near 1 in size, well conditioned and away from kinks. `pytest tests/cases -k rows_<topic>`
 runs a file's rows through value, jvp, vjp, second order and vmap, interpreted and compiled.
 """
@@ -55,6 +56,11 @@ def real(*shape, low=0.2, high=0.9):
 
 def signed(*shape, low=0.2, high=0.9):
     return lambda rng: rng.uniform(low, high, shape) * rng.choice([-1, 1], shape)
+
+
+def complex_valued(draw):
+    """Its imaginary parts are as large as its real ones."""
+    return lambda rng: draw(rng) + 1j * draw(rng)
 
 
 def index(*shape, below, low=0):

@@ -103,7 +103,7 @@ case(
 case(fg.jit(wave), real(3), real(3), plain=wave)
 case(lambda x: fg.jit(wave)(x, x) + x, real(3), plain=lambda x: wave(x, x) + x)
 case(fg.checkpoint(wave), real(3), real(3), plain=wave)
-case(lambda x: x * fg.stop_gradient(np.sign(x)), signed(3), plain=np.abs)
+case(lambda x: (x * fg.stop_gradient(np.sign(x).conj())).real, signed(3), plain=np.abs, order=1)
 case(only_reverse, real(3), plain=np.sin, forward=False)
 case(exp_by_callback, real(3), plain=np.exp)
 case(slope_by_nonlinear_rule, real(3), real(3), plain=lambda x, dx: np.cos(x) * np.tanh(dx))

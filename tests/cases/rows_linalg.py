@@ -12,14 +12,14 @@ LARGE = 13
 
 
 def eigenspaces(a):
-    """The signs of the vectors are arbitrary."""
+    """The signs and phases of the vectors are arbitrary."""
     values, vectors = np.linalg.eigh(a)
-    return values, vectors * vectors[..., :1, :]
+    return values, vectors * vectors[..., :1, :].conj()
 
 
 def singular_spaces(a):
     u, values, vh = np.linalg.svd(a, full_matrices=False)
-    return u * u[..., :1, :], values, vh * vh[..., :1]
+    return u * u[..., :1, :].conj(), values, vh * vh[..., :1].conj()
 
 
 def in_scipy(function, *draws):

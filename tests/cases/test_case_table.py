@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib
 import itertools
+import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -21,6 +22,9 @@ for path in sorted(Path(__file__).parent.glob("rows_*.py")):
     importlib.import_module(path.stem)
 
 ROWS_IN_A_KERNEL = 8
+COMPLEX_KERNELS = 32
+REFUSALS = TypeError, ValueError, np.exceptions.ComplexWarning
+ALWAYS_COMPLEX = {"rows_arrays", "rows_linalg", "rows_reductions", "rows_ufuncs", "rows_complex"}
 
 every_row = pytest.mark.parametrize("number", range(len(ROWS)), ids=[row.name for row in ROWS])
 both_widths = pytest.mark.parametrize("dtype", ["float64", "float32"])
@@ -31,12 +35,16 @@ def run_of(number, dtype):
     return Run(ROWS[number], dtype)
 
 
+def in_one_kernel(runs):
+    programs = [run.program for run in runs]
+    kernel = fg.jit(lambda inputs: [f(*x) for f, x in zip(programs, inputs, strict=True)])
+    return kernel([run.inputs for run in runs])
+
+
 @functools.cache
 def compiled_together(numbers, dtype):
     runs = [run_of(number, dtype) for number in numbers]
-    programs = [run.program for run in runs]
-    kernel = fg.jit(lambda inputs: [f(*x) for f, x in zip(programs, inputs, strict=True)])
-    return dict(zip(numbers, kernel([run.inputs for run in runs]), strict=True))
+    return dict(zip(numbers, in_one_kernel(runs), strict=True))
 
 
 def runs_alone(number, dtype):
@@ -79,6 +87,45 @@ def test_compiled(number, dtype):
     run.check(results[number])
 
 
+@functools.cache
+def complex_run(number, dtype):
+    """The run of a row in a complex dtype, or `None` if it has no floats or refuses rightly."""
+    row, real = ROWS[number], run_of(number, "float64").args
+    if not any(x.dtype.kind == "f" for x in real):
+        return None
+    with warnings.catch_warnings(action="error", category=np.exceptions.ComplexWarning):
+        try:
+            run = Run(row, dtype)
+        except REFUSALS:
+            args = [x + 0.1j if x.dtype.kind == "f" else x for x in real]
+            with pytest.raises(REFUSALS):
+                fg.trace(row.function)(*args) if row.static else fg.vjp(row.function, *args)
+            return None
+        try:
+            run.program if row.static else interpreted(run.program, *run.inputs)
+        except fg.TracingError as error:
+            if "complex" not in str(error) or row.name.partition(":")[0] in ALWAYS_COMPLEX:
+                raise
+            return None
+    return run
+
+
+@pytest.mark.parametrize("dtype", ["complex128", "complex64"])
+@every_row
+def test_complex_interpreted(number, dtype):
+    if run := complex_run(number, dtype):
+        run.check(interpreted(run.program, *run.inputs))
+
+
+@pytest.mark.parametrize("share", range(COMPLEX_KERNELS))
+def test_complex_compiled(share):
+    dtype = "complex64" if share % 4 == 3 else "complex128"
+    numbers = [k for k in range(len(ROWS))[share::COMPLEX_KERNELS] if ROWS[k].static]
+    runs = [run for number in numbers if (run := complex_run(number, dtype))]
+    for run, results in zip(runs, in_one_kernel(runs), strict=True):
+        run.check(results)
+
+
 def primitives_in(program):
     for equation in program.equations:
         yield equation.primitive.name
@@ -90,6 +137,10 @@ def test_every_primitive_has_a_case():
     for number in range(len(ROWS)):
         with contextlib.suppress(Exception):  # which that row's own tests report
             used.update(primitives_in(run_of(number, "float64").program._staged.program))
+    for number in range(len(ROWS)):
+        with contextlib.suppress(Exception):
+            used.update(primitives_in(complex_run(number, "complex128").program._staged.program))
+    used.add("packed_call")  # which only the compiler binds
     if "custom_vjp" in used:
         used.add("pullback")  # which lasts only from that one's jvp to its transposition
     used.add("missing_derivative")  # which only raises

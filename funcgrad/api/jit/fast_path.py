@@ -131,7 +131,7 @@ class _Writer:
             )
         elif kind is int:
             self.require(f"{-(2**63)} <= {name} < {2**63}")
-        elif kind not in (float, bool) and not isinstance(value, np.generic):
+        elif kind not in (float, bool, complex) and not isinstance(value, np.generic):
             raise _UnusualArgumentError
         if (needed := self.specialised.get(len(self.operands))) is not None:
             self.require(f"{name} == {needed}")

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Sequence
 from typing import Any, TypeVar
 
-from ...ir import Equation, Operand, Primitive, Program, Var, type_of
+from ...ir import Equation, Operand, Program, Var, type_of
 from ...options import Options
 from ...primitives.slicing import window_p
 from ..loop_ir.expressions import Affine, Buffer
@@ -30,13 +30,6 @@ def lowers(name: str) -> Callable[[Rule], Rule]:
         return rule
 
     return register
-
-
-@lowers("packed_call")
-def _packed_call(
-    lowering: Lowering, *operands: Formula, applied: Primitive, params: Any, **types: Any
-) -> list[Formula]:
-    return call_library(lowering, applied, dict(params), operands, **types)
 
 
 def _stencil_inputs(program: Program) -> set[Var]:

@@ -51,7 +51,7 @@ def divide(a: Any, b: Any, c: Any, d: Any) -> Pair:
     ratio = small / large
     weight = 1 / (large + small * ratio)
     x, y = _choose(is_flat, (a + b * ratio, b - a * ratio), (a * ratio + b, b * ratio - a))
-    return _choose(large == 0, (a * math.inf, b * math.inf), (x * weight, y * weight))
+    return _choose((c == 0) & (d == 0), (a * math.inf, b * math.inf), (x * weight, y * weight))
 
 
 def reciprocal(x: Any, y: Any) -> Pair:
@@ -147,7 +147,7 @@ def _short_of_overflow(x: Any) -> Pair:
 def exp(x: Any, y: Any) -> Pair:
     exponent, factor = _short_of_overflow(x)
     size = np.exp(exponent)
-    result = size * np.cos(y) * factor, where(y == 0, y, size * np.sin(y) * factor)
+    result = np.cos(y) * factor * size, where(y == 0, y, np.sin(y) * factor * size)
     lost = size, where(x < 0, np.copysign(0, y), math.nan)
     return _choose(np.isinf(x) & ~np.isfinite(y), lost, result)
 
@@ -169,14 +169,14 @@ def _hyperbolic(x: Any) -> tuple[Any, Any, Any]:
 def sinh(x: Any, y: Any) -> Pair:
     odd, even, factor = _hyperbolic(x)
     is_lost = ~np.isfinite(y) & ((x == 0) | np.isinf(x))
-    u = where(is_lost, where(x == 0, x, math.inf), odd * np.cos(y) * factor)
-    return u, where(y == 0, y, even * np.sin(y) * factor)
+    u = where(is_lost, where(x == 0, x, math.inf), np.cos(y) * factor * odd)
+    return u, where(y == 0, y, np.sin(y) * factor * even)
 
 
 def cosh(x: Any, y: Any) -> Pair:
     odd, even, factor = _hyperbolic(x)
-    u = where(~np.isfinite(y) & np.isinf(x), math.inf, even * np.cos(y) * factor)
-    v = where(~np.isfinite(y) & (x == 0), 0, odd * np.sin(y) * factor)
+    u = where(~np.isfinite(y) & np.isinf(x), math.inf, np.cos(y) * factor * even)
+    v = where(~np.isfinite(y) & (x == 0), 0, np.sin(y) * factor * odd)
     return u, where(y == 0, np.copysign(1, x) * y, v)
 
 

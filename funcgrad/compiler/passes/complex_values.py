@@ -14,7 +14,7 @@ import numpy as np
 from ... import primitives as p
 from ...ir import ArrayType, Equation, Operand, Primitive, bind, type_of
 from ...ir.dtypes import complex_dtype, is_complex, real_dtype
-from ...ir.hashing import compact
+from ...ir.hashing import bits_of, compact
 from ...ir.traits import Traits
 
 
@@ -33,8 +33,8 @@ class Complex:
     def constant(array: np.ndarray[Any, Any]) -> Complex:
         core = compact(array)
         x, y = (np.array(part) for part in (core.real, core.imag))
-        parts = [part if np.any(_bits(part)) else np.zeros((), part.dtype) for part in (x, y)]
-        both = np.stack([x, y], -1) if any(map(np.any, map(_bits, parts))) else parts[0]
+        parts = [part if bits_of(part).any() else np.zeros((), part.dtype) for part in (x, y)]
+        both = np.stack([x, y], -1) if bits_of(core).any() else parts[0]
         value = Complex(parts=[np.broadcast_to(part, array.shape) for part in parts])
         value._packed = np.broadcast_to(both, (*array.shape, 2))
         return value
@@ -59,10 +59,6 @@ class Complex:
             halves = [p.reshape(part, (*part.shape, 1)) for part in self._parts]
             self._packed = p.concatenate(halves, self._parts[0].ndim)
         return self._packed
-
-
-def _bits(part: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    return part.view(f"u{part.itemsize}")
 
 
 Value = Operand | Complex

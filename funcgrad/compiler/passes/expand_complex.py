@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,14 +29,21 @@ from ...primitives.complex_functions import HOLOMORPHIC
 from ...primitives.complex_parts import complex_p, conjugate_p, imag_p, real_p
 from ...primitives.contraction import contract_p
 from ...primitives.indexing import scatter_p
+from ...primitives.linalg.cholesky import cholesky_p
+from ...primitives.linalg.lu import FROM_FACTORS
+from ...primitives.linalg.matrices import triangle
+from ...primitives.linalg.phases import unknown_turn_p
+from ...primitives.linalg.spectral import over_gap_p, pseudoinverse_p
+from ...primitives.linalg.triangular import triangular_solve_p
 from ...primitives.linear import convert_p, scale_p
 from ...primitives.reductions import accumulate_p, reduce_p
 from ...primitives.slicing import update_p
 from .complex_formulas import FORMULAS, Formula
+from .complex_linalg import absorbing_solve
 from .complex_values import Complex, Value, call_packed, from_packed, packed, packed_type
 
 Rule = Callable[..., Any]
-"""`rule(equation, *values)` gives the value of the equation's one result."""
+"""`rule(equation, *values)` gives the value of the equation's result, or a list of them."""
 
 _LONGEST_WRITTEN_OUT = 16
 
@@ -65,17 +73,18 @@ def _expanded(program: Program, values: Sequence[Value]) -> list[Value]:
 
 
 def _expand(equation: Equation, values: list[Value]) -> Sequence[Value]:
-    primitive, types = equation.primitive, [y.type for y in equation.outputs]
+    primitive = equation.primitive
     if next(equation.subprograms(), None) is not None:
         return _on_packed(equation, values)
     if not any(is_complex(x.dtype) for x in (*equation.operands, *equation.outputs)):
         return rebind(equation, list(map(packed, values)))
     if primitive in _RULES:
-        return [_RULES[primitive](equation, *values)]
-    if primitive.traits.library or primitive.traits.opaque:
-        return call_packed(equation, values)
-    assert primitive.traits.linear and all(is_complex(y.dtype) for y in types), primitive
-    return _on_parts(equation, values)
+        result = _RULES[primitive](equation, *values)
+        return result if primitive.multiple_results else [result]
+    traits, positions = primitive.traits, {k for k, x in enumerate(values) if type(x) is Complex}
+    if traits.linear and traits.linear(equation, positions) and not traits.library:
+        return _on_parts(equation, values)
+    return call_packed(equation, values)
 
 
 def _on_packed(equation: Equation, values: Sequence[Value]) -> list[Value]:
@@ -187,6 +196,22 @@ def _fold(product: Callable[..., Operand]) -> Rule:
     return rule
 
 
+def _from_factors(equation: Equation, *values: Value) -> Value:
+    compute = FROM_FACTORS[equation.primitive]
+    return _decomposed(equation, lambda _, *rest: compute(*rest, **equation.params), *values)
+
+
+def _triangular_solve(equation: Equation, a: Value, b: Value) -> Value:
+    if not equation.params["absorbing"]:
+        return call_packed(equation, [a, b])[0]
+    return _decomposed(equation, functools.partial(absorbing_solve, **equation.params), a, b)
+
+
+def _cholesky(equation: Equation, a: Value) -> list[Value]:
+    (factor,) = call_packed(equation, [a])
+    return [_decomposed(equation, functools.partial(triangle, lower=True), factor)]
+
+
 _RULES: dict[Primitive, Rule] = {
     **{HOLOMORPHIC[ufunc]: _by_formula(formula) for ufunc, formula in FORMULAS.items()},
     real_p: lambda _, z: z.parts[0],
@@ -196,6 +221,12 @@ _RULES: dict[Primitive, Rule] = {
     convert_p: _convert,
     scale_p: _bilinear,
     contract_p: _bilinear,
+    over_gap_p: _bilinear,
+    unknown_turn_p: lambda equation, *_: Complex.constant(p.zeros(equation.outputs[0].type)),
+    pseudoinverse_p: lambda _, a, value: value,
+    triangular_solve_p: _triangular_solve,
+    cholesky_p: _cholesky,
+    **dict.fromkeys(FROM_FACTORS, _from_factors),
     update_p: _in_place,
     scatter_p: _in_place,
     reduce_p: _fold(_product),

@@ -6,6 +6,7 @@ Importing a module registers its functions.
 from . import (  # noqa: F401
     array_creation,
     building_matrices,
+    complex_numbers,
     convolution,
     differences,
     fft,

@@ -82,7 +82,7 @@ def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -
 @overrides(np.ascontiguousarray)
 def ascontiguousarray(a: Any, dtype: Any = None) -> TracedArray:
     source = as_traced(a)
-    is_contiguous = source.storage.in_c_order and source.full_view.is_contiguous
+    is_contiguous = source.storage.in_c_order and source.is_contiguous
     return array(source, dtype, copy=None if is_contiguous else True, ndmin=1)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ... import primitives as p
 from ...ir import Var, has_derivative
+from ...ir.dtypes import is_complex
 from ..tracer.conversion import new_array
 from ..tracer.overrides import overrides
 from .support import UNROLLED_STEPS, Array, filled, frozen, owned, pick, positions
@@ -58,7 +59,7 @@ def _sliding(signal: Array, kernel: Array, before: int, count: int) -> Array:
         return _in_blocks(padded, kernel, count)
     # An infinite or NaN tap must not spoil the sums in which it meets only the padding.
     is_finite = np.isfinite(kernel)
-    tame = np.where(is_finite, kernel, np.copysign(1, kernel))
+    tame = np.where(is_finite, kernel, np.copysign(1, kernel.real))
     spoiling = np.pad(np.where(signal == 0, np.nan, signal), margins)
     wild = _in_blocks(spoiling, np.where(is_finite, 0, kernel), count, absorbing=True)
     return _in_blocks(padded, tame, count) + frozen(wild)
@@ -83,6 +84,7 @@ def _correlated(signal: Array, kernel: Array, mode: str) -> Array:
 @overrides(np.correlate)
 def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
     x, y = _vectors(a, v, mode)
+    y = y.conj() if is_complex(y.dtype) else y
     return _correlated(x, y, mode) if len(x) >= len(y) else owned(_correlated(y, x, mode)[::-1])
 
 

@@ -12,8 +12,21 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ...ir import has_derivative
 from ..tracer.conversion import as_traced, promotable
 from ..tracer.overrides import overrides
+from .complex_numbers import from_parts
 from .sorting import order_of, searchsorted
-from .support import Array, filled, finished, floating, owned, part, pick, positions, require, times
+from .support import (
+    Array,
+    filled,
+    finished,
+    floating,
+    owned,
+    part,
+    pick,
+    positions,
+    real_only,
+    require,
+    times,
+)
 
 _ABSENT: Any = object()
 
@@ -122,7 +135,11 @@ def interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Array:
     """On a knot, the slopes to either side share evenly. Beyond the ends the slope is zero."""
-    x, xp, fp = (owned(each).astype(np.float64) for each in (x, xp, fp))
+    if np.iscomplexobj(owned(fp)):
+        ends = [None if each is None else owned(each) for each in (fp, left, right)]
+        parts = ([None if z is None else of(z) for z in ends] for of in (np.real, np.imag))
+        return from_parts(*(interp(x, xp, y, low, high, period) for y, low, high in parts))
+    x, xp, fp = (real_only(each, "interp").astype(np.float64) for each in (x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError("xp and fp must be vectors of the same length, and not empty")
     if period is not None:

@@ -9,19 +9,24 @@ from typing import Any
 
 import numpy as np
 
+from ...ir.dtypes import is_complex
 from ..tracer.conversion import promotable
 from ..tracer.errors import WITHOUT_VALUES, refusal
 from ..tracer.overrides import overrides
 from ..tracer.values import value_if_known
 from .numerical_ranges import as_indices
 from .sorting import searchsorted
-from .support import Array, filled, floating, known, owned, require, totals
+from .support import Array, filled, floating, known, owned, real_only, require, totals
 
 
 @overrides(np.bincount)
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     bins, length = as_indices(x), operator.index(minlength)
-    amounts = filled(bins.shape, 1, np.intp) if weights is None else owned(weights).astype(float)
+    amounts = (
+        filled(bins.shape, 1, np.intp)
+        if weights is None
+        else real_only(weights, "bincount").astype(float)
+    )
     if bins.ndim != 1 or amounts.shape != bins.shape or length < 0:
         raise ValueError("bincount needs a vector, weights of its length, and a minlength from 0")
     require(bins >= 0, ValueError, "the first argument of bincount must have no negative elements")
@@ -36,6 +41,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
 
 
 def _edges(x: Array, bins: Any, limits: Any, dtype: Any = None) -> Array:
+    if is_complex(x.dtype):
+        raise refusal("a histogram of complex values is not supported. Bin .real, .imag or abs.")
     if np.ndim(bins) == 1:
         edges = owned(bins)
         require(edges[:-1] <= edges[1:], ValueError, "`bins` must increase monotonically")
@@ -99,7 +106,7 @@ def histogramdd(
         _edges(x, count, ends, floating(x).dtype if ends is None else np.float64)
         for x, count, ends in zip(columns, bins, limits, strict=True)
     ]
-    amounts = owned(1 if weights is None else weights).astype(np.float64)
+    amounts = real_only(1 if weights is None else weights, "histogramdd").astype(np.float64)
     return _binned(columns, edges, amounts, density), edges
 
 

@@ -1,4 +1,4 @@
-"""np.linalg's solvers and factorisations. Like NumPy, they compute in float64 for any input."""
+"""np.linalg's solvers and factorisations. Like NumPy, they always compute in double precision."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from numpy.linalg import LinAlgError
 from ... import primitives as p
 from ...ir import Operand, type_of
 from ...ir.dims import Shape
+from ...ir.dtypes import is_complex, real_dtype
 from ...primitives import linalg
 from ...primitives.linalg import matrices as m
 from ..tracer.array import TracedArray
@@ -19,30 +20,41 @@ from ..tracer.conversion import as_traced, deliver, to_operand
 from ..tracer.errors import refusal
 from ..tracer.operands import common_shape, convert
 from ..tracer.overrides import overrides
+from .complex_numbers import real_if, squared_magnitude
+from .support import require
 
 _FLOAT64 = np.dtype(np.float64)
 _ROUNDING = 1e-13  # singular values below this share of the largest are zeros, rounded
 _UNSET: Any = object()
+_IS_EIG_ALWAYS_COMPLEX = is_complex(np.linalg.eigvals(np.eye(0)).dtype)  # from NumPy 2.5
 
 # NumPy does not export the types of its results.
 _SlogdetResult: Any = type(np.linalg.slogdet(np.eye(0)))
+_EigResult: Any = type(np.linalg.eig(np.eye(0)))
 _EighResult: Any = type(np.linalg.eigh(np.eye(0)))
 _SVDResult: Any = type(np.linalg.svd(np.eye(0)))
 _QRResult: Any = type(np.linalg.qr(np.eye(0)))
 
 
-def _matrices(a: Any, *, square: bool = False) -> Operand:
+def _widened(a: Any, *others: Any) -> Operand:
+    """In double precision, and complex if any of the arrays is."""
     x = to_operand(a)
+    return convert(x, np.result_type(_FLOAT64, x.dtype, *[as_traced(y).dtype for y in others]))
+
+
+def _matrices(a: Any, *others: Any, square: bool = False) -> Operand:
+    x = _widened(a, *others)
     if x.ndim < 2:
         raise LinAlgError(f"a matrix needs at least two dimensions, but the shape is {x.shape}")
     if square and x.shape[-2] != x.shape[-1]:
         raise LinAlgError(f"the last two dimensions must be square, but the shape is {x.shape}")
-    return convert(x, _FLOAT64)
+    return x
 
 
 def _result(x: Operand, *inputs: Any) -> Any:
-    is_single = all(as_traced(each).dtype == np.float32 for each in inputs)
-    return TracedArray.holding(convert(x, np.dtype(np.float32) if is_single else _FLOAT64))
+    is_single = all(real_dtype(as_traced(each).dtype) == np.float32 for each in inputs)
+    single = np.dtype(np.complex64 if is_complex(x.dtype) else np.float32)
+    return TracedArray.holding(convert(x, single) if is_single else x)
 
 
 def require_regular(triangular: Operand) -> None:
@@ -88,8 +100,8 @@ def solution(a: linalg.Factored, b: Operand, *, flipped: bool = False) -> Operan
 
 @overrides(np.linalg.solve)
 def solve(a: Any, b: Any) -> Any:
-    factored = regular_factors(_matrices(a, square=True))
-    return _result(solution(factored, convert(to_operand(b), _FLOAT64)), a, b)
+    factored = regular_factors(_matrices(a, b, square=True))
+    return _result(solution(factored, _widened(b, a)), a, b)
 
 
 @overrides(np.linalg.inv)
@@ -106,7 +118,12 @@ def det(a: Any) -> Any:
 def slogdet(a: Any) -> Any:
     factored = linalg.factored(_matrices(a, square=True))
     sign = linalg.determinant_sign(factored.factors, factored.pivots)
-    return _SlogdetResult(_result(sign, a), _result(linalg.log_determinant(factored), a))
+    logarithm = linalg.log_determinant(factored)
+    if is_complex(sign.dtype):  # which turns with the logarithm's imaginary part
+        angle = p.Term(p.imag(logarithm))
+        turn = convert((angle - p.Term(p.stop_gradient(angle.operand))).operand, sign.dtype)
+        sign = (p.Term(sign) * np.exp(p.Term(turn) * 1j)).operand
+    return _SlogdetResult(_result(sign, a), _result(p.real(logarithm), a))
 
 
 @overrides(np.linalg.cholesky)
@@ -151,6 +168,31 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:  # noqa: N803 (NumPy's name)
     return _eigen(a, UPLO, vectors=False)[0]
 
 
+def general_eigen(a: Any, *, vectors: bool) -> list[Any]:
+    """The eigenvalues, and perhaps the vectors, as complex arrays."""
+    x = _matrices(a, square=True)
+    require(np.isfinite(TracedArray.holding(x)), LinAlgError, "Array must not contain infs or NaNs")
+    results = linalg.eig(x, vectors=vectors)
+    _require_converged(x, results[0], "Eigenvalues")
+    return [_result(each, a) for each in results]
+
+
+def _as_numpy_types_them(a: Any, values: Any, *vectors: Any) -> tuple[Any, ...]:
+    if _IS_EIG_ALWAYS_COMPLEX or is_complex(as_traced(a).dtype):
+        return values, *vectors
+    return real_if(np.all(values.imag == 0), values, *vectors)
+
+
+@overrides(np.linalg.eig)
+def eig(a: Any) -> Any:
+    return _EigResult(*_as_numpy_types_them(a, *general_eigen(a, vectors=True)))
+
+
+@overrides(np.linalg.eigvals)
+def eigvals(a: Any) -> Any:
+    return _as_numpy_types_them(a, *general_eigen(a, vectors=False))[0]
+
+
 def _singular(a: Operand, *, full: bool = False, vectors: bool = True) -> list[Operand]:
     results = linalg.svd(a, full=full, vectors=vectors)
     _require_converged(a, results[vectors], "SVD")
@@ -158,7 +200,7 @@ def _singular(a: Operand, *, full: bool = False, vectors: bool = True) -> list[O
 
 
 def _as_read(a: Any, hermitian: bool) -> Operand:
-    return m.mirrored(_matrices(a, square=True), lower=True) if hermitian else _matrices(a)
+    return m.hermitian(_matrices(a, square=True), lower=True) if hermitian else _matrices(a)
 
 
 @overrides(np.linalg.svd)
@@ -186,7 +228,11 @@ def _pseudoinverse(a: Operand, cutoff: Any) -> tuple[Any, Any]:
         dropped = s <= as_traced(cutoff)[..., None] * largest
         loses_much = (dropped & (s > _ROUNDING * largest)).any(axis=-1)[..., None, None]
         weights: Any = np.where(dropped, 0, 1 / s)
-        return vh.mT @ (weights[..., None] * u.mT), (~dropped).sum(axis=-1), loses_much
+        return (
+            vh.mT.conj() @ (weights[..., None] * u.mT.conj()),
+            (~dropped).sum(axis=-1),
+            loses_much,
+        )
 
     fixed = p.stop_gradient(a)
     value, rank, loses_much = truncated(fixed)
@@ -215,7 +261,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNS
 @overrides(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     """The residuals' shape cannot follow the rank, so they are NaN where NumPy's are empty."""
-    x, right = _matrices(a), TracedArray.holding(convert(to_operand(b), _FLOAT64))
+    x, right = _matrices(a, b), TracedArray.holding(_widened(b, a))
     if x.ndim != 2 or right.ndim not in (1, 2) or len(right) != x.shape[0]:
         raise LinAlgError(f"Incompatible dimensions {x.shape} and {right.shape}")
     (height, width), eps = x.shape, np.finfo(float).eps
@@ -225,7 +271,9 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     inverse, rank = _pseudoinverse(x, np.where(is_usable, rcond, eps / 2))
     matrix, fit = TracedArray.holding(x), inverse @ right
     fit = fit + inverse @ (right - matrix @ fit)  # refined, as an inverse leaves a large residual
-    squares = np.where(rank == width, np.square(right - matrix @ fit).sum(axis=0), np.nan).ravel()
+    squares = np.where(
+        rank == width, squared_magnitude(right - matrix @ fit).sum(axis=0), np.nan
+    ).ravel()
     (values,) = _singular(x, vectors=False)
     residuals = squares if height > width else squares[:0]
     results = [_result(to_operand(each), a, b) for each in (fit, residuals)]

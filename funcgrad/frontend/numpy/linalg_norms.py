@@ -10,10 +10,12 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...ir import has_derivative
 from ...ir.dims import Shape
+from ...ir.dtypes import real_dtype
 from ...primitives import linalg
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, to_operand
 from ..tracer.overrides import overrides
+from .complex_numbers import squared_magnitude
 from .reductions import root_of
 
 
@@ -31,13 +33,13 @@ def _of_vectors(x: Any, order: Any, axes: Shape, keepdims: bool) -> Any:
     if isinstance(order, str):
         raise ValueError(f"Invalid norm order '{order}' for vectors")
     if order is None or order == 2:
-        return root_of(np.square(x).sum(**over))
+        return root_of(squared_magnitude(x).sum(**over))
     if order == np.inf:
         return abs(x).max(**over, initial=0)
     if order == -np.inf:
         return abs(x).min(**over)
     if order == 0:
-        return (x != 0).astype(x.dtype).sum(**over)
+        return (x != 0).astype(real_dtype(x.dtype)).sum(**over)
     if order == 1:
         return abs(x).sum(**over)
     return _flat_at_zero((abs(x) ** float(order)).sum(**over) ** (1 / float(order)))
@@ -97,10 +99,10 @@ def cond(x: Any, p: Any = None) -> Any:
         raise np.linalg.LinAlgError(f"this norm needs a square matrix, but the shape is {x.shape}")
     else:  # a singular matrix is no error here
         inverse: Any = TracedArray.holding(
-            linalg.inverse(linalg.factored(to_operand(x.astype(float))))
+            linalg.inverse(linalg.factored(to_operand(x.astype(np.result_type(x.dtype, float)))))
         )
         inverse = np.where(np.isfinite(inverse).all(axis=(-2, -1), keepdims=True), inverse, np.nan)
-        ratio = (matrix_norm(x, ord=p) * matrix_norm(inverse, ord=p)).astype(x.dtype)
+        ratio = (matrix_norm(x, ord=p) * matrix_norm(inverse, ord=p)).astype(real_dtype(x.dtype))
     return np.where(np.isnan(ratio) & ~np.isnan(x).any(axis=(-2, -1)), np.inf, ratio)[()]
 
 

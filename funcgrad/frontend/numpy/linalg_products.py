@@ -113,7 +113,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Traced
 
 def _define_stacked(name: str, *cores: Any) -> None:
     def product(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> TracedArray:
-        return deliver(_stacked(name, to_operand(x1), to_operand(x2), cores, dtype), out)
+        x = to_operand(x1) if cores[0] != "k" else p.conjugate(to_operand(x1))
+        return deliver(_stacked(name, x, to_operand(x2), cores, dtype), out)
 
     if hasattr(np, name):  # matvec and vecmat need NumPy 2.2
         overrides(getattr(np, name))(product)
@@ -153,7 +154,7 @@ def inner(a: Any, b: Any, /) -> TracedArray:
 
 @overrides(np.vdot)
 def vdot(a: Any, b: Any, /) -> TracedArray:
-    return dot(as_traced(a).ravel(), as_traced(b).ravel())
+    return dot(as_traced(a).ravel().conj(), as_traced(b).ravel())
 
 
 @overrides(np.outer)

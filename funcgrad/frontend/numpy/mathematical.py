@@ -11,10 +11,10 @@ import numpy as np
 
 from ... import primitives as p
 from ...ir import Operand, Var, is_real_float
+from ...ir.dtypes import is_complex
 from ...ir.hashing import compact
 from ..tracer.array import TracedArray
 from ..tracer.conversion import (
-    as_traced,
     deliver,
     new_array,
     operand_as,
@@ -71,6 +71,12 @@ def _integer_power(x: Operand, y: Operand) -> Operand:
     return elementwise(np.power, x, y)
 
 
+def _complex_power(z: Operand, w: Operand) -> Operand:
+    if isinstance(w, Var) or w.shape or w != 0.5:
+        return elementwise(np.power, z, w)
+    return elementwise(np.sqrt, z)  # as NumPy's `**` takes it
+
+
 _TABLE: dict[Any, Loop] = {f: _primitive(f) for f in p.ELEMENTWISE if isinstance(f, np.ufunc)}
 _TABLE |= {ufunc: _comparison(ufunc) for ufunc in COMPARISONS}
 _EXCEPTIONS: list[tuple[np.ufunc, str, Loop]] = [
@@ -79,6 +85,7 @@ _EXCEPTIONS: list[tuple[np.ufunc, str, Loop]] = [
     (np.multiply, "b", _primitive(np.bitwise_and)),
     (np.minimum, "b", _primitive(np.bitwise_and)),
     (np.power, "i", _integer_power),
+    (np.power, "c", _complex_power),
     (np.absolute, "bu", _unchanged),
     *[(rounding, "biu", _unchanged) for rounding in (np.floor, np.ceil, np.trunc)],
     *[(test, "biu", _constant(test is np.isfinite)) for test in (np.isnan, np.isinf, np.isfinite)],
@@ -87,9 +94,9 @@ for _ufunc, _kinds, _special in _EXCEPTIONS:
     _TABLE[_ufunc] = _by_kind(_TABLE[_ufunc], _kinds, _special)
 _TABLE |= {
     np.positive: _unchanged,
-    np.conjugate: _unchanged,
+    np.conjugate: p.conjugate,
     np.fabs: _primitive(np.absolute),
-    np.float_power: _primitive(np.power),
+    np.float_power: _TABLE[np.power],
     np.logical_and: _logical(np.bitwise_and),
     np.logical_or: _logical(np.bitwise_or),
     np.logical_xor: _logical(np.bitwise_xor),
@@ -128,12 +135,18 @@ def composes(*ufuncs: np.ufunc) -> Callable[[Function], Function]:
 
 composes(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
 composes(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
-composes(np.reciprocal)(lambda x: (1 / x).astype(x.dtype))
 composes(np.divmod)(lambda x, y: (x // y, x % y))
 composes(np.fmax)(lambda x, y: np.maximum(where(np.isnan(x), y, x), where(np.isnan(y), x, y)))
 composes(np.fmin)(lambda x, y: np.minimum(where(np.isnan(x), y, x), where(np.isnan(y), x, y)))
 composes(np.heaviside)(lambda x, at_zero: where(x == 0, at_zero, np.maximum(np.sign(x), 0)))
 composes(np.lcm)(lambda x, y: abs(x) // np.maximum(np.gcd(x, y), 1) * abs(y))
+
+
+@composes(np.reciprocal)
+def _reciprocal(x: Any) -> Any:
+    if is_complex(x.dtype):
+        return TracedArray.holding(elementwise(np.reciprocal, x.operand))
+    return (1 / x).astype(x.dtype)
 
 
 @composes(np.logaddexp2)
@@ -210,19 +223,11 @@ def clip(
 def round_(a: Any, decimals: int = 0, out: Any = None) -> TracedArray:
     x: Any = TracedArray.holding(to_operand(a))
     scale = 10.0 ** abs(int(decimals))
-    if decimals < 0:
+    if is_complex(x.dtype):
+        parts = (round_(part, decimals).operand for part in (x.real, x.imag))
+        x = TracedArray.holding(p.from_parts(*parts))
+    elif decimals < 0:
         x = (np.rint(x / scale) * scale).astype(x.dtype)
     elif is_real_float(x.dtype):
         x = np.rint(x * scale) / scale if decimals else np.rint(x)
     return deliver(x, out)
-
-
-@overrides(np.real)
-def real(val: Any) -> TracedArray:
-    return as_traced(val)
-
-
-@overrides(np.imag)
-def imag(val: Any) -> TracedArray:
-    array = as_traced(val)
-    return TracedArray.holding(np.broadcast_to(np.zeros((), array.dtype), array.shape))

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from ...ir import is_real_float
+from ...ir.dtypes import is_complex
 from ...lazy import importing
 from ..tracer.conversion import as_traced, destination, promotable
-from ..tracer.overrides import dispatch, overrides
-from .support import Array, filled, finished, floating, owned
+from ..tracer.overrides import overrides
+from .support import Array, finished, floating, owned, real_only
 
 _SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(11))]
 
@@ -29,12 +30,7 @@ def i0(x: Any) -> Array:
     with importing:
         import scipy.special
 
-    return owned(scipy.special.i0(floating(owned(x))))
-
-
-@overrides(np.angle)
-def angle(z: Any, deg: bool = False) -> Array:
-    return np.arctan2(0, owned(z)) * (180 / math.pi if deg else 1)
+    return owned(scipy.special.i0(floating(real_only(x, "i0"))))
 
 
 @overrides(np.fix)
@@ -47,7 +43,10 @@ def nan_to_num(
     x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Array:
     given, result = owned(x), owned(x)
-    if is_real_float(given.dtype):
+    if is_complex(given.dtype):
+        result.real = nan_to_num(given.real, True, nan, posinf, neginf)
+        result.imag = nan_to_num(given.imag, True, nan, posinf, neginf)
+    elif is_real_float(given.dtype):
         largest = np.finfo(given.dtype).max
         np.copyto(result, nan, where=np.isnan(given))
         np.copyto(result, largest if posinf is None else posinf, where=given == np.inf)
@@ -58,11 +57,8 @@ def nan_to_num(
     return x
 
 
-overrides(np.isposinf)(lambda x, out=None: np.equal(owned(x), np.inf, out=out))
-overrides(np.isneginf)(lambda x, out=None: np.equal(owned(x), -np.inf, out=out))
-overrides(np.isreal)(lambda x: finished(filled(np.shape(x), True, bool)))
-overrides(np.iscomplex)(lambda x: finished(filled(np.shape(x), False, bool)))
-overrides(np.real_if_close)(lambda a, tol=100: dispatch(np.asarray, a))
+overrides(np.isposinf)(lambda x, out=None: np.equal(real_only(x, "isposinf"), np.inf, out=out))
+overrides(np.isneginf)(lambda x, out=None: np.equal(real_only(x, "isneginf"), -np.inf, out=out))
 
 
 @overrides(np.can_cast)

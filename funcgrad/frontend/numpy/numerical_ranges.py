@@ -69,7 +69,7 @@ def geomspace(
     require((first != 0) & (last != 0), ValueError, "Geometric sequence cannot include zero")
     working = np.result_type(first, last, 1.0, np.dtype(dtype))
     sign = np.sign(first.astype(working))
-    first, last = first * sign, last * sign
+    first, last = first / sign, last / sign
     points = logspace(np.log10(first), np.log10(last), num, endpoint)
     points[:1] = first  # exactly, which the logarithm would not give back
     if endpoint and num > 1:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ...ir import is_real_float
+from ...ir import has_derivative, is_real_float
 from ..tracer.array import is_weak
 from ..tracer.conversion import deliver, holds_tracer
 from ..tracer.overrides import Function, overrides
@@ -77,7 +77,7 @@ class _Samples:
 
     def result(self, found: Array, leading: tuple[int, ...] = ()) -> Array:
         """Shape a column for each quantile. A NaN that counts is last, and spoils its row."""
-        if is_real_float(found.dtype) and not self.is_empty:
+        if has_derivative(found.dtype) and not self.is_empty:
             last = self.at(self.count)
             found = np.where(np.isnan(last), last, found)
         return finished(found.T.reshape(leading + self.shape))

@@ -7,10 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ...ir.dtypes import is_complex
+from ...primitives import linalg
 from ..tracer.array import is_weak
+from ..tracer.conversion import new_array
 from ..tracer.errors import WITHOUT_VALUES, refusal, require_default
 from ..tracer.overrides import overrides
 from ..tracer.values import value_if_known
+from .complex_numbers import real_if, squared_magnitude
 from .support import (
     UNROLLED_STEPS,
     Array,
@@ -64,19 +68,21 @@ def _from_first(x: Array, matters: Any) -> Array:
     return x[places[0] if places.size else -1 :]
 
 
-def _without_leading_zeros(p: Any) -> Array:
-    x = _coefficients(p) if np.size(p) else filled((1,), 0, owned(p).dtype)
+def _without_leading_zeros(p: Any, name: str, fix: str) -> Array:
+    x = _coefficients(p) if owned(p).size else filled((1,), 0, owned(p).dtype)
     if (values := value_if_known(x.operand)) is not None:
         return _from_first(x, values)
     if len(x) > 1:
-        message = f"np.polymul cannot drop leading zeros {WITHOUT_VALUES}. Use np.convolve."
+        message = f"{name} cannot drop leading zeros {WITHOUT_VALUES}. {fix}"
         require(x[0] != 0, ValueError, message)
     return x
 
 
 @overrides(np.polymul)
 def polymul(a1: Any, a2: Any) -> Array:
-    return np.convolve(_without_leading_zeros(a1), _without_leading_zeros(a2))
+    return np.convolve(
+        *(_without_leading_zeros(a, "np.polymul", "Use np.convolve.") for a in (a1, a2))
+    )
 
 
 @overrides(np.polydiv)
@@ -118,12 +124,29 @@ def polyint(p: Any, m: int = 1, k: Any = None) -> Array:
 @overrides(np.poly)
 def poly(seq_of_zeros: Any) -> Any:
     roots = floating(np.atleast_1d(owned(seq_of_zeros)))
-    if roots.ndim != 1:
-        raise refusal("np.poly of a matrix needs complex numbers, which are not supported.")
+    is_real = not is_complex(roots.dtype)
+    if roots.ndim == 2 and roots.shape[0] == roots.shape[1] != 0:
+        roots = np.linalg.eigvals(roots)
+    elif roots.ndim != 1:
+        raise ValueError("input must be 1d or non-empty square 2d array.")
+    if not len(roots):
+        return 1.0
     product = filled((1,), 1, roots.dtype)
     for root in roots:
         product = np.pad(product, (0, 1)) - root * np.pad(product, (1, 0))
-    return product if len(roots) else 1.0
+    return real_if(is_real or np.all(np.sort(roots) == np.sort(roots.conj())), product)[0]
+
+
+@overrides(np.roots)
+def roots(p: Any) -> Array:
+    if _coefficients(p).ndim != 1:
+        raise ValueError("Input must be a rank-1 array.")
+    x = floating(_without_leading_zeros(p, "np.roots", "Leave them out."))
+    if len(x) == 1:
+        return filled((0,), 0, np.float64)
+    require(np.isfinite(x), np.linalg.LinAlgError, "Array must not contain infs or NaNs")
+    found = new_array(linalg.roots(x.operand))
+    return found if is_complex(x.dtype) else real_if(np.all(found.imag == 0), found)[0]
 
 
 @overrides(np.vander)
@@ -162,5 +185,5 @@ def polyfit(
     unscaled = np.linalg.inv(design.T @ design) / np.outer(scale, scale)
     if cov == "unscaled":
         return coefficients, unscaled if y.ndim == 1 else unscaled[..., None]
-    variance = np.sum(np.square(design @ scaled - targets), 0) / (len(x) - order)
+    variance = np.sum(squared_magnitude(design @ scaled - targets), 0) / (len(x) - order)
     return coefficients, np.multiply.outer(unscaled, variance)

@@ -19,6 +19,7 @@ from ..tracer.constants import supported_dtype
 from ..tracer.conversion import as_traced, deliver, new_array, to_operand
 from ..tracer.operands import convert, select
 from ..tracer.overrides import Function, dispatch, overrides
+from .complex_numbers import squared_magnitude
 from .indexing import fitted
 from .ufuncs import as_mask
 
@@ -204,7 +205,7 @@ def var(
         dtype = np.float64
     if mean is None:
         mean = dispatch(np.mean, x, axis, dtype, keepdims=True, where=where)
-    total = fold(np.add, np.square(x - mean), axis, dtype, keepdims=keepdims, where=where)
+    total = fold(np.add, squared_magnitude(x - mean), axis, dtype, keepdims=keepdims, where=where)
     freedom = _count(x, axis, keepdims, where) - (ddof if correction is None else correction)
     return deliver(_divided(total, np.maximum(freedom, 0)), out)
 

@@ -80,7 +80,7 @@ def ravel(a: Any, order: str = "C") -> TracedArray:
     array = transpose(a) if order == "F" else as_traced(a)
     if not array.storage.in_c_order:
         return _twin(array, (array.size,))
-    return reshape(array, -1, copy=None if array.full_view.is_contiguous else True)
+    return reshape(array, -1, copy=None if array.is_contiguous else True)
 
 
 @overrides(np.ndarray.flatten)

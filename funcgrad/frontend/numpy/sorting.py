@@ -8,14 +8,33 @@ import numpy as np
 
 from ... import primitives as p
 from ...ir import is_real_float
+from ...ir.dtypes import is_complex
 from ..tracer.conversion import destination, new_array
 from ..tracer.errors import require_default
 from ..tracer.overrides import overrides
-from .support import Array, filled, finished, known, owned, pick, positions, require, sharing_slopes
+from .support import (
+    Array,
+    filled,
+    finished,
+    known,
+    owned,
+    pick,
+    positions,
+    real_only,
+    require,
+    sharing_slopes,
+)
 
 
 def order_of(x: Array) -> Array:
+    if is_complex(x.dtype):
+        return lexsort(_sort_keys(x)[::-1])
     return new_array(p.argsort(x.operand))
+
+
+def _sort_keys(z: Array) -> list[Array]:
+    """What orders complex numbers, foremost first. Those with a NaN come last."""
+    return [2 * np.isnan(z.real) + np.isnan(z.imag), z.real, z.imag]
 
 
 def in_order(x: Array) -> Array:
@@ -97,6 +116,12 @@ def lexsort(keys: Any, axis: int = -1) -> Array:
 
 
 def _precedes(x: Array, y: Array) -> Array:
+    if is_complex(np.result_type(x, y)):
+        keys = list(zip(_sort_keys(x), _sort_keys(y), strict=True))
+        precedes = _precedes(*keys.pop())
+        for ours, theirs in reversed(keys):
+            precedes = _precedes(ours, theirs) | (precedes & ~_precedes(theirs, ours))
+        return precedes
     return (x < y) | (np.isnan(y) & ~np.isnan(x))
 
 
@@ -127,7 +152,8 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Arra
 
 @overrides(np.digitize)
 def digitize(x: Any, bins: Any, right: bool = False) -> Array:
-    edges, side = owned(bins), "left" if right else "right"
+    x, edges = real_only(x, "digitize"), real_only(bins, "digitize")
+    side = "left" if right else "right"
     if edges.ndim != 1:
         raise ValueError("bins must be one-dimensional")
     rises, falls = np.all(edges[1:] >= edges[:-1]), np.all(edges[1:] <= edges[:-1])

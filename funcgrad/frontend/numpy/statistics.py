@@ -8,8 +8,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...ir import has_derivative
+from ...ir.dtypes import is_complex
 from ..tracer.conversion import deliver
 from ..tracer.overrides import Function, overrides
+from .complex_numbers import from_parts
 from .order_statistics import spread_weights
 from .support import Array, finished, frozen, owned, require
 
@@ -73,8 +75,8 @@ def cov(
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
     ddof = int(not bias) if ddof is None else ddof
-    dtype = np.float64 if dtype is None else dtype
     given = [m] if y is None else [m, y]
+    dtype = np.result_type(*map(owned, given), np.float64) if dtype is None else dtype
     x = np.concatenate([_variables(each, rowvar, dtype, k == 0) for k, each in enumerate(given)])
     count, weights, reliability = x.shape[1], None, 1
     if fweights is not None:
@@ -85,10 +87,10 @@ def cov(
         weights = reliability if weights is None else weights * reliability
     centred = (x - average(x, 1, weights, keepdims=True)).astype(dtype)
     if weights is None:
-        products, freedom = centred @ centred.T, count - ddof
+        products, freedom = centred @ centred.T.conj(), count - ddof
     else:
         total = np.sum(weights)
-        products = centred @ (centred * weights).T
+        products = centred @ (centred * weights).T.conj()
         freedom = total - ddof * np.sum(weights * reliability) / total
     scale = 1 / np.maximum(owned(freedom), 0)
     return owned((products * scale).astype(products.dtype).squeeze())
@@ -99,9 +101,11 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
     c = cov(x, y, rowvar, dtype=dtype)
     if not c.ndim:
         return c / c
-    deviations = np.sqrt(np.diagonal(c))
+    deviations = np.sqrt(np.diagonal(c).real)
     r = c / deviations[:, None] / deviations
-    return r - frozen(r - np.clip(r, -1, 1))  # the clip removes rounding errors: it is no kink
+    clipped = np.clip(r.real, -1, 1)
+    clipped = from_parts(clipped, np.clip(r.imag, -1, 1)) if is_complex(r.dtype) else clipped
+    return r - frozen(r - clipped)  # the clip removes rounding errors: it is no kink
 
 
 def _define_cumulative(function: Function, running: Function, neutral: int) -> None:

@@ -11,6 +11,7 @@ from ... import primitives as p
 from ...control.scan import Steps, scan
 from ...ir import ArrayType, Operand, has_derivative
 from ...ir.dims import Shape
+from ...ir.dtypes import is_complex
 from ..tracer.array import TracedArray
 from ..tracer.conversion import holds_tracer, new_array, to_operand
 from ..tracer.operands import broadcast_together, convert
@@ -35,6 +36,14 @@ def finished(x: Array) -> Array:
 
 def floating(x: Array) -> Array:
     return x if has_derivative(x.dtype) else x.astype(np.float64)
+
+
+def real_only(value: Any, name: str) -> Array:
+    """`owned`, for an argument of `np.<name>` that NumPy does not let be complex."""
+    x = owned(value)
+    if is_complex(x.dtype):
+        raise TypeError(f"np.{name} needs real values here, not {x.dtype}")
+    return x
 
 
 def positions(shape: Shape, axis: int = 0) -> Array:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ...ir import is_real_float
+from ...ir import has_derivative, is_real_float
 from ...ir.dims import without_axes
 from ..tracer.conversion import deliver, destination, new_array
 from ..tracer.overrides import dispatch, find_override, overridden, overrides
@@ -64,7 +64,7 @@ def _running(ufunc: np.ufunc, x: Array, segments: Array = None) -> Array:
 def _without_nan(ufunc: np.ufunc, method: str, x: Array) -> Array:
     """Fold axis 0 with `fmax` or `fmin` by way of the primitive, in which ties share evenly."""
     (plain, worst), is_nan = _IGNORING_NAN[ufunc], np.isnan(x)
-    if not is_real_float(x.dtype):
+    if not has_derivative(x.dtype):
         return getattr(plain, method)(x)
     found = getattr(plain, method)(np.where(is_nan, worst, x))
     return np.where(getattr(np.logical_and, method)(is_nan), np.nan, found)
@@ -73,7 +73,7 @@ def _without_nan(ufunc: np.ufunc, method: str, x: Array) -> Array:
 def _total(ufunc: np.ufunc, x: Array, counts: Array) -> Array:
     """Fold axis 0, whose first element counts. Others do where `counts` is, if it is given."""
     if ufunc in _IGNORING_NAN:
-        idle = np.nan if is_real_float(x.dtype) else x[0]
+        idle = np.nan if has_derivative(x.dtype) else x[0]
         return _without_nan(ufunc, "reduce", x if counts is None else np.where(counts, x, idle))
     if ufunc not in _ASSOCIATIVE:
         if counts is None:
@@ -178,7 +178,10 @@ def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     places, values = positions((target.size,)).reshape(target.shape)[indices], []
     if b is not None:
         given = owned(b)
-        fits = np.result_type(target.dtype, b if type(b) in (int, float) else given) == target.dtype
+        fits = (
+            np.result_type(target.dtype, b if type(b) in (int, float, complex) else given)
+            == target.dtype
+        )
         dtype = target.dtype if fits and ufunc is not np.ldexp else given.dtype
         values = [np.broadcast_to(given.astype(dtype), places.shape).flatten()]
     result = _applied_at(ufunc, owned(target).ravel(), places.flatten(), *values)

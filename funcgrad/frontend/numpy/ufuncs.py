@@ -10,6 +10,7 @@ import numpy as np
 
 from ... import primitives as p
 from ...ir import Operand, Var, is_real_float
+from ...ir.dtypes import is_complex
 from ...ir.hashing import compact
 from ..tracer.array import TracedArray
 from ..tracer.constants import supported_dtype
@@ -22,7 +23,7 @@ Loop = Callable[..., Any]
 """Computes a ufunc on operands of the dtypes that NumPy chose. Their shapes still differ."""
 
 COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
-_WEAK_TYPES = {"f": float, "i": int}
+_WEAK_TYPES = {"f": float, "i": int, "c": complex}
 
 
 def define_ufunc(ufunc: np.ufunc, loop: Loop) -> None:
@@ -125,6 +126,8 @@ _MAY_SQUARE = frozenset({np.square, np.power, np.float_power, np.multiply})
 
 
 def _sum_of_squares(operands: list[Operand]) -> Operand:
+    if is_complex(operands[0].dtype):
+        operands = [p.real(operands[0]), p.imag(operands[0])]
     squares = [elementwise(np.square, x) for x in operands]
     return functools.reduce(functools.partial(elementwise, np.add), squares)
 

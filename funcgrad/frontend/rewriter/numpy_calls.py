@@ -96,7 +96,7 @@ def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
     written = args[function.nin :] if isinstance(function, np.ufunc) else ()
     result = _call_plain(function, args, kwargs, [*written, *args[: name in _WRITE_TO_FIRST]])
-    if (function is np.empty or function is np.empty_like) and result.dtype.kind in "biuf":
+    if (function is np.empty or function is np.empty_like) and result.dtype.kind in "biufc":
         result.fill(0)  # leftovers in memory would make each trace a different program
     return result
 

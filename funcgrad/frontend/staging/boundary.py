@@ -17,6 +17,7 @@ from ...ir import (
     has_derivative,
     type_of,
 )
+from ...ir.dtypes import is_complex
 from ...lazy import importing
 from ...primitives import convert
 from ..tracer import TracedArray, from_operand, to_operand
@@ -152,5 +153,10 @@ def _as_tangent(given: Any, expected: ArrayType, path: str) -> Operand:
         raise TracingError(
             f"{current_source()}: {path} is {found}, but belongs to a value of type {expected}. "
             f"Give an array of shape {expected.shape}."
+        )
+    if is_complex(operand.dtype) and not is_complex(expected.dtype):
+        raise TracingError(
+            f"{current_source()}: {path} is complex, but belongs to a value of type {expected}, "
+            "so its imaginary part would be lost. Give its real part, or make the value complex."
         )
     return convert(operand, expected.dtype)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ... import tree
 from ...autodiff import PartialEval, backpropagate, jvp_program, linearize_program
 from ...autodiff.gaps import keep_undefined
+from ...autodiff.phases import checking_phases
 from ...control.custom.pullback import require_forward_mode
 from ...ir import (
     ArrayType,
@@ -26,6 +27,7 @@ from ...ir import (
     rebind,
     type_of,
 )
+from ...ir.dtypes import is_complex
 from ...ir.flags import Flags, present, spread
 from ...primitives import Accumulator
 from ...primitives.shape import or_zeros
@@ -37,6 +39,11 @@ from .stage import Arguments, Input, stage
 from .transformed import Function, name_of
 
 ArgNums = int | Sequence[int]
+
+_COMPLEX_FIXES = {
+    "inputs": "Use jacrev or jvp, take the real and imaginary parts as two arguments",
+    "outputs": "Return .real or abs of it, use jacfwd or vjp",
+}
 
 
 class Linearization:
@@ -55,7 +62,7 @@ class Linearization:
         has_aux: bool,
         kept: bool = False,
     ) -> None:
-        single = not np.iterable(argnums)
+        self.name, single = name_of(fun), not np.iterable(argnums)
         positions = argument_positions(fun, argnums, len(args))
         picked = tree.map(_int_as_float, tuple(args[position] for position in positions))
         parts = [_differentiable(fun, x, k, kept) for x, k in zip(picked, positions, strict=True)]
@@ -85,6 +92,23 @@ class Linearization:
     @property
     def parts(self) -> PartialEval:
         return linearize_program(self.staged.program, *self._flags)
+
+    def require_derivative(self, *, holomorphic: bool, real: Literal["inputs", "outputs"]) -> None:
+        """Refuse dtypes with which one number for each input and output would not be the slope."""
+        sides = {"inputs": self.types, "outputs": self.staged.result_types}
+        if holomorphic:
+            for side, types in sides.items():
+                if found := [type for type in types if not is_complex(type.dtype)]:
+                    raise TracingError(
+                        f"{current_source()}: holomorphic=True needs complex {side}, but one of "
+                        f"those of {self.name} is {found[0]}. Convert it, or leave the option out."
+                    )
+        elif found := [type for type in sides[real] if is_complex(type.dtype)]:
+            raise TracingError(
+                f"{current_source()}: this derivative needs real {real}, but one of those of "
+                f"{self.name} is {found[0]}. {_COMPLEX_FIXES[real]}, or pass holomorphic=True if "
+                "the function is holomorphic."
+            )
 
     def forward(self) -> tuple[list[Operand], list[Operand]]:
         """Run the forward pass, for the function's outputs and the residuals of `parts.linear`."""
@@ -130,7 +154,7 @@ class Linearization:
 
 def _to_run_forwards(program: Program) -> Program:
     """Keep undefined slopes as NaN, except in a jvp rule, which must stay transposable."""
-    return program if state.is_in_jvp_rule else keep_undefined(program)
+    return program if state.is_in_jvp_rule else checking_phases(keep_undefined(program))
 
 
 def tangent_type(type: ArrayType) -> ArrayType:

@@ -20,15 +20,17 @@ from ...ir import (
     value_of,
 )
 from ...ir.dims import Shape
+from ...ir.dtypes import is_complex
 from .constants import Constant
 from .errors import UnhashableError, located, refusal
 from .overrides import Function, dispatch
 from .paths import Shown, current_path
-from .storage import Storage
+from .storage import Part, Storage
 from .values import decide, known_value, released_value, visible_value
 from .views import Parent, View
 
-_PYTHON_SCALARS = (float, int, bool)
+_PYTHON_SCALARS = (float, int, bool, complex)
+_ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
 _KEEP_BOOL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
 _INTEGER_FIX = (
     "Compute it from shapes and Python ints, or index with an integer array. In place of the "
@@ -64,6 +66,8 @@ def _operate(ufunc: np.ufunc, *inputs: Any) -> Any:
     """Apply a Python operator. Unlike a ufunc, it takes Python scalars to Python scalars."""
     if not all(map(is_weak, inputs)):
         return dispatch(ufunc, *inputs)
+    if ufunc in _ORDERINGS and any(map(np.iscomplexobj, inputs)):
+        raise located(TypeError("Python's complex numbers have no order"))
     if ufunc is np.power and _is_negative_power_of_int(*inputs):
         inputs = (inputs[0] * 1.0, inputs[1])
     elif ufunc not in _KEEP_BOOL:
@@ -77,7 +81,7 @@ def _operate(ufunc: np.ufunc, *inputs: Any) -> Any:
 
 def _binary(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Any]:
     def method(self: TracedArray, other: Any) -> Any:
-        if not isinstance(other, TracedArray | float | int):
+        if not isinstance(other, TracedArray | float | int | complex):
             if getattr(other, "__array_ufunc__", True) is None:
                 return NotImplemented
             repeats = ufunc is np.multiply and self.is_scalar and not has_derivative(self.dtype)
@@ -152,6 +156,26 @@ class TracedArray:
         storage = Storage(self.operand, self.storage.square) if self.is_scalar else self.storage
         return TracedArray(storage, view, readonly or self.readonly)
 
+    def part(self, which: int) -> TracedArray:
+        """The real (0) or the imaginary (1) part of a complex array, as a view."""
+        if not self.is_scalar:
+            return TracedArray(Part(self.storage, which), self.view, self.readonly)
+        result = TracedArray.holding(Part(self.storage, which).value)
+        result.weak = self.weak
+        return result
+
+    def _set_part(self, which: int, values: Any) -> None:
+        if self.is_scalar:
+            raise located(AttributeError("the parts of a scalar are not writable"))
+        if which and not is_complex(self.dtype):
+            raise located(TypeError("array does not have imaginary part to set"))
+        (self.imag if which else self.real)[...] = values
+
+    @property
+    def is_contiguous(self) -> bool:
+        """Whether its elements lie side by side, given that its storage is in C order."""
+        return self.full_view.is_contiguous and (self.size < 2 or type(self.storage) is not Part)
+
     def derived(
         self, wrap: Callable[[Operand], TracedArray], pick: Callable[[Operand], Operand]
     ) -> TracedArray:
@@ -198,8 +222,8 @@ class TracedArray:
     nbytes = property(lambda self: self.size * self.itemsize)
     T = property(_method(np.transpose))
     mT = property(_method(np.matrix_transpose))  # noqa: N815 (NumPy's name)
-    real = property(_method(np.real))
-    imag = property(_method(np.imag))
+    real = property(_method(np.real), lambda self, values: self._set_part(0, values))
+    imag = property(_method(np.imag), lambda self, values: self._set_part(1, values))
     flat = property(lambda self: _Flat(self))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
@@ -238,6 +262,8 @@ class TracedArray:
         if not callable(method):
             raise located(AttributeError(f"ndarray.{name} is not supported on traced arrays"))
         function = getattr(np, name) if name in _SAME_AS_FUNCTION else method
+        if name in ("conj", "conjugate") and self.weak:
+            return lambda: _operate(np.conjugate, self)
         return lambda *args, **kwargs: dispatch(function, self, *args, **kwargs)
 
     def __copy__(self, memo: Any = None) -> TracedArray:
@@ -303,6 +329,9 @@ class TracedArray:
     def __float__(self) -> float:
         use = "conversion to a plain float"
         return float(released_value(self._number(), use))
+
+    def __complex__(self) -> complex:
+        return complex(released_value(self._number(), "conversion to a plain complex"))
 
     def item(self, *position: Any) -> Any:
         return released_value(self.operand, "item()").item(*position)

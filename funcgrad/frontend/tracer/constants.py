@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.hashing import compact, constant_key
+from ...ir.hashing import bits_of, compact, constant_key
 from .errors import refusal
 from .labelled import labelled_type
 
 Constant = np.ndarray[Any, Any]
 
-DTYPE_CODES = "?bhiqlBHIQLfd"
+DTYPE_CODES = "?bhiqlBHIQLfdFD"
 _SUPPORTED = {np.dtype(code): np.dtype(code) for code in DTYPE_CODES}
 _SHARED_SIZE = 64  # below this, a copy costs less than looking for an earlier one
 _ARITHMETIC = ("__array_ufunc__", "__array_function__", "__sub__")
@@ -33,13 +33,14 @@ _snapshots: weakref.WeakValueDictionary[Any, Constant] = weakref.WeakValueDictio
 def supported_dtype(dtype: Any) -> np.dtype[Any]:
     """The dtype in native byte order, or an error that names it."""
     found: np.dtype[Any] = np.dtype(dtype)
-    if found.kind in "biuf" and not found.isnative:
+    if found.kind in "biufc" and not found.isnative:
         found = found.newbyteorder("=")
     if found not in _SUPPORTED:
         kinds = {"U": "string", "S": "string", "T": "string", "V": "structured"}
-        name = "longdouble" if found.char == "g" else kinds.get(found.kind, found.name)
+        name = "longdouble" if found.char in "gG" else kinds.get(found.kind, found.name)
         raise refusal(
-            f"{name} values are not supported. Use float64, float32, an integer type or bool."
+            f"{name} values are not supported. Use float64, float32, complex128, complex64, an "
+            "integer type or bool."
         )
     return _SUPPORTED[found]
 
@@ -99,10 +100,10 @@ def snapshot(array: Constant, dtype: np.dtype[Any]) -> Constant:
     if core.size < _SHARED_SIZE:
         copy = core.astype(dtype, order="C")
     else:
-        current, bits = core.astype(dtype, copy=False), f"u{dtype.itemsize}"
+        current = core.astype(dtype, copy=False)
         key = core.shape, constant_key(current.flat[:: core.size // _SHARED_SIZE])
         earlier = _snapshots.get(key)
-        if earlier is not None and np.array_equal(earlier.view(bits), current.view(bits)):
+        if earlier is not None and np.array_equal(bits_of(earlier), bits_of(current)):
             copy = earlier
         else:
             copy = _snapshots[key] = current.astype(dtype, order="C", copy=current is core)

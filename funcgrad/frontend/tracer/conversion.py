@@ -17,7 +17,7 @@ from .overrides import dispatch
 from .ownership import contents, current, is_own, mirrored, require_own
 from .storage import Storage
 
-_PLAIN = frozenset({float, int, bool, slice})
+_PLAIN = frozenset({float, int, bool, complex, slice})
 
 
 def to_operand(leaf: Any, *, snapshot: bool = True) -> Operand:
@@ -112,6 +112,8 @@ def operand_as(value: Any, dtype: np.dtype[Any]) -> Operand:
     operand = to_operand(value)
     if operand.dtype == dtype:
         return operand
+    if is_weak(value) and operand.dtype.kind == "c" and dtype.kind not in "bc":
+        raise TypeError(f"a Python complex cannot be converted to {dtype}. Take .real or abs.")
     if is_weak(value) and operand.dtype.kind == "i" and dtype.kind in "iu":
         limits = np.iinfo(dtype)
         above = elementwise(np.greater_equal, operand, np.array(limits.min))

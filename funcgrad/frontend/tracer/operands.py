@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ... import primitives
-from ...ir import Operand, Var, bind
+from ...ir import Operand, Var, current_source
 from ...ir.dims import Shape
+from ...ir.dtypes import is_complex
+from ...primitives.elementwise import Term, apply
 from .constants import snapshot
 
 
 def convert(x: Operand, dtype: np.dtype[Any]) -> Operand:
     if x.dtype == dtype:
         return x
+    if is_complex(x.dtype) and dtype.kind not in "bc":
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn_explicit(message, np.exceptions.ComplexWarning, *current_source())
+        return convert(primitives.real(x), dtype)
     return primitives.convert(x, dtype) if isinstance(x, Var) else snapshot(x, dtype)
 
 
@@ -47,7 +54,7 @@ def broadcast_together(*operands: Operand) -> list[Operand]:
 
 def elementwise(function: Callable[..., Any], *operands: Operand) -> Operand:
     """Bind a function of the elementwise table to operands of one dtype."""
-    return bind(primitives.ELEMENTWISE[function], *broadcast_together(*operands))
+    return apply(function, *map(Term, broadcast_together(*operands))).operand
 
 
 def select(condition: Operand, if_true: Operand, if_false: Operand) -> Operand:

@@ -16,15 +16,19 @@ import numpy as np
 
 from ... import tree
 from ...ir import Operand, Trace, current_trace
+from ...ir.dtypes import is_complex, real_dtype
+from ...ir.hashing import bits_of
 from .array import TracedArray
-from .constants import Constant, to_constant
+from .constants import DTYPE_CODES, Constant, to_constant
 from .errors import refusal
 from .labelled import is_labelled
-from .storage import Storage
+from .storage import Part, Storage
 from .strided import in_memory_order, view_into
 from .views import Parent, View
 
-_HOLD_NO_ARRAYS = frozenset({float, int, bool, str, type(None), range, np.float64, TracedArray})
+_HOLD_NO_ARRAYS = frozenset(
+    {float, int, bool, complex, str, type(None), range, np.float64, TracedArray}
+)
 _FOLLOWED = ("funcgrad.", "scipy.sparse.")  # their objects look for what stands for an array
 _DEEPEST = 6  # how far into a new container its arrays are looked for
 
@@ -150,9 +154,9 @@ def _reference_counts(arrays: list[Constant]) -> list[int]:
 
 def contents(array: Constant) -> Constant:
     """A snapshot. One that repeats a single value, as `np.zeros` gives, takes no memory."""
-    if array.size > 1 and array.dtype.kind in "biuf" and array.itemsize <= 8:
-        bits = array.view(f"u{array.itemsize}")
-        if bits.flat[0] == bits.flat[-1] and (bits == bits.flat[0]).all():
+    if array.size > 1 and array.dtype.char in DTYPE_CODES:
+        bits, first = bits_of(array), (0,) * array.ndim
+        if np.all(bits[first] == bits[(-1,) * array.ndim]) and (bits == bits[first]).all():
             return np.broadcast_to(to_constant(array.flat[0]), array.shape)
     return to_constant(array)
 
@@ -174,8 +178,8 @@ class _Mirror(Storage):
         super().replace(value)
         if not self.is_written and (root := self.root()) is not None and root.flags.writeable:
             # Poison the stale memory, so that code without hooks reads no plausible numbers.
-            kind = root.dtype.kind
-            root.fill(np.nan if kind == "f" else kind == "b" or np.iinfo(root.dtype).max)
+            poisons = {"f": np.nan, "c": complex(np.nan, np.nan), "b": True}
+            root.fill(poisons.get(root.dtype.kind) or np.iinfo(root.dtype).max)
         self.is_written = True
 
 
@@ -193,6 +197,10 @@ def mirrored(array: Constant) -> TracedArray:
     if record.traced is None:
         shared.mirror = shared.mirror or _Mirror(root)
         base = in_memory_order(root)
+        storage: Storage = shared.mirror
+        if is_complex(root.dtype) and array.dtype == real_dtype(root.dtype):
+            which = (array.ctypes.data - base.ctypes.data) // array.itemsize % 2
+            base, storage = base.imag if which else base.real, Part(storage, which)
         view = view_into(base, array) if array.size else View.of(Parent(array.shape))
         if view is None:
             raise refusal(
@@ -200,7 +208,7 @@ def mirrored(array: Constant) -> TracedArray:
                 "written to its array. Take the view after the write, or work on a copy."
             )
         partial = None if view == View.of(Parent(base.shape)) else view
-        record.traced = TracedArray(shared.mirror, partial, readonly=not array.flags.writeable)
+        record.traced = TracedArray(storage, partial, readonly=not array.flags.writeable)
     return record.traced
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ...ir import Operand, Var, current_trace, require_live
+from ... import primitives as p
+from ...ir import Operand, Trace, Var, current_trace, require_live
 from .errors import refusal
 
 
@@ -60,3 +61,34 @@ class Storage:
                 if twin is not self:
                     twin._value = None
             self.twins = None
+
+
+class Part(Storage):
+    """The real (0) or the imaginary (1) part of a complex storage, which it reads and writes."""
+
+    __slots__ = ("_read", "which", "whole")
+
+    def __init__(self, whole: Storage, which: int) -> None:
+        self.whole, self.which = whole, which
+        self._read: tuple[Operand, Trace | None] | None = None
+        super().__init__(self.value)
+        self.trace, self.in_c_order = whole.trace, whole.in_c_order
+
+    @property
+    def value(self) -> Operand:
+        whole, trace = self.whole.value, current_trace()
+        if self._read is None or self._read[0] is not whole or self._read[1] is not trace:
+            self._read, self._value = (whole, trace), (p.real, p.imag)[self.which](whole)
+        assert self._value is not None
+        return self._value
+
+    def twin(self, copy: Storage) -> None:
+        self.whole.twin(copy)
+
+    def require_writable(self) -> None:
+        self.whole.require_writable()
+
+    def replace(self, value: Operand) -> None:
+        whole = self.whole.value
+        parts = (p.real(whole), value) if self.which else (value, p.imag(whole))
+        self.whole.replace(p.from_parts(*parts))

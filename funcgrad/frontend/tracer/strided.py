@@ -18,11 +18,15 @@ def in_memory_order(array: Constant) -> Constant:
 
 
 def view_into(base: Constant, array: Constant) -> View | None:
-    """The part of `base`, which is in C order, that `array` shows, if a `View` can say it."""
+    """The part of `base` that `array` shows, if a `View` can say it.
+
+    The base is in C order, or is the real or imaginary part of an array that is.
+    """
     distances = (array.ctypes.data - base.ctypes.data, *array.strides)
-    if array.dtype != base.dtype or any(each % base.itemsize for each in distances):
+    unit = base.itemsize if base.flags.c_contiguous else 2 * base.itemsize
+    if array.dtype != base.dtype or any(each % unit for each in distances):
         return None
-    offset, *strides = (each // base.itemsize for each in distances)
+    offset, *strides = (each // unit for each in distances)
     steps = {axis: step for axis, step in enumerate(strides) if step and array.shape[axis] > 1}
 
     # The array may be a part of the base, or of the base under a shape that its strides suggest.

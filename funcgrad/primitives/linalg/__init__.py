@@ -1,10 +1,11 @@
-"""Linear algebra on stacks of float matrices.
+"""Linear algebra on stacks of float or complex matrices.
 
 No primitive here raises. A singular or indefinite matrix shows in its factors, for a `check`.
 """
 
 from .cholesky import cholesky
 from .determinant import determinant, determinant_sign, log_determinant
+from .general_eigen import eig, roots
 from .lu import Factored, factored, inverse, lu, lu_solve, solve
 from .qr import qr
 from .spectral import as_pseudoinverse, eigh, svd
@@ -16,6 +17,7 @@ __all__ = [
     "cholesky",
     "determinant",
     "determinant_sign",
+    "eig",
     "eigh",
     "factored",
     "inverse",
@@ -23,6 +25,7 @@ __all__ = [
     "lu",
     "lu_solve",
     "qr",
+    "roots",
     "solve",
     "svd",
     "triangular_solve",

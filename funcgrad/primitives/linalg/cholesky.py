@@ -36,9 +36,11 @@ def _cholesky_jvp(
     primals: list[Operand], tangents: list[Operand]
 ) -> tuple[list[Operand], list[Operand]]:
     factor = cholesky(primals[0])
-    # L⁻¹ dA L⁻ᵀ is the lower triangle L⁻¹ dL plus its transpose.
-    left = triangular_solve(factor, m.mirrored(tangents[0], lower=True), lower=True, absorbing=True)
-    both = Term(triangular_solve(factor, m.transposed(left), lower=True, absorbing=True))
+    # L⁻¹ dA L⁻ᴴ is the lower triangle L⁻¹ dL plus its adjoint.
+    left = triangular_solve(
+        factor, m.hermitian(tangents[0], lower=True), lower=True, absorbing=True
+    )
+    both = Term(triangular_solve(factor, m.adjoint(left), lower=True, absorbing=True))
     row, column = m.positions(factor.shape)
     half = where(row > column, both, where(row == column, times(both, 0.5), 0))
     return [factor], [m.product(factor, half.operand)]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...ir import Operand, bind, type_of
+from ...ir.dtypes import is_complex
 from ..elementwise import Term, times, where
 from ..linear import Tangent, add, convert, scale, stop_gradient, subtract
 from ..reductions import reduce
@@ -33,6 +34,8 @@ def _fold(entries: Any, op: Any) -> Any:
 
 def determinant_sign(factors: Operand, pivots: Operand) -> Operand:
     entries = _signed_diagonal(factors, pivots)
+    if is_complex(factors.dtype):
+        return _fold(np.sign(entries), "multiply").operand
     signs = where(entries == 0, 0, where(entries < 0, -1, 1, like=entries))
     return (_fold(signs, "multiply") + 0).operand  # the sum turns -0.0 into 0.0
 
@@ -42,11 +45,17 @@ def _log_magnitude(factors: Operand, pivots: Operand) -> Operand:
     return _fold(np.log(np.abs(entries)), "add").operand
 
 
-log_determinant_p = function_of_factored("log_determinant", _log_magnitude, rank=0)
+def _logarithm(factors: Operand, pivots: Operand) -> Operand:
+    if is_complex(factors.dtype):
+        return _fold(np.log(_signed_diagonal(factors, pivots)), "add").operand
+    return _log_magnitude(factors, pivots)
+
+
+log_determinant_p = function_of_factored("log_determinant", _logarithm, rank=0)
 
 
 def log_determinant(a: Factored) -> Operand:
-    """The logarithm of the determinant's magnitude."""
+    """The logarithm of a real determinant's magnitude, or a logarithm of a complex one."""
     return bind(log_determinant_p, *a)
 
 
@@ -68,7 +77,8 @@ def _multiply_pivots(factors: Operand, pivots: Operand) -> Operand:
     size = factors.shape[-1]
     if size > _LARGEST_WRITTEN_OUT:
         logarithm: Any = Term(_log_magnitude(factors, pivots))
-        return (Term(determinant_sign(factors, pivots)) * np.exp(logarithm)).operand
+        magnitude = Term(convert(np.exp(logarithm).operand, factors.dtype))
+        return (Term(determinant_sign(factors, pivots)) * magnitude).operand
     entries = _signed_diagonal(factors, pivots)
     if size < _LARGEST_WRITTEN_OUT:
         return (_fold(entries, "multiply") + 0).operand
@@ -117,6 +127,7 @@ def _without_zero_pivots(factors: Operand) -> Operand:
     largest = Term(m.as_rows(reduce(upper.operand, "maximum", (factors.ndim - 2,)), factors.shape))
     row, column = m.positions(factors.shape)
     tiny = _NEGLIGIBLE * where(largest == 0, 1, largest)
+    tiny = Term(convert(tiny.operand, factors.dtype))
     return where((row == column) & (entries == 0), tiny, entries).operand
 
 
@@ -148,7 +159,7 @@ def _adjugate_jvp(primals: list[Operand], tangents: list[Operand]) -> tuple[Oper
 def _regular_neighbours(a: Operand) -> Factored:
     """`a` with its two least singular values moved up and down by twice the third least."""
     u, s, vh = svd(stop_gradient(a))
-    size = a.shape[-1]
+    size, s = a.shape[-1], convert(s, a.dtype)
     shape, last_two = (4, *a.shape[:-1], 2), range(size - 2, size)
     signs = np.array([[2, 2], [2, -2], [-2, 2], [-2, -2]], a.dtype)
     signs = np.broadcast_to(signs.reshape(4, *[1] * (a.ndim - 1), 2), shape)

@@ -11,10 +11,12 @@ import numpy as np
 
 from ...ir import ArrayType, Equation, Operand, Primitive, bind, type_of
 from ...ir.dims import Shape
+from ...ir.dtypes import is_complex
 from ...ir.traits import Traits, linear_in
+from ..complex_parts import conjugate, from_parts, imag, real
 from ..contraction import contract
 from ..elementwise import Term, where
-from ..linear import scale
+from ..linear import scale, subtract
 from ..reductions import reduce
 from ..shape import broadcast, iota, moveaxis, reshape, with_batch_axis, zeros
 from ..slicing import slice_along
@@ -24,6 +26,10 @@ INT32 = np.dtype(np.int32)
 
 def transposed(a: Operand) -> Operand:
     return moveaxis(a, a.ndim - 1, a.ndim - 2)
+
+
+def adjoint(a: Operand) -> Operand:
+    return conjugate(transposed(a))
 
 
 def product(*matrices: Operand) -> Operand:
@@ -66,6 +72,14 @@ def mirrored(a: Operand, *, lower: bool) -> Operand:
     return where(row >= column, Term(a), Term(transposed(a))).operand
 
 
+def hermitian(a: Operand, *, lower: bool) -> Operand:
+    """The Hermitian matrix that one triangle stands for. Its diagonal is taken to be real."""
+    if not is_complex(a.dtype):
+        return mirrored(a, lower=lower)
+    part = triangle(imag(a), lower=lower, strict=True)
+    return from_parts(mirrored(real(a), lower=lower), subtract(part, transposed(part)))
+
+
 def rows(a: Operand, chosen: range) -> Operand:
     return slice_along(a, a.ndim - 2, chosen)
 
@@ -105,12 +119,12 @@ def _eliminations(equation: Equation) -> float:
     return sum(x.size * max(x.shape[-2:], default=1) for x in equation.operands)
 
 
-CUBIC = Traits(cost=_eliminations, linear=None, speculatable=False)
+CUBIC = Traits(cost=_eliminations, linear=None, speculatable=False, takes_complex=True)
 
 
-def factorisation(name: str) -> Primitive:
+def factorisation(name: str, traits: Traits = CUBIC) -> Primitive:
     """A primitive that gives several factors of each matrix in a stack."""
-    primitive = Primitive(name, CUBIC, multiple_results=True)
+    primitive = Primitive(name, traits, multiple_results=True)
 
     def batch(size: int, operands: list[Operand], _: Any, **params: Any) -> Any:
         factors = factorise(primitive, operands[0], **params)

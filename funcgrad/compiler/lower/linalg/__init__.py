@@ -10,7 +10,7 @@ from ....ir import Operand, Primitive
 from ....primitives.linalg.lu import FROM_FACTORS
 from ..arrays import Formula
 from ..lowering import RULES, Lowering, lowers
-from . import lapack, small
+from . import complex_lapack, lapack, small  # noqa: F401 (the first adds a rule)
 from .calls import inlined
 
 

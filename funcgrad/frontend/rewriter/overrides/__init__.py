@@ -3,4 +3,4 @@
 Importing a module registers its overrides.
 """
 
-from . import builtin_functions, math_functions, numpy_functions  # noqa: F401
+from . import builtin_functions, cmath_functions, math_functions, numpy_functions  # noqa: F401

@@ -17,7 +17,7 @@ import numpy as np
 from ....ir import UnknownValueError, Var, has_derivative, is_real_float, value_of
 from ....primitives.linear import stop_gradient_p
 from ...tracer.array import TracedArray, is_weak, plain_type
-from ...tracer.conversion import as_traced, holds_tracer
+from ...tracer.conversion import as_traced, holds_tracer, operand_as
 from ...tracer.errors import located
 from ...tracer.labelled import Labelled
 from ...tracer.overrides import Function, overrides
@@ -31,12 +31,14 @@ from ..reads import ABSENT
 
 
 def python_scalar(value: Any, kind: type | None = None) -> TracedArray:
-    """A traced array of rank 0 as a traced Python float, int or bool."""
+    """A traced array of rank 0 as a traced Python number."""
     array = as_traced(value)
     if array.shape:
         raise located(TypeError("only 0-dimensional arrays can be converted to Python scalars"))
     dtype = np.dtype(kind or type(array.dtype.type(0).item()))
-    result: TracedArray = array[()].astype(dtype)
+    result = (
+        TracedArray.holding(operand_as(array, dtype)) if dtype != array.dtype else array[()].copy()
+    )
     result.weak = True
     return result
 

@@ -27,7 +27,7 @@ def _special(name: str) -> Function:
     return function
 
 
-def _isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Any:
+def is_close(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Any:
     bound = np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
     return (a == b) | (np.isfinite(a - b) & (abs(a - b) <= bound))
 
@@ -47,7 +47,7 @@ _FORMULAS: dict[str, Function] = {
 _FORMULAS |= {name: _special(name) for name in ("erf", "erfc", "gamma")}
 _FORMULAS |= {
     "hypot": _hypot,
-    "isclose": _isclose,
+    "isclose": is_close,
     "ldexp": lambda x, exponent: np.ldexp(x, exponent.astype(int)),
     "lgamma": _special("gammaln"),
     "log": lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base),

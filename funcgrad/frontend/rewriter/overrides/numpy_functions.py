@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .... import tree
+from ...numpy.complex_numbers import from_parts
 from ...tracer.array import TracedArray
 from ...tracer.constants import DTYPE_CODES
 from ...tracer.conversion import as_traced, holds_tracer, operand_as, promotable, result_dtype
@@ -20,7 +21,8 @@ from ..numpy_calls import call_library
 def _scalar(original: type, *args: Any) -> Any:
     if not holds_tracer(args):
         return original(*args)
-    return TracedArray.holding(operand_as(args[0], np.dtype(original)))
+    value = from_parts(*(as_traced(x).astype(float) for x in args)) if len(args) == 2 else args[0]
+    return TracedArray.holding(operand_as(value, np.dtype(original)))
 
 
 @overrides(np.isscalar, when="called")
