@@ -7,7 +7,7 @@ from functools import partial
 from ..autodiff.jvp import jvp_program
 from ..autodiff.partial_eval import Prices, partial_eval_program
 from ..autodiff.transpose import separate_sums, transpose_program
-from ..batching.batch import batch_program
+from ..batching.mask import Kept, batch_by_mask, in_lanes
 from ..ir import ArrayType, Equation, Operand, Primitive, Program, Var, bind
 from ..ir.flags import Flags, partition, presence, present, spread
 from ..ir.traits import Traits, cost_of_programs
@@ -49,16 +49,18 @@ def _call_transpose(
             each.add(total)
 
 
-def _call_batch(
+def _call_mask(
     primitive: Primitive,
     size: int,
+    active: Operand | None,
     operands: list[Operand],
-    batched: list[bool],
+    batched: Flags,
     *,
     program: Program,
-) -> tuple[list[Operand], Flags]:
-    derived = batch_program(program, size, tuple(batched))
-    return bind(primitive, *operands, program=derived.program), derived.batched
+) -> tuple[list[Operand], Flags, Kept]:
+    derived = in_lanes(program, size, batched, active)
+    results = bind(primitive, *present([active]), *operands, program=derived.program)
+    return results, derived.batched, derived.kept
 
 
 def calling_primitive(name: str) -> Primitive:
@@ -68,7 +70,8 @@ def calling_primitive(name: str) -> Primitive:
     primitive.infer = _call_infer
     primitive.jvp = partial(_call_jvp, primitive)
     primitive.transpose = partial(_call_transpose, primitive)
-    primitive.batch = partial(_call_batch, primitive)
+    primitive.mask = partial(_call_mask, primitive)
+    batch_by_mask(primitive)
     primitive.partial_eval = _call_partial_eval
     return primitive
 

@@ -10,8 +10,18 @@ from .. import primitives as p
 from ..autodiff.jvp import jvp_program
 from ..autodiff.partial_eval import Prices, linear_outputs, partial_eval_program
 from ..autodiff.transpose import separate_sums, transpose_program
-from ..batching.batch import batch_program
-from ..batching.mask import any_lane, evaluate_masked, needs_active_lane, select_lanes
+from ..batching.mask import (
+    Kept,
+    Masked,
+    any_lane,
+    batch_by_mask,
+    both,
+    in_lanes,
+    mask_program,
+    needs_active_lane,
+    select_lanes,
+    with_batch_axes,
+)
 from ..ir import ArrayType, Equation, Operand, Primitive, Program, bind, evaluate, type_of
 from ..ir.flags import Flags, partition, presence, present, spread
 from ..ir.tapes import is_unused, unused_tape
@@ -149,43 +159,68 @@ def _cond_transpose(
 
 
 @cond_p.rule
-def _cond_batch(
-    size: int, operands: list[Operand], batched: list[bool], *, branches: Branches
-) -> tuple[list[Operand], Flags]:
-    index, operands, flags = operands[0], operands[1:], tuple(batched[1:])
+def _cond_mask(
+    size: int,
+    active: Operand | None,
+    operands: list[Operand],
+    batched: Flags,
+    *,
+    branches: Branches,
+) -> tuple[list[Operand], Flags, Kept]:
+    index, operands, flags = operands[0], operands[1:], batched[1:]
     if batched[0]:
-        results = _select_branches(index, branches, operands, flags)
-        return results, (True,) * len(results)
-    derived = [batch_program(branch, size, flags) for branch in branches]
-    wanted = highest(*(each.batched for each in derived))
+        results, kept = _select_branches(index, active, branches, operands, flags)
+        wanted = (True,) * len(results)
+    else:
+        derived = [in_lanes(branch, size, flags, active) for branch in branches]
+        wanted, kept = highest(*(each.batched for each in derived)), _kept_by_all(derived)
 
-    def run(program: Program, own: Flags) -> Operands:
-        return with_batch_axes(size, evaluate(program, operands), own, wanted)
+        def run(branch: Masked) -> Operands:
+            return with_batch_axes(size, branch(active, operands), branch.batched, wanted)
 
-    return cond(index, [partial(run, *each) for each in derived]), wanted
+        results = cond(index, [partial(run, each) for each in derived])
+    return results, wanted, tuple(None if at is None else at + 1 for at in kept)
 
 
-def with_batch_axes(
-    size: int, operands: Operands, batched: Sequence[bool], wanted: Flags
-) -> list[Operand]:
-    """Give the `wanted` operands the batch axis that the `batched` ones have."""
-    as_they_are = [has or not wants for has, wants in zip(batched, wanted, strict=True)]
-    return p.with_batch_axis(size, operands, as_they_are)
+batch_by_mask(cond_p)
+
+
+def _kept_by_all(branches: Sequence[Masked]) -> Kept:
+    columns = zip(*(branch.kept for branch in branches), strict=True)
+    return tuple(column[0] if len(set(column)) == 1 else None for column in columns)
 
 
 def _select_branches(
-    index: Operand, branches: Branches, operands: Operands, batched: Flags
-) -> list[Operand]:
-    """Run each branch on all lanes, masked, and keep for each lane the results of its own."""
-    nothing = [_unused(batched_type(type, index.size)) for type in branches[0].output_types]
-    merged: list[Operand] = []
+    index: Operand, active: Operand | None, branches: Branches, operands: Operands, batched: Flags
+) -> tuple[list[Operand], Kept]:
+    """Run each branch on all lanes, masked, and keep for each lane the results of its own.
+
+    An array that the branches only update passes through them in turn, and needs no selecting.
+    """
+    size, operands, types = index.size, list(operands), branches[0].output_types
+    masked = [mask_program(branch, size, batched) for branch in branches]
+    kept = _kept_by_all(masked)
+    kept = tuple(
+        at if at is not None and batched[at] and kept.count(at) == 1 else None for at in kept
+    )
+
+    def run(branch: Masked, lanes: Operand) -> Operands:
+        return p.with_batch_axis(size, branch(lanes, operands), branch.batched)
+
+    def skip() -> list[Operand]:
+        pairs = zip(types, kept, strict=True)
+        return [
+            _unused(batched_type(type, size)) if at is None else operands[at] for type, at in pairs
+        ]
+
+    merged = skip()
     for k, branch in enumerate(branches):
-        active = (Term(index) == k).operand
-        run = partial(evaluate_masked, branch, active, operands, batched)
-        skips = needs_active_lane(branch)
-        results = cond(any_lane(active), [lambda: nothing, run]) if skips else run()
-        for at, output in enumerate(branch.outputs):  # which the cond above has hidden
-            if type_of(output).is_tape and is_unused(output):
-                results[at] = nothing[at]
-        merged = list(map(partial(select_lanes, active), results, merged)) if k else results
-    return merged
+        lanes = both(active, (Term(index) == k).operand)
+        taken = partial(run, masked[k], lanes)
+        results = cond(any_lane(lanes), [skip, taken]) if needs_active_lane(branch) else taken()
+        for n, (result, output, at) in enumerate(zip(results, branch.outputs, kept, strict=True)):
+            if at is not None:
+                merged[n] = operands[at] = result
+            elif not (type_of(output).is_tape and is_unused(output)):
+                merged[n] = select_lanes(lanes, result, merged[n]) if k else result
+    return merged, kept

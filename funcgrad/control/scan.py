@@ -1,22 +1,17 @@
-"""The counted loop. Its rules for reverse mode are in `scan_partial_eval` and `scan_transpose`."""
+"""The counted loop. Other files have its rules for reverse mode and for `vmap`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import primitives as p
 from ..autodiff.jvp import jvp_program
-from ..batching.batch import batch_program
-from ..batching.mask import step_of_active
 from ..ir import ArrayType, Operand, Primitive, bind, evaluate, type_of
-from ..ir.flags import Flags, presence, present, spread
+from ..ir.flags import presence, present, spread
 from ..ir.traits import Traits
-from ..primitives import Term
-from .cond import with_batch_axes
 from .loops import INDEX, LoopParams, cost_of_loop, stacked, unstacked
 from .nesting import Operands, close, filled, types_of, with_inputs
 
@@ -119,54 +114,3 @@ def _scan_jvp(
         end[:count] + ys[: total - count],
         spread(end[count:] + ys[total - count :], live + jvp.live[count:]),
     )
-
-
-@scan_p.rule
-def _scan_batch(
-    size: int, operands: list[Operand], batched: list[bool], **params: Any
-) -> tuple[list[Operand], Flags]:
-    loop = LoopParams(**params)
-    if batched[0]:
-        return _scan_unevenly(loop, operands[0], operands[1:], batched[1:])
-    constants, carry, xs = loop.inputs(operands[1:])
-    _, carry_flags, x_flags = loop.inputs(batched[1:])
-    settled = loop.settle(batched[1:], lambda flags: batch_program(loop.body, size, flags).batched)
-    body, wanted, count = batch_program(loop.body, size, settled), settled[loop.carry], len(carry)
-    flags = wanted + body.batched[count:]
-
-    def step(state: list[Operand], rows: list[Operand]) -> Operands:
-        results = evaluate(body.program, constants + state + rows)
-        return with_batch_axes(size, results, body.batched, flags)
-
-    start = with_batch_axes(size, carry, carry_flags, wanted)
-    results = scan(step, start, _swap_leading(xs, x_flags), Steps.of(loop, operands[0]))
-    return results[:count] + _swap_leading(results[count:], flags[count:]), flags
-
-
-def _swap_leading(stacks: Operands, batched: Sequence[bool]) -> list[Operand]:
-    """Exchange the axes of lanes and of steps. A tape has its lanes in its rows."""
-    return [
-        p.moveaxis(x, 0, 1) if flag and not type_of(x).is_tape else x
-        for x, flag in zip(stacks, batched, strict=True)
-    ]
-
-
-def _scan_unevenly(
-    loop: LoopParams, counts: Operand, operands: Operands, batched: Sequence[bool]
-) -> tuple[list[Operand], Flags]:
-    """Take the longest lane's steps. A lane sits out the rows that are past its own count."""
-    constants, carry, xs = loop.inputs(operands)
-    constant_flags, carry_flags, x_flags = loop.inputs(batched)
-    flags = (*constant_flags, *[True] * len(carry), *x_flags)
-    most = p.reduce(counts, "maximum", (0,))
-
-    def step(state: list[Operand], rows: list[Operand]) -> Operands:
-        row, *state = state
-        active = (Term(p.broadcast(row, counts.shape)) < Term(counts)).operand
-        results = step_of_active(loop.body, active, constants + state + rows, flags, loop.carry)
-        return [(Term(row) + (-1 if loop.reverse else 1)).operand, *results]
-
-    first = (Term(most) - 1).operand if loop.reverse else p.zeros(INDEX)
-    start = [first, *p.with_batch_axis(counts.size, carry, carry_flags)]
-    _, *results = scan(step, start, xs, Steps.of(loop, most))
-    return results, (True,) * len(results)

@@ -10,13 +10,10 @@ import numpy as np
 from .. import primitives as p
 from ..autodiff.jvp import jvp_program
 from ..autodiff.partial_eval import Prices, partial_eval_program
-from ..batching.batch import batch_program
-from ..batching.mask import any_lane, step_of_active
 from ..ir import ArrayType, Equation, Operand, Primitive, bind, evaluate
 from ..ir.flags import Flags, partition, presence, present, spread
 from ..ir.traits import Traits
 from ..primitives import Term
-from .cond import with_batch_axes
 from .loops import INDEX, LoopParams, cost_of_loop, stacked
 from .nesting import Operands, Stages, bind_in_stages, close, filled, types_of
 from .scan import Steps
@@ -121,40 +118,3 @@ def _while_partial_eval(
         return plan.stages(values, results, Steps(count))
 
     return bind_in_stages(equation, known_stage)
-
-
-@while_p.rule
-def _while_batch(
-    size: int, operands: list[Operand], batched: list[bool], **params: Any
-) -> tuple[list[Operand], Flags]:
-    loop, condition, body = LoopParams.of(params), params["condition"], params["body"]
-    constants, carry, _ = loop.inputs(operands)
-    fixed, given, _ = map(tuple, loop.inputs(batched))
-    wanted = loop.settle(batched, lambda flags: batch_program(body, size, flags).batched)[
-        loop.carry
-    ]
-    (uneven,) = batch_program(condition, size, fixed + wanted).batched
-    wanted = (True,) * len(carry) if uneven else wanted
-    start = with_batch_axes(size, carry, given, wanted)
-
-    def holds(state: list[Operand]) -> Operand:
-        return evaluate(batch_program(condition, size, fixed + wanted)[0], constants + state)[0]
-
-    derived = batch_program(body, size, fixed + wanted)
-    flags = wanted + derived.batched[len(carry) :]
-
-    def step(state: list[Operand]) -> Operands:
-        results = evaluate(derived.program, constants + state)
-        return with_batch_axes(size, results, derived.batched, flags)
-
-    def masked_step(state: list[Operand]) -> Operands:
-        active, *state = state
-        kept, rows = loop.outputs(
-            step_of_active(body, active, constants + state, fixed + wanted, loop.carry)
-        )
-        return [holds(kept), *kept, *rows]
-
-    if not uneven:
-        return while_loop(holds, step, start), flags
-    _, *results = while_loop(lambda state: any_lane(state[0]), masked_step, [holds(start), *start])
-    return results, (True,) * len(results)

@@ -50,7 +50,7 @@ def type_of(operand: Operand) -> ArrayType:
     return operand.type if isinstance(operand, Var) else ArrayType(operand.shape, operand.dtype)
 
 
-_RULES = ("infer", "evaluate", "jvp", "transpose", "batch", "partial_eval")
+_RULES = ("infer", "evaluate", "jvp", "transpose", "batch", "mask", "partial_eval")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -71,7 +71,9 @@ class Primitive:
     With `multiple_results`, each result above is a list, and `batch` gives `(results, batched)`.
 
     A primitive that holds a program may give known results from operands that include tangents.
-    Its `partial_eval(equation, linear)` gives the known and the linear equations that replace it.
+    Its `partial_eval(equation, linear, prices)` gives the known and the linear equations that
+    replace it. Its `mask(size, active, operands, batched)` batches it for the `active` lanes, and
+    gives `(results, batched, kept)`; see `batching.mask`.
     """
 
     infer: Callable[..., Any]
@@ -80,6 +82,7 @@ class Primitive:
     jvp: Callable[..., Any]
     transpose: Callable[..., None]
     batch: Callable[..., Any]
+    mask: Callable[..., Any]
     partial_eval: Callable[..., tuple[list[Equation], list[Equation]]]
 
     registry: dict[str, Primitive] = {}  # noqa: RUF012 (shared on purpose)
