@@ -22,7 +22,7 @@ for path in sorted(Path(__file__).parent.glob("rows_*.py")):
     importlib.import_module(path.stem)
 
 ROWS_IN_A_KERNEL = 8
-COMPLEX_KERNELS = 32
+COMPLEX_KERNELS = 18
 REFUSALS = TypeError, ValueError, np.exceptions.ComplexWarning
 ALWAYS_COMPLEX = {"rows_arrays", "rows_linalg", "rows_reductions", "rows_ufuncs", "rows_complex"}
 
@@ -117,11 +117,32 @@ def test_complex_interpreted(number, dtype):
         run.check(interpreted(run.program, *run.inputs))
 
 
+def complex_primitives(program):
+    for equation in program.equations:
+        if any(x.dtype.kind == "c" for x in (*equation.operands, *equation.outputs)):
+            yield equation.primitive, equation.params.get("op"), equation.params.get("absorbing")
+        for inner in equation.subprograms():
+            yield from complex_primitives(inner)
+
+
+@functools.cache
+def rows_for_every_complex_primitive():
+    """The compiler expands each primitive alone, so the shortest row that has one stands for it."""
+    runs = {k: complex_run(k, "complex128") for k, row in enumerate(ROWS) if row.static}
+    programs = {k: run.program._staged.program for k, run in runs.items() if run}
+    chosen, seen = [], set()
+    for number in sorted(programs, key=lambda k: len(programs[k].equations)):
+        if new := set(complex_primitives(programs[number])) - seen:
+            chosen.append(number)
+            seen |= new
+    return chosen
+
+
 @pytest.mark.parametrize("share", range(COMPLEX_KERNELS))
 def test_complex_compiled(share):
-    dtype = "complex64" if share % 4 == 3 else "complex128"
-    numbers = [k for k in range(len(ROWS))[share::COMPLEX_KERNELS] if ROWS[k].static]
-    runs = [run for number in numbers if (run := complex_run(number, dtype))]
+    dtype = "complex64" if share % 3 == 2 else "complex128"
+    numbers = rows_for_every_complex_primitive()[share::COMPLEX_KERNELS]
+    runs = [complex_run(number, dtype) for number in numbers]
     for run, results in zip(runs, in_one_kernel(runs), strict=True):
         run.check(results)
 

@@ -21,9 +21,10 @@ from ...ir import (
     memoized,
     rebind,
     record,
+    type_of,
 )
-from ...ir.dims import Axes, without_axes
-from ...ir.dtypes import is_complex, real_dtype
+from ...ir.dims import Axes, tape_of, without_axes
+from ...ir.dtypes import element_dtype, is_complex, real_dtype
 from ...primitives import Term
 from ...primitives.complex_functions import HOLOMORPHIC
 from ...primitives.complex_parts import complex_p, conjugate_p, imag_p, real_p
@@ -53,7 +54,8 @@ def has_complex(program: Program) -> bool:
     operands = (x for each in program.equations for x in (*each.operands, *each.outputs))
     inner = (x for each in program.equations for x in each.subprograms())
     ends = (*program.inputs, *program.outputs)
-    return any(is_complex(x.dtype) for x in (*ends, *operands)) or any(map(has_complex, inner))
+    dtypes = {element_dtype(x.dtype) for x in (*ends, *operands)}
+    return any(map(is_complex, dtypes)) or any(map(has_complex, inner))
 
 
 @memoized
@@ -63,13 +65,21 @@ def expand_complex(program: Program) -> Program:
     def expanded(*inputs: Operand) -> list[Operand]:
         return list(map(packed, _expanded(program, from_packed(inputs, program.input_types))))
 
-    return record(expanded, map(packed_type, program.input_types))
+    return record(expanded, map(_retyped, program.input_types))
+
+
+def _retyped(type: ArrayType) -> ArrayType:
+    return tape_of(_retyped(type.row)) if type.is_tape else packed_type(type)
 
 
 def _expanded(program: Program, values: Sequence[Value]) -> list[Value]:
-    return interpret(
-        program, values, _expand, lambda x: Complex.constant(x) if is_complex(x.dtype) else x
-    )
+    return interpret(program, values, _expand, _constant)
+
+
+def _constant(x: np.ndarray[Any, Any]) -> Value:
+    if type_of(x).is_tape:  # its rows are in C order, and so are packed already
+        return x.astype(_retyped(type_of(x)).dtype)
+    return Complex.constant(x) if is_complex(x.dtype) else x
 
 
 def _expand(equation: Equation, values: list[Value]) -> Sequence[Value]:

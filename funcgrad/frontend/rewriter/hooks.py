@@ -70,6 +70,8 @@ def write_global(value: Any, name: str) -> Any:
 
 def read_attribute(owner: Any, name: str) -> Any:
     kind = type(owner)
+    if kind is TracedArray and name == "view":  # the method, and not our attribute of that name
+        return owner.__getattr__(name)
     if kind is TracedArray or kind is Bounded or kind is np.ndarray:
         return getattr(owner, name)
     if kind is not ModuleType:
@@ -116,7 +118,9 @@ def unpacked(value: Any) -> Any:
 def write_attribute(value: Any, owner: Any, name: str) -> None:
     kind: Any = type(owner)
     member = getattr(kind, name, None)
-    if (
+    if kind is np.ndarray and name in ("real", "imag") and owner.dtype.kind == "c":
+        write_item(value, getattr(owner, name), ...)
+    elif (
         type(member) is property
         and is_users(member.fset)
         and kind.__setattr__ is object.__setattr__
