@@ -11,7 +11,8 @@ from scipy import optimize
 from ...api.derivatives import grad, stop_gradient
 from ...api.jacobians import jacobian
 from ...frontend.staging.implicit import solved
-from ...frontend.tracer.overrides import Function
+from ...frontend.tracer.conversion import as_traced
+from ...frontend.tracer.overrides import Function, overrides
 from ...solvers.roots.derivative import Refined, refine
 from ...solvers.support import MOST_DENSE_UNKNOWNS, Array, undefined_unless
 from .._results import Message, OptimizeResult, code_of
@@ -67,6 +68,14 @@ def _conformed(found: Fields, like: Fields, missing: float) -> Fields:
         return np.asarray(value, dtype).reshape(np.shape(example))
 
     return {name: field(name, example) for name, example in like.items()}
+
+
+@overrides(optimize.Bounds)
+def _bounds(lb: Any = -np.inf, ub: Any = np.inf, keep_feasible: Any = False) -> optimize.Bounds:
+    low, high = np.broadcast_arrays(np.atleast_1d(as_traced(lb)), as_traced(ub))
+    bounds = optimize.Bounds(np.zeros(low.shape), np.inf, keep_feasible)
+    bounds.lb, bounds.ub = low, high
+    return bounds
 
 
 def bound_arrays(solver: Function, bounds: Any, size: int) -> tuple[Array, Array]:

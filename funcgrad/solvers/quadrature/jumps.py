@@ -9,13 +9,14 @@ import numpy as np
 
 from ...api.derivatives import stop_gradient
 from ...api.loops import fori_loop, while_loop
+from ...api.vmap import vmap
 from ...frontend.staging.closure import Closure
 from ..support import NONE, Array, along, generic_direction, pick
 from .panels import Domain, Panel
 
 Function = Callable[[Array], Array]
 
-MOST_JUMPS = 256
+MOST_JUMPS = 1024
 _MOST_BISECTIONS = 128
 _ORDERS = 3  # each of Newton's steps makes one more order of derivatives right
 
@@ -35,21 +36,27 @@ def bracket(
     switches: Function, domain: Domain, is_accepted: Array, panel: Panel, seen: Brackets
 ) -> Brackets:
     """Add the jumps of one panel, from left to right."""
-    low, high = panel.edges(domain)
+    (low, high), nodes = panel.edges(domain), panel.nodes(domain)[0]
+    points = np.append(nodes, high)
+    at_points = vmap(switches)(points)
+
+    def differing(low: Array) -> Array:
+        return (points > low) & _changes(switches(low), at_points).any(axis=1)
 
     def has_more(state: tuple[Array, Brackets]) -> Array:
-        differs = _changes(switches(state[0]), switches(high)).any()
-        return is_accepted & differs & (state[1].number <= MOST_JUMPS)
+        return is_accepted & differing(state[0]).any() & (state[1].number <= MOST_JUMPS)
 
     def find(state: tuple[Array, Brackets]) -> tuple[Array, Brackets]:
         low, (number, ends) = state
+        high = points[np.argmax(differing(low))]
 
         def halve(_: Any, pair: tuple[Array, Array]) -> tuple[Array, Array]:
             middle = pair[0] / 2 + pair[1] / 2
             is_past = _changes(switches(low), switches(middle)).any()
             return pick(is_past, (pair[0], middle), (middle, pair[1]))
 
-        pair = fori_loop(0, _MOST_BISECTIONS, halve, (low, high))
+        last_alike = np.maximum(np.where(points < high, points, low).max(), low)
+        pair = fori_loop(0, _MOST_BISECTIONS, halve, (last_alike, high))
         ends[number] = np.stack(pair)
         return pair[1], Brackets(number + 1, ends)
 
