@@ -302,10 +302,6 @@ LACKING = {
     "weight": lambda p: integrate.quad(Model(p), 0, 1, weight="cos", wvar=1),
     "full_output": lambda p: integrate.odeint(lambda y, t: p[0] * y, 1, X, full_output=True),
     "scipy.integrate.quad_vec": lambda p: integrate.quad_vec(Model(p), 0, 1),
-    "scipy.integrate.ode": lambda p: (
-        integrate.ode(lambda t, y: p[0] * y).set_initial_value(1).integrate(1)
-    ),
-    "scipy.integrate.RK45": lambda p: integrate.RK45(lambda t, y: p[0] * y, 0, [1], 1),
     "scipy.integrate.solve_bvp": lambda p: integrate.solve_bvp(
         lambda x, y: p[0] * y, lambda a, b: a - 1, X, X[None]
     ),

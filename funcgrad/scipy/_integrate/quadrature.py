@@ -81,7 +81,11 @@ def _integrate(
         return in_scipy(by_quadpack, ([ZERO], (ZERO, np.True_)), problem)  # type: ignore[no-any-return]
 
     def piece(low: Array, high: Array) -> tuple[Array, Array]:
-        tolerances = real_array(solver, epsabs), real_array(solver, epsrel), as_traced(limit).astype(int)
+        tolerances = (
+            real_array(solver, epsabs),
+            real_array(solver, epsrel),
+            as_traced(limit).astype(int),
+        )
         problem = Integral(Domain(low, high), *tolerances, np.zeros(2, bool), None, f)
         (value,), (error, _) = integral(problem, fallback)
         return value, error
