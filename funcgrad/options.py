@@ -19,6 +19,11 @@ class Options:
     longest_padded_axis: int = 16  # along one that may be longer, a loop visits just those in use
     largest_recipe: int = 48  # operations that each use of an element may repeat
 
+    # Loops whose steps are independent become array code.
+    fewest_independent_steps: int = 2
+    cheap_branch: int = 200  # operations; every step runs all sides of such a branch
+    largest_independent_array: int = 2**21  # elements; a loop that needs more runs in chunks
+
     # Jacobians take several passes if one would need more memory than both of the first two.
     jacobian_bytes: int = 2**26
     jacobian_overhead: int = 12  # times the result

@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import control, tree
 from ..control import Steps
+from ..control.independent import counted_loop
 from ..frontend.staging.boundary import Template, separate, to_input
 from ..frontend.staging.carry import Carry
 from ..frontend.staging.scalars import integer_scalar, truth
@@ -48,7 +49,7 @@ def scan(
         emitted.append(y_template)
         return carry.operands(returned[0]) + [to_operand(y) for y in ys]
 
-    results = carry.run(lambda start: control.scan(step, start, stacks, steps))
+    results = carry.run(lambda start: counted_loop(step, start, stacks, steps))
     count = len(carry.start)
     return carry.tree(results[:count]), emitted[-1].results(results[count:])
 
@@ -76,7 +77,7 @@ def fori_loop(lower: Any, upper: Any, body_fun: Function, init_val: Any) -> Any:
         i, value = from_operand(state[0], weak=True), carry.tree(state[1:])
         return [(Term(state[0]) + 1).operand, *carry.operands(call_on_copies(body_fun, i, value))]
 
-    return carry.tree(carry.run(lambda start: control.scan(step, [first, *start], [], steps))[1:])
+    return carry.tree(carry.run(lambda start: counted_loop(step, [first, *start], [], steps))[1:])
 
 
 def while_loop(

@@ -1,0 +1,187 @@
+"""Decides whether a counted loop becomes array code, and in how many pieces."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+from ... import primitives as p
+from ...ir import Equation, Operand, Program, Trace, Var, bind, evaluate, prune, type_of
+from ...options import current_options
+from ..counters import counters
+from ..loops import LoopParams
+from ..nesting import Operands, close, types_of
+from ..scan import Step, Steps, scan, scan_p
+from .affine import Affine, Symbol
+from .carries import Carried, Update, merged, require_independent
+from .lanes import DependentError, Lanes, Value, integer, unknown
+from .steps import AllSteps, Item
+
+Forms = Sequence[Affine | None]
+
+_FEWEST_LANES = 8  # in a chunk
+
+
+def counted_loop(step: Step, carry: Operands, xs: Operands, steps: Steps) -> list[Operand]:
+    """As `scan`, for a loop of the user's: it becomes array code if its steps are independent."""
+    count, types = len(carry), [*types_of(carry), *(type_of(x).row for x in xs)]
+    (body,), constants = close([lambda inputs: step(inputs[:count], inputs[count:])], types)
+    loop = LoopParams(body, len(constants), count, steps.length, steps.reverse)
+    operands = [steps.number, *constants, *carry, *xs]
+    if loop.length is not None and loop.length >= current_options().fewest_independent_steps:
+        with contextlib.suppress(DependentError):
+            return _in_chunks(loop, operands)
+    return bind(scan_p, *operands, **loop.as_params())  # type: ignore[no-any-return]
+
+
+def _in_chunks(loop: LoopParams, operands: Operands) -> list[Operand]:
+    """As many steps at once as keep the arrays between them of a moderate size."""
+    assert loop.length is not None
+    length, forms = loop.length, [unknown(x) for x in operands]
+    program = _convert(loop, operands, forms)
+    given = max(x.size for x in (*operands, *program.outputs))
+    needed, limit = _largest_array(program), current_options().largest_independent_array
+    if needed <= max(limit, 2 * given):
+        return evaluate(program, operands)
+    most = length * (limit // 4) // needed
+    if most < _FEWEST_LANES or loop.reverse:
+        raise DependentError
+    size = next((n for n in range(most, most // 2, -1) if length % n == 0), most)
+    count, rest = divmod(length, size)
+    constants, carry, xs = loop.inputs(operands[1:])
+    constant_forms, carry_forms, _ = loop.inputs(forms[1:])
+    strides = counters(loop)
+
+    def chunk(steps: int, first: Affine, state: Operands, rows: Operands) -> list[Operand]:
+        known = [*map(unknown, state)]
+        for k, stride in strides.items():
+            start = carry_forms[k]
+            if start is not None and not isinstance(stride, Var):
+                known[k] = start.plus(first, int(stride))
+        given = [Steps.fixed(steps).number, *constants, *state, *rows]
+        part = _convert(
+            loop._replace(length=steps), given, [None, *constant_forms, *known, *[None] * len(rows)]
+        )
+        return evaluate(part, given)
+
+    whole = [
+        p.reshape(p.slice_along(x, 0, range(count * size)), (count, size, *x.shape[1:])) for x in xs
+    ]
+    first = Affine.of(0, Symbol(count), size)
+    results = scan(lambda *given: chunk(size, first, *given), carry, whole, Steps.fixed(count))
+    carry, ys = loop.outputs(results)
+    ys = [p.reshape(y, (count * size, *y.shape[2:])) for y in ys]
+    if rest:
+        rows = [p.slice_along(x, 0, range(count * size, length)) for x in xs]
+        carry, tails = loop.outputs(chunk(rest, Affine.of(count * size), carry, rows))
+        ys = [p.concatenate(pair, 0) for pair in zip(ys, tails, strict=True)]
+    return carry + ys
+
+
+def _largest_array(program: Program) -> int:
+    """In elements. A loop may keep its carry from every step."""
+    sizes = [0]
+    for equation in program.equations:
+        steps = equation.params["length"] if equation.primitive is scan_p else 1
+        sizes += [y.size for y in equation.outputs if not equation.primitive.traits.view]
+        sizes += [(steps or 1) * _largest_array(inner) for inner in equation.subprograms()]
+    return max(sizes)
+
+
+def _inner_loop(equation: Equation, items: Sequence[Item]) -> Program | None:
+    """A loop in the body as array code, now that the range of the outer counter is known."""
+    loop = LoopParams.of(equation.params)
+    operands = [
+        Var(x.type)
+        if isinstance(x, Carried) or isinstance(x.operand, Var) or x.batched
+        else x.operand
+        for x in items
+    ]
+    forms = [x.form if isinstance(x, Value) else None for x in items]
+    candidates = []
+    for at_end in (False, True) if loop.length is None else (False,):
+        with contextlib.suppress(DependentError):
+            candidates.append(_convert(loop, operands, forms, at_end=at_end))
+    return min(candidates, key=lambda program: len(program.equations), default=None)
+
+
+def _convert(
+    loop: LoopParams, operands: Operands, forms: Forms, *, at_end: bool = False
+) -> Program:
+    """The loop as a program of its operands that has a lane for each step.
+
+    If the count varies with an outer counter, as in a triangle, there are lanes for the greatest.
+    The steps take the first of them or, `at_end`, the last.
+    """
+    count = Affine.of(loop.length) if loop.length is not None else forms[0]
+    fewest, most = (0, 0) if count is None else count.span
+    if not 0 < most < 2**40 or fewest < -most or any(type_of(x).is_tape for x in operands):
+        raise DependentError
+    with Trace() as trace:
+        inputs = [trace.new_input(type_of(x)) for x in operands]
+        values = [
+            Value(var, False, form or unknown(var)) if isinstance(x, Var) else Value.constant(x)
+            for var, x, form in zip(inputs, operands, forms, strict=True)
+        ]
+        lanes = Lanes(int(most))
+        steps, number, active = AllSteps(lanes, _inner_loop), lanes.counter(), None
+        if fewest < most and at_end:
+            number = lanes.bind(
+                "add", number, lanes.bind("subtract", values[0], integer(int(most)))
+            )
+            active = lanes.bind("greater_equal", number, integer(0))
+        elif fewest < most:
+            active = lanes.bind("less", number, values[0])
+        taken = lanes.bind("maximum", values[0], integer(0))
+        results, ends = _run(steps, loop, values[1:], number, taken, active)
+        steps.check()
+        program = prune(trace.finish(results)[0])
+    reads = [read for read in steps.reads if read.result in program.last_uses]
+    for end in ends:
+        require_independent(lanes, end, [x for x in reads if x.carried.start is end.start])
+    return program
+
+
+def _run(
+    steps: AllSteps,
+    loop: LoopParams,
+    values: list[Value],
+    number: Value,
+    taken: Value,
+    active: Value | None,
+) -> tuple[list[Operand], list[Carried]]:
+    """The loop's results, and what its steps do to the carry."""
+    lanes, body = steps.lanes, loop.body
+    constants, starts, xs = loop.inputs(values)
+    given = dict(zip(body.inputs, values, strict=True))
+    strides = {
+        k: given[x] if isinstance(x, Var) else Value.constant(x) for k, x in counters(loop).items()
+    }
+
+    def counter(k: int, number: Value) -> Value:
+        return lanes.bind("add", starts[k], lanes.bind("multiply", number, strides[k]))
+
+    def in_order(x: Operand) -> Operand:
+        return p.slice_along(x, 0, range(lanes.size)[::-1]) if loop.reverse else x
+
+    is_fixed = [x is y for x, y in zip(body.inputs[loop.carry], body.outputs, strict=False)]
+    carry: list[Any] = [
+        counter(k, number) if k in strides else x if is_fixed[k] else Carried(x)
+        for k, x in enumerate(starts)
+    ]
+    rows = [Value(in_order(x.operand), True) for x in xs]
+    following, ys = loop.outputs(steps.run(body, [*constants, *carry, *rows], active))
+    results, ends = [], []
+    for k, (before, after) in enumerate(zip(carry, following, strict=True)):
+        if isinstance(before, Carried):
+            after = before.then(Update("set", after)) if isinstance(after, Value) else after
+            if after.start is not before.start:
+                raise DependentError
+            ends.append(after if active is None else merged(lanes, active, after, before))
+            results.append(steps.outcomes.of(ends[-1]))
+        else:
+            results.append((counter(k, taken) if k in strides else starts[k]).operand)
+    if any(isinstance(y, Carried) for y in ys):
+        raise DependentError
+    return results + [in_order(lanes.spread(y)) for y in ys], ends

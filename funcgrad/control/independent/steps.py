@@ -1,0 +1,212 @@
+"""Runs a loop's body for all of its steps at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import primitives as p
+from ...ir import Equation, Failure, Program, bind, interpret
+from ...ir.traits import cost_of, is_speculatable
+from ...options import current_options
+from ...primitives.check import check_p
+from ...primitives.indexing import gather_p, scatter_p
+from ...primitives.linear import add_p, select_p, subtract_p
+from ...primitives.shape import broadcast_p, reshape_p, transpose_p
+from ...primitives.slicing import Mode, update_p, window_p
+from ..checkpoint import checkpoint_p
+from ..cond import cond_p
+from ..loops import LoopParams
+from ..scan import scan_p
+from ..while_loop import while_p
+from . import access
+from .access import Address
+from .carries import Carried, Outcomes, Read, Update, merged
+from .lanes import DependentError, Lanes, Value
+
+Item = Value | Carried
+InnerLoop = Callable[[Equation, Sequence[Item]], Program | None]
+
+_FOLDS: dict[Any, Any] = {
+    add_p: "add",
+    subtract_p: "add",
+    p.ELEMENTWISE[np.maximum]: "maximum",
+    p.ELEMENTWISE[np.minimum]: "minimum",
+}
+
+
+class _Increment(NamedTuple):
+    """A value as what was read from the carry plus an `addend`, as in `total[k] += x`."""
+
+    read: Read
+    addend: Value | None = None
+
+
+class AllSteps:
+    def __init__(self, lanes: Lanes, inner_loop: InnerLoop) -> None:
+        self.lanes, self.outcomes, self._inner_loop = lanes, Outcomes(lanes), inner_loop
+        self.reads: list[Read] = []
+        self._checks: list[tuple[Value, Failure]] = []
+        self._nested_failures: set[type[Exception]] = set()
+        self._increments: dict[Value, _Increment] = {}
+        self._scalars: dict[Value, Value] = {}  # what a value is a broadcast of
+
+    def run(self, program: Program, arguments: Sequence[Item], active: Value | None) -> list[Item]:
+        """`active` says which steps get here. The others' results mean nothing."""
+        return interpret(program, arguments, partial(self._apply, active), Value.constant)
+
+    def _apply(self, active: Value | None, equation: Equation, items: list[Any]) -> Sequence[Item]:
+        primitive, params = equation.primitive, equation.params
+        has_carry = any(isinstance(x, Carried) for x in items)
+        if primitive is checkpoint_p:
+            raise DependentError
+        if primitive is cond_p and (has_carry or items[0].batched or equation.has_effect):
+            return self._branches(params["branches"], items[0], items[1:], active)
+        if primitive is scan_p and (program := self._inner_loop(equation, items)) is not None:
+            return self.run(program, items, active)
+        if primitive.traits.call and not primitive.traits.custom_rule:
+            return self.run(params["program"], items, active)
+        if has_carry:
+            return [self._on_carry(equation, items)]
+        if primitive is check_p:
+            self._checks.append((self.lanes.where(active, items[0], True), params["failure"]))
+            return []
+        self._require_regular(equation, active)
+        if primitive is gather_p and not items[0].batched and any(x.batched for x in items):
+            return [
+                access.read(self.lanes, items[0].operand, Address((*items[1:],), params["axes"]))
+            ]
+        results = self.lanes.apply(equation, items)
+        self._note(equation, items, results)
+        return results
+
+    def _require_regular(self, equation: Equation, active: Value | None) -> None:
+        """All steps must be able to run it, and take about as long."""
+        inner = [each for x in equation.subprograms() for each in _every_equation(x)]
+        if active is not None and not is_speculatable(equation):
+            raise DependentError
+        for each in (equation, *inner):
+            is_loop = each.primitive is scan_p or each.primitive is while_p
+            is_uneven = is_loop and LoopParams.of(each.params).length is None
+            if is_uneven or each.primitive.traits.opaque or each.primitive is checkpoint_p:
+                raise DependentError
+            if each.primitive is check_p:
+                self._nested_failures.add(each.params["failure"].kind)
+
+    def _branches(
+        self, branches: Sequence[Program], index: Item, items: list[Item], active: Value | None
+    ) -> list[Item]:
+        """Every step runs every branch, so they must be cheap."""
+        cost = sum(cost_of(equation) for branch in branches for equation in branch.equations)
+        if isinstance(index, Carried):
+            raise DependentError
+        if index.form is not None and not index.form.terms:
+            return self.run(branches[index.form.offset], items, active)
+        if cost > current_options().cheap_branch:
+            raise DependentError
+        results: list[Item] = []
+        for number, branch in enumerate(branches):
+            taken = self.lanes.bind("equal", index, Value.constant(np.array(number, np.int64)))
+            own = self.run(branch, items, self.lanes.both(active, taken))
+            results = list(map(partial(merged, self.lanes, taken), own, results)) if number else own
+        return results
+
+    def _note(self, equation: Equation, items: list[Value], results: list[Value]) -> None:
+        """Follow broadcast scalars, and what is added to a value from the carry."""
+        primitive = equation.primitive
+        if primitive is reshape_p or primitive is broadcast_p:
+            scalar = self._scalars.get(items[0]) if items[0].type.shape else items[0]
+            if scalar is not None:
+                self._scalars[results[0]] = scalar
+        found = [k for k, x in enumerate(items) if x in self._increments]
+        if len(found) != 1 or primitive.multiple_results:
+            return
+        read, addend = self._increments[items[found[0]]]
+        if primitive is reshape_p:
+            self._increments[results[0]] = _Increment(read, addend)
+        elif addend is None and (primitive is add_p or (primitive is subtract_p and found == [0])):
+            other = items[1 - found[0]]
+            addend = other if primitive is add_p else self.lanes.bind("negative", other)
+            self._increments[results[0]] = _Increment(read, addend)
+
+    def _on_carry(self, equation: Equation, items: list[Any]) -> Item:
+        primitive, params, (first, *rest) = equation.primitive, equation.params, items
+        if primitive is select_p and isinstance(first, Value):
+            condition = self._scalars.get(first) if first.type.shape else first
+            if condition is not None:
+                return merged(self.lanes, condition, *rest)
+        if primitive in _FOLDS and primitive is not subtract_p and isinstance(first, Value):
+            first, rest = rest[0], [first]
+        if isinstance(first, Value) or any(isinstance(x, Carried) for x in rest):
+            raise DependentError
+        if primitive in _FOLDS and first.type.dtype != bool:
+            values = self.lanes.bind("negative", *rest) if primitive is subtract_p else rest[0]
+            return first.then(Update(_FOLDS[primitive], values))  # type: ignore[no-any-return]
+        if primitive is gather_p:
+            return self._read(first, Address((*rest,), params["axes"]))
+        if primitive is window_p:
+            return self._read(first, Address.of_window(params["window"]))
+        if primitive is scatter_p:
+            return self._write(
+                first, Address((*rest[1:],), params["axes"]), rest[0], params["mode"]
+            )
+        if primitive is update_p:
+            return self._write(first, Address.of_window(params["window"]), rest[0], params["mode"])
+        raise DependentError
+
+    def _read(self, carried: Carried, address: Address) -> Value:
+        found = access.read(self.lanes, self.outcomes.of(carried), address)
+        # A variable of its own, by which to tell at the end whether anything needed it.
+        found = Value(
+            bind(transpose_p, found.operand, axes=tuple(range(found.operand.ndim))), found.batched
+        )
+        self.reads.append(Read(carried, address, found.operand))
+        self._increments[found] = _Increment(self.reads[-1])
+        return found
+
+    def _write(self, carried: Carried, address: Address, values: Value, mode: Mode) -> Carried:
+        read, addend = self._increments.get(values) or (None, None)
+        is_same = read and read.carried is carried and read.address.key == address.key
+        if (
+            mode == "set"
+            and is_same
+            and addend
+            and addend.type.dtype != bool
+            and address.has_no_repeats(carried.type.shape)
+        ):
+            values, mode = self.lanes.bind("reshape", addend, shape=values.type.shape), "add"
+        return carried.then(Update(mode, values, address))
+
+    def check(self) -> None:
+        """Bind the checks, so that the failure of the earliest step is the one that is raised."""
+        lanes = self.lanes
+        checks = [(x, failure) for x, failure in self._checks if not (x.form and x.form.offset)]
+        if len(self._nested_failures.union(failure.kind for _, failure in checks)) < 2:
+            for holds, failure in checks:
+                bind(check_p, holds.operand, failure=failure)
+            return
+        if self._nested_failures:
+            raise DependentError
+        firsts = []
+        for holds, _ in checks:
+            whole = lanes.bind("reduce", holds, op="minimum", axes=tuple(range(holds.type.ndim)))
+            step = lanes.where(lanes.bind("invert", whole), lanes.counter(), lanes.size)
+            firsts.append(p.Term(p.reduce(lanes.spread(step), "minimum", (0,))))
+        earliest = p.Term(np.array(lanes.size - 1, np.int64))
+        for first in firsts:
+            earliest = np.minimum(earliest, first)  # type: ignore[call-overload]
+        for first, (_, failure) in zip(firsts, checks, strict=True):
+            bind(check_p, (first > earliest).operand, failure=failure)
+
+
+def _every_equation(program: Program) -> list[Equation]:
+    nested = (
+        x
+        for each in program.equations
+        for inner in each.subprograms()
+        for x in _every_equation(inner)
+    )
+    return [*program.equations, *nested]
