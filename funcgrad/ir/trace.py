@@ -29,8 +29,11 @@ def current_trace() -> Trace | None:
 class Trace:
     """Records a program. While it is the innermost one entered, `bind` appends to it."""
 
-    def __init__(self, on_bind: Callable[[list[Equation]], None] | None = None) -> None:
+    def __init__(
+        self, on_bind: Callable[[list[Equation]], None] | None = None, part_of: Trace | None = None
+    ) -> None:
         self.on_bind = on_bind  # is shown the equations after each new one
+        self._part_of = part_of
         self.inputs: list[Var] = []
         self.equations: list[Equation] = []
         self.captures: dict[Var, Var] = {}  # variable of an enclosing trace -> our input for it
@@ -51,6 +54,20 @@ class Trace:
         # Variables point back here, so a finished program must not pin the values it saw.
         self.captures, self.origins, self.values, self._producers = {}, {}, {}, {}
         self.inputs, self.equations, self.ranges = [], [], {}
+
+    @contextlib.contextmanager
+    def resumed(self) -> Iterator[None]:
+        """Like entering it, except that more can be recorded after the block."""
+        self.__enter__()
+        try:
+            yield
+        finally:
+            recording.trace, self.outer = self.outer, None
+
+    @property
+    def home(self) -> Trace:
+        """The trace of the whole function, if this records one of its loops or branches."""
+        return self._part_of or self
 
     @property
     def is_active(self) -> bool:

@@ -22,7 +22,8 @@ from .array import TracedArray
 from .constants import DTYPE_CODES, Constant, to_constant
 from .errors import refusal
 from .labelled import is_labelled
-from .storage import Part, Storage
+from .regions import current_region
+from .storage import Contents, Part, Storage, is_ours
 from .strided import in_memory_order, view_into
 from .views import Parent, View
 
@@ -108,9 +109,9 @@ def _take_ownership(value: Any, trace: Trace, depth: int) -> None:
 
 
 def is_own(array: Constant) -> bool:
-    """Whether the innermost trace made the array's memory."""
+    """Whether the function that is being traced made the array's memory."""
     maker = _root_record(array).maker
-    return maker is not None and maker is current_trace()
+    return maker is not None and is_ours(maker)
 
 
 def is_own_object(value: Any) -> bool:
@@ -126,6 +127,10 @@ def require_own(array: Constant) -> None:
             "this writes to a plain ndarray that the transformed function was given or captured. "
             "Work on a copy (a = a.copy()) and return it, or write a = a + x for a += x."
         )
+    record = _root_record(array)
+    is_older = current_region() is not None and record.maker is not current_trace()
+    if is_older or (record.mirror is not None and record.mirror.aliases):
+        mirrored(_root(array)).storage.prepare_write()
 
 
 def pin(array: Constant, reason: str, holder: Callable[[], Any] = object) -> None:
@@ -164,29 +169,45 @@ def contents(array: Constant) -> Constant:
 class _Mirror(Storage):
     """The contents of an ndarray's memory. The first write here supersedes that memory."""
 
-    __slots__ = ("__weakref__", "is_written", "root")
+    __slots__ = ("is_written", "root")
 
     def __init__(self, root: Constant) -> None:
         super().__init__(contents(in_memory_order(root)))
         self.root, self.is_written = weakref.ref(root), False
+        self.trace = _root_record(root).maker
         _mirrors.add(self)
+
+    def read(self) -> Contents:
+        return Contents(self._value, is_plain=not self.is_written)
 
     def replace(self, value: Operand) -> None:
         for reason, holder in _records.get(id(self.root()), _NO_RECORD).pins:
             if holder() is not None:
                 raise refusal(f"a traced value cannot be written to an array that {reason}.")
         super().replace(value)
-        if not self.is_written and (root := self.root()) is not None and root.flags.writeable:
+
+    def write(self, contents: Contents, /) -> None:
+        super().write(contents)
+        root = self.root()
+        if root is None or not root.flags.writeable:
+            pass
+        elif contents.is_plain:
+            in_memory_order(root)[...] = contents.value
+        elif not self.is_written:
             # Poison the stale memory, so that code without hooks reads no plausible numbers.
             poisons = {"f": np.nan, "c": complex(np.nan, np.nan), "b": True}
             root.fill(poisons.get(root.dtype.kind) or np.iinfo(root.dtype).max)
-        self.is_written = True
+        self.is_written = not contents.is_plain
 
 
 def refresh(array: Constant) -> None:
     """After a plain write to an array, update its mirror."""
     if (mirror := _root_record(array).mirror) is not None and not mirror.is_written:
         mirror._value = contents(in_memory_order(_root(array)))
+
+
+def mirror_of(array: Constant) -> Storage | None:
+    return _root_record(array).mirror
 
 
 def mirrored(array: Constant) -> TracedArray:

@@ -1,4 +1,4 @@
-"""Running a function once for each way in which its conditions can come out."""
+"""Running a function again for each outcome of a condition whose sides cannot be joined."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from ...ir import (
 from ...ir.hashing import constant_key
 from ...ir.source import is_users_file
 from .state import state
-from .unrolling import UnrollWatch
+from .unrolling import LimitError, LoopNotes
 from .value_numbering import ValueNumbering
 
 MOST_PATHS, MOST_RUNS, MOST_DECISIONS = 256, 4096, 512
@@ -65,9 +65,12 @@ class Path:
     equations: list[Equation]
     values: dict[Var, Any]
 
-    def __init__(self, given: Sequence[bool] = ()) -> None:
-        self.given = given
-        self.trace = Trace(UnrollWatch().count)
+    depth = 0  # how many regions enclose this one
+    is_repeated = False  # whether it is in the body of a rolled loop
+
+    def __init__(self, notes: LoopNotes, given: Sequence[bool] = ()) -> None:
+        self.notes, self.given = notes, given
+        self.trace = Trace(notes.count)
         self.numbering = ValueNumbering(self.trace)
         self.decisions: list[Decision] = []
         self.shown: list[Shown] = []  # since the last decision
@@ -108,11 +111,14 @@ class Path:
                 if isinstance(error, RecursionError):
                     raise self._endless() from None
                 self.error, self.result = error, on_error(error, self.shown.copy())
+        self.raise_refusals()
+        if len(self.decisions) == MOST_DECISIONS:  # a library may have caught the error
+            raise self._endless()
+
+    def raise_refusals(self) -> None:
         for refusal in self.refusals.values():
             refusal.add_note("The function caught this, but the plain call would not have raised.")
             raise refusal
-        if len(self.decisions) == MOST_DECISIONS:  # a library may have caught the error
-            raise self._endless()
 
     def _endless(self) -> TracingError:
         return _too_many(
@@ -127,8 +133,30 @@ def current_path() -> Path | None:
 
 
 def explore(function: Callable[[Trace], Any], on_error: OnError) -> list[Path]:
-    """Every path of a function that records into the trace it is given. One at least returns."""
-    paths, returning = [Path()], 0
+    """Every path of a function that records into the trace it is given. One at least returns.
+
+    A loop or a join makes traced values of plain ones, and the code after it may need them plain.
+    So if tracing fails after one, it starts again with fewer of them.
+    """
+    errors: list[Exception] = []
+    for caution in range(3):
+        notes = LoopNotes(caution)
+        try:
+            return _explore(function, on_error, notes)
+        except Exception as error:
+            is_too_much = isinstance(error, LimitError | Warning)
+            if not (errors and is_too_much):
+                errors.append(error)
+            if is_too_much or not notes.has_regions:
+                break
+    try:
+        raise errors.pop()
+    finally:
+        errors.clear()  # or its traceback would hold this frame in a cycle
+
+
+def _explore(function: Callable[[Trace], Any], on_error: OnError, notes: LoopNotes) -> list[Path]:
+    paths, returning = [Path(notes)], 0
     pending: deque[tuple[Path, int]] = deque()
     waiting: Counter[Source] = Counter()
     forking: set[Source] = set()  # lines where both answers have led to a return
@@ -147,7 +175,8 @@ def explore(function: Callable[[Trace], Any], on_error: OnError) -> list[Path]:
             raise _too_many(path, f"has more than {MOST_RUNS} paths, with those that raise")
         parent, k = pending.popleft()
         *before, last = parent.decisions[: k + 1]
-        path = parent.forks[k] = Path([*(each.answer for each in before), not last.answer])
+        answers = [*(each.answer for each in before), not last.answer]
+        path = parent.forks[k] = Path(notes.anew(), answers)
         paths.append(path)
         path.run(function, on_error)
         _require_same_start(parent, path, k)
@@ -155,7 +184,7 @@ def explore(function: Callable[[Trace], Any], on_error: OnError) -> list[Path]:
         if parent.error is None and path.error is None:
             forking.add(last.source)
     if not returning:  # an accidental error says more than a deliberate one
-        error = min((path.error for path in paths if path.error is not None), key=_is_deliberate)
+        error = min((path.error for path in paths if path.error is not None), key=is_deliberate)
         note = "Every path of the function raises. With your values, it may raise something else."
         error.add_note(_AllPathsRaise(note))
         raise error
@@ -169,10 +198,11 @@ def is_one_of_several(error: Exception) -> bool:
 
 def _too_many(path: Path, problem: str) -> TracingError:
     lines = Counter(decision.source for decision in reversed(path.decisions))
-    return TracingError(f"{lines.most_common(1)[0][0]}: the function {problem}. {_FIX}")
+    source, why = path.notes.blame(lines.most_common(1)[0][0])
+    return LimitError(f"{source}: the function {problem}. {why}\n{_FIX}")
 
 
-def _is_deliberate(error: Exception) -> bool:
+def is_deliberate(error: Exception) -> bool:
     """Whether a `raise` or an `assert` of the user's raised it."""
     last = error.__traceback__
     assert last is not None

@@ -2,33 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
 from ... import primitives as p
 from ...ir import Operand, Trace, Var, current_trace, require_live
 from .errors import refusal
+from .regions import note_write
+
+_TWIN = (
+    "whether this array sees an earlier write depends on its memory order, which decides if "
+    "reshape or ravel gives a view. Call .copy() on the array before reshaping it to share the "
+    "write, or on the reshaped one not to."
+)
+_ALIAS = (
+    "whether this array sees an earlier write depends on which array a variable held after a loop "
+    "or a branch. Assign a .copy() to that variable."
+)
+
+
+class Contents(NamedTuple):
+    """What a storage holds at one time."""
+
+    value: Operand | None  # `None` after a write to what may be the same memory
+    is_plain: bool = False  # an ndarray holds it, and needs no traced array to stand for it
+
+
+SPOILED = Contents(None)
+
+
+def is_ours(maker: Trace | None) -> bool:
+    """Whether a trace records the function that is running now, or a part of it."""
+    here = current_trace()
+    return maker is here or (maker is not None and here is not None and maker.home is here.home)
 
 
 class Storage:
-    __slots__ = ("_value", "in_c_order", "is_argument", "square", "trace", "twins")
+    """It is a `Place`, so that a region can undo a write."""
+
+    __slots__ = (
+        *("__weakref__", "_doubt", "_value", "aliases"),
+        *("in_c_order", "is_argument", "square", "trace"),
+    )
 
     def __init__(self, value: Operand, square: Callable[[], Operand] | None = None) -> None:
-        self._value: Operand | None = value  # `None` after a write to a twin
+        self._value: Operand | None = value
         self.square = square  # for a norm, its square, which unlike the norm is smooth at zero
         self.trace = current_trace()
         self.is_argument = False
         self.in_c_order = True
-        self.twins: list[Storage] | None = None
+        self.aliases: weakref.WeakSet[Storage] | None = None  # which may be the same memory
+        self._doubt = _ALIAS
 
     @property
     def value(self) -> Operand:
         if self._value is None:
-            raise refusal(
-                "whether this array sees an earlier write depends on its memory order, which "
-                "decides if reshape or ravel gives a view. Call .copy() on the array before "
-                "reshaping it to share the write, or on the reshaped one not to."
-            )
+            raise refusal(self._doubt)
         return self._value
+
+    @property
+    def key(self) -> Hashable:
+        return id(self)
+
+    def read(self) -> Contents:
+        return Contents(self._value)
+
+    def write(self, contents: Contents, /) -> None:
+        self._value, self.square = contents.value, None
 
     def forget_order(self) -> None:
         """Note that NumPy may not hold the array in C order."""
@@ -36,9 +77,16 @@ class Storage:
 
     def twin(self, copy: Storage) -> None:
         """Note a copy that NumPy may have made as a view. A write to one spoils the other."""
-        copy.twins = self.twins = self.twins or [self]
-        copy.twins.append(copy)
+        for other in (self, *(self.aliases or ())):
+            copy.may_be(other)
+            copy._doubt = other._doubt = _TWIN
         copy.in_c_order = False
+
+    def may_be(self, other: Storage) -> None:
+        """Note that the two might be one array, so that a write to either spoils the other."""
+        for first, second in (self, other), (other, self):
+            first.aliases = first.aliases or weakref.WeakSet()
+            first.aliases.add(second)
 
     def require_writable(self) -> None:
         if isinstance(self.value, Var):
@@ -48,19 +96,22 @@ class Storage:
                 "this writes to an argument of the transformed function, or to an array that it "
                 "captured. Work on a copy (x = x.copy()), or write x = x + y for x += y."
             )
-        if self.trace is not current_trace():
+        if not is_ours(self.trace):
             raise refusal(
                 "this writes to an array that was made outside the transformed function. "
                 "Work on a copy (x = x.copy()) and return it."
             )
 
+    def prepare_write(self) -> None:
+        note_write(self, self.trace)
+        for alias in self.aliases or ():
+            if alias._value is not None:
+                note_write(alias, alias.trace)
+                alias.write(SPOILED)
+
     def replace(self, value: Operand) -> None:
-        self._value, self.square = value, None
-        if self.twins:
-            for twin in self.twins:
-                if twin is not self:
-                    twin._value = None
-            self.twins = None
+        self.prepare_write()
+        self.write(Contents(value))
 
 
 class Part(Storage):

@@ -1,9 +1,10 @@
-"""Notices a Python loop that unrolls so far that it should be a `scan`."""
+"""What tracing has learnt of a function's loops, and the warning for those that unroll too far."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 from ...ir import Equation, Source, TracingError, warn
 from ...ir.recording import recording
@@ -11,33 +12,51 @@ from ...options import current_options
 
 # An operation that the user wrote weighs this much. What tracing and transforms add weighs 1.
 _WEIGHT = 16
-_FIX = (
-    "Each step of a Python loop is recorded anew. Write the loop with funcgrad.scan, fori_loop or "
-    "while_loop, which record one step, or as an operation on whole arrays."
-)
+_FIX = "Each step of a loop that is unrolled is recorded anew."
 
 
-class UnrollWatch:
-    """Counts the operations that one call of a user's function records."""
+class LimitError(TracingError):
+    """A function has too many operations or paths."""
 
-    def __init__(self) -> None:
+
+class LoopNotes:
+    """Kept for one call of a user's function. It counts the operations that are recorded."""
+
+    def __init__(self, caution: int = 0) -> None:
+        self.caution = caution  # from 1, loops are unrolled if they can be; at 2, no branch joins
+        self.has_regions = False
+        self.folding: Any = None  # the generator whose items are being summed, or the like
         options = current_options()
         self._many, self._most = options.many_operations, options.most_operations
+        self.anew()
+
+    def anew(self) -> LoopNotes:
+        """Start on another path, which must make the same choices on its way as the first."""
+        self.obstacles: dict[Source, str] = {}  # to rolling a loop or joining a branch
+        self.unrollable: set[Hashable] = set()
+        self.step_sizes: dict[Hashable, Any] = {}
         self._size, self._limit = 0, self._many * _WEIGHT
+        return self
 
     def count(self, equations: Sequence[Equation]) -> None:
         is_derived = recording.source is not None  # a transform bound it
         self._size += 1 if is_derived or equations[-1].primitive.traits.implicit else _WEIGHT
         if self._size <= self._limit or is_derived:
             return
-        source = _busiest_line(equations)
+        source, why = self.blame(_busiest_line(equations))
         if self._size > self._most * _WEIGHT:
-            raise TracingError(
+            raise LimitError(
                 f"{source}: the function passed the limit of {self._most:,} traced "
-                f"operations. {_FIX}"
+                f"operations. {why or _FIX}"
             )
         self._limit = self._most * _WEIGHT
-        warn(f"the function has traced over {self._many:,} operations. {_FIX}", source)
+        warn(f"the function has traced over {self._many:,} operations. {why or _FIX}", source)
+
+    def blame(self, default: Source) -> tuple[Source, str]:
+        """The line of the first loop or branch that could not be traced as one, and why not."""
+        for source, cause in self.obstacles.items():
+            return source, f"This line could not become a loop or a branch, because at {cause}"
+        return default, ""
 
 
 def _busiest_line(equations: Sequence[Equation]) -> Source:

@@ -30,8 +30,8 @@ def _lacks_value(start: Var) -> bool:
 class ValueNumbering:
     """Follows a trace as it grows, and visits each equation once."""
 
-    def __init__(self, trace: Trace) -> None:
-        self._trace = trace
+    def __init__(self, trace: Trace, outer: ValueNumbering | None = None) -> None:
+        self._trace, self._outer = trace, outer
         self._is_unknown: dict[Var, bool] = {}
         self._classified = self._numbered = 0
         self._first: dict[Hashable, Equation] = {}
@@ -49,7 +49,11 @@ class ValueNumbering:
         if not isinstance(operand, Var):
             return False
         if operand not in self._is_unknown:
-            self._is_unknown[operand] = _lacks_value(operand)
+            outside = self._trace.origins.get(operand) if operand.trace is self._trace else operand
+            if self._outer is not None and isinstance(outside, Var):
+                self._is_unknown[operand] = self._outer.is_unknown(outside)
+            else:
+                self._is_unknown[operand] = _lacks_value(operand)
         return self._is_unknown[operand]
 
     def number(self, operand: Operand) -> Hashable:

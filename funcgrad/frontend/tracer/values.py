@@ -33,6 +33,14 @@ def value_if_known(operand: Operand) -> Constant | None:
     return None
 
 
+def value_if_visible(operand: Operand) -> Constant | None:
+    """Like `value_if_known`, but `None` too where asking would make `jit` specialise."""
+    path = current_path()
+    return (
+        None if path is not None and path.numbering.is_unknown(operand) else visible_value(operand)
+    )
+
+
 def decide(condition: Operand) -> bool:
     """Which way Python branches on a traced value of one element.
 
