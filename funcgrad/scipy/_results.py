@@ -44,8 +44,7 @@ class Message:
 
     def __str__(self) -> str:
         code = as_traced(self.code)
-        known = code._visible()
-        return code.placeholder(lambda k: _texts[k]) if known is None else _texts[known]
+        return code.shown(lambda k: _texts[k])
 
     def __repr__(self) -> str:
         return str(self)

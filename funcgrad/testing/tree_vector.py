@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import tree
-from ..frontend.staging.boundary import is_array
+from ..frontend.staging.boundary import is_array, opened, parts_like
+from ..frontend.tracer.labelled import is_labelled
 from ..ir import has_derivative
 
 Vector: TypeAlias = np.ndarray[Any, Any]
@@ -22,8 +23,12 @@ def is_float(leaf: Any) -> bool:
     return has_derivative((leaf if hasattr(leaf, "dtype") else np.asarray(leaf)).dtype)
 
 
+def _opened(value: Any) -> Any:
+    return opened(value) if any(map(is_labelled, tree.leaves(value))) else value
+
+
 def float_leaves(value: Any) -> list[Any]:
-    return [leaf for leaf in tree.leaves(value) if is_float(leaf)]
+    return [leaf for leaf in tree.leaves(_opened(value)) if is_float(leaf)]
 
 
 def ints_as_floats(value: Any) -> Any:
@@ -39,7 +44,7 @@ class TreeVector:
     """Where the floats of a tree lie in a vector. Its other leaves stay as they are."""
 
     def __init__(self, value: Any, root: str) -> None:
-        self._leaves, self.structure = tree.flatten(value)
+        self._leaves, self.structure = tree.flatten(_opened(value))
         self._positions = [k for k, leaf in enumerate(self._leaves) if is_float(leaf)]
         paths = self.structure.paths(root)
         self.paths = [paths[k] for k in self._positions]
@@ -64,12 +69,12 @@ class TreeVector:
         is_sequence = type(other) in (tuple, list) or getattr(other, "ndim", 0) > 0
         if kind in (tuple, list) and is_sequence:
             other = kind(other)
-        subtrees = self.structure.subtrees(other, root)
+        subtrees = parts_like(self.structure, other, root)
         return [subtrees[k] for k in self._positions]
 
     def floats_in(self, other: Any) -> list[Any]:
         """The floats of another tree, with the Python ints that stand where this one has floats."""
-        leaves = enumerate(tree.leaves(other))
+        leaves = enumerate(tree.leaves(_opened(other)))
         return float_leaves([ints_as_floats(x) if k in self._positions else x for k, x in leaves])
 
     def split(self, vector: Vector) -> list[Any]:

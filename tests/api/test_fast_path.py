@@ -49,6 +49,7 @@ CALLS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:describe has been traced")
 def test_fast_paths_tell_all_these_calls_apart():
     jitted = fg.jit(describe)
     for args, kwargs in [*CALLS, *CALLS[::-1]]:

@@ -13,6 +13,9 @@ import numpy as np
 
 from ...frontend.guards import Guard
 from ...frontend.staging.boundary import Template, is_array
+from ...frontend.staging.signature import IsSame, Question
+from ...frontend.tracer.error_state import NUMPY_SETTING, raising_errors
+from ...frontend.tracer.layout import is_in_c_order
 from ...ir import current_trace
 from ...runtime import Kernel
 from ...runtime.call import is_jit_disabled
@@ -30,7 +33,7 @@ class _UnusualArgumentError(Exception):
 def write_fast_path(
     arguments: tuple[tuple[Any, ...], dict[str, Any]],
     static: Collection[int | str],
-    specialised: Mapping[int, int],
+    specialised: Mapping[Question, int],
     kernel: Kernel,
     result: Template,
     guard: Guard,
@@ -54,6 +57,7 @@ def write_fast_path(
         return None
     trace, is_disabled = writer.known(current_trace), writer.known(is_jit_disabled.get)
     writer.require(f"{trace}() is None and not {is_disabled}()")
+    writer.circumstances()
     writer.guard(guard)
     writer.run(kernel, result)
     scope = {**writer.scope, "otherwise": otherwise, "empty": np.empty, "asarray": np.asarray}
@@ -63,11 +67,12 @@ def write_fast_path(
 
 
 class _Writer:
-    def __init__(self, specialised: Mapping[int, int]) -> None:
+    def __init__(self, specialised: Mapping[Question, int]) -> None:
         self.specialised = specialised
         self.lines = ["def fast_path(args, kwargs):"]
         self.scope: dict[str, Any] = {}
         self.operands: list[str] = []
+        self.leaves: list[str] = []
 
     def known(self, value: Any) -> str:
         name = f"known{len(self.scope)}"
@@ -81,6 +86,17 @@ class _Writer:
 
     def require(self, condition: str) -> None:
         self.lines.append(f"if not ({condition}): return otherwise(args, kwargs)")
+
+    def circumstances(self) -> None:
+        """Require the same error state in NumPy, and the same answers to `is`."""
+        errors = raising_errors()
+        is_unset = "" if errors else f"{self.known(NUMPY_SETTING.get)}(None) is None or "
+        self.require(f"{is_unset}{self.known(raising_errors)}() == {self.known(errors)}")
+        for question, answer in self.specialised.items():
+            if isinstance(question, IsSame):
+                k, j = question
+                other = self.leaves[j] if isinstance(j, int) else self.known(j.kept_alive)
+                self.require(f"({self.leaves[k]} is {other}) is {bool(answer)}")
 
     def guard(self, guard: Guard) -> None:
         if guard.conditions:
@@ -129,12 +145,16 @@ class _Writer:
             self.require(
                 f"{name}.shape == {value.shape} and {name}.dtype is {self.known(value.dtype)}"
             )
+            if sum(n > 1 for n in value.shape) > 1:
+                is_alike = f"{self.known(is_in_c_order)}({name}) is {is_in_c_order(value)}"
+                self.require(f"{name}.strides == {value.strides} or {is_alike}")
         elif kind is int:
             self.require(f"{-(2**63)} <= {name} < {2**63}")
         elif kind not in (float, bool, complex) and not isinstance(value, np.generic):
             raise _UnusualArgumentError
         if (needed := self.specialised.get(len(self.operands))) is not None:
             self.require(f"{name} == {needed}")
+        self.leaves.append(name)
         self.operands.append(f"asarray({name}, None, 'C')")
 
     def run(self, kernel: Kernel, result: Template) -> None:
@@ -157,7 +177,8 @@ class _Writer:
             return next(leaves)
         if node.kind in (tuple, list):
             children = "".join(f"{self.rebuilt(child, leaves)}, " for child in node.children)
-            return f"({children})" if node.kind is tuple else f"[{children}]"
+            # A line for each, since Python's parser limits how deep brackets may nest.
+            return self.let(f"({children})" if node.kind is tuple else f"[{children}]")
         own = ", ".join(next(leaves) for _ in range(node.leaf_count))
         return f"{self.known(Template(node, {}).fill)}([{own}])"
 

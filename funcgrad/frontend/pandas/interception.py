@@ -69,7 +69,7 @@ def _numpy_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return np.minimum(np.maximum(args[0], args[1]), args[2])
     if args and is_labelled(args[0]):
         x = lift(args[0])
-        if function in _AS_METHODS:
+        if function in _AS_METHODS and hasattr(x.plain_type, _AS_METHODS[function][0]):
             name, defaults = _AS_METHODS[function]
             given = inspect.signature(function).bind(*args, **kwargs).arguments
             return getattr(x, name)(**defaults | {k: v for k, v in given.items() if k != "a"})
@@ -85,13 +85,15 @@ def _numpy_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _ufunc(ufunc: np.ufunc, /, *inputs: Any, out: Any = None, **options: Any) -> Any:
-    if not any(map(is_labelled, inputs)) and not is_labelled(out):  # `where` has the labels
-        return dispatch(ufunc, *inputs, out=out, **{k: _values(x) for k, x in options.items()})
+    if len(inputs) > ufunc.nin:
+        inputs, out = inputs[: ufunc.nin], inputs[ufunc.nin :]
+    if not any(map(is_labelled, inputs)) and out is None:  # `where` has the labels
+        return dispatch(ufunc, *inputs, **{k: _values(x) for k, x in options.items()})
+    targets = () if out is None else out if isinstance(out, tuple) else (out,)
+    if len(targets) > 1 or any(map(is_labelled, targets)) or not any(map(is_labelled, inputs)):
+        raise unsupported(f"np.{ufunc.__name__} with pandas data and this `out`")
     result = apply_ufunc(ufunc, *inputs, **options)
-    if out is not None:
-        target, *others = out if isinstance(out, tuple) else (out,)
-        if others or is_labelled(target):
-            raise unsupported(f"np.{ufunc.__name__} with this `out`")
+    for target in targets:
         dispatch(np.copyto, destination(target), result)
     return result
 

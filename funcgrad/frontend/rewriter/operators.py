@@ -15,7 +15,7 @@ from ..tracer.conversion import as_traced, destination, holds_tracer
 from ..tracer.labelled import Labelled
 from ..tracer.ownership import current, refresh, require_own, take_ownership
 from ..tracer.sparse import as_traced_sparse, is_sparse
-from ..tracer.values import visible_value
+from ..tracer.text import TracedText, derived
 from .calls import users_method
 
 NUMBERS = frozenset({float, int, bool, np.float64, np.int64, TracedArray})
@@ -49,26 +49,22 @@ def _by_users_methods(a: Any, b: Any, name: str, in_place: bool) -> Any:
     return NotImplemented
 
 
-def _for_display(value: Any) -> Any:
-    shown = visible_value(value.operand) if isinstance(value, TracedArray) else None
-    return value if shown is None else shown[()]
-
-
 def _interpolated(template: str, values: tuple[Any, ...]) -> str:
     """`template % values`, where a traced value shows as it would in an f-string."""
-    shown = tuple(map(_for_display, values))
-    if sum(field != "%%" for field in _FIELD.findall(template)) != len(shown):
-        return template % shown
-    remaining = iter(shown)
+    if sum(field != "%%" for field in _FIELD.findall(template)) != len(values):
+        return template % values
+    remaining, pieces = iter(values), list(values)
 
     def fill(match: re.Match[str]) -> str:
         if (field := match.group()) == "%%":
             return "%"
         if isinstance(value := next(remaining), TracedArray):
-            return value.placeholder(lambda found: field % (found,))
+            pieces.append(text := value.shown(lambda found: field % (found,)))
+            return text
         return field % (value,)
 
-    return _FIELD.sub(fill, template)
+    result: str = derived(_FIELD.sub(fill, template), pieces)
+    return result
 
 
 def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
@@ -96,8 +92,9 @@ def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
             refresh(a)
             return result
         elif name == "mod" and isinstance(a, str):
-            if holds_tracer(b):
-                return _interpolated(a, b if type(b) is tuple else (b,))
+            values = b if type(b) is tuple else (b,)
+            if holds_tracer(b) or TracedText in map(type, values):
+                return _interpolated(a, values)
         elif current_trace() is not None:
             result = _by_users_methods(a, b, name, in_place)
             if result is not NotImplemented:

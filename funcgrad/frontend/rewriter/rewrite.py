@@ -50,6 +50,7 @@ def rewrite(
     listing = Bytecode.from_code(code, conserve_exception_block_stackdepth=True)
     items: list[Any] = []
     prefixes: list[Step] = []  # nothing may come between these and their call
+    previous = Instr("NOP")
     for item in listing:
         if not isinstance(item, Instr):
             items.append(item)
@@ -58,7 +59,7 @@ def rewrite(
         else:
             if item.name in _CALLS:
                 steps, prefixes = (
-                    [*_before_call(item), *prefixes, _step(item), *_after_result()],
+                    [*_before_call(item, previous), *prefixes, _step(item), *_after_result()],
                     [],
                 )
             elif isinstance(item.arg, CodeType) and item.arg.co_flags & inspect.CO_OPTIMIZED:
@@ -66,6 +67,7 @@ def rewrite(
             else:
                 steps = list(_replacement(item.name, item.arg))
             steps = [("LOAD_CONST", hooks[x[1]]) if x[0] == "LOAD_HOOK" else x for x in steps]
+            previous = item
             items += [Instr(*step, location=item.location) for step in steps] or [item]
     listing[:] = items
     return listing.to_code(
@@ -102,7 +104,18 @@ def _show(hook: str, *depths: int) -> Iterator[Step]:
         yield from [("COPY", depth), *_apply(hook, 1), ("POP_TOP",)]
 
 
-def _before_call(call: Instr) -> Iterator[Step]:
+def _has_null(call: Instr, previous: Instr) -> bool:
+    """Whether a call is surely not one of the compiler's own, which have no NULL.
+
+    Those have no further argument, or else leave a `with` block and have Nones.
+    """
+    if call.arg == 0:
+        is_called = isinstance(previous.arg, tuple) and previous.arg[:1] == (True,)
+        return previous.name == "LOAD_METHOD" or (is_called and previous.name != "LOAD_CONST")
+    return not (call.arg == 2 and previous.name == "LOAD_CONST" and previous.arg is None)
+
+
+def _before_call(call: Instr, previous: Instr) -> Iterator[Step]:
     """Rewrite the callee, which lies under the arguments."""
     count: Any = call.arg
     if call.name == "CALL_FUNCTION_EX":
@@ -114,7 +127,8 @@ def _before_call(call: Instr) -> Iterator[Step]:
         return
     yield from [("COPY", depth), ("COPY", depth), *_apply("callee_after", 2)]
     yield from [("SWAP", depth), ("POP_TOP",)]
-    if call.name == "CALL_FUNCTION_EX":  # it needs a real NULL
+    # With a real NULL, Python calls Python without C, whose stack a deep recursion would overflow.
+    if call.name == "CALL_FUNCTION_EX" or _has_null(call, previous):
         yield from [("PUSH_NULL",), ("SWAP", depth + 1), ("POP_TOP",)]
 
 
@@ -188,7 +202,7 @@ def _replacement(name: str, arg: Any) -> Iterator[Step]:
     elif name == "IS_OP":
         yield from _apply("is_not" if arg else "is", 2)
     elif name == "BUILD_STRING":
-        yield from [(name, arg), *_apply("built_text", 1)]
+        yield from [("BUILD_TUPLE", arg), *_apply("built_text", 1)]
     elif name == "BEFORE_WITH":
         yield from [*_show("exposed", 1), *_apply("context_manager", 1), (name,)]
     elif name == "LOAD_SPECIAL" and arg.name.strip("_").lower() in ("enter", "exit"):

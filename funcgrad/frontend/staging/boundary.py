@@ -86,7 +86,7 @@ class Template(NamedTuple):
     def match(self, given: Any, types: Sequence[ArrayType], root: str) -> list[Operand | None]:
         """Tangents or cotangents for arrays of these types. Integers and bools have none."""
         try:
-            subtrees = _tangent_parts(self.structure, given, root)
+            subtrees = parts_like(self.structure, given, root)
         except ValueError as error:
             raise TracingError(f"{current_source()}: {error}.") from None
         arrays = [x for k, x in enumerate(subtrees) if k not in self.statics]
@@ -126,7 +126,7 @@ def _is_table(node: tree.Structure) -> bool:
     return hasattr(node.metadata, "without_axis")
 
 
-def _tangent_parts(structure: tree.Structure, given: Any, root: str) -> list[Any]:
+def parts_like(structure: tree.Structure, given: Any, root: str) -> list[Any]:
     """What is given for each leaf. A bare array will do for a table, and a table for an array."""
     nodes: list[tree.Structure] = []
 

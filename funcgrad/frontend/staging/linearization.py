@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Any, Literal
@@ -25,7 +26,6 @@ from ...ir import (
     has_derivative,
     interpret,
     rebind,
-    type_of,
 )
 from ...ir.dtypes import is_complex
 from ...ir.flags import Flags, present, spread
@@ -35,7 +35,7 @@ from ..tracer import TracedArray, is_weak
 from ..tracer.state import state
 from .boundary import separate, to_input
 from .options import positions_in
-from .stage import Arguments, Input, stage
+from .stage import Arguments, Input, stage, were_same
 from .transformed import Function, name_of
 
 ArgNums = int | Sequence[int]
@@ -74,8 +74,9 @@ class Linearization:
             replaced = dict(zip(positions, [filled] if single else filled, strict=True))
             return [replaced.get(k, arg) for k, arg in enumerate(args)], kwargs
 
-        inputs = [Input(type_of(x), is_weak(y), x) for x, y in zip(primals, leaves, strict=True)]
-        self.staged = staged = stage(fun, inputs, arrange, has_aux=has_aux)
+        inputs = [Input.of(y, x, x) for x, y in zip(primals, leaves, strict=True)]
+        is_same = functools.partial(_refuse_if_same, inputs)
+        self.staged = staged = stage(fun, inputs, arrange, has_aux=has_aux, is_same=is_same)
         self.types = [each.type for each in inputs]
         self.operands: list[Operand] = [*staged.captured, *primals]
         self.output_count = len(staged.program.outputs)
@@ -150,6 +151,17 @@ class Linearization:
     def _tangents_out(self, slopes: list[Operand]) -> Any:
         types = map(tangent_type, self.staged.result_types)
         return self.staged.result.results(map(or_zeros, spread(slopes, self.live), types))
+
+
+def _refuse_if_same(inputs: Sequence[Input], position: int, other: Any) -> bool:
+    """Moving one of the two would change the answer, and so the branch that is taken."""
+    if were_same(inputs, position, other):
+        raise TracingError(
+            f"{current_source()}: this `is` finds that a differentiated argument and another value "
+            "are one object, so the derivative in one alone is not defined. Pass a copy, or "
+            "differentiate lambda x: f(x, x)."
+        )
+    return False
 
 
 def _to_run_forwards(program: Program) -> Program:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -25,8 +26,10 @@ from .constants import Constant
 from .errors import UnhashableError, located, refusal
 from .overrides import Function, dispatch
 from .paths import Shown, current_path
+from .python_numbers import check_operator
 from .storage import Part, Storage
-from .values import decide, known_value, released_value, visible_value
+from .text import TracedText, leads_to_raise
+from .values import decide, has_slope, known_value, released_value, value_if_known, visible_value
 from .views import Parent, View
 
 _PYTHON_SCALARS = (float, int, bool, complex)
@@ -66,6 +69,10 @@ def _operate(ufunc: np.ufunc, *inputs: Any) -> Any:
     """Apply a Python operator. Unlike a ufunc, it takes Python scalars to Python scalars."""
     if not all(map(is_weak, inputs)):
         return dispatch(ufunc, *inputs)
+    return _operate_on_python_scalars(ufunc, inputs)
+
+
+def _operate_on_python_scalars(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
     if ufunc in _ORDERINGS and any(map(np.iscomplexobj, inputs)):
         raise located(TypeError("Python's complex numbers have no order"))
     if ufunc is np.power and _is_negative_power_of_int(*inputs):
@@ -74,6 +81,7 @@ def _operate(ufunc: np.ufunc, *inputs: Any) -> Any:
         counts = (isinstance(x, TracedArray) and x.dtype == bool for x in inputs)
         inputs = tuple(x.astype(int) if n else x for x, n in zip(inputs, counts, strict=True))
     result = dispatch(ufunc, *inputs)
+    check_operator(ufunc, inputs, result)
     for each in result if isinstance(result, tuple) else (result,):
         each.weak = True
     return result
@@ -256,6 +264,9 @@ class TracedArray:
 
     def __getattr__(self, name: str) -> Any:
         """A method is the NumPy function of its name, unless one is registered for it alone."""
+        if self.weak and name in ("bit_length", "bit_count", "to_bytes", "is_integer"):
+            is_float = has_derivative(self.dtype) and name == "is_integer"
+            return (lambda: self % 1 == 0) if is_float else getattr(self.item(), name)
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'TracedArray' object has no attribute {name!r}")
         method = getattr(np.ndarray, name)
@@ -351,10 +362,21 @@ class TracedArray:
         held = [self.storage.value, *(position for _, position in pinned)]
         return all(x.trace and x.trace.is_active for x in held if isinstance(x, Var))
 
-    def _visible(self) -> Any:
-        return visible_value(self.operand) if self.is_live else None
+    def shown(self, render: Callable[[Any], str]) -> str:
+        """The text that `render` makes of the plain value.
 
-    def placeholder(self, render: Callable[[Any], str]) -> str:
+        An integer is specialised on, since its text may be a key. A message need not wait for that.
+        """
+        value = visible_value(self.operand) if self.is_live else None
+        is_count = self.is_live and self.is_scalar and not has_derivative(self.dtype)
+        if value is None and is_count and not leads_to_raise():
+            value = value_if_known(self.operand)
+        if value is None:
+            return TracedText(self._placeholder(render), is_known=False)
+        text = render(value.item() if self.weak else value[()] if self.is_scalar else value)
+        return TracedText(text, is_known=True) if has_slope(self.operand) else text
+
+    def _placeholder(self, render: Callable[[Any], str]) -> str:
         """The type. In the message of an exception, the run will put the value in its place."""
         text, path = f"TracedArray({ArrayType(self.shape, self.dtype)})", current_path()
         if path is not None and path.decisions and self.is_live:
@@ -363,18 +385,19 @@ class TracedArray:
         return text
 
     def __repr__(self) -> str:
-        if (value := self._visible()) is None:
-            return self.placeholder(repr)
-        shown = np.array2string(value, separator=", ")
-        return f"TracedArray({ArrayType(self.shape, self.dtype)}, {shown})"
+        is_count = self.is_scalar and not has_derivative(self.dtype)
+        if is_count or not self.is_live or visible_value(self.operand) is None:
+            return self.shown(repr)
+        kind = ArrayType(self.shape, self.dtype)
+        # Marked, since the repr of a list is a plain str, from which the numbers could be read.
+        show = functools.partial(np.array2string, separator=", ")
+        return self.shown(lambda value: f"TracedArray({kind}, {show(np.asarray(value))})")
 
     def __format__(self, spec: str) -> str:
-        if (value := self._visible()) is None:
-            return self.placeholder(lambda found: format(found, spec))
-        return format(value[()], spec)
+        return self.shown(lambda value: format(value, spec))
 
     def __str__(self) -> str:
-        return format(self)
+        return self.shown(str)
 
 
 class _Flat:

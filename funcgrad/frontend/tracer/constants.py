@@ -22,8 +22,8 @@ _ARITHMETIC = ("__array_ufunc__", "__array_function__", "__sub__")
 _BOOKKEEPING = frozenset(
     f"__{name}__"
     for name in (
-        "array_finalize array_priority doc format getstate init new reduce reduce_ex repr setstate "
-        "str"
+        "array_finalize array_priority doc format getstate init module new reduce reduce_ex repr "
+        "setstate str"
     ).split()
 )
 """What a subclass of ndarray may define without changing what it computes."""
@@ -55,7 +55,7 @@ def _own_behaviour(kind: type) -> str | None:
         is_array_like = hasattr(kind, "__array__")
         return next((name for name in _ARITHMETIC if is_array_like and hasattr(kind, name)), None)
     added = (name for base in kind.__mro__ if base not in np.ndarray.__mro__ for name in vars(base))
-    return next((x for x in added if hasattr(np.ndarray, x) and x not in _BOOKKEEPING), None)
+    return next((x for x in added if x in vars(np.ndarray) and x not in _BOOKKEEPING), None)
 
 
 def _refuse_other_arithmetic(leaf: Any) -> None:

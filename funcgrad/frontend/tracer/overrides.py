@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from ...lazy import importing
+from .error_state import call_checked, may_raise
 from .errors import located, refusal
 from .labelled import labelled_type
 from .layout import has_layout, inherit_order
@@ -125,6 +126,12 @@ def supported_functions() -> list[str]:
 
 def dispatch(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Call the override of `function`."""
+    if may_raise():
+        return call_checked(_dispatch, function, args, kwargs)
+    return _dispatch(function, args, kwargs)
+
+
+def _dispatch(function: Function, args: Any, kwargs: Any) -> Any:
     for kind in map(type, (*args, *kwargs.values())):
         if (table := labelled_type(kind)) and (override := find_override(table, "argument")):
             return override(function, *args, **kwargs)

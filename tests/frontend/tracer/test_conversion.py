@@ -207,7 +207,7 @@ def test_only_shapes_and_bounds_specialise_on_an_int():
         x = from_operand(trace.new_input(ir.type_of(np.ones(4))))
         var = trace.new_input(ir.type_of(np.array(2)), lambda: asked.append(1) or np.array(2))
         n = from_operand(var, weak=True)
-        assert f"{n + 1} {x[n]:.2f}" == "TracedArray(i64[]) TracedArray(f64[])"
+        assert f"{x[n + 1]:.2f}".plain() == "TracedArray(f64[])"
         assert not asked
         assert x[:n].shape == x.reshape(n, -1).sum(n - 1).shape == (2,)
         assert asked

@@ -22,12 +22,14 @@ from ...tracer.errors import located
 from ...tracer.labelled import Labelled
 from ...tracer.overrides import Function, overrides
 from ...tracer.ownership import current, superseded, with_current
+from ...tracer.python_numbers import check_whole
 from ...tracer.selections import Selected
 from ...tracer.state import state
 from ...tracer.values import visible_value
 from .. import hooks, operators
 from ..calls import rewritten_for_library
 from ..reads import ABSENT
+from ..text import require_unrelated
 
 
 def python_scalar(value: Any, kind: type | None = None) -> TracedArray:
@@ -62,6 +64,7 @@ def _released(value: TracedArray) -> Any:
 @overrides(float, when="called")
 def _float(original: Function, *args: Any) -> Any:
     if not _is_one_tracer(args):
+        require_unrelated(args[0] if args else None)
         return original(*args)
     result, plain = python_scalar(args[0], float), _released(args[0])
     return result if plain is None else original(plain)
@@ -102,6 +105,8 @@ def _whole(original: Function, *args: Any, **kwargs: Any) -> Any:
     try:
         return original(value_of(number.operand).item())
     except UnknownValueError:
+        if is_real_float(number.dtype):
+            check_whole(number)
         return python_scalar(
             _ROUNDINGS[original](number) if is_real_float(number.dtype) else number, int
         )
@@ -207,6 +212,8 @@ def _special_method(original: Function, *args: Any, **kwargs: Any) -> Any:
         return operators.unary(args[0], "abs")
     if original is pow and len(args) == 2 and not kwargs:
         return operators.OPERATORS["POWER"](*args)
+    if original is pow and len(args) == 3:  # for integers only
+        args = tuple(operator.index(x) if isinstance(x, TracedArray) else x for x in args)
     return original(*args, **kwargs)
 
 

@@ -14,6 +14,7 @@ from ....lazy import importing
 from ...tracer.array import TracedArray
 from ...tracer.conversion import as_traced, holds_tracer, to_operand
 from ...tracer.overrides import Function, overrides
+from ...tracer.python_numbers import check_overflow
 from .builtin_functions import python_scalar
 
 
@@ -53,12 +54,14 @@ _FORMULAS |= {
     "log": lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base),
 }
 
+_OVERFLOWING = frozenset("cosh exp exp2 expm1 gamma ldexp lgamma pow sinh".split())
 _OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
     "acos": lambda x: abs(x) > 1,
     "acosh": lambda x: x < 1,
     "asin": lambda x: abs(x) > 1,
     "atanh": lambda x: abs(x) >= 1,
     "fmod": lambda x, y: y == 0,
+    **dict.fromkeys(("gamma", "lgamma"), lambda x: (x <= 0) & (x % 1 == 0)),
     "log": lambda x, base=2.0: (x <= 0) | (base <= 0),
     "log10": lambda x: x <= 0,
     "log1p": lambda x: x <= -1,
@@ -77,6 +80,8 @@ def _of_numbers(original: Function, *args: Any, **options: Any) -> Any:
         inside = np.logical_not(_OUTSIDE_DOMAIN[name](*numbers))
         p.check(to_operand(inside), ValueError, f"math domain error in math.{name}")
     result = _FORMULAS[name](*numbers, **options)
+    if name in _OVERFLOWING:
+        check_overflow(result, numbers)
     return tuple(map(python_scalar, result)) if isinstance(result, tuple) else python_scalar(result)
 
 
