@@ -107,12 +107,13 @@ def _show(hook: str, *depths: int) -> Iterator[Step]:
 def _has_null(call: Instr, previous: Instr) -> bool:
     """Whether a call is surely not one of the compiler's own, which have no NULL.
 
-    Those have no further argument, or else leave a `with` block and have Nones.
+    Those have no further argument, or leave a `with` block with Nones, or follow a swap.
     """
     if call.arg == 0:
         is_called = isinstance(previous.arg, tuple) and previous.arg[:1] == (True,)
         return previous.name == "LOAD_METHOD" or (is_called and previous.name != "LOAD_CONST")
-    return not (call.arg == 2 and previous.name == "LOAD_CONST" and previous.arg is None)
+    leaves_block = call.arg == 2 and previous.name == "LOAD_CONST" and previous.arg is None
+    return not leaves_block and previous.name != "SWAP"
 
 
 def _before_call(call: Instr, previous: Instr) -> Iterator[Step]:
