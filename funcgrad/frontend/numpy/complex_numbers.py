@@ -82,7 +82,7 @@ def sort_complex(a: Any) -> Array:
 @overrides(np.ndarray.view)
 def _view(a: TracedArray, dtype: Any = None) -> Array:
     """Between a complex array and the floats that it interleaves."""
-    dtype = a.dtype if dtype is None else supported_dtype(dtype)
+    dtype = a.dtype if dtype is None or dtype is np.ndarray else supported_dtype(dtype)
     if dtype == a.dtype:
         return a[...]
     if not has_derivative(dtype) or real_dtype(dtype) != real_dtype(a.dtype):

@@ -12,7 +12,7 @@ from ... import primitives as p
 from ...ir.dims import Shape
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, new_array, result_dtype
-from ..tracer.errors import refusal, require_default
+from ..tracer.errors import require_default
 from ..tracer.operands import broadcasts_to, common_shape
 from ..tracer.overrides import Function, overrides
 from ..tracer.views import View, only_unit_axes_differ
@@ -72,15 +72,6 @@ def _twin(array: TracedArray, shape: Shape) -> TracedArray:
 @overrides(np.ndarray.reshape)
 def _reshape_method(a: Any, *shape: Any, order: str = "C", copy: bool | None = None) -> Any:
     return reshape(a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
-
-
-@overrides(np.ndarray.view)
-def _view_method(a: Any, dtype: Any = None, type: Any = None) -> TracedArray:
-    array = as_traced(a)
-    require_default("type", type, None, np.ndarray)
-    if not (dtype is None or dtype is np.ndarray or array.dtype == dtype):
-        raise refusal("a traced array cannot be viewed as another dtype or class. Use .astype.")
-    return _rearranged(array, array.full_view)
 
 
 @overrides(np.ravel)
