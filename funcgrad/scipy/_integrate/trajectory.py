@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ... import tree
 from ...api.derivatives import stop_gradient
+from ...frontend.bounded.array import Bounded, as_bounded
 from ...frontend.tracer import TracedArray
 from ...frontend.tracer.errors import refusal
 from ...frontend.tracer.overrides import Function, dispatch, overrides
-from ...ir import Operand, TracingError, current_trace
-from ...ir.dims import Shape
+from ...ir import TracingError, current_trace
 from ...solvers.ode.integration import Problem, Settings
 from ...solvers.ode.solution import solve
 from ...solvers.support import Array, real, require
@@ -72,7 +73,7 @@ class DenseOutput:
         raise AttributeError(name)
 
 
-class AtEachStep(TracedArray):
+class AtEachStep(Bounded):
     """An array with an axis along the solver's steps, whose number only the run decides.
 
     Its first and last entries are at hand. The whole is computed if anything else is asked for.
@@ -81,7 +82,7 @@ class AtEachStep(TracedArray):
     __slots__ = ("axis", "ends", "whole")
 
     def __init__(self, ends: TracedArray, axis: int, whole: Callable[[], Array]) -> None:
-        super().__init__(ends.storage)
+        TracedArray.__init__(self, ends.storage)
         self.ends, self.axis, self.whole = ends, axis, whole
 
     @staticmethod
@@ -98,27 +99,18 @@ class AtEachStep(TracedArray):
         times = AtEachStep(np.stack([problem.start, integration.end]), 0, lambda: steps()[0])
         return times, AtEachStep(states, 1, lambda: steps()[1])
 
-    @property
-    def operand(self) -> Operand:
-        return self.whole().operand  # type: ignore[no-any-return]
-
-    @property  # type: ignore[misc]
-    def shape(self) -> Shape:
-        return self.whole().shape  # type: ignore[no-any-return]
+    root = property(lambda self: as_bounded(self.whole()).root)
+    region = property(lambda self: as_bounded(self.whole()).region)
 
     @property
     def ndim(self) -> int:
         return self.ends.ndim
 
-    @property
-    def size(self) -> int:
-        return self.whole().size  # type: ignore[no-any-return]
+    def length(self) -> Any:
+        return len(self.ends) if self.axis else super().length()
 
     def __len__(self) -> int:
         return len(self.ends if self.axis else self.whole())
-
-    def __iter__(self) -> Iterator[TracedArray]:
-        return (self[k] for k in range(len(self)))
 
     def item_at(self, key: Any) -> Array:
         entries = list(key) if isinstance(key, tuple) else [key]
@@ -136,9 +128,11 @@ class AtEachStep(TracedArray):
 
 @overrides(AtEachStep, when="argument")
 def _apply(function: Function, /, *args: Any, **kwargs: Any) -> Any:
-    first = args[0]
-    if function is operator.getitem and isinstance(first, AtEachStep):
-        return first.item_at(args[1])
-    if function is np.transpose and len(args) == 1 and not kwargs:
-        return AtEachStep(first.ends.T, first.ndim - 1 - first.axis, lambda: first.whole().T)
-    return dispatch(function, *(x.whole() if type(x) is AtEachStep else x for x in args), **kwargs)
+    first = args[0] if args else None
+    if isinstance(first, AtEachStep):
+        if function is operator.getitem:
+            return first.item_at(args[1])
+        if function is np.transpose and len(args) == 1 and not kwargs:
+            return AtEachStep(first.ends.T, first.ndim - 1 - first.axis, lambda: first.whole().T)
+    args, kwargs = tree.map(lambda x: x.whole() if type(x) is AtEachStep else x, (args, kwargs))
+    return dispatch(function, *args, **kwargs)

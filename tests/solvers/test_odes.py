@@ -1,0 +1,207 @@
+"""solve_ivp and odeint, against closed forms and SciPy's values."""
+
+import numpy as np
+import pytest
+from closed_forms import POINT, TIGHT, assert_exact, assert_undefined
+from scipy import integrate, linalg
+from scipy.integrate import odeint, solve_ivp
+
+import funcgrad as fg
+
+TIMES = np.linspace(0, 2, 6)
+
+
+def logistic(p, method="RK45", **options):
+    def rate(t, y, growth):
+        return growth * y * (1 - y)
+
+    return solve_ivp(rate, (0, 2), [p[1] / 9], method, TIMES, args=(p[0],), **options)
+
+
+def logistic_formula(p):
+    return np.sum(1 / (1 + (9 / p[1] - 1) * np.exp(-p[0] * TIMES)))
+
+
+@pytest.mark.parametrize("method", ["RK23", "RK45", "DOP853", "Radau", "BDF"])
+def test_values_are_scipys_at_a_loose_tolerance(method):
+    found, expected = fg.jit(lambda p: logistic(p, method))(POINT), logistic(POINT, method)
+    is_explicit = method not in ("Radau", "BDF")
+    np.testing.assert_allclose(found.y, expected.y, rtol=1e-9 if is_explicit else 1e-4)
+    np.testing.assert_array_equal(found.t, TIMES)
+    assert (found.success, found.status, found.message) == (True, 0, expected.message)
+    assert found.sol is found.t_events is None
+
+
+def test_every_transform():
+    transforms = "grad, forward, hessian, vmap, loop"
+    assert_exact(lambda p: logistic(p, **TIGHT).y.sum(), logistic_formula, transforms)
+
+
+def test_a_repeated_gradient_without_jit_compiles_nothing(monkeypatch):
+    slope = fg.grad(lambda p: logistic(p, **TIGHT).y.sum())
+    slope(POINT)
+    monkeypatch.setattr(fg.runtime.kernel, "to_loops", None)
+    np.testing.assert_allclose(slope(2 * POINT), fg.grad(logistic_formula)(2 * POINT), rtol=1e-8)
+
+
+def stiff_matrix(p):
+    return np.array([[-1e6 * p[0], 1e6], [p[1], -3.0]])
+
+
+@pytest.mark.parametrize(("method", "transforms"), [("BDF", "grad"), ("LSODA", "forward")])
+def test_a_stiff_system(method, transforms):
+    def f(p):
+        found = solve_ivp(lambda t, y: stiff_matrix(p) @ y, (0, 1), [0, 1], method, **TIGHT)
+        return found.y[0, -1] + np.where(found.nfev > 20_000, np.nan, 0)
+
+    assert_exact(f, lambda p: linalg.expm(stiff_matrix(p))[0, 1], transforms)
+
+
+def test_a_state_at_rest_whose_first_derivative_vanishes_too():
+    def f(p):
+        rate = lambda t, y: (p[0] - 0.7) * (p[1] - 1.3) * np.cos(30 * t)  # noqa: E731
+        return solve_ivp(rate, (0, 5), [0.0], "Radau", **TIGHT).y[0, -1]
+
+    assert_exact(f, lambda p: (p[0] - 0.7) * (p[1] - 1.3) * np.sin(150) / 30, "hessian")
+
+
+def test_a_state_at_rest_with_many_parameters():
+    frequencies = np.linspace(1, 20, 200)
+
+    def f(forces):
+        rate = lambda t, y: frequencies * forces * np.cos(frequencies * t)  # noqa: E731
+        return solve_ivp(rate, (0, 3), np.zeros(200), "DOP853", **TIGHT).y[:, -1].sum()
+
+    np.testing.assert_allclose(fg.grad(f)(np.zeros(200)), np.sin(3 * frequencies), atol=1e-8)
+
+
+def test_traced_times_and_dense_output_backwards():
+    def f(p):
+        span = 2 * p[1], p[0]
+        found = solve_ivp(lambda t, y: -t * y, span, [1], t_eval=span, dense_output=True, **TIGHT)
+        return found.y.sum() + found.sol([p[1], 2.0])[0] @ [1, 2]
+
+    def formula(p):
+        return np.exp(2 * p[1] ** 2 - np.array([2 * p[1], p[0], p[1], 2]) ** 2 / 2) @ [1, 1, 1, 2]
+
+    assert_exact(f, formula)
+
+
+def test_events():
+    def f(p):
+        def ground(t, y):
+            return y[0]
+
+        ground.terminal, ground.direction = True, -1
+        events = [ground, lambda t, y: y[1], lambda t, y: y[0] - 9]
+        found = solve_ivp(lambda t, y: [y[1], -p[0]], (0, np.inf), [0, p[1]], events=events)
+        assert found.status == 1 and not len(found.t_events[2])
+        return found.t_events[0][0] + found.y[1, -1] + found.y_events[1][-1, 0] + found.t[-1]
+
+    assert_exact(f, lambda p: 4 * p[1] / p[0] - p[1] + p[1] ** 2 / 2 / p[0], "jit, hessian")
+
+
+def test_a_terminal_event_cuts_the_times_short():
+    def f(p):
+        def crossing(t, y):
+            return y[0]
+
+        crossing.terminal = 2
+        rate = lambda t, y: [y[1], -((5 * p[0]) ** 2) * y[0]]  # noqa: E731
+        found = solve_ivp(rate, (0, 2), [p[1], 0], t_eval=TIMES, events=crossing, **TIGHT)
+        return np.sum(found.y[0]) + np.sum(found.t_events[0])
+
+    assert_exact(f, lambda p: p[1] * np.cos(5 * p[0] * TIMES[:4]).sum() + 2 * np.pi / 5 / p[0])
+
+
+def test_the_solvers_own_steps():
+    def solve(k):
+        found = solve_ivp(lambda t, y: [y[1], -k * y[0]], (0, 3), [1, 0], first_step=0.1)
+        position, _ = found.y
+        return position @ found.t + len(found.t)
+
+    assert fg.jit(solve)(2.0) == pytest.approx(solve(2.0), rel=1e-12)
+
+
+def test_a_jump_whose_time_moves():
+    def f(p):
+        return odeint(lambda y, t: (t < p[0]) - p[1] * y, 0, [0, 0.3, 0.3, 2], **TIGHT).sum()
+
+    def formula(p):
+        return (2 - 2 * np.exp(-0.3 * p[1]) + np.expm1(p[0] * p[1]) * np.exp(-2 * p[1])) / p[1]
+
+    assert_exact(f, formula, tolerance=1e-8)
+
+
+def test_a_jump_that_the_state_sets_off():
+    def f(p):
+        def rate(t, y):
+            if y[0] > p[0]:
+                return [0.3 * y[0]]
+            return [p[1] + t]
+
+        return solve_ivp(rate, (0, 2), [0], **TIGHT).y[0, -1]
+
+    def formula(p):
+        return p[0] * np.exp(0.3 * (2 + p[1] - np.sqrt(p[1] ** 2 + 2 * p[0])))
+
+    assert_exact(f, formula, "hessian")
+
+
+def test_a_solution_that_slides_along_a_jump_has_no_derivative():
+    def f(p):
+        return solve_ivp(lambda t, y: p[0] - 2 * np.sign(y), (0, 1.1), [p[1]], atol=1e-4).y[0, -1]
+
+    assert_undefined(f, transforms=[fg.jacfwd])
+
+
+def test_a_complex_state():
+    def f(p):
+        return solve_ivp(lambda t, y: 1j * p[0] * y, (0, 2), [p[1] + 0j], **TIGHT).y[0, -1].imag
+
+    assert_exact(f, lambda p: p[1] * np.sin(2 * p[0]), "forward")
+
+
+def test_a_solution_that_blows_up():
+    def solve(p):
+        found = solve_ivp(lambda t, y: p[0] * y**2, (0, 2), [p[1]], t_eval=TIMES)
+        return found.y[0, 1], found
+
+    slope, found = fg.grad(solve, has_aux=True)(POINT)
+    expected = solve(POINT)[1]
+    assert (found.success, found.status, found.message) == (False, -1, expected.message)
+    np.testing.assert_allclose(found.y[0], [*expected.y[0], np.nan, np.nan, np.nan])
+    assert np.isnan(slope).all()
+
+
+def test_odeint_warns_when_the_program_runs():
+    f = fg.jit(lambda a: odeint(lambda t, y: a * y**2, [1], TIMES, tfirst=True)[-1, 0])
+    assert f(0.25) == pytest.approx(2)
+    with pytest.warns(integrate.ODEintWarning):
+        assert np.isnan(f(1.0))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"t_eval": [0, 3]},
+        {"t_eval": [1, 0.5]},
+        {"y0": [[1.0]]},
+        {"y0": [np.nan]},
+        {"method": "Euler"},
+        {"atol": -1},
+        {"atol": [1e-6, 1e-6]},
+        {"max_step": 0},
+        {"first_step": 5},
+        {"fun": lambda t, y, k: [k, k]},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_bad_input_raises_as_in_scipy(options):
+    def f(k):
+        call = {"fun": lambda t, y, k: k * y, "t_span": (0, 2), "y0": [1.0], "args": (k,)}
+        return solve_ivp(**call | options).y[0, -1]
+
+    for function in (f, fg.grad(f)):
+        with pytest.raises(ValueError):
+            function(1.0)
