@@ -13,7 +13,7 @@ from ...ir import has_derivative, is_real_float
 from ..tracer.array import is_weak
 from ..tracer.conversion import deliver, holds_tracer
 from ..tracer.overrides import Function, overrides
-from .sorting import in_order, insertion_points, order_of
+from .sorting import insertion_points, of_ranks, order_of
 from .support import Array, filled, finished, floating, owned, pick, require, times
 
 _PLOTTING_POSITIONS = {  # alpha and beta of Hyndman and Fan
@@ -53,58 +53,61 @@ def _rank(method: str, n: Array, q: Array) -> Array:
 
 
 class _Samples:
-    """An array as sorted rows, one for each element of a reduction's result."""
+    """An array as rows, one for each element of a reduction's result."""
 
     def __init__(self, a: Any, axis: Any, keepdims: bool, skips_nan: bool) -> None:
         x = owned(a)
         self.axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
         extents = [(1 if k in self.axes else n, k in self.axes) for k, n in enumerate(x.shape)]
         self.shape = tuple(n for n, is_reduced in extents if keepdims or not is_reduced)
-        self.unsorted = self.as_rows(x)
-        self.is_empty = not self.unsorted.shape[1]
-        self.sorted = in_order(self.unsorted)
-        self.count = filled((len(self.sorted), 1), self.sorted.shape[1], np.int64)
+        self.rows = self.as_rows(x)
+        self.is_empty = not self.rows.shape[1]
+        self.skips_nan = skips_nan
+        self.count = filled((len(self.rows), 1), self.rows.shape[1], np.int64)
         if skips_nan:
-            self.count = np.sum(~np.isnan(self.sorted), 1, keepdims=True)
+            self.count = np.sum(~np.isnan(self.rows), 1, keepdims=True)
 
     def as_rows(self, x: Array) -> Array:
         length = math.prod(x.shape[k] for k in self.axes)
         moved = np.moveaxis(x, self.axes, range(-len(self.axes), 0))
         return moved.reshape(math.prod(self.shape), length)
 
-    def at(self, rank: Array) -> Array:
-        return pick(self.sorted, np.minimum(rank, self.count - 1))
+    def at(self, *ranks: Array) -> list[Array]:
+        """The elements of these ranks in each row, all from one selection."""
+        together = np.minimum(np.concatenate(ranks, 1), self.count - 1)
+        return np.split(of_ranks(self.rows, together), len(ranks), 1)
 
     def result(self, found: Array, leading: tuple[int, ...] = ()) -> Array:
-        """Shape a column for each quantile. A NaN that counts is last, and spoils its row."""
-        if has_derivative(found.dtype) and not self.is_empty:
-            last = self.at(self.count)
-            found = np.where(np.isnan(last), last, found)
+        """Shape a column for each quantile. A NaN that counts spoils its row."""
+        if has_derivative(found.dtype) and not (self.is_empty or self.skips_nan):
+            nan = np.sum(np.where(np.isnan(self.rows), self.rows, 0), 1, keepdims=True)
+            found = np.where(np.isnan(nan), nan, found)
         return finished(found.T.reshape(leading + self.shape))
 
 
 def _interpolated(samples: _Samples, rank: Array, dtype: Any, moves: bool) -> Array:
     below = np.floor(rank)
-    low, high = samples.at(below), samples.at(below + 1)
+    low, high, *lower = samples.at(below, below + 1, *[below - 1] * moves)
     fraction, gap = (rank - below).astype(dtype), high - low
     found = np.where(fraction >= 0.5, high - gap * (1 - fraction), low + gap * fraction)
     if moves:  # on an element, the slopes to either side share the derivative along the rank
-        bend = (gap - (low - samples.at(below - 1))) / 2
+        bend = (gap - (low - lower[0])) / 2
         found = np.where(fraction == 0, found - times(fraction, bend), found)
     return found
 
 
 def _weighted(samples: _Samples, weights: Array, q: Array, skips_nan: bool) -> Array:
     require(weights >= 0, ValueError, "Weights must be non-negative.")
-    weights = pick(samples.as_rows(weights), order_of(samples.unsorted))
+    weights = samples.as_rows(weights)
     if skips_nan:
-        weights = np.where(np.isnan(samples.sorted), 0, weights)
+        weights = np.where(np.isnan(samples.rows), 0, weights)
+    weights = pick(weights, order_of(samples.rows))
     below = np.cumsum(weights, 1, np.float64)
     total = below[:, -1:]
     is_usable = (np.isfinite(total) & (total > 0)) | (samples.count == 0)
     require(is_usable, ValueError, "Weights included NaN, inf or were all zero.")
     shares = np.where(below == 0, -1, below / total).astype(q.dtype)  # level 0 skips weights of 0
-    return samples.at(insertion_points(shares, np.broadcast_to(q, (len(shares), len(q)))))
+    return samples.at(insertion_points(shares, np.broadcast_to(q, (len(shares), len(q)))))[0]
 
 
 def _define_quantile(function: Function, whole: int, skips_nan: bool) -> None:
@@ -142,7 +145,7 @@ def _define_quantile(function: Function, whole: int, skips_nan: bool) -> None:
             if method in _INTERPOLATING and is_real_float(dtype):
                 found = _interpolated(samples, rank, dtype, holds_tracer(q))
             else:
-                found = samples.at(rank)
+                (found,) = samples.at(rank)
             found = found.astype(dtype)
         return deliver(samples.result(found, levels.shape), out)
 
@@ -170,9 +173,9 @@ def _define_median(function: Function, skips_nan: bool) -> None:
     ) -> Array:
         samples = _Samples(floating(owned(a)), axis, keepdims, skips_nan)
         if samples.is_empty:
-            found = filled(samples.count.shape, np.nan, samples.sorted.dtype)
+            found = filled(samples.count.shape, np.nan, samples.rows.dtype)
         else:
-            low, high = samples.at((samples.count - 1) // 2), samples.at(samples.count // 2)
+            low, high = samples.at((samples.count - 1) // 2, samples.count // 2)
             found = np.where(samples.count % 2 == 1, low, (low + high) / 2)
         return deliver(samples.result(found), out)
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ... import primitives as p
-from ...ir import is_real_float
-from ...ir.dtypes import is_complex
+from ...ir.dtypes import is_complex, is_real_float
+from ...primitives import sorting
+from ...primitives.elementwise import Term, tied
 from ..tracer.conversion import destination, new_array
 from ..tracer.errors import require_default
 from ..tracer.overrides import overrides
@@ -19,10 +20,8 @@ from .support import (
     known,
     owned,
     pick,
-    positions,
     real_only,
     require,
-    sharing_slopes,
 )
 
 
@@ -39,12 +38,14 @@ def _sort_keys(z: Array) -> list[Array]:
 
 def in_order(x: Array) -> Array:
     """Sorted along the last axis. Equal elements share their derivatives evenly."""
-    ordered = pick(x, order_of(x))
-    if not is_real_float(x.dtype) or not x.size:
-        return ordered
-    begins_run = (ordered != np.roll(ordered, 1, -1)) | (positions(x.shape, -1) == 0)
-    runs = np.cumsum(begins_run) - 1
-    return sharing_slopes(ordered.ravel(), runs, x.size).reshape(x.shape)
+    return pick(x, order_of(x)) if is_complex(x.dtype) else new_array(sorting.sort(x.operand))
+
+
+def of_ranks(x: Array, ranks: Array) -> Array:
+    """`pick(in_order(x), ranks)`, by selection."""
+    if is_complex(x.dtype):
+        return pick(in_order(x), ranks)
+    return new_array(sorting.order_statistics(x.operand, ranks.astype(np.int64).operand))
 
 
 def _along(sorter: Any, a: Any, axis: Any) -> Array:
@@ -67,31 +68,52 @@ def argsort(
     return _along(order_of, np.atleast_1d(owned(a)), axis)
 
 
-def _partitioned(sorter: Any, a: Any, kth: Any, axis: Any, kind: str, order: Any) -> Array:
-    """A sorted array is partitioned at every position."""
+def _partition_order(x: Array, ranks: Array) -> Array:
+    if is_complex(x.dtype):
+        return order_of(x)  # a sorted array is partitioned at every rank
+    return new_array(sorting.argpartition(x.operand, ranks.operand))
+
+
+def _in_partition_order(x: Array, ranks: Array) -> Array:
+    if is_complex(x.dtype) or ranks.size > sorting.FEW_RANKS or not x.size:
+        return in_order(x)
+    arranged = pick(x, _partition_order(x, ranks))
+    if is_real_float(x.dtype):  # those that tie with a pivot share its derivative
+        pivots = of_ranks(x, np.broadcast_to(ranks, (*x.shape[:-1], ranks.size)))
+        for k in range(ranks.size):
+            pivot = np.broadcast_to(pivots[..., k : k + 1], x.shape)
+            is_tied = new_array(tied(Term(arranged.operand), Term(pivot.operand)).operand)
+            arranged = np.where(is_tied, pivot, arranged)
+    return arranged
+
+
+def _partitioned(arrange: Any, a: Any, kth: Any, axis: Any, kind: str, order: Any) -> Array:
     require_default("kind", kind, "introselect")
     require_default("order", order, None)
-    result, places = _along(sorter, a, axis), owned(kth)
-    if places.dtype.kind not in "iu":
+    if (places := owned(kth)).dtype.kind not in "iu":
         raise TypeError("Partition index must be integer")
-    length = result.shape[0 if axis is None else axis]
-    if result.size:
-        require((places >= -length) & (places < length), ValueError, "kth is out of bounds")
-    return result
+
+    def along_last(x: Array) -> Array:
+        length, ranks = x.shape[-1], places.ravel().astype(np.int64)
+        if x.size:
+            require((ranks >= -length) & (ranks < length), ValueError, "kth is out of bounds")
+        return arrange(x, np.where(ranks < 0, ranks + length, ranks))
+
+    return _along(along_last, a, axis)
 
 
 @overrides(np.partition)
 def partition(
     a: Any, kth: Any, axis: Any = -1, kind: str = "introselect", order: Any = None
 ) -> Array:
-    return _partitioned(in_order, a, kth, axis, kind, order)
+    return _partitioned(_in_partition_order, a, kth, axis, kind, order)
 
 
 @overrides(np.argpartition, np.ndarray.argpartition)
 def argpartition(
     a: Any, kth: Any, axis: Any = -1, kind: str = "introselect", order: Any = None
 ) -> Array:
-    return _partitioned(order_of, a, kth, axis, kind, order)
+    return _partitioned(_partition_order, a, kth, axis, kind, order)
 
 
 @overrides(np.ndarray.sort)
