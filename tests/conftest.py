@@ -1,4 +1,4 @@
-"""Keeps the tests out of the user's kernel cache and settings."""
+"""Keeps the tests out of the user's kernel cache and settings, and checks each kernel's loops."""
 
 import tempfile
 
@@ -12,3 +12,15 @@ def pytest_configure(config):
     patch.delenv("FUNCGRAD_DISABLE_JIT", raising=False)  # or the compiler would go untested
     config.add_cleanup(folder.cleanup)
     config.add_cleanup(patch.undo)
+    _check_every_kernel(patch)
+
+
+def _check_every_kernel(patch):
+    from funcgrad.compiler.loop_ir.checker import check_loops
+    from funcgrad.runtime import kernel
+
+    def checked(*args, to_loops=kernel.to_loops, **kwargs):
+        check_loops(loops := to_loops(*args, **kwargs))
+        return loops
+
+    patch.setattr(kernel, "to_loops", checked)

@@ -82,12 +82,23 @@ def quotient_by_solver(a, b):
     return fg.custom_linear_solve(lambda x: a * x, b, lambda _, b: b / a)
 
 
+def curvature(x, n):
+    """Of `x ** (n + 1)`. The pullback reads its tape twice, so two tapes are added."""
+
+    def slope(x):
+        _, pullback = fg.vjp(lambda x: fg.fori_loop(0, n, lambda _, y: y * x, x), x)
+        return pullback(np.ones_like(x))[0] + pullback(np.full_like(x, 2))[0]
+
+    return fg.vjp(slope, x)[1](np.ones_like(x))[0] / 3
+
+
 BRANCHES = [np.sin, np.exp, np.square]
 
 case(lambda c, xs: fg.scan(decay, c, xs), real(2), signed(4, 2), plain=scanned)
 case(lambda c, xs: fg.scan(decay, c, xs, reverse=True), real(17), real(3), plain=scanned_backwards)
 case(lambda x: fg.fori_loop(1, 4, relax, x), signed(17), plain=relaxed)
 case(lambda x, n: fg.fori_loop(1, n, relax, x), signed(5), index(low=2, below=6), plain=relaxed)
+case(curvature, real(3), index(low=2, below=4), plain=lambda x, n: x ** int(n - 1) * int(n * n + n))
 case(grow, real(3), real(), plain=grown)
 case(
     lambda x: fg.cond(x[0] > 0, np.sin, np.exp, x),

@@ -125,10 +125,12 @@ class _KernelWriter:
                     f.store(index, frame.pointer(node.index))
                     self._block(frame, node.body)
             case While():
+                f.store(constant(I64, 0), index := frame.pointer(node.index))
                 with f.loop() as loop:
                     self._block(frame, node.test)
                     loop.leave_unless(Scope(frame).value(node.condition))
                     self._block(frame, node.body)
+                    f.store(f.binary("add nsw", f.load(I64, index), 1), index)
                     poll(frame, constant(I64, work_of_step(node)))
             case Switch():
                 choice, last = Scope(frame).value(node.choice), len(node.branches) - 1

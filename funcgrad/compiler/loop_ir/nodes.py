@@ -206,11 +206,18 @@ class For(Node):
 
 @dataclass(eq=False)
 class While(Node):
-    """Run `test`, leave unless `condition` holds, run `body`, and again."""
+    """Run `test`, leave unless `condition` holds, run `body`, and again.
 
+    The scalar `index` counts the steps that have been taken, and can be read afterwards too.
+    """
+
+    index: Buffer
     test: Block
     condition: Expr
     body: Block
+
+    def targets(self) -> Iterable[Buffer]:
+        return (self.index,)
 
     def roots(self) -> Iterable[Expr]:
         return (self.condition,)

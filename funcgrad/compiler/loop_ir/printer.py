@@ -96,7 +96,8 @@ class _Printer:
                 yield f"for {index} in steps({self.expr(node.count)}):"
                 yield from self.block(node.body)
             case While():
-                yield "repeat:"
+                index = self.indices[node.index] = f"s{len(self.indices)}"
+                yield f"for {index} in steps():"
                 yield from self.block(node.test)
                 self.shared = {}
                 yield f"  leave unless {self.expr(node.condition)}"

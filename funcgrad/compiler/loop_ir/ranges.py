@@ -58,7 +58,8 @@ class Ranges:
         most = _MOST_STEPS if count is None else min(self.bounds(count).greatest, _MOST_STEPS)
         self._atoms[index] = Interval(0, max(most - 1, 0))
         if count is not None:
-            self._lasts[index] = _combined((1, self._exact(count)), (-1, {None: 1}))
+            self._sums[count] = self._exact(count)  # so that it cancels even if it may have wrapped
+            self._lasts[index] = _combined((1, self._sums[count]), (-1, {None: 1}))
 
     def declare_equal(self, load: Expr, value: Expr) -> None:
         if value.dtype == _INT64 and not value.axes:
@@ -127,6 +128,8 @@ class Ranges:
             if given.kind in "iu":
                 return Interval(int(np.iinfo(given).min), int(np.iinfo(given).max))
             return Interval(0, 1) if given.kind == "b" else _ANY
+        if expr.op == "absolute" and (given_range := self.bounds(expr.operands[0])) != _ANY:
+            return Interval(0, max(map(abs, given_range)))
         if len(expr.operands) < 2 or any(x.dtype != _INT64 for x in expr.operands[-2:]):
             return _ANY
         (a, b), (c, d) = map(self.bounds, expr.operands[-2:])

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ...control.counters import counters
 from ...control.loops import LoopParams
 from ...ir import ArrayType, Program, Var
-from ..loop_ir.algebra import BOOL, INT64
+from ..loop_ir.algebra import BOOL
 from ..loop_ir.expressions import Constant, Expr
 from ..loop_ir.nodes import Switch, While
 from . import tapes
@@ -117,40 +116,21 @@ def _while(lowering: Lowering, *operands: Formula, **params: Any) -> list[Formul
     largest = max([1, *(row.size * row.dtype.itemsize for row in rows)])
     first = lowering.integer(max(1, min(_FIRST_ROWS, _FIRST_BYTES // largest)))
     ys = [tapes.reserved(lowering, row, first) for row in rows]
-    taken, room = (lowering.copy(lowering.scalar(x)) for x in (lowering.integer(0), first))
-
-    def steps() -> Expr:
-        (number,) = lowering.read(taken).parts
-        lowering.algebra.ranges.declare_index(number)
-        return number
-
-    with lowering.inner_block([*carry.refs, taken]) as test:
+    room = lowering.copy(lowering.scalar(first))
+    step = lowering.index(None)
+    with lowering.inner_block(carry.refs) as test, tapes.freed_after(lowering, params["condition"]):
         lowering.owned.clear()  # the body needs the carry as it is
-        with tapes.freed_after(lowering, params["condition"]):
-            arguments = [*carry.constants, *carry.after(steps())]
-            (goes_on,) = lowering.run(params["condition"], arguments)
-            holds = lowering.stored(goes_on.parts[0], ())
-    with lowering.inner_block([*carry.refs, taken, room]) as body:
-        lowering.owned -= {taken.buffer, room.buffer}
+        (goes_on,) = lowering.run(params["condition"], [*carry.constants, *carry.after(step)])
+        holds = lowering.stored(goes_on.parts[0], ())
+    with lowering.inner_block([*carry.refs, room]) as body:
         if ys:
-            is_full = apply("equal", steps(), *lowering.read(room).parts, dtype=BOOL)
-            with _only_if(lowering, is_full, room):
-                lowering.write(room, lowering.scalar(apply("add", steps(), steps())))
+            with lowering.only_if(apply("equal", step, *lowering.read(room).parts, dtype=BOOL)):
+                lowering.write(room, lowering.scalar(doubled := apply("add", step, step)))
                 for y in ys:
-                    tapes.extend(lowering, y, *lowering.read(room).parts, kept=steps())
-        carry.step(steps(), [], [y.row(steps()) for y in ys])
-        lowering.assign([taken], [lowering.scalar(apply("add", steps(), lowering.integer(1)))])
-    lowering.block.append(While(test, holds, body))
-    lowering.owned.discard(taken.buffer)
-    return carry.after(steps()) + [tapes.closed(lowering, y, steps()) for y in ys]
-
-
-@contextlib.contextmanager
-def _only_if(lowering: Lowering, condition: Expr, *owned: MemRef) -> Iterator[None]:
-    with lowering.inner_block(owned) as block:
-        yield
-    choice = lowering.algebra.apply("convert", condition, dtype=INT64)
-    lowering.block.append(Switch(choice, [[], block]))
+                    tapes.extend(lowering, y, doubled, kept=step)
+        carry.step(step, [], [y.row(step) for y in ys])
+    lowering.block.append(While(step.buffer, test, holds, body))
+    return carry.after(step) + [tapes.closed(lowering, y, step) for y in ys]
 
 
 @lowers("map_rows")

@@ -16,7 +16,7 @@ from ...ir.hashing import compact, constant_key
 from ...options import Options
 from ..loop_ir.algebra import INT64, Algebra, as_masked
 from ..loop_ir.expressions import Affine, Buffer, DType, Expr, Load
-from ..loop_ir.nodes import Block, Call, Domain, For, Statement, Store
+from ..loop_ir.nodes import Block, Call, Domain, For, Statement, Store, Switch
 from .arrays import (
     Formula,
     Looped,
@@ -41,6 +41,7 @@ class Writer:
         self.owned: set[Buffer] = set()  # what this block may overwrite once nothing reads it
         self.constants: dict[Buffer, np.ndarray[Any, Any]] = {}
         self._constant_buffers: dict[Any, tuple[Buffer, Any]] = {}
+        self._tables: dict[Formula, MemRef] = {}  # small constants, whose parts may be literals
         self._stored: ChainMap[tuple[Expr, Domain], Load] = ChainMap()
 
     @contextlib.contextmanager
@@ -62,11 +63,23 @@ class Writer:
     def counting(self, count: Expr | int, owned: Sequence[MemRef] = ()) -> Iterator[Expr]:
         """Repeat what is written inside, giving the number of the step."""
         stop = self.integer(count) if isinstance(count, int) else count
-        step, ranges = self.algebra.load(Buffer(INT64, 1), Affine(0)), self.algebra.ranges
-        ranges.declare_index(step, stop)
+        step, most = self.index(stop), self.algebra.ranges.bounds(stop).greatest
         with self.inner_block(owned) as body:
             yield step
-        self.block.append(For(step.buffer, stop, ranges.bounds(stop).greatest, body))
+        self.block.append(For(step.buffer, stop, most, body))
+
+    def index(self, count: Expr | None) -> Load:
+        """The number of the step of a new loop, which takes `count` steps if that is known."""
+        step = self.algebra.load(Buffer(INT64, 1), Affine(0))
+        self.algebra.ranges.declare_index(step, count)
+        return step
+
+    @contextlib.contextmanager
+    def only_if(self, condition: Expr) -> Iterator[None]:
+        choice = self.algebra.apply("convert", condition, dtype=INT64)
+        with self.inner_block() as body:
+            yield
+        self.block.append(Switch(choice, [[], body]))
 
     @contextlib.contextmanager
     def each_matrix(self, *stacks: MemRef) -> Iterator[list[MemRef]]:
@@ -158,7 +171,8 @@ class Writer:
             self.algebra.constant(number, array.dtype) if number in (0, 1) else part
             for number, part in zip(array.flat, formula.parts, strict=True)
         )
-        return formula._replace(parts=tuple(parts))
+        self._tables[table := formula._replace(parts=tuple(parts))] = self._constant_memref(array)
+        return table
 
     def _constant_tape(self, tape: np.ndarray[Any, Any]) -> Formula:
         if not tape["address"]:
@@ -244,7 +258,7 @@ class Writer:
 
     def memref(self, x: Formula) -> MemRef:
         """The array in memory, to be read only. An axis along which it repeats takes no room."""
-        if (found := as_memref(x)) is not None:
+        if (found := as_memref(x) or self._tables.get(x)) is not None:
             return found
         loops = [sum(x.looped[:axis]) for axis in range(len(x.shape))]
         repeats = [

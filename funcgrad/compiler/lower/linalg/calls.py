@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from ....ir import ArrayType, Operand, record
 from ....ir.dims import Shape
 from ....primitives.linalg.matrices import INT32
-from ...loop_ir.algebra import BOOL, INT64
+from ...loop_ir.algebra import BOOL
 from ...loop_ir.expressions import DType, Expr
-from ...loop_ir.nodes import Switch
 from ..arrays import Formula, MemRef
 from ..lowering import Lowering
 from ..reductions import reduce
@@ -52,14 +50,6 @@ def call(lowering: Lowering, routine: str, *arguments: Any, writes: list[MemRef]
     lowering.call(prefix + routine, arguments, writes, work)
 
 
-@contextlib.contextmanager
-def only_if(lowering: Lowering, condition: Expr) -> Iterator[None]:
-    choice = lowering.algebra.apply("convert", condition, dtype=INT64)
-    with lowering.inner_block() as body:
-        yield
-    lowering.block.append(Switch(choice, [[], body]))
-
-
 def everywhere(lowering: Lowering, predicate: str, ref: MemRef) -> Expr:
     return _fold(lowering, predicate, ref, "minimum")
 
@@ -77,9 +67,7 @@ def _fold(lowering: Lowering, predicate: str, ref: MemRef, op: str) -> Expr:
 def spoil_on_failure(lowering: Lowering, status: MemRef, *results: MemRef) -> None:
     """Fill results with NaN unless the status is zero."""
     algebra, (code,) = lowering.algebra, lowering.read(status).parts
-    with only_if(
-        lowering, algebra.apply("not_equal", code, algebra.constant(0, INT32), dtype=BOOL)
-    ):
+    with lowering.only_if(algebra.apply("not_equal", code, algebra.constant(0, INT32), dtype=BOOL)):
         for ref in results:
             nan = algebra.constant(float("nan"), ref.buffer.dtype)
             lowering.write(ref, lowering.filled(ref.shape, nan))

@@ -25,7 +25,6 @@ from .calls import (
     new_matrices,
     new_status,
     new_vectors,
-    only_if,
     spoil_on_failure,
 )
 
@@ -95,7 +94,7 @@ def triangular_solve(
             )
     if absorbing:
         substitute = functools.partial(substitution_step, lower=lower, unit=unit)
-        with only_if(lowering, anywhere(lowering, "isnan", result)):
+        with lowering.only_if(anywhere(lowering, "isnan", result)):
             lowering.write(result, b)
             with lowering.counting(n) as count:
                 operands = lowering.read(stack), lowering.read(result), lowering.scalar(count)
@@ -137,7 +136,7 @@ def qr(lowering: Lowering, a: Formula, *, full: bool) -> list[Formula]:
 def _iterating(lowering: Lowering, matrix: MemRef, results: list[MemRef]) -> Iterator[MemRef]:
     """Wrap an iterative routine, which may fail, or hang on a matrix that is not finite."""
     status = lowering.copy(lowering.scalar(lowering.algebra.constant(1, INT32)))
-    with only_if(lowering, everywhere(lowering, "isfinite", matrix)):
+    with lowering.only_if(everywhere(lowering, "isfinite", matrix)):
         yield status
     spoil_on_failure(lowering, status, *results)
 
