@@ -11,6 +11,7 @@ import numpy as np
 from .. import control
 from ..frontend.staging.boundary import Template, separate
 from ..frontend.staging.scalars import integer_scalar, truth
+from ..frontend.staging.state_keeper import traced_once
 from ..frontend.staging.subfunction import (
     call_on_copies,
     matching_arrays,
@@ -73,7 +74,7 @@ def _choose(index: Operand, functions: dict[str, Function], operands: Sequence[A
     templates: list[Template] = []
     for name, fun in functions.items():
         # What a branch computes from plain arrays alone runs now, though it may not be taken.
-        with Trace() as trace, np.errstate(all="ignore"):
+        with Trace() as trace, np.errstate(all="ignore"), traced_once("cond or switch"):
             try:
                 returned = call_on_copies(fun, *operands)
             except Exception:

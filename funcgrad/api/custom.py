@@ -14,6 +14,7 @@ from ..frontend.staging.custom_call import CustomCall
 from ..frontend.staging.options import names_in, positions_in
 from ..frontend.staging.subfunction import require_functions
 from ..frontend.staging.transformed import Function, Wrapper, name_of
+from ..frontend.tracer.state import state
 from ..ir import Primitive, current_source, current_trace
 
 
@@ -38,6 +39,8 @@ class _Custom(Wrapper):
         if current_trace() is None:
             return self._fun(*args, **kwargs)
         call = CustomCall(self._fun, args, kwargs, self._options["nondiff_argnums"])
+        for log in state.logs:
+            log.note_attribute(self, "_rules")
         return call.bind(self._primitive, self._rules)
 
     def __getstate__(self) -> dict[str, Any]:

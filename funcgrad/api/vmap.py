@@ -8,9 +8,9 @@ from typing import Any
 
 from .. import tree
 from ..batching import batch_program
-from ..frontend.rewriter import warning_of_draws
 from ..frontend.staging.boundary import Template, separate, to_input
 from ..frontend.staging.stage import Arguments, Input, stage
+from ..frontend.staging.state_keeper import traced_once
 from ..frontend.staging.transformed import Function, Transformed
 from ..frontend.tracer.layout import is_in_c_order
 from ..ir import ArrayType, Operand, current_source, evaluate, type_of
@@ -72,7 +72,7 @@ def _vmap(
         chosen = [x if axis is None else y for axis, x, y in zip(axes, parts, lanes, strict=True)]
         return tree.unflatten(prefix, chosen), keywords
 
-    with warning_of_draws("vmap"):
+    with traced_once("vmap"):
         staged = stage(fun, inputs, arrange)
     size, flags = operands[0].shape[0], (False,) * len(staged.captured) + (True,) * len(operands)
     program, batched = batch_program(staged.program, size, flags)

@@ -30,7 +30,7 @@ except ImportError as error:
 from .. import tree
 from ..api import derivatives
 from ..api.jit import jit
-from ..frontend.rewriter.calls import is_users
+from ..frontend.guards.libraries import is_users
 from ..frontend.staging.boundary import Template, separate
 from ..frontend.staging.transformed import Function, Transformed, Wrapper, definition_of, name_of
 from ..ir import TracingError, attributed_to, current_source, current_trace

@@ -7,24 +7,28 @@ import functools
 import inspect
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any, overload
 
 from ... import runtime
-from ...frontend.guards import Guard, guard_for
-from ...frontend.rewriter import rewritten, warning_of_draws, watching_reads
-from ...frontend.staging.boundary import Template
+from ...frontend.rewriter import rewritten
 from ...frontend.staging.options import names_in, positions_in
 from ...frontend.staging.signature import IsSame, Question, Signature
+from ...frontend.staging.state_keeper import StateError
 from ...frontend.staging.transformed import Function, Wrapper, name_of
 from ...frontend.tracer import from_operand
 from ...frontend.tracer.paths import is_one_of_several
-from ...frontend.tracer.state import state
-from ...ir import Operand, Program, UnknownValueError, current_source, current_trace
+from ...ir import (
+    Program,
+    UnknownValueError,
+    current_source,
+    current_trace,
+)
 from ...runtime.call import call, is_jit_disabled
 from .fast_path import Caller, write_fast_path
 from .retracing import RetraceWatch
+from .reuse import Kernels
 from .to_numba import to_numba
+from .tracing import Entry, call_with_values, trace_for_any_values
 
 _MOST_FAST_PATHS = 8
 
@@ -46,17 +50,6 @@ def disable_jit(disable: bool = True) -> Iterator[None]:
         is_jit_disabled.reset(token)
 
 
-@dataclass(frozen=True)
-class Entry:
-    """What one trace of a jitted function gave."""
-
-    program: Program
-    result: Template
-    specialised: dict[Question, int]  # the answers that it holds for
-    captured: tuple[Operand, ...]  # outer tracers, which lead the program's inputs
-    guard: Guard
-
-
 class Jitted(Wrapper):
     """A function that is traced and compiled once for each signature that it is called with."""
 
@@ -68,7 +61,9 @@ class Jitted(Wrapper):
         self._cache: dict[Hashable, Entry | Question] = {}
         self._caller: Caller = self._call
         self._calls: Counter[Program] = Counter()
-        self._retraces = RetraceWatch(name_of(fun))
+        self._retraces, self._kernels = RetraceWatch(name_of(fun)), Kernels()
+        # For signatures that need their values: how many calls in a row have left state alone.
+        self._calm_calls: dict[Hashable, int] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._caller(args, kwargs)
@@ -76,8 +71,11 @@ class Jitted(Wrapper):
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if is_jit_disabled.get():
             return rewritten(self._fun)(*args, **kwargs)
+        given = Signature(args, kwargs, self._static_in(args))
         try:
-            entry, operands = self._resolve(args, kwargs)
+            entry = self._resolve(given, patiently=True)
+        except StateError:
+            entry = None
         except Exception as error:
             if not is_one_of_several(error):
                 raise
@@ -87,10 +85,25 @@ class Jitted(Wrapper):
             except Exception as actual:
                 raise actual from None
             raise
-        results = call(entry.program, operands)
-        if current_trace() is None:
+        if entry is None:
+            return self._call_with_values(given)
+        operands = [*entry.captured_operands(), *given.operands]
+        if current_trace() is not None:
+            results = call(entry.program, operands)
+        elif entry.obstacle is not None:
+            results = self._kernels.run(entry.program, operands)
+        else:
+            results = call(entry.program, operands)
             self._add_fast_path(entry, args, kwargs)
         return entry.result.fill(map(from_operand, results))
+
+    def _call_with_values(self, given: Signature) -> Any:
+        if current_trace() is not None:  # which sees to the state
+            return rewritten(self._fun)(*given.arguments[0], **given.arguments[1])
+        result, obstacle = call_with_values(self._fun, given, self._kernels)
+        self._calm_calls[given.key] = 0 if obstacle else self._calm_calls.get(given.key, 0) + 1
+        self._retraces.record_unkept(given, obstacle)
+        return result
 
     def _add_fast_path(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Put a fast path first in line on a signature's second call, and whenever calls double.
@@ -103,10 +116,8 @@ class Jitted(Wrapper):
             fast_path = write_fast_path(
                 (args, kwargs),
                 self._static_in(args),
-                entry.specialised,
+                entry,
                 runtime.kernel_for(entry.program),
-                entry.result,
-                entry.guard,
                 self._caller if row else self._call,
             )
             if fast_path is not None:
@@ -123,11 +134,13 @@ class Jitted(Wrapper):
         >>> "sin" in str(loops)
         True
         """
-        return runtime.kernel_for(self._resolve(args, kwargs)[0].program).lowered
+        entry = self._resolve(Signature(args, kwargs, self._static_in(args)))
+        return runtime.kernel_for(entry.program).lowered
 
     def to_numba(self, /, *examples: Any) -> Any:
         """A function for `@njit` code, which takes arguments with these shapes and dtypes.
 
+        It has a snapshot of what the function captures, and sees no later change to that.
         Arguments and results are arrays, scalars and tuples of them. Another dtype or rank is a
         Numba `TypingError`. Another shape, or another value of what is static, is a `ValueError`.
 
@@ -137,21 +150,25 @@ class Jitted(Wrapper):
         >>> numba.njit(lambda x: total(x[::2]))(np.arange(6.0))
         6.0
         """
-        entry, static = self._resolve(examples, {})[0], self._static_in(examples)
-        return to_numba(
-            self.__name__, entry.program, examples, static, entry.specialised, entry.result
-        )
+        given = Signature(examples, {}, static := self._static_in(examples))
+        if (entry := self._resolve(given)).obstacle is not None:
+            entry = self._resolve(given)  # it may only have filled a cache
+        return to_numba(self.__name__, entry, examples, static)
 
-    def _resolve(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Entry, list[Operand]]:
-        """The entry for a call, traced now if need be, and the operands of its program."""
-        given = Signature(args, kwargs, self._static_in(args))
+    def _resolve(self, given: Signature, *, patiently: bool = False) -> Entry:
+        """The entry for a call, traced now if need be.
+
+        A signature that has needed its values is tried again `patiently`: ever more rarely, and
+        only while the function leaves state alone, as it does once a cache is full.
+        """
         entry = self._look_up(given)
-        if entry is None or not entry.guard.holds():
-            entry = self._trace(given, None if entry is None else self._forget_stale(entry))
-        entry.guard.pass_on()
-        return entry, [*entry.captured, *given.operands]
+        if entry is not None and entry.guard.holds():
+            entry.guard.pass_on()
+            return entry
+        changed = None if entry is None else self._forget_stale(entry)
+        if patiently and self._calm_calls.get(given.key, 1).bit_count() != 1:
+            raise StateError("it needed the values of its last call")
+        return self._trace(given, changed)
 
     def _look_up(self, given: Signature) -> Entry | None:
         key = given.key
@@ -177,12 +194,11 @@ class Jitted(Wrapper):
         return found.guard.change()
 
     def _trace(self, given: Signature, changed: str | None) -> Entry:
-        with state.having(is_for_jit=True), warning_of_draws("jit"), watching_reads() as reads:
-            staged, specialised = given.stage(self._fun)
-        guard = guard_for(reads, {self.__name__: self._fun, **given.statics})
-        entry = Entry(staged.program, staged.result, specialised, tuple(staged.captured), guard)
-        if not entry.captured:  # outer tracers do not outlive this call
-            key = given.key
+        entry = trace_for_any_values(self._fun, given)
+        self._calm_calls.pop(given.key, None)
+        self._retraces.record_unkept(given, entry.obstacle)
+        if entry.is_lasting and entry.obstacle is None:
+            key, specialised = given.key, entry.specialised
             for question, answer in specialised.items():
                 self._cache[key] = question
                 key = key, question, answer
@@ -203,13 +219,14 @@ def jit(
     *, static_argnums: int | Iterable[int] = (), static_argnames: str | Iterable[str] = ()
 ) -> Callable[[Function], Jitted]: ...
 def jit(fun: Any = ..., *, static_argnums: Any = (), static_argnames: Any = ()) -> Any:
-    """Compile a pure function to one native kernel.
+    """Compile a function to one native kernel.
 
     It is traced again for new shapes, dtypes or nesting, and for new values of what is static:
     leaves that are not numbers or arrays, the arguments that `static_argnums` and
     `static_argnames` pick, and those integers and bools that it uses as a shape, a range or a
     branch. A new value of an array or a float argument never traces it again. A change to a global,
-    a closure variable or an attribute that it read does.
+    a closure variable or an attribute that it read does. A function that changes such state, draws
+    random numbers or calls what is not known to be pure is traced on every call.
 
     >>> import numpy as np
     >>> @jit

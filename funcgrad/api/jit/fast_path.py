@@ -6,7 +6,7 @@ Flattening the arguments and hashing their signature costs many times more than 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from ...ir import current_trace
 from ...runtime import Kernel
 from ...runtime.call import is_jit_disabled
 from ...tree import Structure, flatten
+from .tracing import Entry
 
 Caller = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
@@ -33,17 +34,15 @@ class _UnusualArgumentError(Exception):
 def write_fast_path(
     arguments: tuple[tuple[Any, ...], dict[str, Any]],
     static: Collection[int | str],
-    specialised: Mapping[Question, int],
+    entry: Entry,
     kernel: Kernel,
-    result: Template,
-    guard: Guard,
     otherwise: Caller,
 ) -> Caller | None:
     """A function that runs `kernel` on such arguments, outside any trace, unless jit is disabled.
 
-    It passes any other call on to `otherwise`, and every call while the `guard` does not hold.
+    It passes any other call on to `otherwise`, and every call while the guard does not hold.
     """
-    (args, kwargs), writer = arguments, _Writer(specialised)
+    (args, kwargs), writer = arguments, _Writer(entry.specialised)
     writer.require(f"len(args) == {len(args)}")
     writer.require(f"[*kwargs] == {[*kwargs]!r}" if kwargs else "not kwargs")
     try:
@@ -58,8 +57,8 @@ def write_fast_path(
     trace, is_disabled = writer.known(current_trace), writer.known(is_jit_disabled.get)
     writer.require(f"{trace}() is None and not {is_disabled}()")
     writer.circumstances()
-    writer.guard(guard)
-    writer.run(kernel, result)
+    writer.guard(entry.guard)
+    writer.run(kernel, entry.captured, entry.result)
     scope = {**writer.scope, "otherwise": otherwise, "empty": np.empty, "asarray": np.asarray}
     exec(compile("\n    ".join(writer.lines), f"{__file__} (generated)", "exec"), scope)
     fast_path: Caller = scope.pop("fast_path")  # a cycle would keep old objects alive
@@ -157,7 +156,10 @@ class _Writer:
         self.leaves.append(name)
         self.operands.append(f"asarray({name}, None, 'C')")
 
-    def run(self, kernel: Kernel, result: Template) -> None:
+    def run(self, kernel: Kernel, live: Sequence[Any], result: Template) -> None:
+        self.operands[:0] = [
+            self.known(x) if x.flags.c_contiguous else f"{self.known(x.copy)}()" for x in live
+        ]
         types = kernel.output_types
         outputs = [self.let(f"empty({type.shape}, {self.known(type.dtype)})") for type in types]
         arrays = "".join(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 
+from ...frontend.guards import Effect
 from ...frontend.staging.signature import Question, Signature
 from ...ir import warn
 
@@ -14,6 +15,22 @@ class RetraceWatch:
     def __init__(self, name: str) -> None:
         self._name, self._count = name, 0
         self._previous: dict[str, tuple[Hashable, str]] = {}
+        self._unkept: set[Hashable] = set()  # the signatures whose last trace was not kept
+        self._has_explained = False
+
+    def record_unkept(self, given: Signature, obstacle: Effect | None) -> None:
+        """Note what stopped a trace from being kept. Once is only the filling of a cache."""
+        if obstacle is None:
+            self._unkept.discard(given.key)
+        elif given.key not in self._unkept:
+            self._unkept.add(given.key)
+        elif not self._has_explained:
+            self._has_explained = True
+            warn(
+                f"{self._name} is traced on every call, which is slow, because it {obstacle.what}. "
+                "Do that outside the jitted function, and pass the results in as arguments.",
+                obstacle.source,
+            )
 
     def record(
         self, given: Signature, specialised: Mapping[Question, int], captured: str | None

@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ... import runtime
 from ...control.callback import callback_p
-from ...frontend.staging.boundary import Template, is_array
-from ...ir import Program, TracingError, current_source, current_trace, type_of
+from ...frontend.staging.boundary import is_array
+from ...ir import Program, TracingError, current_source, current_trace, evaluate, record, type_of
 from ...runtime.lock import compiling
 from ...runtime.slots import Slot
+from .tracing import Entry
 
 
 def to_numba(
-    name: str,
-    program: Program,
-    examples: tuple[Any, ...],
-    static: Collection[int | str],
-    specialised: Mapping[Any, int],
-    result: Template,
+    name: str, entry: Entry, examples: tuple[Any, ...], static: Collection[int | str]
 ) -> Any:
     if current_trace() is not None:
         _refuse("was called while a function was being traced. Call it outside")
-    if not all(isinstance(question, int) for question in specialised):
+    if not all(isinstance(question, int) for question in entry.specialised):
         _refuse("cannot keep the outcome of `is` on an argument. Pass a flag instead")
+    if entry.obstacle is not None:
+        _refuse(f"needs a pure function, but {entry.obstacle.source} {entry.obstacle.what}")
+    program, specialised, result = _with_snapshots(entry), entry.specialised, entry.result
     _refuse_callbacks(program)
     inputs = iter(enumerate(program.input_types))
 
@@ -49,6 +48,13 @@ def to_numba(
         from ...runtime.in_numba import numba_function  # which imports Numba
 
     return numba_function(runtime.kernel_for(program), name, arguments, returned)
+
+
+def _with_snapshots(entry: Entry) -> Program:
+    """The program with copies of its live arrays as constants."""
+    copies = [np.array(array, order="C") for array in entry.captured]
+    types = entry.program.input_types[len(copies) :]
+    return record(lambda *inputs: evaluate(entry.program, [*copies, *inputs]), types)
 
 
 def _map_tuples(function: Any, path: str, tree: Any) -> Any:

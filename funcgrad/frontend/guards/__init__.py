@@ -1,16 +1,10 @@
-"""Telling whether a kept program is stale, because what its function captured has changed.
+"""The state that a trace reads and changes, and so whether its program may be used again.
 
-Whatever keeps a trace does so like this:
-
-    with watching_reads() as reads:
-        staged = stage(fun, ...)
-    guard = guard_for(reads, {"fun": fun})
-    ...
-    if guard.holds():
-        guard.pass_on()  # and use `staged` again
+The hooks report each access to a `Log`. A program is kept only if all that it read is in a place
+that a `Guard` can test, and it left those places as it found them.
 """
 
 from .conditions import Guard
-from .dependencies import guard_for
+from .log import Effect, Log, logging_state, note_speculation
 
-__all__ = ["Guard", "guard_for"]
+__all__ = ["Effect", "Guard", "Log", "logging_state", "note_speculation"]

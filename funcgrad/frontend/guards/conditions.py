@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import math
 import operator
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..tracer.state import state
 
-MOST_BYTES, MOST_ITEMS = 8192, 1024  # what is larger is sampled
-SAMPLE_SIZE = 48
-
-_VALUES = (float, int, str, np.number)
+_VALUES = (float, int, complex, str, np.number, tuple)
+_NAMED_ITEMS = 8  # a list with more is tested in a loop
 
 
 class Condition(NamedTuple):
@@ -29,30 +26,30 @@ class Condition(NamedTuple):
 class Guard:
     """Conditions that hold for as long as tracing the function again would change nothing."""
 
-    def __init__(self, conditions: Mapping[Hashable, Condition]) -> None:
-        self.conditions = conditions  # by the place that each one watches
-        self.holds = compiled(list(conditions.values()))
+    def __init__(self, conditions: Iterable[Condition]) -> None:
+        distinct = {(each.template, *map(id, each.objects)): each for each in conditions}
+        self.conditions = list(distinct.values())
+        self.holds = _compiled(self.conditions)
 
     def expression(self, known: Callable[[Any], str]) -> str:
         """One expression, in which `known` names objects. If it raises, it does not hold."""
-        return _all_of(list(self.conditions.values()), known)
+        return _all_of(self.conditions, known)
 
     def change(self) -> str | None:
         """The name of the first thing that has changed."""
-        broken = (each.name for each in self.conditions.values() if not compiled([each])())
-        return next(broken, None)
+        return next((each.name for each in self.conditions if not _compiled([each])()), None)
 
     def pass_on(self) -> None:
         """Say that the program is being used, so that an enclosing trace depends on all this."""
-        for reads in state.reads:
-            reads.inherited[id(self)] = self
+        for log in state.logs:
+            log.inherited[id(self)] = self
 
 
 def _all_of(conditions: Sequence[Condition], known: Callable[[Any], str]) -> str:
     return " and ".join(each.expression(known) for each in conditions) or "True"
 
 
-def compiled(conditions: Sequence[Condition]) -> Callable[[], bool]:
+def _compiled(conditions: Sequence[Condition]) -> Callable[[], bool]:
     scope: dict[str, Any] = {}
 
     def known(value: Any) -> str:
@@ -67,12 +64,19 @@ def compiled(conditions: Sequence[Condition]) -> Callable[[], bool]:
 
 
 def is_same(a: Any, b: Any) -> bool:
-    """Identity, but numbers and strings that cannot be told apart are the same too."""
-    return a is b or (type(a) is type(b) and isinstance(a, _VALUES) and _is_equal(a, b))
+    """Identity, but numbers, strings and tuples that cannot be told apart are the same too."""
+    if a is b or type(a) is not type(b) or not isinstance(a, _VALUES):
+        return a is b
+    if isinstance(a, tuple):
+        return not hasattr(a, "__dict__") and are_same(a, b)
+    return a == b if isinstance(a, int | str) else repr(a) == repr(b)  # 0.0 is not -0.0
 
 
-def _is_equal(a: Any, b: Any) -> bool:
-    return bool(a == b) and (a != 0 or repr(a) == repr(b))  # 0.0 is not -0.0
+def are_same(items: Any, saved: Any) -> bool:
+    """Whether two collections hold the same objects in the same order."""
+    if len(items) != len(saved):
+        return False
+    return all(map(operator.is_, items, saved)) or all(map(is_same, items, saved))
 
 
 def holding(name: str, place: str, objects: Sequence[Any], value: Any) -> Condition:
@@ -84,32 +88,14 @@ def holding(name: str, place: str, objects: Sequence[Any], value: Any) -> Condit
     return Condition(name, f"{place} is {expected}", (*objects, value))
 
 
-def same_items(name: str, container: Any) -> Condition:
-    """That a container, in which order has not changed either, holds the same objects."""
-    views = ["{0}", "{0}.values()"] if isinstance(container, dict) else ["{0}"]
-    saved = [tuple(container), tuple(container.values()) if len(views) > 1 else ()]
-    if isinstance(container, list) and len(container) > MOST_ITEMS:
-        step = len(container) // SAMPLE_SIZE
-        views, saved = [f"{{0}}[::{step}]"], [tuple(container[::step])]
-    tests = [
-        f"(all(map({{1}}, {view}, {{{k}}})) or all(map({{2}}, {view}, {{{k}}})))"
-        for k, view in enumerate(views, 3)
-    ]
-    template = " and ".join([f"len({{0}}) == {len(container)}", *tests])
-    return Condition(name, template, (container, operator.is_, is_same, *saved))
-
-
-def same_contents(name: str, array: np.ndarray[Any, Any]) -> Condition:
-    watched = array if array.nbytes <= MOST_BYTES else _sample(array)
-    return Condition(name, "{0}() == {1}", (watched.tobytes, watched.tobytes()))
-
-
-def _sample(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    """A view of a few elements from all over the array."""
-    if array.flags.forc:
-        step = max(1, array.size // SAMPLE_SIZE)
-        while math.gcd(step, array.size) > 1:  # or it could keep to one column
-            step += 1
-        return array.ravel("K")[::step]
-    count = math.ceil(SAMPLE_SIZE ** (1 / array.ndim))
-    return array[tuple(slice(None, None, max(1, n // count)) for n in array.shape)]
+def same_items(name: str, container: Any, saved: Any) -> list[Condition]:
+    """That a container holds what its shallow copy does."""
+    if type(container) is list and len(saved) <= _NAMED_ITEMS:
+        items = (
+            holding(f"{name}[{k}]", f"{{0}}[{k}]", [container], x) for k, x in enumerate(saved)
+        )
+        return [Condition(name, f"len({{0}}) == {len(saved)}", (container,)), *items]
+    if not isinstance(saved, dict):
+        return [Condition(name, "{1}({0}, {2})", (container, are_same, saved))]
+    template = "{1}({0}.keys(), {2}) and {1}({0}.values(), {3})"
+    return [Condition(name, template, (container, are_same, [*saved], [*saved.values()]))]

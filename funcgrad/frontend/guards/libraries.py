@@ -1,41 +1,85 @@
-"""What the objects of libraries hold, which code that is not rewritten reads."""
+"""Which code is a library's, and where the objects of libraries keep their state."""
 
 from __future__ import annotations
 
-from collections import ChainMap, UserDict, UserList
-from collections.abc import Iterable
-from types import FunctionType
-from typing import Any
+import io
+import struct
+import sys
+from types import FunctionType, ModuleType
+from typing import Any, TypeGuard
 
-import numpy as np
+from ...ir.source import is_users_file
+from .places import namespace_of, slots_of
 
-from ..rewriter.calls import is_library, is_users
-from ..rewriter.reads import contents_of
+# By package and class. What has no attributes here never changes, or only serves for output.
+_STATE: dict[str, dict[str, str]] = {
+    "_thread": {"lock": "", "RLock": ""},
+    "builtins": {"code": "", "BaseException": "", "NotImplementedType": ""},
+    "datetime": {"date": "", "time": "", "timedelta": "", "tzinfo": ""},
+    "decimal": {"Decimal": ""},
+    "enum": {"Enum": ""},
+    "logging": {"Logger": ""},
+    "mmap": {"mmap": ""},  # the array that shows it is compared
+    "numpy": {"dtype": "", "ufunc": "", "finfo": "", "_ArrayFunctionDispatcher": ""},
+    "os": {"_Environ": "_data"},
+    "pandas": {
+        # The public ways to a table's arrays copy them, or cost microseconds.
+        "NDFrame": "_mgr _name _attrs",
+        "BaseBlockManager": "axes blocks",
+        "Block": "values mgr_locs",
+        "BlockPlacement": "",
+        "Index": "_name _names",
+        "ExtensionDtype": "",
+        "ExtensionArray": "_dtype _ndarray _data _mask _pa_array _left _right _sparse_values",
+        "NAType": "",
+    },
+    "pathlib": {"PurePath": ""},
+    "pyarrow": {"ChunkedArray": "", "Array": ""},
+    "re": {"Pattern": ""},
+    "scipy": {
+        "SuperLU": "",
+        "rv_generic": "_random_state",
+        "multi_rv_generic": "_random_state",
+        "_cs_matrix": "data indices indptr _shape",  # the rest is a cache
+        "_coo_base": "data coords _shape",
+    },
+}
+_POINTER = struct.calcsize("P")
 
-# The way from a DataFrame or a Series to its arrays. The public ones copy, or cost microseconds.
-_PANDAS_STATE = {"NDFrame": ["_mgr"], "BaseBlockManager": ["axes", "blocks"], "Block": ["values"]}
+
+def is_users(function: Any) -> TypeGuard[FunctionType]:
+    return type(function) is FunctionType and is_users_file(function.__code__.co_filename)
 
 
-def held_by_library(wrapper: Any) -> list[Any]:
-    """The callables that a library's wrapper may call, such as a function's own rules."""
-    held: Iterable[Any]
-    if isinstance(wrapper, FunctionType):
-        held = [] if is_users(wrapper) else map(contents_of, wrapper.__closure__ or ())
-    else:
-        held = [*getattr(wrapper, "__dict__", {}).values()] if is_library(type(wrapper)) else []
-    parts = (part for each in held for part in (each if type(each) is tuple else [each]))
-    return list(filter(callable, parts))
+def is_library(owner: Any) -> bool:
+    """Whether it is a module or a class of NumPy, Python or the like, which stay as they are."""
+    if isinstance(owner, type):
+        owner = sys.modules.get(owner.__module__)
+    if not isinstance(owner, ModuleType):
+        return False
+    file = vars(owner).get("__file__")
+    if file is None or owner.__name__ == "__main__":
+        return owner.__name__ in sys.builtin_module_names
+    return not is_users_file(file)
 
 
-def state_of(value: Any) -> list[str]:
-    """The attributes in which a library's object keeps its numbers."""
-    if isinstance(value, UserDict | UserList | ChainMap):
-        return ["maps" if isinstance(value, ChainMap) else "data"]
+def package_of(kind: type) -> str:
+    return "scipy" if kind.__name__ == "SuperLU" else str(kind.__module__).partition(".")[0]
+
+
+def known_state(value: Any) -> list[str] | None:
+    """The attributes that hold all of an object's state, if its library's class is known."""
+    if isinstance(value, io.IOBase):
+        return [] if value.closed or not value.readable() else None
     for kind in type(value).__mro__:
-        package = kind.__module__.partition(".")[0]
-        if package == "pandas" and kind.__name__ in _PANDAS_STATE:
-            return _PANDAS_STATE[kind.__name__]
-        if package in ("numpy", "scipy"):
-            stored = getattr(value, "__dict__", {}).items()
-            return [name for name, part in stored if isinstance(part, np.ndarray | float)]
-    return []
+        if (names := _STATE.get(package_of(kind), {}).get(kind.__name__)) is not None:
+            is_table = kind.__name__ == "NDFrame"  # which would take a missing name for a label
+            has = namespace_of(value).__contains__ if is_table else lambda x: hasattr(value, x)
+            return list(filter(has, names.split()))
+    return None
+
+
+def has_hidden_state(kind: type) -> bool:
+    """Whether an instance has fields in C, besides its `__dict__` and its slots."""
+    pointers = len(slots_of(kind)) + (kind.__dictoffset__ > 0) + (kind.__weakrefoffset__ > 0)
+    return kind.__basicsize__ > object.__basicsize__ + pointers * _POINTER

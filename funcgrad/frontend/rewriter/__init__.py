@@ -7,7 +7,5 @@ and outside a trace they change nothing.
 
 from . import handlers, hooks, identity, overrides, text  # noqa: F401 (each registers its hooks)
 from .calls import rewritten
-from .random_draws import warning_of_draws
-from .reads import Reads, watching_reads
 
-__all__ = ["Reads", "rewritten", "warning_of_draws", "watching_reads"]
+__all__ = ["rewritten"]

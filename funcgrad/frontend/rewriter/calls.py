@@ -5,13 +5,16 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
-from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
-from typing import Any, TypeGuard
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, MethodWrapperType
+from typing import Any
 
 import numpy as np
 
 from ...ir import current_trace
-from ...ir.source import is_users_file
+from ..guards.accesses import note_attribute, note_exposed
+from ..guards.libraries import is_library, is_users
+from ..guards.library_calls import logged
+from ..guards.places import CachedCall, contents_of
 from ..tracer.conversion import holds_tracer
 from ..tracer.overrides import Function, find_override, method_override
 from ..tracer.ownership import (
@@ -23,28 +26,11 @@ from ..tracer.ownership import (
 )
 from ..tracer.state import state
 from . import code_cache
-from .numpy_calls import call_library, call_method
+from .numpy_calls import call_library, call_method, with_known_ints
 from .random_draws import call_random, is_random
-from .reads import contents_of
 from .text import following_text
 
 _CACHED_FUNCTION = type(functools.cache(len))
-
-
-def is_users(function: Any) -> TypeGuard[FunctionType]:
-    return type(function) is FunctionType and is_users_file(function.__code__.co_filename)
-
-
-def is_library(owner: Any) -> bool:
-    """Whether it is a module or a class of NumPy, Python or the like, which stay as they are."""
-    if isinstance(owner, type):
-        owner = sys.modules.get(owner.__module__)
-    if not isinstance(owner, ModuleType):
-        return False
-    file = vars(owner).get("__file__")
-    if file is None or owner.__name__ == "__main__":
-        return owner.__name__ in sys.builtin_module_names
-    return not is_users_file(file)
 
 
 def is_rewritable(method: Any) -> bool:
@@ -60,13 +46,15 @@ def rewritten(callee: Any) -> Any:
     if current_trace() is None:
         return callee
     if (override := find_override(callee, "called")) is not None:
-        return functools.partial(override, callee)
+        return logged(callee, functools.partial(override, callee))
     kind = type(callee)
+    if kind is MethodWrapperType and callee.__objclass__ is object:  # as `super()` gives
+        return MethodType(rewritten(getattr(object, callee.__name__)), callee.__self__)
     if kind is FunctionType:
         if is_users(callee):
             return _rewritten_function(callee)
         if is_users(getattr(callee, "__wrapped__", None)):
-            return _around_rewritten(callee)
+            return logged(callee, _around_rewritten(callee))
     elif kind is MethodType:
         if is_rewritable(callee.__func__):
             return MethodType(rewritten(callee.__func__), callee.__self__)
@@ -77,26 +65,37 @@ def rewritten(callee: Any) -> Any:
         return functools.partial(_call_cached, callee)
     elif kind is not BuiltinFunctionType:
         if is_rewritable(kind.__call__):
+            note_attribute(kind, "__call__")
             return MethodType(rewritten(kind.__call__), callee)
         if isinstance(callee, type) and _has_users_constructor(callee):
             return functools.partial(_construct, callee)
         if kind.__module__.startswith("numba.") and is_users(getattr(callee, "py_func", None)):
             return functools.partial(_call_compiled, callee)
-    return following_text(_library_callable(callee), callee)
+    return logged(callee, following_text(_library_callable(callee), callee))
 
 
 def users_method(value: Any, name: str) -> Callable[..., Any] | None:
     """The special method that the user's class defines, rewritten."""
     for kind in type(value).__mro__:
         if (method := kind.__dict__.get(name)) is not None:
-            return rewritten(method) if is_rewritable(method) else None
+            if not is_rewritable(method):
+                return None
+            note_attribute(type(value), name)
+            return rewritten(method)
     return None
 
 
 def rewritten_for_library(callee: Any) -> Any:
     """Like `rewritten`, for a caller that has no hooks, such as `map`."""
     function = rewritten(callee)
-    return lambda *args, **kwargs: take_ownership([function(*map(current, args), **kwargs)])
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        result = take_ownership([function(*map(current, args), **kwargs)])
+        if type(result) is np.ndarray:
+            note_exposed(result)
+        return result
+
+    return call
 
 
 def _library_callable(callee: Any) -> Any:
@@ -125,9 +124,12 @@ def _call_with_current(function: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _call_cached(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    args, kwargs = with_known_ints(args), {k: with_known_ints(x) for k, x in kwargs.items()}
     result = _library_callable(function)(*args, **kwargs)
-    for reads in state.reads:
-        reads.cached.append((f"{getattr(function, '__name__', 'cache')}()", result))
+    name = f"{getattr(function, '__name__', 'cache')}()"
+    call = functools.partial(function, *args, **kwargs)
+    for log in state.logs:
+        log.watch((id(function), *map(id, args), id(result)), CachedCall, name, call, result)
     return result
 
 
@@ -140,9 +142,9 @@ def _copy(function: FunctionType, code: Any, closure: Any) -> FunctionType:
 
 
 def _rewritten_function(function: FunctionType) -> FunctionType:
-    for reads in state.reads:
-        reads.note_call(function)
     code = code_cache.rewritten_code(function.__code__)
+    for log in state.logs:  # a function with hooks was made by traced code
+        log.note_call(function, is_outside=code is not function.__code__)
     return function if code is function.__code__ else _copy(function, code, function.__closure__)
 
 
@@ -162,6 +164,7 @@ def _has_users_constructor(kind: Any) -> bool:
 
 
 def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+    note_attribute(kind, "__init__")
     instance = rewritten(kind.__new__)(kind, *args, **kwargs)
     if isinstance(instance, kind):
         rewritten(type(instance).__init__)(instance, *args, **kwargs)
@@ -173,4 +176,5 @@ def _call_compiled(dispatcher: Any, /, *args: Any, **kwargs: Any) -> Any:
     body, given = dispatcher.py_func, [*args, *kwargs.values()]
     if holds_tracer(given) or code_cache.is_rewritten(body.__code__):
         return _rewritten_function(body)(*args, **kwargs)
+    note_exposed(body, *given)
     return dispatcher(*args, **kwargs)

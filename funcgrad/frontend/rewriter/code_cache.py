@@ -10,6 +10,7 @@ from types import CodeType
 from typing import Any
 
 from ...lazy import importing
+from ..guards.exposure import REWRITTEN
 from ..tracer.errors import refusal
 
 IS_SUPPORTED = sys.implementation.name == "cpython" and sys.version_info < (3, 16)
@@ -17,16 +18,17 @@ IS_SUPPORTED = sys.implementation.name == "cpython" and sys.version_info < (3, 1
 HOOKS: dict[str, Callable[..., Any]] = {}
 """By the names that `rewrite` uses. They rewrite the functions they meet, so `hooks` fills this."""
 
-# By id, since code objects from different files can be equal. `None` marks a rewritten one.
-_copies: dict[int, CodeType | None] = {}
+_copies: dict[int, CodeType] = {}  # by id, since code objects from different files can be equal
 
 
 def is_rewritten(code: CodeType) -> bool:
-    return _copies.get(id(code), code) is None
+    return id(code) in REWRITTEN
 
 
 def rewritten_code(code: CodeType) -> CodeType:
     """The code with hooks in it, made once."""
+    if is_rewritten(code):
+        return code
     if id(code) not in _copies:
         if not IS_SUPPORTED:
             raise refusal(
@@ -37,7 +39,6 @@ def rewritten_code(code: CodeType) -> CodeType:
             from .rewrite import rewrite  # `bytecode` is slow to import
 
         copy = rewrite(code, HOOKS, rewritten_code)
-        for key, value in ((copy, None), (code, copy)):
-            _copies[id(key)] = value
-            weakref.finalize(key, _copies.pop, id(key), None).atexit = False
-    return _copies[id(code)] or code
+        _copies[id(code)] = REWRITTEN[id(copy)] = copy
+        weakref.finalize(code, _copies.pop, id(code), None).atexit = False
+    return _copies[id(code)]

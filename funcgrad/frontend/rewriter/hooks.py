@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import operator
 import sys
 from collections.abc import Callable
-from types import ModuleType
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,10 @@ import numpy as np
 from ...ir import TracingError, has_derivative
 from ..bounded import Bounded
 from ..bounded.subscripts import gives_bounded
+from ..guards import accesses
+from ..guards.libraries import is_library, is_users
+from ..guards.live import as_live
+from ..guards.places import ABSENT, class_member, stored
 from ..tracer.array import TracedArray, is_weak, plain_type
 from ..tracer.conversion import as_traced, destination, holds_tracer
 from ..tracer.errors import UnhashableError
@@ -31,10 +34,11 @@ from ..tracer.ownership import (
 )
 from ..tracer.paths import current_path
 from ..tracer.state import state
-from .calls import is_users, rewritten, users_method
+from .calls import rewritten, users_method
 from .code_cache import HOOKS
 from .operators import NUMBERS, OPERATORS, unary
-from .reads import ABSENT, CONTAINERS, is_record
+
+_BUILT_IN = frozenset({np.ndarray, list, tuple, dict, range})
 
 
 def callee_after(below: Any, value: Any) -> Any:
@@ -46,53 +50,55 @@ def loaded(value: Any) -> Any:
     """What a variable, an attribute or an item gives."""
     if type(value) in NUMBERS:
         return value
-    if isinstance(value, CONTAINERS) or is_record(value):
-        for reads in state.reads:
-            reads.note_load(value)
+    accesses.note_load(value)
     return current(value)
 
 
+def result(box: list[Any]) -> Any:
+    """What a call gives, which comes in a list of one for `take_ownership`."""
+    return loaded(take_ownership(box))
+
+
 def read_global(value: Any, name: str) -> Any:
-    for reads in state.reads:
-        namespace = sys._getframe(1).f_globals
-        reads.globals.setdefault((id(namespace), name), (namespace, name, value))
+    for log in state.logs:
+        log.note_global(sys._getframe(1).f_globals, name)
     return loaded(value)
 
 
 def write_global(value: Any, name: str) -> Any:
-    """Note the old value, by which a guard tells that the function itself changes this one."""
-    for reads in state.reads:
-        namespace = sys._getframe(1).f_globals
-        old = namespace.get(name, ABSENT)
-        reads.globals.setdefault((id(namespace), name), (namespace, name, old))
+    for log in state.logs:
+        log.note_global(sys._getframe(1).f_globals, name)
     return value
 
 
 def read_attribute(owner: Any, name: str) -> Any:
-    kind = type(owner)
+    kind: Any = type(owner)
     if kind is TracedArray and name == "view":  # the method, and not our attribute of that name
         return owner.__getattr__(name)
-    if kind is TracedArray or kind is Bounded or kind is np.ndarray:
+    if kind is TracedArray or kind is Bounded:
         return getattr(owner, name)
-    if kind is not ModuleType:
-        member: Any = getattr(kind, name, None)
+    accesses.note_attribute(owner, name)
+    if kind is np.ndarray:
+        return getattr(owner, name)
+    if kind is super:
+        member = class_member(accesses.classes_after(owner), name)
+        if type(member) is property and is_users(member.fget):
+            return rewritten(member.fget)(owner.__self__)
+    elif kind is not ModuleType:
+        member = getattr(kind, name, None)
         if type(member) is property and is_users(member.fget):
             try:
                 return rewritten(member.fget)(owner)
             except AttributeError:
                 if not hasattr(kind, "__getattr__"):
                     raise
-                return owner.__getattr__(name)
+                return rewritten(kind.__getattr__)(owner, name)
         is_cache = type(member) is functools.cached_property and is_users(member.func)
         if is_cache and name not in vars(owner):
             vars(owner)[name] = rewritten(member.func)(owner)
-    value = ABSENT
-    try:
-        value = take_ownership([getattr(owner, name)])
-    finally:
-        for reads in state.reads:
-            reads.note_attribute(owner, name, value)
-    return loaded(value)
+        elif is_users(getattr(kind, "__getattr__", None)) and stored(owner, name) is ABSENT:
+            return users_method(owner, "__getattr__")(owner, name)  # type: ignore[misc]
+    return result([getattr(owner, name)])
 
 
 def read_super(function: Any, kind: type, instance: Any, name: str) -> Any:
@@ -100,6 +106,9 @@ def read_super(function: Any, kind: type, instance: Any, name: str) -> Any:
 
 
 def imported(module: Any) -> Any:
+    if sys.modules.get(name := getattr(module, "__name__", "")) is module:
+        for log in () if is_library(module) else state.logs:
+            log.note_global(sys.modules, name)
     return module
 
 
@@ -109,48 +118,60 @@ def read_imported(value: Any, module: Any, name: str) -> Any:
 
 def exposed(value: Any) -> None:
     """Python is about to work on the value without hooks."""
+    if type(value) not in NUMBERS:
+        accesses.note_exposed(value)
 
 
 def unpacked(value: Any) -> Any:
+    accesses.note_iterated(value)
     return current(value)
 
 
 def write_attribute(value: Any, owner: Any, name: str) -> None:
     kind: Any = type(owner)
-    member = getattr(kind, name, None)
     if kind is np.ndarray and name in ("real", "imag") and owner.dtype.kind == "c":
-        write_item(value, getattr(owner, name), ...)
-    elif (
-        type(member) is property
-        and is_users(member.fset)
-        and kind.__setattr__ is object.__setattr__
-    ):
+        return write_item(value, getattr(owner, name), ...)
+    if (method := users_method(owner, "__setattr__")) is not None:
+        method(owner, name, value)
+        return
+    if type(kind.__setattr__) is FunctionType:  # a library's, which may store anything anywhere
+        accesses.note_exposed(owner, value)
+    store_attribute(owner, name, value, setattr)
+
+
+def store_attribute(owner: Any, name: str, value: Any, store: Callable[..., None]) -> None:
+    """What is left of an assignment once the user's `__setattr__`, if any, has had its turn."""
+    member = class_member(type(owner).__mro__, name)
+    for log in state.logs:
+        log.note_attribute(owner, name, writing=True)
+    if type(member) is property and is_users(member.fset):
         rewritten(member.fset)(owner, value)
-    else:
-        for reads in state.reads:  # as in `write_global`
-            if (id(owner), name) not in reads.attributes:
-                old = inspect.getattr_static(owner, name, ABSENT)
-                reads.attributes[id(owner), name] = owner, name, old
-        setattr(owner, name, value)
+        return
+    if hasattr(type(member), "__set__") and type(member) is not MemberDescriptorType:
+        accesses.note_exposed(owner, member, value)
+    store(owner, name, value)
 
 
 def read_item(container: Any, key: Any) -> Any:
     kind = type(container)
     if kind is TracedArray or kind is Bounded:
+        accesses.note_exposed(key)
         return container[key]
-    if (kind is list and type(key) is int) or (kind is dict and type(key) in (str, int)):
-        for reads in state.reads:
-            reads.note_subscript(container, key)
+    if kind not in _BUILT_IN and (method := users_method(container, "__getitem__")):
+        return method(container, key)
+    accesses.note_subscript(container, key)
     if kind is list or kind is tuple or kind is range:
         return _pick(container, key) if type(key) is TracedArray else loaded(container[key])
     if kind is np.flatiter:
         return take_ownership([current(container.base).flat[key]])
     if isinstance(container, np.ndarray) and _is_traced_key(key) and container.dtype != object:
-        array = mirrored(container) if is_own(container) else container
+        array = mirrored(container) if is_own(container) else as_live(container)
+        accesses.note_exposed(array)
         return dispatch(operator.getitem, array, key)
-    if kind is not np.ndarray and (method := users_method(container, "__getitem__")):
-        return method(container, key)
-    return loaded(take_ownership([current(container)[key]]))
+    found = [current(container)[key]]
+    if kind is np.ndarray:
+        accesses.note_derived(container, found[0])
+    return result(found)
 
 
 def _is_traced_key(key: Any) -> bool:
@@ -161,6 +182,7 @@ def _pick(items: Any, index: TracedArray) -> Any:
     """A list's item at a traced index: a gather, if the items are numbers or the index unknown."""
     if index.shape or has_derivative(index.dtype):
         return items[index]  # Python's own error
+    accesses.note_tree(items)
     if not items or not all(map(_is_number, items)):
         try:
             return current(items[index])
@@ -185,8 +207,12 @@ def write_item(value: Any, container: Any, key: Any) -> None:
     container = current(container)
     array = container.base if isinstance(container, np.flatiter) else container
     if not isinstance(array, np.ndarray):
-        (users_method(container, "__setitem__") or operator.setitem)(container, key, value)
-    elif array.dtype != object and (holds_tracer((value, array)) or _is_traced_key(key)):
+        if (method := users_method(container, "__setitem__")) is None:
+            accesses.note_store(container, key, value)
+        (method or operator.setitem)(container, key, value)
+        return
+    accesses.note_exposed(key, value)
+    if array.dtype != object and (holds_tracer((value, array)) or _is_traced_key(key)):
         traced = destination(array)
         (traced if array is container else traced.flat)[key] = value
     else:
@@ -202,11 +228,13 @@ def iterable(value: Any) -> Any:
     if type(value) is np.flatiter and is_own(array := value.base):
         return (current(array)[index] for index in np.ndindex(array.shape))
     method = users_method(value, "__iter__")
-    return value if method is None else method(value)
+    accesses.note_iterated(value := value if method is None else method(value))
+    return value
 
 
 def pattern_class(kind: Any, subject: Any) -> Any:
     """The class to test in a `case`, so that a traced value matches as the plain one would."""
+    accesses.note_exposed(subject)
     is_traced = isinstance(subject, TracedArray) and isinstance(kind, type)
     return TracedArray if is_traced and issubclass(plain_type(subject), kind) else kind
 
@@ -230,6 +258,8 @@ def handled_classes(kinds: Any) -> Any:
 _NAMED: list[Callable[..., Any]] = [
     *(loaded, read_global, write_global, read_attribute, write_attribute, read_item, write_item),
     *(callee_after, unary, iterable, pattern_class, caught, handled_classes),
-    *(read_super, imported, read_imported, exposed, unpacked, take_ownership, with_current),
+    *(read_super, imported, read_imported, exposed, unpacked, with_current),
 ]
-HOOKS.update({hook.__name__: hook for hook in _NAMED}, callee=rewritten, **OPERATORS)
+HOOKS.update(
+    {hook.__name__: hook for hook in _NAMED}, callee=rewritten, take_ownership=result, **OPERATORS
+)

@@ -31,9 +31,9 @@ _WRITE_TO_FIRST = frozenset(
 _WRITE_TO_SELF = frozenset({"__setitem__", "fill", "partition", "put", "resize", "sort"})
 
 
-def _with_known_ints(value: Any) -> Any:
+def with_known_ints(value: Any) -> Any:
     if type(value) in (list, tuple):
-        return type(value)(map(_with_known_ints, value))
+        return type(value)(map(with_known_ints, value))
     if isinstance(value, TracedArray) and value.is_scalar and value.dtype.kind in "iu":
         with contextlib.suppress(UnknownValueError):
             known = value_of(value.operand)
@@ -52,8 +52,8 @@ def _for_shaping(name: str, args: Any, kwargs: Any) -> tuple[Any, Any]:
         args = np.broadcast_to(np.zeros((), model.dtype), model.shape), *args[1:]
         kwargs = kwargs if len(args) > 2 else {"order": "C", **kwargs}
     count = 1 if name.startswith("full") else len(args)  # a fill value may stay traced
-    known = {k: x if k == "fill_value" else _with_known_ints(x) for k, x in kwargs.items()}
-    return (*_with_known_ints(args[:count]), *args[count:]), known
+    known = {k: x if k == "fill_value" else with_known_ints(x) for k, x in kwargs.items()}
+    return (*with_known_ints(args[:count]), *args[count:]), known
 
 
 def _unqueued(value: Any) -> Any:

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from ...ir import current_trace
+from ..guards.accesses import note_exposed
+from ..guards.live import as_live
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, destination, holds_tracer
 from ..tracer.labelled import Labelled
@@ -26,7 +28,9 @@ _FIELD = re.compile(r"%[-#0 +]*\d*(?:\.\d+)?[a-zA-Z%]")
 def unary(value: Any, name: str) -> Any:
     if type(value) in NUMBERS:
         return getattr(operator, name)(value)
-    return take_ownership([(users_method(value, f"__{name}__") or getattr(operator, name))(value)])
+    if (method := users_method(value, f"__{name}__")) is None:
+        note_exposed(value)
+    return take_ownership([(method or getattr(operator, name))(value)])
 
 
 def _by_users_methods(a: Any, b: Any, name: str, in_place: bool) -> Any:
@@ -43,7 +47,9 @@ def _by_users_methods(a: Any, b: Any, name: str, in_place: bool) -> Any:
         # These raise for an object that they do not know, so its own method goes first.
         attempts.sort(key=lambda attempt: users_method(*attempt[:2]) is None)
     for owner, method, other in attempts:
-        function = users_method(owner, method) or getattr(type(owner), method, None)
+        function = users_method(owner, method)
+        if function is None and (function := getattr(type(owner), method, None)) is not None:
+            note_exposed(owner, other)
         if function is not None and (result := function(owner, other)) is not NotImplemented:
             return result
     return NotImplemented
@@ -74,6 +80,10 @@ def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
         if type(a) in NUMBERS and type(b) in NUMBERS:
             return plain(a, b)
         a, b = current(a), current(b)
+        if type(a) is TracedArray or (type(b) is TracedArray and not in_place):
+            a, b = as_live(a), as_live(b)
+        if not (users_method(a, f"__{name}__") or users_method(b, f"__r{name}__")):
+            note_exposed(a, b)
         if in_place and type(a) is np.ndarray and a.dtype != object and holds_tracer(b):
             a = destination(a)
         elif isinstance(a, Labelled) or (isinstance(b, Labelled) and isinstance(a, _ARRAYS)):

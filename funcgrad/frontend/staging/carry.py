@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from ...ir import ArrayType, Operand, TracingError, current_source, type_of
-from ..rewriter import warning_of_draws
 from ..tracer import is_weak
 from ..tracer.conversion import as_traced, operand_as, result_dtype
 from .boundary import separate, to_input
+from .state_keeper import traced_once
 from .subfunction import matching_arrays, results_of
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Carry:
             rows = zip(self.leaves, self.start, self.dtypes, strict=True)
             start = [x if x.dtype == dtype else operand_as(leaf, dtype) for leaf, x, dtype in rows]
             try:
-                with warning_of_draws(self.loop):
+                with traced_once(self.loop):
                     return bind_loop(start)
             except _RetypedError as retyped:
                 if retyped.carry is not self:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ... import primitives as p
 from ...ir import Operand, Program, evaluate, prune, type_of
-from ..rewriter import warning_of_draws
 from ..tracer import from_operand, is_weak, to_operand
 from .boundary import separate
 from .stage import Input, stage
+from .state_keeper import traced_once
 from .transformed import Function
 
 
@@ -53,7 +54,7 @@ def convert_closure(caller: str, fun: Function, *examples: Any, known: bool = Fa
     def arrange(tracers: list[Any]) -> Any:  # the function may write to these copies
         return template.fill(from_operand(x.operand, weak=x.weak) for x in tracers), {}
 
-    with warning_of_draws(caller):
+    with contextlib.nullcontext() if known else traced_once(caller):
         staged = stage(fun, inputs, arrange)
     program, count = prune(staged.program), len(staged.captured)
     read = [k for k in range(count) if program.inputs[k] in program.last_uses]

@@ -17,6 +17,7 @@ from ..tracer.error_state import raising_errors
 from ..tracer.layout import is_in_c_order
 from .boundary import separate, to_input
 from .stage import Arguments, Input, Staged, stage
+from .state_keeper import StateKeeper
 from .transformed import Function
 
 
@@ -40,7 +41,7 @@ class Signature:
     def __init__(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], static: Collection[int | str] = ()
     ) -> None:
-        self._count = len(args)
+        self.arguments, self._count = (list(args), dict(kwargs)), len(args)
         named: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
         self._names = tuple(named)
         self._static = {name: value for name, value in named.items() if name in static}
@@ -70,8 +71,13 @@ class Signature:
         other = self._leaves[other] if isinstance(other, int) else other.kept_alive
         return identical(self._leaves[question.position], other)
 
-    def stage(self, fun: Function) -> tuple[Staged, dict[Question, int]]:
-        """Trace `fun`. Also gives what it asked of the arguments, in order, with the answers."""
+    def stage(
+        self, fun: Function, keeper: StateKeeper | None = None, *, with_values: bool = False
+    ) -> tuple[Staged, dict[Question, int]]:
+        """Trace `fun`. Also gives what it asked of the arguments, in order, with the answers.
+
+        `with_values` lets it know all their values, so that the program holds for this call only.
+        """
         asked: dict[Question, int] = {}
 
         def origin(position: int) -> np.ndarray[Any, Any]:
@@ -90,7 +96,11 @@ class Signature:
             Input.of(leaf, x, functools.partial(origin, k) if _is_count(x) else None)
             for k, (leaf, x) in enumerate(zip(self._leaves, self.operands, strict=True))
         ]
-        return stage(fun, inputs, arrange, is_same=is_same), asked
+        if with_values:
+            inputs = [
+                each._replace(origin=x) for each, x in zip(inputs, self.operands, strict=True)
+            ]
+        return stage(fun, inputs, arrange, is_same=is_same, keeper=keeper), asked
 
     @property
     def statics(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ import numpy as np
 from ... import tree
 from ...ir import ArrayType, Operand, Program, Trace, TracingError, Var, current_source, type_of
 from ...ir.trace import Origin
+from ..guards.accesses import note_tree
 from ..rewriter import rewritten
 from ..rewriter.branches.merging import Ending, merge
 from ..rewriter.branches.raising import Raise
@@ -27,6 +28,7 @@ from ..tracer.paths import Path, explore
 from ..tracer.state import state
 from ..tracer.text import TracedText
 from .boundary import Template, separate
+from .state_keeper import StateKeeper
 from .transformed import Function, name_of
 
 Arguments = tuple[Sequence[Any], Mapping[str, Any]]
@@ -92,6 +94,7 @@ def stage(
     *,
     has_aux: bool = False,
     is_same: Callable[[int, Any], bool] | None = None,
+    keeper: StateKeeper | None = None,
 ) -> Staged:
     """Trace `fun` on the arguments that `arrange` makes of one tracer for each input.
 
@@ -99,33 +102,44 @@ def stage(
     `is_same` answers `is` on the arguments, in place of `were_same`.
     """
     is_same = is_same or functools.partial(were_same, inputs)
+    keeper = keeper or StateKeeper()
 
     def run(handlers: Handlers, trace: Trace) -> Staged:
         tracers = [each.tracer(trace) for each in inputs]
         arguments = arrange(tracers)
         passed = (*state.passed, Passed(tracers, is_same))
-        with handlers.watching(trace, sys._getframe()), state.having(passed=passed):
-            returned = _call(fun, arguments)
-        if has_aux and not (isinstance(returned, tuple | list) and len(returned) == 2):
-            raise TracingError(
-                f"{current_source()}: with has_aux=True, {name_of(fun)} must return a pair "
-                f"(result, aux), but it returned {tree.flatten(returned)[1]}, where * is a leaf."
-            )
-        parts = [separate(part) for part in (returned if has_aux else [returned])]
-        for _, template in parts:
-            _refuse_opaque_results(fun, template, arguments)
-        leaves = [x for arrays, _ in parts for x in arrays]
-        program, captured = trace.finish([to_operand(x) for x in leaves])
-        aux = parts[1][1] if has_aux else None
-        return Staged(
-            program, captured, parts[0][1], aux, trace.values, tuple(map(is_weak, leaves))
-        )
+        with keeper.running(trace, fun, arguments):
+            with handlers.watching(trace, sys._getframe()), state.having(passed=passed):
+                returned = _call(fun, arguments)
+            outputs, weak, result, aux = _outputs(fun, returned, arguments, has_aux)
+        del returned  # or the arrays in it would seem to outlive the trace
+        outputs += keeper.finish(trace, [each.origin for each in inputs])
+        program, captured = trace.finish(outputs)
+        return Staged(program, captured, result, aux, trace.values, weak)
 
     def all_paths(handlers: Handlers) -> Staged:
         paths = explore(functools.partial(run, handlers), Raise)
         return paths[0].result if len(paths) == 1 else _merged(paths, inputs, name_of(fun))
 
-    return with_handlers(all_paths)
+    return with_handlers(lambda handlers: keeper.staged(functools.partial(all_paths, handlers)))
+
+
+def _outputs(
+    fun: Function, returned: Any, arguments: Arguments, has_aux: bool
+) -> tuple[list[Operand], tuple[bool, ...], Template, Template | None]:
+    """The arrays that the function returned, which of them are weak, and how they nest."""
+    note_tree(returned)
+    if has_aux and not (isinstance(returned, tuple | list) and len(returned) == 2):
+        raise TracingError(
+            f"{current_source()}: with has_aux=True, {name_of(fun)} must return a pair "
+            f"(result, aux), but it returned {tree.flatten(returned)[1]}, where * is a leaf."
+        )
+    parts = [separate(part) for part in (returned if has_aux else [returned])]
+    for _, template in parts:
+        _refuse_opaque_results(fun, template, arguments)
+    leaves = [x for arrays, _ in parts for x in arrays]
+    aux = parts[1][1] if has_aux else None
+    return [to_operand(x) for x in leaves], tuple(map(is_weak, leaves)), parts[0][1], aux
 
 
 def _merged(paths: list[Path], inputs: Sequence[Input], name: str) -> Staged:

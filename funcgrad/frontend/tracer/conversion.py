@@ -15,6 +15,7 @@ from .labelled import Labelled, is_labelled
 from .operands import convert, elementwise
 from .overrides import dispatch
 from .ownership import contents, current, is_own, mirrored, require_own
+from .state import state
 from .storage import Storage
 
 _PLAIN = frozenset({float, int, bool, complex, slice})
@@ -36,6 +37,11 @@ def to_operand(leaf: Any, *, snapshot: bool = True) -> Operand:
         return operand
     if holds_tracer(leaf):
         return to_operand(dispatch(np.stack, leaf))
+    if isinstance(leaf, np.ndarray) and state.logs:
+        if state.live is not None and state.live.takes(leaf):
+            return state.live.operand(leaf)
+        for log in state.logs:
+            log.note_elements(leaf)
     if snapshot and type(leaf) is np.ndarray and is_own(leaf):
         return contents(leaf)
     return to_constant(leaf, copy=snapshot)

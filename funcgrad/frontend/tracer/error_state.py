@@ -24,7 +24,9 @@ _POWERS = (np.power, np.float_power, np.reciprocal)
 _SHRINKING = (np.exp, np.exp2, np.multiply, np.divide, np.square, np.ldexp, *_POWERS)
 _WORDS = {"divide": "divide by zero", "over": "overflow", "under": "underflow"}
 # What lies between the user's line and `dispatch`. Any other caller is an override at work.
-_RELAYS = frozenset({"array", "calls", "hooks", "numpy_calls", "operators", "overrides", "text"})
+_RELAYS = frozenset(
+    {"array", "calls", "hooks", "library_calls", "numpy_calls", "operators", "overrides", "text"}
+)
 
 
 def _setting() -> Any:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ... import tree
-from ...ir import Operand, Trace, current_trace
+from ...ir import Operand, Trace, Var, current_trace
 from ...ir.dtypes import is_complex, real_dtype
 from ...ir.hashing import bits_of
 from .array import TracedArray
@@ -61,10 +61,10 @@ def _record(array: Constant) -> _Record:
 
 def _root_record(array: Constant) -> _Record:
     """For reading only."""
-    return _records.get(id(_root(array)), _NO_RECORD)
+    return _records.get(id(root_of(array)), _NO_RECORD)
 
 
-def _root(array: Constant) -> Constant:
+def root_of(array: Constant) -> Constant:
     """The array that holds the memory."""
     while True:
         base: Any = array.base
@@ -120,6 +120,12 @@ def is_own_object(value: Any) -> bool:
     return maker is not None and maker is current_trace()
 
 
+def is_made_while_tracing(array: Constant) -> bool:
+    """Whether any trace that is still being recorded made the array's memory."""
+    maker = _root_record(array).maker
+    return maker is not None and maker.is_active
+
+
 def require_own(array: Constant) -> None:
     """Refuse a write that would outlive the trace, and happen only when it is traced."""
     if current_trace() is not None and not is_own(array):
@@ -130,12 +136,12 @@ def require_own(array: Constant) -> None:
     record = _root_record(array)
     is_older = current_region() is not None and record.maker is not current_trace()
     if is_older or (record.mirror is not None and record.mirror.aliases):
-        mirrored(_root(array)).storage.prepare_write()
+        mirrored(root_of(array)).storage.prepare_write()
 
 
 def pin(array: Constant, reason: str, holder: Callable[[], Any] = object) -> None:
     """Refuse traced writes to the array, which would not be seen, until `holder()` is `None`."""
-    _record(_root(array)).pins += ((reason, holder),)
+    _record(root_of(array)).pins += ((reason, holder),)
 
 
 def call_pinning(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -154,7 +160,7 @@ def call_pinning(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
 
 
 def _reference_counts(arrays: list[Constant]) -> list[int]:
-    return [sys.getrefcount(array) + sys.getrefcount(_root(array)) for array in arrays]
+    return [sys.getrefcount(array) + sys.getrefcount(root_of(array)) for array in arrays]
 
 
 def contents(array: Constant) -> Constant:
@@ -169,7 +175,7 @@ def contents(array: Constant) -> Constant:
 class _Mirror(Storage):
     """The contents of an ndarray's memory. The first write here supersedes that memory."""
 
-    __slots__ = ("is_written", "root")
+    __slots__ = ("initial", "is_written", "root")
 
     def __init__(self, root: Constant) -> None:
         super().__init__(contents(in_memory_order(root)))
@@ -187,6 +193,8 @@ class _Mirror(Storage):
         super().replace(value)
 
     def write(self, contents: Contents, /) -> None:
+        if not self.is_written:
+            self.initial = self.value
         super().write(contents)
         root = self.root()
         if root is None or not root.flags.writeable:
@@ -203,7 +211,7 @@ class _Mirror(Storage):
 def refresh(array: Constant) -> None:
     """After a plain write to an array, update its mirror."""
     if (mirror := _root_record(array).mirror) is not None and not mirror.is_written:
-        mirror._value = contents(in_memory_order(_root(array)))
+        mirror._value = contents(in_memory_order(root_of(array)))
 
 
 def mirror_of(array: Constant) -> Storage | None:
@@ -212,7 +220,7 @@ def mirror_of(array: Constant) -> Storage | None:
 
 def mirrored(array: Constant) -> TracedArray:
     """The traced array that shares its contents with an ndarray that a trace made."""
-    root = _root(array)
+    root = root_of(array)
     refresh(root)
     record, shared = _record(array), _record(root)
     if record.traced is None:
@@ -259,3 +267,37 @@ def superseded() -> Iterator[tuple[int, TracedArray]]:
         root = mirror.root()
         if root is not None and mirror.is_written and mirror.trace and mirror.trace.is_active:
             yield id(root), mirrored(root)
+
+
+def written_by(trace: Trace) -> list[tuple[Constant, Operand]]:
+    """Each ndarray that still exists and was given a traced value, with its contents now."""
+    records = list(_records.values()) if _mirrors else []
+    mirrors = [x.mirror for x in records if x.maker is trace and x.mirror and x.mirror.is_written]
+    found = [(x.root(), x.initial if x._value is None else x.value) for x in mirrors]
+    return [(root, value) for root, value in found if root is not None]
+
+
+def array_behind(traced: Any) -> Constant | None:
+    """The ndarray that a traced array stands for, if it still exists."""
+    if isinstance(getattr(traced, "storage", None), _Mirror):
+        for record in list(_records.values()):
+            if record.traced is traced and record.reference is not None:
+                return record.reference()
+    return None
+
+
+def release(root: Constant, value: Operand | None) -> None:
+    """Give an array that outlives its trace its last contents or, without them, its plain ones.
+
+    If those are a variable of an enclosing trace, the array now belongs to that.
+    """
+    record = _record(root)
+    if (mirror := record.mirror) is None:
+        return
+    if isinstance(value, Var):
+        mirror._value, mirror.trace, record.maker = value, current_trace(), current_trace()
+        return
+    is_writeable, root.flags.writeable = root.flags.writeable, True
+    mirror.write(Contents(mirror.initial if value is None else value, is_plain=True))
+    root.flags.writeable = is_writeable
+    record.mirror = record.maker = record.traced = None

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ..guards.live import LiveArrays
+    from ..guards.log import Log
     from ..rewriter.identity import Passed
-    from ..rewriter.random_draws import Repeater
-    from ..rewriter.reads import Reads
     from .handlers import Handlers
     from .paths import Path
 
@@ -19,8 +19,9 @@ class TraceState(threading.local):
     """Like a trace, it belongs to one thread. A nested trace inherits what it does not change."""
 
     path: Path | None = None  # the innermost run of a user's function
-    reads: tuple[Reads, ...] = ()  # one for each enclosing trace that will get a guard
-    repeater: Repeater | None = None  # the innermost transform that would repeat a random draw
+    logs: tuple[Log, ...] = ()  # of the functions that are being traced, innermost first
+    live: LiveArrays | None = None  # those of the innermost `jit`
+    repeater: str | None = None  # a transform whose next trace stands for many calls
     library_function: Callable[..., Any] | None = None  # one that is running on traced values
     passed: tuple[Passed, ...] = ()  # the arguments of each function that is being traced
     handlers: Handlers | None = None  # those of the innermost function that is being traced

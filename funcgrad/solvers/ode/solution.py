@@ -7,6 +7,7 @@ import functools
 from collections.abc import Hashable
 from typing import Any
 
+from ...control.fingerprint import fingerprint
 from ...frontend.staging.boundary import separate
 from ...frontend.staging.closure import Closure, as_arrays, convert_closure
 from ...frontend.staging.implicit import solved
@@ -14,7 +15,6 @@ from ...frontend.tracer import to_operand
 from ...frontend.tracer.state import state
 from ...ir import current_source, type_of
 from ...runtime.call import call
-from ...sparsity.fingerprint import fingerprint
 from .integration import Problem, Report, Settings, Solution, integrate
 from .sensitivity import surrogate
 

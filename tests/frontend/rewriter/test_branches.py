@@ -313,17 +313,4 @@ def test_too_many_paths_are_found_in_a_few_runs(f, line):
 def test_runs_that_start_differently_are_refused():
     numbers = iter([1.0, 2.0])
     with pytest.raises(fg.TracingError, match=f"{HERE}.*second time"):
-        fg.jit(lambda x: x if x > next(numbers) else -x)(1.0)
-
-
-def test_draws_warn_wherever_they_are_repeated():
-    rng = np.random.default_rng(0)
-    with pytest.warns(UserWarning, match="frozen: vmap"):
-        fg.vmap(lambda x: x + rng.normal())(POINTS)
-    with pytest.warns(UserWarning, match="frozen: scan"):
-        fg.scan(lambda c, x: (c + rng.normal(), x), 0.0, POINTS)
-    with pytest.warns(UserWarning, match="frozen: fori_loop"):
-        fg.fori_loop(0, 3, lambda i, c: c + rng.normal(), 0.0)
-    with pytest.warns(UserWarning, match="frozen: while_loop"):
-        fg.while_loop(lambda c: c < 3, lambda c: c + 1 + rng.random(), 0.0)
-    assert fg.grad(lambda x: x + rng.normal())(1.0) == 1
+        fg.trace(lambda x: [x, -x][bool(x > next(numbers))])(1.0)

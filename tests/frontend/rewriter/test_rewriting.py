@@ -5,7 +5,6 @@ import json
 import math
 import sys
 import traceback
-import types
 
 import numpy as np
 import pytest
@@ -13,12 +12,11 @@ import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 import funcgrad as fg
-from funcgrad.frontend.rewriter import code_cache, watching_reads
+from funcgrad.frontend.rewriter import code_cache
 from funcgrad.ir.source import is_users_file
 
 HERE = r"test_rewriting\.py:\d+: .*"
 X = np.array([0.3, 0.7, 1.1])
-SCALE = 2.0
 calls = 0
 
 WRITES = [
@@ -58,20 +56,6 @@ def test_a_loop_body_cannot_write_to_what_it_closes_over():
 
     with pytest.raises(fg.TracingError, match=HERE + "given or captured"):
         fg.grad(f)(1.0)
-
-
-def test_an_array_that_escapes_holds_no_plausible_numbers():
-    kept = []
-
-    def f(x):
-        kept.append(np.zeros(2))
-        kept[0][0] = x
-        return x
-
-    fg.grad(f)(1.0)
-    assert np.isnan(kept[0]).all()
-    with pytest.raises(fg.TracingError, match=HERE + "had returned"):
-        fg.grad(lambda x: x * kept[0][1])(1.0)
 
 
 def test_a_library_never_gets_an_array_that_is_out_of_date():
@@ -183,34 +167,10 @@ def test_rewriting_keeps_the_meaning_of_a_large_program(monkeypatch):
 
     expected, found = listing(), []
     files = __file__, dis.__file__
-    monkeypatch.setattr("funcgrad.frontend.rewriter.calls.is_users_file", files.__contains__)
+    monkeypatch.setattr("funcgrad.frontend.guards.libraries.is_users_file", files.__contains__)
     fg.grad(lambda x: found.extend(listing()) or x)(1.0)
     assert found == expected
-    assert code_cache._copies[id(dis.get_instructions.__code__)] is not None
-
-
-@pytest.mark.parametrize("source", [np.random.default_rng(0), np.random.RandomState(0), np.random])
-def test_a_draw_under_jit_warns(source):
-    def f(x):
-        return x * source.normal()
-
-    fg.grad(f)(1.0)
-    with pytest.warns(UserWarning, match=r"normal\(\) is frozen") as caught:
-        fg.jit(fg.grad(f))(1.0)
-    assert caught[0].filename == __file__
-
-
-def test_reads_are_reported():
-    settings, offset = types.SimpleNamespace(rate=3.0), 1.0
-
-    def f(x):
-        return x * SCALE * settings.rate + offset
-
-    with watching_reads() as reads:
-        fg.grad(f)(1.0)
-    assert [entry[1:] for entry in reads.globals.values()] == [("SCALE", 2.0)]
-    assert list(reads.attributes.values()) == [(settings, "rate", 3.0)]
-    assert [value for _, value in reads.cells.values()] == [offset, settings]
+    assert id(dis.get_instructions.__code__) in code_cache._copies
 
 
 def test_distributions_reach_their_overrides():

@@ -226,7 +226,8 @@ def test_printing_shows_known_values():
 @pytest.mark.parametrize("use", [np.sin, bool, np.asarray, to_operand, lambda x: x.__iadd__(1)])
 def test_a_tracer_that_outlives_its_trace_raises(use):
     kept = []
-    traced_call(lambda x: kept.append(x * 2) or x, np.ones(1), known=True)
+    traced_call(lambda x: kept.append(iter([x * 2])) or x, np.ones(1), known=True)
+    kept = list(kept[0])  # funcgrad cannot put numbers into an iterator
     assert repr(kept[0]) == "TracedArray(f64[1])"
     with pytest.raises(ir.TracingError, match=f"{HERE}.*had returned"):
         use(kept[0])

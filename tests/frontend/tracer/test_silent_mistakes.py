@@ -171,18 +171,12 @@ def test_seeding_the_global_generator_is_pure():
         np.random.set_state(state)
 
 
-def draws_in_a_loop(x):
-    generator = np.random.default_rng(0)
-    return fg.fori_loop(0, 3, lambda _, total: total + generator.random(), x)
-
-
 BITS = np.random.PCG64(0)
 
 
 @pytest.mark.parametrize(
     "f",
     [
-        draws_in_a_loop,
         lambda x: x * np.random.default_rng().random(),
         lambda x: x * np.random.default_rng(np.random.SeedSequence()).random(),
         lambda x: x * np.random.Generator(BITS).random(),
@@ -191,9 +185,10 @@ BITS = np.random.PCG64(0)
         lambda x: x * random.random(),
     ],
 )
-def test_draws_that_would_differ_warn(f):
-    with pytest.warns(UserWarning, match="frozen"):
-        fg.jit(f)(1.0)
+def test_draws_that_would_differ_do(f):
+    jitted = fg.jit(f)
+    with pytest.warns(RuntimeWarning, match="traced on every call"):
+        assert jitted(1.0) != jitted(1.0)
 
 
 def assert_follows(f, change):

@@ -16,6 +16,7 @@ import numpy as np
 
 from ....ir import UnknownValueError, Var, has_derivative, is_real_float, value_of
 from ....primitives.linear import stop_gradient_p
+from ...guards.places import ABSENT
 from ...tracer.array import TracedArray, is_weak, plain_type
 from ...tracer.conversion import as_traced, holds_tracer, operand_as
 from ...tracer.errors import located
@@ -24,11 +25,9 @@ from ...tracer.overrides import Function, overrides
 from ...tracer.ownership import current, superseded, with_current
 from ...tracer.python_numbers import check_whole
 from ...tracer.selections import Selected
-from ...tracer.state import state
 from ...tracer.values import visible_value
 from .. import hooks, operators
-from ..calls import rewritten_for_library
-from ..reads import ABSENT
+from ..calls import rewritten_for_library, users_method
 from ..text import require_unrelated
 
 
@@ -123,6 +122,8 @@ def _type(original: Function, *args: Any, **kwargs: Any) -> Any:
 
 @overrides(len, when="called")
 def _len(original: Function, items: Any, /) -> Any:
+    if (method := users_method(items, "__len__")) is not None:
+        return operator.index(method(items))
     return items.length() if isinstance(items, Selected | Labelled) else original(items)
 
 
@@ -161,6 +162,11 @@ def _getattr(original: Function, owner: Any, name: str, *default: Any) -> Any:
         if not default:
             raise
         return default[0]
+
+
+@overrides(object.__setattr__, when="called")
+def _store(original: Function, owner: Any, name: str, value: Any) -> None:
+    hooks.store_attribute(owner, name, value, original)
 
 
 @overrides(setattr, when="called")
@@ -242,21 +248,9 @@ def _reversed(original: Function, items: Any) -> Any:
     return iter(hooks.iterable(items[::-1])) if is_array else original(items)
 
 
-def _note_copy(value: Any) -> None:
-    for reads in state.reads:
-        reads.copied.append(value)
-
-
-@overrides(copy.copy, when="called")
-def _copy(original: Function, x: Any) -> Any:
-    _note_copy(x)
-    return original(x)
-
-
 @overrides(copy.deepcopy, when="called")
 def _deepcopy(original: Function, x: Any, memo: dict[int, Any] | None = None) -> Any:
     memo = {key: array.copy() for key, array in superseded()} if memo is None else memo
-    _note_copy(x)
     return original(with_current(x), memo)
 
 
