@@ -31,11 +31,16 @@ class PartialEval(NamedTuple):
 
 @memoized
 def partial_eval_program(
-    program: Program, linear: Flags, forced: Flags | None = None, prices: Prices = None
+    program: Program,
+    linear: Flags,
+    forced: Flags | None = None,
+    prices: Prices = None,
+    *,
+    rematerialise: bool = False,
 ) -> PartialEval:
     """Divide by whether a value reads a `linear` input. `forced` outputs count as if they did.
 
-    With `prices`, the linear part repeats known equations where that saves residuals.
+    With `rematerialise`, the linear part repeats known equations where that saves residuals.
     """
     known_inputs, linear_inputs = partition(program.inputs, linear)
     known_equations, linear_equations, tangents = partition_equations(program, linear, prices)
@@ -46,8 +51,8 @@ def partial_eval_program(
     second = prune(Program((), tuple(linear_equations), tuple(changes)))
     needed = dict.fromkeys(var for var in second.last_uses if var not in tangents)
     repeated: list[Equation] = []
-    if prices is not None:
-        priced = dict(zip(program.inputs, prices, strict=True))
+    if rematerialise:
+        priced = dict(zip(program.inputs, prices or [0.0] * len(linear), strict=True))
         chosen, repeated = choose_residuals(known_equations, [*needed], priced)
         needed = dict.fromkeys(chosen)
     repeated = _repeat_views(known_equations, needed) + repeated

@@ -62,9 +62,13 @@ def choose_residuals(
 
 
 def bytes_of(type: ArrayType) -> float:
-    """What saving a value takes. A tape is taken to be short, and comes with its address."""
+    """What saving a value takes, or is taken to.
+
+    A tape never holds more than its loop computed, while the inputs to make it again may be far
+    larger than that. So it counts as short and narrow, and comes with its length and address.
+    """
     if type.is_tape:
-        return 2 * HEADER_BYTES + FEW_STEPS * bytes_of(type.row)
+        return 2 * HEADER_BYTES + FEW_STEPS * min(bytes_of(type.row), 32)
     return type.size * type.dtype.itemsize
 
 

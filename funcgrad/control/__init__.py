@@ -1,6 +1,6 @@
 """The primitives that hold programs or functions: calls, branches, loops and custom rules."""
 
-from . import loop_batching, scan_partial_eval, scan_transpose, tapes  # noqa: F401 (they add rules)
+from . import cond_partial_eval, loop_batching, scan_partial_eval, scan_transpose, tapes  # noqa: F401 (they add rules)
 from .checkpoint import checkpoint_p
 from .cond import cond, cond_p
 from .scan import Steps, scan, scan_p

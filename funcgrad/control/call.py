@@ -85,7 +85,9 @@ def _call_partial_eval(
             Equation(equation.primitive, tuple(operands), tuple(outputs), params, equation.source)
         ]
 
-    parts = partial_eval_program(equation.params["program"], linear, None, prices)
+    parts = partial_eval_program(
+        equation.params["program"], linear, None, prices, rematerialise=prices is not None
+    )
     known, tangents = partition(equation.operands, linear)
     known_outputs, linear_outputs = partition(equation.outputs, parts.linear_outputs)
     known_outputs += map(Var, parts.known.output_types[len(known_outputs) :])

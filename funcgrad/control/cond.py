@@ -8,7 +8,6 @@ from typing import Any
 
 from .. import primitives as p
 from ..autodiff.jvp import jvp_program
-from ..autodiff.partial_eval import Prices, linear_outputs, partial_eval_program
 from ..autodiff.transpose import separate_sums, transpose_program
 from ..batching.mask import (
     Kept,
@@ -22,14 +21,14 @@ from ..batching.mask import (
     select_lanes,
     with_batch_axes,
 )
-from ..ir import ArrayType, Equation, Operand, Primitive, Program, bind, evaluate, type_of
+from ..ir import ArrayType, Operand, Primitive, Program, bind, evaluate, type_of
 from ..ir.flags import Flags, partition, presence, present, spread
 from ..ir.tapes import is_unused, unused_tape
 from ..ir.traits import Traits, cost_of_programs
 from ..primitives import Accumulator, Term
 from ..primitives.tapes import batched_type
 from .loops import INDEX, highest
-from .nesting import Operands, Stages, bind_in_stages, close, filled
+from .nesting import Operands, close, filled
 
 Branches = tuple[Program, ...]
 
@@ -81,56 +80,8 @@ def _cond_jvp(
     return results[: len(types)], spread(results[len(types) :], live)
 
 
-@cond_p.rule
-def _cond_partial_eval(
-    equation: Equation, linear: Flags, prices: Prices
-) -> tuple[list[Equation], list[Equation]]:
-    branches, linear = equation.params["branches"], linear[1:]
-    # Each branch chooses its own residuals, since what is around it cannot choose among them.
-    prices = prices[1:] if prices else (0.0,) * len(linear)
-    flags = highest(*(linear_outputs(branch, linear, prices) for branch in branches))
-    parts = [partial_eval_program(branch, linear, flags, prices) for branch in branches]
-    count = flags.count(False)
-    slots, places = _share_slots([each.known.output_types[count:] for each in parts])
-
-    def known_stage(operands: list[Operand]) -> Stages:
-        known, tangents = partition(operands[1:], linear)
-
-        def forward(k: int) -> Operands:
-            results = evaluate(parts[k].known, known)
-            saved = dict(zip(places[k], results[count:], strict=True))
-            return results[:count] + [saved.get(at, _unused(type)) for at, type in enumerate(slots)]
-
-        def rest(k: int) -> Operands:
-            own = results[:count] + [results[count + at] for at in places[k]]
-            return evaluate(parts[k].linear, parts[k].residuals(known, own) + tangents)
-
-        results = cond(operands[0], [partial(forward, k) for k in range(len(parts))])
-        return (
-            spread(results, tuple(not flag for flag in flags)),
-            lambda: cond(operands[0], [partial(rest, k) for k in range(len(parts))]),
-        )
-
-    return bind_in_stages(equation, known_stage)
-
-
-def _share_slots(saved: list[list[ArrayType]]) -> tuple[list[ArrayType], list[list[int]]]:
-    """Results that can hold what any one branch saves, and which of them each branch uses.
-
-    A tape is not shared, so that `vmap` need not merge the branches' rows.
-    """
-    slots: dict[tuple[ArrayType, int, int], int] = {}
-    places = [
-        [
-            slots.setdefault((type, types[:k].count(type), branch * type.is_tape), len(slots))
-            for k, type in enumerate(types)
-        ]
-        for branch, types in enumerate(saved)
-    ]
-    return [type for type, _, _ in slots], places
-
-
-def _unused(type: ArrayType) -> Operand:
+def unused(type: ArrayType) -> Operand:
+    """What a branch gives for a result that only another branch needs."""
     return unused_tape(type) if type.is_tape else p.zeros(type)
 
 
@@ -210,7 +161,7 @@ def _select_branches(
     def skip() -> list[Operand]:
         pairs = zip(types, kept, strict=True)
         return [
-            _unused(batched_type(type, size)) if at is None else operands[at] for type, at in pairs
+            unused(batched_type(type, size)) if at is None else operands[at] for type, at in pairs
         ]
 
     merged = skip()

@@ -139,6 +139,7 @@ class Ranges:
             case "maximum":
                 return Interval(max(a, c), max(b, d))
             case "select":
+                (a, b), (c, d) = self._of_choices(*expr.operands)
                 return Interval(min(a, c), max(b, d))
             case "multiply":
                 return Interval(min(a * c, a * d, b * c, b * d), max(a * c, a * d, b * c, b * d))
@@ -147,3 +148,17 @@ class Ranges:
             case "floor_divide" if c > 0:
                 return Interval(min(a // c, a // d), max(b // c, b // d))
         return _ANY
+
+    def _of_choices(self, condition: Expr, x: Expr, y: Expr) -> tuple[Interval, Interval]:
+        """Bounds on each where it is chosen. That shows a wrapped index to be in range."""
+        first, second = self.bounds(x), self.bounds(y)
+        is_order = isinstance(condition, Apply) and condition.op == "less"
+        if not is_order or condition.operands[0].dtype != _INT64:
+            return first, second
+        tested, limit = map(self._exact, condition.operands)
+        over = self._greatest(_combined((1, self._exact(x)), (-1, tested), (1, limit)))
+        under = self._greatest(_combined((-1, self._exact(y)), (1, tested), (-1, limit)))
+        return (
+            first._replace(greatest=min(first.greatest, over - 1)),
+            second._replace(least=max(second.least, -under)),
+        )
