@@ -1,5 +1,7 @@
 """solve_ivp and odeint, against closed forms and SciPy's values."""
 
+import re
+
 import numpy as np
 import pytest
 from closed_forms import POINT, TIGHT, assert_exact, assert_undefined
@@ -55,6 +57,20 @@ def test_a_stiff_system(method, transforms):
         return found.y[0, -1] + np.where(found.nfev > 20_000, np.nan, 0)
 
     assert_exact(f, lambda p: linalg.expm(stiff_matrix(p))[0, 1], transforms)
+
+
+def test_a_large_stiff_system_keeps_no_matrix_on_its_tape():
+    size = 40
+    second = (np.eye(size, k=1) - 2 * np.eye(size) + 0.8 * np.eye(size, k=-1)) * size**2
+
+    def f(y0):
+        rate = lambda t, y: (1 + t) * (second @ y)  # noqa: E731
+        return solve_ivp(rate, (0, 0.1), y0, "Radau", rtol=1e-7, atol=1e-10).y[9, -1]
+
+    slope = fg.jit(fg.grad(f))
+    np.testing.assert_allclose(slope(np.ones(size)), linalg.expm(0.105 * second)[9], atol=1e-9)
+    rows = re.findall(r"tape \w+: \w+\[(\d+)\]", str(slope.lower(np.ones(size))))
+    assert max(map(int, rows)) <= 3 * size
 
 
 def test_a_state_at_rest_whose_first_derivative_vanishes_too():

@@ -159,6 +159,14 @@ def test_an_active_bound_that_moves(solve):
     assert_exact(f, formula, "grad, hessian", tolerance=1e-6)
 
 
+def test_a_bound_that_the_method_ignores():
+    def f(a):
+        return optimize.minimize(lambda x: (x[0] - a) ** 2, [0], method="CG", bounds=[(0, 1)]).x[0]
+
+    with pytest.warns(RuntimeWarning, match="bounds"):
+        assert fg.grad(f)(2.0) == pytest.approx(1)
+
+
 def differences(f, p, h=1e-4):
     return [(f(p + h * v) - f(p - h * v)) / (2 * h) for v in np.eye(len(p))]
 

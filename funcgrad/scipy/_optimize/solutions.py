@@ -100,7 +100,8 @@ def refine_minimum(
     is_small = x.size <= MOST_DENSE_UNKNOWNS
     curvature = abs(np.diagonal(jacobian(slopes[0])(x))) if is_small else 1.0
     ahead = stop_gradient(x - slopes[0](x) / curvature)
-    is_low, is_high = ahead < bounds[0][0], ahead > bounds[0][1]
+    (low, high), slack = bounds[0], 1e-6 * (1 + abs(x))  # and some ignore bounds altogether
+    is_low, is_high = (ahead < low) & (x + slack >= low), (ahead > high) & (x - slack <= high)
 
     def residual(slope: Function, ends: Any) -> Function:
         return lambda x: np.where(is_low, x - ends[0], np.where(is_high, x - ends[1], slope(x)))

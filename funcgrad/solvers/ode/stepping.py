@@ -52,7 +52,7 @@ class Position(NamedTuple):
 
 class Method:
     error_order: ClassVar[int]  # the estimated error of a step goes as its size to this power
-    margin: ClassVar[float] = 0.1  # of the tolerance, for a derivative's global error to be near it
+    margin: ClassVar[float] = 0.25  # of the tolerance, with which derivatives are integrated
 
     def __init__(self, system: System) -> None:
         self.system = system
