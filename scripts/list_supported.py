@@ -30,7 +30,8 @@ def sections():
     yield "NumPy's ufuncs", ufuncs
     yield "NumPy's functions", [name for name in plain if name not in ufuncs]
     yield "Methods of arrays", {*members("ndarray"), *_SAME_AS_FUNCTION}
-    yield "`numpy.linalg`", members("linalg")
+    for module in ("linalg", "fft"):
+        yield f"`numpy.{module}`", members(module)
     for module in pkgutil.iter_modules(funcgrad.scipy.__path__):
         if not module.name.startswith("_"):
             name = f"scipy.{module.name}"

@@ -17,6 +17,7 @@ from ..frontend.staging.transformed import Function, Transformed, definition_of,
 from ..frontend.tracer import is_weak
 from ..frontend.tracer.labelled import is_labelled
 from ..ir import TracingError, current_source, current_trace, prune, type_of
+from ..ir.dtypes import is_complex
 from .graph import Graph
 from .rules import Rules
 from .run import Run, Value
@@ -133,7 +134,7 @@ def _stage_in_all_arguments(fun: Function, given: dict[Key, Any], has_aux: bool)
 
 
 def _is_float(leaf: Any) -> bool:
-    return is_array(leaf) and np.asarray(leaf).dtype.kind in "fc"  # tracing refuses the complex
+    return is_array(leaf) and np.asarray(leaf).dtype.kind in "fc"
 
 
 def _seeds(fun: Function, staged: Staged, cotangent: Any) -> list[Any]:
@@ -144,6 +145,11 @@ def _seeds(fun: Function, staged: Staged, cotangent: Any) -> list[Any]:
                 f"{current_source()}: {name_of(fun)} returned {staged.result.fill(map(str, types))}"
                 ", which is no scalar. Pass weights nested like it, as explain(f, cotangent=v), "
                 "or has_aux=True for a pair (value, extras)."
+            )
+        if is_complex(types[0].dtype):
+            raise TracingError(
+                f"{current_source()}: {name_of(fun)} returned a complex number, which has no one "
+                "gradient. Return .real or abs of it, or pass cotangent=1 if it is holomorphic."
             )
         cotangent = staged.result.fill([1.0])
     seeds: list[Any] = staged.result.match(cotangent, types, "cotangent")

@@ -153,7 +153,7 @@ def _step_graph(node: Node, loop: Loop, step: int) -> Graph:
 
     def numbered(stem: str, values: list[Value]) -> list[Any]:
         """Names for all but the integers, which are counters and indices."""
-        shown = [k for k, x in enumerate(values) if x.array.dtype.kind in "fb"]
+        shown = [k for k, x in enumerate(values) if x.array.dtype.kind in "fcb"]
         names = {k: f"{stem}{n}" if shown[1:] else stem for n, k in enumerate(shown)}
         return [names.get(k) for k in range(len(values))]
 

@@ -46,7 +46,7 @@ def _indicator(operation: Operation) -> Operation | None:
     equation, traits = operation.equation, operation.equation.primitive.traits
     folded = Primitive.registry.get(equation.params.get("op", ""), equation.primitive)
     chooses = folded.traits.selects
-    moves = traits.linear and traits.speculatable and not traits.elementwise
+    moves = traits.linear and traits.speculatable and not (traits.elementwise or traits.library)
     floats = [has_derivative(x.array.dtype) for x in operation.operands]
     if not any(floats) or not (chooses or moves or equation.primitive is convert_p):
         return None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..ir import Source, current_source
+from ..ir.dtypes import is_complex
 from .rules import Array
 from .run import Loop, Operation, Value
 from .wording import summary
@@ -126,7 +127,11 @@ class Edge:
         end, *others = self.result._values
         if others or end.array.ndim or self._carried.array.ndim or not self._is_live:
             return None
-        return to_user(self._pull(end, np.ones_like(end.array)))
+        one = np.ones_like(end.array)
+        slope = self._pull(end, one)
+        if is_complex(one.dtype) and not is_complex(slope.dtype):  # that was its real part alone
+            slope = np.asarray(slope + 1j * self._pull(end, np.asarray(-1j * one)))
+        return to_user(slope)
 
     @property
     def _name(self) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..control import scan_p
 from ..ir import Source, is_real_float, type_of
+from ..ir.dtypes import is_complex
 from ..primitives.indexing import gather_p
 from ..primitives.linalg.lu import FROM_FACTORS
 from ..primitives.reductions import reduce_p
@@ -71,7 +72,7 @@ def name_of_operation(operation: Operation) -> str:
         return "matmul" if params["spec"] in _MATMULS else "einsum"
     if function := params.get("rule") or params.get("function"):
         return function.__name__
-    return _NAMES.get(name, name)
+    return _NAMES.get(name, name.removeprefix("complex_"))
 
 
 def written_operands(operation: Operation) -> Sequence[int]:
@@ -134,11 +135,15 @@ def summary(value: Any) -> str:
         return f"({listed([summary(part) for part in value])})"
     array = np.asarray(value)
     if not array.ndim:
+        if is_complex(array.dtype):
+            return f"({array.item() + 0j:.4g})"
         return f"{array.item() + 0.0:.4g}" if is_real_float(array.dtype) else str(array)
     if array.dtype == bool:
         return f"{type_of(array)} {np.count_nonzero(array):,} true"
     finite, parts = array[np.isfinite(array)], []
-    if finite.size:
+    if is_complex(array.dtype) and finite.size:
+        parts.append(f"abs {summary(abs(finite).min())} to {summary(abs(finite).max())}")
+    elif finite.size:
         low, high = summary(finite.min()), summary(finite.max())
         parts.append(
             f"all {low}" if low == high and finite.size == array.size else f"{low} to {high}"

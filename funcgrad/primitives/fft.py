@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ir import ArrayType, Equation, Operand, bind
-from ..ir.dims import Axes
+from ..ir.dims import Axes, Shape
 from ..ir.dtypes import complex_dtype, is_complex, real_dtype
 from ..ir.traits import Traits, linear_in_all
 from ..lazy import importing
@@ -69,15 +69,15 @@ def fft(x: Operand, kind: str, axes: Sequence[int], length: int | None = None) -
 @fft_p.rule
 def _fft_infer(x: ArrayType, *, kind: str, axes: Axes, length: Any) -> ArrayType:
     assert is_complex(x.dtype) == (kind in ("fft", "ifft", "irfft")), (x, kind)
-    if kind not in ("rfft", "irfft"):
-        return x
-    (axis,), shape = axes, list(x.shape)
-    if kind == "rfft":
-        shape[axis] = shape[axis] // 2 + 1
-        return ArrayType(tuple(shape), complex_dtype(x.dtype))
-    assert shape[axis] == length // 2 + 1, (x, length)
-    shape[axis] = length
-    return ArrayType(tuple(shape), real_dtype(x.dtype))
+    assert kind != "irfft" or x.shape[axes[0]] == length // 2 + 1, (x, length)
+    dtype = {"rfft": complex_dtype(x.dtype), "irfft": real_dtype(x.dtype)}.get(kind, x.dtype)
+    return ArrayType(transformed_shape(x.shape, kind, axes, length), dtype)
+
+
+def transformed_shape(shape: Shape, kind: str, axes: Axes, length: Any) -> Shape:
+    axis, extent = axes[0], shape[axes[0]]
+    extent = {"rfft": extent // 2 + 1, "irfft": length}.get(kind, extent)
+    return (*shape[:axis], extent, *shape[axis + 1 :])
 
 
 def _transformed(x: Any, kind: str, axes: Axes, length: Any, **options: Any) -> Any:

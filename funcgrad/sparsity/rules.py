@@ -15,6 +15,7 @@ from ..ir.dims import Axes, Shape, without_axes
 from ..primitives import Term
 from ..primitives.contraction import Spec, label_extents, label_groups
 from ..primitives.elementwise import apply, where
+from ..primitives.fft import transformed_shape
 from ..primitives.slicing import Window
 from .choices import Choice, choice_of, computed, outcomes
 from .graph import ZERO, Graph, Kind, Value, filled, marked_kind
@@ -110,6 +111,10 @@ def _accumulate(graph: Graph, x: Value, *, op: str, axis: int) -> Value:
     return Value(totals, Kind.LINEAR)
 
 
+def _fft(graph: Graph, x: Value, *, kind: str, axes: Axes, length: int | None) -> Value:
+    return graph.collapse(x, axes).broadcast(transformed_shape(x.shape, kind, axes, length))
+
+
 def _update(graph: Graph, base: Value, x: Value, *, window: Window, mode: str) -> Value:
     if mode == "add":
         x = graph.union(Value(p.take_window(base.marks, window), marked_kind([base])), x)
@@ -193,9 +198,14 @@ def _matrix_product(graph: Graph, x: Value, y: Value) -> Value:
 _RULES: dict[str, Callable[..., Value]] = {
     "accumulate": _accumulate,
     "add": Graph.union,
+    "complex": Graph.union,
+    "complex_divide": _divide,
+    "complex_multiply": _product,
+    "conjugate": _same,
     "contract": _contract,
     "convert": _same,
     "divide": _divide,
+    "fft": _fft,
     "gather": _gather,
     "multiply": _product,
     "negative": _same,

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import tree
 from ..api.jit import disable_jit
 from ..control.custom.pullback import ForwardModeError
 from ..frontend.rewriter import rewritten
@@ -30,8 +29,8 @@ def check_grads(
     """Check funcgrad's derivatives of `f` at `args` against finite differences of the plain call.
 
     Every float in `args` and in the result takes part, in each mode, interpreted and compiled, at
-    every order up to `order`. Raises `GradientError` if a derivative is wrong, and warns if
-    differences cannot tell.
+    every order up to `order`. A complex number counts as its two parts. Raises `GradientError` if
+    a derivative is wrong, and warns if differences cannot tell.
 
     >>> import numpy as np
     >>> check_grads(lambda x, a: np.sum(a * np.log(x)), (np.array([1e-7, 3.0]), 2.0)).verdict
@@ -100,6 +99,11 @@ def check_derivative(f: Callable[[Any], Any], df: Callable[[Any], Any], x: Any) 
     candidate = Candidate("order 1, hand-written", linearize)
     with np.errstate(all="ignore"):
         function, outputs = _flatten(lambda given: ints_as_floats(f(given)), inputs, "x")
+        if any(inputs.is_complex + outputs.is_complex):
+            raise TypeError(
+                f"{current_source()}: check_derivative cannot tell which convention a derivative "
+                "in complex numbers follows. Give it their real and imaginary parts."
+            )
         target = VectorFunction(function, inputs, outputs)
         try:
             reason = Comparison(target, [candidate]).run()
@@ -118,11 +122,6 @@ def _flatten(f: Callable[[Any], Any], inputs: TreeVector, root: str) -> tuple[Fl
         )
     with disable_jit():
         result = f(inputs.fill(inputs.split(inputs.vector)))
-    if any(np.iscomplexobj(leaf) for leaf in tree.leaves([result, inputs.fill(inputs.paths)])):
-        raise TypeError(
-            f"{current_source()}: complex numbers cannot be checked. Use their real and imaginary "
-            "parts."
-        )
     outputs = TreeVector(result, "result")
     if not outputs.paths:
         raise TypeError(

@@ -12,11 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import tree
+from ..api.derivatives import vjp
 from ..api.jit import disable_jit
+from ..frontend.rewriter import rewritten
 from ..ir import current_source
 from ..lazy import importing
 from .checks import require_options, try_check_grads, with_warnings
 from .report import GradientError, Report
+from .tree_vector import TreeVector, float_leaves, ints_as_floats
 
 _LEAST_DECIDED = 0.2  # as a share of the draws
 
@@ -94,9 +97,20 @@ def _outside_domain(f: Callable[..., Any], args: tuple[Any, ...]) -> Report | No
             result = f(*tree.map(lambda x: x.copy() if isinstance(x, np.ndarray) else x, args))
     except (ArithmeticError, AssertionError, ValueError) as error:
         return Report("undecided", f"the function raised {error!r}", (), 1)
-    if any(np.iscomplexobj(leaf) for leaf in tree.leaves(result)):
+    if any(map(np.iscomplexobj, tree.leaves(result))) and not _is_traced_as_complex(f, args):
         return Report("undecided", "the function's result is complex", (), 1)
     return None
+
+
+def _is_traced_as_complex(f: Callable[..., Any], args: tuple[Any, ...]) -> bool:
+    """It is not where Python alone leaves the reals, as for a root of a negative float."""
+    inputs = TreeVector(ints_as_floats(args), "args")
+    with disable_jit():
+        results, _ = vjp(
+            lambda *leaves: float_leaves(rewritten(f)(*inputs.fill(leaves))),
+            *inputs.split(inputs.vector),
+        )
+    return any(map(np.iscomplexobj, results))
 
 
 def _summary(reports: list[Report]) -> Report:

@@ -16,7 +16,7 @@ from ..runtime.call import is_jit_disabled
 from .comparison import Comparison
 from .probes import random_weights
 from .report import Report
-from .tree_vector import TreeVector, Vector, to_vector
+from .tree_vector import TreeVector, Vector, conjugated, to_vector
 from .vector_function import Candidate, LinearMap, VectorFunction
 
 Flat = Callable[..., list[Any]]
@@ -37,7 +37,7 @@ class Derivative:
     def product(self, leaves: Sequence[Any], seeds: list[Any]) -> list[Any]:
         if self.mode == "fwd":
             return jvp(self.function, tuple(leaves), tuple(seeds))[1]
-        return list(vjp(self.function, *leaves)[1](seeds))
+        return self._trace(list(leaves))(seeds)
 
     def interpreted(self) -> Candidate:
         def linearize(point: Vector) -> LinearMap:
@@ -49,7 +49,8 @@ class Derivative:
 
     def _trace(self, leaves: list[Any]) -> Callable[[list[Any]], Any]:
         if self.mode == "rev":
-            return vjp(self.function, *leaves)[1]
+            pullback = vjp(self.function, *leaves)[1]
+            return lambda seeds: conjugated(pullback(conjugated(seeds)))
         # This is `jvp`, traced once for all tangents.
         linearized = Linearization(self.function, leaves, {}, range(len(leaves)), has_aux=False)
         return lambda tangents: linearized.forward_with(tangents)[1]

@@ -19,7 +19,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..ir import is_real_float
+from ..ir import has_derivative
+from ..ir.dtypes import is_complex, real_dtype
 from .tree_vector import TreeVector, ints_as_floats
 
 try:
@@ -51,7 +52,8 @@ def arrays(
     """Finite arrays of a shape, or of shapes from a strategy, with values in a closed interval.
 
     `domain` is `(low, high)` or a name: "real" (-10, 10), "positive" (0.01, 10), "nonnegative"
-    (0, 10), "probability" (0.01, 0.99) or "unit" (-0.99, 0.99).
+    (0, 10), "probability" (0.01, 0.99) or "unit" (-0.99, 0.99). With a complex `dtype` it holds
+    for both parts.
 
     >>> from hypothesis import find
     >>> find(arrays(2, (1, 5)), lambda x: True)
@@ -63,6 +65,10 @@ def arrays(
     if not low <= high:
         raise ValueError(f"domain is (low, high) with low <= high, not {domain!r}")
     dtype = _float_type(dtype)
+    if is_complex(dtype):
+        shapes = shape if isinstance(shape, st.SearchStrategy) else st.just(shape)
+        packed = shapes.map(lambda drawn: (*np.broadcast_shapes(drawn), 2))
+        return arrays(packed, domain, real_dtype(dtype)).map(lambda x: x.view(dtype)[..., 0])
     info, bounded = np.finfo(dtype), math.isfinite(low) and math.isfinite(high)
     elements = hnp.from_dtype(
         dtype,
@@ -80,7 +86,7 @@ def arrays(
 
 
 def _float_type(dtype: DTypeLike) -> np.dtype[Any]:
-    if not is_real_float(np.dtype(dtype)):
+    if not has_derivative(np.dtype(dtype)):
         raise ValueError(f"dtype must be a floating-point type, not {np.dtype(dtype)}")
     return np.dtype(dtype)
 
@@ -164,7 +170,7 @@ def well_conditioned(
 def positive_definite(
     shape: _Shape, *, max_condition: float = 100.0, dtype: DTypeLike = np.float64
 ) -> _Arrays:
-    """Like `well_conditioned`, but exactly symmetric and with positive eigenvalues.
+    """Like `well_conditioned`, but exactly symmetric or Hermitian, with positive eigenvalues.
 
     >>> from hypothesis import find
     >>> np.linalg.cholesky(find(positive_definite(3), lambda a: True)).shape
@@ -190,12 +196,15 @@ def _matrices(shape: _Shape, max_condition: float, dtype: DTypeLike, *, symmetri
         random = np.random.default_rng(draw(_SEEDS))
 
         def orthonormal(length: int) -> NDArray[Any]:
-            q, r = np.linalg.qr(random.normal(size=(*batch, length, rank)))
+            normal: Any = random.normal(size=(*batch, length, rank))
+            if is_complex(np.dtype(dtype)):
+                normal = normal + 1j * random.normal(size=normal.shape)
+            q, r = np.linalg.qr(normal)
             return q * np.sign(np.diagonal(r, axis1=-2, axis2=-1))[..., None, :]
 
         left = orthonormal(rows)
         right = left if symmetric else orthonormal(columns)
-        matrix = (left * max_condition**exponents) @ right.mT
-        return ((matrix + matrix.mT) / 2 if symmetric else matrix).astype(dtype)
+        matrix = (left * max_condition**exponents) @ right.mT.conj()
+        return ((matrix + matrix.mT.conj()) / 2 if symmetric else matrix).astype(dtype)
 
     return matrices()

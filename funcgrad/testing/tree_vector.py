@@ -1,4 +1,7 @@
-"""The floats of a tree as one float64 vector, with a name for each position."""
+"""The floats of a tree as one float64 vector, with a name for each position.
+
+A complex number takes two positions, for its real and its imaginary part.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +13,16 @@ import numpy as np
 
 from .. import tree
 from ..frontend.staging.boundary import is_array, opened, parts_like
+from ..frontend.tracer import TracedArray
 from ..frontend.tracer.labelled import is_labelled
 from ..ir import has_derivative
+from ..ir.dtypes import complex_dtype, is_complex, real_dtype
 
 Vector: TypeAlias = np.ndarray[Any, Any]
 
 
 def is_float(leaf: Any) -> bool:
-    """Whether a leaf, traced or not, holds real floating-point numbers."""
+    """Whether a leaf, traced or not, holds real or complex floating-point numbers."""
     if not is_array(leaf):
         return False
     return has_derivative((leaf if hasattr(leaf, "dtype") else np.asarray(leaf)).dtype)
@@ -37,7 +42,13 @@ def ints_as_floats(value: Any) -> Any:
 
 
 def to_vector(arrays: Sequence[Any]) -> Vector:
-    return np.concatenate([np.zeros(0), *map(np.ravel, arrays)], dtype=np.float64)
+    flat = (x.view(real_dtype(x.dtype)) for x in map(np.ravel, arrays))
+    return np.concatenate([np.zeros(0), *flat], dtype=np.float64)
+
+
+def conjugated(leaves: Sequence[Any]) -> list[Any]:
+    """Between cotangents and the gradients in the real and imaginary parts."""
+    return [np.conjugate(leaf) if np.iscomplexobj(leaf) else leaf for leaf in leaves]
 
 
 class TreeVector:
@@ -51,8 +62,12 @@ class TreeVector:
         self._examples = [self._leaves[k] for k in self._positions]
         arrays = [np.asarray(leaf) for leaf in self._examples]
         self.shapes = [array.shape for array in arrays]
-        self.dtypes = [array.dtype for array in arrays]
-        self._starts = np.cumsum([0, *(array.size for array in arrays)]).tolist()
+        self.dtypes = [real_dtype(array.dtype) for array in arrays]
+        self.is_complex = [is_complex(array.dtype) for array in arrays]
+        sizes = (
+            array.nbytes // dtype.itemsize for array, dtype in zip(arrays, self.dtypes, strict=True)
+        )
+        self._starts = np.cumsum([0, *sizes]).tolist()
         self.vector = to_vector(arrays)
 
     @property
@@ -75,13 +90,18 @@ class TreeVector:
     def floats_in(self, other: Any) -> list[Any]:
         """The floats of another tree, with the Python ints that stand where this one has floats."""
         leaves = enumerate(tree.leaves(_opened(other)))
-        return float_leaves([ints_as_floats(x) if k in self._positions else x for k, x in leaves])
+        floats = float_leaves([ints_as_floats(x) if k in self._positions else x for k, x in leaves])
+        # Under jit, what NumPy makes real by its values, such as eigenvalues, stays complex.
+        pairs = itertools.zip_longest(floats, self.is_complex[: len(floats)])
+        return [x.real if isinstance(x, TracedArray) and not flag else x for x, flag in pairs]
 
     def split(self, vector: Vector) -> list[Any]:
         """Fresh leaves with a vector's values, each of its original's kind, shape and dtype."""
         leaves = []
         for k, (example, piece) in enumerate(zip(self._examples, self.pieces(vector), strict=True)):
-            array = piece.astype(self.dtypes[k]).reshape(self.shapes[k])
+            array = piece.astype(self.dtypes[k])
+            array = array.view(complex_dtype(array.dtype)) if self.is_complex[k] else array
+            array = array.reshape(self.shapes[k])
             kind: Any = type(example)
             leaves.append(kind(array) if np.isscalar(example) else array)
         return leaves
@@ -97,5 +117,8 @@ class TreeVector:
     def name(self, position: int) -> str:
         """A position, as Python would reach it: `args[0]['w'][2, 1]`."""
         leaf = self.leaf_at(position)
-        index = np.unravel_index(position - self._starts[leaf], self.shapes[leaf])
-        return self.paths[leaf] + (f"[{', '.join(map(str, index))}]" if index else "")
+        offset, part = position - self._starts[leaf], ""
+        if self.is_complex[leaf]:
+            offset, part = offset // 2, (".real", ".imag")[offset % 2]
+        index = np.unravel_index(offset, self.shapes[leaf])
+        return self.paths[leaf] + (f"[{', '.join(map(str, index))}]" if index else "") + part

@@ -51,7 +51,11 @@ case(lambda x, w: np.histogramdd(x, 2, [(0, 1)], True, w)[0], real(3, 1), real(3
 case(lambda x, y: np.histogram2d(x, y, [0, 0.5, 1])[0], real(2), real(2))
 
 case(each("diff ediff1d gradient trapezoid"), signed(17))
-case(lambda y, x: (np.gradient(y, 4 * x, edge_order=2), np.trapezoid(y, x)), signed(4), rising(4))
+case(
+    lambda y, x: (np.gradient(y, 4 * x.real, edge_order=2), np.trapezoid(y, x)),
+    signed(4),
+    rising(4),
+)
 case(lambda x: np.unwrap(x, period=1), signed(5))
 case(lambda x, xp, fp: np.interp(x, xp, fp), real(17, low=0, high=1), rising(4), signed(4))
 case(each("convolve correlate", "same"), signed(17), signed(3))

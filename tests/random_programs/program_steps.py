@@ -29,7 +29,12 @@ CASTS = """
 """
 LINEAR_ALGEBRA = """
     np.linalg.solve(X, Y) | np.linalg.inv(X) | np.linalg.det(X) | np.linalg.slogdet(X)[1]
-    np.linalg.cholesky(X @ X.mT) | np.linalg.eigvalsh(X)
+    np.linalg.cholesky(X @ X.mT.conj()) | np.linalg.eigvalsh(X)
+"""
+COMPLEX = """
+    X.real | X.imag | X.conj() | np.angle(X) | X * 1j | X + 1j * X[..., ::-1] | np.exp(1j * X.real)
+    abs(X) ** 2 | X.astype(np.complex64) | np.fft.fft(X) | np.fft.ifftn(X) | np.fft.rfft(X.imag, 7)
+    np.fft.irfft(X, 10, axis=0) | np.arcsinh(X) | X ** (0.5 - 1j)
 """
 
 
@@ -83,7 +88,7 @@ def cast(w):
 
 @step(3)
 def integer_arithmetic(w):
-    name, x = w.pick(lambda x: x.dtype.kind != "f")
+    name, x = w.pick(lambda x: x.dtype.kind not in "fc")
     if w.chance(0.5):
         w.let(f"np.where({name}, {w.operand(x.shape)}, {w.operand(x.shape, broadcasts=True)})")
     else:
@@ -124,7 +129,7 @@ def shift(w):
     axis = w.rng.randrange(x.ndim)
     if w.chance(0.5):
         w.let(f"np.roll({name}, {w.rng.choice([1, -1, 2, -3, 17])}, {axis})")
-    elif x.dtype.kind == "f" and w.chance(0.5):
+    elif x.dtype.kind in "fc" and w.chance(0.5):
         lead = ":, " * axis
         w.let(f"{name}[{lead}1:] - {name}[{lead}:-1]")
     else:
@@ -149,7 +154,7 @@ def join(w):
 def update(w):
     if not w.writable or w.chance(0.2):
         w.let(f"{w.pick_float(1)[0]}.copy()", writable=True)
-    name, x = w.pick(lambda x: x.dtype.kind == "f", among=w.writable)
+    name, x = w.pick(lambda x: x.dtype.kind in "fc", among=w.writable)
     is_fancy = w.chance(0.45)
     key = _fancy_key(w, x) if is_fancy else _basic_key(w, x)
     shape = eval(f"{name}[{key}]", w.names).shape
@@ -240,9 +245,10 @@ def linear_algebra(w):
     name, x = w.pick_float(2)
     n = x.shape[-2]
     w.require(0 < n < 34 and x.size and n * x.size <= LARGEST)
-    bounded = w.let(f"np.tanh(np.where(np.isfinite({name}), {name}, 0))")
+    finite = f"np.where(np.isfinite({name}), {name}, 0)"
+    bounded = w.let(f"{finite} / (1 + abs({finite}))" if w.is_complex else f"np.tanh({finite})")
     # The singular values lie between 1 and 2, and rolling the rows calls for pivots.
-    gram = f"{bounded} @ {bounded}.mT / {n * x.shape[-1]} + np.eye({n}, dtype={name}.dtype)"
+    gram = f"{bounded} @ {bounded}.mT.conj() / {n * x.shape[-1]} + np.eye({n}, dtype={name}.dtype)"
     matrix = w.let(f"np.roll({gram}, {w.rng.randint(0, 1)}, -2)")
     w.read.update([bounded, matrix])
     w.let(_filled(w, LINEAR_ALGEBRA, matrix, bounded))
@@ -254,6 +260,20 @@ def own_rule(w):
     w.let(f"{w.rng.choice(list(OWN_RULES))}({name})")
 
 
+def of_complex_numbers(w):
+    name, x = w.pick_float(1)
+    w.require(x.size)
+    if name in w.writable and x.dtype.kind == "c" and w.chance(0.3):
+        part, key = w.rng.choice(["real", "imag"]), _basic_key(w, x)
+        w.run(f"{name}.{part}[{key}] {w.rng.choice(['=', '+='])} abs({name}[{key}])")
+        w.read.discard(name)
+    else:
+        w.let(f"({_filled(w, COMPLEX, name)}).copy()", writable=True)
+
+
+COMPLEX_STEPS = {of_complex_numbers: 14}
+
+
 # Control flow
 
 
@@ -263,7 +283,7 @@ def _tuple(items):
 
 def _carries(w):
     w.require(w.depth < 2)
-    picked = [w.pick(lambda x: x.dtype.kind == "f" and x.size < 20_000) for _ in range(3)]
+    picked = [w.pick(lambda x: x.dtype.kind in "fc" and x.size < 20_000) for _ in range(3)]
     return [name for name, _ in picked[: w.rng.randint(1, 3)]]
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -85,7 +86,7 @@ class UnsuitableError(Exception):
 
 
 class Writer:
-    def __init__(self, rng, steps):
+    def __init__(self, rng, steps, *, is_complex=False):
         self.rng, self._steps = rng, steps
         self.lines, self.inputs, self.constants = [], {}, {}
         self.names = {"np": np, "fg": PlainControl, "arange": np.arange, **OWN_RULES}
@@ -94,6 +95,9 @@ class Writer:
         self.numbers = np.random.default_rng(rng.getrandbits(32))
         self.floats = rng.choice([["f8"], ["f8"], ["f8"], ["f4"], ["f4", "f8"]])
         self.has_specials = self.chance(0.3)
+        self.is_complex = is_complex
+        if is_complex:
+            self.floats = rng.choice([["c16"], ["c16", "f8"], ["c8"], ["c16", "c8", "f4"]])
         # Few extents in a program, so that its arrays meet and its loops fuse.
         self.extents = [rng.choice(SHORT), rng.choice(LONG), rng.choice(SHORT + LONG)]
         if self.chance(0.15):
@@ -140,7 +144,7 @@ class Writer:
         return name, self.names[name]
 
     def pick_float(self, least_rank=0):
-        return self.pick(lambda x: x.dtype.kind == "f" and x.ndim >= least_rank)
+        return self.pick(lambda x: x.dtype.kind in "fc" and x.ndim >= least_rank)
 
     def operand(self, shape, *, broadcasts=False, traced=False):
         """The name of some float array of this shape: an old one, a new input or a constant."""
@@ -149,7 +153,7 @@ class Writer:
         shape, dtype = tuple(shape), self.rng.choice(self.floats)
         if self.chance(0.7):
             with contextlib.suppress(UnsuitableError):
-                return self.pick(lambda x: x.shape == shape and x.dtype.kind == "f")[0]
+                return self.pick(lambda x: x.shape == shape and x.dtype.kind in "fc")[0]
         if traced or self.chance(0.75):
             return self.new_input(shape, dtype)
         return self.new_constant(self._random_floats(shape, dtype))
@@ -178,6 +182,8 @@ class Writer:
     def _random_floats(self, shape, dtype):
         self.require(math.prod(shape) <= LARGEST)
         x = np.asarray(self.numbers.normal(size=shape))
+        if np.dtype(dtype).kind == "c":
+            x = np.asarray(x + 1j * self.numbers.normal(size=shape))
         if self.chance(0.15):
             x = np.asarray(np.round(x))  # ties, zeros and ones
         if self.has_specials and x.size and self.chance(0.5):
@@ -204,7 +210,12 @@ class Writer:
         return name
 
     def run(self, *lines):
-        exec("\n".join(lines), self.names)
+        try:
+            with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
+                exec("\n".join(lines), self.names)
+        except TypeError:
+            self.require(not self.is_complex)  # NumPy takes no complex numbers there
+            raise
         self.lines += lines
 
     def let(self, expression, *, writable=False):

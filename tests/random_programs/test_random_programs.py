@@ -26,7 +26,7 @@ SEEDS = st.tuples(*[st.booleans()] * 32).map(lambda bits: sum(x << k for k, x in
 pytestmark = [pytest.mark.timeout(0)] if LONG_COUNT else []
 
 
-def agree(count):
+def agree(count, is_complex=False):
     @settings(
         max_examples=count,
         derandomize=not LONG_COUNT,
@@ -35,7 +35,7 @@ def agree(count):
         phases=[Phase.generate],  # a smaller seed is no simpler, so `reduced` does the shrinking
         suppress_health_check=list(HealthCheck),
     )
-    @given(SEEDS.map(draw_trial))
+    @given(SEEDS.map(lambda seed: draw_trial(seed, is_complex)))
     def check(trial):
         if fault_in(trial):
             smallest = reduced(trial)
@@ -46,6 +46,10 @@ def agree(count):
 
 def test_on_this_processor():
     agree(LONG_COUNT or 40)
+
+
+def test_in_complex_dtypes():
+    agree(LONG_COUNT // 2 or 15, is_complex=True)
 
 
 @pytest.mark.parametrize("processor", FEATURES)

@@ -9,7 +9,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-from program_steps import STEPS
+from program_steps import COMPLEX_STEPS, STEPS
 from program_writer import PlainControl, Source, Writer
 from rounding import unexplained
 
@@ -34,42 +34,44 @@ class Trial(NamedTuple):
     transform: str
     thresholds: dict
     seed: int
+    is_complex: bool = False
 
     def __repr__(self):
         arrays = {**self.source.inputs, **self.source.constants}
         types = ", ".join(f"{name}: {x.dtype}{list(x.shape)}" for name, x in arrays.items())
-        return (
-            f"draw_trial({self.seed}): {self.transform} {self.thresholds}\n{types}\n{self.source}"
-        )
+        call = f"draw_trial({self.seed}, is_complex={self.is_complex})"
+        return f"{call}: {self.transform} {self.thresholds}\n{types}\n{self.source}"
 
 
 @np.errstate(all="ignore")
-def draw_trial(seed):
+def draw_trial(seed, is_complex=False):
     rng = random.Random(seed)
-    source = Writer(rng, STEPS).source(rng.randint(3, 10))
+    steps = STEPS | COMPLEX_STEPS if is_complex else STEPS
+    source = Writer(rng, steps, is_complex=is_complex).source(rng.randint(3, 10))
     transforms = ["plain"] * 3 + ["grad"] * 3 + ["jvp"]
-    largest = max(x.size for x in source.function(PlainControl)(*source.inputs.values()))
+    with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
+        largest = max(x.size for x in source.function(PlainControl)(*source.inputs.values()))
     size = next(iter(source.inputs.values())).size
     if largest < 20_000 and size < 20_000:
         transforms += ["vmap", "vmap", "hvp", "vmap of grad"]
-    if size < 300 and largest < 3000:
+    if size < 300 and largest < 3000 and not is_complex:
         transforms += ["jacfwd", "jacrev"]
     if "by_vjp" in str(source):  # which has no forward mode
         transforms = [each for each in transforms if each not in ("jvp", "hvp", "jacfwd")]
     lowered = [each for each in THRESHOLDS if rng.random() < 0.3] if rng.random() < 0.7 else []
     thresholds = {name: value for each in lowered for name, value in each.items()}
-    return Trial(source, rng.choice(transforms), thresholds, seed)
+    return Trial(source, rng.choice(transforms), thresholds, seed, is_complex)
 
 
 def _differentiated(f, transform, inputs):
     """A function that gives the results of `f` and then derivatives."""
-    floats = tuple(k for k, x in enumerate(inputs) if x.dtype.kind == "f")
+    floats = tuple(k for k, x in enumerate(inputs) if x.dtype.kind in "fc")
 
     def of_floats(args):
         def with_floats(*xs):
             given = dict(zip(floats, xs, strict=True))
             results = f(*(given.get(k, x) for k, x in enumerate(args)))
-            return [y for y in results if y.dtype.kind == "f"], results
+            return [y for y in results if y.dtype.kind in "fc"], results
 
         return with_floats, tuple(args[k] for k in floats)
 
@@ -78,7 +80,7 @@ def _differentiated(f, transform, inputs):
 
         def loss(*xs):
             ys, results = g(*xs)
-            terms = (np.sum(y * y if k % 2 else y) for k, y in enumerate(ys))
+            terms = (np.sum(y * y if k % 2 else y).real for k, y in enumerate(ys))
             return sum(terms, np.float64(0)), results
 
         gradient = fg.grad(loss, tuple(range(len(xs))), has_aux=True)
@@ -157,11 +159,16 @@ def fault_in(trial):
 
         interpreted = interpret()
         signed_zeros = [k < len(by_numpy) for k in range(len(interpreted))]
-        if fault := unexplained(by_numpy, interpreted, interpret, signed_zeros):
+        rules = {
+            "interpret": interpret,
+            "signed_zeros": signed_zeros,
+            "is_complex": trial.is_complex,
+        }
+        if fault := unexplained(by_numpy, interpreted, **rules):
             return f"NumPy against the interpreter: {fault}"
         with using_options(**trial.thresholds):
             compiled = fg.jit(program)(*(_fenced(x, trial.seed % 2) for x in args))
-        fault = unexplained(compiled, interpreted, interpret, signed_zeros)
+        fault = unexplained(compiled, interpreted, **rules)
         return fault and f"the kernel against the interpreter: {fault}"
 
 

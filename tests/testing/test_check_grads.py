@@ -239,7 +239,6 @@ def test_stop_gradient_is_explained(interpreted):
         (lambda: check_grads(np.sin, X), TypeError, r"check_grads\(f, \(x,\)\)"),
         (lambda: check_grads(np.sin, (np.arange(3),)), TypeError, "no float in args"),
         (lambda: check_grads(np.argmax, (X,)), TypeError, "returned no float"),
-        (lambda: check_grads(lambda x: x * 1j, (X,)), TypeError, "complex"),
         (lambda: check_grads(np.sin, (X,), order=0), ValueError, "1 or more"),
         (lambda: check_grads(np.sin, (X,), modes=("forward",)), ValueError, '"fwd", "rev"'),
         (lambda: check_grads(np.sin, (X,), modes=()), ValueError, '"fwd", "rev"'),

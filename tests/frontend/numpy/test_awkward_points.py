@@ -165,8 +165,8 @@ def test_long_arrays_need_neither_long_programs_nor_square_matrices(function, gr
     [
         (np.fft.rfft, fg.TracingError, "numpy.fft.rfft is not supported"),
         (np.roots, fg.TracingError, "numpy.roots is not supported"),
-        (lambda x: x * 1j, fg.TracingError, "complex128 values are not supported"),
-        (lambda x: np.interp(x, [0, 1], [0, 1j]), fg.TracingError, "complex128"),
+        (lambda x: np.histogram(x * 1j), fg.TracingError, "complex values"),
+        (lambda x: np.interp(x, [0, 1j], [0, 1]), TypeError, "complex128"),
         (lambda x: np.pad(x, 1, print), fg.TracingError, "cannot call a function"),
         (lambda x: np.polyfit(x, x, 1, full=True), fg.TracingError, "full=True"),
         (lambda x: np.bincount(x.astype(int), minlength=2), ValueError, "Pass a minlength"),

@@ -19,8 +19,7 @@ HERE = r"test_conversion\.py:\d+"
 @pytest.mark.parametrize(
     ("value", "name"),
     [
-        (1j, "complex"),
-        (np.ones(2, np.complex64), "complex"),
+        (np.ones(2, np.clongdouble), "longdouble"),
         (np.array([1, None]), "object"),
         ({"a": 1}, "dict"),
         ("text", "string"),
@@ -135,7 +134,7 @@ def test_what_only_the_rewriter_can_trace_is_refused_without_it(function, cause)
         (lambda x: scipy.special.wofz(x), "wofz is not supported"),
         (lambda x: np.add(x, x, signature="dd->d"), "signature"),
         (lambda x: x.ravel("K"), "order"),
-        (lambda x: x.astype(complex), "complex"),
+        (lambda x: x.astype(np.clongdouble), "longdouble"),
         (lambda x: np.ma.array([1.0, 2.0, 3.0]) * x, "plain ndarray"),
     ],
 )
