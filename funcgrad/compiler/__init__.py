@@ -13,6 +13,7 @@ from .passes.simplify import simplify
 from .schedule.fuse import fuse
 from .schedule.outline import outline
 from .schedule.tile import tile
+from .schedule.vectorise import vectorise
 
 
 def to_loops(program: Program, options: Options) -> LoopProgram:
@@ -29,7 +30,8 @@ def _fused_loops(program: Program, options: Options) -> LoopProgram:
     """Lowering again with less unrolling takes far less time than compiling too much code."""
     unrollings, most = choose_unrollings(program, options.unroll_budget)
     for unrolling in unrollings:
-        fuse(loops := lower(program, unrolling, options), options.largest_nest)
+        vectorise(loops := lower(program, unrolling, options), options)
+        fuse(loops, options.largest_nest)
         nests = (node for node in walk(loops.body) if isinstance(node, Nest))
         if sum(len(nest.exprs) + len(nest.stores) for nest in nests) <= most:
             break

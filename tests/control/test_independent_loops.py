@@ -164,6 +164,21 @@ def test_loops_agree_with_python(name):
     assert str(fg.trace(traced(case))(X)).count("scan(") == (name in DEPENDENT)
 
 
+@pytest.mark.parametrize("name", INDEPENDENT | DEPENDENT)
+def test_loops_whose_counts_only_the_run_knows_agree_with_python(name):
+    case = (INDEPENDENT | DEPENDENT)[name]
+
+    def f(x, zero):
+        def loop(lower, upper, body, value):
+            return fg.fori_loop(lower + zero[0], upper + zero[1], body, value)
+
+        return np.sum(np.sin(case(x, loop, fg.cond)))
+
+    expected = fg.value_and_grad(lambda x: np.sum(np.sin(traced(case)(x))))(X)
+    found = fg.jit(fg.value_and_grad(f))(X, np.zeros(2, int))
+    assert_allclose(np.hstack(found), np.hstack(expected), atol=1e-12)
+
+
 @pytest.mark.parametrize("name", ["stencil", "pairs", "lower_triangle"])
 def test_large_loops_run_in_chunks(name):
     def case(x, loop, cond):

@@ -16,10 +16,12 @@ from ...lazy import cached_property
 from ...primitives.reductions import identity
 from ..loop_ir.expressions import Constant, DType, Expr, Load
 from ..loop_ir.nodes import Nest, Statement, Store, neutral
+from ..loop_ir.stream import Stream
 from .builder import I32, I64, Value, Variable, constant, register_type
 from .frame import Frame
 from .loop_plan import interior, plan_loops
 from .packing import compute_pack, find_packs
+from .stream import emit_stream
 from .values import Scope
 
 _WORTH_TWO_BODIES = 80  # expressions; beside more, the masks of the last vector cost little
@@ -41,7 +43,10 @@ class _Total(NamedTuple):
 
 
 def emit_nest(frame: Frame, nest: Nest, cut: Cut | None = None) -> None:
-    _NestWriter(frame, nest, cut).write()
+    if isinstance(nest, Stream):
+        emit_stream(frame, nest)
+    else:
+        _NestWriter(frame, nest, cut).write()
 
 
 class _NestWriter:

@@ -40,18 +40,27 @@ def poll(frame: Frame, work: Value) -> None:
 
 
 @contextlib.contextmanager
-def counted(frame: Frame, loop: For, count: Value) -> Iterator[Value]:
-    """Repeat the block, giving the index. A long loop runs in strips, and polls after each."""
-    f, work = frame.f, work_of_step(loop)
-    length = max(1, _WORK_OF_STRIP // work)
-    if loop.most <= length:
-        with f.count(0, count) as index:
-            yield index
-        if loop.most * work > _MOST_UNPOLLED:
+def strips(
+    frame: Frame, count: Value, most: int, work: int, unit: int = 1
+) -> Iterator[tuple[Value, Value]]:
+    """Repeat the block for strips of a loop's steps, giving each one's start and stop, and poll.
+
+    A step takes so much `work`. All strips but the last have a multiple of `unit` steps.
+    """
+    f, length = frame.f, unit * max(1, _WORK_OF_STRIP // (unit * work))
+    if most <= length:
+        yield constant(I64, 0), count
+        if most * work > _MOST_UNPOLLED:
             poll(frame, f.binary("mul", f.intrinsic("smax", count, 0), work))
         return
     with f.count(0, count, length) as start:
         steps = f.intrinsic("smin", f.binary("sub", count, start), length)
-        with f.count(start, f.binary("add", start, steps)) as index:
-            yield index
+        yield start, f.binary("add", start, steps)
         poll(frame, f.binary("mul", steps, work))
+
+
+@contextlib.contextmanager
+def counted(frame: Frame, loop: For, count: Value) -> Iterator[Value]:
+    """Repeat the block, giving the index."""
+    with strips(frame, count, loop.most, work_of_step(loop)) as ends, frame.f.count(*ends) as index:
+        yield index

@@ -29,6 +29,7 @@ from .nodes import (
 )
 from .program import LoopProgram
 from .ranges import Ranges
+from .stream import Stream
 
 
 def check_loops(program: LoopProgram) -> None:
@@ -63,7 +64,9 @@ class _Checker:
         written = set(_written_by(node))
         self.require(written.isdisjoint(self.read_only), "an argument is written to")
         self.require(written.isdisjoint(self.indices), "a loop's index is written to")
-        if isinstance(node, Nest):
+        if isinstance(node, Stream):
+            self.stream(node)
+        elif isinstance(node, Nest):
             for statement in node.statements:
                 self.require(statement.domain == node.domain, "a statement has another domain")
                 self.statement(statement)
@@ -120,6 +123,14 @@ class _Checker:
                 self.require(node.first.buffer in self.rows, "what is no tape is closed")
             case Region():
                 self.ready.difference_update(self.rows.keys() - tapes)
+
+    def stream(self, stream: Stream) -> None:
+        """Its addresses are tested when it runs, by the guard around it."""
+        folded = [statement.buffer for statement in stream.statements if statement.op]
+        self.require(self.ready.issuperset([*stream.reads(), *folded]), "a stream reads too soon")
+        for place, value in stream.stores:
+            self.require(place.dtype == value.dtype, "a store changes its value's dtype")
+        self.ready.update(stream.targets())
 
     def statement(self, statement: Statement) -> None:
         box = [range(n) for n in statement.domain]

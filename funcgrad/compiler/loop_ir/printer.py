@@ -27,6 +27,7 @@ from .nodes import (
     While,
     walk,
 )
+from .stream import Stream
 
 if TYPE_CHECKING:
     from .program import LoopProgram
@@ -84,6 +85,9 @@ class _Printer:
     def node(self, node: Node) -> Iterator[str]:
         self.shared = {}
         match node:
+            case Stream():
+                yield f"for i in range({self.expr(node.count)}):"
+                yield from _indented(self.statements(node))
             case Nest():
                 yield from self.nest(node, None)
             case Tiles():

@@ -9,6 +9,7 @@ from typing import Any
 from ... import primitives as p
 from ...ir import Equation, Operand, Program, Trace, Var, bind, evaluate, prune, type_of
 from ...options import current_options
+from ...primitives.indexing import gather_p, scatter_p
 from ..counters import counters
 from ..loops import LoopParams
 from ..nesting import Operands, close, types_of
@@ -103,7 +104,12 @@ def _inner_loop(equation: Equation, items: Sequence[Item]) -> Program | None:
     for at_end in (False, True) if loop.length is None else (False,):
         with contextlib.suppress(DependentError):
             candidates.append(_convert(loop, operands, forms, at_end=at_end))
-    return min(candidates, key=lambda program: len(program.equations), default=None)
+    return min(candidates, key=_irregular_accesses, default=None)
+
+
+def _irregular_accesses(program: Program) -> int:
+    indexing = (x for x in program.equations if x.primitive in (gather_p, scatter_p))
+    return sum(each.operands[-1].size for each in indexing)
 
 
 def _convert(

@@ -24,6 +24,7 @@ from ..scan import scan_p
 from ..while_loop import while_p
 from . import access
 from .access import Address
+from .affine import Affine
 from .carries import Carried, Outcomes, Read, Update, merged
 from .lanes import DependentError, Lanes, Value
 
@@ -72,7 +73,8 @@ class AllSteps:
         if has_carry:
             return [self._on_carry(equation, items)]
         if primitive is check_p:
-            self._checks.append((self.lanes.where(active, items[0], True), params["failure"]))
+            if items[0].form != Affine.of(1):
+                self._checks.append((self.lanes.where(active, items[0], True), params["failure"]))
             return []
         self._require_regular(equation, active)
         if primitive is gather_p and not items[0].batched and any(x.batched for x in items):
@@ -182,8 +184,7 @@ class AllSteps:
 
     def check(self) -> None:
         """Bind the checks, so that the failure of the earliest step is the one that is raised."""
-        lanes = self.lanes
-        checks = [(x, failure) for x, failure in self._checks if not (x.form and x.form.offset)]
+        lanes, checks = self.lanes, self._checks
         if len(self._nested_failures.union(failure.kind for _, failure in checks)) < 2:
             for holds, failure in checks:
                 bind(check_p, holds.operand, failure=failure)
