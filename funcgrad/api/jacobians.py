@@ -10,19 +10,16 @@ from typing import Any
 import numpy as np
 
 from .. import runtime
-from ..autodiff import transpose_program
-from ..autodiff.gaps import keep_undefined
-from ..autodiff.phases import checking_phases
 from ..batching import batch_program
 from ..compiler.schedule.memory import plan_memory
 from ..control import Steps, scan
-from ..control.custom.pullback import ForwardModeError, require_forward_mode
+from ..control.custom.pullback import ForwardModeError
 from ..control.nesting import close
 from ..frontend.staging.linearization import ArgNums, Linearization, tangent_type
 from ..frontend.staging.transformed import Function, Transformed
 from ..frontend.tracer.state import state
-from ..ir import ArrayType, Operand, Program, TracingError, evaluate
-from ..ir.flags import Flags, spread
+from ..ir import ArrayType, Operand, Program, Trace, TracingError, evaluate, prune, type_of
+from ..ir.flags import Flags, presence, present, spread
 from ..ir.footprint import peak_bytes, total_bytes
 from ..options import current_options
 from ..primitives import (
@@ -145,9 +142,8 @@ def _jacobian_by(mode: Mode) -> Function:
 
 def _forward(linearized: Linearization, holomorphic: bool) -> tuple[list[Operand], Blocks]:
     linearized.require_derivative(holomorphic=holomorphic, real="inputs")
-    require_forward_mode(linearized.jvp.program)
     outputs, slopes = _apply_to_basis(
-        checking_phases(keep_undefined(linearized.jvp.program)),
+        linearized.in_one_pass(),
         linearized.operands,
         linearized.types,
         linearized.output_count,
@@ -167,12 +163,14 @@ def _forward(linearized: Linearization, holomorphic: bool) -> tuple[list[Operand
 
 def _reverse(linearized: Linearization, holomorphic: bool) -> tuple[list[Operand], Blocks]:
     linearized.require_derivative(holomorphic=holomorphic, real="outputs")
-    parts, types = linearized.parts, linearized.staged.result_types
+    types = linearized.staged.result_types
     seeds = list(itertools.compress(types, linearized.live))
-    linear = (False,) * len(parts.residual_positions) + (True,) * len(linearized.types)
-    transposed = transpose_program(parts.linear, linear, (True,) * len(seeds))
     outputs, residuals = linearized.forward()
-    sums = spread(_apply_to_basis(transposed.program, residuals, seeds, 0)[1], transposed.live)
+    with Trace() as trace:
+        known = [trace.new_input(type_of(x)) for x in residuals]
+        totals = linearized.derived.pull(known, [trace.new_input(type) for type in seeds])
+        pullback = prune(trace.finish(present(totals))[0])
+    sums = spread(_apply_to_basis(pullback, residuals, seeds, 0)[1], presence(totals))
     return outputs, [
         [
             _block(None if k is None or rows is None else rows[k], y, x, x)

@@ -166,5 +166,6 @@ def _on_vectors(linearized: Linearization) -> tuple[Program, list[Operand]]:
 
 
 def _gradient(function: Program) -> Program:
-    backward, one = pullback(function), p.full(ArrayType((1,), function.outputs[0].dtype), 1)
+    backward = pullback(function, watched=True)
+    one = p.full(ArrayType((1,), function.outputs[0].dtype), 1)
     return prune(record(lambda *inputs: evaluate(backward, [*inputs, one]), function.input_types))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ..ir import Operand, Primitive, bind, has_derivative, type_of
+from ..ir import Operand, Primitive, Var, bind, has_derivative, type_of
 from ..ir.dtypes import is_complex
 from ..ir.hashing import compact
 from ..ir.traits import ELEMENTARY_FUNCTION, Traits, bilinear, linear_in
@@ -78,6 +78,11 @@ def tied(x: Any, y: Any) -> Any:
     return bind_terms(ties.tied_p, x, y)
 
 
+def attains(x: Any, extreme: Any) -> Any:
+    """Where `x` is the extreme of the values that it is among. That alone is no tie."""
+    return tied(*(Term(linear.stop_gradient(y.operand)) for y in (x, extreme)))
+
+
 def standard(x: Any) -> Any:
     """`x`, but in a limit the value that it approaches. A tie of such values is never broken."""
     return bind_terms(ties.standard_p, x)
@@ -106,7 +111,7 @@ def row(
 
     A partial takes the operands and then the result. Without any, the derivative is zero. It gives
     a tuple of factors if their product may leave the range of floats while the chain rule's does
-    not; the tangent is then scaled by each in turn.
+    not: the first is joined to the previous partial, and the others are applied in turn.
     """
     dtype = None if result is None else np.dtype(result)
     primitive = elementwise_primitive(function.__name__, function, traits, dtype)
@@ -120,13 +125,26 @@ def with_partials(primitive: Primitive, partials: Sequence[Partial | None]) -> P
         for partial, share in zip(partials, tangents, strict=False):
             if partial is not None and share is not None:
                 factors = partial(*map(Term, primals), out)
-                for factor in factors if isinstance(factors, tuple) else [factors]:
+                if isinstance(factors, tuple):
+                    share = _scaled_early(share, out.operand_for(factors[0]))
+                for factor in factors[1:] if isinstance(factors, tuple) else [factors]:
                     share = linear.scale(share, out.operand_for(factor))
                 shares.append(share)
         return out.operand, add_tangents(*shares)
 
     primitive.jvp = jvp
     return primitive
+
+
+def _scaled_early(tangent: Operand, factor: Operand) -> Operand:
+    """`scale`, with the factor joined to the tangent's last one.
+
+    Dividing by a value gives a relative slope, which stays in range when the value's own does not.
+    """
+    last = tangent.trace.producer(tangent) if isinstance(tangent, Var) and tangent.trace else None
+    if last is None or last.primitive is not linear.scale_p:
+        return linear.scale(tangent, factor)
+    return linear.scale(last.operands[0], linear.scale(last.operands[1], factor))
 
 
 def logistic(x: Any) -> Any:
@@ -176,7 +194,7 @@ row(np.multiply, lambda x, y, _: y, lambda x, y, _: x, traits=elementwise(biline
 row(
     np.divide,
     lambda x, y, _: 1 / y,
-    lambda x, y, out: (-out, 1 / y),
+    lambda x, y, out: (1 / y, -out),
     traits=elementwise(linear_in(0), instructions=5),
 )
 row(
@@ -210,10 +228,10 @@ row(np.nextafter, lambda x, y, _: 1, None)
 row(np.exp, lambda x, out: out)
 row(np.exp2, lambda x, out: math.log(2) * out)
 row(np.expm1, lambda x, _: np.exp(x))
-row(np.log, lambda x, _: 1 / from_above(x))
-row(np.log2, lambda x, _: 1 / math.log(2) / from_above(x))
-row(np.log10, lambda x, _: 1 / math.log(10) / from_above(x))
-row(np.log1p, lambda x, _: 1 / (1 + x))
+row(np.log, lambda x, _: (1 / from_above(x),))
+row(np.log2, lambda x, _: (1 / math.log(2) / from_above(x),))
+row(np.log10, lambda x, _: (1 / math.log(10) / from_above(x),))
+row(np.log1p, lambda x, _: (1 / (1 + x),))
 row(
     np.logaddexp,
     lambda x, y, _: apply(logistic, -_gap(x, y)),

@@ -25,7 +25,7 @@ from ..ir.traits import single_pass
 from .accumulator import Accumulator
 from .complex_functions import HOLOMORPHIC, parts
 from .complex_parts import from_parts
-from .elementwise import Term, where
+from .elementwise import Term, attains, where
 from .linear import convert, scale
 from .shape import broadcast, past_batch_axis, reshape, transpose
 from .slicing import concatenate, slice_along
@@ -121,7 +121,7 @@ def _reduce_jvp(
         return result, reduce(dx, op, axes)
     if op == "multiply":
         return result, reshape(_product_tangent(x, dx, axes), result.shape)
-    winners = (Term(x) == Term(_spread(result, x.shape, axes))) | np.isnan(Term(x))
+    winners = attains(Term(x), Term(_spread(result, x.shape, axes))) | np.isnan(Term(x))
     count = Term(reduce(convert(winners.operand, x.dtype), "add", axes))
     total = reduce(where(winners, Term(dx), 0).operand, "add", axes)
     return result, scale(total, (1 / count).operand)
@@ -193,13 +193,13 @@ def _accumulate_jvp(
 
 def _running_extreme_tangent(x: Operand, dx: Operand, result: Operand, axis: int) -> Operand:
     """The mean tangent of the elements so far that equal the extreme so far."""
-    wins = (Term(x) == Term(result)) | np.isnan(Term(x))
+    wins = attains(Term(x), Term(result)) | np.isnan(Term(x))
     sums = [where(wins, Term(dx), 0).operand, convert(wins.operand, x.dtype)]
     length, reach = x.shape[axis], 1
     while reach < length:
         spans = range(length - reach), range(reach, length)
         before, now = (Term(slice_along(result, axis, span)) for span in spans)
-        is_same_extreme = (before == now) | np.isnan(before)
+        is_same_extreme = attains(before, now) | np.isnan(before)
         for k, total in enumerate(sums):
             earlier, later = (Term(slice_along(total, axis, span)) for span in spans)
             later = later + where(is_same_extreme, earlier, 0)

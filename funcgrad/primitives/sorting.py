@@ -12,7 +12,7 @@ import numpy as np
 
 from ..ir import ArrayType, Equation, Operand, Primitive, bind, type_of
 from ..ir.traits import Traits
-from .elementwise import Term, tied, where
+from .elementwise import Term, attains, tied, where
 from .indexing import gather, scatter
 from .linear import convert, scale
 from .reductions import accumulate, reduce
@@ -163,7 +163,7 @@ def _order_statistics_jvp(
         for y in (x, tangents[0])
     )
     wanted = Term(broadcast(reshape(found, (*found.shape, 1)), pairs))
-    matches = tied(each, wanted) | (np.isnan(each) & np.isnan(wanted))
+    matches = attains(each, wanted) | (np.isnan(each) & np.isnan(wanted))
     count = Term(reduce(convert(matches.operand, x.dtype), "add", last))
     return found, scale(reduce(where(matches, dx, 0).operand, "add", last), (1 / count).operand)
 

@@ -38,6 +38,7 @@ def numba_function(kernel: Kernel, name: str, arguments: tuple[Any, ...], result
             "to_numba needs Numba's compiler, which NUMBA_DISABLE_JIT turns off. Unset it, or call "
             f"the jitted {name} itself: your @njit functions are plain Python now."
         )
+    kernel = kernel.complete
     native = kernel.load()
     _pinned.append((native, kernel.constants))
     failures = list(kernel.assembly.failures)  # a call's own are appended as it is compiled

@@ -12,7 +12,9 @@ from ..compiler.llvm.kernel import Assembly, emit_kernel
 from ..compiler.target import host_target
 from ..ir import Program, memoized
 from ..ir.dims import row_of
+from ..lazy import cached_property
 from ..options import Options, current_options
+from ..singular import GIVES_UP, Variant, first_variant
 from . import arena
 from .heap import Chunks
 from .lock import compiling
@@ -23,14 +25,21 @@ if TYPE_CHECKING:
 Array = np.ndarray[Any, Any]
 Run = Callable[[tuple[Array, ...]], int]
 
+_MOST_SKIPS = 255
+
 
 class Kernel:
-    """A program's loops, and the machine code that is made of them on first use."""
+    """A program's loops, and the machine code that is made of them on first use.
 
-    def __init__(self, program: Program, options: Options) -> None:
+    It may give a call up to a more careful kernel, which is compiled when that first happens.
+    """
+
+    def __init__(self, variant: Variant, options: Options) -> None:
         with compiling:
-            self.lowered = to_loops(program, options)
-        self.output_types = program.output_types
+            self.lowered = to_loops(variant.program, options)
+        self.lowered.has_plain_products = variant.has_plain_products
+        self.output_types = variant.program.output_types
+        self._careful_variant, self._options = variant.fallback, options
         self.constants = tuple(self.lowered.constants.values())
         self._assembly: Assembly | None = None
         self._run: Run | None = None
@@ -53,8 +62,41 @@ class Kernel:
         """Takes the inputs, constants and outputs, all C-contiguous, and gives a status."""
         if self._run is None:
             function, nbytes = self.load().function, self.assembly.arena_bytes
-            self._run = _with_arena(function, nbytes) if nbytes else function
+            run = _with_arena(function, nbytes) if nbytes else function
+            self._run = self._with_fallback(run) if GIVES_UP in self.assembly.failures else run
         return self._run
+
+    @cached_property
+    def fallback(self) -> Kernel:
+        assert self._careful_variant is not None
+        return Kernel(self._careful_variant(), self._options)
+
+    @property
+    def complete(self) -> Kernel:
+        """The kernel that gives up no call."""
+        return self if self._careful_variant is None else self.fallback.complete
+
+    def _with_fallback(self, function: Run) -> Run:
+        """A kernel that keeps giving up is tried ever more seldom. Threads may race to count."""
+        gives_up, skips, patience = self.assembly.failures.index(GIVES_UP) + 1, 0, 0
+        start = len(self.lowered.inputs)
+        stop = start + len(self.constants)
+
+        def run(arrays: tuple[Array, ...]) -> int:
+            nonlocal skips, patience
+            if skips > 0:
+                skips -= 1
+            elif (status := function(arrays)) != gives_up:
+                patience = 0
+                return status
+            else:
+                skips, patience = patience, min(2 * patience + 1, _MOST_SKIPS)
+            careful = self.fallback
+            if status := careful.run((*arrays[:start], *careful.constants, *arrays[stop:])):
+                raise careful.exception(status)
+            return 0
+
+        return run
 
     def exception(self, status: int) -> Exception:
         return self.assembly.failures[status - 1].exception()
@@ -86,7 +128,7 @@ def _with_arena(function: Run, nbytes: int) -> Run:
 
 @memoized
 def _kernel(program: Program, options: Options) -> Kernel:
-    return Kernel(program, options)
+    return Kernel(first_variant(program), options)
 
 
 def kernel_for(program: Program) -> Kernel:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..api.derivatives import stop_gradient
 from ..api.loops import fori_loop
+from ..frontend.numpy.support import standard
 from ..frontend.tracer import TracedArray, to_operand
 from ..primitives import linalg
 
@@ -55,7 +56,7 @@ def exponential(a: Any) -> Any:
         return a.copy()
     # The elements of a diagonal matrix do not meet, so one that is not finite spoils no other.
     on_diagonal = np.eye(a.shape[-1], dtype=bool)
-    is_diagonal = (on_diagonal | (a == 0)).all(axis=(-2, -1), keepdims=True)
+    is_diagonal = (on_diagonal | (standard(a) == 0)).all(axis=(-2, -1), keepdims=True)
     is_apart = is_diagonal & ~np.isfinite(a)
     is_beside = is_apart.any(axis=-1, keepdims=True) | is_apart.any(axis=-2, keepdims=True)
     rest = _scaled_and_squared(np.where(is_apart, 0, a))

@@ -13,6 +13,7 @@ from scipy import special
 from .. import primitives as p
 from ..frontend.numpy.complex_numbers import from_parts
 from ..frontend.numpy.mathematical import composes
+from ..frontend.numpy.support import standard
 from ..frontend.tracer import TracedArray, to_operand
 from ..frontend.tracer.errors import refusal
 from ..frontend.tracer.operands import broadcast_together, convert
@@ -49,7 +50,7 @@ def _in_float64(formula: Callable[..., Term], *arrays: Any) -> Any:
 
 def weighted(weight: Any, x: Any) -> Any:
     """`weight * x`, but zero wherever the weight is, and with the slope in the weight kept."""
-    is_undefined = ~np.isfinite(weight) & (x == 0)
+    is_undefined = ~np.isfinite(weight) & (standard(x) == 0)
     return np.where(is_undefined, np.nan, on_terms(times, weight, x))
 
 

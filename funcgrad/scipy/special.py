@@ -12,6 +12,7 @@ import numpy as np
 import scipy.special
 
 from .. import primitives as p
+from ..frontend.numpy.support import standard
 from ..frontend.tracer import to_operand
 from ..frontend.tracer.conversion import as_traced, promotable, result_dtype
 from ..frontend.tracer.overrides import find_override
@@ -42,9 +43,12 @@ def logsumexp(
     given = [promotable(x) for x in (a, b) if x is not None]
     dtype = result_dtype(*given, 0.0)
     a, *weights = np.broadcast_arrays(*[np.atleast_1d(as_dtype(x, dtype)) for x in given])
-    counted = np.where(weights[0] == 0, -np.inf, a) if weights else a
+    counted = np.where(standard(weights[0]) == 0, -np.inf, a) if weights else a
     peak = constant(np.max(counted, axis, keepdims=True, initial=-np.inf))
-    terms, leading = np.exp(on_terms(below_peak, a, peak)), (counted == peak).astype(dtype)
+    terms, leading = (
+        np.exp(on_terms(below_peak, a, peak)),
+        (standard(counted) == standard(peak)).astype(dtype),
+    )
     if weights:
         terms, leading = weighted(weights[0], terms), constant(weights[0]) * leading
     # The largest terms are summed apart, so that log1p sees all the digits of the small ones.

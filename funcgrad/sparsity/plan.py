@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .. import primitives as p
-from ..autodiff import jvp_program, linearize_program, transpose_program
-from ..autodiff.gaps import keep_undefined
 from ..batching import batch_program
 from ..control import Steps, scan
 from ..control.custom.pullback import ForwardModeError, require_forward_mode
@@ -18,6 +16,8 @@ from ..ir import ArrayType, Operand, Program, evaluate, memoized, prune, record
 from ..ir.trace import outside_traces
 from ..options import current_options
 from ..primitives import Term
+from ..primitives.shape import or_zeros
+from ..singular import Differentiated
 from .colouring import Colouring, colour, colour_symmetric
 from .pattern import Vector, find_pattern
 
@@ -35,23 +35,21 @@ def _live(function: Program) -> tuple[bool, ...]:
 
 
 @memoized
-def pushforward(function: Program) -> Program:
+def pushforward(function: Program, watched: bool = False) -> Program:
     """`(inputs, tangent of the last) -> tangent of the output`."""
-    jvp = jvp_program(function, _live(function)).program
+    jvp = Differentiated(function, _live(function), (True,), watched=watched).in_one_pass()
     return prune(jvp, jvp.outputs[1:] or [p.zeros(function.output_types[0])])
 
 
 @memoized
-def pullback(function: Program) -> Program:
+def pullback(function: Program, watched: bool = False) -> Program:
     """`(inputs, cotangent of the output) -> cotangent of the last input`."""
-    split = linearize_program(function, _live(function))
 
     def pull(*arguments: Operand) -> list[Operand]:
-        *inputs, cotangent = arguments
-        known = split.residuals(inputs, evaluate(split.known, inputs))
-        linear, seeds = (False,) * len(known) + (True,), [cotangent] * len(split.linear.outputs)
-        transposed = transpose_program(split.linear, linear, (True,) * len(seeds)).program
-        return evaluate(transposed, known + seeds) or [p.zeros(function.input_types[-1])]
+        derived = Differentiated(function, _live(function), (True,), watched=watched)
+        _, saved = derived.forward(arguments[:-1], {})
+        (total,) = derived.pull(saved, arguments[-1:] * derived.jvp.live[0])
+        return [or_zeros(total, function.input_types[-1])]
 
     return prune(record(pull, function.input_types + function.output_types))
 
@@ -76,7 +74,7 @@ def fill(function: Program, operands: list[Operand], colouring: Colouring) -> Op
     dtype = function.outputs[0].dtype
     modes = zip((pushforward, pullback), colouring[:2], colouring.counts, strict=True)
     passes = [
-        _compressed(keep_undefined(mode(function)), operands, colours, count)
+        _compressed(mode(function, watched=True), operands, colours, count)
         for mode, colours, count in modes
         if count
     ]

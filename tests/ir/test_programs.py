@@ -113,7 +113,7 @@ def test_a_read_transposes_to_an_update_of_the_sum_so_far():
 def test_derived_equations_keep_their_lines():
     def function(x):
         y = np.sin(x)
-        return [np.log(y)]
+        return [np.exp(y)]
 
     program = program_of(function)
     linear = linearize_program(program, (True,)).linear

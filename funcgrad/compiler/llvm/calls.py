@@ -53,7 +53,7 @@ def _matmul(scope: Scope, a: Load, b: Load, c: Load, absorbing: bool, *numbers: 
         matmul.emit_matmul(scope.f, matrices, sizes, c.dtype, scope.target)
     else:
         _gemm(scope, a, b, c, sizes)
-    if absorbing:
+    if absorbing and not scope.frame.layout.has_plain_products:
         matmul.redo_nans(scope.f, matrices, sizes, c.dtype, scope.target)
 
 

@@ -26,7 +26,7 @@ class Layout:
     """
 
     def __init__(self, program: LoopProgram, plan: MemoryPlan, target: Target) -> None:
-        self.target = target
+        self.target, self.has_plain_products = target, program.has_plain_products
         self.arguments = {buffer: k for k, buffer in enumerate(program.arguments)}
         self.has_tapes = plan.has_tapes
         self.pointers = {x: _HEAP + HEAP_BYTES + 8 * k for k, x in enumerate(plan.pointers)}

@@ -84,6 +84,8 @@ class Scope:
         return self.apply(expr.op, first.dtype, *operands)
 
     def apply(self, op: str, dtype: DType, *operands: Value) -> Value:
+        if op == "scale" and self.frame.layout.has_plain_products:
+            op = "multiply"
         return emit_elementwise(self.f, op, operands, dtype, self.target)
 
     def _first_lane(self, at: Affine) -> Value:

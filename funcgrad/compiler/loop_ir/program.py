@@ -21,6 +21,7 @@ class LoopProgram:
     outputs: list[Buffer]
     body: Block
     gives_tapes: bool = False  # then the last output receives their memory, for the caller to free
+    has_plain_products: bool = False  # if so, zero does not absorb infinity and NaN in `scale`
 
     @property
     def arguments(self) -> list[Buffer]:

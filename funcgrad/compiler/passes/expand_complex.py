@@ -34,7 +34,7 @@ from ...primitives.linalg.cholesky import cholesky_p
 from ...primitives.linalg.lu import FROM_FACTORS
 from ...primitives.linalg.matrices import triangle
 from ...primitives.linalg.phases import unknown_turn_p
-from ...primitives.linalg.spectral import over_gap_p, pseudoinverse_p
+from ...primitives.linalg.spectral import pseudoinverse_p
 from ...primitives.linalg.triangular import triangular_solve_p
 from ...primitives.linear import convert_p, scale_p
 from ...primitives.reductions import accumulate_p, reduce_p
@@ -231,7 +231,6 @@ _RULES: dict[Primitive, Rule] = {
     convert_p: _convert,
     scale_p: _bilinear,
     contract_p: _bilinear,
-    over_gap_p: _bilinear,
     unknown_turn_p: lambda equation, *_: Complex.constant(p.zeros(equation.outputs[0].type)),
     pseudoinverse_p: lambda _, a, value: value,
     triangular_solve_p: _triangular_solve,

@@ -38,8 +38,7 @@ def _require_c_order(order: str | None) -> None:
 @overrides(np.copy)
 def copy(a: Any, order: str = "K") -> TracedArray:
     _require_c_order(order)
-    array = as_traced(a)
-    return array.derived(new_array, array.full_view.read)
+    return new_array(as_traced(a).operand)
 
 
 @overrides(np.ndarray.copy)
@@ -57,7 +56,7 @@ def astype(
     wrap = TracedArray.holding if array.is_scalar else new_array
     if dtype != array.dtype:
         return wrap(convert(to_operand(array), dtype))
-    return array.derived(wrap, array.full_view.read) if copy or array.weak else array
+    return wrap(array.operand) if copy or array.weak else array
 
 
 @overrides(np.array)

@@ -19,12 +19,15 @@ from .support import (
     filled,
     finished,
     floating,
+    frozen,
     owned,
     part,
     pick,
     positions,
     real_only,
     require,
+    standard,
+    tied,
     times,
 )
 
@@ -150,14 +153,16 @@ def interp(
     slopes = np.concatenate([flat, diff(fp) / widths, flat])  # slope k leads up to knot k
     has_width = np.concatenate([[True], widths > 0])
     arrivals = np.maximum.accumulate(np.where(has_width, positions(xp.shape), 0))
-    knot = searchsorted(xp, x, "right") - 1
+    knot = searchsorted(frozen(xp), frozen(x), "right") - 1
     slope, offset, start = pick(slopes, knot + 1), x - pick(xp, knot), pick(fp, knot)
 
     between, end = slope * offset + start, pick(fp, knot + 1)
-    from_end = np.where(start == end, start, slope * (x - pick(xp, knot + 1)) + end)
+    from_end = np.where(
+        standard(start) == standard(end), start, slope * (x - pick(xp, knot + 1)) + end
+    )
     between = np.where(np.isnan(between), from_end, between)  # where a value is infinite
     mean_slope = (slope + pick(pick(slopes, arrivals), knot)) / 2
-    found = np.where(x == pick(xp, knot), start + times(offset, mean_slope), between)
+    found = np.where(tied(x, pick(xp, knot)), start + times(offset, mean_slope), between)
     if len(xp) > 1:
         found = np.where(np.isnan(x), x, found)
     found = np.where(x < xp[0], fp[0] if left is None else left, found)

@@ -212,10 +212,10 @@ def getitem(a: Any, key: Any) -> TracedArray:
     selection = _select(array, key)
     if not selection.indices:
         if not selection.view.shape and not any(entry is Ellipsis for entry in key):
-            return array.derived(TracedArray.holding, selection.read)
+            return TracedArray.holding(selection.read(array.storage.value))
         if not any(map(_is_array, key)):  # even an index array of rank 0 makes a copy
             return array.viewed(selection.view)
-    result = array.derived(new_array, selection.read)
+    result = new_array(selection.read(array.storage.value))
     if selection.position:  # NumPy gathers with the indexed axes first, and then transposes
         result.storage.forget_order()
     return result

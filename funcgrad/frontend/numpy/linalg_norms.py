@@ -16,16 +16,12 @@ from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, to_operand
 from ..tracer.overrides import overrides
 from .complex_numbers import squared_magnitude
-from .reductions import root_of
+from .reductions import flat_at_zero, root_of
 
 
 def _floating(x: Any) -> Any:
     array = as_traced(x)
     return array if has_derivative(array.dtype) else array.astype(float)
-
-
-def _flat_at_zero(size: Any) -> Any:
-    return np.where(size == 0, 0, size)[()]
 
 
 def _of_vectors(x: Any, order: Any, axes: Shape, keepdims: bool) -> Any:
@@ -42,7 +38,8 @@ def _of_vectors(x: Any, order: Any, axes: Shape, keepdims: bool) -> Any:
         return (x != 0).astype(real_dtype(x.dtype)).sum(**over)
     if order == 1:
         return abs(x).sum(**over)
-    return _flat_at_zero((abs(x) ** float(order)).sum(**over) ** (1 / float(order)))
+    size = (power := (abs(x) ** float(order)).sum(**over)) ** (1 / float(order))
+    return flat_at_zero(size, power if order > 0 else size)
 
 
 def _of_matrices(x: Any, order: Any, axes: Shape, keepdims: bool) -> Any:

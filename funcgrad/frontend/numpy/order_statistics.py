@@ -14,7 +14,7 @@ from ..tracer.array import is_weak
 from ..tracer.conversion import deliver, holds_tracer
 from ..tracer.overrides import Function, overrides
 from .sorting import insertion_points, of_ranks, order_of
-from .support import Array, filled, finished, floating, owned, pick, require, times
+from .support import Array, filled, finished, floating, owned, pick, require, tied, times
 
 _PLOTTING_POSITIONS = {  # alpha and beta of Hyndman and Fan
     "interpolated_inverted_cdf": (0, 1),
@@ -92,7 +92,7 @@ def _interpolated(samples: _Samples, rank: Array, dtype: Any, moves: bool) -> Ar
     found = np.where(fraction >= 0.5, high - gap * (1 - fraction), low + gap * fraction)
     if moves:  # on an element, the slopes to either side share the derivative along the rank
         bend = (gap - (low - lower[0])) / 2
-        found = np.where(fraction == 0, found - times(fraction, bend), found)
+        found = np.where(tied(fraction, 0), found - times(fraction, bend), found)
     return found
 
 

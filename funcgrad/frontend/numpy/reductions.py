@@ -21,6 +21,7 @@ from ..tracer.operands import convert, select
 from ..tracer.overrides import Function, dispatch, overrides
 from .complex_numbers import squared_magnitude
 from .indexing import fitted
+from .support import frozen, tied
 from .ufuncs import as_mask
 
 _BOOL = np.dtype(bool)
@@ -144,7 +145,8 @@ def _define_position(function: Function, ufunc: np.ufunc) -> None:
         along = normalize_axis_index(0 if axis is None else axis, x.ndim)
         if x.shape[along] == 0:
             raise ValueError(f"attempt to get {function.__name__} of an empty sequence")
-        wins = x == fold(ufunc, x, along, keepdims=True)
+        x = frozen(x)
+        wins = tied(x, fold(ufunc, x, along, keepdims=True))
         if has_derivative(x.dtype):
             wins |= np.isnan(x)
         places = np.where(wins, new_array(p.iota(x.shape, along)), x.shape[along] - 1)
@@ -211,14 +213,14 @@ def var(
 
 
 def root_of(square: TracedArray) -> TracedArray:
-    """The root of a sum of squares. Its slope at zero is zero, and its own square is smooth."""
-    smooth = square.operand
+    """The root of a sum of squares, whose slope at zero is zero."""
     result: TracedArray = dispatch(np.sqrt, square).astype(square.dtype)
-    if has_derivative(square.dtype):
-        is_zero = square == 0
-        result = TracedArray.holding(dispatch(np.where, is_zero, 0, result).operand)
-        result.storage.square = lambda: smooth
-    return result
+    return flat_at_zero(result, square) if has_derivative(square.dtype) else result
+
+
+def flat_at_zero(size: TracedArray, power: TracedArray) -> TracedArray:
+    """A norm, with the convention of a kink where its `power` is zero."""
+    return TracedArray.holding(dispatch(np.where, tied(power, 0), 0, size).operand)
 
 
 @overrides(np.std)

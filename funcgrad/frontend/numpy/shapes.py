@@ -59,8 +59,7 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
 
 
 def _copy(array: TracedArray, shape: Shape) -> TracedArray:
-    view = array.full_view
-    return array.derived(new_array, lambda base: p.reshape(view.read(base), shape))
+    return new_array(p.reshape(array.operand, shape))
 
 
 def _twin(array: TracedArray, shape: Shape) -> TracedArray:

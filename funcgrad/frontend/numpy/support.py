@@ -9,11 +9,12 @@ import numpy as np
 
 from ... import primitives as p
 from ...control.scan import Steps, scan
-from ...ir import ArrayType, Operand, has_derivative
+from ...ir import ArrayType, Operand, bind, has_derivative, is_real_float
 from ...ir.dims import Shape
 from ...ir.dtypes import is_complex
+from ...primitives.ties import standard_p, tied_p
 from ..tracer.array import TracedArray
-from ..tracer.conversion import holds_tracer, new_array, to_operand
+from ..tracer.conversion import holds_tracer, new_array, operand_as, result_dtype, to_operand
 from ..tracer.operands import broadcast_together, convert
 from ..tracer.values import known_value
 
@@ -56,6 +57,19 @@ def filled(shape: Shape, value: Any, dtype: Any) -> Array:
 
 def frozen(x: Array) -> Array:
     return new_array(p.stop_gradient(x.operand))
+
+
+def standard(x: Array) -> Array:
+    """`x`, for a test that only guards the arithmetic. A derivative's limit does not change it."""
+    return new_array(bind(standard_p, to_operand(x)))
+
+
+def tied(x: Array, y: Array) -> Array:
+    """`x == y`, where that only picks the convention at a kink."""
+    dtype = result_dtype(x, y)
+    if not is_real_float(dtype):
+        return x == y
+    return new_array(bind(tied_p, *broadcast_together(*(operand_as(z, dtype) for z in (x, y)))))
 
 
 def times(x: Array, y: Array) -> Array:

@@ -31,6 +31,7 @@ from .support import (
     placed,
     positions,
     sharing_slopes,
+    tied,
 )
 
 _IGNORING_NAN: dict[np.ufunc, tuple[np.ufunc, float]] = {
@@ -140,14 +141,14 @@ def _accumulate(
 
 def _extremes_at(ufunc: np.ufunc, base: Array, places: Array, values: Array) -> Array:
     """Of the values at one place the last is kept, so they are written with the best last."""
-    order = order_of(values if ufunc in (np.maximum, np.fmin) else -values)
+    order = order_of(frozen(values if ufunc in (np.maximum, np.fmin) else -values))
     if ufunc in _IGNORING_NAN:
         order = order[::-1]
     best = ufunc(base, placed(base, pick(places, order), pick(values, order)))
 
     rivals, places = np.concatenate([base, values]), np.concatenate([positions(base.shape), places])
     goal, losers = pick(frozen(best), places), len(base)
-    groups = np.where((rivals == goal) | (np.isnan(rivals) & np.isnan(goal)), places, losers)
+    groups = np.where(tied(rivals, goal) | (np.isnan(rivals) & np.isnan(goal)), places, losers)
     shared = sharing_slopes(rivals, groups, losers + 1)
     return placed(np.pad(base, (0, 1)), groups, shared)[:losers]
 

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from ... import primitives as p
-from ...ir import Operand, Var, is_real_float
-from ...ir.dtypes import is_complex
+from ...ir import Operand, Var
 from ...ir.hashing import compact
 from ..tracer.array import TracedArray
 from ..tracer.constants import supported_dtype
@@ -84,14 +83,13 @@ def _call(
     dtypes = loop_dtypes(ufunc, types, None if dtype is None else np.dtype(dtype), casting)
     operands = list(map(operand_as, values, dtypes))
 
-    computed = _square(ufunc, values[0], operands) if ufunc in _MAY_SQUARE else None
-    if computed is None:
+    if _is_square(ufunc, operands):
+        shape = common_shape(*(x.shape for x in operands))
+        computed = p.broadcast(elementwise(np.square, operands[0]), shape)
+    else:
         computed = loop(*operands)
     if out is None and where is True and ufunc.nout == 1:
-        result = TracedArray.holding(computed)
-        if ufunc in _KINKED and is_real_float(computed.dtype):
-            result.storage.square = lambda: _sum_of_squares(operands)
-        return result
+        return TracedArray.holding(computed)
     results: Any = computed if ufunc.nout > 1 else (computed,)
     stored = [_store(each, target, where) for each, target in zip(results, targets, strict=True)]
     return tuple(stored) if ufunc.nout > 1 else stored[0]
@@ -121,28 +119,6 @@ def _store(result: Operand, target: TracedArray | None, where: Any) -> TracedArr
     return target
 
 
-_KINKED = frozenset({np.absolute, np.fabs, np.hypot})
-_MAY_SQUARE = frozenset({np.square, np.power, np.float_power, np.multiply})
-
-
-def _sum_of_squares(operands: list[Operand]) -> Operand:
-    if is_complex(operands[0].dtype):
-        operands = [p.real(operands[0]), p.imag(operands[0])]
-    squares = [elementwise(np.square, x) for x in operands]
-    return functools.reduce(functools.partial(elementwise, np.add), squares)
-
-
-def _square(ufunc: np.ufunc, base: Any, operands: list[Operand]) -> Operand | None:
-    """The result if the call squares `base`, without the kink that `base` may have at zero."""
-    x, other = operands[0], operands[-1]
-    smooth = base.storage.square if isinstance(base, TracedArray) else None
-    if ufunc is np.multiply:
-        if smooth is None or other is not x:
-            return None
-    elif ufunc is not np.square and (isinstance(other, Var) or not np.all(compact(other) == 2)):
-        return None
-    if smooth is not None and base.dtype == x.dtype:
-        squared = base.full_view.read(smooth())
-    else:
-        squared = elementwise(np.square, x)
-    return p.broadcast(squared, common_shape(x.shape, other.shape))
+def _is_square(ufunc: np.ufunc, operands: list[Operand]) -> bool:
+    is_power = ufunc in (np.power, np.float_power) and not isinstance(operands[1], Var)
+    return is_power and bool(np.all(compact(operands[1]) == 2))

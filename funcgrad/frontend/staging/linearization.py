@@ -10,13 +10,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ... import tree
-from ...autodiff import PartialEval, backpropagate, jvp_program, linearize_program
-from ...autodiff.gaps import keep_undefined
-from ...autodiff.phases import checking_phases
 from ...control.custom.pullback import require_forward_mode
 from ...ir import (
     ArrayType,
-    Equation,
     Operand,
     Program,
     TracingError,
@@ -24,16 +20,15 @@ from ...ir import (
     current_trace,
     evaluate,
     has_derivative,
-    interpret,
-    rebind,
 )
 from ...ir.dtypes import is_complex
 from ...ir.flags import Flags, present, spread
-from ...primitives import Accumulator
 from ...primitives.shape import or_zeros
+from ...singular import Differentiated
 from ..tracer import TracedArray, is_weak
 from ..tracer.state import state
 from .boundary import separate, to_input
+from .neighbours import stage_around
 from .options import positions_in
 from .stage import Arguments, Input, stage, were_same
 from .transformed import Function, name_of
@@ -76,23 +71,26 @@ class Linearization:
 
         inputs = [Input.of(y, x, x) for x, y in zip(primals, leaves, strict=True)]
         is_same = functools.partial(_refuse_if_same, inputs)
-        self.staged = staged = stage(fun, inputs, arrange, has_aux=has_aux, is_same=is_same)
+        run = functools.partial(stage, fun, arrange=arrange, has_aux=has_aux, is_same=is_same)
+        self.staged = staged = run(inputs) if state.is_in_solver else stage_around(run, inputs)
         self.types = [each.type for each in inputs]
         self.operands: list[Operand] = [*staged.captured, *primals]
         self.output_count = len(staged.program.outputs)
         live = (False,) * len(staged.captured) + (True,) * len(primals)
         wanted = tuple(k < staged.result.array_count for k in range(self.output_count))
-        self._flags = live, wanted
-        self.jvp = jvp_program(staged.program, live, wanted)
+        # A solver deals with its own NaNs, and a jvp rule must stay transposable.
+        self.derived = Differentiated(
+            staged.program,
+            live,
+            wanted,
+            watched=not state.is_in_solver,
+            linear=state.is_in_jvp_rule,
+        )
 
     @property
     def live(self) -> Flags:
         """Which arrays of the result depend differentiably on the arguments."""
-        return self.jvp.live[: self.staged.result.array_count]
-
-    @property
-    def parts(self) -> PartialEval:
-        return linearize_program(self.staged.program, *self._flags)
+        return self.derived.jvp.live[: self.staged.result.array_count]
 
     def require_derivative(self, *, holomorphic: bool, real: Literal["inputs", "outputs"]) -> None:
         """Refuse dtypes with which one number for each input and output would not be the slope."""
@@ -112,38 +110,31 @@ class Linearization:
             )
 
     def forward(self) -> tuple[list[Operand], list[Operand]]:
-        """Run the forward pass, for the function's outputs and the residuals of `parts.linear`."""
+        """Run the forward pass, for the function's outputs and the residuals."""
         # Inside a trace, a value in place of its variable would cut the outer derivative.
         values = self.staged.values if current_trace() is None else {}
-        reused = {var: values[was] for var, was in self.jvp.primals.items() if was in values}
+        return self.derived.forward(self.operands, values)
 
-        def apply(equation: Equation, operands: list[Operand]) -> Sequence[Operand]:
-            if equation.outputs and all(output in reused for output in equation.outputs):
-                return [reused[output] for output in equation.outputs]
-            return rebind(equation, operands)
-
-        parts = self.parts
-        outputs = interpret(parts.known, self.operands, apply, lambda array: array)
-        return outputs[: self.output_count], parts.residuals(self.operands, outputs)
+    def in_one_pass(self) -> Program:
+        """The program from the operands and their tangents to the outputs and theirs."""
+        require_forward_mode(self.derived.jvp.program)
+        return self.derived.in_one_pass()
 
     def forward_with(self, tangents: Sequence[Any]) -> tuple[list[Operand], Any]:
         """The function's outputs and the result's tangent, in one pass that saves nothing."""
-        require_forward_mode(self.jvp.program)
-        program = _to_run_forwards(self.jvp.program)
+        program = self.in_one_pass()
         results = evaluate(program, [*self.operands, *self._tangents_in(tangents)])
         return results[: self.output_count], self._tangents_out(results[self.output_count :])
 
     def push_forward(self, residuals: list[Operand], tangents: Sequence[Any]) -> Any:
         """The result's tangent, from the residuals of `forward`."""
-        require_forward_mode(self.parts.linear)
-        linear = _to_run_forwards(self.parts.linear)
-        return self._tangents_out(evaluate(linear, [*residuals, *self._tangents_in(tangents)]))
+        require_forward_mode(self.derived.parts.linear)
+        return self._tangents_out(self.derived.push(residuals, self._tangents_in(tangents)))
 
     def pull_back(self, residuals: list[Operand], cotangents: Sequence[Operand | None]) -> Any:
         """The arguments' cotangents, from the residuals of `forward`."""
-        sums = [Accumulator(type) for type in self.types]
-        backpropagate(self.parts.linear, [*residuals, *sums], list(compress(cotangents, self.live)))
-        return self.template.results(or_zeros(each.value, each.type) for each in sums)
+        sums = self.derived.pull(residuals, list(compress(cotangents, self.live)))
+        return self.template.results(map(or_zeros, sums, self.types))
 
     def _tangents_in(self, tangents: Sequence[Any]) -> list[Operand]:
         return present(self.template.match(tuple(tangents), self.types, "tangents"))
@@ -162,11 +153,6 @@ def _refuse_if_same(inputs: Sequence[Input], position: int, other: Any) -> bool:
             "differentiate lambda x: f(x, x)."
         )
     return False
-
-
-def _to_run_forwards(program: Program) -> Program:
-    """Keep undefined slopes as NaN, except in a jvp rule, which must stay transposable."""
-    return program if state.is_in_jvp_rule else checking_phases(keep_undefined(program))
 
 
 def tangent_type(type: ArrayType) -> ArrayType:

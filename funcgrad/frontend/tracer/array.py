@@ -161,7 +161,7 @@ class TracedArray:
 
     def viewed(self, view: View, *, readonly: bool = False) -> TracedArray:
         """Another view of our storage. A scalar has no views, so it gives a copy."""
-        storage = Storage(self.operand, self.storage.square) if self.is_scalar else self.storage
+        storage = Storage(self.operand) if self.is_scalar else self.storage
         return TracedArray(storage, view, readonly or self.readonly)
 
     def part(self, which: int) -> TracedArray:
@@ -183,15 +183,6 @@ class TracedArray:
     def is_contiguous(self) -> bool:
         """Whether its elements lie side by side, given that its storage is in C order."""
         return self.full_view.is_contiguous and (self.size < 2 or type(self.storage) is not Part)
-
-    def derived(
-        self, wrap: Callable[[Operand], TracedArray], pick: Callable[[Operand], Operand]
-    ) -> TracedArray:
-        """A copy of the elements that `pick` takes from our storage, and of `Storage.square`."""
-        result = wrap(pick(self.storage.value))
-        if (square := self.storage.square) is not None:
-            result.storage.square = lambda: pick(square())
-        return result
 
     def require_writable(self) -> None:
         if self.is_scalar:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from ... import primitives as p
@@ -43,12 +43,11 @@ class Storage:
 
     __slots__ = (
         *("__weakref__", "_doubt", "_value", "aliases"),
-        *("in_c_order", "is_argument", "square", "trace"),
+        *("in_c_order", "is_argument", "trace"),
     )
 
-    def __init__(self, value: Operand, square: Callable[[], Operand] | None = None) -> None:
+    def __init__(self, value: Operand) -> None:
         self._value: Operand | None = value
-        self.square = square  # for a norm, its square, which unlike the norm is smooth at zero
         self.trace = current_trace()
         self.is_argument = False
         self.in_c_order = True
@@ -69,7 +68,7 @@ class Storage:
         return Contents(self._value)
 
     def write(self, contents: Contents, /) -> None:
-        self._value, self.square = contents.value, None
+        self._value = contents.value
 
     def forget_order(self) -> None:
         """Note that NumPy may not hold the array in C order."""

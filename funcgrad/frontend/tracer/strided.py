@@ -37,6 +37,18 @@ def view_into(base: Constant, array: Constant) -> View | None:
         reshaped = whole.reshaped(shape) if math.prod(shape) == base.size else None
         if reshaped is not None and (view := _part(reshaped, array.shape, offset, steps)):
             return view
+
+    # Or of a stretch of the base under such a shape, as is `base[2:6].reshape(2, 2)`.
+    spans = [step * (array.shape[axis] - 1) for axis, step in steps.items()]
+    low, high = (offset + sum(end(span, 0) for span in spans) for end in (min, max))
+    flat, row = whole.reshaped((base.size,)), sizes[1]
+    for start in range(low, max(low - row, -1), -1):
+        rows = (high - start) // row + 1
+        if flat and start + rows * row <= base.size and math.prod(suggested[1:]) == row:
+            stretch = flat.sliced([slice(start, start + rows * row)])
+            reshaped = stretch.reshaped((rows, *suggested[1:]))
+            if reshaped and (view := _part(reshaped, array.shape, offset - start, steps)):
+                return view
     return None
 
 

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from ...ir import Equation, Operand, UnknownValueError, Var, has_derivative, require_live, value_of
+from ...primitives import Term
 from ...primitives.linear import stop_gradient_p
 from .constants import Constant
 from .errors import WITHOUT_VALUES, refusal
@@ -48,6 +49,8 @@ def decide(condition: Operand) -> bool:
     """
     if isinstance(condition, Var):
         require_live(condition)
+        if has_derivative(condition.dtype):  # `if x:` tests an equality, as `if x != 0:` does
+            condition = (Term(condition) != 0).operand
     if (path := current_path()) is None:
         fix = "Use np.where(condition, a, b), and &, | and ~ for and, or and not."
         return bool(known_value(condition, "this condition", fix))

@@ -13,40 +13,25 @@ import numpy as np
 
 from ...ir import ArrayType, Operand, bind, type_of
 from ...ir.dtypes import is_complex, real_dtype
-from ...ir.traits import Traits, bilinear, per_element
-from ..accumulator import Accumulator
+from ...ir.traits import Traits, per_element
 from ..complex_parts import conjugate, real
-from ..elementwise import Term, times, where
-from ..linear import Tangent, add, bilinear_tangent, convert, elementwise_primitive, scale, subtract
+from ..elementwise import Term, standard, times, where
+from ..linear import (
+    Tangent,
+    add,
+    convert,
+    elementwise_primitive,
+    scale,
+    stop_gradient,
+    subtract,
+)
 from ..reductions import reduce
 from ..slicing import concatenate
 from . import matrices as m
 from .phases import anchored_at
 from .qr import completed_tangent
 
-_REPEATED_WITHIN = 16  # roundings: values that are closer than this have no meaningful gap
-
-# Not speculatable: it pulls a zero cotangent back to NaN where the gap is zero.
-_OVER_GAP = Traits(
-    cost=per_element(1), linear=bilinear, speculatable=False, elementwise=True, takes_complex=True
-)
-
-over_gap_p = elementwise_primitive("over_gap", np.multiply, _OVER_GAP)
-over_gap_p.jvp = lambda primals, tangents: (
-    _over_gap(*primals),
-    bilinear_tangent(_over_gap, primals, tangents),
-)
-
-
-def _over_gap(x: Operand, reciprocal: Operand) -> Operand:
-    """The one product in derivative arithmetic that keeps a NaN against a zero."""
-    return bind(over_gap_p, x, reciprocal)
-
-
-@over_gap_p.rule
-def _over_gap_transpose(cotangent: Operand, x: Any, y: Any) -> None:
-    linear, factor = (x, y) if isinstance(x, Accumulator) else (y, x)
-    linear.add(_over_gap(cotangent, factor))
+REPEATED_WITHIN = 16  # roundings: values that are closer than this have no meaningful gap
 
 
 def pairs(values: Operand) -> tuple[Any, Any, Any]:
@@ -59,10 +44,13 @@ def pairs(values: Operand) -> tuple[Any, Any, Any]:
 def over_gaps(x: Operand, values: Operand) -> Operand:
     """x[i, j] / (values[j] - values[i]): zero on the diagonal, and NaN at repeated values."""
     first, second, is_same = pairs(values)
-    rounding = _REPEATED_WITHIN * np.finfo(values.dtype).eps * (abs(first) + abs(second))
-    reciprocals = where(abs(second - first) > rounding, 1 / (second - first), np.nan)
+    rounding = REPEATED_WITHIN * np.finfo(values.dtype).eps * (abs(first) + abs(second))
+    gap = second - first
+    is_split = Term(stop_gradient(gap.operand)) != standard(gap)  # in a limit, by however little
+    is_apart = (standard(abs(gap)) > standard(rounding)) | is_split
+    reciprocals = where(is_apart, 1 / gap, np.nan)
     reciprocals = convert(where(is_same, 0, reciprocals).operand, x.dtype)
-    return _over_gap(where(is_same, 0, Term(x)).operand, reciprocals)
+    return scale(x, reciprocals)
 
 
 def or_nan(function: Callable[[Any], Any], types: list[ArrayType], a: Any) -> list[Any]:

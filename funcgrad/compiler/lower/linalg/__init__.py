@@ -35,7 +35,7 @@ _by_size("inverse", RULES["inverse"], lapack.inverse)
 lowers("eigh")(lapack.eigh)
 lowers("svd")(lapack.svd)
 lowers("qr")(lapack.qr)
-lowers("over_gap")(lambda lowering, x, y: lowering.elementwise("multiply", x, y))
+
 lowers("pseudoinverse")(lambda lowering, a, value: value)
 
 

@@ -1,0 +1,124 @@
+"""Tracing the branches next to the point, where Python has decided on a tie.
+
+With known values a trace takes only one side of an `if`. At `if c != 0` that side holds for no
+other point, so the function is traced again a little way off, and the programs are joined.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ... import primitives as p
+from ...control.cond import cond
+from ...ir import Operand, Program, Trace, UnknownValueError, Var, evaluate, prune, value_of
+from ...ir.trace import outside_traces
+from ...primitives import Term
+from ...singular.approach import UP, Direction, nudged
+from ...singular.watch import possible_findings
+from .stage import Input, Staged
+
+_STEPS = 2.0**-26, 2.0**-12  # the second for the ties that rounding or a tolerance keeps
+
+
+def stage_around(stage: Callable[[Sequence[Input]], Staged], inputs: Sequence[Input]) -> Staged:
+    """What `stage` gives, for all the points around that of the inputs."""
+    staged = stage(inputs)
+
+    def restage(moved: Sequence[Input]) -> Staged | None:
+        with contextlib.suppress(Exception):  # the function is not defined there
+            return stage(moved)
+        return None
+
+    if not _has_decided_on_tie(staged):
+        return staged
+    decisions, program = _decisions(staged), staged.program
+    live = (False,) * len(staged.captured) + (True,) * len(inputs)
+    whole = Program(program.inputs, program.equations, (*program.outputs, *decisions))
+    if not possible_findings(whole, live, (True,) * len(whole.outputs)).doubt:
+        return staged
+    pieces = [staged]
+    for direction in UP, -UP:
+        for step in _STEPS:
+            moved = [_moved(x, direction, seed, step) for seed, x in enumerate(inputs)]
+            if not any(_holds_at(piece, moved) for piece in pieces):
+                found = restage(moved)
+                pieces += [found] if found and _is_alike(found, staged) else []
+                break
+    return staged if len(pieces) == 1 else _joined(pieces, inputs)
+
+
+def _has_decided_on_tie(staged: Staged) -> bool:
+    values = staged.values
+    for equation in staged.program.equations if values else ():
+        if len(equation.operands) == 2 and equation.outputs and equation.outputs[0] in values:
+            x, y = (values.get(x) if isinstance(x, Var) else x for x in equation.operands)
+            compares = equation.outputs[0].dtype == bool and equation.operands[0].dtype.kind == "f"
+            if compares and np.any(x == y):
+                return True
+    return False
+
+
+def _decisions(staged: Staged) -> list[Var]:
+    """The conditions that Python asked for: those that were computed, and for nothing else."""
+    computed = [x for x in staged.program.equations if x.outputs and x.outputs[0] in staged.values]
+    read = {x for equation in computed for x in equation.operands if isinstance(x, Var)}
+    return [y for each in computed for y in each.outputs if y.dtype == bool and y not in read]
+
+
+def _agreement(staged: Staged, operands: Sequence[Operand]) -> Operand:
+    """Whether all of Python's decisions come out as they did."""
+    decisions, program = _decisions(staged), staged.program
+    computing = tuple(x for x in program.equations if x.outputs and x.outputs[0] in staged.values)
+    answers = evaluate(prune(Program(program.inputs, computing, (*decisions,))), operands)
+    agrees: Any = Term(np.array(True))
+    for var, answer in zip(decisions, answers, strict=True):
+        same = (Term(answer) == Term(staged.values[var])).operand
+        agrees = agrees & Term(p.reduce(same, "minimum", tuple(range(same.ndim))))
+    return agrees.operand
+
+
+def _moved(x: Input, direction: Direction, seed: int, step: float) -> Input:
+    def value() -> Any:
+        assert x.origin is not None and not callable(x.origin)
+        at = Term(value_of(x.origin))
+        with outside_traces():
+            return nudged(at, direction, seed, step).operand
+
+    try:
+        return x._replace(origin=value())
+    except UnknownValueError:  # so no decision has read it
+        return x
+
+
+def _holds_at(staged: Staged, moved: Sequence[Input]) -> bool:
+    given = [*staged.program.inputs[: len(staged.captured)], *(x.origin for x in moved)]
+    arrays: list[Any] = [staged.values.get(x) if isinstance(x, Var) else x for x in given]
+    with outside_traces():
+        return bool(_agreement(staged, arrays))
+
+
+def _is_alike(first: Staged, second: Staged) -> bool:
+    outlines = [(x.result, x.aux, x.program.output_types) for x in (first, second)]
+    return outlines[0] == outlines[1]
+
+
+def _joined(pieces: Sequence[Staged], inputs: Sequence[Input]) -> Staged:
+    """The first piece whose decisions hold, or else the last."""
+
+    def results(piece: Staged, *others: Staged) -> list[Operand]:
+        operands = [*piece.captured, *variables]
+        own = partial(evaluate, prune(piece.program), operands)
+        if not others:
+            return own()
+        return cond(_agreement(piece, operands), [partial(results, *others), own])
+
+    with Trace() as trace:
+        variables = [trace.new_input(x.type) for x in inputs]
+        program, captured = trace.finish(results(*pieces))
+    return dataclasses.replace(pieces[0], program=program, captured=captured, values={})

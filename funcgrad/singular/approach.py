@@ -1,0 +1,88 @@
+"""Moving the points of differentiation in a program, by a small or an infinitesimal step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import primitives as p
+from ..ir import Equation, Operand, Primitive, Program, bind, interpret, prune, rebind, record
+from ..ir.dtypes import is_complex
+from ..primitives import Term
+from ..primitives.check import check_p
+from ..primitives.elementwise import standard, where
+from ..primitives.ties import point_p
+from .series import epsilon_p
+
+Replacement = Callable[[Equation, list[Operand]], Sequence[Operand]]
+
+
+def replacing(program: Program, replacements: Mapping[Primitive, Replacement]) -> Program:
+    """The program with other equations in place of those of some primitives, at any depth."""
+    if replacements.keys().isdisjoint(program.primitives):
+        return program
+
+    def within(param: Any) -> Any:
+        if type(param) is tuple:
+            return tuple(map(within, param))
+        return replacing(param, replacements) if isinstance(param, Program) else param
+
+    def apply(equation: Equation, operands: list[Operand]) -> Sequence[Operand]:
+        if equation.primitive in replacements:
+            return replacements[equation.primitive](equation, operands)
+        params = {name: within(param) for name, param in equation.params.items()}
+        return rebind(equation._replace(params=params), operands)
+
+    pruned = prune(program)
+    return prune(record(lambda *xs: interpret(pruned, xs, apply, lambda x: x), pruned.input_types))
+
+
+class Direction(NamedTuple):
+    """A sum of three fixed vectors. Their sizes are random, so that every tie is broken."""
+
+    up: int = 0
+    alternating: int = 0
+    inward: int = 0  # down from a positive value, which may be an upper bound, and up from others
+
+    def vector(self, x: Any, seed: int) -> Any:
+        """The direction at the term `x`."""
+        shape, dtype = x.operand.shape, x.operand.dtype
+        first, second, third = np.random.default_rng(seed).uniform(0.5, 1.5, (3, *shape))
+        if is_complex(dtype):
+            first, second = first + 1j * third, second - 1j * third
+        signs = (-1) ** (np.arange(x.operand.size) + seed).reshape(shape)
+        fixed = Term(np.asarray(self.up * first + self.alternating * signs * second, dtype))
+        if not self.inward:
+            return fixed
+        sizes = Term(np.asarray(self.inward * third, dtype))
+        return fixed + where(standard(x) > 0, -sizes, sizes)
+
+    def __neg__(self) -> Direction:
+        return Direction(*(-weight for weight in self))
+
+
+UP = Direction(up=1)
+
+
+def nudged(x: Any, direction: Direction, seed: int, step: float) -> Any:
+    """The term `x`, moved by a small part of its size, or of 1 where it is zero."""
+    size = Term(p.convert(abs(x).operand, x.operand.dtype))
+    return x + step * where(x == 0, 1, size) * direction.vector(x, seed)
+
+
+def approaching(program: Program, direction: Direction, step: float | None = None) -> Program:
+    """The program at a point nearby, by default an infinitesimal ε away.
+
+    It makes no checks: outside the function's domain it gives NaN.
+    """
+
+    def move(equation: Equation, operands: list[Operand]) -> list[Operand]:
+        x, seed = Term(operands[0]), equation.params["seed"]
+        if step is not None:
+            return [nudged(x, direction, seed, step).operand]
+        epsilon = p.broadcast(bind(epsilon_p, dtype=x.operand.dtype), x.operand.shape)
+        return [(x + Term(epsilon) * direction.vector(x, seed)).operand]
+
+    return replacing(program, {point_p: move, check_p: lambda *_: []})

@@ -1,0 +1,45 @@
+"""Primitives written with others, where their operands may be infinitely large or at a kink."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...primitives.elementwise import Term, apply, logistic, where
+from ...primitives.special.information import below_peak
+
+
+def _logaddexp(x: Any, y: Any) -> Any:
+    peak = np.maximum(x, y)
+    return peak + np.log1p(np.exp(below_peak(np.minimum(x, y), peak)))
+
+
+def _logistic(x: Any) -> Any:
+    small = np.exp(where(x > 0, -x, x))
+    return where(x > 0, 1, small) / (1 + small)
+
+
+def _hypot(x: Any, y: Any) -> Any:
+    unit = np.maximum(abs(x), abs(y))
+    length = unit * np.sqrt(np.square(x / unit) + np.square(y / unit))
+    return where((unit == 0) | np.isinf(unit), unit, length)
+
+
+COMPOSITIONS: dict[str, Callable[..., Term]] = {
+    "absolute": lambda x: np.maximum(x, -x),
+    "below_peak": lambda x, peak: where(np.isinf(peak) & (x == peak), 0, x - peak),
+    "cbrt": lambda x: np.copysign(abs(x) ** (1 / 3), x),
+    "exp2": lambda x: np.exp(math.log(2) * x),
+    "hypot": _hypot,
+    "log10": lambda x: np.log(x) / math.log(10),
+    "log2": lambda x: np.log(x) / math.log(2),
+    "logaddexp": _logaddexp,
+    "logistic": _logistic,
+    "logit": lambda x: np.log(x / (1 - x)),
+    "minimum": lambda x, y: -np.maximum(-x, -y),
+    "reciprocal": lambda x: 1 / x,
+    "sech_squared": lambda x: 4 * apply(logistic, 2 * x) * apply(logistic, -2 * x),
+}

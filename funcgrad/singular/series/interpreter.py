@@ -1,0 +1,252 @@
+"""An interpreter for programs whose values are series. What does not move stays an array.
+
+Linear and bilinear primitives act on the coefficients. Any other is expanded by its own `jvp`
+rule: f(x(ε)) is f(x(0)) plus the integral of the tangent, which is found with one term fewer.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...autodiff import jvp_program
+from ...control import cond_p, scan_p, while_p
+from ...control.loops import LoopParams
+from ...ir import (
+    ArrayType,
+    Equation,
+    Primitive,
+    Program,
+    TracingError,
+    bind,
+    has_derivative,
+    interpret,
+    prune,
+    record,
+    type_of,
+)
+from ...ir.flags import Flags, spread
+from ...ir.traits import single_pass
+from ...primitives import Term, zeros
+from ...primitives.tapes import map_rows_p
+from . import arithmetic
+from .arithmetic import CONSTANT, NONFINITE, Array, Series
+from .compositions import COMPOSITIONS
+from .rules import RULES, Breaks
+
+Value = Any  # an array, a series, or for a tape a list of rows
+
+epsilon_p = Primitive("epsilon", single_pass(None))
+"""The infinitesimal itself, which only this interpreter can evaluate."""
+
+epsilon_p.infer = lambda *, dtype: ArrayType((), dtype)
+
+_MOST_STEPS = 100_000  # outside its domain, a `while` may never meet its end
+
+
+class EndlessLoopError(Exception):
+    """A loop does not end near the point."""
+
+
+class Interpreter:
+    def __init__(self, precision: int, breaks: Breaks) -> None:
+        self.precision, self.breaks = precision, breaks
+        self._depth = precision  # how many more times a primitive may be expanded by its rule
+        self._expansions: dict[Hashable, tuple[Any, list[Value]]] = {}
+
+    def run(self, program: Program, arguments: Sequence[Value]) -> list[Value]:
+        return interpret(program, arguments, self._apply, lambda array: array)
+
+    def _apply(self, equation: Equation, operands: list[Value]) -> Sequence[Value]:
+        primitive, params = equation.primitive, equation.params
+        if primitive is epsilon_p:
+            return [Series([(1, 0)], np.ones(1, params["dtype"]), self.precision)]
+        if primitive is scan_p or primitive is while_p:
+            return self._loop(LoopParams.of(params), operands)
+        if primitive is map_rows_p:
+            masks, tapes = operands[: params["num_masks"]], operands[params["num_masks"] :]
+            rows = range(max(len(x) if isinstance(x, list) else 0 for x in tapes))
+            types = params["body"].input_types[len(masks) :]
+            return [[self.run(params["body"], masks + _rows(tapes, k, types))[0] for k in rows]]
+        if primitive is cond_p:
+            return self.run(params["branches"][int(operands[0])], operands[1:])
+        if primitive.traits.call and not (primitive.traits.custom_rule and _is_opaque(equation)):
+            return self.run(params["program"], operands)
+        if not any(isinstance(x, Series) for x in operands):
+            return _evaluate(equation, operands)
+        return [_simplest(y) for y in self._on_series(equation, operands)]
+
+    def _on_series(self, equation: Equation, operands: list[Value]) -> Sequence[Value]:
+        primitive, name = equation.primitive, equation.primitive.name.removeprefix("complex_")
+        if name in RULES:
+            lifted = [self._lift(x) if has_derivative(x.dtype) else x for x in operands]
+            found = RULES[name](equation, self.breaks, *lifted)
+            if found is not None:
+                return found if primitive.multiple_results else [found]
+        if name in COMPOSITIONS:
+            return self.run(_composed(name, *map(type_of, equation.operands)), operands)
+        if primitive.traits.identity:
+            return operands
+        moving = {k for k, x in enumerate(operands) if isinstance(x, Series)}
+        floats = {k for k, x in enumerate(operands) if has_derivative(x.dtype)}
+        is_linear = primitive.traits.linear
+        for positions in (floats, moving) if is_linear and not primitive.multiple_results else ():
+            if is_linear and is_linear(equation, positions):
+                return [self._linear(equation, operands, sorted(positions))]
+        if is_linear and is_linear(equation, {len(operands) - 1}) and len(operands) - 1 in moving:
+            last = operands[-1]  # its poles can be taken out, as from the right side of a solve
+            pole = min(CONSTANT, *filter(NONFINITE.__ne__, last.orders))
+            results = self._expand(equation, [*operands[:-1], last.shifted(pole, -1)])
+            return [self._lift(y).shifted(pole) for y in results]
+        return self._expand(equation, operands)
+
+    def _lift(self, x: Value) -> Series:
+        return Series.of(x, self.precision)
+
+    def _linear(self, equation: Equation, operands: list[Value], positions: list[int]) -> Series:
+        def apply(*terms: Array) -> Array:
+            replaced = dict(zip(positions, terms, strict=True))
+            return _evaluate(equation, [replaced.get(k, x) for k, x in enumerate(operands)])[0]
+
+        is_sum = "add" in (equation.params.get("op"), equation.params.get("mode"))
+        series = (self._lift(operands[k]) for k in positions)
+        return arithmetic.linear(apply, *series, is_sum=is_sum)
+
+    def _expand(self, equation: Equation, operands: list[Value]) -> list[Value]:
+        identities = (id(x) if isinstance(x, Series) else _contents(x) for x in operands)
+        key = equation.primitive, tuple(equation.params.items()), self._depth, *identities
+        if key not in self._expansions:  # rules use their own primitive, and each other's
+            self._expansions[key] = operands, self._integrated(equation, operands)
+        results = self._expansions[key][1]
+        if self._depth == self.precision:
+            self._expansions.clear()
+        return results
+
+    def _integrated(self, equation: Equation, operands: list[Value]) -> list[Value]:
+        moving = [x for x in operands if isinstance(x, Series)]
+        for x in moving:
+            x.need_more(x.is_unknown())
+        limits = _evaluate(equation, [_standard(x) for x in operands])
+        live = tuple(isinstance(x, Series) for x in operands)
+        rule = _tangents(equation, live) if self._depth else None
+        if rule is None:  # it is taken to be continuous
+            rest = _remainder(equation, moving)
+            return [rest(self._lift(y)) if has_derivative(y.dtype) else y for y in limits]
+        self._depth -= 1
+        try:
+            slopes = self.run(rule[0], [*operands, *map(arithmetic.log_derivative, moving)])
+        finally:
+            self._depth += 1
+        return [
+            y if slope is None else arithmetic.log_integral(self._lift(slope)) + y
+            for y, slope in zip(limits, spread(slopes, rule[1]), strict=True)
+        ]
+
+    def _loop(self, loop: LoopParams, operands: list[Value]) -> list[Value]:
+        count, inputs = loop.operands(operands)
+        constants, carry, xs = loop.inputs(inputs)
+        rows = range(int(count[0]) if count else _MOST_STEPS)
+        types = loop.inputs(loop.body.input_types)[2]
+        stacks: list[list[Value]] = [[] for _ in loop.stack_types]
+        for row in reversed(rows) if loop.reverse else rows:
+            if loop.condition and not self.run(loop.condition, constants + carry)[0]:
+                break
+            step = self.run(loop.body, constants + carry + _rows(xs, row, types))
+            carry, ys = loop.outputs(step)
+            for stack, y in zip(stacks, ys, strict=True):
+                stack.append(y)
+        else:
+            if loop.condition:
+                raise EndlessLoopError
+        in_order = (stack[::-1] if loop.reverse else stack for stack in stacks)
+        return carry + list(map(self._stacked, in_order, loop.stack_types))
+
+    def _stacked(self, rows: list[Value], type: ArrayType) -> Value:
+        if type.is_tape:
+            return rows
+        if not any(isinstance(x, Series) for x in rows):
+            return np.array(rows, type.dtype).reshape(type.shape)
+        return arithmetic.linear(lambda *terms: np.stack(terms), *map(self._lift, rows))
+
+
+def _evaluate(equation: Equation, arrays: Sequence[Any]) -> list[Array]:
+    result = equation.primitive.evaluate(*arrays, **equation.params)
+    return [*map(np.asarray, result if equation.primitive.multiple_results else [result])]
+
+
+def _is_opaque(equation: Equation) -> bool:
+    return any(each.traits.opaque for each in equation.params["program"].primitives)
+
+
+def _standard(x: Value) -> Any:
+    return x.standard() if isinstance(x, Series) else x
+
+
+def _simplest(x: Value) -> Value:
+    is_still = isinstance(x, Series) and {NONFINITE, CONSTANT}.issuperset(x.orders)
+    return x.standard() if is_still and not np.isnan(x.term(CONSTANT)).any() else x
+
+
+def _contents(x: Array) -> Hashable:
+    return x.shape, x.dtype, x.tobytes() if x.size < 64 else id(x)
+
+
+def _rows(stacks: list[Value], row: int, types: list[ArrayType]) -> list[Value]:
+    def row_of(stack: Value, type: ArrayType) -> Value:
+        if isinstance(stack, Series):
+            return _simplest(stack.holding({order: c[row, ...] for order, c in stack.terms()}))
+        if isinstance(stack, list):  # past its end a tape reads as zeros
+            return stack[row] if row < len(stack) else zeros(type)
+        return zeros(type) if type_of(stack).is_tape else stack[row, ...]
+
+    return list(map(row_of, stacks, types))
+
+
+def _remainder(equation: Equation, moving: list[Series]) -> Callable[[Series], Series]:
+    """Adds to a result a remainder that is as large as the operands' movement."""
+    sums = arithmetic.Sums()
+    for x in moving:
+        for order, c in x.terms():
+            if order not in (NONFINITE, CONSTANT):
+                moves = c != 0 if equation.primitive.traits.elementwise else np.any(c != 0)
+                sums.add(order if order > CONSTANT else (0, 1), np.where(moves, np.nan, 0))
+    sums.add(CONSTANT, np.zeros(moving[0].shape if equation.primitive.traits.elementwise else ()))
+    rest = sums.total(moving[0].precision)
+
+    def add(y: Series) -> Series:
+        terms = {order: np.broadcast_to(c, y.shape).astype(y.dtype) for order, c in rest.terms()}
+        return y + y.holding(terms)
+
+    return add
+
+
+@functools.lru_cache(maxsize=256)
+def _composed(name: str, *types: ArrayType) -> Program:
+    return record(lambda *xs: [COMPOSITIONS[name](*map(Term, xs)).operand], types)
+
+
+def _tangents(equation: Equation, live: Flags) -> tuple[Program, Flags] | None:
+    types = tuple(map(type_of, equation.operands))
+    return _tangents_of(equation.primitive, tuple(equation.params.items()), types, live)
+
+
+@functools.lru_cache(maxsize=256)
+def _tangents_of(
+    primitive: Primitive, params: tuple[Any, ...], types: tuple[ArrayType, ...], live: Flags
+) -> tuple[Program, Flags] | None:
+    """The program of a primitive's tangents and which results have one, if it has such a rule."""
+
+    def applied(*operands: Any) -> Any:
+        result = bind(primitive, *operands, **dict(params))
+        return result if primitive.multiple_results else [result]
+
+    try:
+        jvp = jvp_program(record(applied, types), live)
+    except TracingError:
+        return None
+    if {"pullback", "missing_derivative"} & {each.name for each in jvp.program.primitives}:
+        return None
+    return prune(jvp.program, jvp.program.outputs[len(jvp.live) :]), jvp.live

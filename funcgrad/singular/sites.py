@@ -1,0 +1,195 @@
+"""Where each primitive is singular: the places at which the chain rule may not give the limit."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import primitives as p
+from ..ir import Equation, Primitive, Var, is_real_float
+from ..ir.flags import Flags
+from ..ir.hashing import compact
+from ..primitives import Term
+from ..primitives.linalg.spectral import REPEATED_WITHIN
+from ..primitives.sorting import pick
+
+
+class Kind(enum.Enum):
+    KINK = enum.auto()
+    """The slope is the mean of its sides. At first order, such kinks side by side cancel."""
+    BRANCH = enum.auto()
+    """The slope is that of one side. Alone it is right, but another tie may pick the other."""
+    EQUALITY = enum.auto()
+    """What holds only at the point hides what holds all around it."""
+    POLE = enum.auto()
+    """A slope is not finite, and may meet a zero."""
+
+
+Test = Callable[..., Any]
+"""Gives the mask of singular elements, from the operands and then the results, as terms."""
+
+
+class Site(NamedTuple):
+    kind: Kind
+    test: Test
+
+
+def may_be_singular(primitive: Primitive) -> bool:
+    return primitive.name in _SITES or primitive.name in _CONDITIONAL
+
+
+def site_of(equation: Equation, live: Flags, *, first_order: bool) -> Site | None:
+    """How an equation can be singular, given which of its operands are differentiated."""
+    if not equation.operands or not equation.operands[0].size:
+        return None
+    name = equation.primitive.name
+    if name in _CONDITIONAL:
+        return _CONDITIONAL[name](equation, live, first_order)
+    return _SITES.get(name)
+
+
+def _equal(x: Any, y: Any, *_: Any) -> Any:
+    return (x == y) & np.isfinite(y)
+
+
+def _at(*values: float) -> Test:
+    def test(x: Any, *_: Any) -> Any:
+        return x == values[0] if len(values) == 1 else (x == values[0]) | (x == values[1])
+
+    return test
+
+
+def _origin(x: Any, y: Any, *_: Any) -> Any:
+    return (x == 0) & (y == 0)
+
+
+def _power(equation: Equation, live: Flags, first_order: bool) -> Site | None:
+    exponent = equation.operands[1]
+    if not live[0] or not is_real_float(exponent.dtype):
+        return None
+
+    def is_rough(y: Any) -> Any:
+        return (y < 0) | ((y != np.floor(y)) & (y < (1 if first_order else np.inf)))
+
+    if isinstance(exponent, Var):
+        return Site(Kind.POLE, lambda x, y, _: (x == 0) & is_rough(y))
+    return Site(Kind.POLE, _at(0)) if is_rough(compact(exponent)).any() else None
+
+
+def _divide(equation: Equation, live: Flags, first_order: bool) -> Site | None:
+    return Site(Kind.POLE, lambda x, y, _: y == 0) if live[1] else None
+
+
+def _copysign(equation: Equation, live: Flags, first_order: bool) -> Site | None:
+    if not live[1]:
+        return Site(Kind.KINK, _at(0))
+    return Site(Kind.EQUALITY, lambda x, y, _: (x == 0) | (y == 0))
+
+
+def _convert(equation: Equation, live: Flags, first_order: bool) -> Site | None:
+    return Site(Kind.EQUALITY, _at(0)) if equation.params["dtype"].kind == "b" else None
+
+
+def _fold(equation: Equation, live: Flags, first_order: bool) -> Site | None:
+    if equation.params["op"] not in ("maximum", "minimum"):
+        return None
+
+    def has_rival(x: Any, best: Any) -> Any:
+        axes, shape = equation.params["axes"], x.operand.shape
+        kept = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
+        wins = _equal(x, Term(p.broadcast(p.reshape(best.operand, kept), shape)))
+        return _several(wins, axes)
+
+    def repeats_best(x: Any, best: Any) -> Any:
+        axis = equation.params["axis"]
+        return _equal(_part(x, axis, 1), _part(best, axis, 0))
+
+    return Site(Kind.KINK, has_rival if "axes" in equation.params else repeats_best)
+
+
+def _part(x: Any, axis: int, start: int) -> Any:
+    """All elements along an axis but the last, or from `start` 1 all but the first."""
+    return Term(p.slice_along(x.operand, axis, range(start, start + x.operand.shape[axis] - 1)))
+
+
+def _has_equal_neighbours(_: Any, ordered: Any) -> Any:
+    last = ordered.operand.ndim - 1
+    return _equal(_part(ordered, last, 0), _part(ordered, last, 1))
+
+
+def _has_equal_elements(x: Any, order: Any) -> Any:
+    return _has_equal_neighbours(x, Term(pick(x.operand, order.operand)))
+
+
+def _is_shared(x: Any, _: Any, found: Any) -> Any:
+    """Which of the order statistics are the value of several elements."""
+    pairs = (*found.operand.shape, x.operand.shape[-1])
+    each = p.reshape(x.operand, (*pairs[:-2], 1, pairs[-1]))
+    wanted = p.reshape(found.operand, (*pairs[:-1], 1))
+    return _several(
+        _equal(*(Term(p.broadcast(y, pairs)) for y in (each, wanted))), (len(pairs) - 1,)
+    )
+
+
+def _several(mask: Any, axes: tuple[int, ...]) -> Any:
+    return Term(p.reduce(p.convert(mask.operand, np.int32), "add", axes)) > 1
+
+
+def _spectrum(equation: Equation, live: Flags, first_order: bool) -> Site | None:
+    """The vectors' slopes divide by the gaps between the values, and in an SVD by the values."""
+    if not equation.params["vectors"]:
+        return None
+    is_svd = len(equation.outputs) == 3
+
+    def is_degenerate(_: Any, *factors: Any) -> Any:
+        values = factors[is_svd].operand
+        last = values.ndim - 1
+        if is_svd:
+            end = p.zeros(values.type._replace(shape=(*values.shape[:-1], 1)))
+            values = p.concatenate([values, end], last)
+        first, second = (_part(Term(values), last, start) for start in (0, 1))
+        rounding = REPEATED_WITHIN * np.finfo(values.dtype).eps * (abs(first) + abs(second))
+        return abs(second - first) <= rounding
+
+    return Site(Kind.POLE, is_degenerate)
+
+
+_CONDITIONAL: dict[str, Callable[[Equation, Flags, bool], Site | None]] = {
+    "accumulate": _fold,
+    "complex_divide": _divide,
+    "convert": _convert,
+    "copysign": _copysign,
+    "divide": _divide,
+    "eigh": _spectrum,
+    "power": _power,
+    "reduce": _fold,
+    "svd": _spectrum,
+}
+
+
+def _rows(kind: Kind, test: Test, names: str) -> dict[str, Site]:
+    return dict.fromkeys(names.split(), Site(kind, test))
+
+
+_SITES = {
+    **_rows(Kind.KINK, _at(0), "absolute i0e i1e"),
+    **_rows(Kind.KINK, _equal, "maximum minimum tied"),
+    **_rows(Kind.KINK, _origin, "hypot"),
+    **_rows(Kind.KINK, _has_equal_neighbours, "sort"),
+    **_rows(Kind.KINK, _is_shared, "order_statistics"),
+    **_rows(Kind.BRANCH, _at(0), "sign signbit"),
+    **_rows(Kind.BRANCH, _equal, "less less_equal greater greater_equal floor ceil"),
+    **_rows(Kind.BRANCH, _has_equal_elements, "argsort"),
+    **_rows(Kind.EQUALITY, _equal, "equal not_equal"),
+    **_rows(Kind.POLE, _at(0), "sqrt cbrt log log2 log10 entr complex_sqrt complex_log"),
+    **_rows(Kind.POLE, _at(-1), "log1p"),
+    **_rows(Kind.POLE, _at(1), "arccosh"),
+    **_rows(Kind.POLE, _at(-1, 1), "arcsin arccos arctanh erfinv"),
+    **_rows(Kind.POLE, _at(0, 1), "logit ndtri"),
+    **_rows(Kind.POLE, _origin, "arctan2"),
+    **_rows(Kind.POLE, lambda x, y, _: (x == 0) | (y == 0), "rel_entr"),
+    **_rows(Kind.POLE, lambda x, out: np.isinf(out) & (x <= 0), "gamma gammaln psi k0 k1 y0 y1"),
+}

@@ -1,0 +1,147 @@
+"""The versions of a program that are compiled, each only when a call finds the last one wanting.
+
+1. Products are plain. It gives up at a doubtful tie, or if a slope is not finite.
+2. Zero absorbs infinity and NaN. It gives up at a doubtful tie or a pole.
+3. It takes limits, by calling Python.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import primitives as p
+from ..control import cond_p, scan_p, while_p
+from ..control.cond import cond
+from ..control.loops import LoopParams, highest
+from ..ir import (
+    Equation,
+    Failure,
+    Operand,
+    Program,
+    Var,
+    bind,
+    evaluate,
+    has_derivative,
+    memoized,
+    rebind,
+    record,
+)
+from ..ir.flags import Flags
+from ..primitives import Term
+from ..primitives.check import check_p
+from ..primitives.linear import scale_p
+from .approach import replacing
+from .settle import settle_p
+
+GIVES_UP = Failure(ArithmeticError, "this call needs a more careful version of the program")
+
+
+class Variant(NamedTuple):
+    program: Program
+    has_plain_products: bool = False
+    fallback: Callable[[], Variant] | None = None  # for the calls that fail with `GIVES_UP`
+
+
+def first_variant(program: Program) -> Variant:
+    try:
+        spoilable = _spoilable(program, (False,) * len(program.inputs))
+    except _SwallowedError:
+        return _absorbing(program)
+    if not _has_products(program):
+        return _absorbing(program)
+    settled = replacing(program, {settle_p: partial(_unless_singular, plain=True)})
+
+    def checked(*inputs: Operand) -> list[Operand]:
+        outputs = evaluate(settled, inputs)
+        _require_finite([y for y, flag in zip(outputs, spoilable, strict=True) if flag])
+        return outputs
+
+    return Variant(record(checked, program.input_types), True, partial(_absorbing, program))
+
+
+def _absorbing(program: Program) -> Variant:
+    if settle_p not in program.primitives:
+        return Variant(program)
+    settled = replacing(program, {settle_p: partial(_unless_singular, plain=False)})
+    return Variant(settled, False, lambda: Variant(replacing(program, {settle_p: _if_singular})))
+
+
+def _require(holds: Operand) -> None:
+    bind(check_p, holds, failure=GIVES_UP)
+
+
+def _require_finite(arrays: Sequence[Operand]) -> None:
+    for x in arrays:
+        _require(np.isfinite(Term(x)).operand)
+
+
+def _unless_singular(equation: Equation, operands: list[Operand], *, plain: bool) -> list[Operand]:
+    doubt, pole, slopes = *operands[:2], operands[-equation.params["count"] :]
+    _require((~Term(doubt)).operand)
+    if plain:  # a pole shows in the slopes
+        _require_finite(slopes)
+    else:
+        _require((~Term(pole)).operand)
+    return slopes
+
+
+def _if_singular(equation: Equation, operands: list[Operand]) -> list[Operand]:
+    def anywhere(x: Operand) -> Term:
+        return Term(p.reduce(x, "maximum", tuple(range(x.ndim))))
+
+    derivative, count = equation.params["derivative"], equation.params["count"]
+    (is_isolated,) = evaluate(derivative.is_isolated, operands[2:-count])
+    is_singular = (anywhere(operands[0]) | anywhere(operands[1])) & anywhere(is_isolated)
+    return cond(
+        is_singular.operand, [lambda: operands[-count:], lambda: rebind(equation, operands)]
+    )
+
+
+class _SwallowedError(Exception):
+    """The NaN of a plain product could decide something, and so never reach a check."""
+
+
+def _absorbs(equation: Equation) -> bool:
+    is_product = equation.primitive is scale_p or equation.params.get("absorbing", False)
+    return is_product and has_derivative(equation.outputs[0].dtype)
+
+
+def _has_products(program: Program) -> bool:
+    return any(
+        _absorbs(each) or any(map(_has_products, each.subprograms())) for each in program.equations
+    )
+
+
+@memoized
+def _spoilable(program: Program, inputs: Flags) -> Flags:
+    """Which outputs plain products could turn into NaN, given which inputs they could."""
+    spoilt = {x for x, flag in zip(program.inputs, inputs, strict=True) if flag}
+    for equation in program.equations:
+        given = tuple(isinstance(x, Var) and x in spoilt for x in equation.operands)
+        results = _spoilable_results(equation, given)
+        spoilt.update(y for y, flag in zip(equation.outputs, results, strict=True) if flag)
+    return tuple(isinstance(y, Var) and y in spoilt for y in program.outputs)
+
+
+def _spoilable_results(equation: Equation, given: Flags) -> Flags:
+    primitive, count = equation.primitive, len(equation.outputs)
+    if primitive is settle_p:  # which checks them
+        return (False,) * count
+    if primitive is scan_p or primitive is while_p:
+        loop = LoopParams.of(equation.params)
+        inputs = loop.settle(loop.operands(given)[1], partial(_spoilable, loop.body))
+        if loop.condition:
+            _spoilable(loop.condition, inputs)
+        return inputs[loop.carry] + _spoilable(loop.body, inputs)[loop.num_carry :]
+    if primitive is cond_p or primitive.traits.call:
+        inputs = given[primitive is cond_p :]
+        return highest(*(_spoilable(each, inputs) for each in equation.subprograms()))
+    if any(given) and (
+        primitive.traits.opaque or not all(has_derivative(y.dtype) for y in equation.outputs)
+    ):
+        raise _SwallowedError
+    return (any(given) or _absorbs(equation),) * count
