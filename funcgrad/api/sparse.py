@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import primitives as p
 from ..control.callback import callback_p
+from ..control.fingerprint import fingerprint
 from ..frontend.staging.boundary import separate, to_input, to_result
 from ..frontend.staging.linearization import ArgNums, Linearization
 from ..frontend.staging.transformed import Function, Wrapper
@@ -30,7 +31,6 @@ from ..ir import (
 )
 from ..runtime.call import call
 from ..sparsity.colouring import Colouring
-from ..sparsity.fingerprint import fingerprint
 from ..sparsity.graph import TooDenseError
 from ..sparsity.plan import fill, make_plan, pullback, pushforward
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import compress
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from .. import primitives as p
 from ..autodiff import jvp_program, linearize_program, transpose_program
 from ..batching.batch import batch_fully
+from ..control.fingerprint import fingerprint
 from ..ir import (
     ArrayType,
     Equation,
@@ -59,6 +60,23 @@ class Derivative:
     wanted: Flags
     cotangents: Flags | None  # in reverse mode, which of the results with a tangent have one
     batches: tuple[tuple[int, Flags], ...] = ()  # innermost first, with the arguments' flags
+
+    @cached_property
+    def _key(self) -> Hashable:
+        """Equal for a new trace of the same function, which can then share its kernel."""
+        return (
+            fingerprint(self.function, exact=True),
+            self.live,
+            self.wanted,
+            self.cotangents,
+            self.batches,
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Derivative) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash((len(self.function.equations), self.live, self.batches))
 
     def __repr__(self) -> str:
         return "forward" if self.cotangents is None else "reverse"

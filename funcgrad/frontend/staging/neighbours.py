@@ -6,35 +6,47 @@ other point, so the function is traced again a little way off, and the programs 
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ... import primitives as p
 from ...control.cond import cond
-from ...ir import Operand, Program, Trace, UnknownValueError, Var, evaluate, prune, value_of
+from ...ir import (
+    Operand,
+    Program,
+    Trace,
+    TracingError,
+    UnknownValueError,
+    Var,
+    evaluate,
+    prune,
+    value_of,
+)
 from ...ir.trace import outside_traces
 from ...primitives import Term
 from ...singular.approach import UP, Direction, nudged
 from ...singular.watch import possible_findings
+from ..guards import Effect, Log
 from .stage import Input, Staged
+from .state_keeper import StateKeeper
 
 _STEPS = 2.0**-26, 2.0**-12  # the second for the ties that rounding or a tolerance keeps
 
 
-def stage_around(stage: Callable[[Sequence[Input]], Staged], inputs: Sequence[Input]) -> Staged:
+Stage = Callable[..., Staged]  # `stage`, given all but the inputs and the keeper
+
+
+class _EffectError(TracingError):
+    """The function cannot be run again."""
+
+
+def stage_around(stage: Stage, inputs: Sequence[Input]) -> Staged:
     """What `stage` gives, for all the points around that of the inputs."""
-    staged = stage(inputs)
-
-    def restage(moved: Sequence[Input]) -> Staged | None:
-        with contextlib.suppress(Exception):  # the function is not defined there
-            return stage(moved)
-        return None
-
+    staged = stage(inputs, keeper=(keeper := StateKeeper()))
     if not _has_decided_on_tie(staged):
         return staged
     decisions, program = _decisions(staged), staged.program
@@ -47,10 +59,35 @@ def stage_around(stage: Callable[[Sequence[Input]], Staged], inputs: Sequence[In
         for step in _STEPS:
             moved = [_moved(x, direction, seed, step) for seed, x in enumerate(inputs)]
             if not any(_holds_at(piece, moved) for piece in pieces):
-                found = restage(moved)
+                found = _restaged(stage, moved, keeper.log)
                 pieces += [found] if found and _is_alike(found, staged) else []
                 break
     return staged if len(pieces) == 1 else _joined(pieces, inputs)
+
+
+def _restaged(stage: Stage, inputs: Sequence[Input], first: Log) -> Staged | None:
+    """Run the function from the state that its `first` run found, and leave what that left."""
+    left = [(place, place.read()) for place in first.changes()]
+    first.undo()
+    log = Log(on_effect=_refuse)
+    try:
+        return stage(inputs, keeper=StateKeeper(log))
+    except _EffectError:
+        raise
+    except Exception:  # it is not defined there
+        return None
+    finally:
+        log.undo()
+        for place, value in left:
+            place.write(value)
+
+
+def _refuse(effect: Effect) -> NoReturn:
+    raise _EffectError(
+        f"{effect.source}: the function {effect.what}, so it cannot be run again. Its derivative "
+        "needs that, because it branches on a tie, such as `if c != 0` where c is 0. Do this step "
+        "outside it, or select with np.where."
+    )
 
 
 def _has_decided_on_tie(staged: Staged) -> bool:

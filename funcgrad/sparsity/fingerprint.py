@@ -1,5 +1,0 @@
-"""Moved to `control`."""
-
-from ..control.fingerprint import fingerprint
-
-__all__ = ["fingerprint"]
