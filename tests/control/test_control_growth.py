@@ -250,3 +250,22 @@ def test_a_tape_that_outgrows_memory_names_checkpoint(monkeypatch):
         with pytest.raises(MemoryError, match="checkpoint"):
             endless(1.5, -1.0)
     assert slope(1.5, 1.5) == 1
+    with pytest.raises(MemoryError, match="checkpoint"):
+        fg.jit(fg.grad(lambda x: fg.fori_loop(0, 10**8, lambda _, y: np.sin(y) * x, x)))(1.5)
+
+
+def test_adding_to_an_element_leaves_its_cotangent_alone():
+    def f(x, places):
+        def body(k, bins):
+            bins[places[k]] += np.sin(x[k] * bins[0] + 1)
+            return bins
+
+        return np.sum(fg.fori_loop(0, len(x), body, np.zeros(200)) ** 2)
+
+    x, places = start(50), np.arange(50) ** 2 % 7
+    with fg.disable_jit():
+        expected = fg.grad(f)(x, places)
+    np.testing.assert_allclose(fg.jit(fg.grad(f))(x, places), expected, rtol=1e-12)
+    backward = loops_in(fg.jit(fg.grad(f)).lower(x, places))[-1]
+    stores = [store for node in backward.body if isinstance(node, Nest) for store in node.stores]
+    assert sum(place.buffer.size == 200 for place, _ in stores) == 1  # that of bins[0]

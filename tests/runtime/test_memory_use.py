@@ -124,7 +124,7 @@ def test_jacobians_as_large_as_their_intermediates_take_one_pass(size):
 def test_jit_keeps_one_pass_where_it_stores_no_intermediate():
     slope, x = fg.jacfwd(lambda x: np.sum(x**2)), np.arange(5000.0)
     assert "scan" in str(fg.trace(slope)(x))
-    assert "repeat" not in str(fg.jit(slope).lower(x))
+    assert "in steps(" not in str(fg.jit(slope).lower(x))
     assert np.array_equal(fg.jit(slope)(x), 2 * x)
 
 

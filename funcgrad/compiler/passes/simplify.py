@@ -15,6 +15,7 @@ from ...ir import Equation, Operand, Program, Var, interpret
 from ...ir.hashing import constant_key
 from ...ir.trace import run
 from ...ir.traits import is_speculatable
+from .accumulations import without_round_trips
 from .dce import trim
 
 _LARGEST_CHEAP_FOLD = 1024
@@ -29,7 +30,7 @@ def _simplified(program: Program, known: Mapping[int, Operand]) -> Program:
     inputs = tuple(Var(var.type) for var in program.inputs)
     simplifier = _Simplifier()
     outputs = simplifier.inline(program, [known.get(k, var) for k, var in enumerate(inputs)])
-    return Program(inputs, tuple(simplifier.equations), tuple(outputs))
+    return without_round_trips(Program(inputs, tuple(simplifier.equations), tuple(outputs)))
 
 
 def _identity(operand: Operand) -> Hashable:
