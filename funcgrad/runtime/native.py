@@ -24,7 +24,9 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from ..compiler.llvm.entry import python_entry
 from ..compiler.llvm.kernel import ENTRY, Assembly
+from ..compiler.llvm.matmul import MATMUL_PREFIX, matmul_module
 from ..compiler.llvm.threads import SHARE_OUT, pool_module
+from ..compiler.target import host_target
 from . import disk
 from .symbols import provide
 
@@ -51,8 +53,9 @@ def native_code(assembly: Assembly, count: int) -> Native:
     """The code of a kernel that takes `count` arrays."""
     entry = python_entry(count)
     with global_compiler_lock:
-        if SHARE_OUT in assembly.symbols:
-            _load_pool()
+        for symbol in assembly.symbols:
+            if symbol == SHARE_OUT or symbol.startswith(MATMUL_PREFIX):
+                _load_shared(symbol)
         provide([*assembly.symbols, *entry.declarations])
         return _load_kernel(f"{assembly.text}\n{entry}")
 
@@ -71,12 +74,13 @@ def _load_kernel(text: str) -> Native:
 
 
 @functools.cache
-def _load_pool() -> None:
-    module = pool_module()
+def _load_shared(symbol: str) -> None:
+    """Load a routine that is compiled once for all kernels."""
+    module = pool_module() if symbol == SHARE_OUT else matmul_module(symbol, host_target())
     provide(module.declarations)
     linker = _link(str(module))
-    llvm.add_symbol(SHARE_OUT, linker.get_function_address(SHARE_OUT))
-    # Never freed: the workers run its code until the process ends.
+    llvm.add_symbol(symbol, linker.get_function_address(symbol))
+    # Never freed: the pool's workers run its code until the process ends.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(linker))
 
 

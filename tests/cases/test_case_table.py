@@ -161,7 +161,7 @@ def test_every_primitive_has_a_case():
     for number in range(len(ROWS)):
         with contextlib.suppress(Exception):
             used.update(primitives_in(complex_run(number, "complex128").program._staged.program))
-    used.add("packed_call")  # which only the compiler binds
+    used.update(["packed_call", "products", "stored"])  # which only the compiler binds
     if "custom_vjp" in used:
         used.add("pullback")  # which lasts only from that one's jvp to its transposition
     used |= {"point", "settle", "epsilon"}  # only derivatives bind them; see tests/singular

@@ -87,7 +87,7 @@ def test_the_basis_of_a_jacobian_is_never_multiplied_by(jacobian):
     assert plan_memory(program).arena_bytes < 8 * 200 * 200
 
 
-def test_large_products_go_to_blas_with_no_copy_for_a_transpose():
+def test_large_products_are_calls_with_no_copy_for_a_transpose():
     program = lower(lambda a, b: a.T @ b.T, (300, 200), (100, 300))
     assert [type(node) for node in program.body] == [Call]
 

@@ -48,7 +48,7 @@ def key(number):
 
 
 def test_a_second_process_compiles_only_what_is_damaged(folder, package):
-    assert run(COUNTING, THREE_KERNELS) == "4"  # with the thread pool
+    assert run(COUNTING, THREE_KERNELS) == "5"  # with the thread pool and the product's tiles
     assert run(COUNTING, THREE_KERNELS) == "0"
     cut, flipped, *_ = folder.glob("*.kernel")
     cut.write_bytes(cut.read_bytes()[:-100])

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..loop_ir.expressions import Load
+from ..loop_ir.matmul import Tiling
 from ..loop_ir.nodes import Call
-from . import matmul
 from .builder import BOOL, I8, I32, PTR, VOID, Function, Module, Value, constant, register_type
+from .gemm import Sizes, redo_nans
+from .matmul import emit_matmul
 from .sorting import emit_argsort
 from .values import Scope
 
@@ -25,7 +27,12 @@ def emit_call(scope: Scope, call: Call) -> None:
     elif call.routine == "argsort":
         emit_argsort(scope, *call.arguments)
     elif call.routine == "matmul":
-        _matmul(scope, *call.arguments)
+        arrays, tiling = call.arguments[:4], Tiling(*call.arguments[4:])
+        if scope.frame.layout.has_plain_products:
+            tiling = tiling._replace(absorbing=False)
+        emit_matmul(scope.f, [*map(scope.address, arrays)], tiling, arrays[0].dtype, scope.target)
+    elif call.routine == "gemm":
+        _gemm(scope, *call.arguments)
     else:
         _fortran(scope, call.routine, call.arguments)
 
@@ -47,23 +54,15 @@ def _fortran(scope: Scope, routine: str, arguments: list[Any]) -> None:
     f.call(SCIPY_PREFIX + routine, VOID, *map(reference, arguments))
 
 
-def _matmul(scope: Scope, a: Load, b: Load, c: Load, absorbing: bool, *numbers: int) -> None:
-    sizes, matrices = matmul.Sizes(*numbers), [*map(scope.address, (a, b, c))]
-    if matmul.suits(sizes, c.dtype, scope.target):
-        matmul.emit_matmul(scope.f, matrices, sizes, c.dtype, scope.target)
-    else:
-        _gemm(scope, a, b, c, sizes)
-    if absorbing and not scope.frame.layout.has_plain_products:
-        matmul.redo_nans(scope.f, matrices, sizes, c.dtype, scope.target)
-
-
-def _gemm(scope: Scope, a: Load, b: Load, c: Load, sizes: matmul.Sizes) -> None:
+def _gemm(scope: Scope, a: Load, b: Load, c: Load, absorbing: bool, *numbers: int) -> None:
     """Fortran sees a C-ordered matrix transposed, so it computes the transpose: B' A'."""
-    m, n, k, a_down, a_across, b_down, b_across = sizes
+    m, n, k, a_down, a_across, b_down, b_across = sizes = Sizes(*numbers)
     (a_flag, a_step), (b_flag, b_step) = _as_stored(a_down, a_across), _as_stored(b_down, b_across)
     one, zero = c.dtype.type(1), c.dtype.type(0)
     arguments = [b_flag, a_flag, n, m, k, one, b, b_step, a, a_step, zero, c, n]
     _fortran(scope, "dgemm" if c.dtype == np.float64 else "sgemm", arguments)
+    if absorbing and not scope.frame.layout.has_plain_products:
+        redo_nans(scope.f, [*map(scope.address, (a, b, c))], sizes, c.dtype, scope.target)
 
 
 def _as_stored(down: int, across: int) -> tuple[str, int]:

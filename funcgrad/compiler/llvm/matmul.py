@@ -1,175 +1,217 @@
-"""A matrix product of middling size, on our own threads, and a second sum for NaN entries.
+"""Matrix products of middling size, on our own threads, as a module that kernels share.
 
 BLAS has threads of its own, which spin between calls. Among fused loops the two pools then fight
-for the cores, and lose more than such a product takes.
+for the cores, and lose more than such a product takes. BLAS also cannot read general views.
 
-A tile is some rows of one panel of columns. It copies a stretch of the panel to the stack, then
-keeps a block of the result in registers while it runs down that stretch.
+A tile copies a stretch of its columns of B to the stack, in panels. It then keeps a block of the
+result in registers while it runs down one panel.
 """
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..loop_ir.expressions import DType
+from ..loop_ir.matmul import LONGEST_STRETCH, TILE_BYTES, Tiling
 from ..target import Target
-from .builder import I32, I64, PTR, VOID, Function, Module, Type, Value, constant, register_type
+from .builder import I8, I32, I64, PTR, VOID, Function, Module, Type, Value, constant, register_type
 from .elementwise import emit_elementwise
 from .threads import run_tiles
 
-_MOST_PRODUCTS = 2**26  # beyond this, BLAS's blocking for the outer caches wins
-_TILE_PRODUCTS = 2**19
-_ENOUGH_TILES = 8
-_FEWEST_ROWS_TO_TRANSPOSE = 64
-_BLOCK_ROWS, _STRETCH = 6, 128
+MATMUL_PREFIX = "funcgrad_matmul_"
+
+_UNROLLED = 4  # terms
+_GATHERED = 8  # columns that are copied together, each from a register's address
 
 
-class Sizes(NamedTuple):
-    """The sizes of C = A B, where C is m by n and in C order. Of each pair of strides, one is 1."""
+class _Variant(NamedTuple):
+    """What the code is specialised for. Its symbol spells this out."""
 
-    m: int
-    n: int
-    k: int
-    a_down: int
-    a_across: int
-    b_down: int
-    b_across: int
-
-
-def _panel_width(dtype: DType, target: Target) -> int:
-    """A block takes three quarters of the vector registers."""
-    return (4 if target.has_avx512 else 2) * target.vector_bytes // dtype.itemsize
-
-
-def suits(sizes: Sizes, dtype: DType, target: Target) -> bool:
-    """Whether these tiles beat BLAS, which they do only if most lanes of a panel are used."""
-    m, n, k = sizes[:3]
-    if sizes.b_across != 1 and m < _FEWEST_ROWS_TO_TRANSPOSE:
-        return False
-    padded = n + -n % _panel_width(dtype, target)
-    has_vectors = target.has_fma and target.vector_bytes >= 32
-    return has_vectors and m * n * k <= _MOST_PRODUCTS and n >= 0.7 * padded
+    itemsize: int
+    vectors: int  # across a panel
+    absorbing: int
 
 
 def emit_matmul(
-    f: Function, matrices: Sequence[Value], sizes: Sizes, dtype: DType, target: Target
+    f: Function, arrays: Sequence[Value], tiling: Tiling, dtype: DType, target: Target
 ) -> None:
-    m, n, k = sizes[:3]
-    panels = math.ceil(n / _panel_width(dtype, target))
-    wanted = max(1, min(_ENOUGH_TILES, m * n * k // _TILE_PRODUCTS))
-    rows = _BLOCK_ROWS * math.ceil(m / math.ceil(wanted / panels) / _BLOCK_ROWS)
-    addresses, numbers = f.allocate(PTR, 3), f.allocate(I64, len(sizes) + 2)
-    for position, matrix in enumerate(matrices):
-        f.store(matrix, f.offset(addresses, PTR, position))
-    f.store(constant(Type("i64", len(sizes) + 2), [*sizes, rows, panels]), numbers)
-    name = f"multiply_{dtype.name}"
-    task = f.module.functions.get(name) or _define_tile(f.module, name, dtype, target)
-    if wanted > 1:
-        run_tiles(f, task, panels * math.ceil(m / rows), addresses, numbers)
+    """The arrays are A, B, C and the table."""
+    lanes = target.vector_bytes // dtype.itemsize
+    # Wide panels load least, unless too many of their lanes are padding.
+    choices = (4, 2, 1) if target.has_avx512 else (2,)
+    vectors = min(choices, key=lambda n: math.ceil(tiling.columns / lanes / n) * (n + 0.5))
+    variant = _Variant(dtype.itemsize, vectors, int(tiling.absorbing))
+    name = MATMUL_PREFIX + "_".join(map(str, variant))
+    addresses, numbers = f.allocate(PTR, len(arrays)), f.allocate(I64, len(tiling))
+    for position, array in enumerate(arrays):
+        f.store(array, f.offset(addresses, PTR, position))
+    f.store(constant(Type("i64", len(tiling)), [*tiling]), numbers)
+    if tiling.tiles == tiling.task_tiles:
+        f.call(name, VOID, addresses, numbers, constant(I64, 0))
     else:
-        with f.count(0, panels) as tile:
-            f.call(name, VOID, addresses, numbers, tile)
+        f.module.declarations[name] = f"declare void @{name}(ptr, ptr, i64)"
+        run_tiles(f, name, math.ceil(tiling.tiles / tiling.task_tiles), addresses, numbers)
 
 
-def _define_tile(module: Module, name: str, dtype: DType, target: Target) -> Function:
-    f = module.function(name, VOID, [PTR, PTR, I64], "noinline")
-    addresses, numbers, tile = f.parameters
-    a, b, c = (f.load(PTR, f.offset(addresses, PTR, position)) for position in range(3))
-    m, n, k, a_down, a_across, b_down, b_across, rows, panels = (
-        f.load(I64, f.offset(numbers, I64, position)) for position in range(9)
+def matmul_module(symbol: str, target: Target) -> Module:
+    """The module that defines a symbol of `emit_matmul`'s."""
+    variant = _Variant(*map(int, symbol.removeprefix(MATMUL_PREFIX).split("_")))
+    f = Module().function(symbol, VOID, [PTR, PTR, I64])
+    f.linkage, writer = "external", _TileWriter(f, variant, target)
+    first = f.binary("mul", f.parameters[2], writer.tiling.task_tiles)
+    stop = f.intrinsic(
+        "smin", f.binary("add", first, writer.tiling.task_tiles), writer.tiling.tiles
     )
-    width, scalar = _panel_width(dtype, target), register_type(dtype)
-    wide, packed = register_type(dtype, width), f.allocate(scalar, _STRETCH * width)
-
-    def moved(base: Value, index: Value, stride: Value | int) -> Value:
-        return f.offset(base, scalar, f.binary("mul nsw", index, stride))
-
-    left = f.binary("mul", f.binary("urem", tile, panels), width)
-    top = f.binary("mul", f.binary("udiv", tile, panels), rows)
-    bottom = f.intrinsic("smin", f.binary("add", top, rows), m)
-    columns = f.intrinsic("smin", f.binary("sub", n, left), width)
-    lanes = constant(Type("i32", width), list(range(width)))
-    inside = f.compare("slt", lanes, f.splat(f.cast("trunc", columns, I32), width))
-    with f.count(0, k, _STRETCH) as start:
-        depth = f.intrinsic("smin", f.binary("sub", k, start), _STRETCH)
-        corner = moved(moved(b, start, b_down), left, b_across)
-        is_adjacent = f.compare("eq", b_across, 1)
-        with f.count(0, depth) as step:
-            row = f.masked_load(wide, moved(corner, step, b_down), _both(f, inside, is_adjacent))
-            f.store(row, moved(packed, step, width))
-        with f.count(0, f.select(is_adjacent, 0, columns)) as column:  # B is stored transposed
-            source, copy = moved(corner, column, b_across), moved(packed, column, 1)
-            with f.count(0, depth) as step:
-                f.store(f.load(scalar, moved(source, step, 1)), moved(copy, step, width))
-        is_begun = _both(f, inside, f.compare("ne", start, 0))
-        with f.count(top, bottom, _BLOCK_ROWS) as first:
-            # Past the last row, that row is done again, with the same result.
-            last = f.binary("sub", m, 1)
-            block = [
-                f.intrinsic("smin", f.binary("add", first, r), last) for r in range(_BLOCK_ROWS)
-            ]
-            places = [moved(moved(c, row, n), left, 1) for row in block]
-            factors = [moved(moved(a, row, a_down), start, a_across) for row in block]
-            # Each stretch is summed from zero, as one long sum would lose digits that BLAS keeps.
-            totals = [f.variable(constant(wide, 0)) for _ in block]
-            with f.count(0, depth) as step:
-                across = f.load(wide, moved(packed, step, width))
-                for total, factor in zip(totals, factors, strict=True):
-                    x = f.splat(f.load(scalar, moved(factor, step, a_across)), width)
-                    total.set(f.intrinsic("fma", x, across, total.get()))
-            sums = [
-                f.binary("fadd", f.masked_load(wide, place, is_begun), total.get())
-                for total, place in zip(totals, places, strict=True)
-            ]
-            for new, place in zip(sums, places, strict=True):  # last, since a row may repeat
-                f.masked_store(new, place, inside)
+    with f.count(first, stop) as tile:
+        writer.tile(tile)
     f.ret()
-    return f
+    return f.module
 
 
-def _both(f: Function, mask: Value, condition: Value) -> Value:
-    return f.select(condition, mask, constant(mask.type, False))
+class _TileWriter:
+    def __init__(self, f: Function, variant: _Variant, target: Target) -> None:
+        self.f, self.variant, self.target = f, variant, target
+        self.dtype = np.dtype(f"f{variant.itemsize}")
+        self.width = variant.vectors * target.vector_bytes // variant.itemsize
+        self.height = 8 if target.has_avx512 and variant.vectors < 4 else 6
+        self.scalar, self.wide = register_type(self.dtype), register_type(self.dtype, self.width)
+        addresses, numbers, _ = f.parameters
+        self.a, self.b, self.c, table = (f.load(PTR, f.offset(addresses, PTR, k)) for k in range(4))
+        loaded: list[Any] = [
+            f.load(I64, f.offset(numbers, I64, k)) for k in range(len(Tiling._fields))
+        ]
+        self.tiling: Any = Tiling(*loaded)
+        lengths = [*[self.tiling.matrices] * 3, *[self.tiling.rows] * 2, *[self.tiling.terms] * 2]
+        *self.matrices, self.a_rows, self.c_rows, self.a_terms, self.b_terms, self.b_columns = (
+            itertools.accumulate(lengths, lambda at, n: f.offset(at, I64, n), initial=table)
+        )
+        self.packed = f.allocate(I8, LONGEST_STRETCH * TILE_BYTES)
 
+    def _at(self, base: Value, offsets: Value, position: Value) -> Value:
+        return self.f.offset(base, I8, self.f.load(I64, self.f.offset(offsets, I64, position)))
 
-def redo_nans(
-    f: Function, matrices: Sequence[Value], sizes: Sizes, dtype: DType, target: Target
-) -> None:
-    """Sum the NaN entries of a derivative's product again, with zero times anything as zero."""
-    name = f"redo_nans_{dtype.name}"
-    if name not in f.module.functions:
-        _define_redo_nans(f.module, name, dtype, target)
-    f.call(name, VOID, *matrices, *(constant(I64, size) for size in sizes))
+    def _split(
+        self, number: Value, extent: Value, length: Value | int
+    ) -> tuple[Value, Value, Value]:
+        """Take a piece of an axis from a tile's number: its start, its stop, and what is left."""
+        f = self.f
+        count = f.binary("udiv", f.binary("add", f.binary("sub", extent, 1), length), length)
+        start = f.binary("mul", f.binary("urem", number, count), length)
+        stop = f.intrinsic("smin", f.binary("add", start, length), extent)
+        return start, stop, f.binary("udiv", number, count)
 
+    def tile(self, number: Value) -> None:
+        """Neighbours share their rows, whose elements tend to lie together across a stack."""
+        f, tiling = self.f, self.tiling
+        left, right, number = self._split(number, tiling.columns, TILE_BYTES // self.dtype.itemsize)
+        matrix, _, number = self._split(number, tiling.matrices, 1)
+        top, bottom, part = self._split(number, tiling.rows, tiling.tile_rows)
+        first, last, _ = self._split(part, tiling.terms, tiling.part_terms)
+        bases = self.a, self.b, f.offset(self.c, I8, f.binary("mul", part, tiling.part_bytes))
+        a, b, c = (self._at(*pair, matrix) for pair in zip(bases, self.matrices, strict=True))
+        start = f.variable(first)
+        with f.loop() as stretches:
+            stretches.leave_unless(f.compare("slt", term := start.get(), last))
+            depth = f.intrinsic("smin", f.binary("sub", last, term), tiling.stretch)
+            start.set(f.binary("add", term, depth))
+            self._pack(b, left, right, term, depth)
+            adds = f.binary("or", tiling.accumulates, f.binary("sub", term, first))
+            with f.count(top, bottom, self.height) as row:
+                # Past the last row, that row is done again, with the same result.
+                end = f.binary("sub", bottom, 1)
+                rows = [
+                    f.intrinsic("smin", f.binary("add", row, k), end) for k in range(self.height)
+                ]
+                factors = [self._at(a, self.a_rows, each) for each in rows]
+                places = [self._at(c, self.c_rows, each) for each in rows]
+                with f.count(left, right, self.width) as column:
+                    sums = self._block(factors, self._panel(left, column), term, depth)
+                    self._store(sums, places, column, f.compare("ne", adds, 0))
 
-def _define_redo_nans(module: Module, name: str, dtype: DType, target: Target) -> None:
-    f = module.function(name, VOID, [PTR] * 3 + [I64] * 7, "noinline")
-    a, b, c, m, n, k, a_down, a_across, b_down, b_across = f.parameters
-    scalar, wide, size = register_type(dtype), register_type(dtype, 32), f.binary("mul", m, n)
+    def _panel(self, left: Value, column: Value) -> Value:
+        position = self.f.binary("mul", self.f.binary("sub", column, left), self.tiling.stretch)
+        return self.f.offset(self.packed, self.scalar, position)
 
-    def element(base: Value, i: Value, down: Value, j: Value, across: Value) -> Value:
-        offset = f.binary("add", f.binary("mul", i, down), f.binary("mul", j, across))
-        return f.load(scalar, f.offset(base, scalar, offset))
+    def _row(self, panel: Value, step: Value) -> Value:
+        return self.f.offset(panel, self.scalar, self.f.binary("mul nsw", step, self.width))
 
-    # A sum is NaN if any term is, and most often none is. C is never shorter than one vector.
-    total = f.variable(constant(wide, 0))
-    with f.count(0, size, wide.lanes) as start:
-        first = f.intrinsic("smin", start, f.binary("sub", size, wide.lanes))
-        total.set(f.binary("fadd", total.get(), f.load(wide, f.offset(c, scalar, first))))
-    spoiled = f.cast("bitcast", f.compare("uno", total.get(), 0), I32)
-    f.return_if(f.compare("eq", spoiled, 0))
-    with f.count(0, size) as entry:
-        place = f.offset(c, scalar, entry)
-        with f.when(f.compare("uno", f.load(scalar, place), 0)):
-            i, j = f.binary("udiv", entry, n), f.binary("urem", entry, n)
-            again = f.variable(constant(scalar, 0))
-            with f.count(0, k) as term:
-                factors = (
-                    element(a, i, a_down, term, a_across),
-                    element(b, term, b_down, j, b_across),
-                )
-                product = emit_elementwise(f, "scale", factors, dtype, target)
-                again.set(f.binary("fadd", again.get(), product))
-            f.store(again.get(), place)
-    f.ret()
+    def _inside(self, column: Value) -> tuple[Value, Value]:
+        """How many of a panel's columns exist, and a mask of them."""
+        f, lanes = self.f, constant(Type("i32", self.width), list(range(self.width)))
+        count = f.intrinsic("smin", f.binary("sub", self.tiling.columns, column), self.width)
+        return count, f.compare("slt", lanes, f.splat(f.cast("trunc", count, I32), self.width))
+
+    def _pack(self, b: Value, left: Value, right: Value, term: Value, depth: Value) -> None:
+        """Copy in the order of B's memory. The last panel is padded."""
+        f, terms = self.f, self.f.offset(self.b_terms, I64, term)
+        with f.when(f.compare("ne", self.tiling.is_adjacent, 0)), f.count(0, depth) as step:
+            source = self._at(b, terms, step)
+            with f.count(left, right, self.width) as column:
+                _, inside = self._inside(column)
+                row = f.masked_load(self.wide, f.offset(source, self.scalar, column), inside)
+                f.store(row, self._row(self._panel(left, column), step))
+        with (
+            f.when(f.compare("eq", self.tiling.is_adjacent, 0)),
+            f.count(left, right, self.width) as column,
+        ):
+            last = f.binary("sub", right, 1)
+            columns = [
+                f.intrinsic("smin", f.binary("add", column, k), last) for k in range(self.width)
+            ]
+            for first in range(0, self.width, _GATHERED):
+                sources = [self._at(b, self.b_columns, k) for k in columns[first:][:_GATHERED]]
+                copy = f.offset(self._panel(left, column), self.scalar, first)
+                with f.count(0, depth) as step:
+                    elements = [f.load(self.scalar, self._at(x, terms, step)) for x in sources]
+                    f.store(f.vector(elements), self._row(copy, step))
+
+    def _block(self, factors: list[Value], panel: Value, term: Value, depth: Value) -> list[Value]:
+        """Each stretch is summed from zero, as one long sum would lose digits that BLAS keeps."""
+        f, terms = self.f, self.f.offset(self.a_terms, I64, term)
+        totals = [f.variable(constant(self.wide, 0)) for _ in factors]
+
+        def add_term(step: Value, multiply_add: Any) -> None:
+            across = f.load(self.wide, self._row(panel, step))
+            for total, factor in zip(totals, factors, strict=True):
+                x = f.splat(f.load(self.scalar, self._at(factor, terms, step)), self.width)
+                total.set(multiply_add(x, across, total.get()))
+
+        def absorbing(x: Value, y: Value, total: Value) -> Value:
+            product = emit_elementwise(f, "scale", [x, y], self.dtype, self.target)
+            return f.binary("fadd", total, product)
+
+        plain, most = functools.partial(f.intrinsic, "fmuladd"), f.binary("and", depth, -_UNROLLED)
+        with f.count(0, most, _UNROLLED) as step:
+            for k in range(_UNROLLED):
+                add_term(f.binary("add nsw", step, k), plain)
+        with f.count(most, depth) as step:
+            add_term(step, plain)
+        if self.variant.absorbing:  # a sum is NaN if any term is, and most often none is
+            whole = functools.reduce(functools.partial(f.binary, "fadd"), [x.get() for x in totals])
+            spoiled = f.cast("bitcast", f.compare("uno", whole, 0), Type(f"i{self.width}"))
+            with f.when(f.compare("ne", spoiled, 0)):
+                for total in totals:
+                    total.set(constant(self.wide, 0))
+                with f.count(0, depth) as step:
+                    add_term(step, absorbing)
+        return [total.get() for total in totals]
+
+    def _store(self, sums: list[Value], rows: list[Value], column: Value, adds: Value) -> None:
+        f, (count, inside) = self.f, self._inside(column)
+        places = [f.offset(row, self.scalar, column) for row in rows]
+        totals = [f.variable(each) for each in sums]
+        with f.when(adds):  # all loads come first, since a row may repeat
+            for total, place in zip(totals, places, strict=True):
+                total.set(f.binary("fadd", f.masked_load(self.wide, place, inside), total.get()))
+        with f.when(f.compare("eq", count, self.width)):  # masked stores are slow on AMD's
+            for total, place in zip(totals, places, strict=True):
+                f.store(total.get(), place)
+        with f.when(f.compare("ne", count, self.width)):
+            for total, place in zip(totals, places, strict=True):
+                f.masked_store(total.get(), place, inside)

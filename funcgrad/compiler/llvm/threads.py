@@ -25,9 +25,10 @@ POOL_BYTES = _BEDS + 16 * MOST_WORKERS
 _SPINS = 2**13  # about 0.2 ms
 
 
-def run_tiles(f: Function, task: Function, count: int, table: Value, arena: Value) -> None:
-    """Call `task(table, arena, k)` for each k below `count`."""
-    f.call(SHARE_OUT, VOID, Value(PTR, f"@{task.name}"), table, arena, constant(I64, count))
+def run_tiles(f: Function, task: Function | str, count: int, table: Value, arena: Value) -> None:
+    """Call `task(table, arena, k)` for each k below `count`. A string names an outside task."""
+    name = task if isinstance(task, str) else task.name
+    f.call(SHARE_OUT, VOID, Value(PTR, f"@{name}"), table, arena, constant(I64, count))
 
 
 def pool_module() -> Module:

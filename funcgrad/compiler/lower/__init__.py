@@ -11,7 +11,18 @@ from ...options import Options
 from ..loop_ir.algebra import INT64
 from ..loop_ir.expressions import Buffer
 from ..loop_ir.program import LoopProgram
-from . import contraction, control, indexing, linalg, reductions, sorting, special, updates, views  # noqa: F401 (they add rules)
+from . import (  # noqa: F401 (they add rules)
+    contraction,
+    control,
+    indexing,
+    linalg,
+    products,
+    reductions,
+    sorting,
+    special,
+    updates,
+    views,
+)
 from .arrays import MemRef, row_major, stored_dtype
 from .lowering import Lowering
 from .unrolling import Unrolling

@@ -1,21 +1,16 @@
-"""Contractions. Large matrix products are calls; the rest are sums that fuse with other work."""
+"""Contractions as sums, which fuse with other work. Large matrix products do not come here."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
-from ...ir import is_real_float
-from ...ir.dtypes import sum_dtype
 from ...primitives.contraction import Labels, Spec, label_extents, label_groups
 from ..loop_ir.expressions import Expr
-from .arrays import Formula, MemRef, as_memref, row_major
+from .arrays import Formula
 from .lowering import Lowering, lowers
 from .reductions import diagonal_along, fold_looped, fold_unrolled
 from .unrolling import MOST_PRODUCTS
 from .views import laid_along, spread, transpose
-
-_TERMS_IN_A_BLOCK = 256  # about as many as a matrix product sums apart from the rest
 
 
 @lowers("contract")
@@ -24,17 +19,12 @@ def contract(lowering: Lowering, x: Formula, y: Formula, *, spec: Spec, absorbin
     if 0 in extents.values():
         shape = tuple(extents[label] for label in spec[2])
         return lowering.filled(shape, lowering.algebra.constant(0, x.dtype))
-    _, rows, summed, columns = label_groups(spec)
-    sides = [math.prod(extents[label] for label in group) for group in (rows, summed, columns)]
-    is_thick = min(sides) >= lowering.options.shortest_matmul_side
-    is_large = is_thick and math.prod(sides) >= lowering.options.fewest_matmul_products
-    is_sparse = absorbing and any(map(_is_diagonal, (x, y), spec, (summed, summed)))
-    if is_real_float(x.dtype) and is_large and not is_sparse:
-        dtype, wide = x.dtype, sum_dtype(x.dtype, sides[1] // _TERMS_IN_A_BLOCK)
-        x, y = (lowering.elementwise("convert", each, dtype=wide) for each in (x, y))
-        product = _as_call(lowering, x, y, spec, absorbing)
-        return lowering.elementwise("convert", product, dtype=dtype)
-    return _as_sum(lowering, x, y, spec, absorbing, is_sparse)
+    return _as_sum(lowering, x, y, spec, absorbing, is_sparse(x, y, spec, absorbing))
+
+
+def is_sparse(x: Formula, y: Formula, spec: Spec, absorbing: bool) -> bool:
+    """Whether each sum has one term that is not zero, as with a Jacobian's basis."""
+    return absorbing and any(map(_is_diagonal, (x, y), spec, [label_groups(spec)[2]] * 2))
 
 
 def _is_diagonal(x: Formula, labels: Labels, summed: list[int]) -> bool:
@@ -75,61 +65,3 @@ def _as_sum(
     result = fold_looped(lowering, fold_unrolled(x, axes, sum_of_products), "add", axes)
     kept = [label for label in labels if label in out]
     return transpose(lowering, result, axes=[kept.index(label) for label in out])
-
-
-def _as_call(lowering: Lowering, x: Formula, y: Formula, spec: Spec, absorbing: bool) -> Formula:
-    extents, (left, right, out) = label_extents(spec, x, y), spec
-    batch, rows, summed, columns = label_groups(spec)
-    if out[-1] in rows:  # compute the transpose, so that the result is laid out as it is read
-        x, y, left, right, rows, columns = y, x, right, left, columns, rows
-    order = [out.index(label) for label in batch + rows + columns]
-    result = lowering.allocate(tuple(extents[label] for label in out), x.dtype, order)
-    stacks = [
-        _matrices(lowering, x, left, batch, rows, summed),
-        _matrices(lowering, y, right, batch, summed, columns),
-        _matrices(lowering, lowering.read(result), out, batch, rows, columns),
-    ]
-    with lowering.each_matrix(*stacks) as (a, b, c):
-        (m, k), (_, n) = a.shape, b.shape
-        arguments = [a, b, c, absorbing, m, n, k, *a.strides, *b.strides]
-        lowering.call("matmul", arguments, [c], work=m * n * k)
-    return lowering.read(result)
-
-
-def _matrices(
-    lowering: Lowering, x: Formula, labels: Labels, batch: list[int], *sides: list[int]
-) -> MemRef:
-    """The array as a stack of matrices that BLAS can read, copied only if it has to be."""
-    order = [labels.index(label) for group in (batch, *sides) for label in group]
-    ref = as_memref(x)
-    if ref is None:  # stored in its own order, it fuses with whatever else loops over it
-        ref = lowering.copy(x, range(len(x.shape)))
-    found = _merged(ref.permuted(order), len(batch), len(sides[0]))
-    if found is None:
-        copied = lowering.copy(lowering.read(ref), order)
-        found = _merged(copied.permuted(order), len(batch), len(sides[0]))
-    assert found is not None
-    return found
-
-
-def _merged(ref: MemRef, batch_rank: int, row_rank: int) -> MemRef | None:
-    shape, strides = list(ref.shape[:batch_rank]), list(ref.strides[:batch_rank])
-    for side in (slice(batch_rank, batch_rank + row_rank), slice(batch_rank + row_rank, None)):
-        stride = _common_stride(ref.shape[side], ref.strides[side])
-        if stride is None:
-            return None
-        shape.append(math.prod(ref.shape[side]))
-        strides.append(stride)
-    (rows, columns), (down, across) = shape[-2:], strides[-2:]
-    if (across == 1 and down >= columns) or (down == 1 and across >= rows):
-        return ref._replace(shape=tuple(shape), strides=tuple(strides))
-    return None
-
-
-def _common_stride(shape: Sequence[int], strides: Sequence[int]) -> int | None:
-    """The stride of these axes taken as one, if they are evenly spaced."""
-    steps = [
-        (s, unit) for n, s, unit in zip(shape, strides, row_major(shape), strict=True) if n > 1
-    ]
-    finest = steps[-1][0]
-    return finest if all(stride == finest * unit for stride, unit in steps) else None

@@ -11,6 +11,7 @@ from ...options import Options
 from ...primitives.slicing import window_p
 from ..loop_ir.expressions import Affine, Buffer
 from ..loop_ir.nodes import Swap
+from ..passes.products import prepare_products
 from .arrays import Formula, MemRef, as_memref
 from .library import call_library
 from .unrolling import Unrolling
@@ -49,7 +50,7 @@ class Lowering(Writer):
         self._readers: defaultdict[Buffer, list[Var]] = defaultdict(list)  # of owned buffers
 
     def run(self, program: Program, arguments: Sequence[Formula]) -> list[Formula]:
-        outer = self._live, self._readers
+        program, outer = prepare_products(program, self.options), (self._live, self._readers)
         self._live, self._readers = {}, defaultdict(list)
         last_uses, stencils = program.last_uses, _stencil_inputs(program)
         self._define(program.inputs, arguments, last_uses)

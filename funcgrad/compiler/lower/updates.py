@@ -59,7 +59,7 @@ def _overlay(
 
 
 @lowers("update")
-def _update(
+def update(
     lowering: Lowering, base: Formula, x: Formula, *, window: Sequence[range], mode: str
 ) -> Formula:
     if not x.size:
