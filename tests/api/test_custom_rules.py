@@ -148,6 +148,14 @@ def test_nondiff_arguments_lead_the_rules(wrap):
     assert wrap(fg.grad(lambda x, k: apply(np.exp, identity(x, 3), k)))(1.0, 7.0) == 21
 
 
+def test_a_derivative_is_not_lost_in_a_nondiff_argument():
+    product = fg.custom_jvp(lambda a, x: a * x, nondiff_argnums=(0,))
+    product.defjvp(lambda a, xs, dxs: (product(a, *xs), a * dxs[0]))
+    with pytest.raises(fg.TracingError, match=HERE + "nondiff_argnums"):
+        fg.grad(lambda x: product(x, x))(3.0)
+    assert fg.grad(lambda x: product(fg.stop_gradient(x), x))(3.0) == 3
+
+
 def test_an_absent_tangent_adds_no_nan():
     power = fg.custom_jvp(lambda x, y: x**y)
     power.defjvps(lambda dx, _, x, y: dx * y * x ** (y - 1), lambda dy, z, x, y: dy * z * np.log(x))

@@ -34,7 +34,10 @@ from .linearity import Degree, find_linearity
 
 
 class Rule:
-    """The derivative of the function `name`, whose first `captured` operands it closed over."""
+    """The derivative of the function `name`, in all but its first `captured` operands.
+
+    Those it closed over, or took as arguments that are not differentiable.
+    """
 
     def __init__(self, name: str, captured: int, make: Callable[[], Program]) -> None:
         self.__name__, self.captured, self.program = name, captured, functools.cache(make)
@@ -69,8 +72,8 @@ def _apply_rule(
     if any(x in read for x in compress(program.inputs[: rule.captured], presence(tangents))):
         raise TracingError(
             f"{current_source()}: {rule.__name__} closes over a value that is being "
-            "differentiated, for which its rule gives no derivative. Pass that value as an "
-            "argument, or wrap it in stop_gradient."
+            "differentiated, or takes it in nondiff_argnums, so its rule gives no derivative for "
+            "it. Pass that value as an ordinary argument, or wrap it in stop_gradient."
         )
     count, types = len(program.outputs), program.input_types
     has_tangent = tuple(has_derivative(type.dtype) for type in program.output_types)

@@ -159,10 +159,27 @@ def apply_ufunc(ufunc: np.ufunc, *inputs: Any, **options: Any) -> Any:
     )
 
 
+def _of_static(x: TracedSeries, function: Function) -> Any:
+    """A function of each element of a static column, from which a mask has picked rows."""
+    result = lift(function(x.stand_in()))
+    return TracedSeries(result.data, result.axes, result.label, x.present)
+
+
+@method("isin", of=TracedSeries)
+def isin(x: TracedSeries, values: Any) -> Any:
+    if not isinstance(x.data, TracedArray):
+        return _of_static(x, lambda column: column.isin(values))
+    wanted = as_traced(list(values))
+    return x.each(lambda own: np.isin(own, wanted) | (np.isnan(own) & np.isnan(wanted).any()))
+
+
 def _define_operator(name: str, ufunc: np.ufunc) -> None:
     plain = getattr(operator, f"__{name}__")
 
     def operate(a: Any, b: Any) -> Any:
+        is_static = isinstance(a, TracedSeries) and not isinstance(a.data, TracedArray)
+        if is_static and pd.api.types.is_scalar(b):
+            return _of_static(a, lambda column: plain(column, b))
         compute = functools.partial(_as_pandas_computes, ufunc)
         return combine(compute, plain(stand_in(a), stand_in(b)), (a, b))
 

@@ -27,13 +27,17 @@ from .objects import (
     stand_in,
     unsupported,
 )
-from .positions import conformed, moved, picked, positions
+from .positions import by_place, conformed, moved, picked, positions
 
 _ALL = slice(None)
 
 
 def _is_mask(key: Any) -> bool:
     return np.ndim(key := stand_in(key)) == 1 and np.asarray(key).dtype == bool
+
+
+def _is_integer(key: Any) -> bool:
+    return bool(pd.api.types.is_integer(stand_in(key)))
 
 
 def _plain_key(key: Any) -> Any:
@@ -108,6 +112,9 @@ def _select(x: TracedPandas, key: Any, axis: int, how: str) -> Any:
             and not (how == "iloc" and is_labelled(key))
         ):
             return masked(x, key)
+        is_place = key.step is None if isinstance(key, slice) else _is_integer(key)
+        if x.present is not None and how == "iloc" and is_place:
+            return by_place(x, key)
         if (position := _traced_position(x.axes[0], key, how)) is not None:
             return picked(x, position, 0)
     table = positions(x.axes[axis])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..numpy.support import require
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced
 from ..tracer.errors import WITHOUT_VALUES, refusal
@@ -61,6 +62,46 @@ def moved(x: TracedPandas, found: Any, axis: int = 0, fill: Any = None) -> Any:
         data = [blank if k == MISSING else x.data[k] for k in places]
     axes = [found.index if k == axis else labels for k, labels in enumerate(x.axes)]
     return type(x)(data, axes, x.label, x.present)
+
+
+def ranks(present: Any) -> tuple[Any, Any, Any]:
+    """For a mask: each row's place among those present, the row at each place, and their count."""
+    place, size = np.cumsum(present) - 1, len(present)
+    rows = as_traced(np.zeros(size + 1, int)).copy()
+    rows[np.where(present, place, size)] = np.arange(size)
+    return place, rows, np.sum(present)
+
+
+def shifted_among_present(x: TracedPandas, periods: int, fill: Any) -> Any:
+    """`shift` of the rows that a mask left."""
+    place, rows, count = ranks(x.present)
+    source = place - periods
+    is_inside = (source >= 0) & (source < count)
+    found = rows[np.where(is_inside, source, 0)]
+
+    def shift(values: TracedArray) -> Any:
+        if values.dtype.kind == "b":
+            raise unsupported("shift of a masked bool Series")
+        inside = is_inside[:, None] if values.ndim == 2 else is_inside
+        return np.where(inside, values[found], np.nan if fill is None else fill)
+
+    return x.each(shift)
+
+
+def by_place(x: TracedPandas, key: Any) -> Any:
+    """`.iloc` of the rows that a mask left, for one position or a slice that goes forwards."""
+    place, rows, count = ranks(x.present)
+
+    def counted(position: Any) -> Any:
+        return np.where(position < 0, position + count, position)
+
+    if not isinstance(key, slice):
+        message = "single positional indexer is out-of-bounds"
+        require((key >= -count) & (key < count), IndexError, message)
+        return picked(type(x)(x.data, x.axes, x.label), rows[counted(as_traced(key))], 0)
+    start = 0 if key.start is None else counted(as_traced(key.start))
+    stop = count if key.stop is None else counted(as_traced(key.stop))
+    return type(x)(x.data, x.axes, x.label, x.present & (place >= start) & (place < stop))
 
 
 def picked(x: TracedPandas, position: Any, axis: int) -> Any:

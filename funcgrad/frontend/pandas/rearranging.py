@@ -22,11 +22,11 @@ from .objects import (
     stand_in,
     unsupported,
 )
-from .positions import conformed, moved, picked, positions
+from .positions import conformed, moved, picked, positions, shifted_among_present
 
 method("copy")(lambda x, deep=True: x.holding(x.data))
-method("head")(lambda x, n=5: moved(x, positions(x.axes[0]).head(operator.index(n))))
-method("tail")(lambda x, n=5: moved(x, positions(x.axes[0]).tail(operator.index(n))))
+method("head")(lambda x, n=5: x.iloc[:n])
+method("tail")(lambda x, n=5: x.iloc[-n:] if n else x.iloc[:0])
 method("pipe")(lambda x, func, /, *args, **kwargs: rewritten(func)(x, *args, **kwargs))
 method("tolist", "to_list", of=TracedSeries)(lambda x: rewritten(x.array().tolist)())
 method("item", of=TracedSeries)(lambda x: rewritten(x.array().item)())
@@ -36,6 +36,20 @@ method("to_dict", of=TracedSeries)(lambda x: dict(zip(x.index, x.tolist(), stric
 @method("items")
 def items(x: TracedPandas) -> Any:
     return ((label, picked(x, k, x.ndim - 1)) for k, label in enumerate(x.keys()))
+
+
+@method("iterrows", of=TracedFrame)
+def iterrows(x: TracedFrame) -> Any:
+    return ((label, picked(x, k, 0)) for k, label in enumerate(x.index))
+
+
+@method("itertuples", of=TracedFrame)
+def itertuples(x: TracedFrame, index: bool = True, name: Any = "Pandas") -> Any:
+    x.require_rows("itertuples")
+    columns = [list(x.index)] * index + [list(column) for _, column in items(x)]
+    models = x.stand_in().itertuples(index, name)
+    for model, cells in zip(models, zip(*columns, strict=True), strict=True):
+        yield getattr(model, "_make", tuple)(cells)
 
 
 @method("to_numpy")
@@ -53,6 +67,8 @@ def shift(
     x: TracedPandas, periods: int = 1, freq: Any = None, axis: Any = 0, fill_value: Any = None
 ) -> Any:
     along = axis_number(x, axis)
+    if along == 0 and x.present is not None and freq is None and periods:
+        return shifted_among_present(x, operator.index(periods), fill_value)
     if along == 1 and isinstance(x.data, list):
         x = x.holding(x.matrix())
     return moved(

@@ -173,10 +173,12 @@ def _define_running(name: str, accumulate: Function, neutral: float) -> None:
         for option, value in options.items():
             require_default(option, value, None)
         along = axis_number(x, axis)
-        if along == 0:
-            x.require_rows(name)
 
         def run(values: TracedArray) -> Any:
+            if along == 0 and x.present is not None:
+                if values.dtype.kind != "f" and np.isinf(neutral):
+                    x.require_rows(name)
+                values = np.where(by_rows(x.present, values), values, neutral)
             if not skipna or values.dtype.kind != "f":
                 return accumulate(values, along)
             missing = np.isnan(values)

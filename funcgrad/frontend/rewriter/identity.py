@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ... import tree
 from ..tracer.array import TracedArray, plain_type
 from ..tracer.errors import refusal
 from ..tracer.labelled import is_labelled
@@ -32,14 +33,17 @@ def _kind(value: Any) -> type:
     return plain_type(value) if isinstance(value, TracedArray) else type(value)
 
 
-def _refuse_if_alike(a: Any, b: Any) -> None:
-    """A table is rebuilt as an argument, so nothing tells which one the caller passed."""
-    is_passed = any(vars(x).get("is_argument") for x in (a, b))
-    if is_passed and a.ndim == b.ndim and all(x.equals(y) for x, y in zip(a.axes, b.axes)):  # noqa: B905
-        raise refusal(
-            "`is` cannot tell whether two Series or DataFrames with the same labels were passed as "
-            "one object. Pass None or a flag to say so."
-        )
+def _may_be_one_argument(a: Any, b: Any) -> bool:
+    """Whether two tables, or two containers, hold the same arguments."""
+    if is_labelled(a) and is_labelled(b):
+        is_passed = any(vars(x).get("is_argument") for x in (a, b))
+        return is_passed and a.ndim == b.ndim and a.axes[0].equals(b.axes[0])
+    if type(a) is not type(b) or tree.flatten(a, lambda node: node is not a)[1].kind is None:
+        return False
+    passed = {id(x) for call in state.passed for x in call.tracers}
+    (ours, nesting), (theirs, other_nesting) = tree.flatten(a), tree.flatten(b)
+    is_passed = not passed.isdisjoint(map(id, ours + theirs))
+    return is_passed and nesting == other_nesting and all(map(identical, ours, theirs))
 
 
 def identical(a: Any, b: Any) -> bool:
@@ -47,8 +51,11 @@ def identical(a: Any, b: Any) -> bool:
     if a is b:
         return True
     if not (isinstance(a, TracedArray) or isinstance(b, TracedArray)):
-        if b is not None and is_labelled(a) and is_labelled(b):
-            _refuse_if_alike(a, b)
+        if state.passed and b is not None and _may_be_one_argument(a, b):
+            raise refusal(
+                "`is` cannot tell whether these were passed as one object, since containers and "
+                "tables are rebuilt. Pass None or a flag to say so, or compare an array in them."
+            )
         return False
     if _kind(a) is not _kind(b):
         return False
@@ -72,6 +79,14 @@ def identical(a: Any, b: Any) -> bool:
 
 def _distinct(a: Any, b: Any) -> bool:
     return not identical(a, b)
+
+
+@overrides(id, when="called")
+def _id(original: Callable[[Any], int], value: Any, /) -> int:
+    """Arguments that were one object have one address."""
+    others = (x for call in state.passed for x in call.tracers if not x.is_scalar)
+    is_traced = isinstance(value, TracedArray)
+    return original(next((x for x in others if is_traced and identical(x, value)), value))
 
 
 overrides(operator.is_, when="called")(lambda _, a, b: identical(a, b))

@@ -61,7 +61,7 @@ class CustomCall:
         self.leaves, self.template = separate(
             tuple(x for k, x in enumerate(args) if k not in self.fixed)
         )
-        self.operands = [p.stop_gradient(to_operand(x)) for x in self.held]
+        self.operands = [to_operand(x) for x in self.held]
         self.operands += map(to_input, self.leaves)
         self.types = [type_of(x) for x in self.operands]
         self.known = {id(x): n for x in self.held if (n := _as_count(x)) is not None}
@@ -95,7 +95,7 @@ class CustomCall:
             *captured,
             *self.operands,
             program=_taking(self.body, captured, copies=1),
-            rule=Rule(self.name, len(captured), make),
+            rule=Rule(self.name, len(captured) + len(self.held), make),
         )
         return results_of(self.body.result, results, self.body.weak)
 

@@ -26,6 +26,7 @@ from .state import state
 from .values import decide, value_if_known
 
 T = TypeVar("T")
+_MOST_FAILURES = 24  # on one path, as of a `while True` that adds jitter until Cholesky works
 Catcher = Callable[[type[Exception]], bool]
 
 
@@ -35,6 +36,7 @@ class Handlers:
     def __init__(self, *, may_fork: bool) -> None:
         self.may_fork, self.has_forked = may_fork, False
         self.managers: list[Catcher] = []  # the `with` blocks that may swallow an exception
+        self._failures = 0
         self._outermost: FrameType | None = None
 
     def would_catch(self, kind: type[Exception]) -> bool:
@@ -51,6 +53,8 @@ class Handlers:
     def watching(self, trace: Trace, caller: FrameType) -> Iterator[None]:
         """Inside the block, `caller` runs the function, which records into `trace`."""
         earlier, self._outermost, self.managers = trace.on_bind, caller, []
+
+        self._failures = 0
 
         def on_bind(equations: list[Equation]) -> None:
             if earlier is not None:
@@ -72,18 +76,20 @@ class Handlers:
         if not caught:
             return
         equations.pop()
+        may_fork = self.may_fork and self._failures < _MOST_FAILURES
         values = [value_if_known(x) for x in equation.operands]
         if all(value is not None for value in values):
             run(equation.primitive, values, equation.params)
-        elif self.may_fork and equation.primitive is check_p:
+        elif may_fork and equation.primitive is check_p:
             self.has_forked = True
             if not decide(dispatch(np.all, TracedArray.holding(equation.operands[0])).operand):
+                self._failures += 1
                 raise equation.params["failure"].exception()
-        elif self.may_fork and equation.primitive.traits.call:
+        elif may_fork and equation.primitive.traits.call:
             evaluate(equation.params["program"], equation.operands)  # for its checks alone
         else:
             equation = _refusing(equation, caught)
-        if equation.outputs or equation.primitive is not check_p or not self.may_fork:
+        if equation.outputs or equation.primitive is not check_p or not may_fork:
             equations.append(equation)
 
 

@@ -61,6 +61,11 @@ def _quotient(x: Range, y: Range) -> Range:
     return _at_corners(operator.floordiv)(x, y) if y[0] > 0 else _within(_magnitude(x))
 
 
+def _power(x: Range, y: Range) -> Range:
+    size = max(_magnitude(x), 1) ** min(max(y[1], 0), 64)
+    return (min(x[0], 1), size) if x[0] >= 0 else _within(size)
+
+
 # The range of the exact result. An exponent past 64 overflows just as 64 does.
 _RANGES: dict[np.ufunc, Callable[..., Range]] = {
     np.add: _at_corners(operator.add),
@@ -70,7 +75,7 @@ _RANGES: dict[np.ufunc, Callable[..., Range]] = {
     np.absolute: lambda x: (0, _magnitude(x)),
     np.floor_divide: _quotient,
     np.remainder: lambda x, y: (min(y[0] + 1, 0), max(y[1] - 1, 0)),
-    np.power: lambda x, y: _within(max(_magnitude(x), 1) ** min(max(y[1], 0), 64)),
+    np.power: _power,
     np.left_shift: lambda x, y: _within(_magnitude(x) << min(max(y[1], 0), 64)),
     np.right_shift: lambda x, y: (min(x[0], 0), max(x[1], 0)),
 }
@@ -132,7 +137,9 @@ def check_overflow(result: Any, inputs: Sequence[Any]) -> None:
 def check_operator(ufunc: np.ufunc, inputs: Sequence[Any], result: Any) -> None:
     """Raise where Python's operator would on these Python scalars, or where we cannot be right."""
     dtype = (result[0] if isinstance(result, tuple) else result).dtype
-    if dtype.kind == "i":
+    if dtype.kind == "i" or (ufunc is np.divide and all(
+        np.dtype(getattr(x, "dtype", type(x))).kind in "ib" for x in inputs
+    )):
         _check_ints(ufunc, inputs, result)
     elif ufunc in _DIVISIONS and is_awaited(ZeroDivisionError):
         _require(inputs[1] != 0, ZeroDivisionError, "division by zero")

@@ -45,6 +45,11 @@ x[m.site == "a"]; x[(m.site == "a").values]; x.loc[m.site != "a"]; x.iloc[:0].su
 x[x > 0].sum(); x[x > 0].mean(); s[x > 0].std(); x[x > 99].max(); x[x > 0].median(); len(x[x > 0])
 (x[x > 0] * s[x > 0]).sum(); np.log(x[x > 0]).sum(); x.dropna().values.sum(); x.dropna().size
 x[x > 0][lambda y: y < 1].sum(); x.loc[s.notna()].count(); (s.dropna() ** w).var()
+x.dropna().diff().std(); x[x > -1].shift(-2).sum(); x[x > -1].cumsum().mean(); x[x > -1].iloc[-1]
+x[x > -1].iloc[1:-1].sum(); x[x > 99].iloc[0]; x.dropna().tail(2).sum(); (w * d).dropna().iloc[1].b
+(w * d).dropna().shift().sum(); (lambda f: f[f.site == "a"].a.sum())(m[x > -1]); n.isin([1, 2]) * w
+(lambda f: f.site.isin(["b"]).sum())(m[x > -1]); [r.a * w for r in m.itertuples()]
+[r.k * w for _, r in m.iterrows()]
 x.where(x > 0); x.where(s > 0, 0); x.mask(x > 0, t); s.where(x > 0, w); n.where(x > 0, 0) * w
 x.fillna(0); s.fillna(w); x.fillna(t); x.isna(); pd.notna(x); x.clip(-0.5, 0.5); x.clip(lower=s)
 s.clip(upper=w); np.clip(x, 0, None); x.clip(1, -1); x.round(1); x.between(0, 1); x.abs()

@@ -78,6 +78,21 @@ def test_new_values_are_not_traced_again_but_new_labels_are(monkeypatch):
     assert jitted(TABLE.reset_index(drop=True)) == 4
 
 
+def test_a_kept_program_serves_captured_and_passed_tables():
+    traces = []
+
+    def f(w, table):
+        traces.append(None)
+        own = table.copy()
+        own["p"] = w[0] * own.x + pd.Series([1.0, 2.0])
+        return misfit(w, TABLE, S) + own.loc[own.site == "b", "p"].sum()
+
+    jitted = fg.jit(f)
+    found = [jitted(np.ones(2), TABLE.assign(x=scale * TABLE.x)) for scale in (1, 2, 3)]
+    assert len(traces) == 1
+    assert_allclose(np.diff(found), 7)
+
+
 def test_results_share_nothing():
     jitted = fg.jit(lambda table: table.assign(x=table.x * 2))
     for _ in range(4):
@@ -152,7 +167,7 @@ REFUSED = {
     "Float64": lambda w, table: w * TABLE.x.astype("Float64"),
     "Prices is a subclass": lambda w, table: w * Prices([1.0]),
     "Work on a copy": write_column,
-    "rows that a mask": lambda w, table: (w * table.x).dropna().shift().sum(),
+    "rows that a mask": lambda w, table: (w * table.x).dropna().sort_index().sum(),
 }
 
 

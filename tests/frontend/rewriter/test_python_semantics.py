@@ -54,13 +54,26 @@ def test_flags_are_true_and_false_themselves():
 
 
 def kernel(a, b):
-    return a @ b + (1.0 if a is b else 0.0) + (10.0 if b is X else 0.0) + (a is a + 0)
+    return (
+        a @ b
+        + (1.0 if a is b else 0.0)
+        + (10.0 if b is X else 0.0)
+        + (a is a + 0)
+        + (id(a) == id(b))
+    )
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, fg.jit, fg.checkpoint])
 def test_arguments_keep_their_identity(wrap):
     y = X.copy()
     assert_as_plain(lambda a, b: wrap(kernel)(a, b), (X, X), (X, y), (y, y), (y, X))
+
+
+def test_containers_that_may_have_been_one_object_are_refused():
+    jitted, layer = fg.jit(lambda a, b: 1.0 * (a is b)), {"w": X}
+    assert jitted(layer, {"w": X.copy()}) == 0
+    with pytest.raises(fg.TracingError, match=HERE + "rebuilt"):
+        jitted(layer, layer)
 
 
 def test_identity_under_a_derivative():
@@ -177,7 +190,7 @@ def test_a_loops_index_is_checked_only_where_it_may_overflow():
     def total(stop):
         return fg.jit(lambda s: fg.fori_loop(1, stop, lambda i, s: s + 1 / i**4, s))
 
-    assert "Overflow" not in str(fg.trace(total(1000))(0.0))
+    assert "Error" not in str(fg.trace(total(1000))(0.0))
     assert_allclose(total(1000)(0.0), np.pi**4 / 90, rtol=1e-8)
     with pytest.raises(OverflowError, match=HERE + "64 bits"):
         total(100_001)(0.0)
@@ -217,6 +230,15 @@ def log_determinant(x):
         except (KeyError, scipy.linalg.LinAlgError):
             jitter = 10 * jitter + 0.1
     raise ValueError("not definite")
+
+
+def jittered(x):
+    jitter = 1e-3
+    while True:
+        try:
+            return np.linalg.cholesky(np.array([[x + jitter]]))[0, 0]
+        except np.linalg.LinAlgError:
+            jitter *= 10
 
 
 def root(x):
@@ -306,7 +328,7 @@ def out_of_range(x):
         return x * x
 
 
-HANDLING = [log_determinant, in_a_callee, around_transforms, suppressed, managed]
+HANDLING = [log_determinant, jittered, in_a_callee, around_transforms, suppressed, managed]
 HANDLING += [overflowing, strict, warned, out_of_range]
 POINTS = [-9.25, -0.25, 0.5, 1.25, 4.25]
 
