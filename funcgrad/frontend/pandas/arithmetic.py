@@ -189,7 +189,7 @@ def _define_operator(name: str, ufunc: np.ufunc) -> None:
             result = conformed(result, axis, labels)
         if not is_same_mask(result.present, self.present):
             (self if self.present is not None else result).require_rows("this alignment")
-        self.become(self.holding(result.data))
+        self.overwrite(self.holding(result.data))
         return self
 
     setattr(TracedPandas, f"__{name}__", operate)

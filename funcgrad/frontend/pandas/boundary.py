@@ -26,7 +26,9 @@ class _Contents:
         return len(self.values)
 
     def __eq__(self, other: Any) -> bool:
-        a, b = self.values, getattr(other, "values", None)
+        if not isinstance(other, _Contents):
+            return False
+        a, b = self.values, other.values
         if type(a) is not type(b) or a.dtype != b.dtype:
             return False
         if isinstance(a.dtype, pd.CategoricalDtype) and not a.categories.equals(b.categories):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -259,18 +260,23 @@ class _Indexer:
         self._owner, self._how = owner, how
 
     def __getitem__(self, key: Any) -> Any:
-        return read(self._owner, key, self._how)
+        return self._owner.with_part(read(self._owner, key, self._how))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._owner.become(written(self._owner, key, value, self._how))
+        self._owner.overwrite(written(self._owner, key, value, self._how))
 
 
 INDEXERS = {"loc": "loc", "at": "loc", "iloc": "iloc", "iat": "iloc"}
 for _name, _how in INDEXERS.items():
-    setattr(TracedPandas, _name, property(lambda x, how=_how: _Indexer(x, how)))
-method("__getitem__")(lambda x, key: read(x, key, "item"))
-method("__setitem__")(lambda x, key, value: x.become(written(x, key, value, "item")))
+    setattr(TracedPandas, _name, property(functools.partial(_Indexer, how=_how)))
+method("__getitem__")(lambda x, key: x.with_part(read(x, key, "item")))
 method("get")(lambda x, key, default=None: x[key] if _has(x, key) else default)
+
+
+@method("__setitem__")
+def _set_item(x: TracedPandas, key: Any, value: Any) -> None:
+    is_column = x.ndim == 2 and pd.api.types.is_scalar(key)
+    (x.become if is_column else x.overwrite)(written(x, key, value, "item"))
 
 
 def _has(x: TracedPandas, key: Any) -> bool:

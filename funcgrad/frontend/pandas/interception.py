@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import weakref
 from typing import Any
 
 import numpy as np
@@ -121,7 +122,7 @@ def _make_traced(plain: Any) -> Any:
         return traced
     vars(plain).clear()
     object.__setattr__(plain, "__class__", type(traced))
-    vars(plain).update(vars(traced))
+    vars(plain).update(vars(traced), relatives=[weakref.ref(plain)])
     return plain
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -19,6 +20,8 @@ from ..tracer.labelled import Labelled, is_labelled
 from ..tracer.overrides import Function, dispatch
 
 F = TypeVar("F", bound=Function)
+
+IS_BEFORE_3 = int(pd.__version__.partition(".")[0]) < 3
 
 UNKNOWN: Any = object()
 """The name of a row that only the run will pick."""
@@ -56,12 +59,13 @@ class TracedPandas(Labelled):
     label: Any  # a Series' name
     present: TracedArray | None  # the rows that are left by a mask which only the run will know
     is_argument: bool
+    relatives: list[weakref.ref[TracedPandas]]  # those that pandas 2 may keep in the same memory
 
     def __init__(
         self, data: Any, axes: Any, label: Any = None, present: TracedArray | None = None
     ) -> None:
         vars(self).update(data=data, axes=list(axes), label=label, present=present)
-        vars(self)["is_argument"] = False
+        vars(self).update(is_argument=False, relatives=[weakref.ref(self)])
 
     def holding(self, data: Any) -> Any:
         """Other values under our labels."""
@@ -87,7 +91,25 @@ class TracedPandas(Labelled):
                 f"this writes to a {self.plain_type.__name__} that the transformed function was "
                 "given or captured. Work on a copy (x = x.copy()), or use .assign."
             )
-        vars(self).update(vars(other), is_argument=False)
+        vars(self).update(vars(other), is_argument=False, relatives=self.relatives)
+
+    def with_part(self, part: Any) -> Any:
+        """Note that `part` was taken from this object, and give it back."""
+        if IS_BEFORE_3 and isinstance(part, TracedPandas) and part.present is None:
+            self.relatives[:] = [each for each in self.relatives if each() is not None]
+            self.relatives.append(weakref.ref(part))
+            vars(part)["relatives"] = self.relatives
+        return part
+
+    def overwrite(self, other: TracedPandas) -> None:
+        """Change elements in place. A write never shows in another object, as from pandas 3."""
+        others = [x for each in self.relatives if (x := each()) is not None and x is not self]
+        if others and pd.options.mode.copy_on_write is not True:
+            raise refusal(
+                "before pandas 3, this write may show in a slice or a column that is still in use. "
+                "Take a .copy() of that, or set pd.options.mode.copy_on_write = True."
+            )
+        self.become(other)
 
     def require_rows(self, use: str) -> None:
         if self.present is not None:
@@ -104,7 +126,7 @@ class TracedPandas(Labelled):
         columns = list(map(numeric, self.data))
         if len({column.dtype == bool for column in columns}) > 1:
             raise refusal("bool and numeric columns form an object array. Use .astype(float).")
-        return np.stack(columns, 1) if columns else as_traced(np.zeros((len(self.axes[0]), 0)))
+        return as_traced(np.stack(columns, 1) if columns else np.zeros((len(self.axes[0]), 0)))
 
     def array(self) -> TracedArray:
         values: TracedArray = self.matrix().copy()
@@ -193,7 +215,7 @@ class TracedPandas(Labelled):
             setattr(model, name, value)
             self.become(like(model, self.data, self.present))
         elif name in self.axes[-1] and not hasattr(self.plain_type, name):
-            self[name] = value  # type: ignore[index]
+            self[name] = value
         else:
             raise unsupported(f"setting {self.plain_type.__name__}.{name}")
 

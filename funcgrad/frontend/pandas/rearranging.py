@@ -11,6 +11,7 @@ import pandas as pd
 from ..rewriter import rewritten
 from ..tracer.labelled import is_labelled
 from .objects import (
+    IS_BEFORE_3,
     TracedFrame,
     TracedPandas,
     TracedSeries,
@@ -88,7 +89,11 @@ def diff(x: Any, periods: int = 1, axis: Any = 0) -> Any:
     return x - x.shift(periods, axis=axis)
 
 
-method("pct_change")(lambda x, periods=1: x / x.shift(periods) - 1)
+@method("pct_change")
+def pct_change(x: Any, periods: int = 1, fill_method: Any = "pad" if IS_BEFORE_3 else None) -> Any:
+    if fill_method is not None:
+        raise unsupported("pct_change without fill_method=None")
+    return x / x.shift(periods) - 1
 
 
 @method("reindex")

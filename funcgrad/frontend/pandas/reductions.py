@@ -174,7 +174,7 @@ def _define_running(name: str, accumulate: Function, neutral: float) -> None:
             require_default(option, value, None)
         along = axis_number(x, axis)
 
-        def run(values: TracedArray) -> Any:
+        def run(values: Any) -> Any:
             if along == 0 and x.present is not None:
                 if values.dtype.kind != "f" and np.isinf(neutral):
                     x.require_rows(name)

@@ -7,10 +7,10 @@ import dis
 import warnings
 from typing import Any
 
+from ..guards.libraries import is_users
 from ..tracer.except_clauses import may_catch
 from ..tracer.handlers import Catcher
 from ..tracer.state import state
-from .calls import is_users
 from .code_cache import HOOKS
 
 

@@ -44,7 +44,7 @@ def _string_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _holds_numbers(value: Any) -> bool:
     return any(
-        isinstance(x, numbers.Number | np.ndarray) and type(x) not in (int, bool)
+        isinstance(x, numbers.Number | np.ndarray) and not isinstance(x, int)
         for x in tree.leaves(value)
     ) or type(value).__module__.startswith("pandas")
 

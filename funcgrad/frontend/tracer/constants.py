@@ -46,7 +46,7 @@ def supported_dtype(dtype: Any) -> np.dtype[Any]:
 
 
 @functools.lru_cache(maxsize=256)
-def _own_behaviour(kind: type) -> str | None:
+def _own_behaviour(kind: Any) -> str | None:
     """A method by which an array-like computes otherwise than the ndarray that it converts to."""
     is_index = kind.__module__.startswith("pandas") and kind.__name__.endswith("Index")
     if issubclass(kind, np.generic | np.memmap) or is_index or labelled_type(kind):

@@ -137,9 +137,10 @@ def check_overflow(result: Any, inputs: Sequence[Any]) -> None:
 def check_operator(ufunc: np.ufunc, inputs: Sequence[Any], result: Any) -> None:
     """Raise where Python's operator would on these Python scalars, or where we cannot be right."""
     dtype = (result[0] if isinstance(result, tuple) else result).dtype
-    if dtype.kind == "i" or (ufunc is np.divide and all(
-        np.dtype(getattr(x, "dtype", type(x))).kind in "ib" for x in inputs
-    )):
+    if dtype.kind == "i" or (
+        ufunc is np.divide
+        and all(np.dtype(getattr(x, "dtype", type(x))).kind in "ib" for x in inputs)
+    ):
         _check_ints(ufunc, inputs, result)
     elif ufunc in _DIVISIONS and is_awaited(ZeroDivisionError):
         _require(inputs[1] != 0, ZeroDivisionError, "division by zero")

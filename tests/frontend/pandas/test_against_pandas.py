@@ -32,7 +32,7 @@ np.sum(x); np.mean(x); np.std(x); np.var(x, ddof=1); np.max(x); np.min(x); np.pr
 np.median(x); np.nansum(x); np.linalg.norm(x); np.average(x); np.add.reduce(x); sum(x)
 x.argmax(); np.argmin(x); x.cumsum(); x.cumprod(); x.cummax(); x.cummin(); np.cumsum(x)
 x.cumsum(skipna=False); x.cov(s * s); x.corr(s * s + w); (x * np.nan).sum(); x.iloc[:1].std()
-x.shift(); x.shift(-2); x.shift(1, fill_value=w); x.shift(9); x.diff(); x.diff(-1); x.pct_change()
+x.shift(); x.shift(-2); x.shift(1, fill_value=w); x.shift(9); x.diff(); x.diff(-1); x.pct_change(fill_method=None)
 n.shift() * w; n.diff() * w; n.shift(fill_value=0) * w; n.cumsum() * w; n.std() * w; n.max() * w
 x.values; x.to_numpy(); np.asarray(x); np.array(x, dtype=float); x.to_numpy(np.float32); x.tolist()
 np.where(x > 0, x, s); np.stack([x, s]); np.concatenate([x, t]); np.diff(x); np.dot(x, v)
@@ -97,6 +97,12 @@ y = w * d; y.columns = ["p", "q"]
 """
 CASES = [f"y = {each}" for line in EXPRESSIONS.split("\n") if line for each in line.split("; ")]
 CASES += STATEMENTS.strip().split("\n")
+
+REFUSED_BEFORE_3 = [
+    "y = d.apply(lambda row: w * row.a, axis=1).sum()",
+    "y = x.copy(); z = y.iloc[:2]; y.iloc[0] = 5.0; y = z",
+    'y = m.copy(); y["a"] *= w',
+]
 
 INDEXES = {
     "range": lambda rng, n: pd.RangeIndex(n),
@@ -184,4 +190,8 @@ def check(case, kind, seed):
 
 @pytest.mark.parametrize(("seed", "case"), list(enumerate(CASES)), ids=CASES)
 def test_as_pandas(seed, case):
+    if pd.__version__ < "3" and case in REFUSED_BEFORE_3:
+        with pytest.raises(fg.TracingError):
+            check(case, "range", seed)
+        return
     check(case, list(INDEXES)[seed % len(INDEXES)], seed)
