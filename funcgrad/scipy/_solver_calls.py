@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import tree
 from ..api.callback import pure_callback
+from ..frontend.guards.accesses import note_attribute
 from ..frontend.rewriter import rewritten
 from ..frontend.staging.closure import Closure, convert_closure
 from ..frontend.tracer import TracedArray
@@ -48,6 +49,7 @@ class _Watched:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and name != "__name__":
             raise AttributeError(name)
+        note_attribute(self.__wrapped__, name)
         return getattr(self.__wrapped__, name)
 
     def __reduce__(self) -> tuple[Any, ...]:  # for SciPy's `workers`

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
+from ...frontend.guards.accesses import note_attribute
 from ...frontend.rewriter import rewritten
 from ...frontend.staging.closure import Closure, convert_closure
 from ...frontend.tracer.conversion import as_traced
@@ -98,6 +99,8 @@ def _method(solver: Function, method: Any, size: int) -> type[Method]:
 
 
 def _event_kind(event: Any, size: int) -> Kind:
+    for name in ("terminal", "direction"):
+        note_attribute(event, name)
     terminal = getattr(event, "terminal", None) or 0
     if terminal != int(terminal) or terminal < 0:
         raise ValueError("The `terminal` attribute of each event must be a boolean or positive.")
