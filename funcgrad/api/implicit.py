@@ -16,6 +16,7 @@ from ..frontend.staging.linear_system import is_linear, solve_system, transposed
 from ..frontend.staging.subfunction import matching_arrays, require_functions
 from ..frontend.staging.transformed import Function, name_of
 from ..frontend.tracer.conversion import as_traced
+from ..frontend.tracer.state import state
 from ..ir import TracingError, current_source, current_trace, has_derivative
 from .derivatives import linearize
 
@@ -45,7 +46,8 @@ def custom_root(
     was_called = False
 
     def inverse(x: Any, y: Any, *, flipped: bool = False) -> Any:
-        slope = stage(linearize(residual, x)[1], x)
+        with state.having(is_in_solver=True):
+            slope = stage(linearize(residual, x)[1], x)
 
         def g(dx: Any) -> Any:
             nonlocal was_called

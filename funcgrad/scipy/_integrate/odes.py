@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
+from ...api.derivatives import stop_gradient
 from ...frontend.guards.accesses import note_attribute
 from ...frontend.rewriter import rewritten
 from ...frontend.staging.closure import Closure, convert_closure
@@ -111,9 +112,10 @@ def _event_kind(event: Any, size: int) -> Kind:
 def _times_within(t_eval: Any, start: Array, stop: Array) -> Array:
     if (times := real(t_eval)).ndim != 1:
         raise ValueError("`t_eval` must be 1-dimensional.")
-    is_outside = (times < np.minimum(start, stop)) | (times > np.maximum(start, stop))
+    plain, start, stop = stop_gradient((times, start, stop))
+    is_outside = (plain < np.minimum(start, stop)) | (plain > np.maximum(start, stop))
     require(~is_outside, ValueError, "Values in `t_eval` are not within `t_span`.")
-    is_sorted = (np.diff(times) * np.sign(stop - start) > 0) | ((stop >= start) & (stop <= start))
+    is_sorted = (np.diff(plain) * np.sign(stop - start) > 0) | (stop == start)
     require(is_sorted, ValueError, "Values in `t_eval` are not properly sorted.")
     return times
 
@@ -239,7 +241,8 @@ def _odeint(
     y0, times = np.atleast_1d(real_array(solver, y0)), np.atleast_1d(real_array(solver, t))
     if y0.ndim > 1 or times.ndim > 1:
         raise ValueError("The initial condition y0 and the times t must be one-dimensional.")
-    is_monotonic = np.all(times[1:] >= times[:-1]) | np.all(times[1:] <= times[:-1])
+    gaps = np.diff(stop_gradient(times))
+    is_monotonic = np.all(gaps >= 0) | np.all(gaps <= 0)
     require(is_monotonic, ValueError, "The values in t must be monotonic; repeats are allowed.")
 
     def rate(t: Array, y: Array) -> Array:

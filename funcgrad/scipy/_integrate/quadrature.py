@@ -92,14 +92,15 @@ def _integrate(
 
     f = convert_closure(solver.__name__, integrand, 0.0)
     a, b = (real_array(solver, x).reshape(())[()] for x in limits)
-    is_reversed = b < a
+    is_reversed = stop_gradient(b - a) < 0
     low, high = np.where(is_reversed, b, a), np.where(is_reversed, a, b)
     if points is None:
         value, error = piece(low, high)
     else:
         require(np.isfinite(high - low), ValueError, "Infinity inputs cannot be used with points.")
         inner = real_array(solver, points).ravel()
-        inner = np.where(inner <= low, low, np.where(inner >= high, high, inner))
+        below, above = stop_gradient((inner - low, inner - high))
+        inner = np.where(below <= 0, low, np.where(above >= 0, high, inner))
         edges = np.concatenate([low[None], inner[np.argsort(stop_gradient(inner))], high[None]])
         pieces = scan(lambda _, ends: (None, piece(*ends)), None, (edges[:-1], edges[1:]))[1]
         value, error = map(np.sum, pieces)

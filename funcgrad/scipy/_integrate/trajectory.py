@@ -17,7 +17,7 @@ from ...frontend.tracer.overrides import Function, dispatch, overrides
 from ...ir import TracingError, current_trace
 from ...solvers.ode.integration import Problem, Settings
 from ...solvers.ode.solution import solve
-from ...solvers.support import Array, real, require
+from ...solvers.support import Array, finite_or_zero, real, require
 
 
 def capacity(most: int, size: int) -> int:
@@ -45,7 +45,7 @@ class Integration(NamedTuple):
         require(report.steps < room, TracingError, message)
         span = self.end - start
         times = np.where(np.arange(room) <= report.steps, report.step_times, self.end)
-        moving = start + span * stop_gradient(np.where(span == 0, 0, (times - start) / span))
+        moving = start + span * finite_or_zero(stop_gradient((times - start) / span))
         times = stop_gradient(times) + (moving - stop_gradient(moving))
         return times[: report.steps + 1], self.states_at(times)[:, : report.steps + 1]
 
