@@ -13,6 +13,8 @@ import numpy as np
 import funcgrad.scipy
 from funcgrad.frontend.tracer import supported_functions
 from funcgrad.frontend.tracer.array import _SAME_AS_FUNCTION
+from funcgrad.frontend.tracer.overrides import find_override
+from funcgrad.scipy._solver_calls import SUPPORTED
 
 PAGE = Path(__file__).parents[1] / "docs" / "supported.md"
 MARKER = "<!-- scripts/list_supported.py writes everything below. -->\n"
@@ -38,6 +40,13 @@ def sections():
             ours, theirs = map(importlib.import_module, [f"funcgrad.{name}", name])
             lent = [x for x in theirs.__all__ if isinstance(getattr(ours, x, None), np.ufunc)]
             yield f"`{name}`", {*ours.__all__, *lent}
+    for name in ("integrate", "optimize"):
+        theirs = importlib.import_module(f"scipy.{name}")
+        public = {x: getattr(theirs, x) for x in theirs.__all__}
+        yield (
+            f"`scipy.{name}`",
+            [x for x, f in public.items() if find_override(f) or f in SUPPORTED],
+        )
 
 
 def current_page():
