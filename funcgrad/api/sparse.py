@@ -15,6 +15,7 @@ from ..frontend.staging.linearization import ArgNums, Linearization
 from ..frontend.staging.transformed import Function, Wrapper
 from ..frontend.tracer import from_operand, is_weak
 from ..frontend.tracer.sparse import Layout
+from ..frontend.tracer.state import state
 from ..ir import (
     ArrayType,
     Operand,
@@ -88,7 +89,9 @@ class _SparseDerivative(Wrapper):
         return layout.holding(to_result(fill(function, operands, colouring)))
 
     def _stage(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _Problem:
-        linearized = Linearization(self._fun, args, kwargs, self._options["argnums"], has_aux=False)
+        argnums = self._options["argnums"]
+        with state.having(live=None):  # the zeros of a captured matrix are part of the pattern
+            linearized = Linearization(self._fun, args, kwargs, argnums, has_aux=False)
         function, operands = _on_vectors(linearized)
         if not self._is_hessian:
             return function, operands, False

@@ -103,7 +103,7 @@ def note_attribute(owner: Any, name: str) -> None:
         if (fallback is not None and not is_users(fallback)) or is_hidden:
             note_exposed(owner)
     elif name not in namespace_of(owner) and _is_computed(member):
-        note_exposed(owner, member)
+        note_exposed(owner, None if is_library(kind) else member)
     if is_users(kind.__getattribute__):
         note_exposed(owner)
 

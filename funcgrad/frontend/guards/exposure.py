@@ -29,11 +29,12 @@ from .places import (
     Field,
     Pickled,
     contents_of,
+    items_of,
     namespace_of,
     slots_of,
     stored,
 )
-from .purity import PURE_PACKAGES, Reach, asks_the_system, origin_of, reach_of
+from .purity import PURE_PACKAGES, Reach, asks_the_system, may_draw, origin_of, reach_of
 
 INERT = ATOMS | {TracedArray}
 REWRITTEN: weakref.WeakValueDictionary[int, CodeType] = weakref.WeakValueDictionary()
@@ -118,7 +119,7 @@ class _Exposure:
     def _follow(self, name: str | None, parts: Any) -> None:
         """Walk on to what an object holds, which is outside if the object is."""
         if not INERT.issuperset(map(type, parts)):
-            self._pending += parts
+            self._pending.extend(parts)
         for part in parts if name is not None else ():
             self.log.mark(name or "", part)
 
@@ -133,8 +134,8 @@ class _Exposure:
         elif isinstance(value, _COLLECTIONS):
             if name is not None and isinstance(value, CONTAINERS):
                 log.contents(value).is_whole = True
-            self._follow(None, value)
-            self._follow(None, dict.values(value) if isinstance(value, dict) else ())
+            items = items_of(value)
+            self._follow(None, [*items, *items.values()] if isinstance(items, dict) else items)
             self._follow(name, [value.default_factory] if hasattr(kind, "default_factory") else ())
             self._visit_attributes(value)
         elif isinstance(value, type | ModuleType):
@@ -156,7 +157,8 @@ class _Exposure:
             for attribute in attributes:
                 if name is not None:
                     log.watch((id(value), attribute, None), Field, name, value, attribute)
-                self._follow(None, [getattr(value, attribute)])
+                if not is_global_generator(part := getattr(value, attribute)):  # see `may_draw`
+                    self._follow(None, [part])
             if not is_library(kind):
                 self._visit_class(kind)
         elif isinstance(value, Iterator) and has_hidden_state(kind):
@@ -268,7 +270,7 @@ class _Exposure:
                 is_unknown = isinstance(value, type) and reach_of(module, label) is Reach.ANYTHING
                 if is_unknown or asks_the_system(value, (), {}):
                     self.log.note_effect(f"may call {module}.{label}")
-                if module.startswith(("pandas", "scipy", "sklearn")):
+                if may_draw(module, label):
                     watch_global_generator(self.log)
 
     def _add_owner(self, owner: Any) -> set[str]:

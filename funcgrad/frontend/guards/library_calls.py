@@ -19,11 +19,10 @@ from .libraries import is_users
 from .live import as_live
 from .log import Log
 from .places import Pickled
-from .purity import Reach, asks_the_system, origin_of, reach_of
+from .purity import Reach, asks_the_system, may_draw, origin_of, reach_of
 
 Function = Callable[..., Any]
 
-_MAY_DRAW = ("pandas", "scipy", "sklearn")
 _NO_VIEW = ("ndim", "shape", "size", "_like")
 
 
@@ -98,7 +97,7 @@ def _on_arguments(
     functions = [x for x in given if has_hooks and is_users(getattr(x, "__func__", x))]
     given = [x for x in given if not any(x is function for function in functions)]
     for log in logs:
-        if module.startswith(_MAY_DRAW):
+        if may_draw(module, name):
             watch_global_generator(log)
         if is_global_generator(owner) or (module.startswith("numpy.random") and name in _GLOBAL):
             source = owner if is_global_generator(owner) else np.random.random.__self__  # type: ignore[attr-defined]

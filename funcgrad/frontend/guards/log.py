@@ -33,6 +33,7 @@ from .places import (
     Item,
     Place,
     contents_of,
+    items_of,
     namespace_of,
     stored,
 )
@@ -255,15 +256,15 @@ def _is_large(array: np.ndarray[Any, Any]) -> bool:
 def _parts(name: str, value: Any) -> list[tuple[str, Any]]:
     """The items of a container, or what a callable is made of, with their names."""
     if isinstance(value, dict):
-        keys = [] if ATOMS.issuperset(map(type, value)) else [(name, key) for key in value]
+        keys = [(name, key) for key in dict.keys(value) if type(key) not in ATOMS]
         pairs = dict.items(value)
         return keys + [(f"{name}[{k!r}]", x) for k, x in pairs if type(x) not in ATOMS]
     if isinstance(value, np.ndarray):
         return _parts(name, value.ravel().tolist()) if value.dtype == object else []
     if isinstance(value, list | tuple | set | frozenset | deque):
-        if ATOMS.issuperset(map(type, value)):
+        if ATOMS.issuperset(map(type, items := items_of(value))):
             return []
-        return [(f"{name}[{k}]", x) for k, x in enumerate(value)]
+        return [(f"{name}[{k}]", x) for k, x in enumerate(items)]
     if isinstance(value, MethodType):
         return [("self", value.__self__), (name, value.__func__)]
     if isinstance(value, BuiltinFunctionType):

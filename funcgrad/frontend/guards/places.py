@@ -6,7 +6,7 @@ import contextlib
 import keyword
 import pickle
 import random
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Hashable, Iterable
 from types import CellType, FunctionType, MemberDescriptorType
 from typing import Any
@@ -25,6 +25,18 @@ def contents_of(cell: CellType) -> Any:
         return cell.cell_contents
     except ValueError:
         return ABSENT
+
+
+def _built_in(container: Any) -> Any:
+    """The class whose methods reach the items, whatever a subclass has made of its own."""
+    kinds = OrderedDict, *CONTAINERS, tuple, frozenset
+    return next(kind for kind in kinds if isinstance(container, kind))
+
+
+def items_of(container: Any) -> Any:
+    """A shallow copy, as a dict or a list."""
+    kind = _built_in(container)
+    return dict(kind.items(container)) if issubclass(kind, dict) else list(kind.__iter__(container))
 
 
 def namespace_of(owner: Any) -> dict[str, Any]:
@@ -199,22 +211,21 @@ class Contents(Place):
         super().__init__(name)
 
     def read(self) -> Any:
-        container = self.container
-        return dict(container.items()) if isinstance(container, dict) else list(container)
+        return items_of(self.container)
 
     def write(self, value: Any) -> None:
-        container = self.container
-        container.clear()
+        container, kind = self.container, _built_in(self.container)
+        kind.clear(container)
         if isinstance(container, dict):
             for key, item in value.items():
-                container[key] = item
+                kind.__setitem__(container, key, item)
         else:
-            (container.update if isinstance(container, set) else container.extend)(value)
+            (kind.update if kind is set else kind.extend)(container, value)
 
     def is_changed(self) -> bool:
-        now, old = self.container, self.old
+        now, old = self.read(), self.old
         if isinstance(now, dict):
-            return not (are_same(now.keys(), old.keys()) and are_same(now.values(), old.values()))
+            return not (are_same(now, old) and are_same(now.values(), old.values()))
         return not are_same(now, old)
 
     def is_state(self) -> bool:
@@ -227,7 +238,9 @@ class Contents(Place):
         else:
             picked = {key: old[key] for key in self.keys if -len(old) <= key < len(old)}
         if self.is_whole or self.other_loads or len(picked) < len(self.keys):
-            return same_items(name, container, old)
+            is_plain = type(container) in CONTAINERS
+            unchanged = Condition(name, "not {0}()", (self.is_changed,))
+            return same_items(name, container, old) if is_plain else [unchanged]
         return [_entry(f"{name}[{key!r}]", container, key, x) for key, x in picked.items()]
 
 

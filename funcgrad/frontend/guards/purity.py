@@ -69,9 +69,14 @@ _EXCEPTIONS = {
         tqdm\b.*
     """,
     Reach.TREES: r"funcgrad\.(api\b|frontend\.staging\b).*",
-    Reach.ARGUMENTS: r"os:getenv (posixpath|ntpath):(basename|dirname|join|splitext)",
+    Reach.ARGUMENTS: r"""
+        os:getenv
+        (posixpath|ntpath):(basename|dirname|join|splitext)
+        pathlib.*:(\w*Path|as_posix|joinpath|with_.*)
+    """,
 }
 _PATTERNS = {reach: re.compile("|".join(text.split())) for reach, text in _EXCEPTIONS.items()}
+_NEVER_DRAW = ("scipy.integrate", "scipy.interpolate", "scipy.linalg", "scipy.special")
 _SEEDED = {
     "default_rng": "seed",
     "Random": "x",
@@ -117,6 +122,13 @@ def reach_of(module: str, name: str) -> Reach:
     return Reach.ARGUMENTS if module.partition(".")[0] in PURE_PACKAGES else Reach.ANYTHING
 
 
+def may_draw(module: str, name: str) -> bool:
+    """Whether a function might draw from NumPy's global generator without being given it."""
+    if module.startswith(("pandas", "scipy.stats._distn", "scipy.stats._multivariate")):
+        return name in ("rvs", "sample")
+    return module.startswith(("scipy", "sklearn")) and not module.startswith(_NEVER_DRAW)
+
+
 def asks_the_system(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """Whether these arguments make an otherwise pure call ask for entropy or the time."""
     module, name = origin_of(callee)
@@ -130,6 +142,8 @@ def asks_the_system(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any])
         return bool(args) and type(args[0]) is str and args[0] in ("now", "today")
     if module.startswith("scipy") and isinstance(callee, FunctionType | type):
         position = _position_of_seed(callee)
+        if kwargs.get("scramble") is False:
+            return False
         given = (*args[position:][:1], *map(kwargs.get, ("rng", "seed", "random_state")))
         return position is not None and all(x is None for x in given)
     return False

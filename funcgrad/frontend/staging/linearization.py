@@ -29,6 +29,7 @@ from ..tracer import TracedArray, is_weak
 from ..tracer.state import state
 from .boundary import separate, to_input
 from .neighbours import stage_around
+from .derived import rederive
 from .options import positions_in
 from .stage import Arguments, Input, stage, were_same
 from .transformed import Function, name_of
@@ -59,13 +60,14 @@ class Linearization:
     ) -> None:
         self.name, single = name_of(fun), not np.iterable(argnums)
         positions = argument_positions(fun, argnums, len(args))
-        picked = tree.map(_int_as_float, tuple(args[position] for position in positions))
+        given = tuple(args[position] for position in positions)
+        picked = tree.map(_int_as_float, given)
         parts = [_differentiable(fun, x, k, kept) for x, k in zip(picked, positions, strict=True)]
         leaves, self.template = separate(picked[0] if single else picked)
         primals = [operand for part in parts for operand in part]
 
         def arrange(tracers: list[Any]) -> Arguments:
-            filled = self.template.fill(tracers)
+            rederive(filled := self.template.fill(tracers), given[0] if single else given)
             replaced = dict(zip(positions, [filled] if single else filled, strict=True))
             return [replaced.get(k, arg) for k, arg in enumerate(args)], kwargs
 

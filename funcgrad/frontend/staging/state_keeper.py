@@ -12,6 +12,7 @@ from ...ir import Operand, Program, Trace, TracingError, current_source, evaluat
 from ...ir.trace import outside_traces
 from ..guards import Effect, Log, note_speculation
 from ..guards.log import ATOMS
+from ..guards.places import Contents
 from ..tracer import TracedArray
 from ..tracer.labelled import Labelled
 from ..tracer.paths import current_path
@@ -81,7 +82,7 @@ class StateKeeper:
         self._drop_pending()
         if self.log.effect is not None:
             self._refuse(self.log.effect)
-        if (change := self.log.changed_state()) is None:
+        if (change := self._changed_state()) is None:
             return
         if self.log.keeps:
             self._refuse(change)
@@ -90,11 +91,18 @@ class StateKeeper:
             again = self._logged(stage)
             self._drop_pending()
             is_alike = fingerprint(again.program) == fingerprint(staged.program)
-            if self.log.changed_state() or not is_alike or again.captured != staged.captured:
+            if self._changed_state() or not is_alike or again.captured != staged.captured:
                 self.log.undo()
                 self._refuse(change)
         finally:
             self.log = first
+
+    def _changed_state(self) -> Effect | None:
+        """Appending counts too, if the enclosing function made the list and so may read it."""
+        for place in self.log.places.values() if state.logs and not self.log.keeps else ():
+            if isinstance(place, Contents) and id(place.container) not in state.logs[0].outside:
+                place.is_whole = True
+        return self.log.changed_state()
 
     @contextlib.contextmanager
     def running(self, trace: Trace, fun: Any, arguments: Arguments) -> Iterator[None]:

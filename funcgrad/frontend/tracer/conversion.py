@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ... import primitives as p
+from ... import tree
 from ...ir import Operand, Var, current_trace, require_live
 from .array import TracedArray, is_weak
 from .constants import supported_dtype, to_constant
@@ -42,6 +43,11 @@ def to_operand(leaf: Any, *, snapshot: bool = True) -> Operand:
             return state.live.operand(leaf)
         for log in state.logs:
             log.note_elements(leaf)
+    elif isinstance(leaf, list | tuple) and not _PLAIN.issuperset(map(type, leaf)):
+        for log in filter(lambda log: log.keeps, state.logs):
+            for part in tree.leaves(leaf):
+                if isinstance(part, np.ndarray):
+                    log.note_elements(part)
     if snapshot and type(leaf) is np.ndarray and is_own(leaf):
         return contents(leaf)
     return to_constant(leaf, copy=snapshot)

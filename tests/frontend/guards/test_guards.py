@@ -69,6 +69,7 @@ class Options(dict):
 options, packed = Options(rate=2.0), array.array("d", [1, 2])
 spline = scipy.interpolate.CubicSpline([0, 1, 2], [0, 1, 4])
 coo, generator = scipy.sparse.coo_array(np.diag([1.0, 2])), np.random.default_rng(0)
+dok = coo.todok()
 cached = functools.cache(lambda n: np.full(n, rate))
 words = np.array(["a", "b"], np.dtypes.StringDType())
 objects = np.array([[1.0], [2.0, 3.0]], object)
@@ -128,6 +129,8 @@ CHANGES = [
     ("x if large[0, :1] else -x", "large[0, 0] = 0"),
     ("np.asarray(large, np.float32).sum() * x", "large[7, 7] = 2"),
     ("np.linalg.solve(shifted, np.ones(40) * x)[7]", "shifted[7, 7] = 2"),
+    ("[large, large.T][(x > 0) * 1].sum()", "large[7, 7] = 2"),
+    ("dok[0, 0] * x", "dok[0, 0] = 2"),
     ("len(large) * x", "large.shape = -1"),
     ("sum(many) * x", "many[77] = 3.0"),
     ("sum(dict(pairs).values()) * x", "pairs[0][1] = 3.0"),

@@ -152,6 +152,15 @@ def test_a_body_may_fill_a_cache_or_seed_its_own_generator():
     assert_allclose(fg.vmap(f)(np.arange(2.0)), [f(0.0), f(1.0)])
 
 
+def test_a_body_cannot_append_to_a_list_of_the_function_around_it():
+    def f(x):
+        steps = []
+        return fg.fori_loop(0, 3, lambda _, y: steps.append(1) or y, x) * len(steps)
+
+    with pytest.raises(fg.TracingError, match=HERE + "changes steps"):
+        fg.jit(f)(1.0)
+
+
 def test_a_first_step_that_differs_is_refused_and_undone():
     box = types.SimpleNamespace(is_first=True)
 
