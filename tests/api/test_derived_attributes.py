@@ -102,5 +102,5 @@ def test_an_object_that_cannot_be_built_again_is_refused():
         def __post_init__(self, by):
             self.scale = self.a + by
 
-    with pytest.raises(fg.TracingError, match="Shifted.scale may depend"):
+    with pytest.raises(fg.TracingError, match=r"Shifted\.scale may depend"):
         fg.grad(loss)(Shifted(1.0, 2.0))

@@ -45,7 +45,7 @@ _CONSTRUCTORS = frozenset({"__init__", "__new__"})
 # Compiled objects that only refer to others, which the garbage collector can list.
 _REFERENCES = frozenset(
     "attrgetter cached_property classmethod dict_items dict_keys dict_values itemgetter "
-    "mappingproxy methodcaller odict_items odict_keys odict_values partial property slice "
+    "mappingproxy methodcaller odict_items odict_keys odict_values property slice "
     "staticmethod".split()
 )
 
@@ -144,7 +144,9 @@ class _Exposure:
             self._visit_function(value)
         elif kind in (FunctionType, BuiltinFunctionType, MethodType):
             self._visit_callable(name, value)
-        elif kind.__name__ in _REFERENCES and is_library(kind):
+        elif isinstance(value, functools.partial) or (
+            kind.__name__ in _REFERENCES and is_library(kind)
+        ):
             self._follow(name, gc.get_referents(value))
         elif isinstance(value, weakref.ref):
             self._follow(name, [value()])
@@ -168,8 +170,8 @@ class _Exposure:
                 self._follow(None, gc.get_referents(value))
         elif callable(value) and is_library(kind) and hasattr(value, "__wrapped__"):
             self._visit_wrapper(name, value)
-        else:
-            self._visit_instance(name, value)
+        elif package_of(kind) != "funcgrad":
+            self._visit_instance(name, value)  # ours hold nothing that was not logged when given
 
     def _visit_instance(self, name: str | None, value: Any) -> None:
         kind = type(value)
@@ -216,8 +218,9 @@ class _Exposure:
                     self._pending.append(member)
 
     def _visit_namespace(self, owner: type | ModuleType) -> None:
-        self._add_owner(owner)
-        if isinstance(owner, type) and not is_library(owner):
+        if isinstance(owner, ModuleType):
+            self._add_owner(owner)
+        elif not is_library(owner):
             self._visit_class(owner)
             self._pending += filter(is_users, [stored(owner, name) for name in _CONSTRUCTORS])
 
@@ -229,6 +232,8 @@ class _Exposure:
         module, label = origin_of(value)
         if reach_of(module, label) is Reach.ANYTHING or is_global_generator(owner):
             self.log.note_effect(f"may call {module}.{label}")
+        elif reach_of(module, label) is Reach.FILES:
+            self.log.note_unwatched(f"may call {module}.{label}, which looks at files")
         elif label == "getenv":
             self._follow("os.environ", [sys.modules["os"].environ])
         elif not isinstance(owner, ModuleType):
@@ -267,6 +272,8 @@ class _Exposure:
             is_plain = isinstance(value, type) or (callable(value) and is_library(type(value)))
             if is_plain and not is_users(getattr(value, "__func__", value)):
                 module, label = origin_of(value)
+                if isinstance(value, type):
+                    self._add_owner(value)
                 is_unknown = isinstance(value, type) and reach_of(module, label) is Reach.ANYTHING
                 if is_unknown or asks_the_system(value, (), {}):
                     self.log.note_effect(f"may call {module}.{label}")

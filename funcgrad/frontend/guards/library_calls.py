@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import random
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -14,7 +15,7 @@ from ..tracer.array import TracedArray
 from ..tracer.overrides import find_override, method_override
 from ..tracer.state import state
 from .accesses import note_derived, note_exposed, note_iterated, note_tree
-from .exposure import INERT, expose, is_global_generator, watch_global_generator
+from .exposure import INERT, expose, is_generator, is_global_generator, watch_global_generator
 from .libraries import is_users
 from .live import as_live
 from .log import Log
@@ -35,16 +36,21 @@ def logged(callee: Any, target: Function) -> Function:
     reach = reach_of(module, name)
     if reach is Reach.ANYTHING:
         _note_effect(logs, callee)
+    for log in logs if reach is Reach.FILES else ():
+        log.note_unwatched(f"calls {_label(callee)}, which looks at files")
     if reach in (Reach.NOTHING, Reach.ANYTHING):
         return target  # as it is, since some of these look at their caller's frame
     return functools.partial(_REPORTERS[reach], logs, callee, target)
 
 
-def _note_effect(logs: list[Log], callee: Any) -> None:
+def _label(callee: Any) -> str:
     module, name = origin_of(callee)
-    label = name if module == "builtins" else f"{module.partition('._')[0]}.{name}"
+    return name if module in ("builtins", "io") else f"{module.partition('._')[0]}.{name}"
+
+
+def _note_effect(logs: list[Log], callee: Any) -> None:
     for log in logs:
-        log.note_effect(f"calls {label}, which may answer differently each time")
+        log.note_effect(f"calls {_label(callee)}, which may answer differently each time")
 
 
 def _owner(callee: Any) -> Any:
@@ -99,14 +105,10 @@ def _on_arguments(
     for log in logs:
         if may_draw(module, name):
             watch_global_generator(log)
-        if is_global_generator(owner) or (module.startswith("numpy.random") and name in _GLOBAL):
-            source = owner if is_global_generator(owner) else np.random.random.__self__  # type: ignore[attr-defined]
-            log.watch(id(source), Pickled, f"the state of {module.partition('.m')[0]}", source)
-            log.places[id(source)].is_read = True  # type: ignore[attr-defined]
-        elif name == "getenv":
+        if name == "getenv":
             log.mark("os.environ", os.environ)
             expose(log, os.environ)
-        else:
+        elif not is_global_generator(owner):  # see `note_draw`
             expose(log, owner)
         expose(log, *given)
     calls_back = not has_hooks and not INERT.issuperset(map(type, given))
@@ -122,6 +124,20 @@ def _on_arguments(
 
 _GLOBAL = frozenset({"get_bit_generator", "ranf", "sample", "seed", "set_bit_generator"})
 """The functions of `np.random` that are not methods of its global generator."""
+
+
+def note_draw(function: Any) -> None:
+    """A source of random numbers is about to be used. Every log must be able to undo that."""
+    source = getattr(function, "__self__", None)
+    if function.__name__ in _GLOBAL and not is_generator(source):
+        source = np.random.random.__self__  # type: ignore[attr-defined]
+    if not is_generator(source) or isinstance(source, random.SystemRandom):
+        return
+    is_global = is_global_generator(source)
+    label = f"the state of {'random' if isinstance(source, random.Random) else 'np.random'}"
+    for log in state.logs:
+        if (name := label if is_global else log.name_of(source)) is not None:
+            log.watch(id(source), Pickled, name, source).is_read = True
 
 
 def _takes_operands(callee: Any, module: str, args: tuple[Any, ...]) -> bool:
@@ -151,4 +167,5 @@ _REPORTERS = {
     Reach.TREES: _on_trees,
     Reach.LAYOUT: _on_layout,
     Reach.ARGUMENTS: _on_arguments,
+    Reach.FILES: _on_arguments,
 }

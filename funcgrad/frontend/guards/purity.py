@@ -23,12 +23,13 @@ class Reach(enum.Enum):
     ITEMS = enum.auto()  # at what its arguments yield, but not into that
     TREES = enum.auto()  # a transform, which takes trees apart and runs functions with hooks
     ARGUMENTS = enum.auto()  # at all that its arguments lead to
+    FILES = enum.auto()  # at those and at files, which it does not change
     ANYTHING = enum.auto()
 
 
 PURE_PACKAGES = frozenset(
     "abc argparse array bisect builtins cmath collections contextlib copy dataclasses datetime "
-    "enum fractions funcgrad functools heapq inspect itertools json math numbers numpy operator "
+    "enum fractions funcgrad functools heapq inspect io itertools json math numbers numpy operator "
     "pandas random re reprlib scipy sklearn statistics string struct textwrap types typing "
     "weakref".split()
 )
@@ -37,15 +38,25 @@ PURE_PACKAGES = frozenset(
 # Patterns for "module:name". The first that matches decides.
 _EXCEPTIONS = {
     Reach.ANYTHING: r"""
-        builtins:(__import__|breakpoint|eval|exec|globals|input|open)
+        builtins:(__import__|breakpoint|eval|exec|globals|input)
         (datetime|pandas).*:(now|today|utcnow)
         inspect:(currentframe|stack)
-        numpy.*:(dump|fromfile|fromregex|genfromtxt|load|loadtxt|memmap|open_memmap|save.*|tofile)
-        pandas.*:(eval|query|read_.*|[gs]et_option|HDFStore|ExcelFile)
+        numpy.*:(dump|memmap|open_memmap|save.*|tofile)
+        io:(FileIO|open_code)
+        pandas.*:(eval|query|read_(clipboard|sql.*)|[gs]et_option|HDFStore|ExcelFile)
         pandas.*:to_(clipboard|csv|excel|feather|hdf|json|parquet|pickle|sql)
         random:SystemRandom
-        (scipy|sklearn)\.(datasets|io)\b.*
-        scipy.*:(load|save)_npz
+        (scipy|sklearn)\.(datasets|io)\b.*:(?!loadmat).*
+        scipy.*:save_npz
+    """,
+    Reach.FILES: r"""
+        (io|pathlib.*):open
+        (genericpath|nt|ntpath|posix|posixpath):(abspath|exists|getcwd|getsize|is.*|listdir)
+        (nt|posix):_path_(exists|is.*)
+        numpy.*:(fromfile|fromregex|genfromtxt|load|loadtxt)
+        pandas.*:read_.*
+        pathlib.*:(exists|is_.*|read_.*|resolve)
+        scipy.*:(load_npz|loadmat)
     """,
     Reach.NOTHING: r"""
         builtins:(abs|callable|getattr|hasattr|id|isinstance|issubclass|len|locals|pow|print)
@@ -71,7 +82,7 @@ _EXCEPTIONS = {
     Reach.TREES: r"funcgrad\.(api\b|frontend\.staging\b).*",
     Reach.ARGUMENTS: r"""
         os:getenv
-        (posixpath|ntpath):(basename|dirname|join|splitext)
+        (posixpath|ntpath):(basename|dirname|join|normpath|split.*)
         pathlib.*:(\w*Path|as_posix|joinpath|with_.*)
     """,
 }
@@ -130,8 +141,13 @@ def may_draw(module: str, name: str) -> bool:
 
 
 def asks_the_system(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    """Whether these arguments make an otherwise pure call ask for entropy or the time."""
+    """Whether these arguments make a call ask for entropy or the time, or write to a file."""
     module, name = origin_of(callee)
+    if name == "open" and reach_of(module, name) is Reach.FILES:
+        position = module == "io"  # a path's method has no file among its arguments
+        return (
+            kwargs.get("mode", args[position] if len(args) > position else "r").strip("rbt") != ""
+        )
     if name in _SEEDED and module.startswith(("numpy.random", "random")):
         return (args[0] if args else kwargs.get(_SEEDED[name])) is None
     if type(getattr(callee, "__self__", None)).__name__ == "SystemRandom":

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ... import primitives as p
+from ..guards.library_calls import note_draw
 from ..tracer.conversion import as_traced, holds_tracer, to_operand
 from ..tracer.overrides import Function
 from ..tracer.values import known_value
@@ -33,6 +34,7 @@ def is_random(function: Any) -> bool:
 
 def call_random(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     name, owner = function.__name__, getattr(function, "__self__", None)
+    note_draw(function)
     if isinstance(function, type) or name in ("default_rng", "seed"):
         args, kwargs = _known(args), {key: _known(value) for key, value in kwargs.items()}
         return function(*args, **kwargs)

@@ -28,8 +28,8 @@ from ...singular import Differentiated
 from ..tracer import TracedArray, is_weak
 from ..tracer.state import state
 from .boundary import separate, to_input
-from .neighbours import stage_around
 from .derived import rederive
+from .neighbours import stage_around
 from .options import positions_in
 from .stage import Arguments, Input, stage, were_same
 from .transformed import Function, name_of

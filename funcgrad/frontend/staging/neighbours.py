@@ -72,7 +72,7 @@ def _restaged(stage: Stage, inputs: Sequence[Input], first: Log) -> Staged | Non
     log = Log(on_effect=_refuse)
     try:
         return stage(inputs, keeper=StateKeeper(log))
-    except _EffectError:
+    except TracingError:  # the plain call would go on, so its slope must not be dropped
         raise
     except Exception:  # it is not defined there
         return None

@@ -44,7 +44,8 @@ NUMPY_SETTING = _setting()
 
 def _raising(library: Any) -> list[str]:
     actions = library.geterr() if hasattr(library, "geterr") else {}
-    return [name for name, action in actions.items() if action == "raise"]
+    # SciPy raises on "memory" by default, and that is no floating-point error.
+    return [name for name, action in actions.items() if action == "raise" and name != "memory"]
 
 
 def raising_errors() -> tuple[str, ...]:

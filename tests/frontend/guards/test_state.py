@@ -191,11 +191,17 @@ def test_the_system_is_asked_each_time(ask):
 @is_slow
 def test_a_file_is_read_each_time(tmp_path):
     path = tmp_path / "rate"
-    for read in lambda: np.loadtxt(path), lambda: float(path.read_text()):
+
+    def opened():
+        with open(path) as file:
+            return float(file.read())
+
+    for read in lambda: np.loadtxt(path), lambda: float(path.read_text()), opened:
         compiled = fg.jit(lambda x, read=read: x * read())
         for rate in 1, 1, 1, 2:
             path.write_text(str(rate))
             assert compiled(1.0) == rate
+        assert fg.vmap(compiled)(np.ones(2)).tolist() == [2, 2]
 
 
 @is_slow
@@ -287,6 +293,13 @@ def test_a_function_is_kept_again_once_it_leaves_state_alone():
     assert [f(1.0) for _ in range(6)] == [2, 1, 0, 0, 0, 0]
     traces.clear()
     assert (f(1.0), f(-1.0), traces) == (0, -1, [])
+
+
+@is_slow
+def test_a_tie_is_traced_again_with_the_same_draws():
+    rng, twin = np.random.default_rng(0), np.random.default_rng(0)
+    assert fg.grad(lambda c: rng.normal() * (c if c != 0 else 0.0))(0.0) == twin.normal()
+    assert rng.normal() == twin.normal()
 
 
 @is_slow
