@@ -154,7 +154,7 @@ def note_iterated(value: Any) -> None:
     kind = type(value)
     if kind in INERT:
         return
-    is_lazy = kind.__module__ == "itertools" or (
+    is_lazy = kind.__module__.startswith(("itertools", "funcgrad.")) or (
         kind.__module__ == "builtins" and (kind.__name__ in _LAZY or "iterator" in kind.__name__)
     )
     for log in state.logs:

@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from ..tracer.array import TracedArray
+from ..tracer.ownership import current
 from .libraries import has_hidden_state, is_library, is_users, known_state, package_of
 from .log import ATOMS, Log
 from .places import (
@@ -63,6 +64,13 @@ def expose_members(log: Log, owner: Any, *names: str) -> None:
         exposure.walk([stored(type(owner), name) for name in names], [owner, type(owner)])
 
 
+def hides_superseded(*values: Any) -> bool:
+    """Whether the values lead to an ndarray whose contents are now in a traced array."""
+    exposure = _Exposure(Log())
+    exposure.walk(values)
+    return exposure.has_met_superseded
+
+
 def watch_global_generator(log: Log) -> None:
     """A library that is given no generator draws from NumPy's global one."""
     if (module := sys.modules.get("numpy.random")) is not None:
@@ -96,7 +104,7 @@ class _Exposure:
         self._pending: list[Any] = []
         self._names: set[str] = set()  # the attributes that code without hooks mentions
         self._owners: dict[int, tuple[Any, set[str]]] = {}  # with the names tried on each
-        self._has_news = False
+        self._has_news = self.has_met_superseded = False
 
     def walk(self, values: Any, owners: Any = ()) -> None:
         seen: dict[int, Any] = {}
@@ -125,7 +133,10 @@ class _Exposure:
 
     def _visit(self, name: str | None, value: Any) -> None:
         log, kind = self.log, type(value)
+        if isinstance(value, TracedArray):
+            return
         if isinstance(value, np.ndarray):
+            self.has_met_superseded |= current(value) is not value
             if id(value) in log.outside:
                 log.note_load(value)
             log.note_elements(value)
@@ -170,6 +181,10 @@ class _Exposure:
                 self._follow(None, gc.get_referents(value))
         elif callable(value) and is_library(kind) and hasattr(value, "__wrapped__"):
             self._visit_wrapper(name, value)
+        elif package_of(kind) == "funcgrad" and hasattr(kind, "sources"):  # a loop's iterable
+            if name is not None and isinstance(value, Iterator):
+                log.note_effect(f"takes items from the iterator {name}")
+            self._follow(name, list(value.sources()))
         elif package_of(kind) != "funcgrad":
             self._visit_instance(name, value)  # ours hold nothing that was not logged when given
 

@@ -59,13 +59,14 @@ _EXCEPTIONS = {
         scipy.*:(load_npz|loadmat)
     """,
     Reach.NOTHING: r"""
-        builtins:(abs|callable|getattr|hasattr|id|isinstance|issubclass|len|locals|pow|print)
+        builtins:(abs|bool|callable|getattr|hasattr|id|isinstance|issubclass|len|locals|pow|print)
         builtins:(range|setattr|slice|sum|super|type|vars|__setattr__|\w*(Error|Warning|Exception))
         (builtins|collections):(add|append.*|clear|copy|get|insert|items|keys|pop.*|setdefault)
         (builtins|collections):values
         (logging|pprint|pytest\.assertion|rich|thread|traceback|warnings)\b.*
         (io|ipykernel|pytest)\b.*:(flush|write)
         sys:(exc_info|exception|getrecursionlimit|intern)
+        numba.*:prange
         typing:cast
     """,
     Reach.LAYOUT: r"""
@@ -74,7 +75,7 @@ _EXCEPTIONS = {
         numpy:(ndim|shape|size|(empty|full|ones|zeros)_like)
     """,
     Reach.ITEMS: r"""
-        builtins:(__new__|dict|enumerate|iter|list|map|next|reversed|tuple|zip)
+        builtins:(__new__|all|any|dict|enumerate|iter|list|map|next|reversed|tuple|zip)
         (builtins|collections):(extend|update)
         itertools:(chain|islice|pairwise|product)
         tqdm\b.*

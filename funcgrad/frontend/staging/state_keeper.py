@@ -161,7 +161,8 @@ class StateKeeper:
         elif self._is_outermost:
             _deliver_values(escapes)
             self.pending = None
-        elif not self._is_called_directly:  # as by `checkpoint`, whose values end with it
+        elif escapes.effect is None or not self._is_called_directly:
+            # Only garbage holds them, or the caller is one like `checkpoint`, with its own trace.
             self._drop_pending()
         else:
             program, captured = trace.finish(escapes.operands)
