@@ -21,6 +21,7 @@ FEW_STEPS = 4
 
 _FREE_OPERATIONS = 512  # so many fit in registers, where repeating them beats memory
 _OPERATIONS_PER_BYTE = 8
+_FEW_ELEMENTS, _SCALAR_INSTRUCTIONS_PER_BYTE = 4, 2  # without vectors, an exp is worth saving
 _UNCUTTABLE = 2**30  # SciPy's capacities have 32 bits
 
 Edges = dict[tuple[Hashable, Hashable], float]
@@ -82,7 +83,10 @@ def spread_prices(program: Program, prices: Sequence[float]) -> dict[Var, float]
 
 
 def _price_of_repeating(equation: Equation) -> float:
-    if equation.primitive.traits.fusible and is_speculatable(equation):
+    traits, size = equation.primitive.traits, equation.outputs[0].size
+    if traits.elementwise and traits.instructions > 1 and size <= _FEW_ELEMENTS:
+        return size * traits.instructions / _SCALAR_INSTRUCTIONS_PER_BYTE
+    if traits.fusible and is_speculatable(equation):
         return 0
     return max(0, cost_of(equation) - _FREE_OPERATIONS) / _OPERATIONS_PER_BYTE
 

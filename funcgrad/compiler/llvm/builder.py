@@ -217,6 +217,11 @@ class Function:
     def load(self, type: Type, pointer: Value) -> Value:
         return self.let(type, f"load {type}, {pointer}, align 1")  # NumPy's may be unaligned
 
+    def invariant_load(self, type: Type, pointer: Value) -> Value:
+        """From memory that the kernel never writes, so LLVM may hoist it past any store."""
+        self.module.declarations["!3"] = "!3 = !{}"
+        return self.let(type, f"load {type}, {pointer}, align 1, !invariant.load !3")
+
     def masked_load(self, type: Type, pointer: Value, mask: Value) -> Value:
         """Zero in the lanes outside `mask`, whose memory is not touched."""
         alignment, nothing = constant(I32, 1), constant(type, 0)

@@ -28,6 +28,7 @@ class Layout:
     def __init__(self, program: LoopProgram, plan: MemoryPlan, target: Target) -> None:
         self.target, self.has_plain_products = target, program.has_plain_products
         self.arguments = {buffer: k for k, buffer in enumerate(program.arguments)}
+        self.read_only = {*program.inputs, *program.constants}
         self.has_tapes = plan.has_tapes
         self.pointers = {x: _HEAP + HEAP_BYTES + 8 * k for k, x in enumerate(plan.pointers)}
         header = _HEAP + HEAP_BYTES + 8 * len(plan.pointers)
@@ -64,8 +65,7 @@ class Frame:
             return self.stack[buffer]
         if buffer in layout.arguments:
             slot = f.offset(self.table, PTR, layout.arguments[buffer])
-            f.module.declarations["!3"] = "!3 = !{}"
-            return f.let(PTR, f"load ptr, {slot}, !invariant.load !3")
+            return f.invariant_load(PTR, slot)
         if buffer.is_tape or buffer in layout.pointers:
             return f.load(PTR, self.slot(buffer))
         if buffer in layout.offsets:

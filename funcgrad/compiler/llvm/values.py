@@ -175,7 +175,8 @@ class Scope:
                 raw = f.masked_load(type, address, mask)
             raw = self._in_memory_order(load, raw)
         elif inside is None and type.lanes == 1:
-            raw = f.load(type, self.address(load))
+            is_fixed = load.buffer in self.frame.layout.read_only
+            raw = (f.invariant_load if is_fixed else f.load)(type, self.address(load))
         else:
             offsets = inside and f.select(inside, self._each_lane(load.at), safe.start)
             addresses = self._lane_addresses(load, offsets)

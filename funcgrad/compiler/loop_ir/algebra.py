@@ -225,6 +225,11 @@ class Algebra:
     def _simplify_select(self, dtype: DType, condition: Expr, x: Expr, y: Expr) -> Expr | None:
         if isinstance(condition, Constant):
             return x if condition.value else y
+        if isinstance(condition, Apply) and condition.op == "isnan" and isinstance(y, Apply):
+            order = {"minimum": "less_equal", "maximum": "greater_equal"}.get(y.op)
+            if order and y.operands == (x, *condition.operands):  # Python's min and max
+                is_better = self.apply(order, y.operands[1], x, dtype=BOOL)
+                return self.apply("select", is_better, y.operands[1], x)
         return x if x is y else None
 
     def _simplify_convert(self, dtype: DType, x: Expr) -> Expr | None:
