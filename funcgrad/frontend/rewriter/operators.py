@@ -11,6 +11,7 @@ import numpy as np
 
 from ...ir import current_trace
 from ..guards.accesses import note_exposed
+from ..guards.library_calls import require_sound
 from ..guards.live import as_live
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, destination, holds_tracer
@@ -84,6 +85,8 @@ def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
             a, b = as_live(a), as_live(b)
         if not (users_method(a, f"__{name}__") or users_method(b, f"__r{name}__")):
             note_exposed(a, b)
+            if not isinstance(a, list | tuple):  # which only moves references
+                require_sound(a, b)
         if in_place and type(a) is np.ndarray and a.dtype != object and holds_tracer(b):
             a = destination(a)
         elif isinstance(a, Labelled) or (isinstance(b, Labelled) and isinstance(a, _ARRAYS)):

@@ -7,6 +7,8 @@ import types
 
 import numpy as np
 import pytest
+import scipy.ndimage
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import funcgrad as fg
@@ -124,3 +126,35 @@ def test_a_stored_series_keeps_its_labels():
     fg.grad(lambda x: kept.append(x * data) or x)(3.0)
     assert_allclose(kept[0]["b"], 6)
     assert type(kept[0]) is type(data)
+
+
+class Holder:
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+    def total(self, _):
+        return self.values.sum()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda holder, _: np.sum(holder),
+        lambda holder, _: np.sum(np.ones(2) * holder),
+        lambda holder, _: scipy.ndimage.generic_filter(np.ones(1), holder.total, 1)[0],
+        lambda _, matrix: matrix.sum(),
+        lambda _, matrix: np.sum(matrix @ np.ones(2)),
+    ],
+)
+def test_a_library_never_finds_the_stale_memory_of_an_array(use):
+    def f(x):
+        values = np.ones(2)
+        holder, matrix = Holder(values), scipy.sparse.csr_array((values, [0, 1], [0, 1, 2]))
+        values[0] = x
+        return use(holder, matrix)
+
+    with pytest.raises(fg.TracingError, match=HERE + "inside another object"):
+        fg.grad(f)(2.0)
