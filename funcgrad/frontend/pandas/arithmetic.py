@@ -273,6 +273,8 @@ def _for_own_rows(x: TracedPandas, other: Any) -> Any:
     other = lift(other)
     if not isinstance(other, TracedPandas) or is_same_mask(x.present, other.present):
         return other
+    if not other.axes[0].is_unique:  # whether pandas can align them depends on the rows
+        (other if x.present is None else x).require_rows("this alignment of repeated labels")
     other = conformed(blanked(other), 0, x.axes[0])
     return type(other)(other.data, other.axes, other.label, x.present)
 
@@ -325,15 +327,17 @@ def clip(x: TracedPandas, lower: Any = None, upper: Any = None, *, axis: Any = N
         lower, upper = (
             np.where(as_traced(lower) > upper, *pair) for pair in ((upper, lower), (lower, upper))
         )
-    for bound, ufunc in ((lower, np.maximum), (upper, np.minimum)):
-        if bound is not None:
-            model = x.stand_in(0).clip(lower=stand_in(bound, 0.5), axis=axis)
+    for bound, ufunc, loosest in ((lower, np.maximum, -np.inf), (upper, np.minimum, np.inf)):
+        if bound is None:
+            continue
+        model = x.stand_in(0).clip(lower=stand_in(bound, 0.5), axis=axis)
 
-            def compute(own: Any, limit: Any, ufunc: np.ufunc = ufunc) -> Any:
-                return np.where(np.isnan(limit), own, ufunc(own, limit))
+        def loosened(limit: Any, loosest: float = loosest) -> Any:
+            """NaN is no bound. A label that the bound lacks does give NaN."""
+            return np.where(np.isnan(limit), loosest, limit) if limit.dtype.kind == "f" else limit
 
-            bound = _for_own_rows(x, bound) if along == 0 else bound
-            x = combine(compute, model, (x, promotable(bound) if are_scalars else bound), along)
+        limit = lift(bound).each(loosened) if is_labelled(bound) else loosened(as_traced(bound))
+        x = combine(ufunc, model, (x, _for_own_rows(x, limit) if along == 0 else limit), along)
     return x
 
 

@@ -71,7 +71,9 @@ def _row_mask(x: TracedPandas, key: Any) -> Any:
     key = lift(key)
     if key.present is not None and not is_same_mask(key.present, x.present):
         key.require_rows("this mask")
-    positions(x.axes[0])[key.stand_in()]
+    if not key.axes[0].equals(x.axes[0]):
+        x.require_rows("a mask with other labels")
+    positions(x.axes[0])[key.stand_in()]  # for pandas' errors
     return conformed(key, 0, x.axes[0]).data
 
 
@@ -255,12 +257,17 @@ def written(x: Any, key: Any, value: Any, how: str) -> Any:
     return x.holding(data)
 
 
+def _part(x: TracedPandas, key: Any, how: str) -> Any:
+    part, rows = read(x, key, how), key[0] if type(key) is tuple and key else key
+    return part if np.ndim(stand_in(rows)) else x.with_part(part)  # an array picks a copy
+
+
 class _Indexer:
     def __init__(self, owner: TracedPandas, how: str) -> None:
         self._owner, self._how = owner, how
 
     def __getitem__(self, key: Any) -> Any:
-        return self._owner.with_part(read(self._owner, key, self._how))
+        return _part(self._owner, key, self._how)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._owner.overwrite(written(self._owner, key, value, self._how))
@@ -269,7 +276,7 @@ class _Indexer:
 INDEXERS = {"loc": "loc", "at": "loc", "iloc": "iloc", "iat": "iloc"}
 for _name, _how in INDEXERS.items():
     setattr(TracedPandas, _name, property(functools.partial(_Indexer, how=_how)))
-method("__getitem__")(lambda x, key: x.with_part(read(x, key, "item")))
+method("__getitem__")(lambda x, key: _part(x, key, "item"))
 method("get")(lambda x, key, default=None: x[key] if _has(x, key) else default)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...ir import has_derivative
 from ..numpy.support import require
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced
@@ -36,7 +37,7 @@ def _take(data: Any, found: Any, axis: int, fill: Any) -> Any:
     if (data.dtype.kind == "b") != (as_traced(fill).dtype.kind == "b"):
         raise unsupported("a bool Series with missing labels, which pandas makes of dtype object,")
     shape = (*data.shape[:axis], len(found), *data.shape[axis + 1 :])
-    dtype = data.dtype if data.dtype.kind == "f" else np.result_type(data, as_traced(fill))
+    dtype = data.dtype if has_derivative(data.dtype) else np.result_type(data, as_traced(fill))
     result = np.broadcast_to(as_traced(fill).astype(dtype), shape).copy()
     if len(kept):
         target = slice(kept[0], kept[-1] + 1) if kept[-1] - kept[0] < len(kept) else kept
@@ -52,7 +53,9 @@ def moved(x: TracedPandas, found: Any, axis: int = 0, fill: Any = None) -> Any:
     if axis == 0:
         x.require_rows("picking or moving rows")
     if not isinstance(x.data, list):
-        if axis == 1 and MISSING in places and x.data.dtype.kind != "f":  # only these become float
+        if (
+            axis == 1 and MISSING in places and not has_derivative(x.data.dtype)
+        ):  # only these become float
             return moved(x.holding(x.column_list()), found, axis, fill)
         data = _take(x.data, places, axis, fill)
     elif axis == 0:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ir import has_derivative
 from ..tracer.array import TracedArray
 from ..tracer.errors import require_default
 from ..tracer.labelled import is_labelled
@@ -27,7 +28,7 @@ from .positions import moved, positions
 
 
 def _as_float(values: TracedArray) -> Any:
-    return values if values.dtype.kind == "f" else values.astype(float)
+    return values if has_derivative(values.dtype) else values.astype(float)
 
 
 def _or_nan(values: Any, counted: Any) -> Any:
@@ -50,7 +51,7 @@ def _standard_error(values: Any, axis: Any, counted: Any, ddof: int = 1) -> Any:
 def _extreme(plain: Function, values: Any, axis: Any, counted: Any) -> Any:
     if not values.size:
         return np.sum(values, axis) * np.nan
-    if values.dtype.kind == "f":
+    if has_derivative(values.dtype):
         return plain(_or_nan(values, counted), axis)
     return plain(values, axis)
 
@@ -59,6 +60,8 @@ def _quantile(values: Any, axis: Any, counted: Any, q: Any = 0.5) -> Any:
     """Sorting puts NaN last, so the counted values come first."""
     if not values.size:
         return np.sum(values, axis) * np.nan
+    if values.dtype.kind == "c":
+        raise unsupported("a median or a quantile of complex numbers")
     ordered = np.sort(_or_nan(values, counted), axis)
     last = np.maximum(np.sum(counted, axis, keepdims=axis is not None) - 1, 0)
     axis, place = axis or 0, np.reshape(q * last, np.shape(last) or 1)
@@ -93,13 +96,13 @@ def _reduce(x: Any, name: str, compute: Function, model: Any, axis: Any, skipna:
 
     def reduce(values: TracedArray, axis: int | None) -> Any:
         shown = np.ones((), bool) if present is None else by_rows(present, values)
-        if present is not None and values.dtype.kind != "f" and name in ("min", "max"):
+        if present is not None and not has_derivative(values.dtype) and name in ("min", "max"):
             return getattr(np, name)(values[present], axis)
         missing = np.isnan(values)
         if name in ("any", "all") and not skipna:
             missing = np.zeros_like(missing)
         result = compute(values, axis, shown & ~missing)
-        if skipna or result.dtype.kind != "f":
+        if skipna or not has_derivative(result.dtype):
             return result
         return np.where(np.any(missing & shown, axis), np.nan, result)
 
@@ -176,10 +179,10 @@ def _define_running(name: str, accumulate: Function, neutral: float) -> None:
 
         def run(values: Any) -> Any:
             if along == 0 and x.present is not None:
-                if values.dtype.kind != "f" and np.isinf(neutral):
+                if not has_derivative(values.dtype) and np.isinf(neutral):
                     x.require_rows(name)
                 values = np.where(by_rows(x.present, values), values, neutral)
-            if not skipna or values.dtype.kind != "f":
+            if not skipna or not has_derivative(values.dtype):
                 return accumulate(values, along)
             missing = np.isnan(values)
             return np.where(missing, np.nan, accumulate(np.where(missing, neutral, values), along))
@@ -196,6 +199,8 @@ _define_running("cummin", np.minimum.accumulate, np.inf)
 def _centred_pairs(a: Any, b: Any) -> tuple[Any, Any]:
     """Two Series less their means, under the labels at which both have a value."""
     a, b = blanked(a), blanked(lift(b))
+    if "c" in (a.dtype.kind, b.dtype.kind):
+        raise unsupported("cov or corr of complex numbers")
     model = a.stand_in() * b.stand_in() * 1.0
     a, b = (
         combine(

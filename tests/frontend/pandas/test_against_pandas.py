@@ -2,6 +2,8 @@
 
 # ruff: noqa: E501
 
+import contextlib
+import random
 import warnings
 
 import numpy as np
@@ -50,9 +52,11 @@ x[x > -1].iloc[1:-1].sum(); x[x > 99].iloc[0]; x.dropna().tail(2).sum(); (w * d)
 (w * d).dropna().shift().sum(); (lambda f: f[f.site == "a"].a.sum())(m[x > -1]); n.isin([1, 2]) * w
 (lambda f: f.site.isin(["b"]).sum())(m[x > -1]); [r.a * w for r in m.itertuples()]
 [r.k * w for _, r in m.iterrows()]
+(x * 1j + s).var(); (x * 1j + s).mean(); (x * 1j + s).sum(); (x * 1j).cumsum(); (x * 1j).shift()
+(x * 1j + s).std(); (x * 1j + s).abs(); (x * 1j).diff(); (x * 1j).fillna(0); (x * 1j + s).max()
 x.where(x > 0); x.where(s > 0, 0); x.mask(x > 0, t); s.where(x > 0, w); n.where(x > 0, 0) * w
 x.fillna(0); s.fillna(w); x.fillna(t); x.isna(); pd.notna(x); x.clip(-0.5, 0.5); x.clip(lower=s)
-s.clip(upper=w); np.clip(x, 0, None); x.clip(1, -1); x.round(1); x.between(0, 1); x.abs()
+x.clip(lower=t); s.clip(upper=w); np.clip(x, 0, None); x.clip(1, -1); x.round(1); x.between(0, 1); x.abs()
 x.astype(np.float32); x.fillna(0).astype(int); x @ v; v @ x; x.dot(s); s @ x.iloc[::-1]; s.dot(v)
 pd.Series(v); pd.Series(v, s.index, name="v") + s; pd.Series({"a": w, "b": 2.0}); pd.Series(w, s.index)
 pd.DataFrame({"x": x, "t": t}); pd.DataFrame({"v": v, "site": m.site, "k": 1}); pd.concat([x, t])
@@ -195,3 +199,28 @@ def test_as_pandas(seed, case):
             check(case, "range", seed)
         return
     check(case, list(INDEXES)[seed % len(INDEXES)], seed)
+
+
+CHAINS = (
+    """
+({a} + {b}); ({a} * {b}); {a}.shift(); {a}.diff(); {a}.cumsum(); {a}.dropna(); {a}[x > 0]
+{a}.iloc[1:]; {a}.iloc[::-1]; {a}.fillna({b}); np.maximum({a}, {b}); {a}.add({b}, fill_value=1)
+({a} - {b}.mean()); {a}.pipe(lambda z: z.where(z > 0, {b})); {a}.clip(lower={b}); m.assign(p={a}).p
+""".strip()
+    .replace("\n", "; ")
+    .split("; ")
+)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_chains_are_right_or_refused(seed):
+    draw = random.Random(seed)
+
+    def chain(depth):
+        if not depth:
+            return draw.choice(["x", "s", "t", "n", "(w * t)", "(w * d).b"])
+        return draw.choice(CHAINS).format(a=chain(depth - 1), b=chain(draw.randrange(depth)))
+
+    reduction = draw.choice(["sum()", "std()", "max()", "iloc[0]", "values.sum()"])
+    with contextlib.suppress(fg.TracingError):
+        check(f"y = ({chain(3)} * w).{reduction}", draw.choice(list(INDEXES)), seed)
