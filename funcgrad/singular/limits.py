@@ -123,7 +123,8 @@ def _bars(k: int, value: Array, sides: dict[Direction, Side], breaks: Breaks) ->
     size = abs(value) + sum(np.nan_to_num(abs(rate), posinf=0) for rate in rates.values())
     barred = np.zeros(value.shape, bool)
     for side in sides.values() if breaks > Breaks.NONE else ():
-        barred |= ~np.isnan(side.values[k]) & ~_close(side.values[k], value, size)
+        is_noise = abs(side.values[k] - value) < 64 * np.finfo(value.dtype).eps  # as in U @ Vᵀ
+        barred |= ~(np.isnan(side.values[k]) | is_noise | _close(side.values[k], value, size))
     if breaks == Breaks.ALL:  # a derivative is linear in the direction
         sums = [rate + rates[-d] for d, rate in rates.items() if -d in rates]
         if Direction(1, 1) in rates:

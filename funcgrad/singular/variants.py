@@ -31,6 +31,8 @@ from ..ir import (
     record,
 )
 from ..ir.flags import Flags
+from ..ir.traits import cost_of
+from ..options import current_options
 from ..primitives import Term
 from ..primitives.check import check_p
 from ..primitives.linear import scale_p
@@ -38,6 +40,10 @@ from .approach import replacing
 from .settle import settle_p
 
 GIVES_UP = Failure(ArithmeticError, "this call needs a more careful version of the program")
+
+# Plain products must save more than it costs to check the results, and to be ready to give up.
+_PRODUCTS_PER_CHECK, _FEWEST_PRODUCTS = 4, 256
+_MANY_STEPS = 1000
 
 
 class Variant(NamedTuple):
@@ -47,11 +53,13 @@ class Variant(NamedTuple):
 
 
 def first_variant(program: Program) -> Variant:
+    if (products := _count_products(program)) < _FEWEST_PRODUCTS:
+        return _absorbing(program)
     try:
         spoilable = _spoilable(program, (False,) * len(program.inputs))
     except _SwallowedError:
         return _absorbing(program)
-    if not _has_products(program):
+    if products < _PRODUCTS_PER_CHECK * sum(y.size for y in program.outputs):
         return _absorbing(program)
     settled = replacing(program, {settle_p: partial(_unless_singular, plain=True)})
 
@@ -110,10 +118,22 @@ def _absorbs(equation: Equation) -> bool:
     return is_product and has_derivative(equation.outputs[0].dtype)
 
 
-def _has_products(program: Program) -> bool:
-    return any(
-        _absorbs(each) or any(map(_has_products, each.subprograms())) for each in program.equations
-    )
+@memoized
+def _count_products(program: Program) -> float:
+    """Roughly how many products in a run would have to test their factors for zero."""
+    total = 0.0
+    for equation in program.equations:
+        inner = sum(map(_count_products, equation.subprograms()))
+        if equation.primitive is scan_p or equation.primitive is while_p:
+            inner *= LoopParams.of(equation.params).length or _MANY_STEPS
+        elif _absorbs(equation):
+            sizes = [x.size for x in (*equation.operands, *equation.outputs)]
+            if equation.primitive is scale_p:
+                inner = sizes[0] * all(isinstance(x, Var) for x in equation.operands)
+            elif cost_of(equation) < current_options().shortest_matmul_side * max(sizes):
+                inner = cost_of(equation)  # a thicker product tests only its result
+        total += inner
+    return total
 
 
 @memoized

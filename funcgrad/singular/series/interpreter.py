@@ -96,11 +96,6 @@ class Interpreter:
         for positions in (floats, moving) if is_linear and not primitive.multiple_results else ():
             if is_linear and is_linear(equation, positions):
                 return [self._linear(equation, operands, sorted(positions))]
-        if is_linear and is_linear(equation, {len(operands) - 1}) and len(operands) - 1 in moving:
-            last = operands[-1]  # its poles can be taken out, as from the right side of a solve
-            pole = min(CONSTANT, *filter(NONFINITE.__ne__, last.orders))
-            results = self._expand(equation, [*operands[:-1], last.shifted(pole, -1)])
-            return [self._lift(y).shifted(pole) for y in results]
         return self._expand(equation, operands)
 
     def _lift(self, x: Value) -> Series:

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from ...ir import Equation, has_derivative
+from ...primitives.contraction import contract_p
 from . import arithmetic, functions, spectral
-from .arithmetic import Array, Series, select
+from .arithmetic import CONSTANT, Array, Series, select
 
 
 class Breaks(enum.IntEnum):
@@ -138,6 +139,29 @@ def _sorted(x: Series, ranks: Array | None = None) -> Series:
     return arithmetic.linear(lambda c: np.take_along_axis(c, order, -1), x)
 
 
+def _solve(equation: Equation, breaks: Breaks, a: Series, *others: Any) -> Series | None:
+    """Iterate x = A(0)⁻¹ (b - (A - A(0)) x), which gains a term each time."""
+    params, (*factors, b) = equation.params, others
+    if min(a.orders) < CONSTANT:
+        return None
+    fixed = [x.standard() if isinstance(x, Series) else x for x in (a, *factors)]
+    solve = functools.partial(equation.primitive.evaluate, *fixed, **{**params, "absorbing": True})
+
+    def used(c: Array) -> Array:
+        if "lower" not in params:
+            return c.swapaxes(-1, -2) if params["flipped"] else c
+        return np.tril(c, -params["unit"]) if params["lower"] else np.triu(c, +params["unit"])
+
+    batch = tuple(range(3, len(a.shape) + 1))
+    spec = (*batch, 0, 1), (*batch, 1, 2), (*batch, 0, 2)
+    matmul = functools.partial(contract_p.evaluate, spec=spec, absorbing=True)
+    change = arithmetic.linear(used, a.part(lambda order: order > CONSTANT))
+    x = b.remainder(min(filter(arithmetic.NONFINITE.__ne__, b.orders), default=CONSTANT))
+    for _ in range(a.precision + 1 if change.coefficients.any() else 1):
+        x = arithmetic.linear(solve, b - arithmetic.product(matmul, change, x, is_sum=True))
+    return x
+
+
 def _eigh(equation: Equation, breaks: Breaks, a: Series) -> Any:
     factors = _at_limit(equation, breaks, a, vectors=True)
     if not spectral.is_degenerate(factors[0], positive=False):
@@ -185,12 +209,14 @@ RULES: dict[str, Rule] = {
     "select": _plain(select),
     "sign": _sign,
     "signbit": _is_negative,
+    "solve": _solve,
     "sort": _plain(_sorted),
     "sqrt": _plain(lambda x: functions.power(x, 0.5)),
     "square": _plain(lambda x: x * x),
     "standard": _plain(Series.standard),
     "subtract": _plain(Series.__sub__),
     "svd": _svd,
+    "triangular_solve": _solve,
     **dict.fromkeys(["equal", "not_equal"], _comparison(Breaks.EQUALITIES)),
     **dict.fromkeys(
         ["tied", "less", "less_equal", "greater", "greater_equal"], _comparison(Breaks.ALL)
