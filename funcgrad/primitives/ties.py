@@ -27,3 +27,6 @@ standard_p = _marker("standard")
 
 tied_p = elementwise_primitive("tied", np.equal, elementwise(), np.dtype(bool))
 """An equality that picks a convention, where the user's own may select another formula."""
+
+tolerance_p = _marker("tolerance")
+"""Marks a comparison with a tolerance, which takes points that are merely close for the same."""

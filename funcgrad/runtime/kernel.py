@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -126,9 +126,13 @@ def _with_arena(function: Run, nbytes: int) -> Run:
     return run
 
 
+def _run(program: Program, arrays: Sequence[Array]) -> list[Array]:
+    return kernel_for(program)(*arrays)
+
+
 @memoized
 def _kernel(program: Program, options: Options) -> Kernel:
-    return Kernel(first_variant(program), options)
+    return Kernel(first_variant(program, _run), options)
 
 
 def kernel_for(program: Program) -> Kernel:

@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import primitives as p
-from ..ir import Equation, Operand, Primitive, Program, bind, interpret, prune, rebind, record
+from ..ir import (
+    Equation,
+    Operand,
+    Primitive,
+    Program,
+    bind,
+    interpret,
+    memoized,
+    prune,
+    rebind,
+    record,
+)
 from ..ir.dtypes import is_complex
 from ..primitives import Term
 from ..primitives.check import check_p
@@ -39,6 +51,13 @@ def replacing(program: Program, replacements: Mapping[Primitive, Replacement]) -
     return prune(record(lambda *xs: interpret(pruned, xs, apply, lambda x: x), pruned.input_types))
 
 
+@functools.lru_cache(maxsize=2)
+def _sizes(seed: int, shape: tuple[int, ...]) -> tuple[Any, Any, Any]:
+    first, second, third = np.random.default_rng(seed).uniform(0.5, 1.5, (3, *shape))
+    signs = 1 - 2 * ((np.arange(first.size) + seed) % 2)
+    return first, signs.reshape(shape) * second, third
+
+
 class Direction(NamedTuple):
     """A sum of three fixed vectors. Their sizes are random, so that every tie is broken."""
 
@@ -49,11 +68,11 @@ class Direction(NamedTuple):
     def vector(self, x: Any, seed: int) -> Any:
         """The direction at the term `x`."""
         shape, dtype = x.operand.shape, x.operand.dtype
-        first, second, third = np.random.default_rng(seed).uniform(0.5, 1.5, (3, *shape))
+        first, second, third = _sizes(seed, shape)
         if is_complex(dtype):
             first, second = first + 1j * third, second - 1j * third
-        signs = (-1) ** (np.arange(x.operand.size) + seed).reshape(shape)
-        fixed = Term(np.asarray(self.up * first + self.alternating * signs * second, dtype))
+        total = self.up * first + self.alternating * second if self.alternating else self.up * first
+        fixed = Term(np.asarray(total, dtype))
         if not self.inward:
             return fixed
         sizes = Term(np.asarray(self.inward * third, dtype))
@@ -73,10 +92,7 @@ def nudged(x: Any, direction: Direction, seed: int, step: float) -> Any:
 
 
 def approaching(program: Program, direction: Direction, step: float | None = None) -> Program:
-    """The program at a point nearby, by default an infinitesimal ε away.
-
-    It makes no checks: outside the function's domain it gives NaN.
-    """
+    """The program at a point nearby, by default an infinitesimal ε away."""
 
     def move(equation: Equation, operands: list[Operand]) -> list[Operand]:
         x, seed = Term(operands[0]), equation.params["seed"]
@@ -85,4 +101,10 @@ def approaching(program: Program, direction: Direction, step: float | None = Non
         epsilon = p.broadcast(bind(epsilon_p, dtype=x.operand.dtype), x.operand.shape)
         return [(x + Term(epsilon) * direction.vector(x, seed)).operand]
 
-    return replacing(program, {point_p: move, check_p: lambda *_: []})
+    return replacing(without_checks(program), {point_p: move})
+
+
+@memoized
+def without_checks(program: Program) -> Program:
+    """Outside the function's domain it gives NaN, where the function itself would raise."""
+    return replacing(program, {check_p: lambda *_: []})

@@ -1,125 +1,166 @@
-"""A program's derivative in both modes, watched for singular points."""
+"""What a call at a singular point needs to know of its derivative."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+import functools
+from collections.abc import Hashable, Sequence
 from itertools import compress
 from typing import Any
 
-from ..autodiff import PartialEval, backpropagate, jvp_program, linearize_program
-from ..autodiff.phases import checking_phases
-from ..ir import Equation, Operand, Program, Var, current_trace, evaluate, interpret, rebind, record
-from ..ir.flags import Flags, presence, present, spread
-from ..primitives import Accumulator
-from .settle import Derivative, at_point, settle
-from .watch import possible_findings, watch
+import numpy as np
+
+from ..autodiff import jvp_program, linearize_program, transpose_program
+from ..batching.batch import batch_fully
+from ..control.fingerprint import fingerprint
+from ..ir import (
+    ArrayType,
+    Equation,
+    Operand,
+    Program,
+    Var,
+    current_source,
+    evaluate,
+    record,
+)
+from ..ir.flags import Flags
+from ..lazy import cached_property
+from ..primitives import Term
+from ..primitives.ties import point_p
+from .approach import UP, approaching, without_checks
+from .watch import anywhere, count_ties
+
+LONG_STEP = 2**-9  # large enough to break a tie at a turning point, even in single precision
 
 
-class Differentiated:
-    """Differentiates the `wanted` outputs of `function` along its `live` inputs.
+def at_point(function: Program, live: Flags, depth: int = 0) -> Program:
+    """The function with its `live` inputs marked. Nested derivatives differ in `depth`."""
+    inputs = [Var(x.type) if flag else x for x, flag in zip(function.inputs, live, strict=True)]
+    marks = [
+        Equation(point_p, (new,), (old,), {"seed": 1000 * depth + k}, current_source())
+        for k, (new, old) in enumerate(compress(zip(inputs, function.inputs, strict=True), live))
+    ]
+    return Program(tuple(inputs), (*marks, *function.equations), function.outputs)
 
-    Without `watched` it is the bare chain rule. With `linear` it only marks its point, which leaves
-    programs that can be transposed, and the rest to the derivative that will do that.
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Derivative:
+    """Which derivative some slopes are. Its programs are made only if a call needs them.
+
+    Their arguments are the function's inputs, and then the seeds: tangents or cotangents.
     """
 
-    def __init__(
-        self,
-        function: Program,
-        live: Flags,
-        wanted: Flags,
-        *,
-        watched: bool = True,
-        linear: bool = False,
-    ) -> None:
-        self._function, self._live, self._wanted = function, live, wanted
-        self._count = len(function.outputs)
-        self._forwards = checking_phases if watched and not linear else lambda program: program
-        self._originals: Mapping[Var, Var] | None = None
-        program = function
-        if watched and any(possible := possible_findings(function, live, wanted)):
-            if (possible.doubt or possible.pole) and not linear:
-                program, self._originals = watch(function, live, wanted)
-            if depth := _depth():  # an enclosing derivative has to move this point too
-                program = at_point(program, live, depth)
-        self._findings = slice(self._count, len(program.outputs))
-        self._staged = program, live, wanted + (False,) * (len(program.outputs) - self._count)
-        self.jvp = jvp_program(*self._staged)
+    function: Program
+    live: Flags
+    wanted: Flags
+    cotangents: Flags | None  # in reverse mode, which of the results with a tangent have one
+    batches: tuple[tuple[int, Flags], ...] = ()  # innermost first, with the arguments' flags
 
-    @property
-    def parts(self) -> PartialEval:
-        return linearize_program(*self._staged)
-
-    def forward(
-        self, inputs: Sequence[Operand], known: Mapping[Var, Any]
-    ) -> tuple[list[Operand], list[Operand]]:
-        """The outputs, and what `push` and `pull` need. Some values may be `known` already."""
-        originals = self._originals
-        named = (
-            (var, x if originals is None else originals.get(x))
-            for var, x in self.jvp.primals.items()
+    @cached_property
+    def _key(self) -> Hashable:
+        """Equal for a new trace of the same function, which can then share its kernel."""
+        return (
+            fingerprint(self.function, exact=True),
+            self.live,
+            self.wanted,
+            self.cotangents,
+            self.batches,
         )
-        reused = {var: known[x] for var, x in named if x in known} if known else {}
 
-        def apply(equation: Equation, operands: list[Operand]) -> Sequence[Operand]:
-            if equation.outputs and all(output in reused for output in equation.outputs):
-                return [reused[output] for output in equation.outputs]
-            return rebind(equation, operands)
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Derivative) and self._key == other._key
 
-        outputs = interpret(self.parts.known, inputs, apply, lambda array: array)
-        findings = outputs[self._findings]
-        point = [*findings, *inputs] if findings else []
-        return outputs[: self._count], self.parts.residuals(inputs, outputs) + point
+    def __hash__(self) -> int:
+        return hash((len(self.function.equations), self.live, self.batches))
 
-    def push(self, saved: Sequence[Operand], tangents: Sequence[Operand]) -> list[Operand]:
-        """The tangents of the outputs that have one."""
-        count = len(self.parts.residual_positions)
-        slopes = evaluate(self._forwards(self.parts.linear), [*saved[:count], *tangents])
-        return self._settled(saved[count:], tangents, slopes, None)
+    def __repr__(self) -> str:
+        return "forward" if self.cotangents is None else "reverse"
 
-    def pull(
-        self, saved: Sequence[Operand], cotangents: Sequence[Operand | None]
-    ) -> list[Operand | None]:
-        """The cotangents of the live inputs, from those of the outputs that have a tangent."""
-        count = len(self.parts.residual_positions)
-        sums = [Accumulator(type) for type in compress(self._function.input_types, self._live)]
-        backpropagate(self.parts.linear, [*saved[:count], *sums], cotangents)
-        totals = [each.value for each in sums]
-        slopes = self._settled(
-            saved[count:], present(cotangents), present(totals), presence(cotangents)
+    @cached_property
+    def _results(self) -> list[int]:
+        """The positions of the function's outputs that the slopes are made from."""
+        live = jvp_program(self.function, self.live, self.wanted).live
+        moving = list(compress(range(len(live)), live))
+        return moving if self.cotangents is None else list(compress(moving, self.cotangents))
+
+    @cached_property
+    def _seed_types(self) -> list[ArrayType]:
+        if self.cotangents is None:
+            return list(compress(self.function.input_types, self.live))
+        return [self.function.output_types[k] for k in self._results]
+
+    def _recorded(self, apply: Any) -> Program:
+        """The program of `apply(inputs, seeds)`, in all lanes."""
+        count, types = len(self.live), self.function.input_types + self._seed_types
+        program = record(lambda *xs: apply(list(xs[:count]), list(xs[count:])), types)
+        return functools.reduce(lambda x, batch: batch_fully(x, *batch), self.batches, program)
+
+    def _picked(self, outputs: Sequence[Operand]) -> list[Operand]:
+        return [outputs[k] for k in self._results]
+
+    @cached_property
+    def values(self) -> Program:
+        return self._recorded(lambda inputs, _: self._picked(evaluate(self.function, inputs)))
+
+    @cached_property
+    def values_and_slopes(self) -> Program:
+        marked, count = at_point(self.function, self.live), len(self.function.outputs)
+
+        def forward(inputs: list[Operand], seeds: list[Operand]) -> list[Operand]:
+            results = evaluate(jvp_program(marked, self.live, self.wanted).program, inputs + seeds)
+            return self._picked(results) + results[count:]
+
+        def reverse(inputs: list[Operand], seeds: list[Operand]) -> list[Operand]:
+            parts = linearize_program(marked, self.live, self.wanted)
+            outputs = evaluate(parts.known, inputs)
+            known = parts.residuals(inputs, outputs)
+            linear = (False,) * len(known) + (True,) * sum(self.live)
+            transposed = transpose_program(parts.linear, linear, self.cotangents or ())
+            return self._picked(outputs) + evaluate(transposed.program, known + seeds)
+
+        return self._recorded(forward if self.cotangents is None else reverse)
+
+    @cached_property
+    def _counting(self) -> Program:
+        return count_ties(self.function, self.live, self.wanted)
+
+    @cached_property
+    def ties(self) -> Program:
+        """Counts the singular elements."""
+        return self._recorded(lambda inputs, _: evaluate(self._counting, inputs))
+
+    @cached_property
+    def lasting_ties(self) -> Program:
+        """Counts those that are still there a little way off."""
+        nearby = approaching(at_point(self._counting, self.live), UP, LONG_STEP)
+        return self._recorded(lambda inputs, _: evaluate(nearby, inputs))
+
+    def is_isolated(self, arguments: Sequence[Operand]) -> Operand:
+        """Whether a tie ends near the point.
+
+        One that lasts, as on the diagonal of a matrix of distances, is not singular.
+        """
+        if any(each.traits.opaque for each in self.lasting_ties.primitives):
+            return np.array(True)  # the user's own code may refuse that other point
+        here, there = (Term(evaluate(x, arguments)[0]) for x in (self.ties, self.lasting_ties))
+        return anywhere((here != there).operand)
+
+    @cached_property
+    def probe(self) -> Program:
+        """Gives the values and slopes, and then the number of ties."""
+        both = record(
+            lambda *xs: evaluate(self.values_and_slopes, xs) + evaluate(self.ties, xs),
+            self.ties.input_types,
         )
-        return spread(slopes, presence(totals))
+        return without_checks(both)
 
-    def in_one_pass(self) -> Program:
-        """`(inputs, tangents) -> (outputs, tangents of those that have one)`, saving nothing."""
-        program = self._forwards(self.jvp.program)
-        if self._originals is None:
-            return program
-
-        def apply(*operands: Operand) -> list[Operand]:
-            results, count = evaluate(program, operands), len(self._live)
-            point, slopes = (
-                [*results[self._findings], *operands[:count]],
-                results[self._findings.stop :],
-            )
-            return results[: self._count] + self._settled(point, operands[count:], slopes, None)
-
-        return record(apply, self.jvp.program.input_types)
-
-    def _settled(
-        self,
-        point: Sequence[Operand],
-        seeds: Sequence[Operand],
-        slopes: list[Operand],
-        cotangents: Flags | None,
-    ) -> list[Operand]:
-        if not point:
-            return slopes
-        derivative = Derivative(self._function, self._live, self._wanted, cotangents)
-        return settle(derivative, point[:2], [*point[2:], *seeds], slopes)
-
-
-def _depth() -> int:
-    trace, depth = current_trace(), 0
-    while trace is not None:
-        trace, depth = trace.outer, depth + 1
-    return depth
+    def blame(self, masks: list[Any], seeds: Sequence[Any], slopes: Sequence[Any]) -> list[Any]:
+        """The slopes that are made from the masked elements of the results."""
+        if self.cotangents is None:
+            return masks
+        lanes, found = len(self.batches), np.array(False)
+        for k, (mask, seed) in enumerate(zip(masks, seeds, strict=True), len(self.live)):
+            shared = [axis for axis, (_, flags) in enumerate(self.batches[::-1]) if not flags[k]]
+            is_used = mask & np.expand_dims(seed != 0, shared)
+            found = found | is_used.any(tuple(range(lanes, mask.ndim)))
+        return [np.broadcast_to(found.T, x.shape[::-1]).T for x in slopes]

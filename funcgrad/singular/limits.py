@@ -36,7 +36,7 @@ class Side(NamedTuple):
     slopes: list[Array]
 
 
-def settle_slopes(
+def limits_by_series(
     program: Program,
     arguments: Sequence[Array],
     values: list[Array],

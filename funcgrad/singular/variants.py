@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import primitives as p
 from ..control import cond_p, scan_p, while_p
 from ..control.cond import cond
 from ..control.loops import LoopParams, highest
@@ -27,7 +26,6 @@ from ..ir import (
     evaluate,
     has_derivative,
     memoized,
-    rebind,
     record,
 )
 from ..ir.flags import Flags
@@ -37,7 +35,9 @@ from ..primitives import Term
 from ..primitives.check import check_p
 from ..primitives.linear import scale_p
 from .approach import replacing
+from .resolve import Run
 from .settle import settle_p
+from .watch import anywhere
 
 GIVES_UP = Failure(ArithmeticError, "this call needs a more careful version of the program")
 
@@ -52,15 +52,16 @@ class Variant(NamedTuple):
     fallback: Callable[[], Variant] | None = None  # for the calls that fail with `GIVES_UP`
 
 
-def first_variant(program: Program) -> Variant:
+def first_variant(program: Program, run: Run) -> Variant:
+    """`run` compiles and runs the further programs that a singular call may need."""
     if (products := _count_products(program)) < _FEWEST_PRODUCTS:
-        return _absorbing(program)
+        return _absorbing(program, run)
     try:
         spoilable = _spoilable(program, (False,) * len(program.inputs))
     except _SwallowedError:
-        return _absorbing(program)
+        return _absorbing(program, run)
     if products < _PRODUCTS_PER_CHECK * sum(y.size for y in program.outputs):
-        return _absorbing(program)
+        return _absorbing(program, run)
     settled = replacing(program, {settle_p: partial(_unless_singular, plain=True)})
 
     def checked(*inputs: Operand) -> list[Operand]:
@@ -68,14 +69,16 @@ def first_variant(program: Program) -> Variant:
         _require_finite([y for y, flag in zip(outputs, spoilable, strict=True) if flag])
         return outputs
 
-    return Variant(record(checked, program.input_types), True, partial(_absorbing, program))
+    return Variant(record(checked, program.input_types), True, partial(_absorbing, program, run))
 
 
-def _absorbing(program: Program) -> Variant:
+def _absorbing(program: Program, run: Run) -> Variant:
     if settle_p not in program.primitives:
         return Variant(program)
     settled = replacing(program, {settle_p: partial(_unless_singular, plain=False)})
-    return Variant(settled, False, lambda: Variant(replacing(program, {settle_p: _if_singular})))
+    return Variant(
+        settled, False, lambda: Variant(replacing(program, {settle_p: partial(_if_singular, run)}))
+    )
 
 
 def _require(holds: Operand) -> None:
@@ -97,15 +100,13 @@ def _unless_singular(equation: Equation, operands: list[Operand], *, plain: bool
     return slopes
 
 
-def _if_singular(equation: Equation, operands: list[Operand]) -> list[Operand]:
-    def anywhere(x: Operand) -> Term:
-        return Term(p.reduce(x, "maximum", tuple(range(x.ndim))))
-
+def _if_singular(run: Run, equation: Equation, operands: list[Operand]) -> list[Operand]:
     derivative, count = equation.params["derivative"], equation.params["count"]
-    (is_isolated,) = evaluate(derivative.is_isolated, operands[2:-count])
-    is_singular = (anywhere(operands[0]) | anywhere(operands[1])) & anywhere(is_isolated)
+    is_found = Term(anywhere(operands[0])) | Term(anywhere(operands[1]))
+    is_singular = is_found & Term(derivative.is_isolated(operands[2:-count]))
     return cond(
-        is_singular.operand, [lambda: operands[-count:], lambda: rebind(equation, operands)]
+        is_singular.operand,
+        [lambda: operands[-count:], lambda: bind(settle_p, *operands, **equation.params, run=run)],
     )
 
 

@@ -79,7 +79,7 @@ def _both(x: Flag, y: Flag) -> Flag:
     return x if x is True else (Term(x) & Term(y)).operand
 
 
-def _anywhere(mask: Flag) -> Flag:
+def anywhere(mask: Flag) -> Flag:
     return mask if mask is None else p.reduce(mask, "maximum", tuple(range(mask.ndim)))
 
 
@@ -355,7 +355,7 @@ def _combined(
     def findings(position: int) -> Findings:
         return Findings(*spread(found[position], needs[position])) if position in found else _NONE
 
-    summary = _summary(analysis.families, findings, _anywhere)
+    summary = _summary(analysis.families, findings, anywhere)
     flags = [x for x, is_wanted in zip(summary, wanted, strict=True) if is_wanted]
     return [np.array(False) if x is None else x for x in flags]
 

@@ -366,7 +366,7 @@ def test_a_rule_may_be_the_jvp_of_eigenvectors():
     f.defjvp(lambda primals, tangents: fg.jvp(logarithm, primals, tangents))
     a = np.array([[2.0, 0.5], [0.5, 1.0]])
     assert_allclose(fg.jacrev(f)(a), fg.jacfwd(logarithm)(a), atol=1e-14)
-    assert np.isnan(fg.jvp(f, (np.eye(2),), (a,))[1][0, 1])
+    assert_allclose(fg.jvp(f, (np.eye(2),), (a,))[1], a)
 
 
 def test_a_rule_stays_transposable_where_lanes_take_different_steps():

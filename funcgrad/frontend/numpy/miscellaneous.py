@@ -12,7 +12,7 @@ from ...ir.dtypes import is_complex
 from ...lazy import importing
 from ..tracer.conversion import as_traced, destination, promotable
 from ..tracer.overrides import overrides
-from .support import Array, finished, floating, owned, real_only, standard
+from .support import Array, finished, floating, owned, real_only, unless_equal
 
 _SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(11))]
 
@@ -70,8 +70,7 @@ def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
     x, y = as_traced(a), promotable(b) * 1.0
     close = (abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y)
-    # At an exact equality it is that equality, so a cache with a tolerance hides no derivative.
-    close = np.where(standard(x) == standard(y), x == y, close)
+    close = unless_equal(x, y, close)
     return finished(close | (np.isnan(x) & np.isnan(y)) if equal_nan else close)
 
 

@@ -12,7 +12,7 @@ from ...control.scan import Steps, scan
 from ...ir import ArrayType, Operand, bind, has_derivative, is_real_float
 from ...ir.dims import Shape
 from ...ir.dtypes import is_complex
-from ...primitives.ties import standard_p, tied_p
+from ...primitives.ties import standard_p, tied_p, tolerance_p
 from ..tracer.array import TracedArray
 from ..tracer.conversion import holds_tracer, new_array, operand_as, result_dtype, to_operand
 from ..tracer.operands import broadcast_together, convert
@@ -62,6 +62,12 @@ def frozen(x: Array) -> Array:
 def standard(x: Array) -> Array:
     """`x`, for a test that only guards the arithmetic. A derivative's limit does not change it."""
     return new_array(bind(standard_p, to_operand(x)))
+
+
+def unless_equal(x: Array, y: Array, close: Array) -> Array:
+    """`close`, but at an exact equality that equality, so a tolerance hides no derivative."""
+    marked = new_array(bind(tolerance_p, to_operand(close)))
+    return np.where(standard(x) == standard(y), x == y, marked)[()]
 
 
 def tied(x: Array, y: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .... import primitives as p
 from ....lazy import importing
-from ...numpy.support import standard
+from ...numpy.support import unless_equal
 from ...tracer.array import TracedArray
 from ...tracer.conversion import as_traced, holds_tracer, to_operand
 from ...tracer.overrides import Function, overrides
@@ -32,7 +32,7 @@ def _special(name: str) -> Function:
 def is_close(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Any:
     bound = np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
     close = np.isfinite(a - b) & (abs(a - b) <= bound)
-    return np.where(standard(a) == standard(b), a == b, close)[()]
+    return unless_equal(a, b, close)
 
 
 def _hypot(*coordinates: Any) -> Any:
