@@ -35,7 +35,10 @@ class _Contents:
             return False  # the same labels under other codes
         if isinstance(a, pd.Index):
             return bool(a.identical(b))
-        return bool(pd.Series(a, dtype=a.dtype).equals(pd.Series(b, dtype=b.dtype)))
+        if not isinstance(a, np.ndarray):
+            return bool(a.equals(b))
+        # The bytes of an object array are addresses, and comparing those is far quicker.
+        return a.tobytes() == b.tobytes() or bool(pd.Index(a, object).equals(pd.Index(b, object)))
 
     def __repr__(self) -> str:
         return f"{list(self.values[:4])}"[:-1] + (", ...]" if len(self.values) > 4 else "]")

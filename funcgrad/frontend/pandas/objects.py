@@ -310,7 +310,7 @@ def take_apart(plain: Any, wrap: Function) -> Any:
         if is_numeric(plain.dtype):
             return wrap(plain.to_numpy())
         return (plain.to_numpy() if plain.dtype == object else plain.array).copy()
-    dtypes = set(plain.dtypes)
+    dtypes = set(plain.dtypes.to_numpy())
     if len(dtypes) == 1 and is_numeric(*dtypes):
         return wrap(plain.to_numpy())
     return [take_apart(column, wrap) for _, column in plain.items()]

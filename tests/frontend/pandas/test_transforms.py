@@ -78,6 +78,13 @@ def test_new_values_are_not_traced_again_but_new_labels_are(monkeypatch):
     assert jitted(TABLE.reset_index(drop=True)) == 4
 
 
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_a_change_to_a_static_column_is_seen(dtype):
+    jitted = fg.jit(lambda table: table.x[table.site == "a"].sum())
+    tables = [TABLE.assign(site=list(sites)).astype({"site": dtype}) for sites in ("aabb", "abab")]
+    assert [jitted(table) for table in tables * 2] == [3, 5, 3, 5]
+
+
 def test_a_kept_program_serves_captured_and_passed_tables():
     traces = []
 
