@@ -96,6 +96,8 @@ def _box(node: Node, is_result: bool, nonfinite: NonFinite | None) -> Box:
         notes.append(f"{applied.count:,} step{'s' * (applied.count != 1)}")
     elif applied is not None and "rule" in applied.equation.params:
         notes.append(f"{applied.equation.primitive} rule")
+    if any(x.is_limit for x in node._values):
+        notes = [*notes, "a limit at a singular point"]
     if node.hides_infinity:
         steps = f" in step {listed(applied.hiding_steps)}" if isinstance(applied, Loop) else ""
         role, notes = "hides", [*notes, _HIDES + steps]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from .. import tree
 from ..frontend.staging.boundary import is_array, opened, to_input
 from ..frontend.staging.linearization import ArgNums, argument_positions
+from ..frontend.staging.neighbours import stage_around
 from ..frontend.staging.stage import Arguments, Input, Staged, stage
 from ..frontend.staging.transformed import Function, Transformed, definition_of, name_of
 from ..frontend.tracer import is_weak
@@ -21,6 +23,7 @@ from ..ir.dtypes import is_complex
 from .graph import Graph
 from .rules import Rules
 from .run import Run, Value
+from .singular import take_limits
 
 Key = int | str  # an argument's position or keyword
 
@@ -77,6 +80,7 @@ def _explain(
     seeds = _seeds(fun, staged, cotangent)
     program = prune(staged.program, staged.program.outputs[: len(seeds)])
     run = Run(program, [Value(x, live=True) for x in call.arrays], Rules()).backward(seeds)
+    take_limits(run, staged.program)
     paths = [
         path for key in given for path in tree.flatten(given[key])[1].paths(_name(parameters, key))
     ]
@@ -112,7 +116,7 @@ class _StagedCall:
 
         weak = [is_weak(leaves[k]) for k in self.traced]
         inputs = [Input(type_of(x), flag, x) for x, flag in zip(self.arrays, weak, strict=True)]
-        self.staged = stage(fun, inputs, arrange, has_aux=has_aux)
+        self.staged = stage_around(partial(stage, fun, arrange=arrange, has_aux=has_aux), inputs)
 
 
 def _stage_in_all_arguments(fun: Function, given: dict[Key, Any], has_aux: bool) -> _StagedCall:

@@ -9,10 +9,12 @@ from typing import Any, Literal
 import numpy as np
 
 from ..ir import Source
+from ..singular.settle import settle_p
 from .influence import is_elementwise, reached_by, read_for
 from .nodes import Node, to_user
 from .rules import Array, Rules
 from .run import Cotangents, Loop, Operation, Run, Value, fitted, total
+from .singular import singularity_at, worst_singularity
 from .wording import expression, name_of_operation, summary, written_operands
 
 Direction = Literal["forward", "backward"]
@@ -26,7 +28,8 @@ class NonFinite:
 
     `value` is the offending number, at `index` of its array. The `operands` of an elementwise
     operation are those of that element. `steps` has the step of each loop around the operation,
-    outermost first, and `node` is the node that is or contains it.
+    outermost first, and `node` is the node that is or contains it. At a singular point, `advice`
+    says how else to write the function.
 
     >>> import funcgrad as fg
     >>> found = fg.explain(lambda x: 1 + np.sqrt(x - 2))(2.0).first_nonfinite()
@@ -43,6 +46,7 @@ class NonFinite:
     expression: str
     steps: tuple[int, ...] = ()
     node: Node | None = None
+    advice: str = ""
 
     @property
     def step(self) -> int | None:
@@ -58,7 +62,7 @@ class NonFinite:
             where += f", in step {' of step '.join(map(str, reversed(self.steps)))} of the loop"
         return (
             f"{self.source}: in {self.operation}, {self.direction}: "
-            f"{subject} is {summary(self.value)}{where}"
+            f"{subject} is {summary(self.value)}{where}{self.advice and '. '}{self.advice}"
         )
 
 
@@ -78,7 +82,10 @@ def first_nonfinite(run: Run, owners: dict[Value, Node]) -> NonFinite | None:
                 return NonFinite("forward", "input", node.source, (), value, index, text, (), node)
         if not masks:
             _mark(masks, run.inputs, [np.array(True)] * len(run.inputs), "backward")
-            found = _follow_gradients(run, masks)
+            limits = [x.gradient[masks[x]] for x in masks if x.is_limit and x.gradient is not None]
+            found = _at_singularity(run, limits[0][0]) if limits else _follow_gradients(run, masks)
+        elif found is not None and found[1].equation.primitive is settle_p:
+            found = _at_singularity(run, found[0].value) or found
     if found is not None:
         nodes = (node for node in owners.values() if node._applied is found[1])
         return dataclasses.replace(found[0], node=next(nodes, None))
@@ -90,6 +97,16 @@ def first_nonfinite(run: Run, owners: dict[Value, Node]) -> NonFinite | None:
             place = node.operation, node.source
             return NonFinite(direction, *place, (), value, index, node.name, (), node)
     return None
+
+
+def _at_singularity(run: Run, value: Any) -> Found:
+    """A limit that is not finite is put down to the place that called for it."""
+    if (place := worst_singularity(run)) is None:
+        return None
+    operation, loops = place.operation, [loop for loop, _ in place.loops]
+    finding = _finding("backward", operation, [np.full(place.mask.shape, value)], [place.mask])
+    steps = tuple(step for _, step in place.loops)
+    return dataclasses.replace(finding, steps=steps), [*loops, operation][0]
 
 
 def _mark(masks: Masks, values: Sequence[Value], reach: Cotangents, direction: Direction) -> None:
@@ -127,7 +144,11 @@ def _finding(
         words[0] = f"({words[0]})"
     text = expression(operation, words, operation.results[0].array.ndim)
     name, source = name_of_operation(operation), operation.equation.source
-    return NonFinite(direction, name, source, operands, array[index], index, text)
+    place = (
+        singularity_at(operation) if direction == "backward" and np.isnan(array[index]) else None
+    )
+    advice = place.advice if place else ""
+    return NonFinite(direction, name, source, operands, array[index], index, text, advice=advice)
 
 
 def _follow_values(run: Run, masks: Masks) -> Found:

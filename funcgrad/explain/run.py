@@ -18,6 +18,8 @@ from ..control.loops import LoopParams
 from ..ir import ArrayType, Equation, Program, attributed_to, evaluate, interpret, type_of
 from ..ir.tapes import length_of, read_rows
 from ..primitives.tapes import map_rows_p
+from ..primitives.ties import point_p, standard_p, tolerance_p
+from ..singular.settle import settle_p
 from .rules import Array, Rules, results_of
 
 Cotangents = Sequence[Array | None]
@@ -26,11 +28,12 @@ Cotangents = Sequence[Array | None]
 class Value:
     """An array of the run. It is `live` if a derivative with respect to an input flows into it."""
 
-    __slots__ = ("array", "gradient", "live", "producer")
+    __slots__ = ("array", "gradient", "is_limit", "live", "producer")
 
     def __init__(self, array: Array, live: bool = False, producer: Operation | None = None) -> None:
         self.array, self.live, self.producer = array, live, producer
         self.gradient: Array | None = None  # while it is zero
+        self.is_limit = False  # if so, the gradient is not the one that the chain rule gave
 
     def receive(self, share: Array | None) -> None:
         if self.live and share is not None:
@@ -120,6 +123,12 @@ class Run:
         if primitive is cond_p:
             taken = equation.params["branches"][int(operands[0].array)]
             return interpret(taken, operands[1:], self._apply, _constant)
+        if primitive in (point_p, standard_p, tolerance_p):
+            return operands
+        if primitive is settle_p:  # it is shown only where it changes the slopes
+            slopes, arrays = operands[-len(equation.outputs) :], [x.array for x in operands]
+            if all(x.array is y for x, y in zip(slopes, results_of(equation, arrays), strict=True)):
+                return slopes
         kind = Loop if primitive in (scan_p, while_p, map_rows_p) else Operation
         self.operations.append(kind(equation, operands, self._rules))
         return self.operations[-1].results

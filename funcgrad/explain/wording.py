@@ -15,6 +15,7 @@ from ..primitives.indexing import gather_p
 from ..primitives.linalg.lu import FROM_FACTORS
 from ..primitives.reductions import reduce_p
 from ..primitives.slicing import window_p
+from ..singular.settle import settle_p
 from .run import Operation
 
 SYMBOLS = {
@@ -49,6 +50,8 @@ _NAMES = {
     "scan": "loop",
     "scatter": "assign",
     "select": "where",
+    "settle": "limit",
+    "tied": "equal",
     "update": "assign",
     "while": "loop",
     "window": "index",
@@ -80,6 +83,8 @@ def written_operands(operation: Operation) -> Sequence[int]:
     positions, primitive = range(len(operation.operands)), operation.equation.primitive
     if primitive in FROM_FACTORS:
         return [0, *positions[3:]]
+    if primitive is settle_p:
+        return positions[-len(operation.results) :]
     return positions[1:] if primitive is scan_p else positions
 
 

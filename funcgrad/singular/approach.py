@@ -63,7 +63,7 @@ class Direction(NamedTuple):
 
     up: int = 0
     alternating: int = 0
-    inward: int = 0  # down from a positive value, which may be an upper bound, and up from others
+    inward: int = 0  # towards zero, and so away from a bound such as 1
 
     def vector(self, x: Any, seed: int) -> Any:
         """The direction at the term `x`."""
@@ -76,7 +76,7 @@ class Direction(NamedTuple):
         if not self.inward:
             return fixed
         sizes = Term(np.asarray(self.inward * third, dtype))
-        return fixed + where(standard(x) > 0, -sizes, sizes)
+        return fixed - np.sign(standard(x)) * sizes
 
     def __neg__(self) -> Direction:
         return Direction(*(-weight for weight in self))

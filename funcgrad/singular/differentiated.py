@@ -47,6 +47,10 @@ class Differentiated:
         self.jvp = jvp_program(*self._staged)
 
     @property
+    def may_be_singular(self) -> bool:
+        return self._originals is not None
+
+    @property
     def parts(self) -> PartialEval:
         return linearize_program(*self._staged)
 

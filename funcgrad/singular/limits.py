@@ -23,8 +23,9 @@ Blame = Callable[[list[Array]], list[Array]]
 """From a mask for each of the function's results, one for each slope that is made from them."""
 
 _ACROSS = Direction(alternating=1)
-_INWARD = Direction(inward=1)
-_SIDES = (UP, -UP), (_ACROSS, -_ACROSS), (Direction(1, 1),), (_INWARD, -_INWARD)
+# For a corner of the domain, where several bounds meet, as on a simplex of weights.
+_CORNERS = Direction(1, 0, 1000), Direction(1, 0, -1000), Direction(-1, 0, 1000)
+_SIDES = (UP, -UP), (_ACROSS, -_ACROSS), (Direction(1, 1),), _CORNERS
 _FIRST_ORDER = (1, 0)
 
 

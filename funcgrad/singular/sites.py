@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import primitives as p
-from ..ir import Equation, Primitive, Var, is_real_float
+from ..ir import Equation, Primitive, Var, is_real_float, type_of
 from ..ir.flags import Flags
 from ..ir.hashing import compact
 from ..primitives import Term
@@ -152,7 +152,7 @@ def _spectrum(equation: Equation, live: Flags, first_order: bool) -> Site | None
         values = factors[is_svd].operand
         last = values.ndim - 1
         if is_svd:
-            end = p.zeros(values.type._replace(shape=(*values.shape[:-1], 1)))
+            end = p.zeros(type_of(values)._replace(shape=(*values.shape[:-1], 1)))
             values = p.concatenate([values, end], last)
         first, second = (_part(Term(values), last, start) for start in (0, 1))
         rounding = REPEATED_WITHIN * np.finfo(values.dtype).eps * (abs(first) + abs(second))
