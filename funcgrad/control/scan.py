@@ -52,6 +52,14 @@ class Steps(NamedTuple):
 
 def scan(step: Step, carry: Operands, xs: Operands, steps: Steps) -> list[Operand]:
     """Loop `step(carry, rows)`, which closes over its constants and gives `(*carry, *rows)`."""
+    loop, operands = record_scan(step, carry, xs, steps)
+    return bind(scan_p, *operands, **loop.as_params())
+
+
+def record_scan(
+    step: Step, carry: Operands, xs: Operands, steps: Steps
+) -> tuple[LoopParams, list[Operand]]:
+    """The parameters and the operands that `scan` would bind."""
     count = len(carry)
     types = [*types_of(carry), *(type_of(x).row for x in xs)]
     (body,), constants = close([lambda inputs: step(inputs[:count], inputs[count:])], types)
@@ -59,7 +67,7 @@ def scan(step: Step, carry: Operands, xs: Operands, steps: Steps) -> list[Operan
     read = [row in body.last_uses for row in body.inputs[start:]]
     body = with_inputs(body, [*body.inputs[:start], *compress(body.inputs[start:], read)])
     loop = LoopParams(body, len(constants), count, steps.length, steps.reverse)
-    return bind(scan_p, steps.number, *constants, *carry, *compress(xs, read), **loop.as_params())
+    return loop, [steps.number, *constants, *carry, *compress(xs, read)]
 
 
 @scan_p.rule

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from ..autodiff.partial_eval import Prices, linear_outputs, partition_equations
 from ..autodiff.residuals import FEW_STEPS, bytes_of, choose_residuals, spread_prices
 from ..ir import Equation, Operand, Program, Var, attributed_to, prune, rebind
-from ..ir.flags import Flags, partition, spread
+from ..ir.flags import Flags, partition, present, spread
 from ..ir.traits import is_speculatable
 from .counters import counters
+from .final_reads import reading_final_arrays
 from .loops import LoopParams, hoist
 from .nesting import Operands, Stages, bind_in_stages
 from .scan import Steps, scan, scan_p
@@ -27,11 +28,22 @@ def _scan_partial_eval(
 ) -> tuple[list[Equation], list[Equation]]:
     loop = LoopParams(**equation.params)
     plan = plan_stages(loop, linear[1:], prices and prices[1:])
+    second = reading_final_arrays(equation, tuple(not flag for flag in plan.linear_outputs))
 
-    def known_stage(operands: list[Operand]) -> Stages:
+    def run(loop: LoopParams, plan: Plan, operands: list[Operand]) -> Stages:
         steps = Steps.of(loop, operands[0])
         values = plan.known.hoisted(dict(zip(loop.body.inputs, operands[1:], strict=True)))
         return plan.stages(values, plan.known.scan(values, {}, steps), steps)
+
+    def known_stage(operands: list[Operand]) -> Stages:
+        results, linear_stage = run(loop, plan, operands)
+        if second is not None:  # then what the first loop saves is dead
+            again, outputs = second
+            finals = present([results[k] for k in outputs])
+            flags, free = (False,) * len(finals), (0.0,) * len(finals)
+            cheaper = plan_stages(again, flags + linear[1:], prices and free + prices[1:])
+            _, linear_stage = run(again, cheaper, [operands[0], *finals, *operands[1:]])
+        return results, linear_stage
 
     return bind_in_stages(equation, known_stage)
 

@@ -125,6 +125,11 @@ class Lowering(Writer):
         buffers = {ref.buffer for ref in refs}
         return refs, [self.apart_from(buffers, x) for x in others]
 
+    def is_spare(self, x: Formula) -> bool:
+        """Whether the array fills a buffer of this block's that no later equation reads."""
+        ref = self.owned_memref(x, ())
+        return ref is not None and self._live.keys().isdisjoint(self._readers[ref.buffer])
+
     def disposable(self, arrays: Sequence[Formula]) -> list[MemRef]:
         """The memory of those arrays that may be overwritten without being copied first."""
         refs: dict[Buffer, MemRef] = {}

@@ -67,7 +67,10 @@ def update(
     if mode == "add":  # only derivatives are added to windows, so these zeros are absent ones
         absent = lowering.algebra.absent(base.dtype)
         base = base._replace(parts=tuple(absent if equals(p, 0) else p for p in base.parts))
-    if _can_shift(window, base) or _is_edge(window, base):
+    # An overlay that is stored later would copy the rest of a base that could have stayed put.
+    in_place = mode == "set" and base.domain and x.buffers().isdisjoint(base.buffers())
+    in_place = in_place and lowering.is_spare(base)
+    if not in_place and (_can_shift(window, base) or _is_edge(window, base)):
         return _overlay(lowering, base, x, window, mode)
     (ref,), (x,) = lowering.writable([base], [x])
     lowering.write(ref.window(window), x, "add" if mode == "add" else None)

@@ -12,7 +12,7 @@ from ... import primitives as p
 from ...ir import ArrayType, Operand, has_derivative, type_of
 from ...ir.dims import Axes, Shape, without_axes
 from ...primitives.slicing import Mode, Window
-from .affine import Affine, Along, Atom, Symbol, never_meet, of_range
+from ..affine import Affine, Along, Atom, Symbol, never_meet, of_range
 from .lanes import DependentError, Lanes, Value
 
 _MOST_WINDOWS = 16
@@ -33,6 +33,15 @@ class Address(NamedTuple):
             for k, r in enumerate(window)
         )
         return Address(tuple(indices), tuple(range(len(window))))
+
+    def within(self, lanes: Lanes, window: Window) -> Address:
+        """A window of the row that our indices, which are scalars, pick."""
+        inner, scalars = Address.of_window(window), dict(zip(self.axes, self.indices, strict=True))
+        rest, axes = iter(inner.indices), range(len(scalars) + len(window))
+        indices = (
+            lanes.broadcast(scalars[k], inner.shape) if k in scalars else next(rest) for k in axes
+        )
+        return Address(tuple(indices), tuple(axes))
 
     @property
     def key(self) -> Hashable:

@@ -10,11 +10,11 @@ from ... import primitives as p
 from ...ir import Equation, Operand, Program, Trace, Var, bind, evaluate, prune, type_of
 from ...options import current_options
 from ...primitives.indexing import gather_p, scatter_p
+from ..affine import Affine, Symbol
 from ..counters import counters
 from ..loops import LoopParams
-from ..nesting import Operands, close, types_of
-from ..scan import Step, Steps, scan, scan_p
-from .affine import Affine, Symbol
+from ..nesting import Operands
+from ..scan import Step, Steps, record_scan, scan, scan_p
 from .carries import Carried, Update, merged, require_independent
 from .lanes import DependentError, Lanes, Value, integer, unknown
 from .steps import AllSteps, Item
@@ -26,10 +26,7 @@ _FEWEST_LANES = 8  # in a chunk
 
 def counted_loop(step: Step, carry: Operands, xs: Operands, steps: Steps) -> list[Operand]:
     """As `scan`, for a loop of the user's: it becomes array code if its steps are independent."""
-    count, types = len(carry), [*types_of(carry), *(type_of(x).row for x in xs)]
-    (body,), constants = close([lambda inputs: step(inputs[:count], inputs[count:])], types)
-    loop = LoopParams(body, len(constants), count, steps.length, steps.reverse)
-    operands = [steps.number, *constants, *carry, *xs]
+    loop, operands = record_scan(step, carry, xs, steps)
     if loop.length is not None and loop.length >= current_options().fewest_independent_steps:
         with contextlib.suppress(DependentError):
             return _in_chunks(loop, operands)

@@ -12,8 +12,8 @@ from ... import primitives as p
 from ...batching.batch import batch_equation
 from ...ir import ArrayType, Equation, Operand, Primitive, Var, current_source, type_of
 from ...ir.hashing import constant_key
+from ..affine import Affine, Symbol, of_constant, transfer
 from ..loops import INDEX
-from .affine import Affine, Symbol, of_constant, transfer
 
 
 class DependentError(Exception):

@@ -16,7 +16,8 @@ from ...primitives.check import check_p
 from ...primitives.indexing import gather_p, scatter_p
 from ...primitives.linear import add_p, select_p, subtract_p
 from ...primitives.shape import broadcast_p, reshape_p, transpose_p
-from ...primitives.slicing import Mode, update_p, window_p
+from ...primitives.slicing import Mode, Window, update_p, window_p
+from ..affine import Affine
 from ..checkpoint import checkpoint_p
 from ..cond import cond_p
 from ..loops import LoopParams
@@ -24,7 +25,6 @@ from ..scan import scan_p
 from ..while_loop import while_p
 from . import access
 from .access import Address
-from .affine import Affine
 from .carries import Carried, Outcomes, Read, Update, merged
 from .lanes import DependentError, Lanes, Value
 
@@ -39,11 +39,15 @@ _FOLDS: dict[Any, Any] = {
 }
 
 
-class _Increment(NamedTuple):
-    """A value as what was read from the carry plus an `addend`, as in `total[k] += x`."""
+class _Edited(NamedTuple):
+    """A value as what was read from the carry, with an `addend` or with some windows set.
+
+    Written back, it is just those changes. That makes a sum of `total[k] += x`.
+    """
 
     read: Read
     addend: Value | None = None
+    windows: tuple[tuple[Window, Value], ...] = ()
 
 
 class AllSteps:
@@ -52,7 +56,7 @@ class AllSteps:
         self.reads: list[Read] = []
         self._checks: list[tuple[Value, Failure]] = []
         self._nested_failures: set[type[Exception]] = set()
-        self._increments: dict[Value, _Increment] = {}
+        self._edited: dict[Value, _Edited] = {}
         self._scalars: dict[Value, Value] = {}  # what a value is a broadcast of
 
     def run(self, program: Program, arguments: Sequence[Item], active: Value | None) -> list[Item]:
@@ -117,22 +121,29 @@ class AllSteps:
         return results
 
     def _note(self, equation: Equation, items: list[Value], results: list[Value]) -> None:
-        """Follow broadcast scalars, and what is added to a value from the carry."""
+        """Follow broadcast scalars, and what is done to a value from the carry."""
         primitive = equation.primitive
         if primitive is reshape_p or primitive is broadcast_p:
             scalar = self._scalars.get(items[0]) if items[0].type.shape else items[0]
             if scalar is not None:
                 self._scalars[results[0]] = scalar
-        found = [k for k, x in enumerate(items) if x in self._increments]
-        if len(found) != 1 or primitive.multiple_results:
+        found = [k for k, x in enumerate(items) if x in self._edited]
+        if len(found) != 1:
             return
-        read, addend = self._increments[items[found[0]]]
-        if primitive is reshape_p:
-            self._increments[results[0]] = _Increment(read, addend)
+        read, addend, windows = edited = self._edited[items[found[0]]]
+        if primitive is update_p and found == [0] and equation.params["mode"] == "set":
+            is_row = not read.address.shape and (items[0].operand is read.result or bool(windows))
+            if is_row and addend is None:
+                window = equation.params["window"], items[1]
+                self._edited[results[0]] = edited._replace(windows=(*windows, window))
+        elif windows:
+            return
+        elif primitive is reshape_p:
+            self._edited[results[0]] = edited
         elif addend is None and (primitive is add_p or (primitive is subtract_p and found == [0])):
             other = items[1 - found[0]]
             addend = other if primitive is add_p else self.lanes.bind("negative", other)
-            self._increments[results[0]] = _Increment(read, addend)
+            self._edited[results[0]] = _Edited(read, addend)
 
     def _on_carry(self, equation: Equation, items: list[Any]) -> Item:
         primitive, params, (first, *rest) = equation.primitive, equation.params, items
@@ -166,20 +177,19 @@ class AllSteps:
             bind(transpose_p, found.operand, axes=tuple(range(found.operand.ndim))), found.batched
         )
         self.reads.append(Read(carried, address, found.operand))
-        self._increments[found] = _Increment(self.reads[-1])
+        self._edited[found] = _Edited(self.reads[-1])
         return found
 
     def _write(self, carried: Carried, address: Address, values: Value, mode: Mode) -> Carried:
-        read, addend = self._increments.get(values) or (None, None)
-        is_same = read and read.carried is carried and read.address.key == address.key
-        if (
-            mode == "set"
-            and is_same
-            and addend
-            and addend.type.dtype != bool
-            and address.has_no_repeats(carried.type.shape)
-        ):
-            values, mode = self.lanes.bind("reshape", addend, shape=values.type.shape), "add"
+        edited = self._edited.get(values) if mode == "set" else None
+        if edited and edited.read.carried is carried and edited.read.address.key == address.key:
+            for window, part in edited.windows:
+                carried = carried.then(Update("set", part, address.within(self.lanes, window)))
+            if edited.windows:
+                return carried
+            if edited.addend and address.has_no_repeats(carried.type.shape):
+                values = self.lanes.bind("reshape", edited.addend, shape=values.type.shape)
+                mode = "add"
         return carried.then(Update(mode, values, address))
 
     def check(self) -> None:

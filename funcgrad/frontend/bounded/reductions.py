@@ -9,11 +9,21 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ... import primitives as p
-from ...ir import has_derivative
+from ...ir import bind, has_derivative
 from ...primitives.reductions import Op
+from ...primitives.ties import tied_p
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, new_array, to_operand
-from .array import Bounded, as_bounded, as_number, cast_slab, combine, from_slab, unknown_length
+from .array import (
+    Bounded,
+    as_bounded,
+    as_number,
+    cast_slab,
+    combine,
+    from_slab,
+    slab_of,
+    unknown_length,
+)
 from .extents import require_equal
 from .integers import compute, require, times
 from .slabs import Slab
@@ -78,9 +88,10 @@ def reduce(
 def _extreme(slab: Slab, op: Op, axes: tuple[int, ...]) -> Any:
     """In a running maximum, the last of several ties would get half of the derivative."""
     x: Any = from_slab(combine(lambda x: x, [slab]))
-    best = from_slab(fold(combine(p.stop_gradient, [slab]), op, axes))
+    frozen = combine(p.stop_gradient, [slab])
+    best = from_slab(fold(frozen, op, axes))
     spread = _with_axes(best, axes, x.ndim)
-    wins = x == spread
+    wins = _tied(from_slab(frozen), spread)
     zero = np.sum(np.where(wins & np.isfinite(x), spread - x, 0), axes)
     return best - zero / np.maximum(np.sum(wins, axes, x.dtype), 1)
 
@@ -129,13 +140,14 @@ def _squared(x: Any) -> Any:
     return np.square(x) if x.dtype.kind != "c" else np.square(x.real) + np.square(x.imag)
 
 
+def _tied(x: Any, y: Any) -> Any:
+    """`x == y`, where that only picks the convention at a kink."""
+    return from_slab(combine(functools.partial(bind, tied_p), [slab_of(x), cast_slab(y, x.dtype)]))
+
+
 def _root(square: Any) -> Any:
-    """The root of a sum of squares, as the norm of one number would be: slope 0 at 0."""
-    result = np.where(square == 0, 0, np.sqrt(square))[()]
-    if not isinstance(square, Bounded):
-        smooth = square.operand
-        result.storage.square = lambda: smooth
-    return result
+    """The root of a sum of squares, whose slope at zero is zero."""
+    return np.where(_tied(square, 0), 0, np.sqrt(square))[()]
 
 
 def std(

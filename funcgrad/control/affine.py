@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ir import Equation, Operand, Var
-from ...ir.dims import Shape
+from ..ir import Equation, Operand, Var
+from ..ir.dims import Shape
 
 _LARGEST = 2**60  # past this, int64 might wrap around
 
@@ -74,6 +74,16 @@ def of_constant(x: Operand) -> Affine | None:
 
 Forms = Sequence[Any]  # an `Affine` or `None` for each operand
 
+_TRUE_FOR = {  # the signs of x - y for which a comparison holds, or an extreme is x
+    "less": {-1},
+    "less_equal": {-1, 0},
+    "equal": {0},
+    "not_equal": {-1, 1},
+    "greater_equal": {0, 1},
+    "greater": {1},
+    "minimum": {-1, 0},
+    "maximum": {0, 1},
+}
 _RULES: dict[str, Callable[..., Affine | int | None]] = {}
 
 
@@ -85,9 +95,30 @@ def _rule(*names: str) -> Callable[[Any], Any]:
     return register
 
 
-def transfer(equation: Equation, forms: Forms) -> Affine | int | None:
-    """The result's form, or the position of the operand that it must equal, if either is known."""
-    rule = _RULES.get(equation.primitive.name)
+def _signs_by_spans(x: Affine, y: Affine) -> set[int]:
+    if math.inf in (x.span[1], y.span[1]):
+        return {-1, 0, 1}
+    low, high = x.plus(y, -1).span
+    return {sign for sign, may in ((-1, low < 0), (0, low <= 0 <= high), (1, high > 0)) if may}
+
+
+def transfer(
+    equation: Equation, forms: Forms, signs: Callable[[Affine, Affine], set[int]] = _signs_by_spans
+) -> Affine | int | None:
+    """The result's form, or the position of the operand that it must equal, if either is known.
+
+    `signs` gives those that the difference of two forms may have.
+    """
+    name = equation.primitive.name
+    if name in _TRUE_FOR and None not in forms:
+        found = signs(*forms)
+        if name in ("minimum", "maximum"):
+            return (
+                0 if found <= _TRUE_FOR[name] else 1 if found <= _TRUE_FOR[name] ^ {-1, 1} else None
+            )
+        outcomes = {sign in _TRUE_FOR[name] for sign in found}
+        return Affine.of(int(outcomes.pop())) if len(outcomes) == 1 else None
+    rule = _RULES.get(name)
     return None if rule is None else rule(equation, *forms)
 
 
@@ -148,38 +179,6 @@ def _window(equation: Equation, x: Affine) -> Affine:
 
 def of_range(positions: range, axis: int) -> Affine:
     return Affine.of(positions.start, Along(axis, len(positions)), positions.step)
-
-
-def _signs(x: Affine, y: Affine) -> set[int]:
-    """The signs that `x - y` may have."""
-    if math.inf in (x.span[1], y.span[1]):
-        return {-1, 0, 1}
-    low, high = x.plus(y, -1).span
-    return {sign for sign, may in ((-1, low < 0), (0, low <= 0 <= high), (1, high > 0)) if may}
-
-
-_TRUE_FOR = {
-    "less": {-1},
-    "less_equal": {-1, 0},
-    "equal": {0},
-    "not_equal": {-1, 1},
-    "greater_equal": {0, 1},
-    "greater": {1},
-}
-
-
-@_rule(*_TRUE_FOR)
-@_known
-def _compare(equation: Equation, x: Affine, y: Affine) -> Affine | None:
-    outcomes = {sign in _TRUE_FOR[equation.primitive.name] for sign in _signs(x, y)}
-    return Affine.of(int(outcomes.pop())) if len(outcomes) == 1 else None
-
-
-@_rule("minimum", "maximum")
-@_known
-def _extreme(equation: Equation, x: Affine, y: Affine) -> int | None:
-    wins, signs = 1 if equation.primitive.name == "maximum" else -1, _signs(x, y)
-    return 0 if -wins not in signs else 1 if wins not in signs else None
 
 
 @_rule("bitwise_and", "bitwise_or")
