@@ -31,6 +31,7 @@ from .to_numba import to_numba
 from .tracing import Entry, call_with_values, trace_for_any_values
 
 _MOST_FAST_PATHS = 8
+_MOST_STATEFUL = 64  # signatures that are remembered as needing their values
 
 
 @contextlib.contextmanager
@@ -101,7 +102,8 @@ class Jitted(Wrapper):
         if current_trace() is not None:  # which sees to the state
             return rewritten(self._fun)(*given.arguments[0], **given.arguments[1])
         result, obstacle = call_with_values(self._fun, given, self._kernels)
-        self._calm_calls[given.key] = 0 if obstacle else self._calm_calls.get(given.key, 0) + 1
+        calm = 0 if obstacle else self._calm_calls.get(given.key, 0) + 1
+        self._calm_calls = dict([*self._calm_calls.items(), (given.key, calm)][-_MOST_STATEFUL:])
         self._retraces.record_unkept(given, obstacle)
         return result
 

@@ -15,15 +15,15 @@ class RetraceWatch:
     def __init__(self, name: str) -> None:
         self._name, self._count = name, 0
         self._previous: dict[str, tuple[Hashable, str]] = {}
-        self._unkept: set[Hashable] = set()  # the signatures whose last trace was not kept
+        self._unkept: list[Hashable] = []  # the signatures of the traces since one was last kept
         self._has_explained = False
 
     def record_unkept(self, given: Signature, obstacle: Effect | None) -> None:
         """Note what stopped a trace from being kept. Once is only the filling of a cache."""
         if obstacle is None:
-            self._unkept.discard(given.key)
-        elif given.key not in self._unkept:
-            self._unkept.add(given.key)
+            self._unkept.clear()
+        elif given.key not in self._unkept and len(self._unkept) < _MANY_TRACES:
+            self._unkept.append(given.key)
         elif not self._has_explained:
             self._has_explained = True
             warn(

@@ -11,7 +11,7 @@ from ...ir import Operand, Program, Var, evaluate, type_of
 from ...ir.hashing import constant_key
 
 _MOST_FORMS = 8
-_MOST_KERNELS = 16  # compiled code is never freed, so further programs are interpreted
+_MOST_KERNELS = 16  # then programs are interpreted, which costs less than compiling on every call
 
 
 class _Form(NamedTuple):

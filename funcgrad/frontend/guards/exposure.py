@@ -7,13 +7,12 @@ a library calls does, is taken to use every variable and attribute that it names
 from __future__ import annotations
 
 import builtins
-import dis
 import functools
 import gc
 import random
 import sys
 import weakref
-from collections import deque
+from collections import defaultdict
 from collections.abc import Iterator
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -22,8 +21,18 @@ import numpy as np
 
 from ..tracer.array import TracedArray
 from ..tracer.ownership import current
-from .libraries import has_hidden_state, is_library, is_users, known_state, package_of
+from .libraries import (
+    has_hidden_state,
+    is_closure,
+    is_generator,
+    is_global_generator,
+    is_library,
+    is_users,
+    known_state,
+    package_of,
+)
 from .log import ATOMS, Log
+from .mentions import mentions
 from .places import (
     ABSENT,
     CONTAINERS,
@@ -76,17 +85,6 @@ def watch_global_generator(log: Log) -> None:
     if (module := sys.modules.get("numpy.random")) is not None:
         generator = module.random.__self__
         log.watch(id(generator), Pickled, "np.random's state", generator, is_read=False)
-
-
-def is_generator(value: Any) -> bool:
-    """Whether it is a source of random numbers."""
-    is_numpys = type(value).__module__.startswith("numpy.random")
-    return isinstance(value, random.Random) or (is_numpys and not callable(value))
-
-
-def is_global_generator(value: Any) -> bool:
-    modules = sys.modules.get("numpy.random"), random
-    return any(module is not None and value is module.random.__self__ for module in modules)
 
 
 def _exposure(log: Log) -> _Exposure:
@@ -147,7 +145,7 @@ class _Exposure:
                 log.contents(value).is_whole = True
             items = items_of(value)
             self._follow(None, [*items, *items.values()] if isinstance(items, dict) else items)
-            self._follow(name, [value.default_factory] if hasattr(kind, "default_factory") else ())
+            self._follow(name, [value.default_factory] if isinstance(value, defaultdict) else ())
             self._visit_attributes(value)
         elif isinstance(value, type | ModuleType):
             self._visit_namespace(value)
@@ -253,8 +251,9 @@ class _Exposure:
             self._follow("os.environ", [sys.modules["os"].environ])
         elif not isinstance(owner, ModuleType):
             self._follow(name, [owner])
-        if is_users(getattr(value, "__wrapped__", None)) or module.startswith("funcgrad"):
-            cells = getattr(value, "__closure__", None) or ()
+        if is_closure(value):
+            self.log.note_call(value)
+            cells = value.__closure__ or ()
             self._follow(name, [*map(contents_of, cells), getattr(value, "__wrapped__", None)])
 
     def _visit_wrapper(self, name: str | None, wrapper: Any) -> None:
@@ -271,7 +270,7 @@ class _Exposure:
         log.note_call(function, is_outside=not has_hooks)
         if has_hooks:
             return
-        variables, attributes, modules = _mentions(function.__code__)
+        variables, attributes, modules = mentions(function.__code__)
         found = [*map(contents_of, function.__closure__ or ()), *map(sys.modules.get, modules)]
         for name in variables:
             log.note_global(function.__globals__, name)
@@ -311,21 +310,3 @@ class _Exposure:
                 if (value := stored(owner, name)) is not ABSENT:
                     self.log.note_attribute(owner, name)
                     self._use([value])
-
-
-@functools.lru_cache(maxsize=1024)
-def _mentions(code: CodeType) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
-    """The global variables, the attributes and the imported modules that code names."""
-    variables, attributes, modules = set(), set(), set()
-    pending = deque([code])
-    while pending:
-        code = pending.popleft()
-        pending += [each for each in code.co_consts if isinstance(each, CodeType)]
-        attributes |= {each for each in code.co_consts if type(each) is str}  # for `getattr`
-        for instruction in dis.get_instructions(code):
-            if instruction.opname == "IMPORT_NAME":
-                modules |= {instruction.argval, instruction.argval.partition(".")[0]}
-            elif instruction.opcode in dis.hasname:
-                is_variable = instruction.opname.endswith(("GLOBAL", "GLOBALS", "NAME"))
-                (variables if is_variable else attributes).add(instruction.argval)
-    return frozenset(variables), frozenset(attributes), frozenset(modules)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import io
+import random
 import struct
 import sys
 from types import FunctionType, ModuleType
@@ -28,7 +30,9 @@ _STATE: dict[str, dict[str, str]] = {
         "BaseBlockManager": "axes blocks",
         "Block": "values mgr_locs",
         "BlockPlacement": "",
-        "Index": "_name _names",
+        "RangeIndex": "_name",
+        "MultiIndex": "_names",
+        "Index": "_name _data",
         "ExtensionDtype": "",
         "ExtensionArray": "_dtype _ndarray _data _mask _pa_array _left _right _sparse_values",
         "NAType": "",
@@ -63,6 +67,15 @@ def is_library(owner: Any) -> bool:
     return not is_users_file(file)
 
 
+def is_closure(function: Any) -> TypeGuard[FunctionType]:
+    """Whether a library made the function around something that it was given."""
+    if type(function) is not FunctionType or function.__closure__ is None:
+        return False
+    if (wrapped := getattr(function, "__wrapped__", None)) is not None:
+        return is_users(inspect.unwrap(wrapped))
+    return "<locals>" in function.__qualname__
+
+
 def package_of(kind: type) -> str:
     return "scipy" if kind.__name__ == "SuperLU" else str(kind.__module__).partition(".")[0]
 
@@ -83,3 +96,14 @@ def has_hidden_state(kind: type) -> bool:
     """Whether an instance has fields in C, besides its `__dict__` and its slots."""
     pointers = len(slots_of(kind)) + (kind.__dictoffset__ > 0) + (kind.__weakrefoffset__ > 0)
     return kind.__basicsize__ > object.__basicsize__ + pointers * _POINTER
+
+
+def is_generator(value: Any) -> bool:
+    """Whether it is a source of random numbers."""
+    is_numpys = type(value).__module__.startswith("numpy.random")
+    return isinstance(value, random.Random) or (is_numpys and not callable(value))
+
+
+def is_global_generator(value: Any) -> bool:
+    modules = sys.modules.get("numpy.random"), random
+    return any(module is not None and value is module.random.__self__ for module in modules)

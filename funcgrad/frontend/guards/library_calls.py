@@ -7,7 +7,7 @@ import os
 import random
 from collections import deque
 from collections.abc import Callable
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -21,15 +21,8 @@ from ..tracer.ownership import is_any_superseded
 from ..tracer.sparse import is_sparse
 from ..tracer.state import state
 from .accesses import note_derived, note_exposed, note_iterated, note_tree
-from .exposure import (
-    INERT,
-    expose,
-    hides_superseded,
-    is_generator,
-    is_global_generator,
-    watch_global_generator,
-)
-from .libraries import is_users
+from .exposure import INERT, expose, hides_superseded, watch_global_generator
+from .libraries import is_closure, is_generator, is_global_generator, is_users
 from .live import as_live
 from .log import Log
 from .places import Pickled
@@ -38,6 +31,7 @@ from .purity import Reach, asks_the_system, may_draw, origin_of, reach_of
 Function = Callable[..., Any]
 
 _NUMERICAL = ("numpy", "scipy", "sklearn")
+_STATELESS = (ModuleType, FunctionType, np.ufunc, type(np.sum))
 _NO_VIEW = ("ndim", "shape", "size", "_like")
 
 
@@ -100,7 +94,8 @@ def _note_effect(logs: list[Log], callee: Any) -> None:
 def _owner(callee: Any) -> Any:
     """The object whose state a call uses besides its arguments."""
     owner = getattr(callee, "__self__", callee)
-    return None if isinstance(owner, ModuleType) else owner
+    is_stateless = isinstance(owner, _STATELESS) and not is_closure(owner)
+    return None if is_stateless else owner
 
 
 def _on_items(logs: list[Log], callee: Any, target: Function, /, *args: Any, **kwargs: Any) -> Any:

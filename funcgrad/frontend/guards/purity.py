@@ -145,10 +145,8 @@ def asks_the_system(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any])
     """Whether these arguments make a call ask for entropy or the time, or write to a file."""
     module, name = origin_of(callee)
     if name == "open" and reach_of(module, name) is Reach.FILES:
-        position = module == "io"  # a path's method has no file among its arguments
-        return (
-            kwargs.get("mode", args[position] if len(args) > position else "r").strip("rbt") != ""
-        )
+        at = int(module == "io")  # a path's method has no file among its arguments
+        return kwargs.get("mode", args[at] if len(args) > at else "r").strip("rbt") != ""
     if name in _SEEDED and module.startswith(("numpy.random", "random")):
         return (args[0] if args else kwargs.get(_SEEDED[name])) is None
     if type(getattr(callee, "__self__", None)).__name__ == "SystemRandom":

@@ -105,12 +105,17 @@ def _as_given(value: Operand, weak: bool) -> Any:
     return given.item() if weak and isinstance(given, np.generic) else given
 
 
+def _entries(holder: Any) -> list[tuple[Any, Any]]:
+    if isinstance(holder, np.ndarray):
+        return list(np.ndenumerate(holder)) if holder.dtype == object else []
+    return list(dict.items(holder) if isinstance(holder, dict) else enumerate(holder))
+
+
 def _replace_parts(holder: Any, visit: Callable[[Any], Any]) -> None:
     """Replace what a mutable object holds, without running any code of its class."""
     kind: Any = next((x for x in (dict, list, deque, np.ndarray) if isinstance(holder, x)), None)
     if kind is not None:
-        pairs = {dict: dict.items, np.ndarray: np.ndenumerate}.get(kind, enumerate)(holder)
-        for key, old in list(pairs) if kind is not np.ndarray or holder.dtype == object else ():
+        for key, old in _entries(holder):
             if (new := visit(old)) is not old:
                 kind.__setitem__(holder, key, new)
     if isinstance(holder, CellType):

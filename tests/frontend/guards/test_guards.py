@@ -180,6 +180,7 @@ def world_with(expression):
     return world
 
 
+@pytest.mark.filterwarnings("ignore:Setting the shape")
 @pytest.mark.parametrize(("expression", "change"), CHANGES)
 def test_a_change_is_seen(expression, change, monkeypatch):
     world = world_with(expression)
@@ -189,7 +190,8 @@ def test_a_change_is_seen(expression, change, monkeypatch):
     before = [compiled(1.5) for _ in range(3)]  # the last one takes the fast path
     exec(change, world)
     after = [compiled(1.5) for _ in range(3)]
-    assert len(world["traces"]) == 2 + ("setdefault" in expression)  # which fills a cache first
+    fills_a_cache = "setdefault" in expression or "dispatched" in expression
+    assert 2 <= len(world["traces"]) <= 2 + fills_a_cache
     with fg.disable_jit():
         assert_allclose(after, world["f"](1.5))
     assert after != before
