@@ -24,6 +24,7 @@ from . import (  # noqa: F401 (they add rules)
     views,
 )
 from .arrays import MemRef, row_major, stored_dtype
+from .fills import narrow_fills
 from .lowering import Lowering
 from .unrolling import Unrolling
 
@@ -38,6 +39,7 @@ def lower(program: Program, unrolling: Unrolling, options: Options) -> LoopProgr
         if ref is None or not ref.is_row_major or ref.buffer in lowering.swapped:
             lowering.write(ref := _argument(type), result)
         outputs[ref.buffer] = None
+    narrow_fills(lowering, outputs)
     buffers = [ref.buffer for ref in inputs]
     if gives_tapes := any(type.is_tape for type in program.output_types):
         outputs[Buffer(INT64, 1)] = None

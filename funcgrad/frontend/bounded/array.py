@@ -19,6 +19,7 @@ from ..tracer.operands import broadcast_together
 from .extents import INT64, Extent, Extents, bounds_of, broadcast_extents, require_assignable
 from .integers import Index, as_operand, compute, require, times
 from .regions import Region
+from .roots import Root
 from .slabs import Recipe, Slab, Source
 from .sweeps import assign, stored
 
@@ -28,23 +29,6 @@ def unknown_length(use: str) -> TracingError:
         f"{use} needs the length of a slice or of x[mask], which is not known {WITHOUT_VALUES}. "
         "Keep the shape fixed with np.where(mask, x, 0), or reduce with np.sum(x, where=mask)."
     )
-
-
-class Root:
-    """The padded array behind a bounded one and its views, and its recipe while that holds."""
-
-    __slots__ = ("array", "computed", "region")
-
-    def __init__(self, array: TracedArray, result: Slab | None = None) -> None:
-        self.array = array
-        self.region = result and result.region  # of a new array: all that any view can show
-        self.computed = result and Source.of(array, result.source.recipe)
-
-    def source(self) -> Source:
-        # Reading an array that has been written to since would force a copy of all of it.
-        kept = self.computed
-        is_valid = kept and kept.is_current and all(leaf.is_current for leaf in kept.leaves)
-        return kept if kept and is_valid else Source.of(self.array)
 
 
 class Bounded(TracedArray):
@@ -123,10 +107,11 @@ class Bounded(TracedArray):
         require_assignable(values.extents, self.extents)
         root, padded = self.root, self.root.array
         if self.region is root.region:  # as in `t /= t.sum()`, which stays a recipe
-            result = combine(lambda x: x, [values], self.extents).source
-            padded.assign(result.base)
-            root.computed = Source.of(padded, result.recipe)
+            result = combine(lambda x: x, [values], self.extents)
+            padded.assign(result.source.base)
+            root.holds(result)
         else:
+            root.before_write()
             self.storage.replace(assign(Slab(Source.of(padded), self.region), values))
 
     @property  # type: ignore[misc]

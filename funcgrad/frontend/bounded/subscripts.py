@@ -193,6 +193,7 @@ def write(array: TracedArray, key: Key, value: Any, mode: Mode = "set") -> None:
         return
     values, target = cast_slab(value, array.dtype), view.slab
     target = target._replace(source=target.source._replace(recipe=None))
+    array.root.before_write()
     if (masked := _under_mask(subscript)) is not None:
         require_assignable(values.extents, masked.result)
         old, new = target.padded(), masked.in_place(values.padded(masked.result))
