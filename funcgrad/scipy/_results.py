@@ -76,6 +76,9 @@ def _message(_: None, children: list[Any]) -> Any:
 
 
 class OptimizeResult(optimize.OptimizeResult):
+    def __init__(self, **fields: Any) -> None:
+        self.update(fields)
+
     def __missing__(self, name: str) -> Any:
         if name in _UNAVAILABLE:
             raise refusal(

@@ -44,7 +44,8 @@ def real(x: Any) -> Array:
 
 def pick(condition: Array, if_true: T, if_false: T) -> T:
     """`np.where` for trees."""
-    return tree.map(lambda x, y: x if x is y else np.where(condition, x, y)[()], if_true, if_false)
+
+    return tree.map(lambda x, y: x if x is y else np.where(condition, x, y), if_true, if_false)
 
 
 def finite_or_zero(x: Array) -> Array:
@@ -156,7 +157,8 @@ def factorise(matrix: Array) -> tuple[Array, Array]:
 def solve_factored(lu: tuple[Array, Array], b: Array) -> Array:
     """Solve for each vector along the last axis of `b`."""
     columns = to_operand(b.reshape(-1, b.shape[-1]).T)
-    return from_operand(linalg.lu_solve(*map(to_operand, lu), columns)).T.reshape(b.shape)
+    factors, pivots = map(to_operand, lu)
+    return from_operand(linalg.lu_solve(factors, pivots, columns)).T.reshape(b.shape)
 
 
 def solve(matrix: Array, b: Array) -> Array:

@@ -247,6 +247,17 @@ def test_exceptions_are_scipys(f):
         fg.grad(f)(POINT)
 
 
+@pytest.mark.parametrize("name", ["same signs", "no fit"])
+def test_a_failure_can_be_caught(name):
+    def f(p):
+        try:
+            return FAILURES[name](p)
+        except (RuntimeError, ValueError):
+            return 3 * p[1]
+
+    np.testing.assert_array_equal(fg.grad(f)(POINT), [0, 3])
+
+
 UNDEFINED = {
     "unconverged": lambda p: optimize.brentq(cubic, 0, 3, (p,), maxiter=2, disp=False),
     "unsuccessful": lambda p: optimize.root(lambda x: x**2 + p[0], [1.0]).x[0],

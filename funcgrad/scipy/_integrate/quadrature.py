@@ -72,13 +72,13 @@ def _integrate(
     def by_quadpack(problem: Integral) -> Outcome:
         """It extrapolates at singularities, and knows what to say if that fails too."""
         options = {name: getattr(problem, name).item() for name in ("epsabs", "epsrel", "limit")}
-        found: Any = integrate.quad(lambda x: problem.f(x)[0], *problem.domain, (), 1, **options)  # type: ignore[call-overload]
+        found: Any = integrate.quad(lambda x: problem.f(x)[0], *problem.domain, (), 1, **options)
         for message in found[3:4]:
             warnings.warn_explicit(message, integrate.IntegrationWarning, *source)
         return [found[0]], (found[1], len(found) == 3)
 
     def fallback(problem: Integral) -> Outcome:
-        return in_scipy(by_quadpack, ([ZERO], (ZERO, np.True_)), problem)  # type: ignore[no-any-return]
+        return in_scipy(by_quadpack, ([ZERO], (ZERO, np.True_)), problem)
 
     def piece(low: Array, high: Array) -> tuple[Array, Array]:
         tolerances = (

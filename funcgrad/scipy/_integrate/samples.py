@@ -15,11 +15,12 @@ Array = Any
 
 def _samples(y: Any, x: Any, dx: Any, axis: int) -> tuple[Array, Array]:
     """The values and the widths of the intervals, both along the last axis."""
-    values = np.moveaxis(as_traced(y), axis, -1)
+    values: Array = as_traced(y)
+    values = np.moveaxis(values, axis, -1)
     count = values.shape[-1]
     if x is None:
         return values, dx * np.ones(max(count - 1, 0), np.result_type(values[..., :0] * 1.0))
-    points = as_traced(x)
+    points: Array = as_traced(x)
     if points.ndim not in (1, values.ndim):
         raise ValueError("If given, shape of x must be 1-D or the same as y.")
     points = points if points.ndim == 1 else np.moveaxis(points, axis, -1)

@@ -81,7 +81,7 @@ class AtEachStep(Bounded):
 
     __slots__ = ("axis", "ends", "whole")
 
-    def __init__(self, ends: TracedArray, axis: int, whole: Callable[[], Array]) -> None:
+    def __init__(self, ends: Array, axis: int, whole: Callable[[], Array]) -> None:
         TracedArray.__init__(self, ends.storage)
         self.ends, self.axis, self.whole = ends, axis, whole
 

@@ -17,10 +17,17 @@ from ...frontend.tracer import TracedArray
 from ...frontend.tracer.conversion import holds_tracer
 from ...frontend.tracer.overrides import Function
 from ...solvers.roots.derivative import Refined
-from ...solvers.support import ZERO, Array, solve, unchecked
+from ...solvers.support import ZERO, Array, require, solve, unchecked
 from .._results import OptimizeResult
 from .._solver_calls import as_options, real_array, refuse_options, solver_override, traced_function
-from .solutions import REPORT, bound_arrays, refine_minimum, solution
+from .solutions import (
+    REPORT,
+    bound_arrays,
+    refine_minimum,
+    solution,
+    traced_derivative,
+    unless_it_gives_up,
+)
 
 _LOSSES: dict[str, Callable[[Array], Array]] = {  # of the squared residual
     "linear": lambda z: z,
@@ -85,17 +92,13 @@ def _least_squares(
 ) -> OptimizeResult:
     x0 = np.atleast_1d(real_array(solver, x0))
     fit = _Fit(solver, lambda data: lambda x: unchecked(data["f"])(x).ravel(), options)
-    refuse_options(solver, {"jac='cs'": isinstance(jac, str) and jac == "cs"})
-
-    def staged(f: Any) -> Any:
-        return traced_function(solver, f, args, x0, **kwargs or {}) if callable(f) else f
 
     def exact(x: Array, moved: Any) -> dict[str, Array]:
         cost, residuals = fit.cost(moved), fit.residuals(moved)
         found = {"cost": cost(x), "fun": residuals(x), "grad": grad(cost)(x)}
         return found | ({"jac": fit.jacobian(x, moved)} if "jac" in like else {})
 
-    f = staged(fun)
+    f = traced_function(solver, fun, args, x0, **kwargs or {})
     count = f.program.output_types[0].size
     like = {"x": x0, "cost": ZERO, "fun": np.zeros(count), "grad": x0}
     if options.get("jac_sparsity") is None:
@@ -105,7 +108,7 @@ def _least_squares(
         "x0": x0,
         "f_scale": real_array(solver, options.get("f_scale", 1.0)),
         "bounds": _bounds(solver, bounds, x0.size),
-        "options": options | {"jac": staged(jac)},
+        "options": options | {"jac": traced_derivative(solver, jac, args, x0, **kwargs or {})},
     }
     report = REPORT | {"active_mask": np.zeros(x0.size, int), "optimality": 0.0}
 
@@ -167,10 +170,11 @@ def _curve_fit(
     if isinstance(xdata, list | tuple | np.ndarray):  # anything else goes to `f` as it is
         xdata = real_array(solver, xdata) if holds_tracer(xdata) else np.asarray(xdata, float)
 
-    def staged(g: Any) -> Any:
-        return traced_function(solver, lambda x: rewritten(g)(xdata, *x), (), p0)
+    def of_vector(g: Any) -> Any:
+        return (lambda x: rewritten(g)(xdata, *x)) if callable(g) else g
 
-    def run(data: Any) -> dict[str, Any]:  # SciPy raises if it fails
+    @unless_it_gives_up
+    def run(data: Any) -> dict[str, Any]:
         def spread(g: Any) -> Any:
             return (lambda _, *x: g(np.array(x))) if callable(g) else g
 
@@ -178,7 +182,7 @@ def _curve_fit(
         x, covariance = solver(
             spread(data["f"]), *given, jac=spread(data["jac"]), **_passed_on(data)
         )
-        return {"x": x, "covariance": covariance, "success": True}
+        return {"x": x, "covariance": covariance}
 
     def exact(x: Array, moved: Any) -> dict[str, Array]:
         matrix = fit.jacobian(x, moved)
@@ -190,8 +194,8 @@ def _curve_fit(
         }
 
     data = {
-        "f": staged(f),
-        "jac": staged(jac) if callable(jac) else jac,
+        "f": traced_function(solver, of_vector(f), (), p0),
+        "jac": traced_derivative(solver, of_vector(jac), (), p0),
         "x0": p0,
         "xdata": xdata if isinstance(xdata, np.ndarray | TracedArray) else None,  # to be checked
         "ydata": real_array(solver, ydata),
@@ -202,4 +206,5 @@ def _curve_fit(
     }
     like = {"x": p0, "covariance": np.zeros((count, count))}
     found = solution(solver, run, as_options(data), fit.refined, exact, like)
+    require(found.success, RuntimeError, "Optimal parameters not found.")
     return found.x, found.covariance

@@ -21,7 +21,7 @@ from .._solver_calls import (
     solver_override,
     traced_function,
 )
-from .solutions import bound_arrays, refine_minimum, solution
+from .solutions import bound_arrays, refine_minimum, solution, traced_derivative
 
 
 def _cost(data: Any) -> Function:
@@ -60,20 +60,21 @@ def _minimize(
             [np.inf if pair[1] is None else pair[1] for pair in bounds],
         )
 
-    def staged(f: Any, *examples: Array) -> Any:
-        return traced_function(solver, f, args, *examples) if callable(f) else f
-
     def run(data: Any) -> Any:
-        bounds = None if data["bounds"] is None else optimize.Bounds(*data["bounds"], feasible)
+        ends = data["bounds"]
+        bounds = None if ends is None else optimize.Bounds(ends[0], ends[1], feasible)
         return solver(data["f"], data["x0"], bounds=bounds, **data["options"])
 
     def exact(x: Array, moved: Any) -> dict[str, Array]:
         return {"fun": _cost(moved)(x), "jac": grad(_cost(moved))(x)}
 
     feasible = getattr(bounds, "keep_feasible", False)
-    options |= {"jac": staged(jac, x0), "hess": staged(hess, x0), "hessp": staged(hessp, x0, x0)}
+    for name, f, count in ("jac", jac, 1), ("hess", hess, 1), ("hessp", hessp, 2):
+        options[name] = traced_derivative(solver, f, args, *[x0] * count)
     ends = None if bounds is None else bound_arrays(solver, bounds, x0.size)
-    data = as_options({"f": staged(fun, x0), "x0": x0, "bounds": ends, "options": options})
+    data = as_options(
+        {"f": traced_function(solver, fun, args, x0), "x0": x0, "bounds": ends, "options": options}
+    )
     return solution(solver, run, data, _refined, exact, {"x": x0, "fun": ZERO, "jac": x0})
 
 

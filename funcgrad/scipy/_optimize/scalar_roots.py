@@ -73,7 +73,7 @@ def _differentiable(solver: Function, find: Function, f: Closure, *data: Any) ->
         return undefined_unless(is_defined, root.x, data, moved)
 
     x, search = solved(solver.__name__, solve, surrogate, (f, *data))
-    return search._replace(x=x)  # type: ignore[no-any-return]
+    return search._replace(x=x)
 
 
 def _is(search: Search, outcome: Outcome) -> Any:
@@ -117,7 +117,7 @@ def _toms748(*data: Any) -> Search:
         outcome = Outcome.CONVERGED if found.converged else Outcome.EXHAUSTED
         return Search(x, outcome.value, found.iterations, found.function_calls)
 
-    return in_scipy(run, Search(0.0, 0, 0, 0), data)  # type: ignore[no-any-return]
+    return in_scipy(run, Search(0.0, 0, 0, 0), data)
 
 
 @solver_override(*(getattr(optimize, name) for name in (*_BRACKETING, "toms748")))

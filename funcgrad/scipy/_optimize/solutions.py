@@ -16,7 +16,7 @@ from ...frontend.tracer.overrides import Function, overrides
 from ...solvers.roots.derivative import Refined, refine
 from ...solvers.support import MOST_DENSE_UNKNOWNS, Array, undefined_unless
 from .._results import Message, OptimizeResult, code_of
-from .._solver_calls import in_scipy, real_array
+from .._solver_calls import in_scipy, real_array, refuse_options, traced_function
 
 Fields = dict[str, Any]
 Bounds = tuple[Array, Array] | None
@@ -58,6 +58,18 @@ def solution(
     return OptimizeResult(**values, **extras | {"message": Message(extras["message"])})
 
 
+def unless_it_gives_up(run: Callable[[Any], Fields]) -> Callable[[Any], Fields]:
+    """For a solver that raises. Raising from the program instead lets the user's `except` see it."""
+
+    def caught(data: Any) -> Fields:
+        try:
+            return run(data) | {"success": True}
+        except RuntimeError:
+            return {}
+
+    return caught
+
+
 def _conformed(found: Fields, like: Fields, missing: float) -> Fields:
     def field(name: str, example: Any) -> Array:
         value = found.get(name)
@@ -84,6 +96,12 @@ def bound_arrays(solver: Function, bounds: Any, size: int) -> tuple[Array, Array
     return np.broadcast_to(real_array(solver, low), size), np.broadcast_to(
         real_array(solver, high), size
     )
+
+
+def traced_derivative(solver: Function, f: Any, args: Any, *examples: Array, **kwargs: Any) -> Any:
+    """An option such as `jac`: a function, or the name of a way to do without one."""
+    refuse_options(solver, {"complex steps ('cs')": isinstance(f, str) and f == "cs"})
+    return traced_function(solver, f, args, *examples, **kwargs) if callable(f) else f
 
 
 def refine_minimum(

@@ -13,7 +13,7 @@ from ...frontend.staging.closure import Closure
 from ...frontend.tracer.overrides import Function
 from ...ir import current_source
 from ...solvers.roots.derivative import Refined, refine
-from ...solvers.support import Array, unchecked
+from ...solvers.support import Array, require, unchecked
 from .._results import OptimizeResult
 from .._solver_calls import (
     as_options,
@@ -23,7 +23,7 @@ from .._solver_calls import (
     solver_override,
     traced_function,
 )
-from .solutions import refine_minimum, solution
+from .solutions import refine_minimum, solution, unless_it_gives_up
 
 
 def _refine_root(x: Array, data: Any, moved: Any) -> Refined:
@@ -109,8 +109,9 @@ def _root(
 def _fixed_point(solver: Function, *, func: Function, x0: Any, args: Any, **options: Any) -> Any:
     x0 = real_array(solver, x0)[()]
 
-    def run(data: Any) -> dict[str, Any]:  # SciPy raises if it fails
-        return {"x": solver(data["f"], data["x0"], **data["options"]), "success": True}
+    @unless_it_gives_up
+    def run(data: Any) -> dict[str, Any]:
+        return {"x": solver(data["f"], data["x0"], **data["options"])}
 
     def refined(x: Array, data: Any, moved: Any) -> Refined:
         fixed, moving = (_on_vectors(each["f"]) for each in (data, moved))
@@ -121,4 +122,6 @@ def _fixed_point(solver: Function, *, func: Function, x0: Any, args: Any, **opti
         x0 = np.broadcast_to(x0, shape)  # the first step would spread it
         f = traced_function(solver, func, args, x0)
     data = as_options({"f": f, "x0": x0, "options": options})
-    return solution(solver, run, data, refined, lambda *_: {}, {"x": x0}).x
+    found = solution(solver, run, data, refined, lambda *_: {}, {"x": x0})
+    require(found.success, RuntimeError, "Failed to converge.")
+    return found.x

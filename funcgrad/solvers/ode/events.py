@@ -76,4 +76,4 @@ def follow(function: Rate, rate: Rate, t: Array, y: Array) -> tuple[Array, Array
         value, slope = along(function, (t, y), (1.0, f))
         return t - value / slope, y - value / slope * f
 
-    return vmap(moved)(t, y)  # type: ignore[no-any-return]
+    return vmap(moved)(t, y)

@@ -107,7 +107,7 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
             y[row] = step.interpolate(times[row])
             return row + 1, y
 
-        return while_loop(is_due, write, (run.reached, run.y)) if count else (run.reached, run.y)  # type: ignore[no-any-return]
+        return while_loop(is_due, write, (run.reached, run.y)) if count else (run.reached, run.y)
 
     def take_step(run: _Run) -> _Run:
         step = advance(method, run.at, bound(run), problem.most_size)

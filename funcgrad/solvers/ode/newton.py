@@ -82,4 +82,4 @@ def iterate(
         return Iteration(state.x + change, state.count + 1, size, rate, has_converged, has_failed)
 
     start = Iteration(x, NONE, ZERO, ZERO, np.False_, np.False_)
-    return while_loop(lambda state: ~(state.has_converged | state.has_failed), step, start)  # type: ignore[no-any-return]
+    return while_loop(lambda state: ~(state.has_converged | state.has_failed), step, start)

@@ -75,7 +75,10 @@ class Radau(Method):
     @classmethod
     def replay(cls, rate: Any, t: Array, y: Array, h: Array, end: Array, stages: Any) -> Array:
         def surrogate(found: Any, data: Any, moved: Any) -> Array:
-            return newton_step(*data[:4], found[0], defect(*moved[:4], found[0]))
+            rate, t, y, h, _ = moved
+            lack = defect(rate, t, y, h, found[0])
+            rate, t, y, h, _ = data
+            return newton_step(rate, t, y, h, found[0], lack)
 
         data = rate, t, y, h, stages
         return y + solved("step", lambda data: (data[-1], None), surrogate, data)[0][-1]

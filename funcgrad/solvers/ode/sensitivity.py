@@ -6,7 +6,7 @@ Reverse mode transposes those steps, so it is as stable as they are, on stiff sy
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ def surrogate(
     """The solution again, at the times and the events that the first integration found."""
     (solution, report), rate = found, unchecked(moved.rate)
     direction = np.where(fixed.stop >= fixed.start, 1.0, -1.0)
-    end = np.where(report.status == Status.FINISHED.value, moved.stop, solution.t_end)
+    end: Array = np.where(report.status == Status.FINISHED.value, moved.stop, solution.t_end)
     parts = [moved.times, *solution.t_events]
     counts = [report.reached, *report.occurrences]
     is_real = [np.arange(len(t)) < count for t, count in zip(parts, counts, strict=True)]
@@ -43,7 +43,7 @@ def surrogate(
         np.where(flags, t, stop_gradient(end)) for flags, t in zip(is_real, parts, strict=True)
     ]
     times = np.concatenate([*parts, end[None]])
-    order = np.argsort(direction * times, kind="stable") if settings.events else slice(None)
+    order: Any = np.argsort(direction * times, kind="stable") if settings.events else slice(None)
     has_solution = report.status != Status.FAILED.value
     method = settings.method.for_derivatives()
     visited, is_defined = _visit(

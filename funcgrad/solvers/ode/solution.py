@@ -27,7 +27,7 @@ def solve(name: str, problem: Problem, settings: Settings) -> tuple[Solution, Re
     types = tuple(map(type_of, operands))
     request = _Request((name, settings, current_source(), types, _identity(problem)), [problem])
     solver = _solver(request)
-    return solver.fill(as_arrays(call(solver.program, operands)))  # type: ignore[no-any-return]
+    return solver.fill(as_arrays(call(solver.program, operands)))
 
 
 @dataclasses.dataclass(frozen=True)

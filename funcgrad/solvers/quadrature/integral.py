@@ -66,9 +66,9 @@ def integral(problem: Integral, fallback: Callable[[Integral], Outcome]) -> Outc
         is_accurate = end.errors[0] <= tolerance(abs(end.values[0]))
         found = end.values, (end.errors[0], np.True_)
         is_done = end.is_complete & is_accurate & (end.panels <= problem.limit)
-        return cond(is_done, lambda: found, lambda: fallback(problem))  # type: ignore[no-any-return]
+        return cond(is_done, lambda: found, lambda: fallback(problem))
 
-    return solved(_NAME, solve, _surrogate, problem)  # type: ignore[no-any-return]
+    return solved(_NAME, solve, _surrogate, problem)
 
 
 def _sweep_closely(problem: Integral, *watching: Any) -> Progress:
@@ -162,7 +162,8 @@ class _UnderTheSign(Problem):
 def _surrogate(found: Outcome, fixed: Integral, moved: Integral) -> list[Array]:
     """Leibniz's rule. A limit at which the integrand is singular stretches the domain instead."""
     f, g, domain = unchecked(fixed.f), unchecked(moved.f), fixed.domain
-    terms, stretches, is_singular = [], [ZERO, ZERO], [np.False_, np.False_]
+    stretches: list[Array] = [ZERO, ZERO]
+    terms, is_singular = [], [np.False_, np.False_]
     for k, (end, moved_end) in enumerate(zip(domain, moved.domain, strict=True)):
         if moved_end is not end:
             is_finite = np.isfinite(end)

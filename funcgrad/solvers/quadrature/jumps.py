@@ -60,7 +60,7 @@ def bracket(
         ends[number] = np.stack(pair)
         return pair[1], Brackets(number + 1, ends)
 
-    return while_loop(has_more, find, (low, seen))[1]  # type: ignore[no-any-return]
+    return while_loop(has_more, find, (low, seen))[1]
 
 
 def jump_terms(
@@ -100,4 +100,4 @@ def jump_terms(
         return totals, state[1] & ~is_tied
 
     start = [np.zeros(*type) for type in f.program.output_types], found.number <= MOST_JUMPS
-    return fori_loop(0, np.minimum(found.number, MOST_JUMPS), add, start)  # type: ignore[no-any-return]
+    return fori_loop(0, np.minimum(found.number, MOST_JUMPS), add, start)

@@ -123,4 +123,4 @@ def sweep(
     first = Panel(np.where(domain.low == domain.high, 1.0, ZERO), width)
     values = [np.zeros(x.shape, np.promote_types(x.dtype, float)) for x in like]
     sizes = [np.zeros(x.shape) for x in like]
-    return while_loop(goes_on, attempt, Progress(first, values, sizes, sizes, NONE, NONE, seen))  # type: ignore[no-any-return]
+    return while_loop(goes_on, attempt, Progress(first, values, sizes, sizes, NONE, NONE, seen))

@@ -56,7 +56,7 @@ def _gmres(matvec: Residual, b: Array) -> Array:
         with importing:
             from scipy.sparse.linalg import LinearOperator, gmres
 
-        operator: Any = LinearOperator((b.size, b.size), product, dtype=b.dtype)  # type: ignore[call-overload]
+        operator: Any = LinearOperator((b.size, b.size), product, dtype=b.dtype)
         x, failure = gmres(operator, b, rtol=1e-10, restart=200, maxiter=100)
         return x + np.nan if failure else x
 
