@@ -52,6 +52,8 @@ class Traits:
     """Its results are those of its `program` parameter, applied to its operands."""
     custom_rule: bool = False
     """Its derivative is the user's `rule` parameter."""
+    trusted: bool = False
+    """The ties and poles in its program are a solver's own, not the user's singular points."""
     opaque: bool = False
     """It calls Python, so its results are known only when the program runs."""
     effect: bool = False

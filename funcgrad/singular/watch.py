@@ -247,7 +247,7 @@ def _is_trusted(call: Equation) -> bool:
     """A custom rule is, unless it is itself a derivative that we take of singular parts."""
     rule = call.params.get("rule")
     is_ours = isinstance(rule, Rule) and point_p in rule.program().primitives
-    return call.primitive.traits.custom_rule and not is_ours
+    return call.primitive.traits.trusted or (call.primitive.traits.custom_rule and not is_ours)
 
 
 def _field(kind: Kind, lineage: _Lineage, context: Context) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence, Set
+from dataclasses import replace
 from itertools import compress
 
 from ...batching.batch import batch_fully
@@ -11,6 +12,7 @@ from ...ir.flags import Flags, presence, present, spread
 from ...ir.traits import Traits, cost_of_programs
 from ...primitives import Accumulator, with_batch_axis
 from ...primitives.shape import or_zeros
+from ..call import calling_primitive
 
 Tangents = list[Operand | None]
 
@@ -54,6 +56,12 @@ solver_p = Primitive("solver", _TRAITS, multiple_results=True)
 
 solver_p.infer = lambda *types, program, rule: program.output_types
 solver_p.evaluate = lambda *arrays, program, rule: evaluate(program, arrays)
+
+solver_tangent_p = calling_primitive("solver_tangent")
+"""Holds the program of a solver's derivative, which is transformed like any other."""
+
+solver_tangent_p.traits = replace(solver_tangent_p.traits, trusted=True)
+solver_tangent_p.evaluate = lambda *arrays, program: evaluate(program, arrays)
 
 
 @solver_p.rule

@@ -7,8 +7,8 @@ from typing import Any
 
 from ... import tree
 from ...autodiff import jvp_program
-from ...control.solver.primitive import Problem, Tangents
-from ...ir import Operand, Program, Trace, evaluate, prune
+from ...control.solver.primitive import Problem, Tangents, solver_tangent_p
+from ...ir import Operand, Program, Trace, bind, prune
 from ...ir.flags import Flags, presence, present, spread
 from ..tracer import from_operand, to_operand
 from ..tracer.state import state
@@ -43,7 +43,8 @@ class Implicit(Problem):
         if live not in self._programs:
             self._programs[live] = self._derive(live)
         program, moves = self._programs[live]
-        slopes = evaluate(program, [*results, *data, *compress(data, live), *present(changes)])
+        given = [*results, *data, *compress(data, live), *present(changes)]
+        slopes = bind(solver_tangent_p, *given, program=program)
         return spread(slopes, moves + (False,) * (len(results) - len(moves)))
 
     def _derive(self, live: Flags) -> tuple[Program, Flags]:

@@ -59,7 +59,7 @@ def solution(
 
 
 def unless_it_gives_up(run: Callable[[Any], Fields]) -> Callable[[Any], Fields]:
-    """For a solver that raises. Raising from the program instead lets the user's `except` see it."""
+    """For a solver that raises. Only an exception of the program's reaches the user's `except`."""
 
     def caught(data: Any) -> Fields:
         try:
