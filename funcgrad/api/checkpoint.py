@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .. import tree
 from ..control import checkpoint_p
 from ..frontend.staging.boundary import separate
 from ..frontend.staging.subfunction import call_on_copies, results_of
 from ..frontend.staging.transformed import Function, Transformed
-from ..frontend.tracer import is_weak, to_operand
+from ..frontend.tracer import TracedArray, is_weak, to_operand
 from ..ir import Trace, bind
 
 
@@ -31,6 +32,10 @@ def checkpoint(fun: Function) -> Function:
 
 
 def _checkpoint(fun: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    # A view is read out here, or the whole array behind it would be the input that is saved.
+    args, kwargs = tree.map(
+        lambda x: x.copy() if type(x) is TracedArray and x.ndim else x, (args, kwargs)
+    )
     with Trace() as trace:
         arrays, template = separate(call_on_copies(fun, *args, keywords=kwargs))
         program, captured = trace.finish([to_operand(x) for x in arrays])

@@ -59,7 +59,7 @@ def partial_eval_program(
 
     # What the caller holds anyway, an input or a known output, is not saved again.
     held = [*known_inputs, *known_outputs]
-    positions = {x: position for position, x in enumerate(held) if isinstance(x, Var)}
+    positions = {x: at for at, x in reversed([*enumerate(held)]) if isinstance(x, Var)}
     saved = [var for var in needed if var not in positions]
     positions.update({var: len(held) + k for k, var in enumerate(saved)})
     return PartialEval(

@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..batching.batch import batched_type
 from ..ir import ArrayType, Operand, Primitive, TracingError, bind, current_source
 from ..ir.flags import Flags
 from ..ir.traits import Traits
+from ..primitives.tapes import batched_type
 
 Function = Callable[..., list[Any]]
 Types = tuple[ArrayType, ...]

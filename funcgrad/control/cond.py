@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 from .. import primitives as p
@@ -38,13 +39,32 @@ cond_p = Primitive("cond", _TRAITS, multiple_results=True)
 """Its operands are `(index, *operands)`, and the index is within `branches`."""
 
 
-def cond(index: Operand, branches: Sequence[Callable[[], Operands]]) -> list[Operand]:
+def cond(
+    index: Operand, branches: Sequence[Callable[[], Operands]], *, fresh: bool = False
+) -> list[Operand]:
     """The results of `branches[index]`. They close over what they read, and agree in types.
 
     The index is a scalar within bounds, or a bool that picks the second branch when true.
+    A variable that every branch gives is returned itself, to spare a copy, unless `fresh` is set.
     """
     programs, captured = close([partial(_ignoring_inputs, branch) for branch in branches], [])
-    return bind(cond_p, p.convert(index, INDEX.dtype), *captured, branches=tuple(programs))
+    passed = [None] * len(programs[0].outputs) if fresh else _passed_on(programs)
+    made = [at is None for at in passed]
+    programs = [Program(x.inputs, x.equations, (*compress(x.outputs, made),)) for x in programs]
+    results = iter(bind(cond_p, p.convert(index, INDEX.dtype), *captured, branches=(*programs,)))
+    return [next(results) if at is None else captured[at] for at in passed]
+
+
+def _passed_on(branches: Sequence[Program]) -> Kept:
+    """For each result, the position of the input that every branch gives as it is, if any."""
+    inputs = [{id(x): at for at, x in enumerate(branch.inputs)} for branch in branches]
+    return _agreed(
+        [own.get(id(y)) for y in x.outputs] for own, x in zip(inputs, branches, strict=True)
+    )
+
+
+def _agreed(branches: Iterable[Sequence[int | None]]) -> Kept:
+    return tuple(each[0] if len(set(each)) == 1 else None for each in zip(*branches, strict=True))
 
 
 def _ignoring_inputs(branch: Callable[[], Operands], _: Operands) -> Operands:
@@ -124,7 +144,10 @@ def _cond_mask(
         wanted = (True,) * len(results)
     else:
         derived = [in_lanes(branch, size, flags, active) for branch in branches]
-        wanted, kept = highest(*(each.batched for each in derived)), _kept_by_all(derived)
+        wanted, kept = (
+            highest(*(each.batched for each in derived)),
+            _agreed(each.kept for each in derived),
+        )
 
         def run(branch: Masked) -> Operands:
             return with_batch_axes(size, branch(active, operands), branch.batched, wanted)
@@ -136,11 +159,6 @@ def _cond_mask(
 batch_by_mask(cond_p)
 
 
-def _kept_by_all(branches: Sequence[Masked]) -> Kept:
-    columns = zip(*(branch.kept for branch in branches), strict=True)
-    return tuple(column[0] if len(set(column)) == 1 else None for column in columns)
-
-
 def _select_branches(
     index: Operand, active: Operand | None, branches: Branches, operands: Operands, batched: Flags
 ) -> tuple[list[Operand], Kept]:
@@ -150,7 +168,7 @@ def _select_branches(
     """
     size, operands, types = index.size, list(operands), branches[0].output_types
     masked = [mask_program(branch, size, batched) for branch in branches]
-    kept = _kept_by_all(masked)
+    kept = _agreed(each.kept for each in masked)
     kept = tuple(
         at if at is not None and batched[at] and kept.count(at) == 1 else None for at in kept
     )

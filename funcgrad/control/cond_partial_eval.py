@@ -55,10 +55,10 @@ def _cond_partial_eval(
             residuals = [_loaded(available[at], type) for at, type in wanted]
             return evaluate(parts[k].linear, residuals + tangents)
 
-        results = cond(operands[0], [partial(forward, k) for k in range(len(parts))])
+        results = cond(operands[0], [partial(forward, k) for k in range(len(parts))], fresh=True)
         return (
             spread(results, tuple(not flag for flag in flags)),
-            lambda: cond(operands[0], [partial(rest, k) for k in range(len(parts))]),
+            lambda: cond(operands[0], [partial(rest, k) for k in range(len(parts))], fresh=True),
         )
 
     return bind_in_stages(equation, known_stage)

@@ -25,9 +25,10 @@ def counters(loop: LoopParams) -> dict[int, Operand]:
         if len(equation.operands) != 2 or len(others) != 1:
             continue
         (stride,) = others
-        is_number = not isinstance(stride, Var)
-        if equation.primitive is add_p and (is_number or stride in constants):
+        if equation.primitive is add_p and (not isinstance(stride, Var) or stride in constants):
             strides[position] = stride
-        elif equation.primitive is subtract_p and is_number and equation.operands[0] is counter:
-            strides[position] = np.asarray(np.negative(stride))
+        elif equation.primitive is subtract_p and isinstance(
+            last := equation.operands[1], np.ndarray
+        ):
+            strides[position] = np.asarray(-last)
     return strides

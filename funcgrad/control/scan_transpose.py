@@ -37,9 +37,8 @@ def _scan_transpose(
     # Any other carry is linear, even where it starts from a known zero.
     carry_flags = tuple(position not in lasts for position in range(len(carry)))
     linear = (*constant_flags, *carry_flags, *x_flags)
-    carry, ends, types = (
-        partition(each, carry_flags)[1] for each in (carry, ends, loop.body.input_types[loop.carry])
-    )
+    carry, ends = partition(carry, carry_flags)[1], partition(ends, carry_flags)[1]
+    types = partition(loop.body.input_types[loop.carry], carry_flags)[1]
     first, last = len(constant_sums), len(constant_sums) + len(carry)
     sum_types = [_sum_type(each.type, loop.length) for each in constant_sums]
     in_place = tuple(x.type == type for x, type in zip(constant_sums, sum_types, strict=True))

@@ -158,7 +158,7 @@ class Loop(Operation):
         params = self.equation.params
         if self.equation.primitive is map_rows_p:
             loop = LoopParams(params["body"], params["num_masks"], num_carry=0)
-            count, self.given = [], self.operands
+            count, self.given = list[Value](), self.operands
             self.count = max(len(x.array) for x in self.given[loop.num_constants :])
         else:
             loop = LoopParams.of(params)

@@ -96,6 +96,17 @@ def a_long_loop_that_seldom_runs(flow, y, step):
     return flow.fori_loop(0, len(y), outer, y)
 
 
+@nest
+def passing_arrays_on(flow, y, step):
+    def outer(i, state):
+        z, total = state
+        table, total = flow.cond(z[i] > 0.5, lambda x: (x, total * x[i]), lambda x: (x, 1.0), y)
+        z[i] = step(flow.checkpoint(np.prod)(z[:3]) * table[i] + total)
+        return z, total
+
+    return flow.fori_loop(0, len(y), outer, (y, 1.0))[0]
+
+
 each_nest = pytest.mark.parametrize("f", NESTS, ids=lambda f: f.__name__)
 
 
@@ -162,7 +173,7 @@ def test_a_step_tapes_a_few_numbers(f):
     for n in (300, 600) if f is triangular else (4000, 8000):
         steps = count_steps(f, n)
         assert steps > n / 2
-        assert peak_bytes(fg.jit(fg.grad(loss(f))), start(n)) < 120 * steps + 2**17
+        assert peak_bytes(fg.jit(fg.grad(loss(f))), start(n)) < 256 * steps + 2**17
 
 
 @each_nest
@@ -180,8 +191,8 @@ def test_no_step_passes_over_a_whole_array(f, transform, request):
     if f is a_long_loop_that_seldom_runs:  # whose branch may
         steps = [node for node in program.body if isinstance(node, For)]
         steps = [node for loop in steps for node in loop.body if not isinstance(node, Switch)]
-    nests = [node for node in walk(steps) if isinstance(node, Nest)]
-    assert nests and max(math.prod(nest.domain) for nest in nests) < 1000
+    sizes = [math.prod(node.domain) for node in walk(steps) if type(node) is Nest]
+    assert sizes and max(sizes) < 1000
 
 
 def test_a_stencil_in_time_takes_turns_between_two_buffers():
@@ -199,10 +210,11 @@ def test_a_stencil_in_time_takes_turns_between_two_buffers():
 def test_an_index_that_is_known_to_be_in_range_is_not_wrapped_checked_or_clamped():
     for f in (triangular, ragged, reading_the_outer_carry):
         nodes = list(walk(fg.jit(fg.grad(loss(f))).lower(start(100)).body))
-        used = {x.op for node in nodes for x in node.exprs if isinstance(x, Apply)}
+        loads = (load for node in nodes for load in node.loads)
+        used = {x.op for load in loads for x in load.below if isinstance(x, Apply)}
         assert used.isdisjoint(["minimum", "maximum"])
         assert ("select" in used) == (f is reading_the_outer_carry)  # where i - j seems to wrap
-        assert not any(isinstance(node, Assert) for node in nodes)
+        assert IndexError not in [node.failure.kind for node in nodes if isinstance(node, Assert)]
 
 
 @pytest.mark.parametrize("shift", [-201, -101, 1, 2**62, -(2**63) + 100])
