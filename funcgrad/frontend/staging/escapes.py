@@ -30,6 +30,7 @@ class Escapes:
         self._written = written_by(trace)  # plain arrays that were given traced values
         self._found: dict[int, Any] = {}
         self.effect: Effect | None = None  # if any of them is in an outside object
+        self.names: set[str] = set()  # of all such places
         for place in self._places:
             self._substitute(place, functools.partial(self._collect, place))
         leaves, self._template = separate(list(self._found.values()))
@@ -42,8 +43,11 @@ class Escapes:
                 to_operand(value)  # which refuses if its contents are in doubt
         elif is_escape := any(map(self._is_ours, separate(value)[0])):
             self._found[id(value)] = value
-        if is_escape and self.effect is None:
-            self.effect = Effect(place.source, f"stores a traced value in {place.name}")
+        if is_escape:
+            self.names.add(place.name)
+            self.effect = self.effect or Effect(
+                place.source, f"stores a traced value in {place.name}"
+            )
         return value
 
     def _is_ours(self, leaf: Any) -> bool:

@@ -17,6 +17,7 @@ from ... import primitives as p
 from ...control.cond import cond
 from ...ir import (
     Operand,
+    Primitive,
     Program,
     Trace,
     TracingError,
@@ -35,7 +36,7 @@ from .stage import Input, Staged
 from .state_keeper import StateKeeper
 
 _STEPS = 2.0**-26, 2.0**-12  # the second for the ties that rounding or a tolerance keeps
-
+_CONVERT, _SUBTRACT = Primitive.registry["convert"], Primitive.registry["subtract"]
 
 Stage = Callable[..., Staged]  # `stage`, given all but the inputs and the keeper
 
@@ -47,6 +48,8 @@ class _EffectError(TracingError):
 def stage_around(stage: Stage, inputs: Sequence[Input]) -> Staged:
     """What `stage` gives, for all the points around that of the inputs."""
     staged = stage(inputs, keeper=(keeper := StateKeeper()))
+    if _has_decided_on_no_difference(staged) and (missed := _missed(stage, inputs, staged, keeper)):
+        return missed
     if not _has_decided_on_tie(staged):
         return staged
     decisions, program = _decisions(staged), staged.program
@@ -59,23 +62,45 @@ def stage_around(stage: Stage, inputs: Sequence[Input]) -> Staged:
         for step in _STEPS:
             moved = [_moved(x, direction, seed, step) for seed, x in enumerate(inputs)]
             if not any(_holds_at(piece, moved) for piece in pieces):
-                found = _restaged(stage, moved, keeper.log)
+                found, _ = _restaged(stage, moved, keeper)
                 pieces += [found] if found and _is_alike(found, staged) else []
                 break
     return staged if len(pieces) == 1 else _joined(pieces, inputs)
 
 
-def _restaged(stage: Stage, inputs: Sequence[Input], first: Log) -> Staged | None:
-    """Run the function from the state that its `first` run found, and leave what that left."""
-    left = [(place, place.read()) for place in first.changes()]
-    first.undo()
+def _missed(
+    stage: Stage, inputs: Sequence[Input], staged: Staged, keeper: StateKeeper
+) -> Staged | None:
+    """The computation behind a cache of the last call, if that was hit within a tolerance.
+
+    A hit gives numbers with no slope. It shows in that a call nearby stores what it computes.
+    """
+    for step in _STEPS:
+        moved = [_moved(x, UP, seed, step) for seed, x in enumerate(inputs)]
+        if not _holds_at(staged, moved):
+            found, has_stored = _restaged(stage, moved, keeper)
+            if found and has_stored and _is_alike(found, staged):
+                return dataclasses.replace(found, values={})
+    return None
+
+
+def _restaged(
+    stage: Stage, inputs: Sequence[Input], first: StateKeeper
+) -> tuple[Staged | None, bool]:
+    """Run the function from the state that its `first` run found, and leave what that left.
+
+    Also tells whether it stored a traced value in a place where the first run did not.
+    """
+    left = [(place, place.read()) for place in first.log.changes()]
+    first.log.undo()
     log = Log(on_effect=_refuse)
     try:
-        return stage(inputs, keeper=StateKeeper(log))
+        found = stage(inputs, keeper=(keeper := StateKeeper(log)))
+        return found, not keeper.stores <= first.stores
     except TracingError:  # the plain call would go on, so its slope must not be dropped
         raise
     except Exception:  # it is not defined there
-        return None
+        return None, False
     finally:
         log.undo()
         for place, value in left:
@@ -98,6 +123,21 @@ def _has_decided_on_tie(staged: Staged) -> bool:
             compares = equation.outputs[0].dtype == bool and equation.operands[0].dtype.kind == "f"
             if compares and np.any(x == y):
                 return True
+        elif equation.primitive is _CONVERT and equation.outputs[0].dtype == bool:
+            x = values.get(source) if isinstance(source := equation.operands[0], Var) else None
+            if x is not None and x.dtype.kind == "f" and not x.all():
+                return True
+    return False
+
+
+def _has_decided_on_no_difference(staged: Staged) -> bool:
+    """Whether a decision read the difference from a plain value, and that was exactly zero."""
+    for equation in staged.program.equations if staged.values else ():
+        if equation.primitive is _SUBTRACT and equation.outputs[0] in staged.values:
+            gap = staged.values[equation.outputs[0]]
+            is_plain = not all(isinstance(x, Var) for x in equation.operands)
+            if is_plain and gap.dtype.kind in "fc" and not gap.any():
+                return True
     return False
 
 
@@ -105,7 +145,7 @@ def _decisions(staged: Staged) -> list[Var]:
     """The conditions that Python asked for: those that were computed, and for nothing else."""
     computed = [x for x in staged.program.equations if x.outputs and x.outputs[0] in staged.values]
     read = {x for equation in computed for x in equation.operands if isinstance(x, Var)}
-    return [y for each in computed for y in each.outputs if y.dtype == bool and y not in read]
+    return [y for each in computed for y in each.outputs if y.dtype.kind in "biu" and y not in read]
 
 
 def _agreement(staged: Staged, operands: Sequence[Operand]) -> Operand:

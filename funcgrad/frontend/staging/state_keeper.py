@@ -45,6 +45,8 @@ class StateKeeper:
         self._repeater, self._passed = state.repeater, passed
         self.log = log or self._new_log()
         self.pending: Escapes | None = None
+        self.stores: set[str] = set()  # the names of the places that were given traced values
+        self._refusal: StateError | None = None
         self._program: tuple[Program, list[Operand]] | None = None  # for the pending values
         self._runs = 0
         self._is_outermost, self._is_called_directly = not state.logs, current_path() is not None
@@ -56,6 +58,8 @@ class StateKeeper:
 
     def staged(self, stage: Callable[[], Staged]) -> Staged:
         """Call `stage`, which does each run of the function inside `running`."""
+        if self._refusal is not None:  # `jit` has a better way to try again than our caller
+            raise self._refusal
         self.pending, self._program, self._runs = None, None, 0
         try:
             staged = self._logged(stage)
@@ -68,6 +72,8 @@ class StateKeeper:
                 self.pending.discard()
             if isinstance(error, TracingError) or self._runs > 1:  # the plain call does otherwise
                 self.log.undo()
+            if isinstance(error, StateError) and any(x.keeps for x in (self.log, *state.logs)):
+                self._refusal = StateError(str(error), error.effect)
             raise
         return staged
 
@@ -148,6 +154,7 @@ class StateKeeper:
     def finish(self, trace: Trace, origins: Sequence[Any]) -> list[Operand]:
         """After a run that returned. Gives what the program must put out besides its result."""
         escapes = self.pending = Escapes(self.log, trace)
+        self.stores = escapes.names
         is_known = all(x is not None and not callable(x) for x in origins)
         if not escapes.operands:
             self.pending = None

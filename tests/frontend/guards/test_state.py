@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import math
 import random
 import time
 import types
@@ -262,6 +263,21 @@ def test_a_step_that_raises_is_counted_once():
     with pytest.raises(ValueError, match="negative"):
         f(-1.0)
     assert box.calls == 2
+
+
+@is_slow
+def test_a_handler_may_change_state():
+    box = types.SimpleNamespace(failures=0)
+
+    @fg.jit
+    def f(x):
+        try:
+            return math.log(x)
+        except ValueError:
+            box.failures += 1
+            return 1.0 * box.failures
+
+    assert [f(-1.0), f(1.0), f(-1.0)] == [1, 0, 2]
 
 
 @is_slow
