@@ -17,7 +17,6 @@ from ... import primitives as p
 from ...control.cond import cond
 from ...ir import (
     Operand,
-    Primitive,
     Program,
     Trace,
     TracingError,
@@ -29,6 +28,7 @@ from ...ir import (
 )
 from ...ir.trace import outside_traces
 from ...primitives import Term
+from ...primitives.linear import convert_p, subtract_p
 from ...singular.approach import UP, Direction, nudged
 from ...singular.watch import possible_findings
 from ..guards import Effect, Log
@@ -36,7 +36,6 @@ from .stage import Input, Staged
 from .state_keeper import StateKeeper
 
 _STEPS = 2.0**-26, 2.0**-12  # the second for the ties that rounding or a tolerance keeps
-_CONVERT, _SUBTRACT = Primitive.registry["convert"], Primitive.registry["subtract"]
 
 Stage = Callable[..., Staged]  # `stage`, given all but the inputs and the keeper
 
@@ -123,7 +122,7 @@ def _has_decided_on_tie(staged: Staged) -> bool:
             compares = equation.outputs[0].dtype == bool and equation.operands[0].dtype.kind == "f"
             if compares and np.any(x == y):
                 return True
-        elif equation.primitive is _CONVERT and equation.outputs[0].dtype == bool:
+        elif equation.primitive is convert_p and equation.outputs[0].dtype == bool:
             x = values.get(source) if isinstance(source := equation.operands[0], Var) else None
             if x is not None and x.dtype.kind == "f" and not x.all():
                 return True
@@ -133,7 +132,7 @@ def _has_decided_on_tie(staged: Staged) -> bool:
 def _has_decided_on_no_difference(staged: Staged) -> bool:
     """Whether a decision read the difference from a plain value, and that was exactly zero."""
     for equation in staged.program.equations if staged.values else ():
-        if equation.primitive is _SUBTRACT and equation.outputs[0] in staged.values:
+        if equation.primitive is subtract_p and equation.outputs[0] in staged.values:
             gap = staged.values[equation.outputs[0]]
             is_plain = not all(isinstance(x, Var) for x in equation.operands)
             if is_plain and gap.dtype.kind in "fc" and not gap.any():
