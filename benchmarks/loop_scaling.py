@@ -49,6 +49,13 @@ def indexed_and_nested(data):
     return np.sum(fg.fori_loop(0, len(data) // 10, block, data))
 
 
+def indexed_and_ragged(data):
+    def block(j, y):
+        return fg.fori_loop(3 * j, 3 * j + 1 + j % 3, lambda i, y: relax(i, y, data), y)
+
+    return np.sum(fg.fori_loop(0, len(data) // 3, block, data))
+
+
 def indexed_while(data):
     def body(state):
         return state[0] + 1, relax(*state, data)
@@ -56,7 +63,7 @@ def indexed_while(data):
     return np.sum(fg.while_loop(lambda state: state[0] < len(data), body, (1, data))[1])
 
 
-LOOPS = [scan, indexed, indexed_in_a_branch, indexed_and_nested, indexed_while]
+LOOPS = [scan, indexed, indexed_in_a_branch, indexed_and_nested, indexed_and_ragged, indexed_while]
 
 
 def measure(loop, steps):
