@@ -30,6 +30,7 @@ from ..ir import (
     record,
     type_of,
 )
+from ..ir.dtypes import is_complex
 from ..runtime.call import call
 from ..sparsity.colouring import Colouring
 from ..sparsity.graph import TooDenseError
@@ -156,6 +157,11 @@ def _on_vectors(linearized: Linearization) -> tuple[Program, list[Operand]]:
     staged, count = linearized.staged, len(linearized.staged.captured)
     floats = [x.dtype for x in (*linearized.types, *staged.result_types) if has_derivative(x.dtype)]
     dtype = np.result_type(np.float32, *floats)
+    if is_complex(dtype):
+        raise TracingError(
+            f"{current_source()}: sparse derivatives need real arguments and results, but one of "
+            f"those of {linearized.name} is complex. Use its real and imaginary parts."
+        )
     operands = [*linearized.operands[:count], _joined(linearized.operands[count:], dtype)]
 
     def flat(*inputs: Operand) -> list[Operand]:

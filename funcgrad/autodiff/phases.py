@@ -21,7 +21,7 @@ from ..ir import (
     memoized,
     record,
 )
-from ..primitives.elementwise import Term, where
+from ..primitives.elementwise import Term, held, where
 from ..primitives.linalg.phases import PHASE_MESSAGE, unknown_turn_p
 from ..primitives.linear import scale_p
 
@@ -37,7 +37,9 @@ def checking_phases(program: Program) -> Program:
         with attributed_to(program.primitives[unknown_turn_p].source):
             for result, other in zip(results, others, strict=True):
                 if has_derivative(result.dtype):
-                    p.check(_agree(Term(result), Term(other)), TracingError, PHASE_MESSAGE)
+                    p.check(
+                        _agree(held(Term(result)), held(Term(other))), TracingError, PHASE_MESSAGE
+                    )
         return results
 
     return record(both, program.input_types)

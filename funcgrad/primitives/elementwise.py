@@ -88,6 +88,11 @@ def standard(x: Any) -> Any:
     return bind_terms(ties.standard_p, x)
 
 
+def held(x: Any) -> Any:
+    """`x`, for a test that only guards a rule's arithmetic: nothing singular is seen in it."""
+    return standard(Term(linear.stop_gradient(x.operand)))
+
+
 def from_above(x: Any) -> Any:
     """Turns -0.0 into 0.0, so that a pole where the domain starts has the sign of its one side."""
     return x + 0

@@ -37,9 +37,24 @@ def constant(x: Any) -> Any:
     return TracedArray.holding(p.stop_gradient(to_operand(x)))
 
 
+def require_real(name: str, *arrays: Any) -> None:
+    if any(is_complex(to_operand(x).dtype) for x in arrays):
+        raise refusal(
+            f"{name} is not supported for complex values. Call it through pure_callback, with a "
+            "rule of your own."
+        )
+
+
+def _real_only(function: np.ufunc, formula: Callable[..., Any]) -> None:
+    @composes(function)
+    def checked(*arrays: Any) -> Any:
+        require_real(f"scipy.special.{function.__name__}", *arrays)
+        return formula(*arrays)
+
+
 def as_dtype(x: Any, dtype: Any) -> Any:
-    if is_complex(to_operand(x).dtype) and not is_complex(np.dtype(dtype)):
-        raise refusal("this function of SciPy's is not supported for complex values. Take .real.")
+    if not is_complex(np.dtype(dtype)):
+        require_real("this function of SciPy's", x)
     return TracedArray.holding(convert(to_operand(x), np.dtype(dtype)))
 
 
@@ -57,14 +72,14 @@ def weighted(weight: Any, x: Any) -> Any:
 for _function, _primitive in SPECIAL.items():
     if isinstance(_function, np.ufunc) and _function is not special.zetac:
         _caller = on_terms if _function in _IN_EITHER_WIDTH else _in_float64
-        composes(_function)(functools.partial(_caller, functools.partial(bind_terms, _primitive)))
+        _real_only(_function, functools.partial(_caller, functools.partial(bind_terms, _primitive)))
 
 composes(special._ufuncs._riemann_zeta)(functools.partial(_in_float64, riemann_zeta))
 composes(special.expit)(lambda x: on_terms(functools.partial(apply, logistic), x))
 composes(special.log_expit)(lambda x: -np.logaddexp(0, -x))
 composes(special.xlogy)(lambda x, y: np.where(np.isnan(y), y, weighted(x, np.log(y))))
 composes(special.xlog1py)(lambda x, y: np.where(np.isnan(y), y, weighted(x, np.log1p(y))))
-composes(special.loggamma)(lambda x: np.where(x < 0, np.nan, special.gammaln(x + 0)))  # no -0.0
+_real_only(special.loggamma, lambda x: np.where(x < 0, np.nan, special.gammaln(x + 0)))  # no -0.0
 composes(special.yn)(lambda n, x: special.yv(np.trunc(n).astype(x.dtype), x))
 composes(special.kn)(lambda n, x: special.kv(np.trunc(n).astype(x.dtype), x))
 composes(special.log1p)(np.log1p)

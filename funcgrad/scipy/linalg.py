@@ -11,18 +11,21 @@ import numpy as np
 import scipy.linalg
 
 from .. import primitives as p
+from ..frontend.numpy.complex_numbers import real_if
 from ..frontend.numpy.linalg import (
     aligned,
     definite_factor,
+    general_eigen,
     regular_factors,
     require_regular,
     solution,
 )
 from ..frontend.tracer import TracedArray, to_operand
 from ..frontend.tracer.conversion import as_traced
-from ..frontend.tracer.errors import refusal
+from ..frontend.tracer.errors import refusal, require_default
 from ..frontend.tracer.operands import convert
 from ..ir import Operand, has_derivative
+from ..ir.dtypes import is_complex
 from ..primitives import linalg
 from ..primitives.elementwise import Term, where
 from ..primitives.linalg import matrices as m
@@ -33,6 +36,8 @@ __all__ = [
     "cho_factor",
     "cho_solve",
     "cholesky",
+    "eig",
+    "eigvals",
     "expm",
     "lu_factor",
     "lu_solve",
@@ -262,6 +267,53 @@ def lu_solve(
     factors, flipped = _as_transposed(factors, trans)
     solved = linalg.lu_solve(factors, order, y, flipped=flipped)
     return TracedArray.holding(p.reshape(solved, shape))
+
+
+@public_override(scipy.linalg.eig)
+def eig(
+    a: Any,
+    b: Any = None,
+    left: bool = False,
+    right: bool = True,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    homogeneous_eigvals: bool = False,
+) -> Any:
+    """The eigenvalues and right eigenvectors of a square matrix. `b` and `left` are not traced.
+
+    >>> eig(np.diag([2.0, 3.0]))[0]
+    array([2.+0.j, 3.+0.j])
+    """
+    require_default("b", b, None)
+    require_default("left", bool(left), False)
+    require_default("homogeneous_eigvals", bool(homogeneous_eigvals), False)
+    (x,) = _floats(a, check_finite=check_finite)
+    values, *vectors = general_eigen(TracedArray.holding(x), vectors=bool(right))
+    if not right:
+        return values
+    return values, *(
+        vectors if is_complex(x.dtype) else real_if(np.all(values.imag == 0), *vectors)
+    )
+
+
+@public_override(scipy.linalg.eigvals)
+def eigvals(
+    a: Any,
+    b: Any = None,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    homogeneous_eigvals: bool = False,
+) -> Any:
+    """The eigenvalues of a square matrix, as complex numbers. `b` is not traced.
+
+    >>> import funcgrad as fg
+    >>> print(fg.grad(lambda k: eigvals(np.array([[0, 1], [-k, 0]])).imag.max())(4.0).round(6))
+    0.25
+    """
+    return eig(
+        a, b, right=False, check_finite=check_finite, homogeneous_eigvals=homogeneous_eigvals
+    )
 
 
 @public_override(scipy.linalg.expm)

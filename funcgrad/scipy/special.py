@@ -18,7 +18,7 @@ from ..frontend.tracer.conversion import as_traced, promotable, result_dtype
 from ..frontend.tracer.overrides import find_override
 from ..primitives.special.information import below_peak
 from ._overriding import public_override
-from ._special_ufuncs import as_dtype, constant, on_terms, weighted
+from ._special_ufuncs import as_dtype, constant, on_terms, require_real, weighted
 
 __all__ = ["log_softmax", "logsumexp", "multigammaln", "polygamma", "softmax", "softplus", "zeta"]
 
@@ -41,6 +41,7 @@ def logsumexp(
     array([0.5, 0.5, 0. ])
     """
     given = [promotable(x) for x in (a, b) if x is not None]
+    require_real("scipy.special.logsumexp", *given)
     dtype = result_dtype(*given, 0.0)
     a, *weights = np.broadcast_arrays(*[np.atleast_1d(as_dtype(x, dtype)) for x in given])
     counted = np.where(standard(weights[0]) == 0, -np.inf, a) if weights else a

@@ -13,7 +13,7 @@ from ..ir import Equation, Primitive, Var, is_real_float, type_of
 from ..ir.flags import Flags
 from ..ir.hashing import compact
 from ..primitives import Term
-from ..primitives.linalg.spectral import REPEATED_WITHIN
+from ..primitives.linalg.spectral import REPEATED_WITHIN, pairs
 from ..primitives.sorting import pick
 
 
@@ -59,7 +59,7 @@ def _equal(x: Any, y: Any, *_: Any) -> Any:
     return (x == y) & np.isfinite(y)
 
 
-def _at(*values: float) -> Test:
+def _at(*values: complex) -> Test:
     def test(x: Any, *_: Any) -> Any:
         return x == values[0] if len(values) == 1 else (x == values[0]) | (x == values[1])
 
@@ -130,11 +130,11 @@ def _has_equal_elements(x: Any, order: Any) -> Any:
 
 def _is_shared(x: Any, _: Any, found: Any) -> Any:
     """Which of the order statistics are the value of several elements."""
-    pairs = (*found.operand.shape, x.operand.shape[-1])
-    each = p.reshape(x.operand, (*pairs[:-2], 1, pairs[-1]))
-    wanted = p.reshape(found.operand, (*pairs[:-1], 1))
+    shape = (*found.operand.shape, x.operand.shape[-1])
+    each = p.reshape(x.operand, (*shape[:-2], 1, shape[-1]))
+    wanted = p.reshape(found.operand, (*shape[:-1], 1))
     return _several(
-        _equal(*(Term(p.broadcast(y, pairs)) for y in (each, wanted))), (len(pairs) - 1,)
+        _equal(*(Term(p.broadcast(y, shape)) for y in (each, wanted))), (len(shape) - 1,)
     )
 
 
@@ -161,12 +161,22 @@ def _spectrum(equation: Equation, live: Flags, first_order: bool) -> Site | None
     return Site(Kind.POLE, is_degenerate)
 
 
+def _general_spectrum(equation: Equation, live: Flags, first_order: bool) -> Site | None:
+    def is_repeated(_: Any, values: Any, *vectors: Any) -> Any:
+        first, second, is_same = pairs(values.operand)
+        rounding = REPEATED_WITHIN * np.finfo(values.operand.dtype).eps * (abs(first) + abs(second))
+        return (abs(second - first) <= rounding) & ~is_same
+
+    return Site(Kind.POLE, is_repeated) if equation.params["vectors"] or not first_order else None
+
+
 _CONDITIONAL: dict[str, Callable[[Equation, Flags, bool], Site | None]] = {
     "accumulate": _fold,
     "complex_divide": _divide,
     "convert": _convert,
     "copysign": _copysign,
     "divide": _divide,
+    "eig": _general_spectrum,
     "eigh": _spectrum,
     "power": _power,
     "reduce": _fold,
@@ -188,8 +198,12 @@ _SITES = {
     **_rows(Kind.BRANCH, _equal, "less less_equal greater greater_equal floor ceil"),
     **_rows(Kind.BRANCH, _has_equal_elements, "argsort"),
     **_rows(Kind.EQUALITY, _equal, "equal not_equal"),
-    **_rows(Kind.POLE, _at(0), "sqrt cbrt log log2 log10 entr complex_sqrt complex_log"),
-    **_rows(Kind.POLE, _at(-1), "log1p"),
+    **_rows(Kind.POLE, _at(0), "sqrt cbrt log log2 log10 entr"),
+    **_rows(Kind.POLE, _at(0), "complex_sqrt complex_log complex_log2 complex_log10"),
+    **_rows(Kind.POLE, _at(0), "complex_power complex_reciprocal"),
+    **_rows(Kind.POLE, _at(-1), "log1p complex_log1p"),
+    **_rows(Kind.POLE, _at(-1, 1), "complex_arcsin complex_arccos complex_arccosh complex_arctanh"),
+    **_rows(Kind.POLE, _at(-1j, 1j), "complex_arcsinh complex_arctan"),
     **_rows(Kind.POLE, _at(1), "arccosh"),
     **_rows(Kind.POLE, _at(-1, 1), "arcsin arccos arctanh erfinv"),
     **_rows(Kind.POLE, _at(0, 1), "logit ndtri"),

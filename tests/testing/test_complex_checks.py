@@ -58,3 +58,15 @@ def test_explain_shows_complex_values_and_their_derivatives():
     assert spectrum.first_nonfinite().operation == "log"
     with pytest.raises(fg.TracingError, match="complex number"):
         fg.explain(np.sin)(1j)
+
+
+def test_sparse_derivatives_take_real_functions_that_are_complex_inside():
+    def power(x):
+        return abs(np.fft.fft(x * (1 + 2j), axis=0)) ** 2
+
+    x = np.arange(1.0, 7.0).reshape(2, 3)
+    found = fg.sparse_jacobian(power)(x)
+    np.testing.assert_allclose(found.toarray(), fg.jacfwd(power)(x).reshape(6, 6))
+    assert found.nnz == 12
+    with pytest.raises(fg.TracingError, match="real arguments and results"):
+        fg.sparse_jacobian(lambda x: x * 1j)(x)

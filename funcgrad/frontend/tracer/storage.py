@@ -139,6 +139,7 @@ class Part(Storage):
         self.whole.require_writable()
 
     def replace(self, value: Operand) -> None:
-        whole = self.whole.value
-        parts = (p.real(whole), value) if self.which else (value, p.imag(whole))
-        self.whole.replace(p.from_parts(*parts))
+        self.whole.replace(self.replaced_in(self.whole.value, value))
+
+    def replaced_in(self, z: Operand, value: Operand) -> Operand:
+        return p.from_parts(p.real(z), value) if self.which else p.from_parts(value, p.imag(z))

@@ -13,7 +13,7 @@ import numpy as np
 from ...ir import ArrayType, Operand, Primitive, bind, type_of
 from ...ir.dtypes import complex_dtype
 from ..complex_parts import conjugate, real
-from ..elementwise import Term, times, where
+from ..elementwise import Term, held, times, where
 from ..linear import convert, scale, subtract
 from ..reductions import accumulate, reduce
 from ..shape import full
@@ -25,8 +25,8 @@ from .spectral import column_products, or_nan, over_gaps, pairs
 
 _BY_NUMPY = replace(m.CUBIC, library=True)
 
-# Values this close, whose vectors are this near to parallel, count as one defective eigenvalue.
-_DEFECTIVE_WITHIN = 1e-9
+_SPLIT_WITHIN = 64  # rounding errors: values that are closer than this may be one multiple value
+_DEFECTIVE_CONDITION = 1e4  # a repeated eigenvalue with a lower one has vectors of its own
 
 eig_p = m.factorisation("eig", _BY_NUMPY)
 
@@ -50,13 +50,24 @@ def _eig_evaluate(a: Any, *, vectors: bool) -> list[Any]:
     return or_nan(decompose, _eig_infer(type_of(a), vectors=vectors), a)
 
 
-def _is_defective(values: Operand, left: Operand) -> Any:
+def _size(x: Operand) -> Any:
+    return abs(held(Term(x)))
+
+
+def _is_multiple(values: Operand, sensitivity: Any) -> Any:
+    """Whether another value is within the reach of rounding, which moves each by ε times this."""
+    first, second, is_same = pairs(values)
+    gaps = where(is_same, np.inf, _size((first - second).operand))
+    nearest = Term(reduce(gaps.operand, "minimum", (values.ndim,)))
+    return ~(nearest > _SPLIT_WITHIN * np.finfo(values.dtype).eps * sensitivity)
+
+
+def _is_defective(a: Operand, values: Operand, left: Operand, right: Operand) -> Any:
     """For each eigenvalue. The length of its left vector is its condition number."""
-    (first, second, is_same), across = pairs(values), (values.ndim,)
-    gap = Term(reduce(where(is_same, np.inf, abs(first - second)).operand, "minimum", across))
-    largest = Term(reduce(abs(second).operand, "maximum", across))
-    condition = Term(reduce(abs(Term(left)).operand, "maximum", across))
-    return (gap <= _DEFECTIVE_WITHIN * largest) & ~(condition < 1 / _DEFECTIVE_WITHIN)
+    y, a, x = (_size(each).operand for each in (left, a, right))
+    sensitivity = Term(column_products(m.transposed(y), m.product(a, x)))
+    condition = Term(reduce(y, "maximum", (values.ndim,)))
+    return _is_multiple(values, sensitivity) & ~(condition < _DEFECTIVE_CONDITION)
 
 
 @eig_p.rule
@@ -65,7 +76,9 @@ def _eig_jvp(
 ) -> tuple[list[Operand], list[Operand]]:
     w, v = eig(primals[0])
     left, moved = inverse(factored(v)), m.product(convert(tangents[0], v.dtype), v)
-    spoiling = where(_is_defective(w, left), complex(np.nan, np.nan), 1, like=Term(w))
+    spoiling = where(
+        _is_defective(primals[0], w, left, v), complex(np.nan, np.nan), 1, like=Term(w)
+    )
     dw = scale(column_products(m.transposed(left), moved), spoiling.operand)
     if not vectors:
         return [w], [dw]
@@ -107,4 +120,6 @@ def _roots_jvp(primals: list[Operand], tangents: list[Operand]) -> tuple[Operand
     powers = accumulate(factors.operand, "multiply", last)
     powers = slice_along(powers, last, range(shape[-1])[::-1])
     change = Term(reduce(scale(powers, m.as_rows(dc, shape)), "add", (last,)))
-    return r, times(change, where(slopes == 0, complex(np.nan, np.nan), -1 / slopes)).operand
+    terms = Term(reduce(_size(scale(powers, m.as_rows(c, shape))).operand, "add", (last,)))
+    is_multiple = _is_multiple(r, terms / _size(slopes.operand))
+    return r, times(change, where(is_multiple, complex(np.nan, np.nan), -1 / slopes)).operand

@@ -16,7 +16,7 @@ from ...ir.traits import Traits, bilinear, per_element
 from ..accumulator import Accumulator
 from ..check import check
 from ..complex_functions import joined, parts
-from ..elementwise import Term, times, where
+from ..elementwise import Term, held, times, where
 from ..linear import bilinear_tangent, elementwise_primitive
 from ..reductions import reduce
 from ..shape import iota, zeros
@@ -55,8 +55,9 @@ def _unknown_turn(angle: Operand, direction: Operand) -> Operand:
 @unknown_turn_p.rule
 def _unknown_turn_transpose(cotangent: Operand, angle: Any, direction: Any) -> None:
     if isinstance(angle, Accumulator):
-        response, _ = parts(_column_sums(times(Term(cotangent), Term(direction))))
-        size = _column_sums(abs(Term(cotangent)))
+        weights = held(Term(cotangent))
+        response, _ = parts(_column_sums(times(weights, held(Term(direction)))))
+        size = _column_sums(abs(weights))
         matters = abs(response) > _NEGLIGIBLE_SHARE * size + 1e-12
         check((~matters).operand, TracingError, PHASE_MESSAGE)
 
@@ -70,16 +71,17 @@ def _column_sums(x: Any) -> Any:
 def _turned(vectors: Operand, tangent: Operand, anchors: Any) -> tuple[Any, Any, Any]:
     """The tangent with the anchors kept real, where they hold; where that is; and i v."""
     (x, y), (_, dy) = parts(Term(vectors)), parts(Term(tangent))
-    anchors = anchors & (y == 0) & (abs(x) > _WEAKEST_ANCHOR)
+    anchors = anchors & (held(y) == 0) & (abs(held(x)) > _WEAKEST_ANCHOR)
     anchor = _column_sums(where(anchors, x, 0))
-    angle = times(_column_sums(where(anchors, dy, 0)), where(anchor == 0, 0, -1 / anchor))
+    is_anchored = held(anchor) != 0
+    angle = times(_column_sums(where(anchors, dy, 0)), -1 / where(is_anchored, anchor, 1))
     turn = joined(times(angle, -y), times(angle, x))
-    return Term(tangent) + turn, anchor != 0, joined(-y, x)
+    return Term(tangent) + turn, is_anchored, joined(-y, x)
 
 
 def anchored_at_largest(vectors: Operand, tangent: Operand) -> Operand:
     """The tangent of unit vectors whose largest element is real, from one of any phase."""
-    (x, y), shape = parts(Term(vectors)), vectors.shape
+    (x, y), shape = parts(held(Term(vectors))), vectors.shape
     row, down = m.positions(shape)[0], (len(shape) - 2,)
     size = where(y == 0, abs(x), 0)
     is_largest = size == Term(m.as_rows(reduce(size.operand, "maximum", down), shape))

@@ -166,6 +166,9 @@ def without_rounding(total: Array, size: Array, order: Order) -> Array:
 
     Left in, a rounding error at a negative order would be taken for a pole.
     """
+    if total.dtype.kind == "c":  # either part may cancel without the other
+        real, imag = (without_rounding(part, size, order) for part in (total.real, total.imag))
+        return np.stack([real, imag], axis=-1).view(total.dtype)[..., 0]
     eps = np.finfo(total.dtype).eps
     noise = 16 * eps if order == CONSTANT else eps**0.72
     return np.where(abs(total) < noise * size, 0, total) if order != NONFINITE else total

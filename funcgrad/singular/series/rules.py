@@ -171,6 +171,15 @@ def _eigh(equation: Equation, breaks: Breaks, a: Series) -> Any:
     return spectral.split_eigh(a, factors)[: len(equation.outputs)]
 
 
+def _eig(equation: Equation, breaks: Breaks, a: Series) -> Any:
+    factors = _at_limit(equation, breaks, a, vectors=True)
+    if not spectral.has_repeats(factors[0]):
+        return None
+    if breaks < Breaks.ALL:
+        return _at_limit(equation, breaks, a)
+    return spectral.split_eig(a, factors)[: len(equation.outputs)]
+
+
 def _svd(equation: Equation, breaks: Breaks, a: Series) -> Any:
     factors = _at_limit(equation, breaks, a, vectors=True)
     if not spectral.is_degenerate(factors[1], positive=True):
@@ -191,6 +200,7 @@ RULES: dict[str, Rule] = {
     "convert": _convert,
     "copysign": _copysign,
     "divide": _plain(functions.divide),
+    "eig": _eig,
     "eigh": _eigh,
     "exp": _plain(functions.exp),
     "floor_divide": _at_limit,

@@ -58,6 +58,32 @@ def split_eigh(a: Series, factors: list[Array]) -> list[Any]:
     return [_moving(a, w, rates), v]
 
 
+def _equal_pairs(values: Array) -> Array:
+    """For values in no order, which are equal to within rounding."""
+    rounding = REPEATED_WITHIN * np.finfo(values.dtype).eps * 2 * abs(values).max(-1, keepdims=True)
+    return abs(values[..., :, None] - values[..., None, :]) <= rounding[..., None]
+
+
+def has_repeats(values: Array) -> bool:
+    return bool(_equal_pairs(values).sum() > values.size)
+
+
+def split_eig(a: Series, factors: list[Array]) -> list[Any]:
+    """As `split_eigh`, for any matrix. One that lacks a full set of vectors gets NaN."""
+    w, v = (np.array(x) for x in factors)
+    rates, change = np.zeros_like(w), _perturbation(a)
+    for at in filter(lambda at: np.isfinite(w[at]).all(), np.ndindex(w.shape[:-1])):
+        if np.linalg.cond(v[at]) > np.finfo(w.dtype).eps ** -0.5:
+            rates[at] = v[at] = np.nan
+            continue
+        inside, firsts = np.linalg.solve(v[at], change[at] @ v[at]), _equal_pairs(w[at]).argmax(1)
+        for run in (np.flatnonzero(firsts == first) for first in np.unique(firsts)):
+            rates[at][run], turn = np.linalg.eig(inside[np.ix_(run, run)])
+            turned = v[at][:, run] @ turn
+            w[at][run], v[at][:, run] = w[at][run[0]], turned / np.linalg.norm(turned, axis=0)
+    return [_moving(a, w, rates), v]
+
+
 def split_svd(a: Series, factors: list[Array]) -> list[Any]:
     """Given U, the values and Vᵀ at the limit, those near it."""
     u, s, vh = (np.array(x) for x in factors)
