@@ -18,9 +18,11 @@ class Plain(PlainControl):
 
 
 class NestWriter:
+    SHAPES = ((5,), (17,), (70,), (70,), (18, 4), (16, 17))
+
     def __init__(self, seed):
         self.rng, self._numbers = random.Random(seed), itertools.count()
-        self.shape = self.rng.choice([(5,), (17,), (70,), (70,), (18, 4), (16, 17)])
+        self.shape = self.rng.choice(self.SHAPES)
         self.may_stray = self.rng.random() < 0.15  # an index may be out of range
         body = [*self.nest(0, []), *self.statements(self.rng.randint(0, 1), 1, [])]
         lines = [

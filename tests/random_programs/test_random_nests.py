@@ -8,6 +8,7 @@ import os
 import numpy as np
 import pytest
 from nest_writer import NestWriter, Plain
+from sweep_writer import SweepWriter
 from trials import _fenced
 
 import funcgrad as fg
@@ -43,8 +44,23 @@ TRANSFORMS = [
 
 @pytest.mark.parametrize("seed", range(COUNT))
 def test_a_random_nest(seed):
-    writer, rng = NestWriter(seed), np.random.default_rng(seed)
-    order, lanes, transform = TRANSFORMS[seed % len(TRANSFORMS)]
+    options = {"longest_function": 150} if seed % 5 == 0 else {}
+    compare(NestWriter(seed), seed, *TRANSFORMS[seed % len(TRANSFORMS)], options)
+
+
+@pytest.mark.parametrize("seed", range(COUNT // 2))
+def test_a_random_sweep(seed):
+    options = [{}, {"fewest_independent_steps": 99}, {"least_tiled_work": 0, "tile_work": 50}]
+    compare(SweepWriter(seed), seed, *TRANSFORMS[seed % len(TRANSFORMS)], options[seed % 3])
+
+
+@pytest.mark.parametrize("seed", range(COUNT, 2 * COUNT))
+def test_a_random_sweep_without_jit(seed):
+    compare(SweepWriter(seed), seed, 1, False, lambda f, v: fg.grad(f), {})
+
+
+def compare(writer, seed, order, lanes, transform, options):
+    rng = np.random.default_rng(seed)
     plain, (v, w, *points) = writer.function(Plain), rng.uniform(-1, 1, (5, *writer.shape))
     points = points if lanes else points[:1]
 
@@ -53,7 +69,7 @@ def test_a_random_nest(seed):
 
     def found():
         x = _fenced(np.stack(points) if lanes else points[0], seed % 3 == 0)
-        with using_options(**({"longest_function": 150} if seed % 5 == 0 else {})):
+        with using_options(**options):
             derivatives = transform(writer.function(fg), v)(x)
         return np.sum((derivatives * w).reshape(len(points), -1), axis=1)
 

@@ -203,7 +203,8 @@ class AllSteps:
             raise DependentError
         firsts = []
         for holds, _ in checks:
-            whole = lanes.bind("reduce", holds, op="minimum", axes=tuple(range(holds.type.ndim)))
+            axes = tuple(range(holds.type.ndim))
+            whole = lanes.bind("reduce", holds, op="minimum", axes=axes) if axes else holds
             step = lanes.where(lanes.bind("invert", whole), lanes.counter(), lanes.size)
             firsts.append(p.Term(p.reduce(lanes.spread(step), "minimum", (0,))))
         earliest = p.Term(np.array(lanes.size - 1, np.int64))
