@@ -154,13 +154,30 @@ class Derivative:
         )
         return without_checks(both)
 
-    def blame(self, masks: list[Any], seeds: Sequence[Any], slopes: Sequence[Any]) -> list[Any]:
+    def blame(self, masks: list[Any], arguments: Sequence[Any], slopes: Sequence[Any]) -> list[Any]:
         """The slopes that are made from the masked elements of the results."""
         if self.cotangents is None:
             return masks
-        lanes, found = len(self.batches), np.array(False)
-        for k, (mask, seed) in enumerate(zip(masks, seeds, strict=True), len(self.live)):
+        used = []
+        for k, mask in enumerate(masks, len(self.live)):
             shared = [axis for axis, (_, flags) in enumerate(self.batches[::-1]) if not flags[k]]
-            is_used = mask & np.expand_dims(seed != 0, shared)
-            found = found | is_used.any(tuple(range(lanes, mask.ndim)))
+            used.append(mask & np.expand_dims(arguments[k] != 0, shared))
+        return self.in_lanes(used, slopes)
+
+    def in_lanes(self, masks: Sequence[Any], slopes: Sequence[Any]) -> list[Any]:
+        """All the slopes of those lanes in which any element is masked."""
+        lanes = (mask.any(tuple(range(len(self.batches), mask.ndim))) for mask in masks)
+        found = functools.reduce(np.logical_or, lanes)
         return [np.broadcast_to(found.T, x.shape[::-1]).T for x in slopes]
+
+    @property
+    def basis_axes(self) -> tuple[int, ...]:
+        """The axes of lanes that share their point, as those of a Jacobian do."""
+        count = len(self.live)
+        return tuple(k for k, (_, flags) in enumerate(self.batches[::-1]) if not any(flags[:count]))
+
+    def alongside(self, masks: list[Any]) -> list[Any]:
+        """The slopes of the same results, at the same point, as the masked slopes."""
+        if self.cotangents is not None:
+            return self.in_lanes(masks, masks)
+        return [np.broadcast_to(x.any(self.basis_axes, keepdims=True), x.shape) for x in masks]

@@ -8,25 +8,34 @@ values is then left as it is, and at a jump their equality too. A pole is always
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ir import Program, memoized
+from ..ir import memoized
 from .approach import UP, Direction, approaching
+from .derivative import Derivative
 from .series import PRECISIONS, Breaks, EndlessLoopError, Interpreter, PrecisionError, Series
 from .series.arithmetic import CONSTANT, NONFINITE
 
 Array = np.ndarray[Any, Any]
-Blame = Callable[[list[Array]], list[Array]]
-"""From a mask for each of the function's results, one for each slope that is made from them."""
 
-_ACROSS = Direction(alternating=1)
+_ACROSS, _ACROSS_AND_UP = Direction(alternating=1), Direction(up=1, alternating=1)
 # For a corner of the domain, where several bounds meet, as on a simplex of weights.
 _CORNERS = Direction(1, 0, 1000), Direction(1, 0, -1000), Direction(-1, 0, 1000)
-_SIDES = (UP, -UP), (_ACROSS, -_ACROSS), (Direction(1, 1),), _CORNERS
+_SIDES = (UP, -UP), (_ACROSS, -_ACROSS), (_ACROSS_AND_UP,), _CORNERS
 _FIRST_ORDER = (1, 0)
+
+
+class _Call(NamedTuple):
+    derivative: Derivative
+    arguments: list[Array]
+    values: list[Array]
+    slopes: list[Array]
+
+    def blame(self, masks: list[Array]) -> list[Array]:
+        return self.derivative.blame(masks, self.arguments, self.slopes)
 
 
 class Side(NamedTuple):
@@ -38,50 +47,47 @@ class Side(NamedTuple):
 
 
 def limits_by_series(
-    program: Program,
-    arguments: Sequence[Array],
-    values: list[Array],
-    slopes: list[Array],
-    blame: Blame,
+    derivative: Derivative, arguments: list[Array], values: list[Array], slopes: list[Array]
 ) -> list[Array]:
-    """Correct the `slopes` that the chain rule gave. `program` gives `values` and then them."""
-    settled = [np.array(x) for x in slopes]
-    is_open = [~mask for mask in blame([~np.isfinite(y) for y in values])]
+    """Correct the `slopes` that the chain rule gave, where the function has these `values`."""
+    call = _Call(derivative, arguments, values, slopes)
+    settled, is_open = list(slopes), [~x for x in call.blame([~np.isfinite(y) for y in values])]
     for breaks in sorted(Breaks, reverse=True):
-        sides: dict[Direction, Side] = {}
-        for directions in _SIDES:
-            if not any(map(np.any, is_open)):
-                return settled
-            sides |= {d: _side(program, arguments, len(values), d, breaks) for d in directions}
-            barred = blame([_bars(k, y, sides, breaks) for k, y in enumerate(values)])
-            limits = [_agreed([x.slopes[k] for x in sides.values()]) for k in range(len(slopes))]
-            if breaks == Breaks.EQUALITIES and not all(agree.all() for _, agree in limits):
-                barred = [np.array(True)] * len(slopes)  # an equality is itself part of a kink
-            usable = [
-                mask & ~bar & agree & (~np.isinf(limit) | (breaks == Breaks.NONE))
-                for mask, bar, (limit, agree) in zip(is_open, barred, limits, strict=True)
-            ]
-            for k, (limit, _) in enumerate(limits):  # where the chain rule was right
-                is_open[k] = is_open[k] & ~(usable[k] & _close(limit, slopes[k]))
-                usable[k] = usable[k] & is_open[k]
-            is_outside = any(
-                (x & np.isnan(y)).any() for x, (y, _) in zip(usable, limits, strict=True)
-            )
-            if not any(map(np.any, usable)) or (len(sides) > 4 and not is_outside):
-                break
-        for k, (limit, _) in enumerate(limits):
-            taken = usable[k] & (~np.isnan(limit) | (breaks == Breaks.NONE))
-            settled[k][taken] = np.broadcast_to(limit, taken.shape)[taken]
-            is_open[k] = is_open[k] & ~taken
+        if not any(map(np.any, is_open)):
+            break
+        for k, (limit, holds) in enumerate(_limits(call, breaks, is_open)):
+            # Outside the domain on every side, the answer is NaN unless a kept tie guards it.
+            holds = holds & is_open[k] & (np.isfinite(limit) | (breaks == Breaks.NONE))
+            settled[k] = np.where(holds & ~_close(limit, slopes[k]), limit, settled[k])
+            is_open[k] = is_open[k] & ~holds
     return settled
+
+
+def _limits(call: _Call, breaks: Breaks, is_open: list[Array]) -> list[tuple[Array, Array]]:
+    """Each slope's limit, and where it holds. More sides are tried while that would change it."""
+    sides: dict[Direction, Side] = {}
+    for directions in _SIDES:
+        sides |= {direction: _side(call, direction, breaks) for direction in directions}
+        limits, agree = zip(
+            *map(_agreed, zip(*(x.slopes for x in sides.values()), strict=True)), strict=True
+        )
+        barred = call.blame([_bars(k, y, sides, breaks) for k, y in enumerate(call.values)])
+        if breaks > Breaks.NONE:  # one kink may hide another, as among three that tie
+            kinked = call.derivative.alongside([~each for each in agree])
+            barred = list(map(np.logical_or, barred, kinked))
+        holds = [x & ~y for x, y in zip(agree, barred, strict=True)]
+        rows = zip(limits, call.slopes, holds, is_open, strict=True)
+        changed = np.concatenate([x[a & b & ~_close(x, y)] for x, y, a, b in rows])
+        if not changed.size or (_ACROSS_AND_UP in sides and not np.isnan(changed).any()):
+            break
+    return list(zip(limits, holds, strict=True))
 
 
 _approaching = memoized(approaching)
 
 
-def _side(
-    program: Program, arguments: Sequence[Array], count: int, direction: Direction, breaks: Breaks
-) -> Side:
+def _side(call: _Call, direction: Direction, breaks: Breaks) -> Side:
+    program, arguments, count = call.derivative.values_and_slopes, call.arguments, len(call.values)
     for precision in PRECISIONS:
         with contextlib.suppress(PrecisionError, EndlessLoopError):
             found = Interpreter(precision, breaks).run(_approaching(program, direction), arguments)
@@ -109,7 +115,7 @@ def _close(x: Array, y: Array, size: Any = 0) -> Array:
     return (x == y) | (abs(x - y) < eps**0.7 * size + 16 * eps * largest)
 
 
-def _agreed(limits: list[Array]) -> tuple[Array, Array]:
+def _agreed(limits: Sequence[Array]) -> tuple[Array, Array]:
     """The first limit that is not NaN, and whether all such agree."""
     first, agree = limits[0], np.ones(limits[0].shape, bool)
     for limit in limits[1:]:
@@ -128,8 +134,8 @@ def _bars(k: int, value: Array, sides: dict[Direction, Side], breaks: Breaks) ->
         barred |= ~(np.isnan(side.values[k]) | is_noise | _close(side.values[k], value, size))
     if breaks == Breaks.ALL:  # a derivative is linear in the direction
         sums = [rate + rates[-d] for d, rate in rates.items() if -d in rates]
-        if Direction(1, 1) in rates:
-            sums.append(rates[Direction(1, 1)] - rates[UP] - rates[_ACROSS])
+        if _ACROSS_AND_UP in rates:
+            sums.append(rates[_ACROSS_AND_UP] - rates[UP] - rates[_ACROSS])
         for total in sums:
             barred |= ~np.isnan(total) & ~_close(total, np.zeros_like(total), size)
         for rate in rates.values():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -31,28 +30,23 @@ def resolve(
 ) -> list[Array]:
     """Correct the `slopes` that the chain rule gave."""
     values = run(derivative.values, arguments)
-    seeds = arguments[len(derivative.live) :]
-    blame = functools.partial(derivative.blame, seeds=seeds, slopes=slopes)
-    found = _probed(derivative, arguments, run)
-    if found is not None and all(each.is_clear.all() for each in found[len(values) :]):
-        nearby = found[len(values) :]
-        is_hidden = any(
-            (x.diverges & np.isfinite(y)).any() for x, y in zip(nearby, slopes, strict=True)
-        )
-        wrong = list(map(is_off, slopes, nearby))
-        if not (has_pole and is_hidden):
-            if not any(map(np.any, wrong)):
-                return slopes
-            is_large = _work(derivative.values_and_slopes) > MOST_SERIES_WORK
-            if is_large and all(each.is_clear.all() for each in found):
-                jumps = blame(
-                    [x.is_broken | is_off(y, x) for y, x in zip(values, found, strict=False)]
-                )
-                if (
-                    settled := _from_probes(derivative, slopes, nearby, jumps, has_pole)
-                ) is not None:
-                    return settled
-    return limits_by_series(derivative.values_and_slopes, arguments, values, slopes, blame)
+    found = _probed(derivative, arguments, run) or []
+    of_values, of_slopes = found[: len(values)], found[len(values) :]
+    if found and all(each.is_clear.all() for each in of_slopes):
+        pairs = list(zip(slopes, of_slopes, strict=True))
+        hides_infinity = has_pole and any((y.diverges & np.isfinite(x)).any() for x, y in pairs)
+        if not hides_infinity and not any(is_off(*pair).any() for pair in pairs):
+            return slopes
+        is_large = _work(derivative.values_and_slopes) > MOST_SERIES_WORK
+        if is_large and all(each.is_clear.all() for each in of_values):
+            jumps = [y.is_broken | is_off(x, y) for x, y in zip(values, of_values, strict=True)]
+            kept = _conventions(
+                derivative, derivative.blame(jumps, arguments, slopes), of_slopes, has_pole
+            )
+            if kept is not None:
+                rows = zip(pairs, kept, strict=True)
+                return [np.where(is_off(x, y) & ~mask, y.limit, x) for (x, y), mask in rows]
+    return limits_by_series(derivative, arguments, values, slopes)
 
 
 def _probed(derivative: Derivative, arguments: list[Array], run: Run) -> list[Trend] | None:
@@ -82,32 +76,17 @@ def _probed(derivative: Derivative, arguments: list[Array], run: Run) -> list[Tr
     return trends(probe, max(float(np.finfo(x.dtype).eps) for x in types))
 
 
-def _from_probes(
-    derivative: Derivative,
-    slopes: list[Array],
-    nearby: list[Trend],
-    jumps: list[Array],
-    has_pole: bool,
+def _conventions(
+    derivative: Derivative, jumps: list[Array], slopes: list[Trend], has_pole: bool
 ) -> list[Array] | None:
-    """The limits or, where the function has a true kink, the conventions, if that is the choice."""
-    lanes = len(derivative.batches)
-    is_kinked: Any = functools.reduce(
-        np.logical_or, (x.is_broken.any(tuple(range(lanes, x.is_broken.ndim))) for x in nearby)
-    )
+    """The slopes that keep their conventions, or `None` if only series can tell them apart."""
+    broken = [each.is_broken for each in slopes]
     has_equality = any(map(is_equality, derivative.function.primitives))
-    is_jacobian = any(not any(flags[: len(derivative.live)]) for _, flags in derivative.batches)
-    if is_kinked.any() and (has_pole or has_equality or is_jacobian):
+    if any(map(np.any, broken)) and (has_pole or has_equality or derivative.basis_axes):
         return None
     if has_pole and any(map(np.any, jumps)):
         return None
-    return [
-        np.where(
-            is_off(x, trend) & ~jump & ~np.broadcast_to(is_kinked.T, x.shape[::-1]).T,
-            trend.limit,
-            x,
-        )
-        for x, trend, jump in zip(slopes, nearby, jumps, strict=True)
-    ]
+    return list(map(np.logical_or, jumps, derivative.in_lanes(broken, broken)))
 
 
 @memoized

@@ -119,7 +119,7 @@ def test_repeated_eigenvalues(mode):
     turn = la.qr(draw(3, 3)).Q
     gradient = mode(fg.grad(logarithm))
     for a in (np.eye(3), turn @ np.diag([2.0, 2, 5]) @ turn.T):
-        assert np.isnan(gradient(a)[1, 0])
+        assert_same(gradient(a)[1, 0], slope(logarithm, a, np.eye(3, k=-1) * [1, 0, 0]), 1e-8)
     assert np.isnan(mode(fg.grad(lambda a: la.svd(a).U[0, 1]))(np.eye(3))).any()
 
 
@@ -139,22 +139,20 @@ def log_in_a_loop(a):
 
 @both_modes
 @pytest.mark.parametrize("f", [log_by_eigh, shrunk_by_svd, log_in_a_loop])
-def test_no_zero_absorbs_the_nan_of_a_gap_in_forward_mode(f, mode):
-    v, distinct = draw(3, 3), np.diag([1.0, 2, 3])
+def test_a_function_of_a_matrix_is_smooth_at_repeated_values(f, mode):
+    v, points = draw(3, 3), np.stack([np.eye(3), np.diag([1.0, 2, 3])])
     push = mode(lambda a: fg.jvp(f, (a,), (v,))[1])
-    assert np.isnan(push(np.eye(3))[1, 0])
-    assert_same(push(distinct), slope(f, distinct, v), 1e-8)
-    stacked = fg.vmap(push)(np.stack([np.eye(3), distinct]))
-    assert np.isnan(stacked[0, 1, 0])
-    assert_same(stacked[1], push(distinct))
+    expected = np.stack([slope(f, a, v) for a in points])
+    assert_same(push(points[0]), expected[0], 1e-8)
+    assert_same(fg.vmap(push)(points), expected, 1e-8)
 
 
-def test_every_forward_transform_keeps_the_nan_of_a_gap():
-    a = np.eye(3)
-    assert np.isnan(fg.jacfwd(log_by_eigh)(a)[1, 0, 1, 0])
-    assert np.isnan(fg.linearize(log_by_eigh, a)[1](draw(3, 3))[1, 0])
-    assert np.isnan(fg.sparse_jacobian(lambda x: log_by_eigh(x.reshape(3, 3))[1])(a.ravel())[0, 3])
-    assert np.isnan(fg.hessian(lambda a: np.sum((la.eigvalsh(a) - 1) ** 2))(a)[1, 0, 1, 0])
+def test_every_forward_transform_is_right_at_repeated_values():
+    a, v = np.eye(3), draw(3, 3)
+    sparse = fg.sparse_jacobian(lambda x: log_by_eigh(x.reshape(3, 3))[1])(a.ravel())
+    curvature = fg.hessian(lambda a: np.sum((la.eigvalsh(a) - 1) ** 2))(a)[1, 0, 1, 0]
+    found = fg.jacfwd(log_by_eigh)(a)[1, 0, 1, 0], fg.linearize(log_by_eigh, a)[1](v)[1, 0]
+    np.testing.assert_allclose([*found, sparse[0, 3], curvature], [1, v[1, 0], 1, 4], rtol=1e-12)
 
 
 def test_zero_still_absorbs_the_arbitrary_columns_in_forward_mode():

@@ -27,6 +27,8 @@ _LARGEST_PRODUCT = 8
 
 def _taylor(coefficients: Iterable[Any], small: Series) -> Series:
     """The power series with these coefficients, at an infinitesimal."""
+    if not small.coefficients.any():
+        return small.like(next(iter(coefficients)))
     total = small.remainder()
     for c in reversed([*itertools.islice(coefficients, small.precision + 1)]):
         total = total * small + c

@@ -1,0 +1,275 @@
+"""Derivatives at poles, equalities and ties, against formulas worked by hand."""
+
+import math
+
+import numba
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, special
+
+import funcgrad as fg
+from funcgrad.singular import resolve
+
+LOG3 = math.log(3)
+
+
+def bessel(x):
+    """Smooth at 0, with the slope -1/2 and the curvature 1/12."""
+    return np.cos(np.sqrt(x))
+
+
+def logistic_loss(z):
+    return np.maximum(z, 0) - z + np.log1p(np.exp(-abs(z)))
+
+
+def mixture(w):
+    return special.logsumexp(np.log(w) + np.log([0.9, 0.1]))
+
+
+def box_cox(power):
+    return LOG3 if power == 0 else (3.0**power - 1) / power
+
+
+def exprel(x):
+    safe = np.where(x == 0, 1, x)
+    return np.where(x == 0, 1.0, np.expm1(safe) / safe)
+
+
+def rotated(v):
+    angle, x = np.sqrt(v @ v), np.array([1.0, 2, 3])
+    if angle == 0:
+        return x + 0 * v
+    k = v / angle
+    return x * np.cos(angle) + np.cross(k, x) * np.sin(angle) + k * (k @ x) * (1 - np.cos(angle))
+
+
+def on_simplex(x):
+    return special.logsumexp(np.log(np.stack([x[0], x[1], 1 - x[0] - x[1]])) + np.log([3, 1, 2]))
+
+
+def turn_of(a):
+    u, _, vt = np.linalg.svd(a)
+    return (u @ vt)[0, 1]
+
+
+def leading_part(a):
+    u, s, vt = np.linalg.svd(a)
+    return s[0] * u[1, 0] * vt[0, 0]
+
+
+def written_through_a_view(x):
+    y = np.zeros(7)
+    view = y[2:6].reshape(2, 2).T
+    y[1:5] = x
+    view[0] *= view[1]
+    return np.sum(y * y)
+
+
+def in_while(x):
+    return fg.while_loop(lambda s: s[0] < 3, lambda s: (s[0] + 1, s[1] * bessel(x)), (0, 1.0))[1]
+
+
+SLOPES = {
+    "mixture": (mixture, [0, 1], [9, 1]),
+    "simplex": (on_simplex, [0, 1], [1, -1]),
+    "bessel": (bessel, 0, -0.5),
+    "geodesic": (lambda x: np.arccos(x) ** 2, 1, -2),
+    "odd powers": (lambda x: x**0.3 * x**0.7, 0, 1),
+    "reciprocals": (lambda x: 1 / (1 + 1 / x), 0, 1),
+    "logit": (lambda x: special.expit(special.logit(x) + 1), 0, math.e),
+    "erf": (lambda x: special.erf(np.sqrt(x)) ** 2, 0, 4 / math.pi),
+    "solve": (lambda x: np.linalg.solve(np.eye(2) + np.sqrt(x) ** 2, np.ones(2)).sum(), 0, -4),
+    "polar form": (lambda x: np.hypot(*x) * np.cos(np.arctan2(x[1], x[0])), [0, 0], [1, 0]),
+    "flat": (lambda x: np.where(x == 0, 0, np.exp(-1 / x**2)) + x, 0, 1),
+    "symlog": (lambda x: np.sign(x) * np.log1p(abs(x)), 0, 1),
+    "elu": (lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))), 0, 1),
+    "skipped term": (lambda x: sum(2 * t * x[0] for t in x if t != 0), [1, 0], [4, 2]),
+    "truth": (lambda x: 3 * x if x else 0.0, 0, 3),
+    "tolerance": (lambda x: 2.0 if np.allclose(x, 1) else x @ x, [1, 1], [2, 2]),
+    "exprel": (exprel, 0, 0.5),
+    "box-cox": (box_cox, 0, LOG3**2 / 2),
+    "rodrigues": (rotated, [0, 0, 0], [[0, 3, -2], [-3, 0, 1], [2, -1, 0]]),
+    "polar factor": (turn_of, 2 * np.eye(2), [[0, 0.25], [-0.25, 0]]),
+    "unused vectors": (leading_part, np.diag([3, 0, 0]), np.eye(3, k=-1) * [1, 0, 0]),
+    "scan": (lambda x: fg.scan(lambda c, a: (c * bessel(a * x), c), 1.0, np.arange(4.0))[0], 0, -3),
+    "while": (in_while, 0, -1.5),
+    "checkpoint": (fg.checkpoint(bessel), 0, -0.5),
+    "inner jit": (lambda x: fg.jit(bessel)(x), 0, -0.5),
+    "inner point": (lambda t: fg.grad(lambda x: bessel(t * t * x))(0.0), 3, -3),
+    "inner value": (lambda x: fg.grad(bessel)(x) ** 2, 0, -1 / 12),
+    "far in a tail": (lambda x: 1e194 / (1 + np.exp(-30 * x)), -15, 30e194 * math.exp(-450)),
+    "tiny quotient": (lambda x: np.log(1 / np.maximum(x, 1e-200)), 1e-170, -1e170),
+    "view": (written_through_a_view, [1, 2, 3, 4], [2, 36, 30, 0]),
+    # These have no derivative, or not in every variable.
+    "root": (lambda x: np.sqrt(np.sqrt(x) ** 2), 0, np.inf),
+    "kink": (lambda x: np.sqrt(x * x), 0, 0),
+    "jump": (lambda x: np.where(x == 0, 5.0, x), 0, 0),
+    "entropy": (lambda x: sum(p * np.log(p) if p != 0 else 0.0 for p in x), [0, 1], [0, 1]),
+    "nested ties": (lambda x: np.maximum(np.maximum(*x[:2]), x[2]), [1, 1, 1], [0.25, 0.25, 0.5]),
+    "lasso": (lambda x: (3 * x[0] if x[0] != 0 else 0.0) + abs(x[1]), [0, 0], [3, 0]),
+    "pole and ties": (
+        lambda x: mixture(x[:2]) + x[2:].max(),
+        [0, 1, 0, 0, 0],
+        [9, 1, *[1 / 3] * 3],
+    ),
+}
+
+CURVATURES = {
+    "logistic": (logistic_loss, 0, 0.25),
+    "huber": (lambda x: np.where(abs(x) < 1, abs(x) ** 2 / 2, abs(x) - 0.5), 0, 1),
+    "sort": (lambda x: np.sum(np.sort(x) ** 2), [1, 1], 2 * np.eye(2)),
+    "variance": (lambda x: np.std(x) ** 2, [1, 1], np.eye(2) - 0.5),
+    "matern": (lambda x: (1 + (r := np.linalg.norm(x))) * np.exp(-r), [0, 0], -np.eye(2)),
+    "modulus": (lambda x: abs(x[0] + 1j * x[1]) ** 2, [0, 0], 2 * np.eye(2)),
+    "box-cox": (box_cox, 0, LOG3**3 / 3),
+    "eigenvalues": (
+        lambda x: np.sum(np.linalg.eigvalsh(np.array([[x[0], x[1]], [x[1], x[2]]])) ** 2),
+        [1, 0, 1],
+        np.diag([2, 4, 2]),
+    ),
+}
+
+
+def check(derivative, x, expected):
+    assert_allclose(derivative(np.array(x, float)), expected, rtol=1e-10, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", SLOPES)
+def test_slope(name):
+    f, x, expected = SLOPES[name]
+    check(fg.jacrev(f), x, expected)
+    check(fg.jacfwd(f), x, expected)
+
+
+@pytest.mark.parametrize("name", ["mixture", "skipped term", "box-cox", "polar factor", "while"])
+def test_compiled_slope(name):
+    f, x, expected = SLOPES[name]
+    check(fg.jit(fg.grad(f)), x, expected)
+
+
+@pytest.mark.parametrize("name", CURVATURES)
+def test_curvature(name):
+    f, x, expected = CURVATURES[name]
+    check(fg.hessian(f), x, expected)
+
+
+@pytest.mark.parametrize("name", [*list(SLOPES)[::3], "nested ties", "jump", "entropy"])
+def test_probes_are_right_wherever_they_answer(name, monkeypatch):
+    monkeypatch.setattr(resolve, "MOST_SERIES_WORK", 0)
+    f, x, expected = SLOPES[name]
+    check(fg.jacrev(f), x, expected)
+
+
+def test_every_transform_takes_the_limit():
+    assert_allclose(fg.value_and_grad(bessel)(0.0), (1, -0.5))
+    assert_allclose(fg.jvp(bessel, (0.0,), (2.0,)), (1, -1))
+    assert_allclose(fg.vjp(bessel, 0.0)[1](2.0), [-1])
+    assert_allclose(fg.linearize(bessel, 0.0)[1](2.0), -1)
+    assert_allclose(fg.hvp(bessel)(0.0, 12.0), 1)
+    assert_allclose(fg.grad(fg.grad(fg.grad(exprel)))(0.0), 1 / 4)
+    assert_allclose(fg.grad(bessel)(np.float32(0)), -0.5, rtol=1e-6)
+    assert_allclose(fg.sparse_jacobian(bessel)(np.zeros(2)).toarray(), -np.eye(2) / 2)
+    hessian = fg.sparse_hessian(lambda x: np.sum(logistic_loss(x)))(np.zeros(2))
+    assert_allclose(hessian.toarray(), np.eye(2) / 4)
+
+
+def test_a_sparse_pattern_has_the_entries_that_an_equality_hides():
+    jacobian = fg.sparse_jacobian(lambda x: np.stack([3 * t if t != 0 else 0.0 for t in x]))
+    assert_allclose(jacobian(np.array([0.0, 1.0])).toarray(), 3 * np.eye(2))
+
+
+def test_a_kink_in_one_lane_or_row_does_not_reach_another():
+    def f(x):
+        return np.sign(x[0]) * abs(x[0]) + np.maximum(np.maximum(x[1], x[2]), x[3])
+
+    x = np.array([[0.0, 1, 2, 3], [1, 1, 1, 1]])
+    assert_allclose(fg.jit(fg.vmap(fg.grad(f)))(x), [[1, 0, 0, 1], [1, 0.25, 0.25, 0.5]])
+    for jacobian in fg.jacfwd, fg.jacrev:
+        assert_allclose(jacobian(lambda x: np.stack([np.sign(x) * abs(x), abs(x)]))(0.0), [1, 0])
+
+
+def test_lanes_that_take_different_steps():
+    def f(x, steps):
+        return fg.fori_loop(0, steps, lambda _, y: y * bessel(x), 1.0)
+
+    assert_allclose(fg.vmap(fg.grad(f))(np.zeros(3), np.arange(3)), [0, -0.5, -1], atol=1e-15)
+
+
+def test_a_derivative_in_a_compiled_loop_takes_its_own_limit():
+    def descend(z):
+        return fg.fori_loop(0, 9, lambda _, z: z - slope(z) / fg.grad(slope)(z), z)
+
+    slope = fg.grad(lambda z: logistic_loss(z) + z / 4)
+    assert_allclose(fg.jit(descend)(0.0), LOG3)
+
+
+def test_numba_takes_the_limit():
+    slope = fg.jit(fg.grad(bessel)).to_numba(1.0)
+    assert_allclose(numba.njit(lambda x: slope(x))(0.0), -0.5)
+
+
+def test_an_optimiser_leaves_a_bound_that_is_no_optimum():
+    likelihoods = np.array([[0.9, 0.1], [0.8, 0.3], [0.2, 0.7]])
+
+    def loss(w):
+        logs = np.log(np.stack([w[0], 1 - w[0]])) + np.log(likelihoods)
+        return -np.sum(special.logsumexp(logs, axis=1))
+
+    found = optimize.minimize(fg.jit(fg.value_and_grad(loss)), [0.0], jac=True, bounds=[(0, 1)])
+    best = optimize.minimize_scalar(lambda w: loss([w]), bounds=(0, 1))
+    assert_allclose(found.fun, best.fun)
+
+
+def test_a_large_hessian_needs_no_series(monkeypatch):
+    monkeypatch.setattr(resolve, "limits_by_series", None)
+    x = np.random.default_rng(0).normal(size=(5000, 6))
+    hessian = fg.jit(fg.hessian(lambda w: np.mean(logistic_loss(x @ w))))
+    assert_allclose(hessian(np.zeros(6)), x.T @ x / 20_000, rtol=0, atol=1e-12)
+
+
+def test_running_the_other_branch_leaves_the_state_of_one_call():
+    class Model:
+        depth, calls = 1.0, 0
+
+        def energy(self, depth):
+            self.calls += 1
+            if depth != self.depth:
+                self.depth = depth
+            return self.calls * self.depth**2
+
+    model = Model()
+    assert fg.value_and_grad(model.energy)(1.0) == (1, 2)
+    assert (model.depth, model.calls) == (1.0, 1)
+
+
+def test_a_function_that_cannot_run_twice_is_refused_at_an_equality():
+    batches = iter([2.0, 3.0, 4.0])
+
+    def f(c):
+        batch = next(batches)
+        return batch * c if c != 0 else 0.0
+
+    with pytest.raises(fg.TracingError, match=r"test_limits\.py:\d+.*cannot be run again"):
+        fg.grad(f)(0.0)
+    assert fg.grad(f)(1.0) == 3
+
+
+def test_a_nan_is_explained_with_its_line_and_a_way_out():
+    def narrow(x):
+        edge = np.sqrt(x[0] - 10 * x[1]) ** 2
+        return edge * np.exp(np.sqrt(x[1]) ** 2)
+
+    assert np.isnan(fg.grad(narrow)(np.zeros(2))).all()
+    for f in narrow, lambda x: fg.grad(narrow)(x)[0]:
+        found = fg.explain(f)(np.zeros(2)).first_nonfinite()
+        assert (found.operation, found.source.line) == ("sqrt", narrow.__code__.co_firstlineno + 1)
+        assert "custom_jvp" in str(found)
+    found = fg.explain(lambda a: np.linalg.eigh(a)[1][0, 1])(np.eye(2)).first_nonfinite()
+    assert found.operation == "eigh" and "Values repeat" in found.advice
+
+
+def test_explain_shows_the_gradient_that_grad_gives():
+    graph = fg.explain(bessel)(0.0)
+    assert graph["x"].gradient == -0.5 and "a limit" in str(graph)
+    assert graph.first_nonfinite() is None

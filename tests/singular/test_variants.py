@@ -1,0 +1,99 @@
+"""Which version of a program a call runs, and that all versions agree."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import funcgrad as fg
+from funcgrad.runtime import kernel
+from funcgrad.singular import resolve, settle
+
+X = np.array([-1.0, 0.0, 0.5, 1.0] * 8)
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """For each kernel that is made, whether its products are plain."""
+    made, make = [], kernel.Kernel.__init__
+
+    def noting(self, variant, options):
+        made.append(variant.has_plain_products)
+        make(self, variant, options)
+
+    monkeypatch.setattr(kernel.Kernel, "__init__", noting)
+    return made
+
+
+def filtered(p, data):
+    def step(level, seen):
+        miss = seen - level / p[0]
+        is_missing = np.isnan(seen)
+        return np.where(is_missing, level, level + p[1] * miss), np.where(is_missing, 0, miss**2)
+
+    return np.sum(fg.scan(step, 1.0, data)[1])
+
+
+def test_products_are_plain_until_a_call_meets_a_nan(compiled):
+    p, clean = np.array([2.0, 0.3]), np.sin(np.arange(300.0))
+    gaps, gradient = np.where(clean > 0.9, np.nan, clean), fg.jit(fg.grad(filtered))
+    first = gradient(p, clean)
+    assert compiled == [True]
+    for _ in range(4):
+        assert_allclose(gradient(p, gaps), fg.grad(filtered)(p, clean[clean <= 0.9]), rtol=1e-13)
+    assert all(np.array_equal(gradient(p, clean), first) for _ in range(20))
+    assert compiled == [True, False]
+
+
+def test_an_error_of_the_careful_version_is_raised():
+    def f(p, data, index):
+        return fg.grad(filtered)(p, data)[index]
+
+    with pytest.raises(IndexError):
+        fg.jit(f)(np.array([2.0, 0.3]), np.full(300, np.nan), np.array([2]))
+
+
+def test_a_nan_cannot_decide_a_branch():
+    def f(p, data):
+        return np.where(fg.grad(lambda p: filtered([2.0, p], data))(p) < 1e9, 1, 2)
+
+    assert fg.jit(f)(0.3, np.r_[np.ones(300), np.nan]) == 1
+
+
+def network(weights, relu):
+    x = np.zeros(3)
+    for w, b in weights:
+        x = relu(w @ x + b)
+    return np.sum(x)
+
+
+LAYERS = [(np.ones((3, 3)), np.zeros(3))] * 3
+ROUTINE = {
+    "relu": (lambda w: network(w, lambda x: np.maximum(x, 0)), LAYERS),
+    "relu by where": (lambda w: network(w, lambda x: np.where(x > 0, x, 0)), LAYERS),
+    "clip": (lambda x: np.sum(np.clip(x, 0, 1) ** 2), X),
+    "lasso": (lambda x: np.sum(abs(x)) + np.max(x) + np.median(x), X),
+    "masked root": (lambda x: np.sum(np.where(x > 0, np.sqrt(x), 0)), X),
+    "norms": (lambda x: np.sum(np.linalg.norm(x[:, None] - x, axis=0)), X),
+}
+
+
+@pytest.mark.parametrize("name", ROUTINE)
+def test_routine_ties_and_masks_leave_no_doubt(name, monkeypatch):
+    monkeypatch.setattr(settle.Derivative, "is_isolated", None)
+    f, x = ROUTINE[name]
+    assert all(np.isfinite(leaf).all() for leaf in fg.tree.leaves(fg.grad(f)(x)))
+
+
+def test_ties_that_last_never_leave_the_kernel(monkeypatch):
+    def energy(x):
+        distances = np.sqrt((x[:, None] - x) ** 2)
+        return np.sum(np.where(distances == 0, 0, 1 / distances) + distances)
+
+    monkeypatch.setattr(settle, "resolve", None)
+    assert_allclose(fg.jit(fg.grad(energy))(np.array([1.0, 3.0])), [-1.5, 1.5])
+
+
+def test_a_true_singularity_needs_no_series(monkeypatch):
+    monkeypatch.setattr(resolve, "limits_by_series", None)
+    gradient = fg.jit(fg.grad(lambda x: np.sum(np.where(x != 0, x * np.log(abs(x)), 0))))
+    assert_allclose(gradient(X[:4]), [1, 0, 1 - np.log(2), 1])
