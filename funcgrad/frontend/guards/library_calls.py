@@ -5,28 +5,24 @@ from __future__ import annotations
 import functools
 import os
 import random
-from collections import deque
 from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from ... import tree
 from ..tracer.array import TracedArray
-from ..tracer.conversion import holds_tracer
-from ..tracer.errors import refusal
 from ..tracer.overrides import find_override, method_override
 from ..tracer.ownership import is_any_superseded
-from ..tracer.sparse import is_sparse
 from ..tracer.state import state
 from .accesses import note_derived, note_exposed, note_iterated, note_tree
-from .exposure import INERT, expose, hides_superseded, watch_global_generator
+from .exposure import INERT, expose, watch_global_generator
 from .libraries import is_closure, is_generator, is_global_generator, is_users
 from .live import as_live
 from .log import Log
 from .places import Pickled
 from .purity import Reach, asks_the_system, may_draw, origin_of, reach_of
+from .superseded import require_sound
 
 Function = Callable[..., Any]
 
@@ -51,28 +47,6 @@ def logged(callee: Any, target: Function) -> Function:
     if reach in (Reach.NOTHING, Reach.ANYTHING):
         return target  # as it is, since some of these look at their caller's frame
     return functools.partial(_REPORTERS[reach], logs, callee, target)
-
-
-def require_sound(*values: Any) -> None:
-    """Refuse to let a library compute with an ndarray that a traced array has superseded.
-
-    The hooks replace one that is given directly, but not one inside an object.
-    """
-    if not is_any_superseded():
-        return
-    leaves = tree.leaves([list(x) if type(x) is deque else x for x in values if not _is_bare(x)])
-    hiding = [x for x in leaves if not _is_bare(x)]
-    if hiding and holds_tracer(values):  # which makes a traced matrix of a sparse one
-        hiding = [x for x in hiding if not is_sparse(x)]
-    if hiding and hides_superseded(*hiding):
-        raise refusal(
-            "an array that was given traced values reaches a library inside another object, where "
-            "funcgrad cannot follow it. Pass the array itself."
-        )
-
-
-def _is_bare(value: Any) -> bool:
-    return type(value) in INERT or (type(value) is np.ndarray and value.dtype != object)
 
 
 def _on_sound_arrays(callee: Any, target: Function, /, *args: Any, **kwargs: Any) -> Any:

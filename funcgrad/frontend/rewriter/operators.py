@@ -11,8 +11,8 @@ import numpy as np
 
 from ...ir import current_trace
 from ..guards.accesses import note_exposed
-from ..guards.library_calls import require_sound
 from ..guards.live import as_live
+from ..guards.superseded import require_sound
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, destination, holds_tracer
 from ..tracer.labelled import Labelled

@@ -1,13 +1,17 @@
-"""The containers that `jit` rebuilds for its function, whose changes belong to the caller's."""
+"""The containers that a transform rebuilds for its function, as against the caller's own."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ... import tree
+from ...ir import Trace
 from ..guards.conditions import are_same
-from ..guards.log import Log
+from ..guards.log import ATOMS, Log
 from ..guards.places import ABSENT, namespace_of, slots_of, stored
+from ..tracer import TracedArray
+from ..tracer.labelled import Labelled
 
 
 def _items(node: Any) -> dict[Any, Any]:
@@ -18,6 +22,8 @@ def _items(node: Any) -> dict[Any, Any]:
 
 
 class Copies:
+    """Those that `jit` has made, whose changes belong to the originals."""
+
     def __init__(self, originals: Any, copies: Any) -> None:
         self._originals: dict[int, Any] = {}  # by the id of a copy, or of a tracer
         self._before: list[tuple[Any, dict[Any, Any]]] = []
@@ -25,7 +31,7 @@ class Copies:
         while pending:
             original, copy = pending.pop()
             self._originals[id(copy)] = original
-            if original is not copy and type(original) is type(copy) and _is_container(copy):
+            if original is not copy and type(original) is type(copy) and opened_once(copy)[1].kind:
                 self._before.append((copy, items := _items(copy)))
                 pending += [(x, items[key]) for key, x in _items(original).items() if key in items]
 
@@ -53,5 +59,37 @@ class Copies:
                     log.places[id(original), name].write(given.get(name, ABSENT))
 
 
-def _is_container(value: Any) -> bool:
-    return tree.flatten(value, lambda child: child is not value)[1].kind is not None
+def opened_once(node: Any) -> tuple[list[Any], tree.Structure]:
+    """A container's children, and its structure with them as leaves."""
+    return tree.flatten(node, lambda child: child is not node)
+
+
+def mark_arguments(log: Log, trace: Trace, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    """Those containers are copies that hold an input of the trace. All else was there before."""
+    named = [*((f"args[{k}]", x) for k, x in enumerate(args)), *kwargs.items()]
+    while named:
+        name, value = named.pop()
+        if not _holds_input(value, trace):
+            log.mark(name, value)
+            continue
+        children, structure = opened_once(value)
+        if structure.kind is not None:
+            named += zip(structure.paths(name), children, strict=True)
+
+
+def _holds_input(value: Any, trace: Trace) -> bool:
+    """Whether a tree has a tracer that was made for the trace. It may refer to itself."""
+    seen: set[int] = set()
+
+    def is_closed(node: Any) -> bool:
+        is_flat = isinstance(node, list | tuple) and ATOMS.issuperset(map(type, node))
+        was_seen = is_flat or id(node) in seen
+        seen.add(id(node))
+        return was_seen
+
+    leaves = tree.leaves(value, is_closed)
+    return any(isinstance(x, Labelled) or _is_made_for(x, trace) for x in leaves)
+
+
+def _is_made_for(leaf: Any, trace: Trace) -> bool:
+    return isinstance(leaf, TracedArray) and leaf.storage.trace is trace

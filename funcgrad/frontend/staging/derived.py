@@ -16,6 +16,7 @@ from ..guards import logging_state
 from ..guards.libraries import is_users
 from ..rewriter import rewritten
 from ..tracer import TracedArray, to_operand
+from .copies import opened_once
 
 _FIX = "Make it a property, or build the object anew, as dataclasses.replace does."
 
@@ -25,10 +26,10 @@ def rederive(traced: Any, given: Any) -> None:
 
     Such an attribute is a leaf like any other, so its fields would else get none of its slope.
     """
-    children, structure = _opened(traced)
+    children, structure = opened_once(traced)
     if structure.kind is None:
         return
-    for child, original in zip(children, _opened(given)[0], strict=False):
+    for child, original in zip(children, opened_once(given)[0], strict=False):
         if not isinstance(child, TracedArray):
             rederive(child, original)
     if dataclasses.is_dataclass(traced) and (names := _derived_names(traced, structure.keys)):
@@ -37,10 +38,6 @@ def rederive(traced: Any, given: Any) -> None:
             if any(map(_has_slope, tree.leaves(value))):
                 _require_current(f"{type(traced).__name__}.{name}", getattr(traced, name), value)
                 object.__setattr__(traced, name, value)
-
-
-def _opened(node: Any) -> tuple[list[Any], tree.Structure]:
-    return tree.flatten(node, lambda child: child is not node)
 
 
 def _derived_names(instance: Any, present: Any) -> list[str]:

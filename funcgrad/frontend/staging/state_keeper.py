@@ -6,18 +6,14 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ... import tree
 from ...control.fingerprint import fingerprint
 from ...ir import Operand, Program, Trace, TracingError, current_source, evaluate, prune, value_of
 from ...ir.trace import outside_traces
 from ..guards import Effect, Log, note_speculation
-from ..guards.log import ATOMS
 from ..guards.places import Contents
-from ..tracer import TracedArray
-from ..tracer.labelled import Labelled
 from ..tracer.paths import current_path
 from ..tracer.state import state
-from .copies import Copies
+from .copies import Copies, mark_arguments
 from .escapes import Escapes
 
 if TYPE_CHECKING:
@@ -120,7 +116,7 @@ class StateKeeper:
             self._drop_pending()
             note_speculation()
         self.log.mark(getattr(fun, "__name__", "self"), fun)
-        self._mark_arguments(trace, arguments)
+        mark_arguments(self.log, trace, *arguments)
         copies = None if self._passed is None else Copies(self._passed, arguments)
         try:
             yield
@@ -137,19 +133,6 @@ class StateKeeper:
         self.pending, self._runs = None, 0
         if not self.log.undo() or self.log.effect is not None:
             self._refuse(self.log.effect or Effect(current_source(), "changes state"))
-
-    def _mark_arguments(self, trace: Trace, arguments: Arguments) -> None:
-        """Those containers are new that hold an input of the trace. All else was there before."""
-        args, kwargs = arguments
-        named = [*((f"args[{k}]", x) for k, x in enumerate(args)), *kwargs.items()]
-        while named:
-            name, value = named.pop()
-            if not _holds_input(value, trace):
-                self.log.mark(name, value)
-                continue
-            parts, structure = tree.flatten(value, lambda child, parent=value: child is not parent)  # type: ignore[misc]
-            if structure.kind is not None:
-                named += zip(structure.paths(name), parts, strict=True)
 
     def finish(self, trace: Trace, origins: Sequence[Any]) -> list[Operand]:
         """After a run that returned. Gives what the program must put out besides its result."""
@@ -212,21 +195,3 @@ def _deliver_values(escapes: Escapes) -> None:
     values = [value_of(x) for x in escapes.operands]
     with outside_traces():
         escapes.deliver(values)
-
-
-def _holds_input(value: Any, trace: Trace) -> bool:
-    """Whether a tree has a tracer that was made for the trace. It may refer to itself."""
-    seen: set[int] = set()
-
-    def is_closed(node: Any) -> bool:
-        is_flat = isinstance(node, list | tuple) and ATOMS.issuperset(map(type, node))
-        was_seen = is_flat or id(node) in seen
-        seen.add(id(node))
-        return was_seen
-
-    leaves = tree.leaves(value, is_closed)
-    return any(isinstance(x, Labelled) or _is_made_for(x, trace) for x in leaves)
-
-
-def _is_made_for(leaf: Any, trace: Trace) -> bool:
-    return isinstance(leaf, TracedArray) and leaf.storage.trace is trace
