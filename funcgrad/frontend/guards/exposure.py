@@ -137,7 +137,7 @@ class _Exposure:
             self.has_met_superseded |= current(value) is not value
             if id(value) in log.outside:
                 log.note_load(value)
-            log.note_elements(value)
+            log.note_elements(value, may_write=True)
             self._follow(None, value.ravel().tolist() if value.dtype == object else ())
             self._visit_attributes(value)
         elif isinstance(value, _COLLECTIONS):

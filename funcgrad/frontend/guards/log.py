@@ -60,6 +60,7 @@ class Log:
     """Is told by the hooks of each access, before it happens.
 
     With `follows_calls` it also learns what libraries are handed, and which calls are not pure.
+    With `repeats` it also sees their writes to arrays, which the hooks refuse in other code.
     With `keeps` it learns all that a guard needs, the elements of arrays included.
     """
 
@@ -67,10 +68,12 @@ class Log:
         self,
         *,
         follows_calls: bool = True,
+        repeats: bool = False,
         keeps: bool = False,
         on_effect: Callable[[Effect], None] | None = None,
     ) -> None:
         self.follows_calls, self.keeps, self._on_effect = follows_calls, keeps, on_effect
+        self._repeats = repeats
         self.outside: dict[int, tuple[str, Any]] = {}  # by id, with a name for the user
         self.places: dict[Hashable, Place] = {}
         self.inherited: dict[int, Guard] = {}  # of kept programs that stood in for functions
@@ -193,9 +196,10 @@ class Log:
             if key is not ABSENT:
                 place.keys.add(key)
 
-    def note_elements(self, array: np.ndarray[Any, Any]) -> None:
+    def note_elements(self, array: np.ndarray[Any, Any], *, may_write: bool = False) -> None:
         """The values in an array are about to be used."""
-        if not self.keeps or self.has_elements(array) or (name := self.name_of(array)) is None:
+        is_needed = self.keeps or (may_write and self._repeats)
+        if not is_needed or self.has_elements(array) or (name := self.name_of(array)) is None:
             return
         root = root_of(array)
         self._views[id(root)] += 1

@@ -49,7 +49,7 @@ class StateKeeper:
 
     def _new_log(self) -> Log:
         if self._repeater is not None:
-            return Log(on_effect=self._refuse)
+            return Log(repeats=True, on_effect=self._refuse)
         return Log(follows_calls=any(log.follows_calls for log in state.logs))
 
     def staged(self, stage: Callable[[], Staged]) -> Staged:

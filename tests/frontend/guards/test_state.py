@@ -16,7 +16,8 @@ from funcgrad.runtime import native
 
 HERE = r"test_state\.py:\d+: .*"
 WORLD = """
-import collections, heapq, io, itertools, random, types, numpy as np, scipy.stats
+import collections, heapq, io, itertools, random, types, numpy as np, scipy.linalg, scipy.stats
+total = np.zeros(1)
 count, rng, legacy = 0, np.random.default_rng(0), np.random.RandomState(0)
 batches, ticks = iter(np.arange(1.0, 99)), itertools.count(1)
 squares, lines = (k * k for k in range(1, 99)), io.StringIO("1\\n2\\n3\\n" * 9)
@@ -68,6 +69,7 @@ STEPS = [
     "first(zip(batches))[0]",
     "float(lines.readline())",
     "queue.popleft()",
+    "scipy.linalg.blas.daxpy(np.ones(1), total)[0]",
     "take()",
     "heapq.heappop(heap)",
     "log.append(0) or len(log)",
