@@ -15,6 +15,11 @@ class Options:
     many_operations: int = 50_000
     most_operations: int = 250_000
 
+    # A Python loop is unrolled if that takes no more operations than this
+    most_unrolled: int = 256  # under jit, where short loops fuse with what is around them
+    most_interpreted: int = 3000  # without jit, where a rolled loop has to be compiled
+    most_plain: int = 100_000  # if it reads no traced value, so that its results stay plain
+
     # Arrays whose lengths only the run will know
     longest_padded_axis: int = 16  # along one that may be longer, a loop visits just those in use
     largest_recipe: int = 48  # operations that each use of an element may repeat

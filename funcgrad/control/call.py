@@ -95,3 +95,7 @@ def _call_partial_eval(
         calling(parts.known, known, known_outputs),
         calling(parts.linear, parts.residuals(known, known_outputs) + tangents, linear_outputs),
     )
+
+
+call_p = calling_primitive("call")
+"""A program that is compiled before it runs. Its `evaluate` rule is in `runtime/call.py`."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from ..control.call import calling_primitive
+from ..control.call import call_p
 from ..ir import Operand, Program, bind, evaluate
 from .kernel import kernel_for
 
@@ -16,8 +16,6 @@ is_jit_disabled = ContextVar(
     "is_jit_disabled",
     default=os.environ.get("FUNCGRAD_DISABLE_JIT", "").lower() not in ("", "0", "false", "no"),
 )
-
-call_p = calling_primitive("call")
 
 
 @call_p.rule

@@ -26,6 +26,7 @@ from ..tracer.conversion import (
 from ..tracer.errors import refusal
 from ..tracer.operands import broadcasts_to, convert, elementwise, on_indices, select
 from ..tracer.overrides import overrides
+from ..tracer.python_numbers import range_of
 from ..tracer.values import known_value
 from ..tracer.views import Entry, View
 
@@ -88,6 +89,8 @@ def _positions(index: Operand, axis: int, length: int) -> Operand:
     message = f"an index is out of bounds for axis {axis} with size {length}"
     if length == 0:
         raise IndexError(message)
+    if not index.shape and 0 <= range_of(index)[0] <= range_of(index)[1] < length:
+        return index  # as a loop's counter is
     wrapped = select(on_indices(np.less, index, 0), on_indices(np.add, index, length), index)
     inside = on_indices(np.greater_equal, wrapped, 0), on_indices(np.less, wrapped, length)
     p.check(elementwise(np.bitwise_and, *inside), IndexError, message)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType, MethodWrapperType
@@ -15,6 +16,7 @@ from ..guards.accesses import note_attribute, note_exposed
 from ..guards.libraries import is_library, is_users
 from ..guards.library_calls import logged
 from ..guards.places import CachedCall, contents_of
+from ..guards.purity import origin_of
 from ..tracer.conversion import holds_tracer
 from ..tracer.overrides import Function, find_override, method_override
 from ..tracer.ownership import (
@@ -24,6 +26,7 @@ from ..tracer.ownership import (
     take_ownership,
     with_current,
 )
+from ..tracer.regions import current_region
 from ..tracer.state import state
 from . import code_cache
 from .numpy_calls import call_library, call_method, with_known_ints
@@ -31,6 +34,10 @@ from .random_draws import call_random, is_random
 from .text import following_text
 
 _CACHED_FUNCTION = type(functools.cache(len))
+_OUTPUT = re.compile(
+    r"logging:(critical|debug|error|exception|info|log|warning)|(pprint|rich|tqdm|warnings)\b.*"
+    r"|(io|ipykernel|pytest)\b.*:(flush|write)"
+)
 
 
 def is_rewritable(method: Any) -> bool:
@@ -45,6 +52,9 @@ def rewritten(callee: Any) -> Any:
     """
     if current_trace() is None:
         return callee
+    if (region := current_region()) is not None and region.is_repeated and gives_output(callee):
+        region.notes.outputs += 1  # the loop is then unrolled, unless it is too long for that
+        return _silent
     if (override := find_override(callee, "called")) is not None:
         return logged(callee, functools.partial(override, callee))
     kind = type(callee)
@@ -74,6 +84,15 @@ def rewritten(callee: Any) -> Any:
     return logged(callee, following_text(_library_callable(callee), callee))
 
 
+def gives_output(callee: Any) -> bool:
+    module, name = origin_of(callee) if not is_users(callee) else ("", "")
+    return callee is print or bool(_OUTPUT.fullmatch(f"{module}:{name}"))
+
+
+def _silent(*args: Any, **kwargs: Any) -> None:
+    """Stands for `print` and its kin."""
+
+
 def users_method(value: Any, name: str) -> Callable[..., Any] | None:
     """The special method that the user's class defines, rewritten."""
     for kind in type(value).__mro__:
@@ -83,6 +102,11 @@ def users_method(value: Any, name: str) -> Callable[..., Any] | None:
             note_attribute(type(value), name)
             return rewritten(method)
     return None
+
+
+def with_hooks(function: Any) -> FunctionType:
+    """One of our own functions, whose loops and branches are to be traced as the user's are."""
+    return _copy(function, code_cache.rewritten_code(function.__code__), function.__closure__)
 
 
 def rewritten_for_library(callee: Any) -> Any:
@@ -174,7 +198,8 @@ def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _call_compiled(dispatcher: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Trace the Python body of a Numba function, unless it has only plain values to work on."""
     body, given = dispatcher.py_func, [*args, *kwargs.values()]
-    if holds_tracer(given) or code_cache.is_rewritten(body.__code__):
+    # In a region, it might write to an array behind the back of what has to undo that.
+    if holds_tracer(given) or current_region() or code_cache.is_rewritten(body.__code__):
         return _rewritten_function(body)(*args, **kwargs)
     note_exposed(body, *given)
     return dispatcher(*args, **kwargs)

@@ -12,6 +12,7 @@ from ..tracer.except_clauses import may_catch
 from ..tracer.handlers import Catcher
 from ..tracer.state import state
 from .code_cache import HOOKS
+from .flow.with_blocks import Scoped
 
 
 def _may_return_true(function: Any) -> bool:
@@ -61,7 +62,9 @@ def context_manager(manager: Any) -> Any:
         return manager
     catcher = _catcher(manager)
     is_watched = catcher is not None or isinstance(manager, warnings.catch_warnings)
-    return _Watched(manager, catcher) if is_watched else manager
+    if not hasattr(type(manager), "__enter__") or not hasattr(type(manager), "__exit__"):
+        return manager  # for Python's error
+    return Scoped(_Watched(manager, catcher) if is_watched else manager, manager)
 
 
 HOOKS.update(context_manager=context_manager)

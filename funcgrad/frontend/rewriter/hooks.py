@@ -33,9 +33,14 @@ from ..tracer.ownership import (
     with_current,
 )
 from ..tracer.paths import current_path
+from ..tracer.regions import RegionError, current_region
 from ..tracer.state import state
+from ..tracer.values import value_if_known
 from .calls import rewritten, users_method
 from .code_cache import HOOKS
+from .flow.iterators import TracedRange, Walk, counting, python_int
+from .flow.plan import FORGOTTEN, Unbound
+from .flow.tables import item_at
 from .operators import NUMBERS, OPERATORS, unary
 
 _BUILT_IN = frozenset({np.ndarray, list, tuple, dict, range})
@@ -50,6 +55,8 @@ def loaded(value: Any) -> Any:
     """What a variable, an attribute or an item gives."""
     if type(value) in NUMBERS:
         return value
+    if type(value) is Unbound or value is FORGOTTEN:
+        raise value.error()
     accesses.note_load(value)
     return current(value)
 
@@ -183,6 +190,11 @@ def _pick(items: Any, index: TracedArray) -> Any:
     if index.shape or has_derivative(index.dtype):
         return items[index]  # Python's own error
     accesses.note_tree(items)
+    if (region := current_region()) is not None and region.is_repeated:
+        position = value_if_known(index.operand)
+        return (
+            item_at(items, python_int(index)) if position is None else loaded(items[int(position)])
+        )
     if not items or not all(map(_is_number, items)):
         try:
             return current(items[index])
@@ -223,13 +235,27 @@ def write_item(value: Any, container: Any, key: Any) -> None:
 
 def iterable(value: Any) -> Any:
     """What to loop over, so that the loop sees what its body writes."""
-    if type(value) is np.ndarray and value.ndim and is_own(value):
-        return (current(value)[k] for k in range(len(value)))
+    if current_path() is not None and (walk := _walk(value)) is not None:
+        return walk
     if type(value) is np.flatiter and is_own(array := value.base):
         return (current(array)[index] for index in np.ndindex(array.shape))
     method = users_method(value, "__iter__")
     accesses.note_iterated(value := value if method is None else method(value))
     return value
+
+
+def _walk(value: Any) -> Walk | None:
+    kind, item = type(value), functools.partial(read_item, value)
+    if kind is range and abs(value.start) + abs(value.stop) < 2**62:
+        return counting(value.start, value.step, len(value))
+    if kind is TracedRange:
+        return value.walk()
+    if kind is list or kind is tuple:
+        accesses.note_iterated(value)
+        return Walk(value.__len__, item, value)
+    if kind in (np.ndarray, TracedArray, Bounded) and value.ndim:
+        return Walk(lambda: value.shape[0], item, value)
+    return None
 
 
 def pattern_class(kind: Any, subject: Any) -> Any:
@@ -244,6 +270,9 @@ def caught(error: BaseException) -> BaseException:
     path, found = current_path(), error.__cause__ or error  # NumPy puts its own error in front
     if path and isinstance(found, TracingError) and not isinstance(found, UnhashableError):
         path.refusals[error] = found
+    elif isinstance(error, TypeError | AttributeError) and path and path.is_repeated:
+        # A traced value in place of a plain one may have caused it.
+        path.refusals[error] = RegionError(f"it catches a {type(error).__name__}")
     return error
 
 

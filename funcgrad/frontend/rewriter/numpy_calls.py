@@ -9,12 +9,21 @@ from typing import Any
 import numpy as np
 
 from ...ir import UnknownValueError, value_of
+from ..bounded import Bounded
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, destination, holds_tracer, unlabelled
 from ..tracer.labelled import is_labelled
 from ..tracer.layout import is_in_c_order
 from ..tracer.overrides import Function, dispatch, find_override, method_override
-from ..tracer.ownership import call_pinning, current, refresh, require_own, with_current
+from ..tracer.ownership import (
+    call_pinning,
+    current,
+    note_possible_write,
+    refresh,
+    require_own,
+    with_current,
+)
+from ..tracer.regions import current_region
 from ..tracer.sparse import as_traced_sparse, is_sparse
 from ..tracer.state import state
 
@@ -43,6 +52,8 @@ def with_known_ints(value: Any) -> Any:
 
 def _for_shaping(name: str, args: Any, kwargs: Any) -> tuple[Any, Any]:
     """Replace each traced argument of which only the shape, or a known integer, is needed."""
+    if args and isinstance(args[0], Bounded):
+        return args, kwargs
     if name in _LIKE and args and holds_tracer(args[0]):
         model = as_traced(args[0])
         position = 3 if name == "full_like" else 2
@@ -66,6 +77,9 @@ def _call_plain(function: Function, args: Any, kwargs: Any, written: list[Any]) 
     targets = [each for each in candidates if isinstance(each, np.ndarray)]
     for target in targets:
         require_own(target)
+    if current_region() is not None:  # a library may write to any argument
+        given = (getattr(function, "__self__", None), *args, *kwargs.values())
+        targets += [x for x in given if type(x) is np.ndarray and note_possible_write(x)]
     result = call_pinning(function, *args, **kwargs)
     for target in targets:
         refresh(target)

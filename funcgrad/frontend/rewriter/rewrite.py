@@ -1,4 +1,4 @@
-"""Copying a code object with hooks in it. All that depends on Python's version is here."""
+"""Copying a code object with hooks in it."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator, Mapping
 from types import CodeType
 from typing import Any
 
-from bytecode import UNSET, Bytecode, Instr
+from bytecode import UNSET, Bytecode, Compare, Instr
 
-Step = tuple[Any, ...]  # an instruction's name and, if it has one, its argument
+from .flow.resumable import Resumable, can_resume
+from .instructions import Step, apply, instructions
 
 # Up to 3.12 a call's stack is [NULL, callee, *args] or [function, first, *rest], and nothing at
 # the call tells which. We put `operator.call` for each NULL, so that a hook can look.
@@ -64,15 +65,24 @@ def rewrite(
                 )
             elif isinstance(item.arg, CodeType) and item.arg.co_flags & inspect.CO_OPTIMIZED:
                 steps = [(item.name, nested(item.arg))]
+            elif item.name == "IS_OP" and _is_builtin(previous):
+                # Python would inline its own copy of `any` or `tuple`, and bypass our override.
+                steps = [("POP_TOP",), ("POP_TOP",), ("LOAD_CONST", False)]
             else:
                 steps = list(_replacement(item.name, item.arg))
-            steps = [("LOAD_CONST", hooks[x[1]]) if x[0] == "LOAD_HOOK" else x for x in steps]
             previous = item
-            items += [Instr(*step, location=item.location) for step in steps] or [item]
+            items += instructions(steps, hooks, item.location) or [item]
     listing[:] = items
-    return listing.to_code(
-        stacksize=code.co_stacksize + _HOOK_STACK, compute_exception_stack_depths=False
-    )
+    stack_size = code.co_stacksize + _HOOK_STACK
+    if can_resume(code, listing):
+        resumable = Resumable(code, listing, hooks, stack_size)
+        if resumable.can_pause_at_yields:
+            return resumable.function()
+    return listing.to_code(stacksize=stack_size, compute_exception_stack_depths=False)
+
+
+def _is_builtin(instruction: Any) -> bool:
+    return instruction.name == "LOAD_COMMON_CONSTANT" and instruction.arg.name.startswith("BUILTIN")
 
 
 def _step(instruction: Instr) -> Step:
@@ -83,25 +93,14 @@ def _as_it_is(name: str, arg: Any) -> Step:
     return (name,) if arg is UNSET else (name, arg)
 
 
-def _apply(hook: str, count: int, *constants: Any) -> Iterator[Step]:
-    """Replace the top `count` values by `hooks[hook](*those, *constants)`."""
-    yield "LOAD_HOOK", hook
-    yield from (("SWAP", depth) for depth in range(count + 1, 1, -1))
-    yield from (("LOAD_CONST", constant) for constant in constants)
-    arguments = count + len(constants) - 1  # the first one takes the place of a method's `self`
-    if sys.version_info < (3, 12):
-        yield "PRECALL", arguments
-    yield "CALL", arguments
-
-
 def _after_result() -> list[Step]:
-    return [("BUILD_LIST", 1), *_apply("take_ownership", 1)]
+    return [("BUILD_LIST", 1), *apply("take_ownership", 1)]
 
 
 def _show(hook: str, *depths: int) -> Iterator[Step]:
     """Call a hook on each of the values at these depths, and leave the stack as it is."""
     for depth in depths:
-        yield from [("COPY", depth), *_apply(hook, 1), ("POP_TOP",)]
+        yield from [("COPY", depth), *apply(hook, 1), ("POP_TOP",)]
 
 
 def _has_null(call: Instr, previous: Instr) -> bool:
@@ -124,9 +123,9 @@ def _before_call(call: Instr, previous: Instr) -> Iterator[Step]:
         yield from _show("unpacked", count)
     depth = count + (call.name == "CALL_KW") + 2
     if not _NULL_COMES_FIRST:
-        yield from [("SWAP", depth), *_apply("callee", 1), ("SWAP", depth)]
+        yield from [("SWAP", depth), *apply("callee", 1), ("SWAP", depth)]
         return
-    yield from [("COPY", depth), ("COPY", depth), *_apply("callee_after", 2)]
+    yield from [("COPY", depth), ("COPY", depth), *apply("callee_after", 2)]
     yield from [("SWAP", depth), ("POP_TOP",)]
     # With a real NULL, Python calls Python without C, whose stack a deep recursion would overflow.
     if call.name == "CALL_FUNCTION_EX" or _has_null(call, previous):
@@ -141,31 +140,31 @@ def _as_callee() -> list[Step]:
 def _replacement(name: str, arg: Any) -> Iterator[Step]:
     """What takes an instruction's place. Nothing means that it stays."""
     if name in _LOADS:
-        yield from [(name.removesuffix("_BORROW"), arg), *_apply("loaded", 1)]
+        yield from [(name.removesuffix("_BORROW"), arg), *apply("loaded", 1)]
     elif name in _PAIRS:
         for half, variable in zip(_PAIRS[name], arg, strict=True):
             yield from list(_replacement(half, variable)) or [(half, variable)]
     elif name == "PUSH_NULL" and _NULL_COMES_FIRST:
         yield _NULL
     elif name == "LOAD_GLOBAL":
-        yield from [(name, (False, arg[1])), *_apply("read_global", 1, arg[1])]
+        yield from [(name, (False, arg[1])), *apply("read_global", 1, arg[1])]
         yield from _as_callee() if arg[0] else ()
     elif name == "STORE_GLOBAL":
-        yield from [*_apply("write_global", 1, arg), (name, arg)]
+        yield from [*apply("write_global", 1, arg), (name, arg)]
     elif name in ("LOAD_ATTR", "LOAD_METHOD"):
         is_called, attribute = arg if isinstance(arg, tuple) else (name == "LOAD_METHOD", arg)
-        yield from _apply("read_attribute", 1, attribute)
+        yield from apply("read_attribute", 1, attribute)
         yield from _as_callee() if is_called else ()
     elif name == "DELETE_GLOBAL":
-        yield from [("LOAD_CONST", None), *_apply("write_global", 1, arg), ("POP_TOP",)]
+        yield from [("LOAD_CONST", None), *apply("write_global", 1, arg), ("POP_TOP",)]
         yield name, arg
     elif name == "LOAD_SUPER_ATTR":
-        yield from _apply("read_super", 3, arg[2])
+        yield from apply("read_super", 3, arg[2])
         yield from _as_callee() if arg[0] else ()
     elif name == "IMPORT_NAME":
-        yield from [(name, arg), *_apply("imported", 1)]
+        yield from [(name, arg), *apply("imported", 1)]
     elif name == "IMPORT_FROM":
-        yield from [(name, arg), ("COPY", 2), *_apply("read_imported", 2, arg)]
+        yield from [(name, arg), ("COPY", 2), *apply("read_imported", 2, arg)]
     elif name in _EXPOSING:
         yield from [*_show("exposed", *_EXPOSING[name]), _as_it_is(name, arg)]
     elif name == "FORMAT_VALUE":
@@ -173,38 +172,47 @@ def _replacement(name: str, arg: Any) -> Iterator[Step]:
     elif name in _UNPACKING:
         yield from [*_show("unpacked", 1), (name, arg)]
     elif name == "STORE_ATTR":
-        yield from [*_apply("write_attribute", 2, arg), ("POP_TOP",)]
+        yield from [*apply("write_attribute", 2, arg), ("POP_TOP",)]
     elif name == "BINARY_SUBSCR" or (name == "BINARY_OP" and arg.name == "SUBSCR"):
-        yield from _apply("read_item", 2)
+        yield from apply("read_item", 2)
     elif name == "STORE_SUBSCR":
-        yield from [*_apply("write_item", 3), ("POP_TOP",)]
+        yield from [*apply("write_item", 3), ("POP_TOP",)]
     elif name in ("BINARY_SLICE", "STORE_SLICE"):
         yield from [("BUILD_SLICE", 2), *_replacement(name.replace("SLICE", "SUBSCR"), None)]
     elif name == "BINARY_OP":
-        yield from _apply(arg.name, 2)
+        yield from apply(arg.name, 2)
     elif name in _UNARY:
-        yield from _apply("unary", 1, _UNARY[name])
+        yield from apply("unary", 1, _UNARY[name])
     elif name == "CALL_INTRINSIC_1" and arg.name == "INTRINSIC_UNARY_POSITIVE":
         yield from _replacement("UNARY_POSITIVE", None)
     elif name in ("UNPACK_SEQUENCE", "UNPACK_EX"):
-        yield from [*_apply("unpacked", 1), (name, arg)]
+        yield from [*apply("unpacked", 1), (name, arg)]
     elif name == "MATCH_CLASS":
-        yield from [("SWAP", 2), ("COPY", 3), *_apply("pattern_class", 2)]
+        yield from [("SWAP", 2), ("COPY", 3), *apply("pattern_class", 2)]
         yield from [("SWAP", 2), (name, arg)]
     elif name == "PUSH_EXC_INFO":
-        yield from [(name,), *_apply("caught", 1)]
+        yield from [(name,), *apply("caught", 1)]
     elif name == "CHECK_EXC_MATCH":
-        yield from [*_apply("handled_classes", 1), (name,)]
+        yield from [*apply("handled_classes", 1), (name,)]
     elif name == "COMPARE_OP":
+        plain = Compare[arg.name.removesuffix("_CAST")]  # from 3.13, it may also make a bool
         yield from _show("exposed", 1, 2)
-        yield from [*_apply("with_current", 1), (name, arg), *_after_result()]
+        yield from [*apply("with_current", 1), (name, plain), *_after_result()]
+        yield from apply("truth", 1) if plain is not arg else ()
+    elif name in ("TO_BOOL", "UNARY_NOT"):
+        yield from apply("truth" if name == "TO_BOOL" else "negation", 1)
+    elif name.endswith(("_IF_TRUE", "_IF_FALSE")) and sys.version_info < (3, 13):
+        yield from [*apply("truth", 1), (name, arg)]
+    elif name.endswith("_OR_POP"):
+        jump = "POP_JUMP_FORWARD" + name.removeprefix("JUMP").removesuffix("_OR_POP")
+        yield from [("COPY", 1), *_replacement(jump, arg), ("POP_TOP",)]
     elif name in ("GET_ITER", "GET_YIELD_FROM_ITER"):
-        yield from [*_apply("iterable", 1), _as_it_is(name, arg)]
+        yield from [*apply("iterable", 1), _as_it_is(name, arg)]
     elif name == "IS_OP":
-        yield from _apply("is_not" if arg else "is", 2)
+        yield from apply("is_not" if arg else "is", 2)
     elif name == "BUILD_STRING":
-        yield from [("BUILD_TUPLE", arg), *_apply("built_text", 1)]
+        yield from [("BUILD_TUPLE", arg), *apply("built_text", 1)]
     elif name == "BEFORE_WITH":
-        yield from [*_show("exposed", 1), *_apply("context_manager", 1), (name,)]
+        yield from [*_show("exposed", 1), *apply("context_manager", 1), (name,)]
     elif name == "LOAD_SPECIAL" and arg.name.strip("_").lower() in ("enter", "exit"):
-        yield from [*_apply("context_manager", 1), (name, arg)]
+        yield from [*apply("context_manager", 1), (name, arg)]

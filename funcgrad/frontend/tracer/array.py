@@ -26,7 +26,7 @@ from .constants import Constant
 from .errors import UnhashableError, located, refusal
 from .overrides import Function, dispatch
 from .paths import Shown, current_path
-from .python_numbers import check_operator
+from .python_numbers import check_operator, range_of
 from .storage import Part, Storage
 from .text import TracedText, leads_to_raise
 from .values import decide, has_slope, known_value, released_value, value_if_known, visible_value
@@ -62,7 +62,10 @@ def _is_negative_power_of_int(base: Any, exponent: Any) -> bool:
             (value_of(exponent.operand) if isinstance(exponent, TracedArray) else exponent) < 0
         )
     except UnknownValueError:
-        return False  # and a negative one raises when the program runs
+        # A float is as good as the int for the other exponents, if it holds those exactly.
+        low, high = range_of(exponent.operand)
+        size = max(map(abs, range_of(getattr(base, "operand", base))))
+        return low < 0 and high < 64 and size ** max(high, 0) <= 2**53  # else the run may raise
 
 
 def _operate(ufunc: np.ufunc, *inputs: Any) -> Any:
@@ -370,7 +373,7 @@ class TracedArray:
     def _placeholder(self, render: Callable[[Any], str]) -> str:
         """The type. In the message of an exception, the run will put the value in its place."""
         text, path = f"TracedArray({ArrayType(self.shape, self.dtype)})", current_path()
-        if path is not None and path.decisions and self.is_live:
+        if path is not None and (path.decisions or path.depth) and self.is_live:
             shown = (lambda value: render(value.item())) if self.weak else render
             path.shown.append(Shown(text, path.trace.adopt(self.operand), shown))
         return text

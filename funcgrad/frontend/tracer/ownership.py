@@ -22,7 +22,7 @@ from .array import TracedArray
 from .constants import DTYPE_CODES, Constant, to_constant
 from .errors import refusal
 from .labelled import is_labelled
-from .regions import current_region
+from .regions import current_region, note_write
 from .storage import Contents, Part, Storage, is_ours
 from .strided import in_memory_order, view_into
 from .views import Parent, View
@@ -139,6 +139,15 @@ def require_own(array: Constant) -> None:
         mirrored(root_of(array)).storage.prepare_write()
 
 
+def note_possible_write(array: Constant) -> bool:
+    """Let a region undo a write that may come next. Tells whether the array is older than it."""
+    is_older = is_own(array) and _root_record(array).maker is not current_trace()
+    if is_older:
+        storage = mirrored(root_of(array)).storage
+        note_write(storage, storage.trace)
+    return is_older
+
+
 def pin(array: Constant, reason: str, holder: Callable[[], Any] = object) -> None:
     """Refuse traced writes to the array, which would not be seen, until `holder()` is `None`."""
     _record(root_of(array)).pins += ((reason, holder),)
@@ -211,7 +220,9 @@ class _Mirror(Storage):
 def refresh(array: Constant) -> None:
     """After a plain write to an array, update its mirror."""
     if (mirror := _root_record(array).mirror) is not None and not mirror.is_written:
-        mirror._value = contents(in_memory_order(root_of(array)))
+        now, before = in_memory_order(root_of(array)), mirror._value
+        if not np.array_equal(bits_of(now), bits_of(before)):  # else no join need take it for new
+            mirror._value = contents(now)
 
 
 def mirror_of(array: Constant) -> Storage | None:

@@ -134,6 +134,14 @@ def check_overflow(result: Any, inputs: Sequence[Any]) -> None:
         _require(~overflows, OverflowError, "math range error")
 
 
+def _may_be_zero_int(value: Any) -> bool:
+    """Such as a loop's counter, by which the plain call would refuse to divide."""
+    if np.dtype(getattr(value, "dtype", type(value))).kind != "i":
+        return False
+    low, high = range_of(getattr(value, "operand", value))
+    return low <= 0 <= high
+
+
 def check_operator(ufunc: np.ufunc, inputs: Sequence[Any], result: Any) -> None:
     """Raise where Python's operator would on these Python scalars, or where we cannot be right."""
     dtype = (result[0] if isinstance(result, tuple) else result).dtype
@@ -142,7 +150,7 @@ def check_operator(ufunc: np.ufunc, inputs: Sequence[Any], result: Any) -> None:
         and all(np.dtype(getattr(x, "dtype", type(x))).kind in "ib" for x in inputs)
     ):
         _check_ints(ufunc, inputs, result)
-    elif ufunc in _DIVISIONS and is_awaited(ZeroDivisionError):
+    elif ufunc in _DIVISIONS and (_may_be_zero_int(inputs[1]) or is_awaited(ZeroDivisionError)):
         _require(inputs[1] != 0, ZeroDivisionError, "division by zero")
     elif ufunc is np.power and dtype.kind == "f":
         if is_awaited(ZeroDivisionError):

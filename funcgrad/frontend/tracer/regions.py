@@ -77,9 +77,3 @@ def note_write(place: Place, maker: Trace | None = None) -> None:
     """Let a region undo the write that comes next, unless it is the `maker` of the place."""
     if (region := current_region()) is not None and maker is not region.trace:
         region.note_write(place)
-
-
-def refuse_in_loop(cause: str) -> None:
-    """Keep the enclosing loops from rolling, since a traced value would not do for a plain one."""
-    if (region := current_region()) is not None and region.is_repeated:
-        raise RegionError(cause)

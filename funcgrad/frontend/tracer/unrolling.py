@@ -25,6 +25,8 @@ class LoopNotes:
     def __init__(self, caution: int = 0) -> None:
         self.caution = caution  # from 1, loops are unrolled if they can be; at 2, no branch joins
         self.has_regions = False
+        self.outputs = 0  # calls of `print` and its kin that were left out of a loop's body
+        self.open_blocks: list[Any] = []  # of `with`
         self.folding: Any = None  # the generator whose items are being summed, or the like
         options = current_options()
         self._many, self._most = options.many_operations, options.most_operations

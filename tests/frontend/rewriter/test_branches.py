@@ -215,18 +215,34 @@ def test_a_guard_is_one_check():
     assert caught.value.args == (63,)
 
 
-def test_the_start_is_shared_and_a_question_is_asked_once():
+def test_branches_in_a_row_are_traced_once():
     runs = []
 
     def f(x):
         runs.append(None)
         y = np.exp(x)
-        for _ in range(20):
-            y = y + 1 if np.sum(x) > 0 else y - 1
+        for name in {str(k): None for k in range(40)}:
+            y = y + 1 if np.sum(x) > int(name) else y / 2
         return y
 
-    text = str(fg.trace(f)(np.ones(3)))
-    assert (len(runs), text.count("exp("), text.count("cond(")) == (2, 1, 1)
+    program = fg.trace(f)(np.ones(3))
+    assert (len(runs), str(program).count("exp("), str(program).count("cond(")) == (1, 1, 40)
+    assert_allclose(program(np.full(3, 7.5)), f(np.full(3, 7.5)))
+
+
+def test_paths_share_their_start_and_ask_a_question_once():
+    runs = []
+
+    def f(x):
+        runs.append(None)
+        y = np.exp(x)
+        for _ in range(3):
+            y = y + sorted([x[0], x[1]])[0]
+        return y
+
+    program = fg.trace(f)(np.ones(3))
+    assert (len(runs), str(program).count("exp("), str(program).count("cond(")) == (2, 1, 1)
+    assert_allclose(program(POINTS[2::-1]), f(POINTS[2::-1]))
 
 
 def test_integers_are_specialised_on_only_where_that_decides():
@@ -239,7 +255,7 @@ def test_integers_are_specialised_on_only_where_that_decides():
 
     assert f(POINTS, True, 0).shape == (5,)
     assert [f(POINTS, False, i) for i in range(5)] == [-0.5, -0.5, -3, -3, -3]
-    assert len(runs) == 3
+    assert len(runs) == 2
 
 
 @pytest.mark.parametrize(
@@ -266,9 +282,9 @@ def count_positive(x):
     return count
 
 
-def test_256_paths_are_allowed():
-    program = fg.trace(count_positive)(np.ones(8))
-    for x in np.random.default_rng(0).normal(size=(20, 8)):
+def test_a_count_has_no_limit_on_its_conditions():
+    program = fg.trace(count_positive)(np.ones(40))
+    for x in np.random.default_rng(0).normal(size=(5, 40)):
         assert program(x) == np.sum(x > 0)
 
 
@@ -299,9 +315,16 @@ def halve_by_recursion(x):
     return halve_by_recursion(x / 2) if x[0] > 1 else x
 
 
-@pytest.mark.parametrize(
-    ("f", "line"), [(count_positive, 3), (halve, 1), (halve_until, 2), (halve_by_recursion, 1)]
-)
+@pytest.mark.parametrize("f", [halve, halve_until])
+def test_a_while_needs_no_bound(f):
+    assert_array_equal(fg.jit(f)(np.array([100.0, 64.0])), [100 / 128, 0.5])
+
+
+def smallest(x):
+    return sorted(x)[0]
+
+
+@pytest.mark.parametrize(("f", "line"), [(smallest, 1), (halve_by_recursion, 1)])
 def test_too_many_paths_are_found_in_a_few_runs(f, line):
     runs = []
     where = f"branches.py:{f.__code__.co_firstlineno + line}: "
@@ -313,4 +336,4 @@ def test_too_many_paths_are_found_in_a_few_runs(f, line):
 def test_runs_that_start_differently_are_refused():
     numbers = iter([1.0, 2.0])
     with pytest.raises(fg.TracingError, match=f"{HERE}.*second time"):
-        fg.trace(lambda x: [x, -x][bool(x > next(numbers))])(1.0)
+        fg.trace(lambda x: sorted([x, next(numbers)])[0])(1.0)

@@ -14,11 +14,11 @@ import numpy as np
 from .... import primitives as p
 from .... import tree
 from ....control.callback import callback_p
-from ....ir import ArrayType, Failure, Operand, Source, bind, current_trace
+from ....ir import ArrayType, Failure, Operand, Source, bind, current_source, current_trace
 from ....ir.source import is_users_file
 from ....primitives.check import check_p
 from ...tracer.array import TracedArray
-from ...tracer.paths import Shown
+from ...tracer.paths import Shown, is_deliberate
 from ...tracer.text import TracedText
 
 _TRUTH = ArrayType((), np.dtype(bool))
@@ -68,6 +68,8 @@ class Raise:
         frames = traceback.walk_tb(error.__traceback__)
         lines = [Source(frame.f_code.co_filename, line) for frame, line in frames]
         message = " ".join(part for part in error.args if isinstance(part, str))
+        self.source = [current_source(), *(x for x in lines if is_users_file(x.file))][-1]
+        self.is_deliberate = is_deliberate(error)
         for source in [line for line in lines if is_users_file(line.file)][-1:]:
             if f"{source}:" not in message:
                 self._model.__notes__.append(f"raised at {source}")

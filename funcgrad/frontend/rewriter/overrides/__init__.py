@@ -3,4 +3,10 @@
 Importing a module registers its overrides.
 """
 
-from . import builtin_functions, cmath_functions, math_functions, numpy_functions  # noqa: F401
+from . import (  # noqa: F401
+    builtin_functions,
+    cmath_functions,
+    iteration,
+    math_functions,
+    numpy_functions,
+)

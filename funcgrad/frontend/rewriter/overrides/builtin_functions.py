@@ -16,18 +16,19 @@ import numpy as np
 
 from ....ir import UnknownValueError, Var, has_derivative, is_real_float, value_of
 from ....primitives.linear import stop_gradient_p
+from ...bounded import Bounded
 from ...guards.places import ABSENT
-from ...tracer.array import TracedArray, is_weak, plain_type
-from ...tracer.conversion import as_traced, holds_tracer, operand_as
+from ...tracer.array import TracedArray, plain_type
+from ...tracer.conversion import as_traced, operand_as
 from ...tracer.errors import located
 from ...tracer.labelled import Labelled
 from ...tracer.overrides import Function, overrides
 from ...tracer.ownership import current, superseded, with_current
 from ...tracer.python_numbers import check_whole
-from ...tracer.selections import Selected
 from ...tracer.values import visible_value
 from .. import hooks, operators
 from ..calls import rewritten_for_library, users_method
+from ..flow.iterators import TracedRange
 from ..text import require_unrelated
 
 
@@ -124,12 +125,14 @@ def _type(original: Function, *args: Any, **kwargs: Any) -> Any:
 def _len(original: Function, items: Any, /) -> Any:
     if (method := users_method(items, "__len__")) is not None:
         return operator.index(method(items))
-    return items.length() if isinstance(items, Selected | Labelled) else original(items)
+    return (
+        items.length() if isinstance(items, Bounded | TracedRange | Labelled) else original(items)
+    )
 
 
 @overrides(isinstance, when="called")
 def _isinstance(original: Function, value: Any, kinds: Any) -> bool:
-    if isinstance(value, Labelled):
+    if isinstance(value, Labelled | TracedRange):
         return issubclass(value.plain_type, kinds)
     if isinstance(value, TracedArray) and kinds is not TracedArray:
         with contextlib.suppress(TypeError):  # a protocol with attributes tests instances only
@@ -174,44 +177,6 @@ def _setattr(original: Function, owner: Any, name: str, value: Any) -> None:
     hooks.write_attribute(value, owner, name)
 
 
-@overrides(sum, when="called")
-def _sum(original: Function, items: Any, /, start: Any = 0) -> Any:
-    if isinstance(items, Labelled) and items.plain_type.__name__ == "Series":
-        items = items.array()
-    if isinstance(items, Selected):
-        return start + items.sum(axis=0)
-    if isinstance(items, TracedArray) and is_real_float(items.dtype) and len(items):
-        total = items.sum(axis=0)
-        return total if type(start) is int and start == 0 else start + total
-    items = [current(item) for item in hooks.iterable(items)]
-    if all(type(item) in (int, float) for item in items):
-        return original(items, start)
-    return functools.reduce(operators.OPERATORS["ADD"], items, start)
-
-
-@overrides(min, max, when="called")
-def _extreme(original: Function, *args: Any, **options: Any) -> Any:
-    """No branch is needed between numbers. As in Python, only a NaN that comes first wins."""
-    ufunc: Any = np.minimum if original is min else np.maximum
-    if options.get("key") is not None:
-        return original(*args, **options | {"key": rewritten_for_library(options["key"])})
-    if _is_one_tracer(args) and args[0].ndim == 1 and args[0].size:
-        return ufunc.reduce(np.where(np.isnan(args[0]), args[0][0], args[0]))
-    items = list(args[0] if len(args) == 1 else args)
-    if not holds_tracer(items) or any(isinstance(x, list | tuple) or np.ndim(x) for x in items):
-        return original(items, **options)
-
-    def better(best: Any, item: Any) -> Any:
-        if not holds_tracer((best, item)):
-            return original(best, item)
-        result = ufunc(best, item)
-        if isinstance(item, TracedArray) or math.isnan(item):
-            result = np.where(np.isnan(item), best, result)[()]
-        return python_scalar(result) if is_weak(best) and is_weak(item) else result
-
-    return functools.reduce(better, items)
-
-
 @overrides(abs, pow, when="called")
 def _special_method(original: Function, *args: Any, **kwargs: Any) -> Any:
     if original is abs and len(args) == 1:
@@ -235,17 +200,9 @@ def _accumulate(original: Function, iterable: Any, func: Any = None, **options: 
     return original(map(current, iterable), rewritten_for_library(func or operator.add), **options)
 
 
-@overrides(
-    enumerate, iter, zip, itertools.chain, itertools.islice, itertools.pairwise, when="called"
-)
+@overrides(iter, itertools.chain, itertools.islice, itertools.pairwise, when="called")
 def _over_iterables(original: Function, *args: Any, **options: Any) -> Any:
     return original(*map(hooks.iterable, args), **options)
-
-
-@overrides(reversed, when="called")
-def _reversed(original: Function, items: Any) -> Any:
-    is_array = type(items) is np.ndarray and items.ndim
-    return iter(hooks.iterable(items[::-1])) if is_array else original(items)
 
 
 @overrides(copy.deepcopy, when="called")

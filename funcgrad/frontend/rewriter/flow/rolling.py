@@ -1,0 +1,245 @@
+"""Tracing a loop's body once, on a state that stands for every step.
+
+Each trial traces the body from a template of the states at the loop's head. The states that come
+back are added to the template, until they fit it. Its leaves are then the loop's carry.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .... import control
+from .... import primitives as p
+from ....control import Steps
+from ....control.call import call_p
+from ....control.independent import counted_loop
+from ....control.nesting import close
+from ....ir import ArrayType, Equation, Operand, Var, bind
+from ....primitives import Term
+from ...tracer.array import TracedArray
+from ...tracer.conversion import to_operand
+from ...tracer.python_numbers import declare_range, range_of
+from ...tracer.regions import Region, RegionError
+from .iterators import LOST
+from .joining import any_of, finished, guards_of, leaves_of, spares_of
+from .overflow import may_overflow
+from .states import CERTAIN, Outcome, State, explore
+from .templates import Key, MismatchError, Template, describe, templates_for
+
+if TYPE_CHECKING:
+    from .loops import LoopRun
+
+_INDEX, _TRUTH = ArrayType((), np.dtype(np.int64)), ArrayType((), np.dtype(bool))
+_MOST_TRIALS = 12
+_UNKNOWN_STEPS = 1000
+
+
+class PeelError(RegionError):
+    """The first step is unlike the others, so the loop may roll once that has been taken."""
+
+
+class Size(NamedTuple):
+    equations: int  # at any depth
+    work: int  # how many of them run
+
+
+def size_of(equations: Any) -> Size:
+    count = work = 0
+    for equation in equations:
+        inner = size_of(each for program in equation.subprograms() for each in program.equations)
+        count += 1 + inner.equations
+        work += 1 + inner.work * _steps_of(equation)
+    return Size(count, work)
+
+
+def _steps_of(equation: Equation) -> int:
+    if equation.primitive not in (control.scan_p, control.while_p):
+        return 1
+    return equation.params.get("length") or _UNKNOWN_STEPS
+
+
+@dataclass
+class _Trial:
+    outcome: Outcome
+    counter: Var
+    flags: list[Var]  # which of the templates holds
+    inputs: dict[Key, Var]
+    starts: list[State]  # those that the body was traced from
+
+
+class Roll:
+    """An attempt to roll what is left of a loop. Unless it is bound, it changes nothing."""
+
+    def __init__(self, run: LoopRun, heads: list[State], count: Any, *, may_peel: bool) -> None:
+        self._may_peel = may_peel
+        self.run, self.heads, self.count, self.plan = run, heads, count, run.frame.plan
+        self._item = None if run.walk is None else run.walk.ahead()
+        parts = [] if run.walk is None else run.walk.parts()
+        self._positions = {part: part.position for part in parts}
+        self.templates = templates_for(self.plan, heads, run.loop.assigns)
+
+    def __enter__(self) -> Roll:
+        for part in self._positions:
+            part.move_to(LOST)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for part, position in self._positions.items():
+            part.move_to(position)
+
+    def trials(self) -> Iterator[Size]:
+        """Trace the body until its states have settled. Gives its size each time."""
+        for _ in range(_MOST_TRIALS):
+            trial = self.trial = self._trace()
+            yield size_of(trial.outcome.region.trace.equations)
+            self.ends = [x for x in trial.outcome.states if x.block == self.run.header]
+            if not self.ends:
+                raise PeelError("its first step is its last")
+            self._require_same_items()
+            before = [each.signature for each in self.templates]
+            grown = templates_for(self.plan, [*trial.starts, *self.heads, *self.ends])
+            self.templates = grown
+            for template in grown:
+                if self._may_peel and set(self.ends).isdisjoint(template.states):
+                    raise PeelError(self._difference(template))
+            if [each.signature for each in grown] == before:
+                is_retyped = len(grown) == 1 and self._narrowed(grown[0], self.ends) is grown[0]
+                if self._may_peel and is_retyped:
+                    raise PeelError("the dtype of a variable changes")
+                return
+        raise RegionError(self._difference(self.templates[-1]))
+
+    def _require_same_items(self) -> None:
+        lists = {id(part.source) for part in self._positions if type(part.source) is list}
+        if any(key in lists for each in self.ends for key in each.writes):
+            raise RegionError("the loop changes the list that it goes through")
+
+    def _difference(self, template: Template) -> str:
+        states = [template.states[0], *self.heads, *self.ends]
+        try:
+            Template(self.plan, states)
+        except MismatchError as mismatch:
+            return describe(self.plan, states, mismatch)
+        return "the types of its variables do not settle"
+
+    def _trace(self) -> _Trial:
+        made: list[Any] = []
+
+        def body(region: Region) -> list[State]:
+            counter, new = region.trace.new_input(_INDEX), region.trace.new_input
+            most = self.count if type(self.count) is int else 2**62
+            if isinstance(self.count, TracedArray):
+                most = min(most, range_of(self.count.operand)[1])
+            declare_range(counter, 0, max(most - 1, 0))
+            flags = [new(_TRUTH) for _ in self.templates]
+            inputs = {key: new(key[1]) for key in spares_of(self.templates)}
+            guards: list[Any] = flags if len(flags) > 1 else [CERTAIN]
+            pairs = list(zip(self.templates, guards, strict=True))
+            starts = [template.build(inputs, guard) for template, guard in pairs]
+            # The body may change the objects in those, so the next template needs a second set.
+            made.extend(
+                [
+                    counter,
+                    flags,
+                    inputs,
+                    [each.build(inputs, x, is_inside=True) for each, x in pairs],
+                ]
+            )
+            for place, _ in (pair for each in starts for pair in each.writes.values()):
+                region.note_write(place)
+            index = TracedArray.holding(counter)
+            index.weak = True
+            ends = self.run.step(starts, lambda state: self._enter(state, index))
+            return [self.run.without_iterator(each) for each in ends]
+
+        shared = [each.constants for each in self.templates]
+        outcome = explore(self.run.frame, self.heads, body, shared, is_repeated=True)
+        return _Trial(outcome, *made)
+
+    def _enter(self, state: State, index: TracedArray) -> list[State]:
+        if self._item is None:
+            return self.run.frame.run_block(state.moved(self.run.header))
+        with self.run.frame.at(self.run.header):
+            return [self.run.with_item(state, self._item(index))]
+
+    def is_plain(self) -> bool:
+        """Whether the loop reads no traced value."""
+        from_outside = self.trial.outcome.region.trace.captures
+        if from_outside or len(self.heads) > 1:
+            return False
+        return all(leaf.is_plain for each in self.templates for leaf in each.leaves.values())
+
+    def may_overflow(self) -> bool:
+        """Whether a Python int that unrolling would keep exact might pass 64 bits."""
+        leaves = {key: leaf for each in self.templates for key, leaf in each.leaves.items()}
+        plain = {x for key, x in self.trial.inputs.items() if key in leaves and leaves[key].weak}
+        return may_overflow(self.trial.outcome.region.trace.equations, {self.trial.counter, *plain})
+
+    def bind(self, *, is_compiled: bool) -> list[State]:
+        """Record the loop, and give the states in which it is left."""
+        trial, heads = self.trial, self.templates
+        states = trial.outcome.states
+        exits = templates_for(self.plan, [x for x in states if x.block != self.run.header])
+        if self.count is None and not exits:
+            raise RegionError("it never ends")
+        templates = [*heads, *exits]
+        spares = spares_of(templates)
+
+        def results() -> list[Operand]:
+            trace = trial.outcome.region.trace
+            inputs = {key: trial.inputs.get(key) or Var(key[1], trace) for key in spares}
+            flags = [*trial.flags, *(Var(_TRUTH, trace) for _ in exits)]
+            trace.inputs[:] = [trial.counter, *flags, *inputs.values()]
+            guards, leaves = guards_of(templates, states), leaves_of(templates, states, inputs)
+            return [(Term(trial.counter) + 1).operand, *guards, *leaves]
+
+        start = [p.zeros(_INDEX), *guards_of(templates, self.heads)]
+        start += leaves_of(templates, self.heads, spares)
+        step = finished(trial.outcome, results)
+
+        def holds(carry: list[Operand]) -> Operand:
+            goes_on = any_of(carry[1 : 1 + len(heads)])
+            if self.count is None:
+                return goes_on
+            return (Term(goes_on) & (Term(carry[0]) < Term(to_operand(self.count)))).operand
+
+        def loop(_: Any = None) -> list[Operand]:
+            if exits:
+                return control.while_loop(holds, lambda carry: step(*carry), start)
+            is_fixed = type(self.count) is int
+            steps = Steps.fixed(self.count) if is_fixed else Steps(self.count.operand)
+            return counted_loop(lambda carry, _: step(*carry), start, [], steps)
+
+        if is_compiled:
+            (program,), captured = close([loop], [])
+            _, *outputs = bind(call_p, *captured, program=program)
+        else:
+            _, *outputs = loop()
+        operands = dict(zip(spares, outputs[len(templates) :], strict=True))
+        guards = dict(zip(templates, outputs, strict=False))
+        if self.count is None or type(self.count) is int:  # so its last step was not its start
+            for template in heads:
+                guard = guards.pop(template)
+                ends = [x for x in template.states if x in self.ends]
+                if ends and self.count is not None:
+                    guards[self._narrowed(template, ends)] = guard
+        ends = [self._after(each.build(operands, guard)) for each, guard in guards.items()]
+        return ends if len(ends) > 1 else [ends[0].where(CERTAIN)]
+
+    def _narrowed(self, template: Template, ends: list[State]) -> Template:
+        """The template of the steps' ends alone, which may know more."""
+        narrow = Template(self.plan, ends)
+        return narrow if narrow.leaves.keys() <= template.leaves.keys() else template
+
+    def _after(self, state: State) -> State:
+        is_counted = state.block == self.run.header and type(self.count) is int
+        moved = {
+            part.key: (part, position + self.count if is_counted else LOST)
+            for part, position in self._positions.items()
+        }
+        state = self.run.exhausted(state) if state.block == self.run.header else state
+        return replace(state, writes=state.writes | moved)

@@ -1,0 +1,44 @@
+"""The item of a list or a tuple at an index that only the run will know."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...tracer.array import TracedArray, is_weak
+from ...tracer.conversion import as_traced
+from ...tracer.regions import RegionError
+from . import values as v
+
+
+def item_at(items: Sequence[Any], index: TracedArray) -> Any:
+    """What `items[index]` gives, if the items differ only in their numbers."""
+    if not items:
+        raise IndexError(f"{type(items).__name__} index out of range")
+    first = items[0]
+    if all(map(v.is_number, items)):
+        picked = as_traced(items)[index]
+        picked.weak = all(map(is_weak, items))
+        return picked
+    if all(v.is_same(x, first) for x in items):
+        as_traced([0] * len(items))[index]  # for its IndexError
+        return first
+    if all(map(v.is_array, items)) and len({(x.shape, x.dtype) for x in items}) == 1:
+        return _row(items, index)
+    is_alike = all(type(x) is type(first) for x in items)
+    if is_alike and (v.is_immutable(first) or type(first) is list):
+        rows: list[Any] = [v.parts_of(x) for x in items]
+        if rows[0] is not None and all(x.keys() == rows[0].keys() for x in rows):
+            columns = {name: item_at([x[name] for x in rows], index) for name in rows[0]}
+            # A write to a copy of a list would be lost, so it must fail.
+            return v.from_parts(tuple if type(first) is list else type(first), columns)
+    raise RegionError(f"an item is picked from a sequence that holds {v.describe(first)}")
+
+
+def _row(items: Sequence[Any], index: TracedArray) -> TracedArray:
+    table = as_traced(list(items))
+    table.storage.is_argument = True  # a write to this copy would be lost
+    for storage in (v.traced(x).storage for x in items):
+        if not storage.is_argument:
+            table.storage.may_be(storage)
+    return table[index]

@@ -1,0 +1,222 @@
+"""Python's functions that make or consume iterators, in forms whose loops can be rolled."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from types import GeneratorType
+from typing import Any
+
+import numpy as np
+
+from ....ir import has_derivative, is_real_float
+from ...bounded import Bounded
+from ...tracer.array import TracedArray, is_weak
+from ...tracer.conversion import holds_tracer
+from ...tracer.labelled import Labelled
+from ...tracer.overrides import Function, loads_overrides, overrides
+from ...tracer.paths import current_path
+from .. import hooks, operators
+from ..calls import with_hooks
+from ..flow.driver import Fold
+from ..flow.hooks import folded, negation, plain_if_visible, truth
+from ..flow.iterators import TracedRange, Walk, Zipped, counting, known_if_visible, python_int
+from .builtin_functions import python_scalar
+
+_NOTHING: Any = object()  # the total of `min` or `max` before the first item
+_COMPENSATES = sys.version_info >= (3, 12)  # as Python's `sum` of floats does
+
+
+def _is_traced_int(value: Any) -> bool:
+    return type(value) is TracedArray and not value.shape and value.dtype.kind in "iu"
+
+
+@overrides(range, when="called")
+def _range(original: Function, *args: Any) -> Any:
+    args = tuple(known_if_visible(x) if _is_traced_int(x) else x for x in args)
+    if not any(map(_is_traced_int, args)) or len(args) > 3 or current_path() is None:
+        return range(*args)
+    bounds = [python_int(x) if _is_traced_int(x) else range(x).stop for x in args]
+    start, stop, step = [0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3]
+    return TracedRange.checked(start, stop, step)
+
+
+@loads_overrides("numba")
+def _load_numba() -> None:
+    overrides(sys.modules["numba"].prange, when="called")(_range)
+
+
+def _walks(iterables: Sequence[Any]) -> list[Walk] | None:
+    """The iterables, if each is a walk that moves on its own."""
+    if not iterables or not all(isinstance(each, Walk) for each in iterables):
+        return None
+    parts = [part for each in iterables for part in each.parts()]
+    return list(iterables) if len(set(parts)) == len(parts) else None
+
+
+@overrides(zip, when="called")
+def _zip(original: Function, *iterables: Any, strict: bool = False) -> Any:
+    iterables = tuple(map(hooks.iterable, iterables))
+    if (walks := _walks(iterables)) is not None:
+        counts = [walk.remaining() for walk in walks] if strict else []
+        if all(type(count) is int and count == counts[0] for count in counts):
+            return Zipped(walks)
+    return original(*iterables, strict=strict)
+
+
+@overrides(enumerate, when="called")
+def _enumerate(original: Function, iterable: Any, start: Any = 0) -> Any:
+    items = hooks.iterable(iterable)
+    if not isinstance(items, Walk) or not (type(start) is int or _is_traced_int(start)):
+        return original(items, start)
+    return Zipped([counting(python_int(start), 1), items])
+
+
+@overrides(itertools.count, when="called")
+def _count(original: Function, start: Any = 0, step: Any = 1) -> Any:
+    is_whole = all(type(x) is int or _is_traced_int(x) for x in (start, step))
+    if not is_whole or current_path() is None:
+        return original(start, step)
+    return counting(python_int(start), python_int(step))
+
+
+@overrides(reversed, when="called")
+def _reversed(original: Function, items: Any) -> Any:
+    if type(items) in (np.ndarray, TracedArray, Bounded) and items.ndim:
+        return iter(hooks.iterable(hooks.read_item(items, slice(None, None, -1))))
+    if type(items) is TracedRange:
+        return items.walk(backwards=True)
+    if type(items) in (range, tuple):
+        return iter(hooks.iterable(items[::-1]))
+    if type(items) is list and isinstance(forwards := hooks.iterable(items), Walk):
+        last, item = len(items) - 1, forwards.ahead()
+        return Walk(lambda: last + 1, lambda k: item(last - k), items)
+    return original(items)
+
+
+def _grid(walks: Sequence[Walk]) -> Walk:
+    """Every combination of the items, with the last walk's changing fastest."""
+    counts, items = [int(walk.remaining()) for walk in walks], [walk.ahead() for walk in walks]
+    strides = [math.prod(counts[k + 1 :]) for k in range(len(counts))]
+
+    def combination(k: Any) -> tuple[Any, ...]:
+        rows = zip(items, strides, counts, strict=True)
+        return tuple([item(k // stride % count) for item, stride, count in rows])
+
+    return Walk(lambda: math.prod(counts), combination)
+
+
+@overrides(np.ndindex, when="called")
+def _ndindex(original: Function, *shape: Any) -> Any:
+    plain = original(*shape)  # for its errors
+    extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    if current_path() is None:
+        return plain
+    return _grid([counting(0, 1, int(n)) for n in extents])
+
+
+@overrides(itertools.product, when="called")
+def _product(original: Function, *iterables: Any, repeat: int = 1) -> Any:
+    if current_path() is None or repeat < 0:
+        return original(*iterables, repeat=repeat)
+    pools = [x if type(x) is range else tuple(hooks.iterable(x)) for x in iterables]
+    return _grid([hooks.iterable(pool) for pool in pools * repeat])
+
+
+def _each(items: Any) -> Iterator[Any]:
+    for item in items:  # noqa: UP028 (this loop is rolled, which `yield from` could not be)
+        yield item
+
+
+def _fold(items: Any, fold: Fold, total: Any) -> Any:
+    items = hooks.iterable(items)
+    is_long = isinstance(items, Walk) and not any(type(x) in (list, tuple) for x in items.sources())
+    return folded(with_hooks(_each)(items) if is_long else iter(items), fold, total)
+
+
+def _add(total: tuple[Any, float], item: Any) -> tuple[Any, bool]:
+    """Add to a sum, and to what rounding has taken from it."""
+    before, lost = total
+    after = operators.OPERATORS["ADD"](before, item)
+    if _COMPENSATES and type(before) is type(item) is float and math.isfinite(after):
+        larger, smaller = (before, item) if abs(before) >= abs(item) else (item, before)
+        lost += (larger - after) + smaller
+    return (after, lost), False
+
+
+@overrides(sum, when="called")
+def _sum(original: Function, items: Any, /, start: Any = 0) -> Any:
+    if isinstance(items, Labelled) and items.plain_type.__name__ == "Series":
+        items = items.array()
+    if isinstance(items, Bounded):
+        return start + items.sum(axis=0)
+    if isinstance(items, TracedArray) and has_derivative(items.dtype) and len(items):
+        total = items.sum(axis=0)
+        return total if type(start) is int and start == 0 else start + total
+    if type(items) in (list, tuple, range) and all(type(x) in (int, float) for x in items):
+        return original(hooks.unpacked(items), start)
+    total, lost = _fold(items, _add, (original((), start), 0.0))
+    return total if type(lost) is float and not lost else total + lost
+
+
+def _better(original: Function, best: Any, item: Any) -> Any:
+    """No branch is needed between numbers. As in Python, only a NaN that comes first wins."""
+    if best is _NOTHING:
+        return item
+    pair = best, item
+    if not holds_tracer(pair) or any(isinstance(x, list | tuple) or np.ndim(x) for x in pair):
+        return original(best, item)
+    result = (np.minimum if original is min else np.maximum)(best, item)
+    if is_real_float(item.dtype) if isinstance(item, TracedArray) else math.isnan(item):
+        result = np.where(np.isnan(item), best, result)[()]
+    return python_scalar(result) if is_weak(best) and is_weak(item) else result
+
+
+def _best_by(items: Any, key: Function, is_least: bool) -> Any:
+    best = mark = _NOTHING
+    for item in items:
+        score = key(item)
+        if best is _NOTHING or (score < mark if is_least else score > mark):
+            best, mark = item, score
+    return best
+
+
+@overrides(min, max, when="called")
+def _extreme(original: Function, *args: Any, key: Any = None, **options: Any) -> Any:
+    if not args or (options and (len(args) > 1 or options.keys() != {"default"})):
+        return original(*args, **options)  # for its error
+    items = args[0] if len(args) == 1 else args
+    if key is not None:
+        best = with_hooks(_best_by)(items, key, original is min)
+    elif isinstance(items, Bounded) and items.ndim == 1 and not options:
+        return np.nanmin(items) if original is min else np.nanmax(items)
+    elif type(items) is TracedArray and items.ndim == 1 and items.size:
+        ufunc: Any = np.minimum if original is min else np.maximum
+        return ufunc.reduce(np.where(np.isnan(items), items[0], items))
+    elif type(items) is GeneratorType:
+        best = _fold(items, lambda best, item: (_better(original, best, item), False), _NOTHING)
+    else:
+        best = functools.reduce(functools.partial(_better, original), items, _NOTHING)
+    return original((), **options) if best is _NOTHING else best
+
+
+@overrides(any, all, when="called")
+def _any_or_all(original: Function, items: Any, /) -> Any:
+    if isinstance(items, TracedArray) and items.ndim == 1:
+        return plain_if_visible(truth(np.any(items) if original is any else np.all(items)))
+
+    def decisive(_: Any, item: Any) -> tuple[Any, Any]:
+        holds = truth(item)
+        return holds, holds if original is any else negation(holds)
+
+    if type(items) is GeneratorType and items.gi_code.co_name != "<genexpr>":
+        return original(items)  # which leaves the rest of it to be read
+    return _fold(items, decisive, original(()))
+
+
+@overrides(bool, when="called")
+def _bool(original: Function, *args: Any) -> Any:
+    return plain_if_visible(truth(*args)) if len(args) == 1 else original(*args)

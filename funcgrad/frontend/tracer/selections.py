@@ -1,3 +1,0 @@
-from ..bounded import Bounded as Selected
-
-__all__ = ["Selected"]
