@@ -29,6 +29,9 @@ class Options:
     cheap_branch: int = 200  # operations; every step runs all sides of such a branch
     largest_independent_array: int = 2**21  # elements; a loop that needs more runs in chunks
 
+    # Reverse mode runs a loop twice if that spares so many taped reads of each element of a carry.
+    fewest_final_reads: int = 16
+
     # Jacobians take several passes if one would need more memory than both of the first two.
     jacobian_bytes: int = 2**26
     jacobian_overhead: int = 12  # times the result

@@ -1,7 +1,5 @@
 """Reverse mode reads what a loop never overwrites from the loop's result, not from a tape."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 from control_cases import Python
@@ -90,10 +88,7 @@ def test_derivatives_agree_with_plain_python(name):
         return np.sum(np.sin(CASES[name](flow, a)))
 
     a, v = matrix(6), np.cos(matrix(6))
-    with (
-        mock.patch("funcgrad.control.final_reads.rewriting._FEWEST_READS", 0),
-        using_options(longest_padded_axis=0),
-    ):
+    with using_options(fewest_final_reads=0, longest_padded_axis=0):
         slope = fg.jit(fg.grad(f))
         assert_allclose(np.sum(slope(a) * v), f(a + 1e-30j * v, Python).imag / 1e-30)
         if name == "elimination":

@@ -192,21 +192,20 @@ def test_large_loops_run_in_chunks(name):
         assert "f64[997" not in str(fg.trace(traced(case))(X))
 
 
-@pytest.mark.parametrize(("index_fails", "value_fails"), [(3, 7), (7, 3), (5, 5), (99, 99)])
-def test_the_earliest_failure_is_the_one_raised(index_fails, value_fails):
+@pytest.mark.parametrize("count_is_known", [True, False])
+def test_the_earliest_failure_is_the_one_raised(count_is_known):
+    @fg.jit
     def f(x, when):
         def step(i, total):
             return total + x[i + N * (i == when[0])] * np.int64(2) ** -(1 * (i == when[1]))
 
-        return fg.fori_loop(0, N, step, 0.0)
+        return fg.fori_loop(0, N if count_is_known else when[2], step, 0.0)
 
-    when = np.array([index_fails, value_fails])
-    assert "scan(" not in str(fg.trace(f)(X, when))
-    if index_fails > N:
-        assert_allclose(fg.jit(f)(X, when), X.sum())
-    else:
+    assert "in range(" in str(f.lower(X, np.zeros(3, int)))
+    assert_allclose(f(X, np.array([99, 99, N])), X.sum())
+    for index_fails, value_fails in (3, 7), (7, 3), (5, 5), (99, N - 1):
         with pytest.raises(IndexError if index_fails <= value_fails else ValueError):
-            fg.jit(f)(X, when)
+            f(X, np.array([index_fails, value_fails, N]))
 
 
 def test_a_counter_past_the_end_is_an_index_error():

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 
 from ...ir import Equation, Program, Var, has_derivative
 from ...ir.flags import Flags
+from ...options import current_options
 from ...primitives.check import check_p
 from ..cond import cond_p
 from ..loops import LoopParams
 from ..scan import scan_p
 from .accesses import Accesses, Path, UnknownWriteError, inner_programs
-
-_FEWEST_READS = 16  # of each element, on average
 
 
 def reading_final_arrays(equation: Equation, known: Flags) -> tuple[LoopParams, list[int]] | None:
@@ -38,7 +37,7 @@ def reading_final_arrays(equation: Equation, known: Flags) -> tuple[LoopParams, 
 
 def _final_reads(accesses: Accesses, size: int) -> list[Path]:
     """They must be many enough to pay for running the loop once more."""
-    fewest = _FEWEST_READS * size
+    fewest = current_options().fewest_final_reads * size
     if not accesses.writes or sum(read.size for read in accesses.reads) < fewest:
         return []
     reads = list(filter(accesses.is_final, accesses.reads))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, new_array, operand_as
 from ..tracer.errors import WITHOUT_VALUES, refusal
 from ..tracer.operands import broadcast_together
+from ..tracer.python_numbers import declare_range
 from .extents import INT64, Extent, Extents, bounds_of, broadcast_extents, require_assignable
 from .integers import Index, as_operand, compute, require, times
 from .regions import Region
@@ -116,7 +118,7 @@ class Bounded(TracedArray):
 
     @property  # type: ignore[misc]
     def shape(self) -> Any:
-        return tuple(as_number(extent.length) for extent in self.extents)
+        return tuple(as_number([extent]) for extent in self.extents)
 
     @property
     def ndim(self) -> int:
@@ -124,7 +126,7 @@ class Bounded(TracedArray):
 
     @property
     def size(self) -> Any:
-        return as_number(functools.reduce(times, (extent.length for extent in self.extents), 1))
+        return as_number(self.extents)
 
     def length(self) -> Any:
         """What `len` gives, which may be traced."""
@@ -147,10 +149,12 @@ class Bounded(TracedArray):
     __repr__ = __format__
 
 
-def as_number(length: Index) -> Any:
-    """A length as users' code sees it: a Python int, traced or not."""
+def as_number(extents: Sequence[Extent]) -> Any:
+    """The product of lengths as users' code sees it: a Python int, traced or not."""
+    length: Index = functools.reduce(times, (extent.length for extent in extents), 1)
     if isinstance(length, int):
         return length
+    declare_range(length, 0, math.prod(bounds_of(extents)))
     number = TracedArray.holding(length)
     number.weak = True
     return number

@@ -25,7 +25,7 @@ from .array import (
     unknown_length,
 )
 from .extents import require_equal
-from .integers import compute, require, times
+from .integers import compute, require
 from .slabs import Slab
 from .sweeps import accumulate, fold
 
@@ -50,8 +50,7 @@ def _with_axes(x: Any, axes: tuple[int, ...], ndim: int) -> Any:
 
 
 def _count(a: Bounded, axis: Any) -> Any:
-    lengths = (a.extents[k].length for k in _axes(axis, a.ndim))
-    return as_number(functools.reduce(times, lengths, 1))
+    return as_number([a.extents[k] for k in _axes(axis, a.ndim)])
 
 
 def _fold_in(ufunc: np.ufunc, given: np.dtype[Any], asked: Any) -> tuple[Op, np.dtype[Any]]:
@@ -111,7 +110,7 @@ def position(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = Fals
             Slab.counting(extent) if extent.mask is None else Slab.holding(extent.ranks(), [extent])
         )
         column = from_slab(combine(lambda x: x, [ranks]))[(..., *[None] * (a.ndim - k - 1))]
-        places = places * as_number(extent.length) + column
+        places = places * as_number([extent]) + column
     best = _with_axes(from_slab(fold(a.slab, FOLDS[ufunc], axes)), axes, a.ndim)
     wins = (a == best) | (a != a)
     return np.min(np.where(wins, places, np.iinfo(np.int64).max), axes, keepdims=keepdims)

@@ -180,6 +180,9 @@ def _nonzero(a: Any) -> tuple[TracedArray, ...]:
     return tuple(subscripts.hits(a if a.dtype == bool else a != 0))
 
 
+ROUTINES[np.flatnonzero] = lambda a: _nonzero(np.ravel(a))[0]
+
+
 @_routine(np.ndarray.astype, np.astype)
 def _astype(a: Bounded, dtype: Any, *, copy: bool = True) -> TracedArray:
     if not copy and a.dtype == dtype:

@@ -36,27 +36,27 @@ from .sweeps import assign, fold, scatter
 Key = tuple[Any, ...]
 
 
-def _is_unknown(value: Any) -> bool:
+def is_unknown(value: Any) -> bool:
     return isinstance(value, TracedArray) and value_if_known(value.operand) is None
 
 
 def _is_unknown_mask(x: Any) -> bool:
-    return isinstance(x, TracedArray) and x.dtype == bool and x.ndim > 0 and _is_unknown(x)
+    return isinstance(x, TracedArray) and x.dtype == bool and x.ndim > 0 and is_unknown(x)
 
 
 def gives_bounded(key: Key) -> bool:
     """Whether only the run will know the shape of what a subscript picks."""
     for entry in key:
         if type(entry) is slice:
-            if any(map(_is_unknown, (entry.start, entry.stop, entry.step))):
+            if any(map(is_unknown, (entry.start, entry.stop, entry.step))):
                 return True
         elif isinstance(entry := current(entry), Bounded) or _is_unknown_mask(entry):
             return True
     return False
 
 
-def _integer(value: Any) -> Index:
-    if not _is_unknown(value):
+def as_integer(value: Any) -> Index:
+    if not is_unknown(value):
         return operator.index(value)
     if value.shape or value.dtype.kind not in ("iub" if value.weak else "iu"):
         raise TypeError("slice indices must be integers or None or have an __index__ method")
@@ -153,7 +153,7 @@ def _parse(region: Region, key: Key) -> _Subscript:
 
 def _sliced(region: Region, axis: int, entry: slice) -> Region:
     start, stop, step = (
-        None if x is None else _integer(x) for x in (entry.start, entry.stop, entry.step)
+        None if x is None else as_integer(x) for x in (entry.start, entry.stop, entry.step)
     )
     if start is None and stop is None and step is None:
         return region

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...ir.dims import Shape
+from ..bounded import creation
+from ..bounded.subscripts import hits
 from ..tracer.array import TracedArray
 from ..tracer.constants import supported_dtype, to_constant
 from ..tracer.conversion import (
@@ -21,7 +23,7 @@ from ..tracer.conversion import (
 from ..tracer.errors import require_default
 from ..tracer.operands import convert, require_castable, select
 from ..tracer.overrides import Function, overrides
-from ..tracer.values import known_value, released_value
+from ..tracer.values import known_value, released_value, value_if_known
 from .indexing import fitted
 from .ufuncs import as_mask
 
@@ -91,10 +93,14 @@ def full(
 ) -> TracedArray:
     _require_c_order(order)
     require_default("device", device, None, "cpu")
-    shape, value = as_shape(shape), as_traced(fill_value)
-    if any(n < 0 for n in shape):
+    value = as_traced(fill_value)
+    dtype = value.dtype if dtype is None else supported_dtype(dtype)
+    lengths = tuple(shape) if np.iterable(shape) else (shape,)
+    if (found := creation.full(lengths, value, dtype)) is not None:
+        return found
+    if any(n < 0 for n in as_shape(shape)):
         raise ValueError("negative dimensions are not allowed")
-    return new_array(fitted(value, shape, value.dtype if dtype is None else supported_dtype(dtype)))
+    return new_array(fitted(value, as_shape(shape), dtype))
 
 
 @overrides(np.full_like)
@@ -133,6 +139,8 @@ def _define_concrete(function: Function) -> None:
     @overrides(function)
     def concrete(*args: Any, **kwargs: Any) -> TracedArray:
         _require_c_order(kwargs.get("order"))
+        if function is np.arange and not kwargs and (found := creation.arange(*args)) is not None:
+            return found
         result = function(*map(plain, args), **{k: plain(value) for k, value in kwargs.items()})
         return new_array(to_constant(result, copy=False))
 
@@ -144,6 +152,8 @@ for _function in (np.arange, np.eye, np.identity, np.tri):
 @overrides(np.nonzero)
 def nonzero(a: Any) -> tuple[TracedArray, ...]:
     mask = convert(to_operand(a), np.dtype(bool))
+    if mask.shape and value_if_known(mask) is None:
+        return tuple(hits(new_array(mask)))
     known = known_value(mask, "np.nonzero", "Keep the shape fixed with np.where(mask, x, 0).")
     return tuple(new_array(to_constant(index)) for index in np.nonzero(known))
 

@@ -191,7 +191,7 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 @overrides(np.flatnonzero)
 def flatnonzero(a: Any) -> Array:
-    return owned(np.flatnonzero(known(a, "flatnonzero")))
+    return np.nonzero(owned(a).ravel())[0]
 
 
 @overrides(np.argwhere)

@@ -79,9 +79,7 @@ def by_position(x):
     part = x[x > 0]
     tail = part[1:]
     part[-1] = 3 * part[0]
-    return (
-        np.sort(tail)[0] + np.max(part) + np.cumsum(part) @ TRIPLE + part.argmin() + np.median(part)
-    )
+    return np.sort(tail)[0] + max(part) + np.cumsum(part) @ TRIPLE + part.argmin() + np.median(part)
 
 
 def with_indices(x):
@@ -126,7 +124,7 @@ def test_a_length_that_does_not_fit_raises_as_in_numpy():
         lambda x: x[x > 0],
         lambda x: x[:, x[0] > 0],
         lambda x: np.linalg.det(x[x[:, 0] > 0]),
-        lambda x: np.ones(len(x[x > 0])),
+        lambda x: np.linspace(0, 1, len(x[x > 0])),
     ],
 )
 def test_uses_that_need_the_length_show_the_where_form(f):

@@ -97,7 +97,7 @@ READS = {
     "steps": lambda x, i, j: np.array([x[i:j:2].sum(), x[i:j:-1].sum(), x[i::-2] @ TABLE[i::-2]]),
     "traced step": lambda x, i, j: np.sum(x[i::j] * TABLE[i::j]) + np.sum(x[:i:j]),
     "lengths": lambda x, i, j: x * len(x[i:j]) + matrix(x)[i:, :j].size + x[:j][-3:2].shape[0],
-    "extremes": lambda x, i, j: np.max(x[i:j]) - np.min(x[i:j]) + x[np.argmin(x[i:j])],
+    "extremes": lambda x, i, j: np.max(x[i:j]) - min(x[i:j]) + x[np.argmin(x[i:j])],
     "argmax": lambda x, i, j: x * np.argmax(matrix(x)[i:, :j]) + matrix(x)[i:].argmax(axis=0),
     "moments": lambda x, i, j: np.mean(x[:2][i:].sum() + x[: abs(j) + 2]) + x[: abs(i) + 3].std(),
     "norms": lambda x, i, j: (

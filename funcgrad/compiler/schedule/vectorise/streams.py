@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import Counter
 
@@ -62,16 +63,10 @@ def _as_stream(loop: For, private: set[Buffer]) -> Node | None:
     if strides.count(-1) > strides.count(1):  # as in a backward pass
         step = Step(loop, backwards=True)
     statements = _statements(step, private)
-    # A failure is reported once the loop has ended, so it must not matter which came first.
-    if statements is None or len({failure.kind for _, failure in step.checks}) > 1:
+    if statements is None:
         return None
-    algebra, before, after = step.algebra, Block(), Block()
-    for holds, failure in step.checks:
-        flag = Buffer(BOOL, 1)
-        start, end = (algebra.load(flag, Affine(0), version=k) for k in (0, 1))
-        before.append(Statement((), [Store(start, algebra.constant(True, BOOL))]))
-        statements.append(Statement((loop.most,), [Store(end, holds)], "minimum"))
-        after.append(Assert(end, failure))
+    algebra, (before, during, after) = step.algebra, _deferred_checks(step)
+    statements += during
     for statement in statements:
         statement.domain = (loop.most,)
     fast = [*before, Stream((loop.most,), statements, count=loop.count), *after]
@@ -79,6 +74,29 @@ def _as_stream(loop: For, private: set[Buffer]) -> Node | None:
         fast = [Switch(algebra.apply("convert", guard, dtype=INT64), [[loop], fast])]
     takes_a_step = algebra.apply("greater", loop.count, algebra.constant(0, INT64), dtype=BOOL)
     return Switch(algebra.apply("convert", takes_a_step, dtype=INT64), [[], fast])
+
+
+def _deferred_checks(step: Step) -> tuple[Block, list[Statement], Block]:
+    """What to do before, in and after the stream, to report a failure once it has ended.
+
+    Where exceptions of several types compete, that of the earliest step is raised.
+    """
+    algebra, has_rivals = step.algebra, len({failure.kind for _, failure in step.checks}) > 1
+    passed = step.count if has_rivals else algebra.constant(True, BOOL)
+    before, during, results = Block(), list[Statement](), list[Expr]()
+    for holds, _ in step.checks:
+        record = Buffer(passed.dtype, 1)
+        start, end = (algebra.load(record, Affine(0), version=k) for k in (0, 1))
+        found = algebra.apply("select", holds, passed, step.number) if has_rivals else holds
+        before.append(Statement((), [Store(start, passed)]))
+        during.append(Statement((), [Store(end, found)], "minimum"))
+        results.append(end)
+    if has_rivals:
+        last = algebra.apply("subtract", step.count, algebra.constant(1, INT64))
+        earliest = functools.reduce(functools.partial(algebra.apply, "minimum"), results, last)
+        results = [algebra.apply("greater", x, earliest, dtype=BOOL) for x in results]
+    pairs = zip(results, step.checks, strict=True)
+    return before, during, [Assert(holds, failure) for holds, (_, failure) in pairs]
 
 
 def _statements(step: Step, private: set[Buffer]) -> list[Statement] | None:
