@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ... import primitives as p
-from ...ir import ArrayType, Operand, is_real_float
+from ...ir import ArrayType, Operand, has_derivative, is_real_float
 from ...primitives.reductions import identity
 from ..tracer.array import TracedArray, is_weak
 from ..tracer.conversion import as_traced, destination, new_array, result_dtype, to_operand
@@ -363,7 +363,25 @@ for _ufunc, _names in {
         reductions.running(_ufunc, array, axis, dtype)
     )
 
+
+def _nan_extreme(extreme: Function, worst: float, a: Any, axis: Any = None) -> Any:
+    if not has_derivative(a.dtype):
+        return extreme(a, axis)
+    found = extreme(np.where(np.isnan(a), worst, a), axis)
+    return np.where(np.all(np.isnan(a), axis), np.nan, found)[()]
+
+
+def _nanmean(a: Any, axis: Any = None) -> Any:
+    if not has_derivative(a.dtype):
+        return np.mean(a, axis)
+    return np.nansum(a, axis) / np.sum(~np.isnan(a), axis).astype(a.dtype)
+
+
 ROUTINES |= {
+    np.nansum: lambda a, axis=None: np.sum(np.where(np.isnan(a), a.dtype.type(0), a), axis),
+    np.nanmean: _nanmean,
+    np.nanmax: partial(_nan_extreme, np.max, -np.inf),
+    np.nanmin: partial(_nan_extreme, np.min, np.inf),
     np.argmax: partial(reductions.position, np.maximum),
     np.argmin: partial(reductions.position, np.minimum),
     np.cumsum: partial(reductions.running, np.add),

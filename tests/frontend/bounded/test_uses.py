@@ -40,6 +40,9 @@ USES = [
     lambda x, i: x[np.where(x > x[i])[0]].sum() + np.flatnonzero(x >= x[i])[-1],
     lambda x, i: np.vdot((x * (1 + 2j))[i:], np.exp(1j * x[i:])) + np.var(x[i:] * 1j),
     lambda x, i: np.average(x[: i + 1], weights=np.exp(x[: i + 1])) + np.ptp(x[i:]),
+    lambda x, i: (
+        np.nanmean(np.where(x > 0, x, np.nan)[i:]) + np.nanmax(np.where(x < 0, x, np.nan)[i:])
+    ),
     lambda x, i: x.astype(np.float32)[i:].mean() * 2,
     lambda x, i: np.sum(x[i:] > 0, dtype=np.int8) + np.count_nonzero(np.round(x[:i])),
     lambda x, i: np.sum(np.column_stack([x[:i], x[1 : i + 1]]), axis=0),
