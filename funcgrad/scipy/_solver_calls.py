@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import inspect
 from collections.abc import Callable, Iterable, Mapping
@@ -36,15 +37,19 @@ def _stop(*_: Any) -> NoReturn:
     raise _MetTracer
 
 
-class _Watched:
-    """Stands for the user's function in a plain run, attributes and signature included."""
+class _Lacking(TracingError):  # noqa: N818
+    """A solver or an option is not supported on traced values."""
 
-    def __init__(self, fun: Function) -> None:
-        self.__wrapped__ = fun
+
+class _Watched:
+    """Stands for the user's function while SciPy runs, attributes and signature included."""
+
+    def __init__(self, fun: Function, on_tracer: Function) -> None:
+        self.__wrapped__, self._on_tracer = fun, on_tracer
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         result = rewritten(self.__wrapped__)(*args, **kwargs)
-        return _stop() if _is_traced(result) else result
+        return self._on_tracer(result) if _is_traced(result) else result
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and name != "__name__":
@@ -53,7 +58,7 @@ class _Watched:
         return getattr(self.__wrapped__, name)
 
     def __reduce__(self) -> tuple[Any, ...]:  # for SciPy's `workers`
-        return _Watched, (self.__wrapped__,)
+        return _Watched, (self.__wrapped__, self._on_tracer)
 
 
 def _is_traced(value: Any) -> bool:
@@ -67,30 +72,50 @@ def _bounds_in(leaf: Any) -> list[Any]:
     return [getattr(leaf, name, None) for name in ("lb", "ub")] if is_scipys else []
 
 
-def _watching(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_watching, value))
-    if type(value) is dict:
-        return {key: _watching(item) for key, item in value.items()}
-    return _Watched(value) if callable(value) and not isinstance(value, type) else value
+def _run(solver: Function, call: inspect.BoundArguments, on_tracer: Function) -> Any:
+    """Call SciPy itself. `on_tracer` gets each result of the user's functions that is traced."""
 
+    def watching(value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(watching, value))
+        if type(value) is dict:
+            return {key: watching(item) for key, item in value.items()}
+        is_function = callable(value) and not isinstance(value, type)
+        return _Watched(value, on_tracer) if is_function else value
 
-def _plain_result(solver: Function, call: inspect.BoundArguments) -> list[Any]:
-    """SciPy's own result, in a list. That is empty if the call involves a traced value.
-
-    Often only a closure holds one, which shows when the function runs.
-    """
-    if _is_traced(list(call.arguments.values())):
-        return []
     watched = call.signature.bind(*call.args, **call.kwargs)
     for name, value in call.arguments.items():
         if name not in ("args", "kwargs", "workers"):  # these are only passed on
-            watched.arguments[name] = _watching(value)
-    try:
-        with Trace(on_bind=_stop):
-            return [solver(*watched.args, **watched.kwargs)]
-    except (_MetTracer, TracingError):
-        return []
+            watched.arguments[name] = watching(value)
+    return solver(*watched.args, **watched.kwargs)
+
+
+def _released(result: Any) -> Any:
+    return tree.map(lambda x: np.array(x)[()] if isinstance(x, TracedArray) else x, result)
+
+
+def _route(solvers: Iterable[Function], traced: Function) -> None:
+    """Send to `traced(solver, arguments)` those calls of the solvers that involve a traced value.
+
+    Often only a closure holds one, which shows when the function runs.
+    """
+
+    @overrides(*solvers, when="called")
+    def call(solver: Function, /, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = with_current((args, kwargs))
+        bound = inspect.signature(solver).bind(*args, **kwargs)
+        if not _is_traced([args, kwargs]):
+            with contextlib.suppress(_MetTracer, TracingError), Trace(on_bind=_stop):
+                return _run(solver, bound, _stop)
+        try:
+            return traced(solver, bound)
+        except _Lacking:
+            # SciPy can still do it, if the values are known and no derivative is lost.
+            with contextlib.suppress(TracingError):
+                return _run(
+                    solver, bound.signature.bind(*_released(args), **_released(kwargs)), _released
+                )
+            raise
 
 
 def solver_override(*solvers: Function) -> Callable[[F], F]:
@@ -104,12 +129,7 @@ def solver_override(*solvers: Function) -> Callable[[F], F]:
         own = inspect.signature(override).parameters
         takes_more = any(each.kind is each.VAR_KEYWORD for each in own.values())
 
-        @overrides(*solvers, when="called")
-        def call(solver: Function, /, *args: Any, **kwargs: Any) -> Any:
-            args, kwargs = with_current((args, kwargs))
-            bound = inspect.signature(solver).bind(*args, **kwargs)
-            if found := _plain_result(solver, bound):
-                return found.pop()
+        def call(solver: Function, bound: inspect.BoundArguments) -> Any:
             given: dict[str, Any] = {}
             for name, parameter in bound.signature.parameters.items():
                 value = bound.arguments.get(name, parameter.default)
@@ -121,6 +141,7 @@ def solver_override(*solvers: Function) -> Callable[[F], F]:
                 refuse_options(solver, {name: True for name in given if name not in own})
             return override(solver, **given)
 
+        _route(solvers, call)
         SUPPORTED.extend(solvers)
         return override
 
@@ -138,22 +159,22 @@ def refuse_options(solver: Function, options: Mapping[str, Any]) -> None:
         if value:
             raise refusal(
                 f"{name_of(solver)} does not support {name} when its problem depends on a traced "
-                "value. Leave it out, or call the solver through custom_root or pure_callback."
+                "value. Leave it out, or call the solver through custom_root or pure_callback.",
+                _Lacking,
             )
 
 
 def refuse_others(solvers: Iterable[Function], instead: str) -> None:
     """Let these solvers run on plain problems, and refuse them by name on traced ones."""
 
-    @overrides(*solvers, when="called")
-    def call(solver: Function, /, *args: Any, **kwargs: Any) -> Any:
-        args, kwargs = with_current((args, kwargs))
-        if found := _plain_result(solver, inspect.signature(solver).bind(*args, **kwargs)):
-            return found.pop()
+    def refuse(solver: Function, _: Any) -> NoReturn:
         raise refusal(
             f"{name_of(solver)} is not supported when its problem depends on a traced value. Use "
-            f"{instead}, or call it through pure_callback with a rule of your own."
+            f"{instead}, or call it through pure_callback with a rule of your own.",
+            _Lacking,
         )
+
+    _route(solvers, refuse)
 
 
 def as_tuple(args: Any) -> tuple[Any, ...]:

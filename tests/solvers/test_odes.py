@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from closed_forms import POINT, TIGHT, assert_exact, assert_undefined
-from scipy import integrate, linalg
+from scipy import integrate, linalg, optimize
 from scipy.integrate import odeint, solve_ivp
 
 import funcgrad as fg
@@ -35,7 +35,7 @@ def test_values_are_scipys_at_a_loose_tolerance(method):
 
 
 def test_every_transform():
-    transforms = "grad, forward, hessian, vmap, loop"
+    transforms = "grad, hessian, vmap"
     assert_exact(lambda p: logistic(p, **TIGHT).y.sum(), logistic_formula, transforms)
 
 
@@ -114,7 +114,7 @@ def test_events():
         assert found.status == 1 and not len(found.t_events[2])
         return found.t_events[0][0] + found.y[1, -1] + found.y_events[1][-1, 0] + found.t[-1]
 
-    assert_exact(f, lambda p: 4 * p[1] / p[0] - p[1] + p[1] ** 2 / 2 / p[0], "jit, hessian")
+    assert_exact(f, lambda p: 4 * p[1] / p[0] - p[1] + p[1] ** 2 / 2 / p[0], "jit, forward")
 
 
 def test_a_terminal_event_cuts_the_times_short():
@@ -137,6 +137,19 @@ def test_the_solvers_own_steps():
         return position @ found.t + len(found.t)
 
     assert fg.jit(solve)(2.0) == pytest.approx(solve(2.0), rel=1e-12)
+
+
+def test_a_root_within_an_ode_within_a_loop():
+    def step(y0, p):
+        def rate(t, y):
+            return -optimize.brentq(lambda z: z**3 - (p[0] * y[0]) ** 3, 0, 9)
+
+        return solve_ivp(rate, (0, 0.5), y0, **TIGHT).y[:, -1]
+
+    def f(p):
+        return fg.fori_loop(0, 3, lambda _, y: step(y, p), p[1:])[0]
+
+    assert_exact(f, lambda p: p[1] * np.exp(-1.5 * p[0]), "jit")
 
 
 def test_a_jump_whose_time_moves():

@@ -226,6 +226,16 @@ def test_a_problem_with_nothing_traced_is_left_to_scipy():
     assert fg.grad(f)(1.0) == f(1.0) and all(type(x) is float for x in calls)
 
 
+def test_what_is_lacking_still_runs_on_known_values_that_have_no_derivative():
+    def f(a):
+        cost = lambda x: np.sum((x - fg.stop_gradient(a)) ** 2)  # noqa: E731
+        fixed = {"type": "eq", "fun": lambda x: x[0] - x[1]}
+        best = optimize.minimize(cost, [0, 1], jac=fg.grad(cost), constraints=fixed).x[0]
+        return a * (best + optimize.golden(cost))
+
+    assert fg.grad(f)(2.0) == pytest.approx(4)
+
+
 FAILURES = {
     "same signs": lambda p: optimize.brentq(cubic, 2, 3, (p,)),
     "not a number": lambda p: optimize.bisect(lambda x: p[0] * (np.nan if x > 1 else -1), 0, 3),

@@ -68,12 +68,13 @@ def _locate(step: Step, function: Rate, kind: Kind, log: Log) -> tuple[Array, Ar
     return after, occurs, t, occurs & (log.occurrences + 1 == kind.terminal)
 
 
-def follow(function: Rate, rate: Rate, t: Array, y: Array) -> tuple[Array, Array]:
+def follow(function: Rate, rate: Rate, t: Array, y: Array, is_real: Array) -> tuple[Array, Array]:
     """Newton's step from occurrences of an event, which gives them their derivatives."""
 
-    def moved(t: Array, y: Array) -> tuple[Array, Array]:
+    def moved(t: Array, y: Array, is_real: Array) -> tuple[Array, Array]:
         f = rate(t, y)
         value, slope = along(function, (t, y), (1.0, f))
-        return t - value / slope, y - value / slope * f
+        delay = -value / np.where(is_real, slope, 1)
+        return t + delay, y + delay * f
 
-    return vmap(moved)(t, y)
+    return vmap(moved)(t, y, is_real)

@@ -43,18 +43,17 @@ def surrogate(
         np.where(flags, t, stop_gradient(end)) for flags, t in zip(is_real, parts, strict=True)
     ]
     times = np.concatenate([*parts, end[None]])
+    is_wanted = np.concatenate([*is_real, [True]])
     order: Any = np.argsort(direction * times, kind="stable") if settings.events else slice(None)
-    has_solution = report.status != Status.FAILED.value
-    method = settings.method.for_derivatives()
     visited, is_defined = _visit(
-        method, fixed, moved, times[order], report.first_size, has_solution
+        settings.method.for_derivatives(), fixed, moved, (times[order], is_wanted[order]), report
     )
     states = visited[np.argsort(order)] if settings.events else visited
 
     y, *at_events, (y_end,) = np.split(states, np.cumsum([len(t) for t in parts]))
     t_events, y_events = [], []
     for k, event in enumerate(moved.events):
-        t, state = follow(unchecked(event), rate, parts[k + 1], at_events[k])
+        t, state = follow(unchecked(event), rate, parts[k + 1], at_events[k], is_real[k + 1])
         t_events.append(t)
         y_events.append(state)
         end, y_end = pick(report.has_ended[k], (t[-1], state[-1]), (end, y_end))
@@ -69,10 +68,10 @@ class _Walk(NamedTuple):
 
 
 def _visit(
-    kind: type[Method], fixed: Problem, moved: Problem, times: Array, size: Array, is_sound: Array
+    kind: type[Method], fixed: Problem, moved: Problem, times: tuple[Array, Array], report: Report
 ) -> tuple[Array, Array]:
-    """The state at each of the times, on which a step lands, and whether all went well."""
-    rate, known, size = unchecked(moved.rate), stop_gradient(fixed), stop_gradient(size)
+    """The state at each of the flagged times, on which a step lands, and whether all went well."""
+    rate, known, size = unchecked(moved.rate), stop_gradient(fixed), report.first_size
     pairs = zip([fixed.y0, *fixed.rate.captured], [moved.y0, *rate.captured], strict=True)
     moves = [x is not y for x, y in pairs]
     moves[0] |= fixed.start is not moved.start
@@ -101,16 +100,18 @@ def _visit(
         t = np.where(arrives, target, step.end.t + (t - stop_gradient(t)))
         return _Walk(t, end, step.end, is_sound & ~step.is_stuck), arrives
 
-    def reach(walk: _Walk, target: Array) -> tuple[_Walk, Array]:
+    def reach(walk: _Walk, row: tuple[Array, Array]) -> tuple[_Walk, Array]:
+        target, is_wanted = row
         walk, _ = while_loop(
             lambda state: state[0].is_sound & ~state[1],
             lambda state: take_step(state[0], target),
-            (walk, np.False_),
+            (walk, ~is_wanted),
         )
         return walk, walk.y
 
     rows = np.stack([known.y0, change, np.zeros(change.shape)])
     memory = method.remember(known.start, rows, system.rate(known.start, rows), size)
     at = Position(known.start, rows, size, np.False_, memory)
-    walk, states = scan(reach, _Walk(moved.start, moved.y0, at, is_sound), times)
+    start = _Walk(moved.start, moved.y0, at, report.status != Status.FAILED.value)
+    walk, states = scan(reach, start, times)
     return states, walk.is_sound
