@@ -31,7 +31,7 @@ from ..ir import (
 )
 from ..ir.flags import Flags
 from ..primitives import ELEMENTWISE, Term
-from ..primitives.linear import convert_p
+from ..primitives.linear import convert_p, stop_gradient_p
 
 Rules = dict[Primitive, Callable[..., Any]]
 Marked = tuple[Operand, bool]  # a value, and whether it depends on the function's arguments
@@ -82,7 +82,8 @@ def _exposing(program: Program, varies: Flags, kinks: bool) -> Program:
             found.extend(switches)
         results, count = rebind(equation, operands), len(equation.outputs)
         found.extend(results[count:])
-        return [(y, any(flags)) for y in results[:count]]
+        moves = any(flags) and equation.primitive is not stop_gradient_p
+        return [(y, moves) for y in results[:count]]
 
     def exposed(*inputs: Operand) -> list[Operand]:
         marked = list(zip(inputs, varies, strict=True))

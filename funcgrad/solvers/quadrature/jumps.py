@@ -82,10 +82,14 @@ def jump_terms(
         is_steeper = abs(sides[0][1][which]) >= abs(sides[1][1][which])
         x, speeds = pick(is_steeper, (left, sides[0][1]), (right, sides[1][1]))
 
+        is_flat = speeds[which] == 0  # so Newton's method cannot follow it
+
         def displacement(switches: Function) -> Array:
             def newton(_: Any, change: Array) -> Array:
                 value = switches(x + change)[which]
-                return change + (stop_gradient(value) - value) / speeds[which]
+                return change + (stop_gradient(value) - value) / np.where(
+                    is_flat, np.inf, speeds[which]
+                )
 
             return fori_loop(0, _ORDERS, newton, np.float64(0))
 
@@ -95,9 +99,9 @@ def jump_terms(
         velocities = along(lambda f: f(x), (known,), (known.capturing(direction),))[1] / speeds
         is_zero = abs(sides[0][0] - sides[1][0]) <= 1e-6 * abs(speeds) * np.maximum(abs(x), 1)
         differs = abs(velocities - velocities[which]) > 1e-6 * abs(velocities[which])
-        is_tied = np.any(changed & is_zero & differs) & np.any(np.stack(jumps))
+        is_unclear = (is_flat | np.any(changed & is_zero & differs)) & np.any(np.stack(jumps))
         totals = [total + (a - b) * motion for total, (a, b) in zip(state[0], pairs, strict=True)]
-        return totals, state[1] & ~is_tied
+        return totals, state[1] & ~is_unclear
 
     start = [np.zeros(*type) for type in f.program.output_types], found.number <= MOST_JUMPS
     return fori_loop(0, np.minimum(found.number, MOST_JUMPS), add, start)
