@@ -12,8 +12,9 @@ from ..ir import Equation, Operand, Program, Var, current_trace, evaluate, inter
 from ..ir.flags import Flags, presence, present, spread
 from ..primitives import Accumulator
 from .derivative import Derivative, at_point
+from .families import possible_findings
 from .settle import settle
-from .watch import possible_findings, watch
+from .watch import watch
 
 
 class Differentiated:

@@ -2,54 +2,108 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..control import scan_p, while_p
 from ..control.loops import LoopParams
-from ..ir import Program, memoized
+from ..ir import Program, evaluate, memoized
 from ..primitives import Term
 from ..primitives.ties import point_p, tolerance_p
 from .approach import UP, nudged
 from .derivative import LONG_STEP, Derivative
 from .limits import limits_by_series
-from .probes import Array, Trend, is_off, trends
+from .probes import STEPS, Array, Trend, trend
 from .sites import is_equality
 
 Run = Callable[[Program, Sequence[Any]], list[Any]]
 
-MOST_SERIES_WORK = 300_000  # a larger derivative takes its limit from probes, if they agree
+# Series give every digit, but at some microseconds for each element and operation. A larger
+# derivative takes the limits that probes find. A far larger one with a true kink keeps the chain
+# rule's slopes, though series might find some of its partial derivatives.
+MOST_SERIES_WORK, _MOST_WORK_AT_KINK = 300_000, 10_000_000
 _CALL_WORK = 300  # what one call of NumPy costs, in elements
 _MANY_STEPS = 1000
 
 
 def resolve(
-    derivative: Derivative, arguments: list[Array], slopes: list[Array], run: Run, *, has_pole: bool
+    derivative: Derivative,
+    doubt: Array,
+    pole: Array,
+    arguments: list[Array],
+    slopes: list[Array],
+    run: Run,
 ) -> list[Array]:
-    """Correct the `slopes` that the chain rule gave."""
-    values = run(derivative.values, arguments)
-    found = _probed(derivative, arguments, run) or []
-    of_values, of_slopes = found[: len(values)], found[len(values) :]
-    if found and all(each.is_clear.all() for each in of_slopes):
-        pairs = list(zip(slopes, of_slopes, strict=True))
-        hides_infinity = has_pole and any((y.diverges & np.isfinite(x)).any() for x, y in pairs)
-        if not hides_infinity and not any(is_off(*pair).any() for pair in pairs):
-            return slopes
-        is_large = _work(derivative.values_and_slopes) > MOST_SERIES_WORK
-        if is_large and all(each.is_clear.all() for each in of_values):
-            jumps = [y.is_broken | is_off(x, y) for x, y in zip(values, of_values, strict=True)]
-            kept = _conventions(
-                derivative, derivative.blame(jumps, arguments, slopes), of_slopes, has_pole
+    """Correct the `slopes` that the chain rule gave. `doubt` and `pole` flag the lanes."""
+    if derivative.batches:
+        size, flags = derivative.batches[-1]
+        lanes = np.flatnonzero((doubt | pole).reshape(size, -1).any(1))
+        if 8 * len(lanes) < size:  # so few are not worth compiling for
+            batches = (*derivative.batches[:-1], (len(lanes), flags))
+            own = [x[lanes] if flag else x for x, flag in zip(arguments, flags, strict=True)]
+            few = dataclasses.replace(derivative, batches=batches)
+            found = resolve(
+                few, doubt[lanes], pole[lanes], own, [x[lanes] for x in slopes], evaluate
             )
-            if kept is not None:
-                rows = zip(pairs, kept, strict=True)
-                return [np.where(is_off(x, y) & ~mask, y.limit, x) for (x, y), mask in rows]
-    return limits_by_series(derivative, arguments, values, slopes)
+            slopes = [np.array(x) for x in slopes]
+            for x, part in zip(slopes, found, strict=True):
+                x[lanes] = part
+            return slopes
+    values = run(derivative.values, arguments)
+    trends = _probed(derivative, arguments, run)
+    settled = trends and _by_probes(derivative, arguments, values, slopes, trends, pole.any())
+    return settled or limits_by_series(derivative, arguments, values, slopes)
+
+
+def _by_probes(
+    derivative: Derivative,
+    arguments: list[Array],
+    values: list[Array],
+    slopes: list[Array],
+    trends: list[Trend],
+    has_pole: bool,
+) -> list[Array] | None:
+    of_values, of_slopes = trends[: len(values)], trends[len(values) :]
+    wrong = [~y.is_clear | y.differs_from(x) for x, y in zip(slopes, of_slopes, strict=True)]
+    hides_infinity = has_pole and _any(
+        y.diverges & np.isfinite(x) for x, y in zip(slopes, of_slopes, strict=True)
+    )
+    if not (hides_infinity or _any(wrong)):
+        return slopes
+    if (work := _work(derivative.values_and_slopes)) <= MOST_SERIES_WORK:
+        return None
+
+    broken = [each.is_broken for each in of_slopes]
+    kinked = (
+        derivative.alongside(broken)
+        if derivative.basis_axes
+        else derivative.in_lanes(broken, broken)
+    )
+    jumps = [
+        y.is_clear & (y.is_broken | y.differs_from(x))
+        for x, y in zip(values, of_values, strict=True)
+    ]
+    jumps = derivative.blame(jumps, arguments, slopes)
+    has_equality = any(map(is_equality, derivative.function.primitives))
+    has_parts = (has_pole and _any(kinked + jumps)) or (has_equality and _any(kinked))
+    if has_parts and work <= _MOST_WORK_AT_KINK:
+        return None
+    changes = [x & ~y & ~z for x, y, z in zip(wrong, kinked, jumps, strict=True)]
+    unsure = derivative.blame([~each.is_clear for each in of_values], arguments, slopes)
+    if _any(x & (y | ~z.is_clear) for x, y, z in zip(changes, unsure, of_slopes, strict=True)):
+        return None
+    return [np.where(x, y.limit, z) for x, y, z in zip(changes, of_slopes, slopes, strict=True)]
+
+
+def _any(masks: Iterable[Array]) -> bool:
+    return any(mask.any() for mask in masks)
 
 
 def _probed(derivative: Derivative, arguments: list[Array], run: Run) -> list[Trend] | None:
+    """The trends of the values, and then of the slopes."""
     used = derivative.function.primitives
     if tolerance_p in used or any(each.traits.opaque for each in used):
         return None  # a short step would count as none, or the user's code might refuse it
@@ -58,35 +112,26 @@ def _probed(derivative: Derivative, arguments: list[Array], run: Run) -> list[Tr
         k: nudged(Term(arguments[k]), UP, n, 1).operand - arguments[k] for n, k in enumerate(live)
     }
     moves = {k: np.where(np.isfinite(x), x, 0) for k, x in moves.items()}
+    eps = max(
+        float(np.finfo(x.dtype).eps) for x in (*derivative.probe.outputs[:-1], *moves.values())
+    )
 
     def at(step: float) -> list[Array]:
         moved = [x + step * moves[k] if k in moves else x for k, x in enumerate(arguments)]
         return run(derivative.probe, list(map(np.asarray, moved)))
 
-    # Rounding keeps the ties of a turning point over a short step, but not over a long one.
-    lasting = {sign: at(sign * LONG_STEP)[-1] for sign in (1, -1)}
-    if point_p in used and np.any(lasting[1] > run(derivative.lasting_ties, arguments)[0]):
-        return None  # the tie is at the point of an inner derivative, which only series move
-
-    def probe(step: float) -> list[Array] | None:
-        *results, ties = at(step)
-        return results if np.all(ties <= lasting[1 if step > 0 else -1]) else None
-
-    types = [*derivative.values_and_slopes.output_types, *moves.values()]
-    return trends(probe, max(float(np.finfo(x.dtype).eps) for x in types))
-
-
-def _conventions(
-    derivative: Derivative, jumps: list[Array], slopes: list[Trend], has_pole: bool
-) -> list[Array] | None:
-    """The slopes that keep their conventions, or `None` if only series can tell them apart."""
-    broken = [each.is_broken for each in slopes]
-    has_equality = any(map(is_equality, derivative.function.primitives))
-    if any(map(np.any, broken)) and (has_pole or has_equality or derivative.basis_axes):
-        return None
-    if has_pole and any(map(np.any, jumps)):
-        return None
-    return list(map(np.logical_or, jumps, derivative.in_lanes(broken, broken)))
+    # Rounding keeps the ties of a turning point over a short step, but not over a long one. No
+    # step moves the point of an inner derivative.
+    sides, is_free = [], True
+    for sign in 1, -1:
+        lasting = at(sign * LONG_STEP)[-1]
+        if point_p in used and sign > 0:
+            lasting = np.minimum(lasting, run(derivative.lasting_ties, arguments)[0])
+        *arrays, ties = zip(*(at(sign * eps**power) for power in STEPS), strict=True)
+        is_free = is_free and bool(np.all(np.array(ties) <= lasting))
+        sides.append(arrays)
+    trends = (trend(up, down, eps) for up, down in zip(*sides, strict=True))
+    return [each._replace(is_clear=each.is_clear & is_free) for each in trends]
 
 
 @memoized

@@ -48,7 +48,7 @@ def _settle_evaluate(
         return slopes
     if run is evaluate and not derivative.is_isolated(arguments):  # as kernels test
         return slopes
-    return resolve(derivative, arguments, slopes, run, has_pole=pole.any())
+    return resolve(derivative, doubt, pole, arguments, slopes, run)
 
 
 @settle_p.rule
@@ -66,4 +66,5 @@ def _settle_batch(
     batches = (*derivative.batches, (size, tuple(batched[2:-count])))
     slopes = p.with_batch_axis(size, operands[-count:], batched[-count:])
     in_lanes = dataclasses.replace(derivative, batches=batches)
-    return settle(in_lanes, operands[:2], operands[2:-count], slopes), (True,) * count
+    findings = p.with_batch_axis(size, operands[:2], batched[:2])
+    return settle(in_lanes, findings, operands[2:-count], slopes), (True,) * count

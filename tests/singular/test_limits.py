@@ -83,6 +83,7 @@ SLOPES = {
     "polar form": (lambda x: np.hypot(*x) * np.cos(np.arctan2(x[1], x[0])), [0, 0], [1, 0]),
     "flat": (lambda x: np.where(x == 0, 0, np.exp(-1 / x**2)) + x, 0, 1),
     "symlog": (lambda x: np.sign(x) * np.log1p(abs(x)), 0, 1),
+    "product twice": (lambda x: np.sign(np.ones(2) @ x) * abs(np.ones(2) @ x), [0, 0], [1, 1]),
     "elu": (lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))), 0, 1),
     "skipped term": (lambda x: sum(2 * t * x[0] for t in x if t != 0), [1, 0], [4, 2]),
     "truth": (lambda x: 3 * x if x else 0.0, 0, 3),
@@ -187,6 +188,13 @@ def test_a_kink_in_one_lane_or_row_does_not_reach_another():
     assert_allclose(fg.jit(fg.vmap(fg.grad(f)))(x), [[1, 0, 0, 1], [1, 0.25, 0.25, 0.5]])
     for jacobian in fg.jacfwd, fg.jacrev:
         assert_allclose(jacobian(lambda x: np.stack([np.sign(x) * abs(x), abs(x)]))(0.0), [1, 0])
+
+
+def test_a_few_singular_lanes_among_many():
+    x = np.linspace(-1, 1, 101)
+    with np.errstate(all="ignore"):
+        expected = np.where(x == 0, 0.5, np.exp(x) / x - np.expm1(x) / x**2)
+    assert_allclose(fg.jit(fg.vmap(fg.jacfwd(exprel)))(x), expected, rtol=1e-12)
 
 
 def test_lanes_that_take_different_steps():

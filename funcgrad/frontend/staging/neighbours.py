@@ -30,7 +30,7 @@ from ...ir.trace import outside_traces
 from ...primitives import Term
 from ...primitives.linear import convert_p, subtract_p
 from ...singular.approach import UP, Direction, nudged
-from ...singular.watch import possible_findings
+from ...singular.families import possible_findings
 from ..guards import Effect, Log
 from .stage import Input, Staged
 from .state_keeper import StateKeeper
