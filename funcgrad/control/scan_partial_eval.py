@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..autodiff.partial_eval import Prices, linear_outputs, partition_equations
 from ..autodiff.residuals import FEW_STEPS, bytes_of, choose_residuals, spread_prices
 from ..ir import Equation, Operand, Program, Var, attributed_to, prune, rebind
+from ..ir.cse import share_repeats
 from ..ir.flags import Flags, partition, present, spread
 from ..ir.traits import is_speculatable
 from .counters import counters
@@ -96,6 +97,7 @@ class Plan(NamedTuple):
 
 def plan_stages(loop: LoopParams, linear: Flags, prices: Prices) -> Plan:
     """Divide a loop. `linear` and `prices` describe the inputs of its first step."""
+    loop = loop._replace(body=share_repeats(loop.body))  # or a value could be saved twice
     body, prices = loop.body, _prices_per_step(loop, prices)
     linear = loop.settle(linear, lambda flags: linear_outputs(body, flags, prices))
     known_equations, linear_equations, tangents = partition_equations(body, linear, prices)

@@ -12,7 +12,7 @@ from ...control import checkpoint_p, cond_p, scan_p, while_p
 from ...control.loops import LoopParams, hoist
 from ...control.nesting import with_inputs
 from ...ir import Equation, Operand, Program, Var, interpret
-from ...ir.hashing import constant_key
+from ...ir.cse import application_key
 from ...ir.trace import run
 from ...ir.traits import is_speculatable
 from .accumulations import without_round_trips
@@ -31,10 +31,6 @@ def _simplified(program: Program, known: Mapping[int, Operand]) -> Program:
     simplifier = _Simplifier()
     outputs = simplifier.inline(program, [known.get(k, var) for k, var in enumerate(inputs)])
     return without_round_trips(Program(inputs, tuple(simplifier.equations), tuple(outputs)))
-
-
-def _identity(operand: Operand) -> Hashable:
-    return operand if isinstance(operand, Var) else constant_key(operand, 16)
 
 
 def _is_simple(equation: Equation) -> bool:
@@ -67,7 +63,7 @@ class _Simplifier:
         if _can_fold(equation, operands):
             result = run(primitive, operands, params)
             return result if primitive.multiple_results else [result]
-        key = (primitive, tuple(map(_identity, operands)), tuple(params.items()))
+        key = application_key(primitive, operands, params)
         if key not in self._seen:
             if primitive is scan_p or primitive is while_p:
                 operands, params = self._hoist(LoopParams.of(params), operands)

@@ -1,0 +1,46 @@
+"""Common subexpression elimination."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from .hashing import constant_key
+from .program import Operand, Primitive, Program, Var, memoized
+
+_LARGEST_READ = 16  # a larger constant is known by its address
+
+
+def application_key(
+    primitive: Primitive, operands: Sequence[Operand], params: Mapping[str, Any]
+) -> Hashable:
+    """Equal only for equations that give the same results."""
+    names = tuple(x if isinstance(x, Var) else constant_key(x, _LARGEST_READ) for x in operands)
+    return primitive, names, tuple(params.items())
+
+
+@memoized
+def share_repeats(program: Program) -> Program:
+    """The program, on the same inputs, with each of its cheap equations applied only once."""
+    first: dict[Hashable, tuple[Var, ...]] = {}
+    aliases: dict[Var, Var] = {}
+
+    def renamed(operands: Sequence[Operand]) -> tuple[Operand, ...]:
+        return tuple(aliases.get(x, x) if isinstance(x, Var) else x for x in operands)
+
+    kept = []
+    for equation in program.equations:
+        primitive, operands, outputs = (
+            equation.primitive,
+            renamed(equation.operands),
+            equation.outputs,
+        )
+        if primitive.traits.fusible:
+            outputs = first.setdefault(
+                application_key(primitive, operands, equation.params), outputs
+            )
+        if outputs is equation.outputs:
+            kept.append(equation._replace(operands=operands))
+        else:
+            aliases.update(zip(equation.outputs, outputs, strict=True))
+    return Program(program.inputs, tuple(kept), renamed(program.outputs)) if aliases else program
