@@ -64,14 +64,23 @@ class StateKeeper:
             elif self.pending is not None and self._program is not None:
                 self.pending.deliver(evaluate(*self._program))
         except BaseException as error:
-            if self.pending is not None:
-                self.pending.discard()
-            if isinstance(error, TracingError) or self._runs > 1:  # the plain call does otherwise
-                self.log.undo()
-            if isinstance(error, StateError) and any(x.keeps for x in (self.log, *state.logs)):
-                self._refusal = StateError(str(error), error.effect)
+            self._clean_up(error)
             raise
         return staged
+
+    def _clean_up(self, error: BaseException) -> None:
+        """Undo what the plain call would not have done. One path may have misled the next."""
+        if self.pending is not None:
+            self.pending.discard()
+        change = self.log.changed_state() if self._runs > 1 else None
+        if isinstance(error, TracingError) or self._runs > 1:
+            self.log.undo()
+        is_for_jit = any(log.keeps for log in (self.log, *state.logs))
+        if is_for_jit and isinstance(error, StateError):
+            self._refusal = StateError(str(error), error.effect)
+        elif is_for_jit and change is not None and isinstance(error, Exception):
+            self._refusal = self._error(change)
+            raise self._refusal from error
 
     def _logged(self, stage: Callable[[], Staged]) -> Staged:
         if self._repeater is not None:
@@ -179,6 +188,9 @@ class StateKeeper:
                 self._refuse(escapes.effect)
 
     def _refuse(self, effect: Effect) -> NoReturn:
+        raise self._error(effect)
+
+    def _error(self, effect: Effect) -> StateError:
         if self._repeater is None:
             cause = "it is traced apart from its caller, before its values are known"
             fix = "Pass the state in as an argument, and return the new one."
@@ -188,7 +200,8 @@ class StateKeeper:
                 "Keep the state in the arguments and the result, as in a loop's carry. Draw random "
                 "numbers and take batches beforehand, and pass them in."
             )
-        raise StateError(f"{effect.source}: the function {effect.what}, but {cause}. {fix}", effect)
+        message = f"{effect.source}: the function {effect.what}, but {cause}. {fix}"
+        return StateError(message, effect)
 
 
 def _deliver_values(escapes: Escapes) -> None:

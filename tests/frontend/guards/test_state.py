@@ -268,6 +268,20 @@ def test_a_step_that_raises_is_counted_once():
 
 
 @is_slow
+def test_a_flag_is_set_only_when_its_branch_is_taken():
+    box = types.SimpleNamespace(was_negative=False)
+
+    @fg.jit
+    def f(x):
+        y = x * (1 + box.was_negative)
+        if x < 0:
+            box.was_negative = True
+        return y
+
+    assert [f(1.0), f(1.0), f(-1.0), f(1.0)] == [1, 1, -1, 2]
+
+
+@is_slow
 def test_a_handler_may_change_state():
     box = types.SimpleNamespace(failures=0)
 
