@@ -152,8 +152,8 @@ def _convert(equation: Equation, z: Value) -> Value:
         return Complex(parts=[x, p.zeros(ArrayType(x.shape, x.dtype))])
     if is_complex(dtype):
         return Complex(parts=[p.convert(part, real_dtype(dtype)) for part in z.parts])
-    x, y = map(Term, z.parts)
-    return ((x != 0) | (y != 0)).operand if dtype.kind == "b" else p.convert(x.operand, dtype)
+    re, im = map(Term, z.parts)
+    return ((re != 0) | (im != 0)).operand if dtype.kind == "b" else p.convert(re.operand, dtype)
 
 
 def _in_place(equation: Equation, base: Complex, *others: Value) -> Value:

@@ -66,7 +66,7 @@ def real_if_close(a: Any, tol: float = 100) -> Array:
     z = dispatch(np.asarray, a)
     if not is_complex(z.dtype):
         return z
-    is_close = np.all(abs(z.imag) < (np.finfo(z.dtype).eps * tol if tol > 1 else tol))
+    is_close: Any = np.all(abs(z.imag) < (np.finfo(z.dtype).eps * tol if tol > 1 else tol))
     known = value_if_known(is_close.operand)
     if known is None:
         raise refusal(f"the dtype of np.real_if_close is not known {WITHOUT_VALUES}. Take .real.")

@@ -98,7 +98,8 @@ def _delivered(result: Operand, out: Any) -> Array:
         return new_array(result)
     if destination(out).shape != result.shape:
         raise ValueError("output array has wrong shape.")
-    return np.positive(new_array(result), out=destination(out))
+    spectrum: Any = new_array(result)
+    return np.positive(spectrum, out=destination(out))
 
 
 def _deprecated(usage: str) -> None:

@@ -27,6 +27,7 @@ from ..tracer.errors import refusal
 from ..tracer.operands import broadcasts_to, convert, elementwise, on_indices, select
 from ..tracer.overrides import overrides
 from ..tracer.python_numbers import range_of
+from ..tracer.storage import Part
 from ..tracer.values import known_value
 from ..tracer.views import Entry, View
 
@@ -207,11 +208,18 @@ def _is_array(entry: Any) -> bool:
     return not entry.is_scalar if isinstance(entry, TracedArray) else isinstance(entry, np.ndarray)
 
 
+def _whole(array: TracedArray, part: Part) -> TracedArray:
+    """The complex array of which this is a part."""
+    return TracedArray(part.whole, array.view, array.readonly)
+
+
 @overrides(operator.getitem)
 def getitem(a: Any, key: Any) -> TracedArray:
     array, key = as_traced(a), _entries(key)
     if subscripts.gives_bounded(key):
         return subscripts.read(array, key)
+    if isinstance(storage := array.storage, Part):  # so that its cost is that of what it picks
+        return getitem(_whole(array, storage), key).part(storage.which)
     selection = _select(array, key)
     if not selection.indices:
         if not selection.view.shape and not any(entry is Ellipsis for entry in key):
@@ -247,6 +255,10 @@ def setitem(a: Any, key: Any, value: Any) -> None:
             return
     if subscripts.gives_bounded(_entries(key)):
         return subscripts.write(array, _entries(key), value)
+    if isinstance(part := array.storage, Part):
+        old = to_operand(getitem(whole := _whole(array, part), key))
+        new = part.replaced_in(old, fitted(value, old.shape, array.dtype))
+        return setitem(whole, key, new_array(new))
     selection, storage = _select(array, _entries(key)), array.storage
     is_alias = isinstance(value, TracedArray) and value.storage is storage
     if is_alias and not selection.indices and value.view == selection.view:
