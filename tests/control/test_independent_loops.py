@@ -9,6 +9,7 @@ from funcgrad.options import using_options
 
 N = 24
 X = np.random.default_rng(0).normal(size=N)
+TABLE = np.array([1.0, 2.0])
 PLACES = np.random.default_rng(1).integers(-5, 5, N)
 
 
@@ -94,6 +95,9 @@ INDEPENDENT = {
     ),
     "histogram": lambda x, loop, cond: loop(
         0, N, lambda i, y: added(y, PLACES[i], x[i]), x[:5] * 1
+    ),
+    "two histograms in one": lambda x, loop, cond: loop(
+        0, N, lambda i, y: added(added(y, PLACES[i], x[i]), PLACES[i] // 2, x[i] ** 2), x[:5] * 1
     ),
     "last wins": lambda x, loop, cond: loop(0, N, lambda i, y: assigned(y, PLACES[i], x[i]), x[:5]),
     "periodic": lambda x, loop, cond: loop(0, N, lambda i, t: t + x[i - 1] * x[(i + 1) % N], 0.0),
@@ -206,6 +210,24 @@ def test_the_earliest_failure_is_the_one_raised(count_is_known):
     for index_fails, value_fails in (3, 7), (7, 3), (5, 5), (99, N - 1):
         with pytest.raises(IndexError if index_fails <= value_fails else ValueError):
             f(X, np.array([index_fails, value_fails, N]))
+
+
+def test_the_earliest_failure_in_a_triangle_is_the_one_raised():
+    @fg.jit
+    def f(x):
+        total = 0.0
+        for i in range(len(x)):
+            for j in range(i + 1, len(x)):
+                total += TABLE[int(x[j] - x[i])]
+        return total
+
+    x = np.linspace(0, 1, 200)
+    assert "steps(200)" not in str(f.lower(x))
+    assert f(x) == 200 * 199 / 2 + 1
+    for early, late, error in (np.nan, 9, ValueError), (9, np.nan, IndexError):
+        x[[50, 70]] = early, late
+        with pytest.raises(error):
+            f(x)
 
 
 def test_a_counter_past_the_end_is_an_index_error():

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...ir import Primitive, is_real_float
 from ...ir.hashing import constant_key
+from ..target import is_x86
 from .expressions import (
     Affine,
     Apply,
@@ -35,6 +36,10 @@ def equals(expr: Expr, number: float) -> bool:
 
 def _is_absent(expr: Expr) -> bool:
     return isinstance(expr, Constant) and expr.absent
+
+
+def _is_rounded(expr: Expr) -> bool:
+    return isinstance(expr, Apply) and expr.op in ("rint", "trunc", "floor", "ceil")
 
 
 def as_masked(expr: Expr) -> tuple[Within, Expr] | None:
@@ -233,6 +238,15 @@ class Algebra:
         return x if x is y else None
 
     def _simplify_convert(self, dtype: DType, x: Expr) -> Expr | None:
+        whole = x.operands[0] if isinstance(x, Apply) and x.op == "convert" else None
+        if x.dtype == INT64 and whole and whole.dtype == dtype and _is_rounded(whole) and is_x86():
+            # As in `box * round(d / box)`: AVX2 converts no vectors of int64. On x86, a float that
+            # does not fit gives the least integer.
+            least = self.constant(-(2.0**63), dtype)
+            size = self.apply("absolute", whole)
+            fits = self.apply("less", size, self.apply("negative", least), dtype=BOOL)
+            unsigned_zero = self.apply("add", whole, self.constant(0, dtype))
+            return self.apply("select", fits, unsigned_zero, least)
         return x if x.dtype == dtype else None
 
     def _simplify_equal(self, dtype: DType, x: Expr, y: Expr) -> Expr | None:

@@ -14,6 +14,8 @@ from . import access
 from .access import Address
 from .lanes import DependentError, Lanes, Value
 
+_MOST_JOINED = 9  # the compiler unrolls an axis of this length
+
 
 @dataclass(eq=False, frozen=True)
 class Update:
@@ -88,16 +90,37 @@ class Outcomes:
         self.lanes = lanes
         self._done: dict[tuple[Value, tuple[Update, ...]], Operand] = {}
 
-    def of(self, x: Carried) -> Operand:
+    def of(self, x: Carried, *, is_last: bool = False) -> Operand:
         updates, result = x.updates, x.start.operand
         if updates and all(each.op == "set" and each.address is None for each in updates):
             updates = (functools.reduce(self._overwritten, updates),)
+        if is_last and all(each.op == "add" for each in updates):
+            updates = self._scattered_together(updates)
         for count, update in enumerate(updates, 1):
             if (key := (x.start, updates[:count])) not in self._done:
                 with attributed_to(update.source):
                     self._done[key] = self._applied(result, update)
             result = self._done[key]
         return result
+
+    def _scattered_together(self, additions: Sequence[Update]) -> tuple[Update, ...]:
+        """Join the additions at irregular places, so that one pass over the steps does several."""
+        groups: dict[object, list[Update]] = {}
+        for each in additions:
+            address = each.address
+            is_irregular = address and any(x.batched and x.form is None for x in address.indices)
+            key = (address.axes, address.shape) if address and is_irregular else each
+            groups.setdefault(key, []).append(each)
+        size = _MOST_JOINED
+        parts = (x[k : k + size] for x in groups.values() for k in range(0, len(x), size))
+        return tuple(part[0] if len(part) == 1 else self._joined(part) for part in parts)
+
+    def _joined(self, additions: Sequence[Update]) -> Update:
+        lanes, addresses = self.lanes, [x.address for x in additions if x.address]
+        indices = tuple(map(lanes.stack, zip(*(x.indices for x in addresses), strict=True)))
+        nothing = access.neutral(additions[0].values.type.dtype)
+        values = lanes.stack([lanes.where(x.mask, x.values, nothing) for x in additions])
+        return Update("add", values, Address(indices, addresses[0].axes), None, additions[0].source)
 
     def _overwritten(self, first: Update, second: Update) -> Update:
         masks = first.mask, second.mask

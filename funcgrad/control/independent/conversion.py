@@ -128,17 +128,13 @@ def _convert(
             for var, x, form in zip(inputs, operands, forms, strict=True)
         ]
         lanes = Lanes(int(most))
-        steps, number, active = AllSteps(lanes, _inner_loop), lanes.counter(), None
+        steps, first, active = AllSteps(lanes, _inner_loop), integer(0), None
         if fewest < most and at_end:
-            number = lanes.bind(
-                "add", number, lanes.bind("subtract", values[0], integer(int(most)))
-            )
-            active = lanes.bind("greater_equal", number, integer(0))
+            first = lanes.bind("subtract", integer(int(most)), values[0])
+            active = lanes.bind("greater_equal", lanes.counter(), first)
         elif fewest < most:
-            active = lanes.bind("less", number, values[0])
-        taken = lanes.bind("maximum", values[0], integer(0))
-        results, ends = _run(steps, loop, values[1:], number, taken, active)
-        steps.check()
+            active = lanes.bind("less", lanes.counter(), values[0])
+        results, ends = _run(steps, loop, values, first, active)
         program = prune(trace.finish(results)[0])
     reads = [read for read in steps.reads if read.result in program.last_uses]
     for end in ends:
@@ -147,44 +143,47 @@ def _convert(
 
 
 def _run(
-    steps: AllSteps,
-    loop: LoopParams,
-    values: list[Value],
-    number: Value,
-    taken: Value,
-    active: Value | None,
+    steps: AllSteps, loop: LoopParams, operands: list[Value], first: Value, active: Value | None
 ) -> tuple[list[Operand], list[Carried]]:
-    """The loop's results, and what its steps do to the carry."""
-    lanes, body = steps.lanes, loop.body
+    """The loop's results, and what its steps do to the carry. Step 0 is in the lane `first`."""
+    lanes, body, (count, *values) = steps.lanes, loop.body, operands
     constants, starts, xs = loop.inputs(values)
     given = dict(zip(body.inputs, values, strict=True))
     strides = {
         k: given[x] if isinstance(x, Var) else Value.constant(x) for k, x in counters(loop).items()
     }
 
-    def counter(k: int, number: Value) -> Value:
-        return lanes.bind("add", starts[k], lanes.bind("multiply", number, strides[k]))
+    def counted(number: Value) -> list[Value]:
+        """The first carry, with its counters moved on by so many steps."""
+        moved = {k: lanes.bind("multiply", number, stride) for k, stride in strides.items()}
+        return [lanes.bind("add", x, moved[k]) if k in moved else x for k, x in enumerate(starts)]
 
     def in_order(x: Operand) -> Operand:
         return p.slice_along(x, 0, range(lanes.size)[::-1]) if loop.reverse else x
 
-    is_fixed = [x is y for x, y in zip(body.inputs[loop.carry], body.outputs, strict=False)]
-    carry: list[Any] = [
-        counter(k, number) if k in strides else x if is_fixed[k] else Carried(x)
-        for k, x in enumerate(starts)
+    def run_step(lane: Operand) -> None:
+        """As no step depends on another, it may start from the loop's first carry."""
+        own = [*constants, *counted(lanes.bind("subtract", Value(lane), first))]
+        picked = [p.gather(x.operand, [lane], (0,)) for x in rows]
+        evaluate(prune(body, ()), [*(x.operand for x in own), *picked])
+
+    carry: list[Item] = [
+        x if k in strides or body.inputs[loop.carry][k] is body.outputs[k] else Carried(x)
+        for k, x in enumerate(counted(lanes.bind("subtract", lanes.counter(), first)))
     ]
     rows = [Value(in_order(x.operand), True) for x in xs]
     following, ys = loop.outputs(steps.run(body, [*constants, *carry, *rows], active))
-    results, ends = [], []
+    results = [x.operand for x in counted(lanes.bind("maximum", count, integer(0)))]
+    ends: list[Any] = []
     for k, (before, after) in enumerate(zip(carry, following, strict=True)):
         if isinstance(before, Carried):
-            after = before.then(Update("set", after)) if isinstance(after, Value) else after
-            if after.start is not before.start:
+            end = before.then(Update("set", after)) if isinstance(after, Value) else after
+            if end.start is not before.start:
                 raise DependentError
-            ends.append(after if active is None else merged(lanes, active, after, before))
-            results.append(steps.outcomes.of(ends[-1]))
-        else:
-            results.append((counter(k, taken) if k in strides else starts[k]).operand)
+            ends.append(end if active is None else merged(lanes, active, end, before))
+            results[k] = steps.outcomes.of(ends[-1], is_last=True)
     if any(isinstance(y, Carried) for y in ys):
         raise DependentError
-    return results + [in_order(lanes.spread(y)) for y in ys], ends
+    results += [in_order(lanes.spread(y)) for y in ys if isinstance(y, Value)]
+    steps.checks.bind(run_step)
+    return results, ends

@@ -89,6 +89,10 @@ class Lanes:
             "broadcast", self.bind("reshape", x, shape=(1,) * len(shape)), shape=(*shape,)
         )
 
+    def stack(self, values: Sequence[Value]) -> Value:
+        rows = (self.bind("reshape", x, shape=(1, *x.type.shape)) for x in values)
+        return self.bind("concatenate", *rows, axis=0)
+
     def where(self, condition: Value | None, x: Value, otherwise: Any) -> Value:
         """Select by a scalar. Without one, it is `x`."""
         if condition is None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import primitives as p
-from ...ir import Equation, Failure, Program, bind, interpret
+from ...ir import Equation, Program, bind, interpret
 from ...ir.traits import cost_of, is_speculatable
 from ...options import current_options
 from ...primitives.check import check_p
@@ -17,7 +17,6 @@ from ...primitives.indexing import gather_p, scatter_p
 from ...primitives.linear import add_p, select_p, subtract_p
 from ...primitives.shape import broadcast_p, reshape_p, transpose_p
 from ...primitives.slicing import Mode, Window, update_p, window_p
-from ..affine import Affine
 from ..checkpoint import checkpoint_p
 from ..cond import cond_p
 from ..loops import LoopParams
@@ -26,7 +25,8 @@ from ..while_loop import while_p
 from . import access
 from .access import Address
 from .carries import Carried, Outcomes, Read, Update, merged
-from .lanes import DependentError, Lanes, Value
+from .failures import Checks, certain_failure
+from .lanes import DependentError, Lanes, Value, integer
 
 Item = Value | Carried
 InnerLoop = Callable[[Equation, Sequence[Item]], Program | None]
@@ -54,8 +54,7 @@ class AllSteps:
     def __init__(self, lanes: Lanes, inner_loop: InnerLoop) -> None:
         self.lanes, self.outcomes, self._inner_loop = lanes, Outcomes(lanes), inner_loop
         self.reads: list[Read] = []
-        self._checks: list[tuple[Value, Failure]] = []
-        self._nested_failures: set[type[Exception]] = set()
+        self.checks = Checks(lanes)
         self._edited: dict[Value, _Edited] = {}
         self._scalars: dict[Value, Value] = {}  # what a value is a broadcast of
 
@@ -77,8 +76,7 @@ class AllSteps:
         if has_carry:
             return [self._on_carry(equation, items)]
         if primitive is check_p:
-            if items[0].form != Affine.of(1):
-                self._checks.append((self.lanes.where(active, items[0], True), params["failure"]))
+            self.checks.add(items[0], params["failure"], active)
             return []
         self._require_regular(equation, active)
         if primitive is gather_p and not items[0].batched and any(x.batched for x in items):
@@ -100,25 +98,32 @@ class AllSteps:
             if is_uneven or each.primitive.traits.opaque or each.primitive is checkpoint_p:
                 raise DependentError
             if each.primitive is check_p:
-                self._nested_failures.add(each.params["failure"].kind)
+                self.checks.unordered.add(each.params["failure"].kind)
 
     def _branches(
         self, branches: Sequence[Program], index: Item, items: list[Item], active: Value | None
     ) -> list[Item]:
         """Every step runs every branch, so they must be cheap."""
-        cost = sum(cost_of(equation) for branch in branches for equation in branch.equations)
         if isinstance(index, Carried):
             raise DependentError
         if index.form is not None and not index.form.terms:
             return self.run(branches[index.form.offset], items, active)
-        if cost > current_options().cheap_branch:
+        ordinary = [branch for branch in branches if certain_failure(branch) is None]
+        cost = sum(cost_of(equation) for branch in ordinary for equation in branch.equations)
+        if not ordinary or cost > current_options().cheap_branch:
             raise DependentError
-        results: list[Item] = []
+        lanes, results = self.lanes, None
         for number, branch in enumerate(branches):
-            taken = self.lanes.bind("equal", index, Value.constant(np.array(number, np.int64)))
-            own = self.run(branch, items, self.lanes.both(active, taken))
-            results = list(map(partial(merged, self.lanes, taken), own, results)) if number else own
-        return results
+            taken = lanes.bind("equal", index, integer(number))
+            if (failure := certain_failure(branch)) is not None:
+                is_vague = sum(each.has_effect for each in branch.equations) > 1
+                self.checks.add(lanes.bind("invert", taken), failure, active, is_vague=is_vague)
+                continue
+            own = self.run(branch, items, lanes.both(active, taken))
+            results = (
+                own if results is None else [*map(partial(merged, lanes, taken), own, results)]
+            )
+        return results or []
 
     def _note(self, equation: Equation, items: list[Value], results: list[Value]) -> None:
         """Follow broadcast scalars, and what is done to a value from the carry."""
@@ -191,27 +196,6 @@ class AllSteps:
                 values = self.lanes.bind("reshape", edited.addend, shape=values.type.shape)
                 mode = "add"
         return carried.then(Update(mode, values, address))
-
-    def check(self) -> None:
-        """Bind the checks, so that the failure of the earliest step is the one that is raised."""
-        lanes, checks = self.lanes, self._checks
-        if len(self._nested_failures.union(failure.kind for _, failure in checks)) < 2:
-            for holds, failure in checks:
-                bind(check_p, holds.operand, failure=failure)
-            return
-        if self._nested_failures:
-            raise DependentError
-        firsts = []
-        for holds, _ in checks:
-            axes = tuple(range(holds.type.ndim))
-            whole = lanes.bind("reduce", holds, op="minimum", axes=axes) if axes else holds
-            step = lanes.where(lanes.bind("invert", whole), lanes.counter(), lanes.size)
-            firsts.append(p.Term(p.reduce(lanes.spread(step), "minimum", (0,))))
-        earliest = p.Term(np.array(lanes.size - 1, np.int64))
-        for first in firsts:
-            earliest = np.minimum(earliest, first)  # type: ignore[call-overload]
-        for first, (_, failure) in zip(firsts, checks, strict=True):
-            bind(check_p, (first > earliest).operand, failure=failure)
 
 
 def _every_equation(program: Program) -> list[Equation]:
