@@ -44,8 +44,8 @@ def _products(
     if spec[2][-1] in label_groups(spec)[1]:  # the transpose is laid out as the result is read
         spec, pairs = (spec[1], spec[0], spec[2]), [(y, x) for x, y in pairs]
     if window is not None and _are_tiled(pairs, spec, absorbing):
-        (ref,), factors = lowering.writable(operands[:1], [x for pair in pairs for x in pair])
-        pairs = list(zip(factors[::2], factors[1::2], strict=True))
+        (ref,), safe = lowering.writable(operands[:1], [x for pair in pairs for x in pair])
+        pairs = list(zip(safe[::2], safe[1::2], strict=True))
         if _has_adjacent_columns(ref.window(window), spec):
             _multiply(lowering, pairs, spec, absorbing, ref.window(window))
             return lowering.read(ref)

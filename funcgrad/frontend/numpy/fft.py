@@ -96,10 +96,11 @@ def fourier(name: str, x: Operand, lengths: Lengths, norm: Any) -> Operand:
 def _delivered(result: Operand, out: Any) -> Array:
     if out is None:
         return new_array(result)
-    if destination(out).shape != result.shape:
+    target: Any = destination(out)
+    if target.shape != result.shape:
         raise ValueError("output array has wrong shape.")
     spectrum: Any = new_array(result)
-    return np.positive(spectrum, out=destination(out))
+    return np.positive(spectrum, out=target)
 
 
 def _deprecated(usage: str) -> None:

@@ -81,7 +81,7 @@ def _in_partition_order(x: Array, ranks: Array) -> Array:
     if is_real_float(x.dtype):  # those that tie with a pivot share its derivative
         pivots = of_ranks(x, np.broadcast_to(ranks, (*x.shape[:-1], ranks.size)))
         for k in range(ranks.size):
-            pivot = np.broadcast_to(pivots[..., k : k + 1], x.shape)
+            pivot: Array = np.broadcast_to(pivots[..., k : k + 1], x.shape)
             is_tied = new_array(tied(Term(arranged.operand), Term(pivot.operand)).operand)
             arranged = np.where(is_tied, pivot, arranged)
     return arranged

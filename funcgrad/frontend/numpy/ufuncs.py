@@ -120,5 +120,6 @@ def _store(result: Operand, target: TracedArray | None, where: Any) -> TracedArr
 
 
 def _is_square(ufunc: np.ufunc, operands: list[Operand]) -> bool:
-    is_power = ufunc in (np.power, np.float_power) and not isinstance(operands[1], Var)
-    return is_power and bool(np.all(compact(operands[1]) == 2))
+    if ufunc not in (np.power, np.float_power) or isinstance(exponent := operands[1], Var):
+        return False
+    return bool(np.all(compact(exponent) == 2))

@@ -221,7 +221,8 @@ def refresh(array: Constant) -> None:
     """After a plain write to an array, update its mirror."""
     if (mirror := _root_record(array).mirror) is not None and not mirror.is_written:
         now, before = in_memory_order(root_of(array)), mirror._value
-        if not np.array_equal(bits_of(now), bits_of(before)):  # else no join need take it for new
+        # If it is as it was, no join need take it for new.
+        if not (isinstance(before, np.ndarray) and np.array_equal(bits_of(now), bits_of(before))):
             mirror._value = contents(now)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import NamedTuple
 
 from ...loop_ir.algebra import BOOL, INT64, Algebra, equals
@@ -32,8 +31,10 @@ class Guard:
         self.conditions[self.algebra.apply(op, x, y, dtype=BOOL)] = None
 
     def whole(self) -> Expr:
-        both = functools.partial(self.algebra.apply, "bitwise_and")
-        return functools.reduce(both, self.conditions, self.algebra.constant(True, BOOL))
+        whole: Expr = self.algebra.constant(True, BOOL)
+        for condition in self.conditions:
+            whole = self.algebra.apply("bitwise_and", whole, condition)
+        return whole
 
     def _integer(self, number: int) -> Expr:
         return self.algebra.constant(number, INT64)
