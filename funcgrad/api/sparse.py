@@ -14,7 +14,7 @@ from ..frontend.staging.boundary import separate, to_input, to_result
 from ..frontend.staging.linearization import ArgNums, Linearization
 from ..frontend.staging.transformed import Function, Wrapper
 from ..frontend.tracer import from_operand, is_weak
-from ..frontend.tracer.sparse import Layout
+from ..frontend.tracer.sparse import Layout, holding
 from ..frontend.tracer.state import state
 from ..ir import (
     ArrayType,
@@ -86,8 +86,8 @@ class _SparseDerivative(Wrapper):
         )
         layout, colouring, program = self._prepare(function, symmetric)
         if is_alone and callback_p not in program.primitives:
-            return layout.holding(*call(program, operands))
-        return layout.holding(to_result(fill(function, operands, colouring)))
+            return holding(layout, *call(program, operands))
+        return holding(layout, to_result(fill(function, operands, colouring)))
 
     def _stage(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _Problem:
         argnums = self._options["argnums"]

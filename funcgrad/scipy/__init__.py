@@ -27,12 +27,17 @@ def _load_integrate() -> None:
 
 @loads_overrides("scipy.linalg")
 def _load_linalg() -> None:
-    from . import linalg  # noqa: F401
+    from . import _linalg  # noqa: F401
 
 
 @loads_overrides("scipy.optimize")
 def _load_optimize() -> None:
     from . import _optimize  # noqa: F401
+
+
+@loads_overrides("scipy.sparse")
+def _load_sparse() -> None:
+    from . import _sparse  # noqa: F401
 
 
 @loads_overrides("scipy.special")

@@ -20,15 +20,18 @@ from ..frontend.numpy.linalg import (
     require_regular,
     solution,
 )
+from ..frontend.numpy.support import floating
 from ..frontend.tracer import TracedArray, to_operand
 from ..frontend.tracer.conversion import as_traced
 from ..frontend.tracer.errors import refusal, require_default
 from ..frontend.tracer.operands import convert
+from ..frontend.tracer.overrides import overrides
 from ..ir import Operand, has_derivative
 from ..ir.dtypes import is_complex
 from ..primitives import linalg
 from ..primitives.elementwise import Term, where
 from ..primitives.linalg import matrices as m
+from ._banded import banded_solution, hermitian_bands
 from ._exponential import exponential
 from ._overriding import public_override
 
@@ -141,7 +144,7 @@ def solve_banded(
     overwrite_b: bool = False,
     check_finite: bool = True,
 ) -> Any:
-    """Solve with the matrix whose diagonals are the rows of `ab`, at the cost of a dense `solve`.
+    """Solve with the matrix whose diagonals are the rows of `ab`.
 
     >>> import funcgrad as fg
     >>> fg.grad(lambda b: solve_banded((0, 0), np.array([[2.0, 4.0]]), b).sum())(np.ones(2))
@@ -150,12 +153,26 @@ def solve_banded(
     (below, above), bands = l_and_u, as_traced(ab)
     if bands.ndim < 2 or bands.shape[-2] != below + above + 1:
         raise ValueError(f"ab needs l + u + 1 = {below + above + 1} rows, not shape {bands.shape}")
-    _finite(bands.operand, check_finite)
-    row, column = np.indices((bands.shape[-1],) * 2)
-    band = above + row - column
-    inside = (band >= 0) & (band <= below + above)
-    dense = np.where(inside, bands[..., band * inside, column], 0)
-    return solve(dense, b, check_finite=check_finite)
+    given = [floating(x) for x in (bands, as_traced(b))]
+    dtype = np.result_type(*[x.dtype for x in given])
+    for x in given:
+        _finite(x.operand, check_finite)
+    return banded_solution(int(below), int(above), *[x.astype(dtype) for x in given])
+
+
+@overrides(scipy.linalg.solveh_banded)
+def _solveh_banded(
+    ab: Any,
+    b: Any,
+    overwrite_ab: bool = False,
+    overwrite_b: bool = False,
+    lower: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    half = as_traced(ab)
+    _finite(half.operand, check_finite)
+    bands = hermitian_bands(half, lower=bool(lower))
+    return solve_banded([half.shape[-2] - 1] * 2, bands, b, check_finite=check_finite)
 
 
 @public_override(scipy.linalg.solve_triangular)

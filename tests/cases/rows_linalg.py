@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import scipy.linalg
-from case_table import case, matrix, positive_definite, signed
+from case_table import case, matrix, positive_definite, real, signed
 
 from funcgrad.scipy import linalg
 
@@ -52,4 +52,5 @@ in_scipy(lambda m, a, b: m.solve_triangular(a, b), positive_definite(3, 3), sign
 in_scipy(lambda m, a, b: m.cho_solve(m.cho_factor(a), b), positive_definite(3, 3), signed(3))
 in_scipy(lambda m, a, b: m.lu_solve(m.lu_factor(a), b), matrix(3, 3), signed(3))
 in_scipy(lambda m, a: m.cholesky(a), positive_definite(3, 3))
+in_scipy(lambda m, a, b: m.solve_banded((0, 1), a, b), real(2, 3), signed(3))
 in_scipy(lambda m, a: m.expm(a), signed(2, 2))

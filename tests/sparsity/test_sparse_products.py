@@ -46,8 +46,7 @@ def test_star_multiplies_only_the_old_matrices():
     old, new = sparse.csr_matrix(DENSE), sparse.csr_array(DENSE)
     np.testing.assert_array_equal(fg.jacrev(lambda x: old * x)(np.ones(7)), DENSE)
     np.testing.assert_array_equal(fg.jacrev(lambda x: x * old)(np.ones(5)), DENSE.T)
-    with pytest.raises(fg.TracingError, match="elementwise"):
-        fg.jacrev(lambda x: new * x)(np.ones(7))
+    np.testing.assert_array_equal(fg.grad(lambda x: (new * x).sum())(np.ones(7)), DENSE.sum(0))
 
 
 def test_an_argument_may_change_its_entries_and_its_layout():
@@ -89,8 +88,6 @@ def test_errors():
         fg.jit(lambda x: matrix @ x)(np.ones(5))
     with pytest.raises(fg.TracingError, match="cannot be stacked"):
         fg.vmap(fg.sparse_jacobian(np.sin))(np.ones((2, 3)))
-    with pytest.raises(fg.TracingError, match="toarray"):
-        fg.jit(lambda x: matrix + x)(np.ones(7))
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, fg.jit])
@@ -102,7 +99,7 @@ def test_derivatives_in_a_sparse_matrix_are_those_in_its_stored_entries(wrap):
 
     expected = np.outer(np.cos(DENSE @ x), x) * (DENSE != 0)
     gradient = wrap(fg.grad(loss))(matrix)
-    assert (gradient.format, gradient.nnz) == ("csr", matrix.nnz)
+    assert (gradient.format, gradient.nnz) == ("coo", matrix.nnz)
     np.testing.assert_allclose(gradient.toarray(), expected)
     along = wrap(lambda a, da: fg.jvp(loss, (a,), (da,))[1])
     np.testing.assert_allclose(along(matrix, 2 * matrix), np.sum(2 * DENSE * expected))

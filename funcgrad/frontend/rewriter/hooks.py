@@ -36,7 +36,7 @@ from ..tracer.paths import current_path
 from ..tracer.regions import RegionError, current_region
 from ..tracer.state import state
 from ..tracer.values import value_if_known
-from .calls import rewritten, users_method
+from .calls import is_rewritable, rewritten, users_method
 from .code_cache import HOOKS
 from .flow.iterators import TracedRange, Walk, counting, python_int
 from .flow.plan import FORGOTTEN, Unbound
@@ -93,7 +93,7 @@ def read_attribute(owner: Any, name: str) -> Any:
             return rewritten(member.fget)(owner.__self__)
     elif kind is not ModuleType:
         member = getattr(kind, name, None)
-        if type(member) is property and is_users(member.fget):
+        if type(member) is property and is_rewritable(member.fget):
             try:
                 return rewritten(member.fget)(owner)
             except AttributeError:

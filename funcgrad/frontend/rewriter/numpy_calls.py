@@ -24,7 +24,6 @@ from ..tracer.ownership import (
     with_current,
 )
 from ..tracer.regions import current_region
-from ..tracer.sparse import as_traced_sparse, is_sparse
 from ..tracer.state import state
 
 _LIKE = frozenset({"empty_like", "full_like", "ones_like", "zeros_like"})
@@ -98,8 +97,6 @@ def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if find_override(function) is not None:
             kwargs.pop("like", None)
             return dispatch(function, *args, **kwargs)
-        if is_sparse(getattr(function, "__self__", None)):
-            return getattr(as_traced_sparse(function.__self__), name)(*args, **kwargs)
         if (override := method_override(function)) is not None:
             if not is_labelled(function.__self__):
                 args = tuple(map(unlabelled, args))

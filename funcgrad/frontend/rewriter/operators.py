@@ -17,7 +17,7 @@ from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, destination, holds_tracer
 from ..tracer.labelled import Labelled
 from ..tracer.ownership import current, refresh, require_own, take_ownership
-from ..tracer.sparse import as_traced_sparse, is_sparse
+from ..tracer.sparse import as_traced_sparse, is_any_sparse, is_sparse, writable
 from ..tracer.text import TracedText, derived
 from .calls import users_method
 
@@ -74,6 +74,14 @@ def _interpolated(template: str, values: tuple[Any, ...]) -> str:
     return result
 
 
+def _with_traced_sparse(a: Any, b: Any, in_place: str | None) -> tuple[Any, Any]:
+    if is_sparse(a) and in_place in ("mul", "truediv") and not getattr(b, "ndim", 1):
+        a = writable(a)
+    elif in_place and isinstance(a, np.ndarray | TracedArray) and a.ndim:
+        return destination(a), as_traced_sparse(b).toarray()
+    return as_traced_sparse(a) if is_sparse(a) else a, as_traced_sparse(b) if is_sparse(b) else b
+
+
 def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
     plain = getattr(operator, f"__i{name}__" if in_place else f"__{name}__")
 
@@ -87,7 +95,9 @@ def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
             note_exposed(a, b)
             if not isinstance(a, list | tuple):  # which only moves references
                 require_sound(a, b)
-        if in_place and type(a) is np.ndarray and a.dtype != object and holds_tracer(b):
+        if (is_any_sparse(a) or is_any_sparse(b)) and holds_tracer((a, b)):
+            a, b = _with_traced_sparse(a, b, name if in_place else None)
+        elif in_place and type(a) is np.ndarray and a.dtype != object and holds_tracer(b):
             a = destination(a)
         elif isinstance(a, Labelled) or (isinstance(b, Labelled) and isinstance(a, _ARRAYS)):
             pass  # as an array, it would lose its labels
@@ -95,10 +105,6 @@ def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
             b = as_traced(b)
         elif isinstance(b, np.ndarray) and holds_tracer(a):
             a = as_traced(a)
-        elif is_sparse(a) and holds_tracer(b):
-            a = as_traced_sparse(a)
-        elif is_sparse(b) and holds_tracer(a):
-            b = as_traced_sparse(b)
         elif in_place and isinstance(a, np.ndarray):
             require_own(a)
             result = plain(a, b)

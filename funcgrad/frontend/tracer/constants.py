@@ -67,8 +67,8 @@ def _refuse_other_arithmetic(leaf: Any) -> None:
         raise refusal("np.matrix is not supported. Convert it with np.asarray and multiply with @.")
     if sparse and sparse.issparse(leaf):
         raise refusal(
-            "a scipy.sparse matrix can meet a traced array only as A @ x, x @ A or A.dot(x). "
-            "Write it so, or convert the matrix with .toarray()."
+            "this needs a dense array, but got a scipy.sparse matrix. Use the matrix's own "
+            "operators and methods, or convert it with .toarray()."
         )
     kind: type = type(leaf)
     if (name := _own_behaviour(kind)) is not None:

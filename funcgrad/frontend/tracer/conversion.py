@@ -16,6 +16,7 @@ from .labelled import Labelled, is_labelled
 from .operands import convert, elementwise
 from .overrides import dispatch
 from .ownership import contents, current, is_own, mirrored, require_own
+from .sparse_types import SparseStandIn, is_sparse
 from .state import state
 from .storage import Storage
 
@@ -36,7 +37,7 @@ def to_operand(leaf: Any, *, snapshot: bool = True) -> Operand:
         if isinstance(operand, Var) and operand.trace is not current_trace():
             require_live(operand)
         return operand
-    if holds_tracer(leaf):
+    if isinstance(leaf, list | tuple) and holds_tracer(leaf):
         return to_operand(dispatch(np.stack, leaf))
     if isinstance(leaf, np.ndarray) and state.logs:
         if state.live is not None and state.live.takes(leaf):
@@ -79,7 +80,9 @@ def from_operand(
 def holds_tracer(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return not _PLAIN.issuperset(map(type, value)) and any(map(holds_tracer, value))
-    return isinstance(current(value), TracedArray | Labelled)
+    if isinstance(current(value), TracedArray | Labelled | SparseStandIn):
+        return True
+    return is_sparse(value) and holds_tracer(vars(value).get("data"))
 
 
 def as_traced(value: Any) -> TracedArray:

@@ -73,6 +73,8 @@ def _load_overrides(target: Any) -> bool:
     # A ufunc need not name its module, and those that are not NumPy's are mostly SciPy's.
     default = "scipy.special" if type(target) is np.ufunc else ""
     parts = str(getattr(target, "__module__", None) or default).split(".")
+    if isinstance(target, type) and target.__name__ == "SuperLU":  # which names none either
+        parts = ["scipy", "sparse"]
     for module in (parts[0], ".".join(parts[:2])):
         if module in _loaders and module in sys.modules:
             with importing:

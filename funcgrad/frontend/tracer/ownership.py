@@ -23,6 +23,7 @@ from .constants import DTYPE_CODES, Constant, to_constant
 from .errors import refusal
 from .labelled import is_labelled
 from .regions import current_region, note_write
+from .sparse_types import is_sparse
 from .storage import Contents, Part, Storage, is_ours
 from .strided import in_memory_order, view_into
 from .views import Parent, View
@@ -95,6 +96,8 @@ def _take_ownership(value: Any, trace: Trace, depth: int) -> None:
         parts = [value.base]
     elif is_labelled(value):
         _record(value).maker, parts = trace, []
+    elif is_sparse(value):
+        _record(value).maker, parts = trace, list(vars(value).values())
     elif isinstance(value, list | tuple):
         parts = [part for part in value if type(part) not in _HOLD_NO_ARRAYS]
     elif isinstance(value, dict):
@@ -115,7 +118,7 @@ def is_own(array: Constant) -> bool:
 
 
 def is_own_object(value: Any) -> bool:
-    """Whether the innermost trace made a Series or a DataFrame."""
+    """Whether the innermost trace made a Series, a DataFrame or a sparse matrix."""
     maker = _records.get(id(value), _NO_RECORD).maker
     return maker is not None and maker is current_trace()
 

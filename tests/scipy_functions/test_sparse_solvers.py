@@ -1,0 +1,135 @@
+"""Direct and iterative solves with sparse matrices."""
+
+import numpy as np
+import pytest
+from against_scipy import POINT, assert_close, assert_every_transform, assert_first_order
+from scipy import sparse
+from scipy.sparse import linalg
+
+import funcgrad as fg
+from funcgrad.scipy._sparse import direct
+
+N = 8
+X = np.linspace(0.5, 1, N)
+TIGHT = {"rtol": 1e-13}
+
+
+def operator(p, drift=0.4):
+    bands = [-1 - drift * p[1], 2 + X ** p[0], -1]
+    return sparse.diags(bands, [-1, 0, 1], shape=(N, N), format="csc")
+
+
+FIXED = operator(POINT)
+FACTORS = linalg.splu(FIXED)
+
+
+def preconditioned(p):
+    a = operator(p)
+    m = linalg.LinearOperator(a.shape, linalg.spilu(a).solve)
+    return linalg.gmres(a, X, M=m, **TIGHT)[0]
+
+
+def matrix_free(p):
+    a = linalg.LinearOperator((N, N), lambda x: FIXED @ x + p[0] * x + np.roll(x, 1) / p[1])
+    return linalg.gmres(a, X, **TIGHT)[0]
+
+
+SOLVES = {
+    "spsolve": lambda p: linalg.spsolve(operator(p), X * p[1]),
+    "csr, columns": lambda p: linalg.spsolve(operator(p).tocsr(), np.outer(X, p)),
+    "one column": lambda p: linalg.spsolve(operator(p), X[:, None]),
+    "plain matrix": lambda p: linalg.spsolve(FIXED, X ** p[0]),
+    "sparse right side": lambda p: linalg.spsolve(operator(p), FIXED).toarray(),
+    "complex": lambda p: linalg.spsolve(operator(p) + 1j * p[0] * sparse.eye(N), X),
+    "adjoint": lambda p: linalg.splu(operator(p) * (1 + 1j * p[0])).solve(X * p[1], "H"),
+    "transposed": lambda p: linalg.splu(operator(p), "NATURAL").solve(X * p[1], trans="T"),
+    "factorized": lambda p: (solve := linalg.factorized(operator(p)))(solve(X)),
+    "captured factors": lambda p: FACTORS.solve(np.outer(X, p) ** 2),
+    "plain factors": lambda p: linalg.factorized(FIXED)(X ** p[0]),
+    "triangular": lambda p: linalg.spsolve_triangular(sparse.tril(operator(p), format="csr"), X),
+    "cg": lambda p: linalg.cg(operator(p, 0), X * p[1], X, **TIGHT)[0],
+    "cg, dense": lambda p: linalg.cg(operator(p, 0).toarray(), X, rtol=0, atol=1e-13)[0],
+    "cg, Jacobi": lambda p: linalg.cg(
+        a := operator(p, 0), X, M=sparse.diags(1 / a.diagonal()), **TIGHT
+    )[0],
+    "minres": lambda p: linalg.minres(operator(p, 0), X, **TIGHT)[0],
+    "gmres": lambda p: linalg.gmres(operator(p), X ** p[1], restart=5, **TIGHT)[0],
+    "bicgstab": lambda p: linalg.bicgstab(operator(p), X, **TIGHT)[0],
+    "preconditioned": preconditioned,
+    "matrix free": matrix_free,
+}
+
+
+@pytest.mark.parametrize("name", SOLVES)
+def test_first_order(name):
+    assert_first_order(SOLVES[name])
+
+
+@pytest.mark.parametrize("name", ["factorized", "complex", "gmres"])
+def test_every_transform(name):
+    assert_every_transform(lambda p: np.sum(abs(SOLVES[name](p)) ** 2))
+
+
+def test_one_factorisation_serves_the_value_and_every_derivative(monkeypatch):
+    def stepped(p):
+        return fg.fori_loop(0, 3, lambda k, x: linalg.spsolve(operator(p + k), x), X).sum()
+
+    def once(p):
+        return np.sum(SOLVES["factorized"](p) ** 2)
+
+    made, original = [], direct._weight
+    monkeypatch.setattr(direct, "_weight", lambda *args: made.append(1) or original(*args))
+    for f, count in [(fg.hessian(once), 1), (fg.jit(fg.grad(once)), 1), (fg.grad(stepped), 3)]:
+        made.clear()
+        f(POINT)
+        assert len(made) == count
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, fg.jit])
+def test_a_singular_matrix(wrap):
+    def singular(p):
+        return sparse.diags(p - POINT[0], format="csc")
+
+    def guarded(p):
+        try:
+            return linalg.splu(singular(p)).solve(p).sum()
+        except RuntimeError:
+            return -p[1]
+
+    with pytest.warns(linalg.MatrixRankWarning):
+        found = wrap(fg.value_and_grad(lambda p: linalg.spsolve(singular(p), p).sum()))(POINT)
+    assert np.isnan(fg.tree.ravel(found)[0]).all()
+    with pytest.raises(RuntimeError, match="exactly singular"):
+        wrap(fg.grad(lambda p: linalg.factorized(singular(p))(p).sum()))(POINT)
+    assert_close(wrap(fg.grad(guarded))(POINT), [0, -1], 0)
+
+
+def test_an_iteration_that_fails_says_so_and_has_no_derivative():
+    def f(p):
+        x, info = linalg.cg(operator(p, 0), X, maxiter=2)
+        return x.sum(), info
+
+    (value, info), slope = fg.value_and_grad(f, has_aux=True)(POINT)
+    assert_close([value, info], f(POINT), 1e-14)
+    assert np.isnan(slope[0])
+    assert np.isnan(fg.jvp(lambda p: f(p)[0], (POINT,), (POINT,))[1])
+
+
+def test_a_tiny_cotangent_is_solved_as_well_as_any():
+    slopes = [
+        fg.grad(lambda p, k=k: k * SOLVES["bicgstab"](p).sum())(POINT) / k for k in (1, 1e-30)
+    ]
+    assert_close(*slopes, 1e-10)
+
+
+@pytest.mark.parametrize(
+    ("f", "named"),
+    [
+        (lambda a: linalg.splu(a).L, "SuperLU.L"),
+        (lambda a: linalg.spilu(a).solve(X), "spilu"),
+        (lambda a: linalg.cg(a, X, callback=print)[0], "callback"),
+    ],
+)
+def test_what_is_missing_is_named(f, named):
+    with pytest.raises(fg.TracingError, match=named):
+        fg.grad(lambda p: f(operator(p)).sum())(POINT)
