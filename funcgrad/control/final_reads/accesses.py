@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ...ir import Equation, Operand, Program, Var
@@ -69,8 +70,8 @@ def _versions(program: Program, output: int) -> list[Operand]:
 def _updated_operand(equation: Equation, result: Operand) -> int:
     if equation.primitive in (scatter_p, update_p):
         return 0
-    output, programs = equation.outputs.index(result), inner_programs(equation)  # type: ignore[arg-type]
-    inputs = {each.inputs.index(_versions(each, output)[0]) for each in programs}  # type: ignore[arg-type]
+    output, programs = equation.outputs.index(result), inner_programs(equation)
+    inputs = {each.inputs.index(_versions(each, output)[0]) for each in programs}
     if equation.primitive is scan_p:
         loop = LoopParams.of(equation.params)
         inputs.add(loop.num_constants + output if output < loop.num_carry else -1)
@@ -173,11 +174,7 @@ class Accesses:
                 self.writes.append(_access(equation, values, here, moment))
             elif equation.primitive in (gather_p, window_p) and values[0].version is not None:
                 self.reads.append(_access(equation, values, here, moment))
-            form = transfer(
-                equation,
-                [x.form for x in values],
-                lambda x, y, facts=moment.facts: _signs(facts, x, y),
-            )
+            form = transfer(equation, [x.form for x in values], partial(_signs, moment.facts))
             for k, y in enumerate(equation.outputs):
                 if k == made:
                     known[y] = _Value(version=moment._replace(order=next(self._clock)))

@@ -74,7 +74,9 @@ def require_independent(lanes: Lanes, end: Carried, reads: Sequence[Read]) -> No
     last_wins = is_whole or (len(updates) == 1 and updates[0].mask is None)
     if not reads and len(ops) == 1 and (ops != {"set"} or last_wins):
         return
-    pairs = [(x, read.address) for read in reads for x in {*updates, *read.carried.updates}]
+    pairs: list[tuple[Update, Address | None]] = [
+        (x, read.address) for read in reads for x in {*updates, *read.carried.updates}
+    ]
     for k, update in enumerate(updates):
         pairs += [(update, x.address) for x in updates[: k + 1] if {x.op, update.op} != {"add"}]
     for update, other in pairs:
@@ -140,7 +142,7 @@ class Outcomes:
         values = lanes.where(mask, update.values, nothing)
         if address is not None:
             return access.write(lanes, base, address, values, "add")
-        return bind(Primitive.registry[op], base, p.reduce(lanes.spread(values), op, (0,)))  # type: ignore[no-any-return]
+        return bind(Primitive.registry[op], base, p.reduce(lanes.spread(values), op, (0,)))
 
     def _last(self, base: Operand, values: Value, mask: Value | None) -> Operand:
         lanes = self.lanes

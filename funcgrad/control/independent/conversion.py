@@ -30,7 +30,7 @@ def counted_loop(step: Step, carry: Operands, xs: Operands, steps: Steps) -> lis
     if loop.length is not None and loop.length >= current_options().fewest_independent_steps:
         with contextlib.suppress(DependentError):
             return _in_chunks(loop, operands)
-    return bind(scan_p, *operands, **loop.as_params())  # type: ignore[no-any-return]
+    return bind(scan_p, *operands, **loop.as_params())
 
 
 def _in_chunks(loop: LoopParams, operands: Operands) -> list[Operand]:

@@ -162,7 +162,7 @@ class AllSteps:
             raise DependentError
         if primitive in _FOLDS and first.type.dtype != bool:
             values = self.lanes.bind("negative", *rest) if primitive is subtract_p else rest[0]
-            return first.then(Update(_FOLDS[primitive], values))  # type: ignore[no-any-return]
+            return first.then(Update(_FOLDS[primitive], values))
         if primitive is gather_p:
             return self._read(first, Address((*rest,), params["axes"]))
         if primitive is window_p:

@@ -151,7 +151,8 @@ class Bounded(TracedArray):
 
 def as_number(extents: Sequence[Extent]) -> Any:
     """The product of lengths as users' code sees it: a Python int, traced or not."""
-    length: Index = functools.reduce(times, (extent.length for extent in extents), 1)
+    lengths: list[Index] = [1, *(extent.length for extent in extents)]
+    length = functools.reduce(times, lengths)
     if isinstance(length, int):
         return length
     declare_range(length, 0, math.prod(bounds_of(extents)))

@@ -148,7 +148,7 @@ def slice_of(
     """The first position and the extent of a slice of an axis that has no mask."""
     size = extent.length
     if isinstance(size, int) and all(isinstance(x, int | None) for x in (start, stop, step)):
-        taken = range(size)[start:stop:step]  # type: ignore[misc]
+        taken = range(size)[start:stop:step]  # type: ignore[index]
         return taken.start, Extent.fixed(len(taken))
     require(compute(np.not_equal, step, 0), ValueError, "slice step cannot be zero")
     ascends = compute(np.greater, step, 0)

@@ -139,7 +139,9 @@ def _elementwise(function: Function, /, *args: Any, **kwargs: Any) -> Any:
         slabs[-1] = _zero_where_unused(slabs[-1])  # a negative exponent raises
 
     def compute(number: int | None, *operands: Operand) -> Operand:
-        own = scalars | dict(zip(arrays, map(TracedArray.holding, operands), strict=True))
+        own: dict[Any, Any] = scalars | dict(
+            zip(arrays, map(TracedArray.holding, operands), strict=True)
+        )
         result = dispatch(function, *(own.pop(k) for k in range(len(args))), **own)
         return to_operand(result if number is None else result[number])
 
@@ -347,14 +349,15 @@ def _median(a: Any) -> Any:
     return np.where(np.isnan(ordered[size - 1]), np.nan, middle)[()]
 
 
-for _ufunc, _names in {
+_REDUCTIONS: dict[np.ufunc, list[Any]] = {
     np.add: [np.sum],
     np.multiply: [np.prod],
     np.maximum: [np.max, np.amax],
     np.minimum: [np.min, np.amin],
     np.logical_or: [np.any],
     np.logical_and: [np.all],
-}.items():
+}
+for _ufunc, _names in _REDUCTIONS.items():
     ROUTINES.update(dict.fromkeys(_names, partial(reductions.reduce, _ufunc)))
     ROUTINES[_ufunc.reduce] = lambda array, axis=0, dtype=None, *, _ufunc=_ufunc, keepdims=False: (
         reductions.reduce(_ufunc, array, axis, dtype, keepdims=keepdims)
