@@ -11,6 +11,7 @@ from typing import Any, overload
 
 from ... import runtime
 from ...frontend.rewriter import rewritten
+from ...frontend.rewriter.flow.growth import OutOfRoomError
 from ...frontend.staging.options import names_in, positions_in
 from ...frontend.staging.signature import IsSame, Question, Signature
 from ...frontend.staging.state_keeper import StateError
@@ -67,7 +68,14 @@ class Jitted(Wrapper):
         self._calm_calls: dict[Hashable, int] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._caller(args, kwargs)
+        while True:
+            try:
+                return self._caller(args, kwargs)
+            except OutOfRoomError:
+                if current_trace() is not None:
+                    raise
+                self._cache.clear()
+                self._caller = self._call
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if is_jit_disabled.get():

@@ -5,7 +5,7 @@ catch them, need no source file, and patch nothing. They keep no state between r
 and outside a trace they change nothing.
 """
 
-from . import flow, handlers, hooks, identity, overrides, text  # noqa: F401 (each registers its hooks)
+from . import handlers, hooks, identity, overrides, text  # noqa: F401 (each registers its hooks)
 from .calls import rewritten
 
 __all__ = ["rewritten"]

@@ -17,7 +17,9 @@ from ..guards.libraries import is_library, is_users
 from ..guards.library_calls import logged
 from ..guards.places import CachedCall, contents_of
 from ..guards.purity import origin_of
-from ..tracer.conversion import holds_tracer
+from ..tracer.conversion import as_traced, deliver, holds_tracer
+from ..tracer.errors import refusal
+from ..tracer.labelled import StandIn
 from ..tracer.overrides import Function, find_override, method_override
 from ..tracer.ownership import (
     call_pinning,
@@ -81,6 +83,8 @@ def rewritten(callee: Any) -> Any:
             return functools.partial(_construct, callee)
         if kind.__module__.startswith("numba.") and is_users(getattr(callee, "py_func", None)):
             return functools.partial(_call_compiled, callee)
+        if kind.__module__.startswith("numba.") and kind.__name__ == "DUFunc":
+            return functools.partial(_call_vectorized, callee)
     return logged(callee, following_text(_library_callable(callee), callee))
 
 
@@ -203,3 +207,34 @@ def _call_compiled(dispatcher: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _rewritten_function(body)(*args, **kwargs)
     note_exposed(body, *given)
     return dispatcher(*args, **kwargs)
+
+
+def _call_vectorized(ufunc: Any, /, *args: Any, out: Any = None, **options: Any) -> Any:
+    """A function under Numba's `vectorize`."""
+    body, inputs = ufunc._dispatcher.py_func, args[: ufunc.nin]  # it has no public name
+    out = args[ufunc.nin] if len(args) > ufunc.nin else out
+    if not holds_tracer([*args, out]):
+        note_exposed(body, *args)
+        return call_library(ufunc, *inputs, out=out, **options)
+    if options:
+        raise refusal(f"{ufunc.__name__} does not take {', '.join(options)} when traced.")
+    arrays, dtype = [as_traced(x) for x in inputs], None
+    if ufunc._frozen:  # it was given signatures
+        kinds = [
+            type(x.dtype.type(0).item()) if x.weak and x.dtype != bool else x.dtype for x in arrays
+        ]
+        *dtypes, dtype = ufunc.ufunc.resolve_dtypes((*kinds, None))
+        arrays = [x.astype(each) for x, each in zip(arrays, dtypes, strict=True)]
+    arrays = list(np.broadcast_arrays(*arrays))
+    results = as_traced(_call_on_each(body, [x.ravel() for x in arrays]))
+    result = results.astype(dtype or results.dtype).reshape(arrays[0].shape)
+    return deliver(result if result.shape else result[()], out)
+
+
+def _call_on_each(function: Any, arrays: list[Any]) -> Any:
+    results = with_hooks(_calls)(function, arrays)
+    return results.array() if isinstance(results, StandIn) else results
+
+
+def _calls(function: Any, arrays: list[Any]) -> list[Any]:
+    return [function(*numbers) for numbers in zip(*arrays, strict=True)]

@@ -38,7 +38,9 @@ from ..tracer.state import state
 from ..tracer.values import value_if_known
 from .calls import is_rewritable, rewritten, users_method
 from .code_cache import HOOKS
+from .flow.hooks import FLOW_HOOKS
 from .flow.iterators import TracedRange, Walk, counting, python_int
+from .flow.lists import TracedList, length_of
 from .flow.plan import FORGOTTEN, Unbound
 from .flow.tables import item_at
 from .operators import NUMBERS, OPERATORS, unary
@@ -161,7 +163,7 @@ def store_attribute(owner: Any, name: str, value: Any, store: Callable[..., None
 
 def read_item(container: Any, key: Any) -> Any:
     kind = type(container)
-    if kind is TracedArray or kind is Bounded:
+    if kind is TracedArray or kind is Bounded or kind is TracedList:
         accesses.note_exposed(key)
         return container[key]
     if kind not in _BUILT_IN and (method := users_method(container, "__getitem__")):
@@ -217,6 +219,8 @@ def _is_number(value: Any) -> bool:
 
 def write_item(value: Any, container: Any, key: Any) -> None:
     container = current(container)
+    if type(container) is list and type(key) is TracedArray and value_if_known(key.operand) is None:
+        container = TracedList(container)
     array = container.base if isinstance(container, np.flatiter) else container
     if not isinstance(array, np.ndarray):
         if (method := users_method(container, "__setitem__")) is None:
@@ -252,7 +256,9 @@ def _walk(value: Any) -> Walk | None:
         return value.walk()
     if kind is list or kind is tuple:
         accesses.note_iterated(value)
-        return Walk(value.__len__, item, value)
+        return Walk(lambda: length_of(value), lambda k: read_item(current(value), k), value)
+    if kind is TracedList:
+        return Walk(value.length, item, value.items)
     if kind in (np.ndarray, TracedArray, Bounded) and value.ndim:
         return Walk(lambda: value.shape[0], item, value)
     return None
@@ -292,3 +298,4 @@ _NAMED: list[Callable[..., Any]] = [
 HOOKS.update(
     {hook.__name__: hook for hook in _NAMED}, callee=rewritten, take_ownership=result, **OPERATORS
 )
+HOOKS.update(FLOW_HOOKS)

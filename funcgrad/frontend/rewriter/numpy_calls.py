@@ -25,6 +25,7 @@ from ..tracer.ownership import (
 )
 from ..tracer.regions import current_region
 from ..tracer.state import state
+from .flow.lists import TracedList, joined_rows
 
 _LIKE = frozenset({"empty_like", "full_like", "ones_like", "zeros_like"})
 _SHAPING = _LIKE | frozenset(
@@ -67,6 +68,8 @@ def _for_shaping(name: str, args: Any, kwargs: Any) -> tuple[Any, Any]:
 
 
 def _unqueued(value: Any) -> Any:
+    if isinstance(value := current(value), TracedList):
+        return value.array()
     return list(value) if type(value) is deque and holds_tracer(list(value)) else value
 
 
@@ -88,6 +91,9 @@ def _call_plain(function: Function, args: Any, kwargs: Any, written: list[Any]) 
 def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function or a method of a library that has overrides."""
     name = getattr(function, "__name__", "")
+    is_rows = len(args) == 1 and isinstance(current(args[0]), TracedList)
+    if is_rows and (joined := joined_rows(function, current(args[0]), **kwargs)) is not None:
+        return joined
     args, kwargs = with_current((tuple(map(_unqueued, args)), kwargs))
     is_traced = holds_tracer([*args, *kwargs.values()])
     if is_traced and name in _SHAPING and getattr(np, name, None) is function:

@@ -171,6 +171,8 @@ def _replacement(name: str, arg: Any) -> Iterator[Step]:
         yield from [*_show("exposed", 2 if arg & 4 else 1), (name, arg)]
     elif name in _UNPACKING:
         yield from [*_show("unpacked", 1), (name, arg)]
+    elif name == "LIST_APPEND":
+        yield from [("COPY", arg + 1), *apply("append", 2), ("POP_TOP",)]
     elif name == "STORE_ATTR":
         yield from [*apply("write_attribute", 2, arg), ("POP_TOP",)]
     elif name == "BINARY_SUBSCR" or (name == "BINARY_OP" and arg.name == "SUBSCR"):

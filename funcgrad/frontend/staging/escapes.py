@@ -14,7 +14,8 @@ from ...ir import Operand, Trace
 from ..guards.log import ATOMS, Effect, Log
 from ..guards.places import Contents, Place, contents_of, namespace_of, slots_of, stored
 from ..tracer import TracedArray, from_operand, is_weak, to_operand
-from ..tracer.labelled import Labelled
+from ..tracer.errors import refusal
+from ..tracer.labelled import Labelled, PackedItems
 from ..tracer.ownership import array_behind, release, root_of, written_by
 from ..tracer.sparse import TracedSparse
 from .boundary import separate
@@ -86,6 +87,8 @@ class Escapes:
         def visit(value: Any) -> Any:
             if type(value) in ATOMS or id(value) in self._log.outside:
                 return value
+            if isinstance(value, PackedItems):
+                raise refusal(f"{place.name} keeps a list that a loop filled. Keep np.array of it.")
             if isinstance(value, _TRACED) or (type(value) is np.ndarray and value.dtype != object):
                 return replace(value)
             if isinstance(value, tuple):

@@ -22,6 +22,7 @@ from .array import TracedArray
 from .errors import IntegerOverflowError
 from .except_clauses import may_catch
 from .overrides import dispatch
+from .regions import current_region
 from .state import state
 from .values import decide, value_if_known
 
@@ -83,7 +84,7 @@ class Handlers:
         elif may_fork and equation.primitive is check_p:
             self.has_forked = True
             if not decide(dispatch(np.all, TracedArray.holding(equation.operands[0])).operand):
-                self._failures += 1
+                self._failures += current_region() is None  # a region is traced many times
                 raise equation.params["failure"].exception()
         elif may_fork and equation.primitive.traits.call:
             evaluate(equation.params["program"], equation.operands)  # for its checks alone

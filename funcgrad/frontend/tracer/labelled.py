@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 
-class Labelled:
-    """A Series or a DataFrame that holds traced values. `frontend/pandas/` has the subclasses."""
+class StandIn:
+    """Stands for an object of Python's or a library's that would hold traced values."""
 
     plain_type: type
 
@@ -16,12 +16,23 @@ class Labelled:
         """What `np.asarray` makes of it."""
         raise NotImplementedError
 
-    def mapped(self, function: Callable[[Any], Any]) -> Any:
-        """A copy with the function applied to each traced array that it holds."""
-        raise NotImplementedError
-
     def length(self) -> Any:
         """What `len` gives, which may be traced."""
+        raise NotImplementedError
+
+
+class PackedItems:
+    """What a list holds in place of the items that a rolled loop has put in it."""
+
+    def standing_for(self, items: list[Any]) -> StandIn:
+        raise NotImplementedError
+
+
+class Labelled(StandIn):
+    """A Series or a DataFrame that holds traced values. `frontend/pandas/` has the subclasses."""
+
+    def mapped(self, function: Callable[[Any], Any]) -> Any:
+        """A copy with the function applied to each traced array that it holds."""
         raise NotImplementedError
 
 

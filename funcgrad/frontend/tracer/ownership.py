@@ -21,7 +21,7 @@ from ...ir.hashing import bits_of
 from .array import TracedArray
 from .constants import DTYPE_CODES, Constant, to_constant
 from .errors import refusal
-from .labelled import is_labelled
+from .labelled import PackedItems, is_labelled
 from .regions import current_region, note_write
 from .sparse_types import is_sparse
 from .storage import Contents, Part, Storage, is_ours
@@ -257,11 +257,13 @@ def mirrored(array: Constant) -> TracedArray:
 
 
 def current(value: Any) -> Any:
-    """The value itself or, for an ndarray that was given a traced value, what stands for it."""
+    """The value itself or, for an ndarray or a list whose contents have moved, its stand-in."""
     if type(value) is np.ndarray:
         mirror = _root_record(value).mirror
         if mirror is not None and mirror.is_written:
             return mirrored(value)
+    elif type(value) is list and value and isinstance(value[0], PackedItems):
+        return value[0].standing_for(value)
     return value
 
 

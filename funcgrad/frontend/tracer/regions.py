@@ -6,10 +6,18 @@ What a region writes is undone when it ends, since the run decides if and how of
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable, Iterator
-from typing import Any, Protocol
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any, NamedTuple, Protocol
 
-from ...ir import Operand, Trace, TracingError, attributed_to, current_source, current_trace
+from ...ir import (
+    Equation,
+    Operand,
+    Trace,
+    TracingError,
+    attributed_to,
+    current_source,
+    current_trace,
+)
 from .paths import Path
 from .state import state
 from .value_numbering import ValueNumbering
@@ -27,11 +35,37 @@ class Place(Protocol):
 Writes = dict[Hashable, tuple[Place, Any]]
 
 
+Steps = list[Any]  # the primitives that a block has recorded, at any depth
+
+
+class Answer(NamedTuple):
+    """For the decision that a block comes to after these steps."""
+
+    steps: Steps
+    holds: bool
+
+
+def _steps_of(equations: Iterable[Equation]) -> Steps:
+    return [
+        (each.primitive, [_steps_of(inner.equations) for inner in each.subprograms()])
+        for each in equations
+    ]
+
+
 class RegionError(TracingError):
     """Something cannot be done in a region. Its loop is unrolled, or its branch gets paths."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"{current_source()}: {cause}")
+
+
+class UndecidedError(RegionError):
+    """Python asked for the truth of a traced value, but not to jump on it."""
+
+    def __init__(self, region: Region, condition: Operand, steps: Steps) -> None:
+        super().__init__("Python needs the truth of a traced value, and cannot take both ways")
+        self.region, self.condition, self.steps = region, condition, steps
+        self.block: Hashable = None  # the one that asked, if it has yet to be replayed
 
 
 class Region(Path):
@@ -41,12 +75,27 @@ class Region(Path):
         self.trace = Trace(outer.trace.on_bind, part_of=outer.trace.home)
         self.numbering = ValueNumbering(self.trace, outer.numbering)
         self._before: Writes = {}
+        self._replayed: list[Answer] = []
+        self._replayed_from = 0
 
     def decide(self, condition: Operand) -> bool:
-        raise RegionError(
-            "Python needs the truth of a traced value here, where no if, while, and, or or not "
-            "asks for it"
-        )
+        steps = _steps_of(self.trace.equations[self._replayed_from :])
+        if not self._replayed:
+            raise UndecidedError(self, condition, steps)
+        answer = self._replayed.pop(0)
+        if answer.steps != steps:
+            raise RegionError("it computes something else when it is run again")
+        return answer.holds
+
+    @contextlib.contextmanager
+    def answering(self, answers: Iterable[Answer]) -> Iterator[None]:
+        """Inside the block, these are the next decisions."""
+        before = self._replayed, self._replayed_from
+        self._replayed, self._replayed_from = list(answers), len(self.trace.equations)
+        try:
+            yield
+        finally:
+            self._replayed, self._replayed_from = before
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:

@@ -36,6 +36,7 @@ class LoopNotes:
         """Start on another path, which must make the same choices on its way as the first."""
         self.obstacles: dict[Source, str] = {}  # to rolling a loop or joining a branch
         self.unrollable: set[Hashable] = set()
+        self.replayed: set[Hashable] = set()  # blocks with decisions inside them
         self.step_sizes: dict[Hashable, Any] = {}
         self._size, self._limit = 0, self._many * _WEIGHT
         return self

@@ -3,5 +3,3 @@
 `resumable` makes a frame a value. The `driver` traces each side of a branch from a copy of it, and
 `joining` makes one `cond` of them. `rolling` traces a loop's body once, for a `scan` or a `while`.
 """
-
-from . import hooks  # noqa: F401 (importing it registers them)

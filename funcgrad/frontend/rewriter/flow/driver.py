@@ -8,13 +8,15 @@ from typing import Any
 
 from ....ir import Source, TracingError, Var, attributed_to, current_source
 from ....ir.source import is_users_file
+from ...tracer.ownership import current
 from ...tracer.paths import current_path
-from ...tracer.regions import current_region
+from ...tracer.regions import UndecidedError, current_region
 from ...tracer.values import decide, value_if_known, value_if_visible
 from .graph import RETURN, Kind
 from .joining import any_of, join, require_not
 from .loops import LoopRun
-from .plan import Plan
+from .plan import FORGOTTEN, Plan, Raised
+from .replay import Replay
 from .states import State, explore, fork, negated
 from .with_blocks import blocks_of, close_blocks
 
@@ -50,7 +52,10 @@ class Frame:
             state = self.settle(self.advance([state], {RETURN}))
         finally:
             close_blocks(blocks, kept)  # an error of ours does not pass through the frame
-        return state.slots[self.plan.total if self.fold else self.graph.blocks[RETURN].stack[0]]
+        result = state.slots[self.graph.blocks[RETURN].stack[0]]
+        if type(result) is Raised:
+            raise result.error
+        return current(state.slots[self.plan.total] if self.fold else result)
 
     def source(self, block: int) -> Source:
         if not is_users_file(self.plan.file):
@@ -171,4 +176,26 @@ class Frame:
                 )
                 ended = state.moved(RETURN, self.graph.blocks[RETURN].stack[0])
                 return fork(stops, ended, state, value_if_known)
-        return [State(*self._stepper(*state.slots, state.block))]
+        if (region := current_region()) is None:
+            return [self.stepped(state)]
+        if block in region.notes.replayed:
+            return Replay(self, state).run()
+        try:
+            with region.answering([]):
+                return [self.stepped(state)]
+        except UndecidedError as error:
+            if error.region is region and error.block is None:
+                error.block = block
+            raise
+
+    def stepped(self, state: State) -> State:
+        """Run a block's instructions."""
+        slots, stack = state.slots, self.graph.blocks[state.block].stack
+        if any(type(slots[k]) is list for k in stack):  # as a comprehension's is
+            slots = tuple(current(x) if k in stack else x for k, x in enumerate(slots))
+        return State(*self._stepper(*slots, state.block))
+
+    def raising(self, error: Exception, slots: tuple[Any, ...]) -> State:
+        """The state in which the function ends with an exception, for a caller to catch."""
+        kept = tuple(x if k in self.plan.cells else FORGOTTEN for k, x in enumerate(slots))
+        return State(RETURN, kept).moved(RETURN, self.graph.blocks[RETURN].stack[0], Raised(error))

@@ -15,8 +15,8 @@ from ...tracer.ownership import current
 from ...tracer.paths import current_path
 from ...tracer.unrolling import LoopNotes
 from ...tracer.values import value_if_visible
-from ..code_cache import HOOKS
 from .driver import Fold, Frame
+from .lists import TracedList
 from .plan import Plan
 from .states import State
 
@@ -33,7 +33,8 @@ class Folding:
 
 def truth(value: Any) -> Any:
     """`bool(value)`, which stays traced if the value is."""
-    value = current(value)
+    if isinstance(value := current(value), TracedList):
+        value = value.length() > 0
     if not isinstance(value, TracedArray) or current_path() is None or type(value.size) is not int:
         return bool(value)
     if value.size != 1:
@@ -100,6 +101,11 @@ def folded(items: Iterator[Any], fold: Fold, total: Any) -> Any:
         notes.folding = outer
 
 
+def append(item: Any, items: Any) -> None:
+    """A step of a list comprehension."""
+    current(items).append(item)
+
+
 def special_method(owner: Any, name: str) -> Any:
     """The bound `__enter__` or `__exit__`."""
     method = getattr(type(owner), name, None)
@@ -109,5 +115,13 @@ def special_method(owner: Any, name: str) -> Any:
     return method.__get__(owner, type(owner))
 
 
-_NAMED: list[Callable[..., Any]] = [truth, negation, is_traced, wants_loop, drive, special_method]
-HOOKS.update({hook.__name__: hook for hook in _NAMED})
+_NAMED: list[Callable[..., Any]] = [
+    truth,
+    negation,
+    is_traced,
+    wants_loop,
+    drive,
+    append,
+    special_method,
+]
+FLOW_HOOKS = {hook.__name__: hook for hook in _NAMED}

@@ -12,6 +12,7 @@ from .... import primitives as p
 from ....ir import current_trace
 from ...tracer.array import TracedArray
 from ...tracer.errors import refusal
+from ...tracer.labelled import StandIn
 from ...tracer.python_numbers import declare_range, range_of
 from ...tracer.regions import note_write
 from ...tracer.values import value_if_visible
@@ -129,7 +130,7 @@ class Zipped(Walk):
         return tuple([next(walk) for walk in self.walks])
 
 
-class TracedRange(Sequence[int]):
+class TracedRange(StandIn, Sequence[int]):
     """A `range` with bounds that are not known. Any use but a loop's asks for their values."""
 
     plain_type = range
@@ -164,6 +165,9 @@ class TracedRange(Sequence[int]):
 
     def sources(self) -> list[Any]:
         return []
+
+    def array(self) -> Any:
+        return np.asarray(self.plain())
 
     def plain(self) -> range:
         return range(self.start, self.stop, self.step)

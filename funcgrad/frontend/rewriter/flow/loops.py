@@ -13,7 +13,7 @@ from ...tracer.state import state as trace_state
 from ...tracer.values import value_if_known, value_if_visible
 from .graph import Kind
 from .iterators import ENDLESS, Walk
-from .rolling import PeelError, Roll, Size
+from .rolling import KnownCountError, PeelError, Roll, Size
 from .states import State, fork
 
 if TYPE_CHECKING:
@@ -71,11 +71,14 @@ class LoopRun:
 
     def _go_on(self, heads: list[State], is_open: bool) -> list[State]:
         """Roll what is left of the loop, or else take one step."""
+        self.is_open = is_open
         heads = [heads[0].commit()] if len(heads) == 1 else heads
         if self._should_try(is_open):
             try:
                 with attributed_to(self.source):
                     states = self._rolled(heads, is_open)
+            except KnownCountError:
+                return heads
             except (TracingError, RecursionError) as error:
                 self.failures += 1 if isinstance(error, PeelError) else _MOST_PEELED
                 self.obstacle, self.notes.obstacles[self.source] = error, str(error)

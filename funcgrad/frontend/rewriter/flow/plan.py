@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import CodeType
 
 from ....lazy import cached_property
@@ -37,6 +38,25 @@ FORGOTTEN = Forgotten()
 
 
 @dataclass(eq=False)
+class Raised:
+    """What a function gives in place of a result. Those that look alike can be joined."""
+
+    error: Exception
+
+    def __eq__(self, other: Any) -> bool:
+        first, second = self.error, other.error
+        is_plain = all(type(x) is str for x in (*first.args, *second.args))
+        is_bare = not (vars(first) or vars(second))
+        return is_plain and is_bare and (type(first), first.args) == (type(second), second.args)
+
+
+class Guess:
+    """The number of steps that a loop with no bound is assumed to take, for the room in lists."""
+
+    steps = 2**10
+
+
+@dataclass(eq=False)
 class Plan:
     """A frame is a tuple of slots: the local variables, a generator's total, and the stack."""
 
@@ -45,6 +65,7 @@ class Plan:
     cells: dict[int, bool]  # their slots, and whether only comprehensions share them
     graph: FlowGraph
     assemble: Callable[[], CodeType]
+    guesses: dict[int, Guess] = field(default_factory=lambda: defaultdict(Guess))  # by loop
 
     @cached_property
     def stepper(self) -> CodeType:

@@ -6,6 +6,7 @@ back are added to the template, until they fit it. Its leaves are then the loop'
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,9 +25,13 @@ from ...tracer.array import TracedArray
 from ...tracer.conversion import to_operand
 from ...tracer.python_numbers import declare_range, range_of
 from ...tracer.regions import Region, RegionError
+from ...tracer.state import state as trace_state
+from ...tracer.values import value_if_known
+from .growth import LoopShape
 from .iterators import LOST
 from .joining import any_of, finished, guards_of, leaves_of, spares_of
 from .overflow import may_overflow
+from .plan import Guess
 from .states import CERTAIN, Outcome, State, explore
 from .templates import Key, MismatchError, Template, describe, templates_for
 
@@ -36,10 +41,15 @@ if TYPE_CHECKING:
 _INDEX, _TRUTH = ArrayType((), np.dtype(np.int64)), ArrayType((), np.dtype(bool))
 _MOST_TRIALS = 12
 _UNKNOWN_STEPS = 1000
+_MOST_RESERVED = 2**20  # steps, for a loop that may take far fewer
 
 
 class PeelError(RegionError):
     """The first step is unlike the others, so the loop may roll once that has been taken."""
+
+
+class KnownCountError(RegionError):
+    """The loop may roll now that `jit` has specialised on its count."""
 
 
 class Size(NamedTuple):
@@ -80,7 +90,22 @@ class Roll:
         self._item = None if run.walk is None else run.walk.ahead()
         parts = [] if run.walk is None else run.walk.parts()
         self._positions = {part: part.position for part in parts}
-        self.templates = templates_for(self.plan, heads, run.loop.assigns)
+        self.shape = LoopShape(self._most_steps, type(count) is int, str(run.source))
+        self.shape.may_shrink = not may_peel
+        self.templates = templates_for(self.plan, heads, run.loop.assigns, self.shape)
+
+    def _most_steps(self) -> int | Guess:
+        """For the room in a list. `jit` specialises on a count that decides it."""
+        if isinstance(self.count, TracedArray):
+            if (most := range_of(self.count.operand)[1]) <= _MOST_RESERVED:
+                return max(most, 1)
+            if value_if_known(self.count.operand) is not None:
+                raise KnownCountError("its count is needed")
+        if type(self.count) is int:
+            return self.count
+        if not trace_state.is_for_jit and not self.run.is_open:
+            raise RegionError("a list grows for as long as it runs")
+        return self.plan.guesses[self.run.header]
 
     def __enter__(self) -> Roll:
         for part in self._positions:
@@ -100,8 +125,11 @@ class Roll:
             if not self.ends:
                 raise PeelError("its first step is its last")
             self._require_same_items()
+            self.shape.starts, self.shape.ends = trial.starts, self.ends
             before = [each.signature for each in self.templates]
-            grown = templates_for(self.plan, [*trial.starts, *self.heads, *self.ends])
+            grown = templates_for(
+                self.plan, [*trial.starts, *self.heads, *self.ends], (), self.shape
+            )
             self.templates = grown
             for template in grown:
                 if self._may_peel and set(self.ends).isdisjoint(template.states):
@@ -141,6 +169,7 @@ class Roll:
             pairs = list(zip(self.templates, guards, strict=True))
             starts = [template.build(inputs, guard) for template, guard in pairs]
             # The body may change the objects in those, so the next template needs a second set.
+            made.clear()  # the body may be traced again
             made.extend(
                 [
                     counter,
@@ -227,12 +256,18 @@ class Roll:
                 ends = [x for x in template.states if x in self.ends]
                 if ends and self.count is not None:
                     guards[self._narrowed(template, ends)] = guard
+        elif self.shape.last:  # the lists have had their last step
+            last = copy.copy(self.shape)
+            last.is_last = True
+            guards[Template(self.plan, heads[0].states, (), last)] = guards.pop(heads[0])
         ends = [self._after(each.build(operands, guard)) for each, guard in guards.items()]
         return ends if len(ends) > 1 else [ends[0].where(CERTAIN)]
 
     def _narrowed(self, template: Template, ends: list[State]) -> Template:
         """The template of the steps' ends alone, which may know more."""
-        narrow = Template(self.plan, ends)
+        last = copy.copy(self.shape)
+        last.is_last = True
+        narrow = Template(self.plan, ends, (), last)
         return narrow if narrow.leaves.keys() <= template.leaves.keys() else template
 
     def _after(self, state: State) -> State:

@@ -15,9 +15,10 @@ from ....primitives import ELEMENTWISE
 from ...guards import Effect, logging_state, note_speculation, places
 from ...guards.accesses import note_load
 from ...tracer.array import TracedArray
+from ...tracer.labelled import StandIn
 from ...tracer.operands import elementwise
 from ...tracer.paths import current_path
-from ...tracer.regions import Place, Region, RegionError, Writes, note_write
+from ...tracer.regions import Place, Region, RegionError, UndecidedError, Writes, note_write
 from ...tracer.state import state as trace_state
 from ...tracer.values import decide
 from ..branches.raising import Raise
@@ -30,7 +31,7 @@ CERTAIN = np.array(True)
 
 _MOST_NESTED = 48  # regions. Only a recursion goes deeper.
 _NOT_DEFERRED = (TracingError, UnknownValueError, MemoryError, RecursionError, Warning)
-_MAY_BE_OURS = (TypeError, AttributeError, ValueError)  # from a tracer in place of a number
+_MAY_BE_OURS = (TypeError, AttributeError)  # from a tracer in place of a number
 
 
 def is_nothing(_: Any) -> bool:
@@ -99,6 +100,23 @@ def explore(
     is_repeated: bool = False,
 ) -> Outcome:
     """Trace a region, and undo what it changes. It can reach what `starts` and `shared` hold."""
+    while True:
+        try:
+            return _explore(frame, starts, run, shared, is_repeated)
+        except UndecidedError as error:
+            replayed = error.region.notes.replayed
+            if error.block is None or error.block in replayed:
+                raise
+            replayed.add(error.block)
+
+
+def _explore(
+    frame: Frame,
+    starts: Sequence[State],
+    run: Callable[[Region], list[State]],
+    shared: Any,
+    is_repeated: bool,
+) -> Outcome:
     outer, plan, closure = current_path(), frame.plan, frame.closure
     assert outer is not None
     if outer.depth == _MOST_NESTED:
@@ -111,6 +129,8 @@ def explore(
                 if slot in plan.cells and type(value) is CellType:
                     log.watch(id(value), places.Cell, name, value)
                 log.mark(name, value)
+                if isinstance(value, StandIn) and value.plain_type is list:
+                    log.mark(name, value.sources())
             for slot in frame.graph.blocks[max(start.block, ~start.block)].stack:
                 note_load(start.slots[slot])  # as the hooks did before the region began
             for place, value in start.writes.values():
@@ -124,7 +144,9 @@ def explore(
         kept = len(blocks)
         try:
             with region.entered():
-                states, error = _deferring_errors(region, run)
+                states, error = _deferring_errors(
+                    region, run, lambda x: frame.raising(x, starts[0].slots)
+                )
             if len(blocks) > kept:
                 raise RegionError("it leaves a with block on some of its ways only")
             changed = [Logged(key, x) for key, x in log.places.items() if x.is_changed()]
@@ -163,7 +185,7 @@ def _refuse_effect(effect: Effect) -> None:
 
 
 def _deferring_errors(
-    region: Region, run: Callable[[Region], list[State]]
+    region: Region, run: Callable[[Region], list[State]], raising: Callable[[Exception], State]
 ) -> tuple[list[State], Raise | None]:
     """The states that `run` gives, or an exception of the user's, for the run to raise."""
     try:
@@ -171,12 +193,14 @@ def _deferring_errors(
     except _NOT_DEFERRED:
         raise
     except Exception as error:
+        if isinstance(error.__cause__, TracingError):  # NumPy puts its own error in front
+            raise error.__cause__ from None
         deferred = Raise(error, region.shown)
         if isinstance(error, _MAY_BE_OURS) and not deferred.is_deliberate:
             raise RegionError(f"{deferred.source} raises {error!r} for a traced value") from error
         handlers = trace_state.handlers
         if handlers is not None and handlers.would_catch(type(error)):
-            raise RegionError(f"a caller catches the {type(error).__name__}") from error
+            return [raising(error)], None
         return [], deferred
 
 

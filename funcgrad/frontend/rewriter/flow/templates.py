@@ -6,22 +6,30 @@ numbers, such as `None` and a float, have no template, and are traced on separat
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from ....ir import ArrayType, Operand, type_of
+from ...bounded import Bounded, to_padded
 from ...tracer.array import TracedArray, is_weak
-from ...tracer.conversion import holds_tracer, operand_as, result_dtype
+from ...tracer.conversion import holds_tracer, operand_as, result_dtype, to_operand
+from ...tracer.ownership import current
 from ...tracer.regions import Place, RegionError
 from ...tracer.storage import SPOILED, Contents, Storage
+from . import lists
 from . import values as v
-from .iterators import LOST, Walk
+from .growth import LoopShape, Room, widest
+from .iterators import LOST, Walk, python_int
 from .plan import FORGOTTEN, Plan
 from .states import Logged, State, applied, is_nothing
 
 _MOST_VARIANTS = 8  # of one block
+_INDEX = ArrayType((), np.dtype(np.int64))
 
 Key = tuple[tuple[Hashable, ...], ArrayType]  # the way to a leaf, and its type
 Node = Callable[["_Builder"], Any]
@@ -38,7 +46,7 @@ class Leaf:
     spare: Operand | None = None  # what costs nothing to give where the leaf is not needed
     weak: bool = False
     is_plain: bool = False  # in the states that no region has made
-    storages: list[Storage | None] = field(default_factory=list)  # for an array, in each state
+    storages: list[list[Storage]] = field(default_factory=list)  # for an array, in each state
     aliases: list[Storage] = field(default_factory=list)  # older arrays that it may be
     peers: list[Key] = field(default_factory=list)  # earlier leaves that may be the same array
 
@@ -56,7 +64,14 @@ def _constant(value: Any) -> Node:
 class Template:
     """For states at one block. Numbers in the `loose` slots become leaves even if they agree."""
 
-    def __init__(self, plan: Plan, states: Sequence[State], loose: Container[int] = ()) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        states: Sequence[State],
+        loose: Container[int] = (),
+        loop: LoopShape | None = None,
+    ) -> None:
+        self._loop, self._rooms = loop, set[Hashable]()
         self.states, self.block = list(states), states[0].block
         self.leaves: dict[Key, Leaf] = {}
         self.constants: list[Any] = []
@@ -100,7 +115,7 @@ class Template:
             (key, leaf.weak, frozenset(map(id, leaf.aliases)), frozenset(leaf.peers))
             for key, leaf in self.leaves.items()
         )
-        return frozenset(leaves), frozenset(place.key for place, _ in self._writes)
+        return frozenset(leaves), frozenset(place.key for place, _ in self._writes), self._rooms
 
     def _leaf(self, path: Any, type: ArrayType, read: Callable[[int], Operand]) -> Leaf:
         leaf = self.leaves[path, type] = Leaf((path, type), read)
@@ -115,7 +130,7 @@ class Template:
         if isinstance(place, Storage):
             return self._contents(place, values, path)
         if isinstance(place, Logged) and place.is_container:
-            return self._compound(values, path, is_loose=False)
+            return self._container(values, path, is_private=v.is_private(place.owner))
         return self._node(values, path)
 
     def _contents(self, storage: Storage, contents: list[Contents], path: Any) -> Node:
@@ -123,7 +138,7 @@ class Template:
         if any(x is None for x in operands):
             return _constant(SPOILED)
         if all(x is operands[0] for x in operands) and v.is_outer(operands[0]):
-            return _constant(contents[0]._replace(square=None))
+            return _constant(contents[0])
         leaf = self._leaf(path, type_of(operands[0]), operands.__getitem__)
         leaf.spare = storage.read().value
         leaf.is_plain = all(contents[k].is_plain for k in self._outer)
@@ -132,12 +147,17 @@ class Template:
     def _node(self, values: list[Any], path: Any, *, is_loose: bool = False) -> Node:
         if any(x is FORGOTTEN for x in values):
             return _constant(FORGOTTEN)
+        if any(type(x) is lists.TracedList for x in values):
+            node = self._node([lists.raw(x) for x in values], path)
+            return lambda builder: current(node(builder))
         first = values[0]
         may_stay = not (is_loose and (v.is_number(first) or isinstance(first, tuple)))
         is_common = may_stay and all(v.is_same(x, first) for x in values)
         if is_common and not any(map(v.must_rebuild, values, self.states)):
             self.constants.append(first)
             return _constant(first)
+        if any(isinstance(x, Bounded) for x in values):
+            return self._shared(values, path, lambda: self._bounded(values, path))
         if all(v.is_number(x) or v.is_array(x) for x in values):
             if any(map(v.is_number, values)):
                 return self._number(values, path)
@@ -150,7 +170,120 @@ class Template:
             if is_split or not each.is_new(value):
                 raise MismatchError(path, values)
             self._opened.add((k, id(value)))
-        return self._shared(values, path, lambda: self._compound(values, path, is_loose=False))
+        return self._shared(values, path, lambda: self._container(values, path, is_private=True))
+
+    def _container(self, values: list[Any], path: Any, *, is_private: bool) -> Node:
+        if not all(type(x) is list for x in values) or not is_private:
+            return self._compound(values, path, is_loose=False)
+        now = []
+        for value, each in zip(values, self.states, strict=True):
+            with applied(each):
+                now.append(value.copy())
+        if len(set(map(len, now))) == 1 and not any(map(lists.is_packed, now)):
+            return self._compound(values, path, is_loose=False)
+        try:
+            return self._rows(now, path)
+        except lists.UnlikeItemsError:
+            raise MismatchError(path, values) from None
+
+    def _rows(self, values: list[list[Any]], path: Any) -> Node:
+        """Lists of different lengths."""
+        form = lists.common_form(map(lists.form_of_list, values))
+        storages = [lists.storages_in(x) for x in values]
+        for k, (items, each) in enumerate(zip(values, self.states, strict=True)):
+            for inner in (x for item in items for x in map(lists.raw, lists.flat(item))):
+                if type(inner) is list and not self._take(k, inner):
+                    raise lists.UnlikeItemsError
+            if any(each.read(x).value is None for x in storages[k]):
+                raise lists.UnlikeItemsError
+        rooms = [_room_of(x) for x in values]
+        room = widest(rooms) if self._loop is None else self._loop.room(path, self.states, rooms)
+        size = max(
+            1, *(x.most for x in (*rooms, room)), *(x[0].room for x in values if lists.is_packed(x))
+        )
+        if self._loop is not None:
+            size = max(size, self._loop.last.get(path, room).most)
+        if room.when_full is not None and (self._loop is None or self._loop.is_last):
+            size = max(x[0].room for x in values if lists.is_packed(x))
+        self._rooms.add((path, form, room))
+
+        @functools.cache
+        def packed(k: int) -> lists.Rows:
+            return lists.Rows.of(values[k], form, size, lambda x: v.as_of(x, self.states[k]))
+
+        leaves = []
+        for j, each in enumerate(lists.flat(form)):
+            type_ = ArrayType((size, *each.type.shape), each.type.dtype)
+            leaves.append(
+                self._leaf((*path, j, len), type_, lambda k, j=j: packed(k).columns[j].value)
+            )
+            self._link(leaves[-1], storages if each.type.shape else [])
+        count = self._leaf((*path, len), _INDEX, lambda k: to_operand(packed(k).count))
+        for leaf in (*leaves, count):
+            leaf.is_plain = not any(holds_tracer(values[k]) for k in self._outer)
+
+        def build(builder: _Builder) -> list[Any]:
+            columns = tuple(self._storage(leaf, builder, is_argument=True) for leaf in leaves)
+            length = (
+                room.least
+                if room.is_exact
+                else python_int(TracedArray.holding(builder.operands[count.key]))
+            )
+            return [lists.Rows(form, columns, length, room.least, room.most, room.when_full)]
+
+        return build
+
+    def _take(self, k: int, value: Any) -> bool:
+        """Note an object that becomes part of an array. No other name may refer to it."""
+        is_free = (k, id(value)) not in self._opened and self.states[k].is_new(value)
+        self._opened.add((k, id(value)))
+        return is_free
+
+    def _bounded(self, values: list[Any], path: Any) -> Node:
+        """Arrays of different lengths."""
+        if not all(isinstance(x, Bounded) or v.is_array(x) for x in values):
+            raise MismatchError(path, values)
+        arrays = [x if isinstance(x, Bounded) else v.traced(x) for x in values]
+        pairs = list(zip(arrays, self.states, strict=True))
+        is_stale = any(isinstance(x, Bounded) and x.storage.key in each.writes for x, each in pairs)
+        if (
+            is_stale
+            or any(v.is_spoiled(*pair) for pair in pairs)
+            or len({(x.ndim, x.dtype) for x in arrays}) > 1
+        ):
+            raise MismatchError(path, values)
+        shapes = [x.bounds if isinstance(x, Bounded) else x.shape for x in arrays]
+        bounds = tuple(map(max, zip(*shapes, strict=True)))
+        if (
+            self._loop is not None
+            and not self._loop.is_last
+            and bounds not in [shapes[k] for k in self._outer]
+        ):
+            raise MismatchError(path, values)  # it grows
+
+        @functools.cache
+        def padded(k: int) -> tuple[Operand, list[Operand]]:
+            return to_padded(v.as_of(arrays[k], self.states[k]), bounds)
+
+        def is_fixed(axis: int) -> bool:
+            extents = [x.extents[axis] for x in arrays if isinstance(x, Bounded)]
+            return all(x.is_fixed for x in extents) and len({x[axis] for x in shapes}) == 1
+
+        leaf = self._leaf(path, ArrayType(bounds, arrays[0].dtype), lambda k: padded(k)[0])
+        self._link(leaf, [[x.storage] for x in arrays])
+        is_argument = not all(map(v.is_writable, arrays))
+        lengths = [
+            None
+            if is_fixed(axis)
+            else self._leaf((*path, len, axis), _INDEX, lambda k, axis=axis: padded(k)[1][axis])
+            for axis in range(len(bounds))
+        ]
+
+        def build(builder: _Builder) -> Bounded:
+            whole = TracedArray(self._storage(leaf, builder, is_argument=is_argument))
+            return Bounded.of(whole, [x and builder.operands[x.key] for x in lengths])
+
+        return build
 
     def _shared(self, values: list[Any], path: Any, make: Callable[[], Node]) -> Node:
         """A node that builds one object for all the places which hold these."""
@@ -215,34 +348,52 @@ class Template:
         arrays = [v.traced(x) for x in values]
         types = {v.type_in(x, each) for x, each in zip(arrays, self.states, strict=True)}
         if len(types) > 1:
+            if self._loop is not None and self._loop.may_shrink:
+                return self._bounded(values, path)
             raise MismatchError(path, values)
         leaf = self._leaf(path, types.pop(), lambda k: v.as_of(arrays[k], self.states[k]).operand)
         leaf.is_plain = not any(holds_tracer(values[k]) for k in self._outer)
-        leaf.storages = [x.storage for x in arrays]
-        related = {id(y): y for x in arrays for y in (x.storage, *(x.storage.aliases or ()))}
-        leaf.aliases = [y for y in related.values() if v.is_outer(y) and not y.is_argument]
+        self._link(leaf, [[x.storage] for x in arrays])
         is_argument = not all(map(v.is_writable, arrays))
         in_c_order = all(map(v.is_contiguous, arrays))
 
         def build(builder: _Builder) -> TracedArray:
-            storage = builder.made[leaf.key] = Storage(builder.operands[leaf.key])
-            storage.is_argument, storage.in_c_order = is_argument, in_c_order
-            for other in (*leaf.aliases, *(builder.made[key] for key in leaf.peers)):
-                storage.may_be(other)
+            storage = self._storage(leaf, builder, is_argument=is_argument)
+            storage.in_c_order = in_c_order
             return TracedArray(storage)
 
         return build
+
+    def _link(self, leaf: Leaf, storages: list[list[Storage]]) -> None:
+        leaf.storages = storages
+        related = {id(y): y for row in storages for x in row for y in (x, *(x.aliases or ()))}
+        leaf.aliases = [y for y in related.values() if v.is_outer(y)]
+
+    @staticmethod
+    def _storage(leaf: Leaf, builder: _Builder, *, is_argument: bool) -> Storage:
+        storage = builder.made[leaf.key] = Storage(builder.operands[leaf.key])
+        storage.is_argument = is_argument
+        for other in (*leaf.aliases, *(builder.made[key] for key in leaf.peers)):
+            if not (is_argument and other.is_argument):
+                storage.may_be(other)
+        return storage
 
     def _find_peers(self) -> None:
         """Link the arrays that share their memory in some state, so that no write goes unseen."""
         holders: dict[tuple[int, int], list[Key]] = defaultdict(list)
         for leaf in self.leaves.values():
-            for k, storage in enumerate(leaf.storages):
-                assert storage is not None
+            held = [(k, storage) for k, row in enumerate(leaf.storages) for storage in row]
+            for k, storage in held:
                 for other in (storage, *(storage.aliases or ())):
                     leaf.peers += [x for x in holders[k, id(other)] if x not in leaf.peers]
-            for k, storage in enumerate(leaf.storages):
+            for k, storage in held:
                 holders[k, id(storage)].append(leaf.key)
+
+
+def _room_of(items: list[Any]) -> Room:
+    rows = items[0] if lists.is_packed(items) else None
+    is_exact = rows is None or type(rows.count) is int
+    return Room(*lists.bounds_of(items), is_exact, rows and rows.when_full)
 
 
 def _ids(values: Sequence[Any]) -> Hashable:
@@ -250,25 +401,27 @@ def _ids(values: Sequence[Any]) -> Hashable:
 
 
 def templates_for(
-    plan: Plan, states: Sequence[State], loose: Container[int] = ()
+    plan: Plan, states: Sequence[State], loose: Container[int] = (), loop: LoopShape | None = None
 ) -> list[Template]:
     """As few as will do, so that each state is in one."""
     templates: list[Template] = []
     for block in dict.fromkeys(each.block for each in states):
         here = [each for each in states if each.block == block]
         try:
-            templates.append(Template(plan, here, loose))
+            templates.append(Template(plan, here, loose, loop))
         except MismatchError as mismatch:
-            templates += _variants(plan, here, mismatch)
+            templates += _variants(plan, here, mismatch, loop)
     return templates
 
 
-def _variants(plan: Plan, states: list[State], mismatch: MismatchError) -> list[Template]:
+def _variants(
+    plan: Plan, states: list[State], mismatch: MismatchError, loop: LoopShape | None
+) -> list[Template]:
     variants: list[Template] = []
     for each in states:
         for k, others in enumerate([*(variant.states for variant in variants), []]):
             try:
-                variants[k : k + 1] = [Template(plan, [*others, each])]
+                variants[k : k + 1] = [Template(plan, [*others, each], (), loop)]
                 break
             except MismatchError as error:
                 if not others:

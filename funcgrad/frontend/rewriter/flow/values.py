@@ -9,18 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from ....ir import ArrayType, Operand, TracingError, current_trace
+from ....ir import ArrayType, Operand, TracingError, Var, current_trace
+from ...bounded import Bounded
 from ...guards.libraries import is_library
 from ...tracer.array import TracedArray
 from ...tracer.constants import supported_dtype
 from ...tracer.conversion import as_traced
 from ...tracer.ownership import is_own, mirror_of, mirrored
+from ...tracer.paths import current_path
 from ...tracer.regions import Place
+from ...tracer.state import state as trace_state
 from ...tracer.storage import Storage
-from .plan import Unbound
+from .plan import Raised, Unbound
 from .states import Logged, State
 
-_BY_VALUE = (int, str, bytes, range, Unbound, np.integer, np.bool_)
+_BY_VALUE = (int, str, bytes, range, Raised, Unbound, np.integer, np.bool_)
 _BY_TEXT = (float, complex, np.inexact)  # which tells the zeros apart, and makes NaN equal
 
 
@@ -79,6 +82,13 @@ def is_inside(place: Place, state: State) -> bool:
     return _is_transparent(type(place.owner)) and state.is_new(place.owner)
 
 
+def is_private(container: Any) -> bool:
+    """Whether the function that is being traced made it, so that it ends with the trace."""
+    path = current_path()
+    logs = trace_state.logs[path.depth if path else 0 :]  # each region has a log of its own
+    return not logs or id(container) not in logs[0].outside
+
+
 def is_spoiled(value: Any, state: State) -> bool:
     storage = mirror_of(value) if type(value) is np.ndarray else getattr(value, "storage", None)
     return storage is not None and state.read(storage).value is None
@@ -111,6 +121,8 @@ def must_rebuild(value: Any, state: State) -> bool:
     """Whether the value is of no use outside the region that the state has left."""
     if type(value) is np.ndarray:
         return not is_outer(mirror_of(value))
+    if isinstance(value, Bounded):
+        return not all(map(is_outer, [value.storage, *_operands_in(value.region)]))
     if isinstance(value, TracedArray):
         pinned = [position for _, position in value.view.pinned] if value.view else []
         held = [value.storage.read().value if value.is_scalar else value.storage, *pinned]
@@ -118,6 +130,12 @@ def must_rebuild(value: Any, state: State) -> bool:
     if is_immutable(value):
         return any(must_rebuild(part, state) for part in (parts_of(value) or {}).values())
     return _is_transparent(type(value)) and state.is_new(value)
+
+
+def _operands_in(value: Any) -> list[Any]:
+    if isinstance(value, tuple):
+        return [x for part in value for x in _operands_in(part)]
+    return [value] if isinstance(value, Var) else []
 
 
 def is_immutable(value: Any) -> bool:

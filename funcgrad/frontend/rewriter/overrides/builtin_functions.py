@@ -21,14 +21,13 @@ from ...guards.places import ABSENT
 from ...tracer.array import TracedArray, plain_type
 from ...tracer.conversion import as_traced, operand_as
 from ...tracer.errors import located
-from ...tracer.labelled import Labelled
+from ...tracer.labelled import StandIn
 from ...tracer.overrides import Function, overrides
 from ...tracer.ownership import current, superseded, with_current
 from ...tracer.python_numbers import check_whole
 from ...tracer.values import visible_value
 from .. import hooks, operators
 from ..calls import rewritten_for_library, users_method
-from ..flow.iterators import TracedRange
 from ..text import require_unrelated
 
 
@@ -116,7 +115,7 @@ def _whole(original: Function, *args: Any, **kwargs: Any) -> Any:
 def _type(original: Function, *args: Any, **kwargs: Any) -> Any:
     if len(args) == 3:  # a new class belongs to the module of its caller
         args = *args[:2], {"__module__": sys._getframe(1).f_globals.get("__name__"), **args[2]}
-    if len(args) == 1 and isinstance(args[0], Labelled):
+    if len(args) == 1 and isinstance(args[0], StandIn):
         return args[0].plain_type
     return plain_type(args[0]) if _is_one_tracer(args, kwargs) else original(*args, **kwargs)
 
@@ -125,14 +124,12 @@ def _type(original: Function, *args: Any, **kwargs: Any) -> Any:
 def _len(original: Function, items: Any, /) -> Any:
     if (method := users_method(items, "__len__")) is not None:
         return operator.index(method(items))
-    return (
-        items.length() if isinstance(items, Bounded | TracedRange | Labelled) else original(items)
-    )
+    return items.length() if isinstance(items, Bounded | StandIn) else original(items)
 
 
 @overrides(isinstance, when="called")
 def _isinstance(original: Function, value: Any, kinds: Any) -> bool:
-    if isinstance(value, Labelled | TracedRange):
+    if isinstance(value, StandIn):
         return issubclass(value.plain_type, kinds)
     if isinstance(value, TracedArray) and kinds is not TracedArray:
         with contextlib.suppress(TypeError):  # a protocol with attributes tests instances only
@@ -144,7 +141,7 @@ def _isinstance(original: Function, value: Any, kinds: Any) -> bool:
 def _hasattr(original: Function, value: Any, name: str) -> bool:
     if isinstance(value, TracedArray):
         return original(plain_type(value), name)
-    if isinstance(value, Labelled) and original(value.plain_type, name):
+    if isinstance(value, StandIn) and original(value.plain_type, name):
         return True
     return _getattr(getattr, value, name, ABSENT) is not ABSENT
 

@@ -14,16 +14,19 @@ import numpy as np
 
 from ....ir import has_derivative, is_real_float
 from ...bounded import Bounded
+from ...guards import accesses
 from ...tracer.array import TracedArray, is_weak
 from ...tracer.conversion import holds_tracer
 from ...tracer.labelled import Labelled
 from ...tracer.overrides import Function, loads_overrides, overrides
+from ...tracer.ownership import current
 from ...tracer.paths import current_path
 from .. import hooks, operators
 from ..calls import with_hooks
 from ..flow.driver import Fold
 from ..flow.hooks import folded, negation, plain_if_visible, truth
 from ..flow.iterators import TracedRange, Walk, Zipped, counting, known_if_visible, python_int
+from ..flow.lists import Column, TracedList, form_of_list, is_packed
 from .builtin_functions import python_scalar
 
 _NOTHING: Any = object()  # the total of `min` or `max` before the first item
@@ -87,6 +90,9 @@ def _count(original: Function, start: Any = 0, step: Any = 1) -> Any:
 def _reversed(original: Function, items: Any) -> Any:
     if type(items) in (np.ndarray, TracedArray, Bounded) and items.ndim:
         return iter(hooks.iterable(hooks.read_item(items, slice(None, None, -1))))
+    if type(items) is TracedList:
+        count = items.length()
+        return Walk(lambda: count, lambda k: items[count - 1 - k], items.items)
     if type(items) is TracedRange:
         return items.walk(backwards=True)
     if type(items) in (range, tuple):
@@ -126,6 +132,33 @@ def _product(original: Function, *iterables: Any, repeat: int = 1) -> Any:
     return _grid([hooks.iterable(pool) for pool in pools * repeat])
 
 
+def _has_numbers(items: Any) -> bool:
+    """Whether it stands for a list of NumPy's floats, which add up as an array of them does."""
+    form = form_of_list(items.items) if type(items) is TracedList else None
+    return (
+        isinstance(form, Column)
+        and not (form.weak or form.type.shape)
+        and has_derivative(form.type.dtype)
+    )
+
+
+@overrides(list, when="called")
+def _list(original: Function, *args: Any, **kwargs: Any) -> Any:
+    if len(args) != 1 or kwargs:
+        return original(*args, **kwargs)
+    if type(args[0]) is TracedList:
+        return args[0].copy()
+    if type(args[0]) is GeneratorType:
+        return current(folded(args[0], _collect, []))
+    return original(*args)
+
+
+def _collect(items: Any, item: Any) -> tuple[Any, bool]:
+    accesses.note_load(items)
+    current(items).append(item)
+    return items, False
+
+
 def _each(items: Any) -> Iterator[Any]:
     for item in items:  # noqa: UP028 (this loop is rolled, which `yield from` could not be)
         yield item
@@ -133,7 +166,9 @@ def _each(items: Any) -> Iterator[Any]:
 
 def _fold(items: Any, fold: Fold, total: Any) -> Any:
     items = hooks.iterable(items)
-    is_long = isinstance(items, Walk) and not any(type(x) in (list, tuple) for x in items.sources())
+    is_long = isinstance(items, Walk) and not any(
+        type(x) in (list, tuple) and not is_packed(x) for x in items.sources()
+    )
     return folded(with_hooks(_each)(items) if is_long else iter(items), fold, total)
 
 
@@ -149,7 +184,9 @@ def _add(total: tuple[Any, float], item: Any) -> tuple[Any, bool]:
 
 @overrides(sum, when="called")
 def _sum(original: Function, items: Any, /, start: Any = 0) -> Any:
-    if isinstance(items, Labelled) and items.plain_type.__name__ == "Series":
+    if _has_numbers(items) or (
+        isinstance(items, Labelled) and items.plain_type.__name__ == "Series"
+    ):
         items = items.array()
     if isinstance(items, Bounded):
         return start + items.sum(axis=0)
@@ -189,6 +226,8 @@ def _extreme(original: Function, *args: Any, key: Any = None, **options: Any) ->
     if not args or (options and (len(args) > 1 or options.keys() != {"default"})):
         return original(*args, **options)  # for its error
     items = args[0] if len(args) == 1 else args
+    if key is None and _has_numbers(items) and type(items.length()) is int and not options:
+        items = items.array()
     if key is not None:
         best = with_hooks(_best_by)(items, key, original is min)
     elif isinstance(items, Bounded) and items.ndim == 1 and not options:
@@ -196,7 +235,7 @@ def _extreme(original: Function, *args: Any, key: Any = None, **options: Any) ->
     elif type(items) is TracedArray and items.ndim == 1 and items.size:
         ufunc: Any = np.minimum if original is min else np.maximum
         return ufunc.reduce(np.where(np.isnan(items), items[0], items))
-    elif type(items) is GeneratorType:
+    elif type(items) in (GeneratorType, TracedList):
         best = _fold(items, lambda best, item: (_better(original, best, item), False), _NOTHING)
     else:
         best = functools.reduce(functools.partial(_better, original), items, _NOTHING)

@@ -452,6 +452,103 @@ def deletes_a_variable(p):
     return total
 
 
+# Lists that grow and arrays that shrink
+
+
+@rolls
+def keeps_a_history(p):
+    x, history, pairs = np.array([1.0, 0.0]), [0], []
+    for k in range(N):
+        x = x + p * x[::-1]
+        history.append(x[0] - history[-1] / 2)
+        pairs.append((k, x))
+    total = np.mean(np.array(history) ** 2) + sum(history[1:]) + max(history) + len(pairs)
+    for k, y in reversed(pairs):
+        total += k * y[1]
+    return total
+
+
+@rolls
+def keeps_some(p):
+    kept = []
+    for i in range(N):
+        for j in range(i):
+            if DATA[j] > p[0]:
+                kept.append(DATA[i] * p[1])
+    if not kept:
+        return p[0]
+    last = kept.pop()
+    return np.sum(np.array(kept) ** 2) / len(kept) + last + sum(x for x in kept)
+
+
+@rolls
+def keeps_a_history_for_a_while(p):
+    xs = [np.ones(2)]
+    while xs[-1][0] < 9:
+        xs.append(xs[-1] * (1.3 + p**2))
+    return np.sum(np.stack(xs)) + len(xs)
+
+
+@rolls
+def in_comprehensions(p):
+    rows = [[np.sin(p[0] * i + j) for j in range(N)] for i in range(N)]
+    chosen = np.array([x * p[1] for x in DATA if x > p[0]])
+    arrays = list(row * p[1] for row in TABLE)  # noqa: C400
+    total = np.sum(np.array(rows) @ DATA) + rows[2][3] + np.sum(chosen) + np.sum(np.vstack(arrays))
+    return total + len([i for i in range(N) for _ in range(i)]) * p[0]
+
+
+@rolls
+def writes_to_a_list(p):
+    table = [0.0] * N
+    for k in range(1, N):
+        table[k] = np.cos(table[k - 1]) * p[0] + p[1]
+    return table[-1] + table[N // 2]
+
+
+@rolls
+def shrinks(p):
+    y = DATA * p[0]
+    while len(y) > 1:
+        y = np.sin(y[1:]) + p[1] * y[:-1]
+    return y[0]
+
+
+@may_unroll
+def keeps_one_array_many_times(p):
+    state, history = np.zeros(2), []
+    for _ in range(N):
+        state += p
+        history.append(state)
+    return np.sum(np.array(history) ** 2)
+
+
+@may_unroll
+def changes_what_it_kept(p):
+    arrays, rows = [], []
+    for x in DATA:
+        arrays.append(p * x)
+        rows.append([p[0], x])
+    arrays[3][0] = rows[4][1] = 5.0
+    return np.sum(np.array(arrays) * np.array(rows))
+
+
+@may_unroll
+def uses_a_list_as_a_list(p):
+    items = [x * p[0] for x in DATA]
+    first, *rest = items
+    items.insert(0, p[1])
+    return first * rest[0] + np.sum(np.array(items + items[::2]) ** 2) + isinstance(items, list)
+
+
+@may_unroll
+def grows_an_array(p):
+    y = p[:1]
+    for _ in range(N):
+        y = np.append(y, y[-1] * p[1] + y[0])
+    return np.sum(y)
+
+
 # Generators
 
 
@@ -474,6 +571,63 @@ def in_a_generator_function(p):
             yield x / (k + 1)
 
     return sum(terms(), 2)
+
+
+# Helpers, and decisions that are no jumps
+
+
+@numba.vectorize
+def _soft(x, knee):
+    return x * x if x < knee else knee * (2 * x - knee)
+
+
+@numba.vectorize(["float64(float64)"])
+def _series(x):
+    total = 0
+    for k in range(1, 9):
+        total = total * x + 1 / k
+    return total
+
+
+@rolls
+def with_vectorized_helpers(p):
+    total = np.sum(_soft(TABLE * p[0], DATA[:, None] + p[1]))
+    for x in DATA:
+        total += _series(x * p[0]) + np.linalg.solve(np.eye(2) * (3 + x) + p, p)[0]
+    return total
+
+
+def _root(x):
+    if x < 0:
+        return None
+    return np.sqrt(x)
+
+
+@rolls
+def decides_inside_a_statement(p):
+    total = 0.0
+    for k in range(N):
+        low, high = sorted([DATA[k], p[0]])
+        root = _root(low + 1)
+        if root is not None and k not in (2, 5):
+            total = total * p[1] + root * high
+    return total
+
+
+@rolls
+def catches_in_a_step(p):
+    def logarithm(x):
+        if x > 1.1:
+            raise OverflowError("too large")
+        return math.log(x)
+
+    total = 0.0
+    for x in DATA:
+        try:
+            total += logarithm(x + p[0])
+        except (OverflowError, ValueError):
+            total *= p[1]
+    return total
 
 
 # What must stay Python's own

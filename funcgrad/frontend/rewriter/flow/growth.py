@@ -1,0 +1,99 @@
+"""How much room a list needs, if a loop adds to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ....ir import Failure, TracingError
+from ...tracer.regions import RegionError
+from .plan import Guess
+from .states import State
+
+_GUESS_FACTOR = 16
+
+
+class OutOfRoomError(TracingError):
+    """A loop took more steps than its lists had room for. Tracing it again gives them more."""
+
+
+@dataclass(frozen=True, repr=False)
+class _Full(Failure):
+    guess: Guess = field(compare=False)
+    steps: int
+
+    def exception(self) -> Exception:
+        self.guess.steps = max(self.guess.steps, self.steps * _GUESS_FACTOR)
+        return super().exception()
+
+
+class Room(NamedTuple):
+    """Bounds on a list's length."""
+
+    least: int
+    most: int
+    is_exact: bool = False  # the least is the length
+    when_full: Failure | None = None
+
+
+class LoopShape:
+    """What the templates of a loop's head need to know of it, and of its latest trial."""
+
+    may_shrink = False  # whether arrays of different lengths share a template
+    is_last = False  # whether the template is for the end of the last step
+
+    def __init__(self, most_steps: Callable[[], int | Guess], is_counted: bool, where: str) -> None:
+        self._most_steps, self._is_counted, self._where = most_steps, is_counted, where
+        self.starts: Sequence[State] = ()
+        self.ends: Sequence[State] = ()
+        self.last: dict[Hashable, Room] = {}  # after all steps, by the way to the list
+
+    def room(self, path: Hashable, states: Sequence[State], rooms: Sequence[Room]) -> Room:
+        """Bounds for the start of any step, from those in each of the states."""
+        if self.is_last:
+            return self.last.get(path) or widest(rooms)
+        if len(self.starts) > 1:
+            raise RegionError("a list grows while other variables change their types")
+        pairs = list(zip(states, rooms, strict=True))
+        starts, ends = (
+            [x for each, x in pairs if each in kind] for kind in (self.starts, self.ends)
+        )
+        first = widest(
+            [x for each, x in pairs if each not in (*self.starts, *self.ends)] or starts or ends
+        )
+        if not starts or not ends:
+            return first._replace(is_exact=False)
+        fewest, most = widest(ends).least - starts[0].least, widest(ends).most - starts[0].most
+        steps, failure = (
+            self._most_steps() if most > 0 else 1,
+            first.when_full or widest(ends).when_full,
+        )
+        if isinstance(steps, Guess):
+            message = (
+                f"{self._where}: a list outgrew the room for {steps.steps:,} steps of this loop. "
+                "Trace the function again, as jit does by itself, and it will have more."
+            )
+            steps, failure = steps.steps, _Full(OutOfRoomError, message, steps, steps.steps)
+        elif fewest < 0 or fewest == most:
+            steps = self._most_steps() if self._is_counted else steps
+        assert isinstance(steps, int)
+        is_exact = self._is_counted and fewest == most and first.is_exact
+        least = (
+            first.least + steps * fewest
+            if self._is_counted
+            else first.least
+            if fewest >= 0
+            else -(2**62)
+        )
+        self.last[path] = Room(
+            least, first.most + steps * (most if is_exact else max(most, 0)), is_exact, failure
+        )
+        lowest = first.least if fewest >= 0 else least
+        return Room(lowest, first.most + (steps - 1) * max(most, 0), False, failure)
+
+
+def widest(rooms: Sequence[Room]) -> Room:
+    least, most = min(x.least for x in rooms), max(x.most for x in rooms)
+    is_exact = all(x.is_exact and x.least == least for x in rooms)
+    return Room(least, most, is_exact, next((x.when_full for x in rooms if x.when_full), None))
