@@ -225,9 +225,9 @@ def _call_vectorized(ufunc: Any, /, *args: Any, out: Any = None, **options: Any)
         ]
         *dtypes, dtype = ufunc.ufunc.resolve_dtypes((*kinds, None))
         arrays = [x.astype(each) for x, each in zip(arrays, dtypes, strict=True)]
-    arrays = list(np.broadcast_arrays(*arrays))
-    results = as_traced(_call_on_each(body, [x.ravel() for x in arrays]))
-    result = results.astype(dtype or results.dtype).reshape(arrays[0].shape)
+    spread = np.broadcast_arrays(*arrays)
+    results = as_traced(_call_on_each(body, [x.ravel() for x in spread]))
+    result = results.astype(dtype or results.dtype).reshape(spread[0].shape)
     return deliver(result if result.shape else result[()], out)
 
 

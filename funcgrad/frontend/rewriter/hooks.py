@@ -102,9 +102,9 @@ def read_attribute(owner: Any, name: str) -> Any:
                 if not hasattr(kind, "__getattr__"):
                     raise
                 return rewritten(kind.__getattr__)(owner, name)
-        is_cache = type(member) is functools.cached_property and is_users(member.func)
-        if is_cache and name not in vars(owner):
-            vars(owner)[name] = rewritten(member.func)(owner)
+        compute = member.func if type(member) is functools.cached_property else None
+        if is_users(compute) and name not in vars(owner):
+            vars(owner)[name] = rewritten(compute)(owner)
         elif is_users(getattr(kind, "__getattr__", None)) and stored(owner, name) is ABSENT:
             return users_method(owner, "__getattr__")(owner, name)  # type: ignore[misc]
     return result([getattr(owner, name)])

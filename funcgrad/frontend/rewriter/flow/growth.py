@@ -74,7 +74,8 @@ class LoopShape:
                 f"{self._where}: a list outgrew the room for {steps.steps:,} steps of this loop. "
                 "Trace the function again, as jit does by itself, and it will have more."
             )
-            steps, failure = steps.steps, _Full(OutOfRoomError, message, steps, steps.steps)
+            failure = _Full(OutOfRoomError, message, steps, steps.steps)
+            steps = steps.steps
         elif fewest < 0 or fewest == most:
             steps = self._most_steps() if self._is_counted else steps
         assert isinstance(steps, int)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...tracer.array import TracedArray
+from ...tracer.operands import elementwise
 from ...tracer.ownership import current
 from ...tracer.paths import current_path
 from ...tracer.unrolling import LoopNotes
@@ -55,7 +56,7 @@ def plain_if_visible(holds: Any) -> Any:
 def negation(value: Any) -> Any:
     if not isinstance(value := plain_if_visible(truth(value)), TracedArray):
         return not value
-    result = TracedArray.holding(np.logical_not(value).operand)
+    result = TracedArray.holding(elementwise(np.invert, value.operand))
     result.weak = True
     return result
 
@@ -75,7 +76,7 @@ def wants_loop(is_generator: bool) -> bool:
 def drive(block: int, slots: tuple[Any, ...], closure: tuple[CellType, ...], plan: Plan) -> Any:
     """Run the rest of the calling function."""
     caller, start, path = sys._getframe(1), State(block, slots), current_path()
-    folding = path and path.notes.folding
+    folding = None if path is None else path.notes.folding
     if folding is None or folding.frame is not caller:
         return Frame(plan, caller.f_globals, closure).finish(start)
     folding.is_taken_over = True

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ NEVER = np.array(False)
 
 
 def any_of(guards: Sequence[Operand]) -> Operand:
-    unknown = [x for x in guards if isinstance(x, Var)]
+    unknown: list[Operand] = [x for x in guards if isinstance(x, Var)]
     if not unknown or any(x for x in guards if not isinstance(x, Var)):
         return CERTAIN if any(x for x in guards if not isinstance(x, Var)) else NEVER
     return functools.reduce(partial(elementwise, np.bitwise_or), unknown)
@@ -47,7 +48,9 @@ def leaves_of(
     for guard, row in rows:
         keys = [key for key, x in row.items() if chosen.setdefault(key, x) is not x]
         if keys:
-            sides = [partial(list, [each[key] for key in keys]) for each in (chosen, row)]
+            sides: list[Any] = [
+                partial(list, [each[key] for key in keys]) for each in (chosen, row)
+            ]
             chosen.update(zip(keys, control.cond(guard, sides), strict=True))
     return [
         chosen[key] if key in chosen else p.zeros(key[1]) if spare is None else spare

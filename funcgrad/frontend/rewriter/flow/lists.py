@@ -283,7 +283,7 @@ class TracedList(StandIn):
         if not all(isinstance(x, Column) for x in (rows.form if len(rows.columns) > 1 else ())):
             return as_traced(self.unpacked())
         columns = [new_array(x.value) for x in rows.columns]
-        whole = np.stack(columns, axis=1) if isinstance(rows.form, tuple) else columns[0]
+        whole: Any = np.stack(columns, axis=1) if isinstance(rows.form, tuple) else columns[0]
         if type(rows.count) is int:
             return new_array(whole[: rows.count].operand)
         return Bounded.of(whole, [rows.count.operand, *[None] * (whole.ndim - 1)])
@@ -330,7 +330,7 @@ class TracedList(StandIn):
             rows = self._rows([item])
             self._store(rows.assigned(rows.position(key), item))
 
-    def __iadd__(self, items: Iterable[Any]) -> TracedList:
+    def __iadd__(self, items: Any) -> Any:
         self.extend(items)
         return self
 
@@ -377,7 +377,7 @@ def joined_rows(function: Any, items: TracedList, axis: Any = 0, **options: Any)
     """`np.stack` and its kin without an operation for each item, if the call is one of those."""
     if options or function not in (np.stack, np.vstack, np.column_stack, np.concatenate, np.hstack):
         return None
-    rows = items.array()
+    rows: Any = items.array()
     if function is np.stack:
         return rows if type(axis) is int and axis == 0 else np.moveaxis(rows, 0, axis)
     if rows.ndim == 2 and function in (np.vstack, np.column_stack):

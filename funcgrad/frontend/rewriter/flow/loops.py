@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ....ir import TracingError, attributed_to
 from ....options import current_options
 from ...tracer.array import TracedArray
 from ...tracer.paths import current_path
-from ...tracer.regions import RegionError, current_region
+from ...tracer.regions import RegionError, Writes, current_region
 from ...tracer.state import state as trace_state
 from ...tracer.values import value_if_known, value_if_visible
 from .graph import Kind
@@ -48,7 +49,7 @@ class LoopRun:
             if is_open and not self._can_go_on(states):
                 states = [self._settled(states)]
             else:
-                states = self.frame.branch(states, heads, lambda xs, o=is_open: self._go_on(xs, o))
+                states = self.frame.branch(states, heads, partial(self._go_on, is_open=is_open))
         return states
 
     def _can_go_on(self, states: list[State]) -> bool:
@@ -189,7 +190,7 @@ class LoopRun:
             return self.frame.run_block(state.moved(self.header))
         with attributed_to(self.source):
             taken = self.with_item(state, self.walk.ahead()(0))
-            writes = {part.key: (part, part.position + 1) for part in self.walk.parts()}
+            writes: Writes = {part.key: (part, part.position + 1) for part in self.walk.parts()}
             ask = value_if_known if self.failures > _MOST_PEELED else value_if_visible
             return fork(
                 count > 0,

@@ -115,7 +115,8 @@ class Template:
             (key, leaf.weak, frozenset(map(id, leaf.aliases)), frozenset(leaf.peers))
             for key, leaf in self.leaves.items()
         )
-        return frozenset(leaves), frozenset(place.key for place, _ in self._writes), self._rooms
+        written = (place.key for place, _ in self._writes)
+        return frozenset(leaves), frozenset(written), frozenset(self._rooms)
 
     def _leaf(self, path: Any, type: ArrayType, read: Callable[[int], Operand]) -> Leaf:
         leaf = self.leaves[path, type] = Leaf((path, type), read)
@@ -211,12 +212,13 @@ class Template:
         def packed(k: int) -> lists.Rows:
             return lists.Rows.of(values[k], form, size, lambda x: v.as_of(x, self.states[k]))
 
+        def read(column: int, k: int) -> Operand:
+            return packed(k).columns[column].value
+
         leaves = []
         for j, each in enumerate(lists.flat(form)):
             type_ = ArrayType((size, *each.type.shape), each.type.dtype)
-            leaves.append(
-                self._leaf((*path, j, len), type_, lambda k, j=j: packed(k).columns[j].value)
-            )
+            leaves.append(self._leaf((*path, j, len), type_, functools.partial(read, j)))
             self._link(leaves[-1], storages if each.type.shape else [])
         count = self._leaf((*path, len), _INDEX, lambda k: to_operand(packed(k).count))
         for leaf in (*leaves, count):
@@ -265,6 +267,9 @@ class Template:
         def padded(k: int) -> tuple[Operand, list[Operand]]:
             return to_padded(v.as_of(arrays[k], self.states[k]), bounds)
 
+        def length(axis: int, k: int) -> Operand:
+            return padded(k)[1][axis]
+
         def is_fixed(axis: int) -> bool:
             extents = [x.extents[axis] for x in arrays if isinstance(x, Bounded)]
             return all(x.is_fixed for x in extents) and len({x[axis] for x in shapes}) == 1
@@ -275,13 +280,13 @@ class Template:
         lengths = [
             None
             if is_fixed(axis)
-            else self._leaf((*path, len, axis), _INDEX, lambda k, axis=axis: padded(k)[1][axis])
+            else self._leaf((*path, len, axis), _INDEX, functools.partial(length, axis))
             for axis in range(len(bounds))
         ]
 
         def build(builder: _Builder) -> Bounded:
             whole = TracedArray(self._storage(leaf, builder, is_argument=is_argument))
-            return Bounded.of(whole, [x and builder.operands[x.key] for x in lengths])
+            return Bounded.of(whole, [builder.operands[x.key] if x else None for x in lengths])
 
         return build
 

@@ -161,7 +161,8 @@ def parts_of(value: Any) -> dict[Hashable, Any] | None:
     if isinstance(value, slice):
         return dict(enumerate([value.start, value.stop, value.step]))
     if isinstance(value, dict | SimpleNamespace):
-        return dict(value if isinstance(value, dict) else vars(value))
+        items: dict[Any, Any] = value if isinstance(value, dict) else vars(value)
+        return dict(items)
     stored: Any = object.__getstate__(value)  # the `__dict__`, or it and the slots
     return {
         k: x

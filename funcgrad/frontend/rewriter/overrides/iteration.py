@@ -225,7 +225,7 @@ def _best_by(items: Any, key: Function, is_least: bool) -> Any:
 def _extreme(original: Function, *args: Any, key: Any = None, **options: Any) -> Any:
     if not args or (options and (len(args) > 1 or options.keys() != {"default"})):
         return original(*args, **options)  # for its error
-    items = args[0] if len(args) == 1 else args
+    items: Any = args[0] if len(args) == 1 else args
     if key is None and _has_numbers(items) and type(items.length()) is int and not options:
         items = items.array()
     if key is not None:
