@@ -232,10 +232,11 @@ def _apply_to_basis(
         lanes = math.ceil(size / passes)
         carry = [zeros(type) for type in program.output_types[:primal_count]]
         firsts = [np.arange(0, size, lanes, dtype=np.int64)]
-        steps = Steps.fixed(len(firsts[0]))
+        count = len(firsts[0])
+        steps = Steps.fixed(count)
         outputs = scan(lambda _, rows: one_pass(lanes, rows[0]), carry, firsts, steps)
         outputs[primal_count:] = [
-            reshape(y, (steps.length * lanes, *y.shape[2:])) for y in outputs[primal_count:]
+            reshape(y, (count * lanes, *y.shape[2:])) for y in outputs[primal_count:]
         ]
     parts = [range(*bounds) for bounds in itertools.pairwise(starts)]
     images = [[slice_along(y, 0, part) for part in parts] for y in outputs[primal_count:]]

@@ -59,12 +59,10 @@ class Differentiated:
         self, inputs: Sequence[Operand], known: Mapping[Var, Any]
     ) -> tuple[list[Operand], list[Operand]]:
         """The outputs, and what `push` and `pull` need. Some values may be `known` already."""
-        originals = self._originals
-        named = (
-            (var, x if originals is None else originals.get(x))
-            for var, x in self.jvp.primals.items()
-        )
-        reused = {var: known[x] for var, x in named if x in known} if known else {}
+        primals, originals = self.jvp.primals if known else {}, self._originals
+        if originals is not None:
+            primals = {var: originals[x] for var, x in primals.items() if x in originals}
+        reused = {var: known[x] for var, x in primals.items() if x in known}
 
         def apply(equation: Equation, operands: list[Operand]) -> Sequence[Operand]:
             if equation.outputs and all(output in reused for output in equation.outputs):

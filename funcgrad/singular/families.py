@@ -185,7 +185,8 @@ def summary_of(
     families: list[list[list[int]]], found: Callable[[int], Findings], collapse: Callable[..., Flag]
 ) -> Findings:
     def of_group(group: list[int]) -> Findings:
-        return Findings(*map(collapse, functools.reduce(Findings.beside, map(found, group))))
+        together = functools.reduce(Findings.beside, map(found, group))
+        return Findings(*map(collapse, together))
 
     each = (functools.reduce(Findings.beside, map(of_group, family)) for family in families)
     return functools.reduce(Findings.or_else, each, Findings())

@@ -93,9 +93,7 @@ def _side(call: _Call, direction: Direction, breaks: Breaks) -> Side:
             found = Interpreter(precision, breaks).run(_approaching(program, direction), arguments)
             results = [Series.of(x, precision) for x in found]
             for k, x in enumerate(results):
-                known = x.part(
-                    lambda order, k=k: order <= (_FIRST_ORDER if k < count else CONSTANT)
-                )
+                known = x.part((_FIRST_ORDER if k < count else CONSTANT).__ge__)
                 x.need_more(np.isnan(known.part(NONFINITE.__ne__).coefficients))
             limits = [x.standard() for x in results]
             return Side(limits[:count], [*map(_rate, results[:count])], limits[count:])

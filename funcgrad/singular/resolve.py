@@ -54,7 +54,8 @@ def resolve(
             return slopes
     values = run(derivative.values, arguments)
     trends = _probed(derivative, arguments, run)
-    settled = trends and _by_probes(derivative, arguments, values, slopes, trends, pole.any())
+    has_pole = bool(pole.any())
+    settled = trends and _by_probes(derivative, arguments, values, slopes, trends, has_pole)
     return settled or limits_by_series(derivative, arguments, values, slopes)
 
 

@@ -92,14 +92,15 @@ def _watch(program: Program, live: Families, context: Context, wanted: Flags | N
         return results
 
     with Trace() as trace:
-        inputs = [trace.new_input(type) for type in program.input_types]
+        inputs: list[Operand] = [trace.new_input(type) for type in program.input_types]
         values.update(zip(program.inputs, inputs, strict=True))
         outputs = interpret(program, inputs, apply, lambda array: array)
         for position, mask in _selections(program, found, values).items():
             found[position] = [both(found[position][0], mask)]
         if wanted is None:
             counts = (_count(x) for masks in found.values() for x in masks)
-            extras = [functools.reduce(p.add, counts, p.zeros(INDEX))]
+            zero: Operand = p.zeros(INDEX)
+            extras = [functools.reduce(p.add, counts, zero)]
         else:
             extras = _combined(analysis, needs, found, wanted)
         derived, _ = trace.finish([*outputs, *extras])
