@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import scipy.linalg
 
-from ...frontend.numpy.complex_numbers import real_if
-from ...frontend.numpy.linalg import general_eigen
 from ...frontend.numpy.support import frozen, require
 from ...frontend.tracer import TracedArray, to_operand
 from ...frontend.tracer.conversion import as_traced
 from ...frontend.tracer.errors import refusal, require_default
 from ...frontend.tracer.overrides import overrides
-from ...ir.dtypes import is_complex
 from ...primitives.linalg import matrices as m
 from ...primitives.linalg.triangular import swap_rows
 from .._linear_systems import on_matrices
@@ -110,15 +107,16 @@ def _svd(
     check_finite: bool = True,
     lapack_driver: str = "gesdd",
 ) -> Any:
-    if compute_uv:  # whose signs are the driver's
-        require_default("scipy.linalg.svd's lapack_driver", lapack_driver, "gesdd")
-    found = np.linalg.svd(floats(a, check_finite=check_finite)[0], full_matrices, compute_uv)
-    return tuple(found) if compute_uv else found
+    if not compute_uv:
+        return _svdvals(a, check_finite=check_finite)
+    # The vectors' signs are the driver's.
+    require_default("scipy.linalg.svd's lapack_driver", lapack_driver, "gesdd")
+    return tuple(np.linalg.svd(floats(a, check_finite=check_finite)[0], full_matrices))
 
 
 @overrides(scipy.linalg.svdvals)
 def _svdvals(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Array:
-    return _svd(a, compute_uv=False, check_finite=check_finite)
+    return np.linalg.svdvals(floats(a, check_finite=check_finite)[0])
 
 
 @overrides(scipy.linalg.pinv)
@@ -174,33 +172,6 @@ def _lstsq(
     return x, residuals[0] if b.ndim == 1 and residuals.size else residuals, rank, values
 
 
-@overrides(scipy.linalg.eig)
-def _eig(
-    a: Any,
-    b: Any = None,
-    left: bool = False,
-    right: bool = True,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-) -> Any:
-    if b is not None or left:
-        raise refusal(
-            "scipy.linalg.eig does not support b or left on traced arrays. Use eigh for a "
-            "symmetric pair, or else the eigenvalues of solve(b, a)."
-        )
-    (a,) = floats(a, check_finite=check_finite)
-    values, *vectors = general_eigen(a, vectors=bool(right))
-    if right and not is_complex(a.dtype):
-        vectors = list(real_if(np.all(values.imag == 0), *vectors))
-    return (values, *vectors) if right else values
-
-
-@overrides(scipy.linalg.eigvals)
-def _eigvals(a: Any, b: Any = None, overwrite_a: bool = False, check_finite: bool = True) -> Array:
-    return _eig(a, b, right=False, check_finite=check_finite)
-
-
 def _hermitian(a: Array, lower: bool) -> Array:
     require_square(a)
     return TracedArray.holding(m.hermitian(a.operand, lower=bool(lower)))
@@ -234,7 +205,8 @@ def _eigh(
 ) -> Any:
     given = floats(*([a] if b is None else [a, b]), check_finite=check_finite)
     require_square(*given)
-    (a, *metric), side, size = in_one_stack(*given), "L" if lower else "U", given[0].shape[-1]
+    (a, *metric), size = in_one_stack(*given), given[0].shape[-1]
+    side: Literal["L", "U"] = "L" if lower else "U"
     first, last = (0, size - 1) if subset_by_index is None else map(int, subset_by_index)
     if subset_by_index is not None and not 0 <= first <= last < size:
         raise ValueError(

@@ -112,8 +112,8 @@ def _inverse(name: str, matvec: Any, solve: Any, matrices: list[Array], q: Array
     def with_matrices(given: list[Array]) -> Callable[[Array], Array]:
         return lambda y: on_matrices(name, solve, *given, y, like=[y])[0]
 
-    solvers = map(with_matrices, (matrices, [x.mT for x in matrices]))
-    return solve_linear(name, matvec, *solvers, q)
+    transposes = [x.mT for x in matrices]
+    return solve_linear(name, matvec, with_matrices(matrices), with_matrices(transposes), q)
 
 
 def _sylvester(a: Array, b: Array, q: Array) -> Array:

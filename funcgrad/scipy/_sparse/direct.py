@@ -188,7 +188,7 @@ def _entries(matrix: Any) -> e.Entries:
     if isinstance(given := operand_of(matrix), e.Entries):
         return given
     numbering = e.Numbering()
-    return numbering.read(sparse.csc_array(numbering.stand_in(given)))  # type: ignore[no-any-return]
+    return numbering.read(sparse.csc_array(numbering.stand_in(given)))
 
 
 @sparse_override(linalg.splu, linalg.spilu)

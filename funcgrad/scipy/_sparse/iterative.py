@@ -80,7 +80,7 @@ def _iterate(solver: Function, a: Any, b: Array, x0: Any, m: Any, options: Any) 
         x, info = solver(a, b, x0, M=m, **options)
         return x.astype(b.dtype), np.int64(info)
 
-    return in_scipy(run, (b, np.int64(0)), (a, b, x0, m, as_options(options)))  # type: ignore[no-any-return]
+    return in_scipy(run, (b, np.int64(0)), (a, b, x0, m, as_options(options)))
 
 
 @solver_override(

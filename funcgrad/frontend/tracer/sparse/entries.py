@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .... import primitives as p
-from ....ir import ArrayType
+from ....ir import ArrayType, Operand
 from ..array import TracedArray
 from ..conversion import as_traced, holds_tracer, to_operand
 from ..errors import located
@@ -33,7 +33,7 @@ class Entries(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.layout.shape  # type: ignore[no-any-return]
+        return self.layout.shape
 
     def mapped(self, function: Callable[[Array], Array]) -> Entries:
         return Entries(self.layout, function(as_traced(self.data)))
@@ -66,7 +66,7 @@ def totals(values: Array, groups: Any, count: int) -> Array:
     """The sum of the rows of `values` in each of `count` known groups."""
     x = to_operand(values)
     dtype = np.dtype(np.int64) if x.dtype.kind == "b" else x.dtype
-    sums = p.zeros(ArrayType((count, *x.shape[1:]), dtype))
+    sums: Operand = p.zeros(ArrayType((count, *x.shape[1:]), dtype))
     if x.size:
         sums = p.scatter(sums, convert(x, dtype), [groups], (0,), "add")
     return TracedArray.holding(convert(sums, x.dtype))
@@ -180,7 +180,7 @@ def reshaped(a: Entries, reshape: Callable[[Any], Any]) -> Any:
 
 def transposed(a: Entries) -> Entries:
     if not a.layout.has_vector:
-        return reshaped(a, lambda x: x.T)  # type: ignore[no-any-return]
+        return reshaped(a, lambda x: x.T)
     return Entries(Layout(a.layout.ones().T, prunes=a.layout.prunes), a.data)
 
 

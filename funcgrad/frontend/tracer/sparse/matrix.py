@@ -364,7 +364,7 @@ class _TracedDictionary(TracedSparse, dict):  # type: ignore[misc,type-arg]
         raise refusal("a DOK matrix with traced entries cannot be used as a dict. Call .tocoo().")
 
     __len__ = __contains__ = __delitem__ = keys = values = items = get = _as_dict
-    pop = popitem = clear = setdefault = update = _as_dict
+    pop = popitem = clear = setdefault = update = _as_dict  # type: ignore[assignment]
 
 
 class _Abstract(ABC):  # noqa: B024
@@ -415,7 +415,7 @@ def writable(matrix: Any) -> TracedSparse:
                 matrix.__class__ = kind
                 break
         TracedSparse.__init__(matrix, entries)
-    return matrix  # type: ignore[no-any-return]
+    return matrix
 
 
 def matrix_power(a: TracedSparse, power: Any) -> TracedSparse:
