@@ -20,6 +20,7 @@ from ..frontend.tracer.conversion import as_traced, holds_tracer
 from ..frontend.tracer.errors import refusal
 from ..frontend.tracer.overrides import Function, name_of, overrides
 from ..frontend.tracer.ownership import with_current
+from ..frontend.tracer.sparse import as_traced_sparse, is_any_sparse
 from ..ir import Trace, TracingError
 from ..ir.dtypes import is_complex
 from ..solvers.support import compiled
@@ -183,7 +184,7 @@ def as_tuple(args: Any) -> tuple[Any, ...]:
 
 def real_array(solver: Function, value: Any) -> Any:
     """An argument or a function's result as a traced array of float64."""
-    array = as_traced(value)
+    array = as_traced(as_traced_sparse(value).toarray() if is_any_sparse(value) else value)
     refuse_options(solver, {"complex numbers": is_complex(array.dtype)})
     return array.astype(np.float64)
 

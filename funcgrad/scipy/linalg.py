@@ -302,8 +302,11 @@ def eig(
     >>> eig(np.diag([2.0, 3.0]))[0]
     array([2.+0.j, 3.+0.j])
     """
-    require_default("b", b, None)
-    require_default("left", bool(left), False)
+    if b is not None or left:
+        raise refusal(
+            "scipy.linalg.eig does not support b or left on traced arrays. Use eigh for a "
+            "symmetric pair, or else the eigenvalues of solve(b, a)."
+        )
     require_default("homogeneous_eigvals", bool(homogeneous_eigvals), False)
     (x,) = _floats(a, check_finite=check_finite)
     values, *vectors = general_eigen(TracedArray.holding(x), vectors=bool(right))

@@ -208,3 +208,65 @@ def test_bad_input_raises_as_in_scipy():
                 call(POINT)
     with pytest.raises(fg.TracingError, match="Only the entries may be traced"):
         fg.jit(lambda p, at: sparse.coo_array((p, (at, at))).sum())(POINT, np.arange(2))
+
+
+SHARING = {
+    "transposed": lambda a: a.T,
+    "wrapped": sparse.csr_matrix,
+    "triplets": lambda a: a.tocoo(copy=False),
+    "copied": lambda a: a.tocoo(copy=True),
+    "converted": lambda a: a.tocsc(),
+}
+
+
+@pytest.mark.parametrize("name", SHARING)
+def test_matrices_share_their_entries_where_scipys_do(name):
+    def f(p):
+        a = FIXED * p[0]
+        b = SHARING[name](a)
+        a.sort_indices()
+        a.data *= p[1]
+        return b
+
+    assert_as_scipy(f)
+
+
+def _after_an_item(p, a, derive):
+    b = derive(a)
+    a[0, 1] = p[1]
+    return b.sum()
+
+
+def _after_its_array(p):
+    diagonals = p[None] * 1
+    a = sparse.dia_array((diagonals, [0]), shape=(2, 2))
+    diagonals *= 2
+    return a.sum()
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda p: _after_an_item(p, FIXED * p[0], lambda a: a.T),
+        lambda p: _after_an_item(p, FIXED * p[0], lambda a: a.data),
+        lambda p: _after_an_item(p, FIXED.copy(), lambda a: a.T),
+        lambda p: _after_an_item(p, (FIXED * p[0]).tolil(), sparse.lil_array),
+        _after_its_array,
+    ],
+)
+def test_a_shared_write_that_is_not_followed_is_refused(f):
+    with pytest.raises(fg.TracingError, match="shares its entries"):
+        fg.grad(f)(POINT)
+
+
+@pytest.mark.parametrize(
+    "make", [FIXED.copy, FIXED.tocsc, lambda: FIXED + FIXED.T, lambda: FIXED.tolil().tocsr()]
+)
+def test_an_item_of_a_new_matrix_may_be_written(make):
+    def f(p):
+        a = make()
+        a[0, 1] = p[0]
+        a[3, 3] = p[1]
+        return a.toarray()
+
+    assert_first_order(f)

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from closed_forms import POINT, TRANSFORMS, assert_exact, assert_undefined
-from scipy import integrate, optimize
+from scipy import integrate, optimize, sparse
 
 import funcgrad as fg
 
@@ -341,3 +341,34 @@ LACKING = {
 def test_what_is_lacking_is_named(name):
     with pytest.raises(fg.TracingError, match=rf"test_roots.py:\d+: .*{name}"):
         fg.grad(LACKING[name])(POINT)
+
+
+def test_a_vectorized_solver_whose_closure_alone_is_traced():
+    def f(p):
+        def root(c, end):
+            return optimize.brentq(lambda x: x**3 - c * p[0], 0, end)
+
+        return np.vectorize(root)([1.0, 8.0], end=9).sum()
+
+    assert_exact(f, lambda p: 3 * p[0] ** (1 / 3))
+
+
+def test_a_jacobian_may_be_sparse():
+    def f(p):
+        return optimize.least_squares(lambda x: x**2 - p, [1, 1], lambda x: sparse.diags(2 * x)).x[
+            0
+        ]
+
+    assert_exact(f, lambda p: np.sqrt(p[0]))
+
+
+@pytest.mark.parametrize(
+    ("f", "named"),
+    [
+        (lambda p: integrate.RK45(lambda t, y: -p[0] * y, 0, [1.0], 1), "scipy.integrate.R"),
+        (lambda p: optimize.milp(p), "scipy.optimize.milp"),
+    ],
+)
+def test_a_routine_is_named_behind_a_closure_and_through_compiled_code(f, named):
+    with pytest.raises(fg.TracingError, match=named):
+        fg.vjp(f, np.ones(2))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import UnknownValueError, value_of
+from ...ir import TracingError, UnknownValueError, value_of
 from ..bounded import Bounded
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, destination, holds_tracer, unlabelled
@@ -88,6 +88,17 @@ def _call_plain(function: Function, args: Any, kwargs: Any, written: list[Any]) 
     return result
 
 
+def _call_on_tracers(function: Function, args: Any, kwargs: Any) -> Any:
+    refusals: list[Exception] = []
+    try:
+        with state.having(library_function=function, library_refusals=refusals):
+            return function(*args, **kwargs)
+    except (SystemError, TypeError, ValueError) as error:
+        if refusals and not isinstance(error, TracingError):
+            raise refusals[0] from None  # compiled code has put its own error in place of ours
+        raise
+
+
 def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function or a method of a library that has overrides."""
     name = getattr(function, "__name__", "")
@@ -108,8 +119,7 @@ def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
                 args = tuple(map(unlabelled, args))
                 kwargs = {key: unlabelled(value) for key, value in kwargs.items()}
             return override(*args, **kwargs)
-        with state.having(library_function=function):
-            return function(*args, **kwargs)
+        return _call_on_tracers(function, args, kwargs)
 
     written = args[function.nin :] if isinstance(function, np.ufunc) else ()
     result = _call_plain(function, args, kwargs, [*written, *args[: name in _WRITE_TO_FIRST]])

@@ -23,6 +23,7 @@ class TraceState(threading.local):
     live: LiveArrays | None = None  # those of the innermost `jit`
     repeater: str | None = None  # a transform whose next trace stands for many calls
     library_function: Callable[..., Any] | None = None  # one that is running on traced values
+    library_refusals: list[Exception] | None = None  # those that were raised inside it
     passed: tuple[Passed, ...] = ()  # the arguments of each function that is being traced
     handlers: Handlers | None = None  # those of the innermost function that is being traced
     warning_blocks = 0  # how many blocks of `warnings.catch_warnings` traced code has entered

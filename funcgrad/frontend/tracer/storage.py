@@ -77,15 +77,21 @@ class Storage:
     def twin(self, copy: Storage) -> None:
         """Note a copy that NumPy may have made as a view. A write to one spoils the other."""
         for other in (self, *(self.aliases or ())):
-            copy.may_be(other)
-            copy._doubt = other._doubt = _TWIN
+            copy.may_be(other, _TWIN)
         copy.in_c_order = False
 
-    def may_be(self, other: Storage) -> None:
+    def may_be(self, other: Storage, doubt: str | None = None) -> None:
         """Note that the two might be one array, so that a write to either spoils the other."""
         for first, second in (self, other), (other, self):
             first.aliases = first.aliases or weakref.WeakSet()
             first.aliases.add(second)
+            first._doubt = doubt or first._doubt
+
+    def spoil(self, doubt: str) -> None:
+        """Note a write that is not followed. Any later read is refused with this message."""
+        self.prepare_write()
+        self.write(SPOILED)
+        self._doubt = doubt
 
     def require_writable(self) -> None:
         if isinstance(self.value, Var):
@@ -134,6 +140,9 @@ class Part(Storage):
 
     def twin(self, copy: Storage) -> None:
         self.whole.twin(copy)
+
+    def spoil(self, doubt: str) -> None:
+        self.whole.spoil(doubt)
 
     def require_writable(self) -> None:
         self.whole.require_writable()

@@ -3,9 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
+import sys
 from collections.abc import Callable, Iterator
 
-from ...ir import Equation, Operand, UnknownValueError, Var, has_derivative, require_live, value_of
+from ...ir import (
+    Equation,
+    Operand,
+    TracingError,
+    UnknownValueError,
+    Var,
+    has_derivative,
+    require_live,
+    value_of,
+)
+from ...ir.source import is_users_file
 from ...primitives import Term
 from ...primitives.linear import stop_gradient_p
 from .constants import Constant
@@ -61,17 +73,37 @@ def decide(condition: Operand) -> bool:
 def released_value(operand: Operand, use: str) -> Constant:
     """The value, for a use that takes it out of the trace. No derivative may be lost by that."""
     place = "code that funcgrad cannot follow, such as a compiled library"
-    if (function := state.library_function) is not None:
-        place = f"{name_of(function)}, which funcgrad cannot follow"
+    if (name := running_library_function()) is not None:
+        place = f"{name}, which funcgrad cannot follow"
     fix = (
         f"It has reached {place}. Write that step with NumPy, or call it through pure_callback "
         "with a rule of your own."
     )
-    if isinstance(operand, Var):
-        require_live(operand)
-        if has_slope(operand):
-            raise refusal(f"{use} would cut a traced value off from its derivative. {fix}")
-    return known_value(operand, use, fix)
+    try:
+        if isinstance(operand, Var):
+            require_live(operand)
+            if has_slope(operand):
+                raise refusal(f"{use} would cut a traced value off from its derivative. {fix}")
+        return known_value(operand, use, fix)
+    except TracingError as error:
+        if state.library_refusals is not None:
+            state.library_refusals.append(error)
+        raise
+
+
+def running_library_function() -> str | None:
+    """The name of the one that the user's code called, even if only a closure gave it a tracer."""
+    if state.library_function is not None:
+        return name_of(state.library_function)
+    name, frame = None, inspect.currentframe()
+    while frame is not None and not is_users_file(frame.f_code.co_filename):
+        module = frame.f_globals.get("__name__", "")
+        is_library = module.partition(".")[0] not in ("funcgrad", *sys.stdlib_module_names)
+        function = frame.f_code.co_qualname.removesuffix(".__init__")
+        if is_library and not function.startswith("_") and "<" not in function:
+            name = f"{module.partition('._')[0]}.{function}"
+        frame = frame.f_back
+    return name
 
 
 def has_slope(operand: Operand) -> bool:

@@ -201,8 +201,10 @@ def _eigh(
     type: int = 1,
     check_finite: bool = True,
     subset_by_index: Any = None,
+    subset_by_value: Any = None,
     driver: Any = None,
 ) -> Any:
+    require_default("scipy.linalg.eigh's subset_by_value", subset_by_value, None)
     given = floats(*([a] if b is None else [a, b]), check_finite=check_finite)
     require_square(*given)
     (a, *metric), size = in_one_stack(*given), given[0].shape[-1]
@@ -235,8 +237,4 @@ def _eigh(
 
 @overrides(scipy.linalg.eigvalsh)
 def _eigvalsh(a: Any, b: Any = None, **options: Any) -> Array:
-    if "subset_by_value" in options:
-        require_default(
-            "scipy.linalg.eigvalsh's subset_by_value", options.pop("subset_by_value"), None
-        )
     return _eigh(a, b, eigvals_only=True, **options)

@@ -28,7 +28,8 @@ StandIn = Callable[[Any], Any]
 
 
 def _typed(entries: e.Entries, dtype: Any) -> TracedSparse:
-    return TracedSparse(entries if dtype is None else entries.mapped(lambda x: x.astype(dtype)))
+    is_same = dtype is None or dtype == entries.data.dtype
+    return TracedSparse(entries if is_same else entries.mapped(lambda x: x.astype(dtype)))
 
 
 def _from_vector(make: Function, data: Any, places: tuple[Any, ...]) -> e.Entries:
@@ -46,15 +47,11 @@ def _construct(
     kind: Any, arg1: Any, shape: Any = None, dtype: Any = None, copy: bool = False, **options: Any
 ) -> TracedSparse:
     def make(given: Any) -> Any:
-        return kind(given, e.known_places(shape), **options)
+        return kind(given, e.known_places(shape), copy=copy, **options)
 
     numbering = e.Numbering()
     if is_any_sparse(arg1):
-        given = operand_of(arg1)
-        if given.layout.format == kind._format and given.layout.has_vector and not copy:
-            layout = Layout(make(given.layout.ones()), prunes=given.layout.prunes)
-            return _typed(e.Entries(layout, given.data), dtype)  # which shares its entries
-        return _typed(e.converted(given, make), dtype)
+        return _typed(e.converted(operand_of(arg1), make), dtype)
     if not isinstance(arg1, tuple):
         return _typed(numbering.read(make(numbering.stand_in(operand_of(arg1)))), dtype)
     data, places = as_traced(arg1[0]), e.known_places(arg1[1:])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ...tracer.array import TracedArray
 from ...tracer.constants import DTYPE_CODES
 from ...tracer.conversion import as_traced, holds_tracer, operand_as, promotable, result_dtype
 from ...tracer.overrides import Function, overrides
-from ...tracer.ownership import current, pin
+from ...tracer.ownership import current, pin, with_current
 from ..calls import rewritten_for_library
 from ..numpy_calls import call_library
 
@@ -66,17 +67,41 @@ def _joined(original: Function, joiner: Any, key: Any) -> Any:
     return np.concatenate(arrays, axis=joiner.axis)
 
 
+class _TracedResultError(Exception):
+    pass
+
+
+def _watching(vectorized: Any, function: Function) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if holds_tracer(result := function(*args, **kwargs)):
+            raise _TracedResultError
+        return result
+
+    return np.vectorize(call, vectorized.otypes, None, vectorized.excluded, vectorized.cache)
+
+
 @overrides(np.vectorize.__call__, when="called")
 def _vectorized(original: Function, self: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A Python loop, as it is in NumPy."""
-    if not holds_tracer(args) or kwargs or self.excluded or self.signature:
+    given = with_current(dict(enumerate(args)) | kwargs)
+    looped = {key: x for key, x in given.items() if key not in self.excluded}
+    arrays = {key: as_traced(x) if holds_tracer(x) else np.asarray(x) for key, x in looped.items()}
+    if self.signature or self.pyfunc is None or not arrays:
         return original(self, *args, **kwargs)
-    arrays, function = (
-        np.broadcast_arrays(*map(as_traced, args)),
-        rewritten_for_library(self.pyfunc),
-    )
-    shape = arrays[0].shape
-    results = [function(*[x[index] for x in arrays]) for index in np.ndindex(shape)]
+    function = rewritten_for_library(self.pyfunc)
+    if not holds_tracer(list(given.values())):
+        with contextlib.suppress(_TracedResultError):  # as when a closure holds a traced value
+            return original(_watching(self, function), *args, **kwargs)
+    shape = np.broadcast_shapes(*(x.shape for x in arrays.values()))
+    arrays = {key: np.broadcast_to(x, shape) for key, x in arrays.items()}
+
+    def result_at(index: tuple[int, ...]) -> Any:
+        items = {k: x.item(index) if type(x) is np.ndarray else x[index] for k, x in arrays.items()}
+        items = given | items
+        return function(*[items[k] for k in range(len(args))], **{k: items[k] for k in kwargs})
+
+    if not (results := list(map(result_at, np.ndindex(shape)))):
+        return original(self, np.empty(shape))
     several = isinstance(results[0], tuple)
     columns = list(zip(*results, strict=True)) if several else [results]
     dtypes = self.otypes or [as_traced(column[0]).dtype for column in columns]

@@ -16,6 +16,7 @@ from ..operands import convert
 from ..sparse_types import is_sparse
 from ..values import known_value
 from .layout import Coordinates, Layout, flat_keys, stored
+from .sharing import note_shared, shares_entries
 
 Array = Any
 
@@ -87,15 +88,19 @@ def assembled(model: Any, keys: Any, values: Array, *, prunes: bool) -> Entries:
 
 def converted(a: Entries, conversion: Callable[[Any], Any]) -> Entries:
     """The same matrix in the format that `conversion` gives to SciPy's."""
-    model = conversion(a.layout.ones())
-    if model.format == "coo" and a.layout.has_vector:  # which keeps the order, and duplicates
+    model = conversion(source := a.layout.ones())
+    is_shared = shares_entries(model, source)
+    if a.layout.has_vector and (is_shared or model.format == "coo"):
         layout = Layout(model, prunes=a.layout.prunes)
-        if np.array_equal(layout.keys, a.layout.keys):
-            return Entries(layout, as_traced(a.data).copy())
+        if layout.has_vector and np.array_equal(layout.keys, a.layout.keys):  # duplicates too
+            return Entries(layout, a.data if is_shared else as_traced(a.data).copy())
     if a.layout.has_duplicates and hasattr(model, "sum_duplicates"):
         model.sum_duplicates()
     prunes = a.layout.prunes or a.layout.format == "dia"
-    return assembled(model, a.layout.keys, a.data, prunes=prunes)
+    result = assembled(model, a.layout.keys, a.data, prunes=prunes)
+    if is_shared:
+        note_shared(result.data, a.data)
+    return result
 
 
 def canonical(a: Entries) -> Entries:
@@ -115,6 +120,7 @@ class Numbering:
 
     def __init__(self) -> None:
         self._parts: list[Array] = []
+        self._given: list[tuple[Any, Array]] = []  # each stand-in, and what it stands for
         self._count, self._prunes = 0, False
 
     def stand_in(self, value: Any) -> Any:
@@ -122,9 +128,11 @@ class Numbering:
         if isinstance(value, Entries):
             layout, data = distinct(value)
             self._prunes |= layout.prunes
-            return layout.filled(self._numbers(data))
-        self._prunes = True
-        return self._numbers(as_traced(value))
+            self._given.append((layout.filled(self._numbers(data)), value.data))
+        else:
+            self._prunes = True
+            self._given.append((self._numbers(as_traced(value)), value))
+        return self._given[-1][0]
 
     def _numbers(self, values: Array) -> Any:
         first, self._count = self._count + 1, self._count + values.size
@@ -135,10 +143,13 @@ class Numbering:
         """`Entries` for a sparse result, and else an array."""
         values = self._parts[0] if len(self._parts) == 1 else joined(self._parts)
         values = as_traced(values).reshape(-1)
-        if not is_sparse(result):
-            return picked(values, np.asarray(result) - 1)
-        layout = Layout(result, prunes=self._prunes)
-        return Entries(layout, picked(values, stored(result).data[: layout.size] - 1))
+        layout = Layout(result, prunes=self._prunes) if is_sparse(result) else None
+        numbers = np.asarray(result) if layout is None else stored(result).data[: layout.size]
+        found = picked(values, numbers - 1)
+        for stand_in, source in self._given:
+            if shares_entries(result, stand_in):
+                note_shared(found, source)
+        return found if layout is None else Entries(layout, found)
 
 
 def ones_like(value: Any) -> Any:

@@ -17,15 +17,15 @@ from ....ir import ArrayType, TracingError, current_trace, has_derivative
 from ..array import TracedArray
 from ..conversion import as_traced, holds_tracer, to_operand
 from ..errors import located, refusal
-from ..overrides import name_of
-from ..ownership import current, is_own_object
+from ..ownership import current, is_own, is_own_object, mirrored
 from ..sparse_types import SparseStandIn, is_any_sparse
-from ..state import state
+from ..values import running_library_function
 from . import entries as e
 from .dense_matrix import as_matrix, without_matrix
 from .edits import Edits, layout_like, selected_keys
 from .entries import Array, Entries
 from .layout import Layout, flat_keys
+from .sharing import note_overwritten, note_shared
 
 FIX = "Convert the matrix with .toarray(), or do that outside the transformed function."
 
@@ -134,12 +134,11 @@ class TracedSparse(SparseStandIn):
                 e.distinct(self.entries).mapped(getattr(np, name))
             )
         if name.removeprefix("to") in _FORMATS:
-            return functools.partial(self.asformat, name.removeprefix("to"))
+            return functools.partial(self._converted, name)
         raise refusal(f"{type(model).__name__}.{name} is not supported with traced entries. {FIX}")
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        function = state.library_function
-        user = "code that needs a dense array" if function is None else name_of(function)
+        user = running_library_function() or "code that needs a dense array"
         raise refusal(f"{user} does not take a sparse matrix with traced entries. {FIX}")
 
     def __repr__(self) -> str:
@@ -148,9 +147,14 @@ class TracedSparse(SparseStandIn):
     # Conversions
 
     def asformat(self, format: str | None, copy: bool = False) -> TracedSparse:
-        if format in (None, self.format):
-            return self.copy() if copy else self
-        return TracedSparse(e.converted(self.entries, lambda x: x.asformat(format)))
+        return self._converted("asformat", format, copy)
+
+    def _converted(self, method: str, /, *args: Any, **kwargs: Any) -> TracedSparse:
+        convert = operator.methodcaller(method, *args, **kwargs)
+        if (args[0] if method == "asformat" else method[2:]) in (None, self.format):
+            model = self._entries.layout.ones()
+            return self if convert(model) is model else self.copy()
+        return TracedSparse(e.converted(self.entries, convert))
 
     def copy(self, memo: Any = None) -> TracedSparse:
         return self._mapped(np.copy)
@@ -314,8 +318,19 @@ class TracedSparse(SparseStandIn):
         if values.shape != keys.shape:
             is_same = values.size == keys.size and np.squeeze(values).shape == keys.squeeze().shape
             values = values.reshape(keys.shape) if is_same else np.broadcast_to(values, keys.shape)
-        self._edits = self._edits or Edits(self._entries)
-        self._edits.write(keys, TracedArray.holding(to_operand(values)))
+        written = TracedArray.holding(to_operand(values))
+        if self._edits is None:
+            layout = self._entries.layout
+            self._unshare(is_in_place=not layout.has_vector or (layout.find(keys) >= 0).any())
+            self._edits = Edits(self._entries)
+        self._edits.write(keys, written)
+
+    def _unshare(self, *, is_in_place: bool) -> None:
+        """Before a write, take entries of our own. SciPy's stay shared unless it has to grow."""
+        layout, data = self._entries
+        self._entries = Entries(layout, TracedArray.holding(to_operand(data)))
+        if is_in_place and layout.size and (layout.has_vector or isinstance(data, TracedArray)):
+            note_overwritten(data)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not hasattr(kind := self._entries.layout.kind, "__setitem__"):
@@ -348,8 +363,11 @@ class TracedSparse(SparseStandIn):
     __itruediv__ = functools.partialmethod(_scale, ufunc=np.divide)
 
     def sum_duplicates(self) -> None:
-        if self._maker is current_trace():  # otherwise no harm is done by leaving them
+        layout, data = self.entries
+        is_canonical = not layout.has_vector or layout.ones().has_canonical_format
+        if not is_canonical and self._maker is current_trace():  # else they may as well stay
             self._entries = e.canonical(self.entries)
+            note_shared(self._entries.data, data)
 
     sort_indices = sum_duplicates
 
@@ -408,13 +426,17 @@ def writable(matrix: Any) -> TracedSparse:
     if not isinstance(matrix, TracedSparse):
         if not is_own_object(matrix):
             raise _not_own()
-        entries = as_traced_sparse(matrix).entries.mapped(np.copy)
+        layout, data = as_traced_sparse(matrix).entries
+        if not layout.has_vector:
+            data = as_traced(data).copy()
+        elif type(data) is np.ndarray and is_own(data):
+            data = mirrored(data)  # which another matrix may hold too
         vars(matrix).clear()
         for kind in STAND_INS:
             with contextlib.suppress(TypeError):
                 matrix.__class__ = kind
                 break
-        TracedSparse.__init__(matrix, entries)
+        TracedSparse.__init__(matrix, Entries(layout, data))
     return matrix
 
 
