@@ -33,9 +33,11 @@ def checkpoint(fun: Function) -> Function:
 
 def _checkpoint(fun: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     # A view is read out here, or the whole array behind it would be the input that is saved.
-    args, kwargs = tree.map(
-        lambda x: x.copy() if type(x) is TracedArray and x.ndim else x, (args, kwargs)
+    views = (
+        x for x in tree.leaves((args, kwargs)) if type(x) is TracedArray and x.view is not None
     )
+    copies = {id(x): x.copy() for x in views if x.ndim}  # one each, since `is` can tell
+    args, kwargs = tree.map(lambda x: copies.get(id(x), x), (args, kwargs))
     with Trace() as trace:
         arrays, template = separate(call_on_copies(fun, *args, keywords=kwargs))
         program, captured = trace.finish([to_operand(x) for x in arrays])

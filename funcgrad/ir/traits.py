@@ -60,6 +60,8 @@ class Traits:
     """It must run even if nothing reads its results."""
     library: bool = False
     """A compiled library does its work, and a kernel reaches that by calling its `evaluate`."""
+    special: bool = False
+    """It is a function of `scipy.special`, which has an error state of its own."""
     takes_complex: bool = False
     """Its rules are right for complex values. Those that only move values need not say so."""
 

@@ -162,6 +162,28 @@ def test_probes_are_right_wherever_they_answer(name, monkeypatch):
     check(fg.jacrev(f), x, expected)
 
 
+@pytest.mark.parametrize("at_zero", [1, 1.0, np.float32(1)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_formula_for_one_point_may_have_another_dtype(at_zero, dtype):
+    slope = fg.grad(lambda x: at_zero if x == 0 else np.expm1(x) / x)(dtype(0))
+    assert slope.dtype == dtype
+    assert_allclose(slope, 0.5, rtol=1e-6)
+
+
+def test_the_formula_for_one_point_may_have_other_aux():
+    def f(x):
+        return (0.0, {"skipped": x + 1}) if x == 0 else (3 * x, None)
+
+    assert fg.grad(f, has_aux=True)(0.0) == (3, {"skipped": 1})
+
+
+def test_limits_in_a_complex_argument():
+    assert_allclose(fg.grad(bessel, holomorphic=True)(0j), -0.5)
+    assert_allclose(fg.grad(lambda z: (abs(z) * np.sign(z)).imag)(0j), -1j)
+    assert fg.grad(lambda z: 0.0 if z == 0 else (3 * z).real)(0j) == 3
+    assert fg.grad(lambda x: (2 * z).imag if (z := 1j * x) else 0.0)(0.0) == 2
+
+
 def test_every_transform_takes_the_limit():
     assert_allclose(fg.value_and_grad(bessel)(0.0), (1, -0.5))
     assert_allclose(fg.jvp(bessel, (0.0,), (2.0,)), (1, -1))

@@ -114,6 +114,7 @@ def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
             values = b if type(b) is tuple else (b,)
             if holds_tracer(b) or TracedText in map(type, values):
                 return _interpolated(a, values)
+            return derived(plain(a, b), ())
         elif current_trace() is not None:
             result = _by_users_methods(a, b, name, in_place)
             if result is not NotImplemented:

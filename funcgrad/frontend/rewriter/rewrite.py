@@ -167,8 +167,9 @@ def _replacement(name: str, arg: Any) -> Iterator[Step]:
         yield from [(name, arg), ("COPY", 2), *apply("read_imported", 2, arg)]
     elif name in _EXPOSING:
         yield from [*_show("exposed", *_EXPOSING[name]), _as_it_is(name, arg)]
+        yield from apply("formatted", 1) if name.startswith("FORMAT") else ()
     elif name == "FORMAT_VALUE":
-        yield from [*_show("exposed", 2 if arg & 4 else 1), (name, arg)]
+        yield from [*_show("exposed", 2 if arg & 4 else 1), (name, arg), *apply("formatted", 1)]
     elif name in _UNPACKING:
         yield from [*_show("unpacked", 1), (name, arg)]
     elif name == "LIST_APPEND":

@@ -23,7 +23,7 @@ from ..tracer.text import TracedText, derived
 from .code_cache import HOOKS
 
 # These parse nothing, or they look at the frame of their caller.
-_LEFT_ALONE = frozenset({"dir", "exec", "format", "globals", "len", "locals", "repr"})
+_LEFT_ALONE = frozenset({"dir", "exec", "globals", "len", "locals"})
 _WRITERS = frozenset({"print", "writerow", "writerows"})  # which make the text themselves
 
 
@@ -31,6 +31,15 @@ def built_text(pieces: tuple[str, ...]) -> str:
     """An f-string."""
     text: str = derived("".join(pieces), pieces)
     return text
+
+
+def formatted(text: Any) -> Any:
+    """One field of an f-string."""
+    return derived(text, ())
+
+
+def _as_text(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return formatted(function(*args, **kwargs))
 
 
 def _string_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -89,6 +98,8 @@ def _call(function: Any, original: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def following_text(function: Any, original: Any) -> Any:
     """`function`, which stands for a library's callable, made to keep track of traced text."""
+    if any(original is each for each in (ascii, format, repr, str)):
+        return functools.partial(_as_text, function)
     is_builtin = type(original) is BuiltinFunctionType
     owner, name = (original.__self__, original.__name__) if is_builtin else (None, "")
     if type(owner) is str and name in ("format", "format_map", "join", "replace"):
@@ -115,4 +126,4 @@ def _warn(
     original(text, category, stacklevel + 1, **options)
 
 
-HOOKS.update(built_text=built_text)
+HOOKS.update(built_text=built_text, formatted=formatted)

@@ -23,6 +23,7 @@ from ...ir import (
     UnknownValueError,
     Var,
     evaluate,
+    has_derivative,
     prune,
     value_of,
 )
@@ -32,7 +33,10 @@ from ...primitives.linear import convert_p, subtract_p
 from ...singular.approach import UP, Direction, nudged
 from ...singular.families import possible_findings
 from ..guards import Effect, Log
-from .stage import Input, Staged
+from ..tracer import is_weak
+from ..tracer.conversion import result_dtype
+from ..tracer.operands import convert
+from .stage import Input, Staged, can_merge, promotable_outputs
 from .state_keeper import StateKeeper
 
 _STEPS = 2.0**-26, 2.0**-12  # the second for the ties that rounding or a tolerance keeps
@@ -62,7 +66,7 @@ def stage_around(stage: Stage, inputs: Sequence[Input]) -> Staged:
             moved = [_moved(x, direction, seed, step) for seed, x in enumerate(inputs)]
             if not any(_holds_at(piece, moved) for piece in pieces):
                 found, _ = _restaged(stage, moved, keeper)
-                pieces += [found] if found and _is_alike(found, staged) else []
+                pieces += [found] if found and _has_same_result(found, staged) else []
                 break
     return staged if len(pieces) == 1 else _joined(pieces, inputs)
 
@@ -78,7 +82,7 @@ def _missed(
         moved = [_moved(x, UP, seed, step) for seed, x in enumerate(inputs)]
         if not _holds_at(staged, moved):
             found, has_stored = _restaged(stage, moved, keeper)
-            if found and has_stored and _is_alike(found, staged):
+            if found and has_stored and _has_same_result(found, staged):
                 return dataclasses.replace(found, values={})
     return None
 
@@ -119,12 +123,12 @@ def _has_decided_on_tie(staged: Staged) -> bool:
     for equation in staged.program.equations if values else ():
         if len(equation.operands) == 2 and equation.outputs and equation.outputs[0] in values:
             x, y = (values.get(x) if isinstance(x, Var) else x for x in equation.operands)
-            compares = equation.outputs[0].dtype == bool and equation.operands[0].dtype.kind == "f"
-            if compares and np.any(x == y):
+            is_comparison = equation.outputs[0].dtype == bool
+            if is_comparison and has_derivative(equation.operands[0].dtype) and np.any(x == y):
                 return True
         elif equation.primitive is convert_p and equation.outputs[0].dtype == bool:
             x = values.get(source) if isinstance(source := equation.operands[0], Var) else None
-            if x is not None and x.dtype.kind == "f" and not x.all():
+            if x is not None and has_derivative(x.dtype) and not x.all():
                 return True
     return False
 
@@ -179,22 +183,35 @@ def _holds_at(staged: Staged, moved: Sequence[Input]) -> bool:
         return bool(_agreement(staged, arrays))
 
 
-def _is_alike(first: Staged, second: Staged) -> bool:
-    outlines = [(x.result, x.aux, x.program.output_types) for x in (first, second)]
+def _has_same_result(first: Staged, second: Staged) -> bool:
+    """In nesting and shapes. A formula for one point is often a literal of another dtype."""
+    outlines = [(x.result, [type.shape for type in x.result_types]) for x in (first, second)]
     return outlines[0] == outlines[1]
 
 
 def _joined(pieces: Sequence[Staged], inputs: Sequence[Input]) -> Staged:
-    """The first piece whose decisions hold, or else the last."""
+    """The first piece whose decisions hold, or else the last, promoted as under `jit`."""
+    first = pieces[0]
+    is_alike = all(can_merge(first, each) for each in pieces)  # or `aux` is the first's alone
+    count = len(first.weak) if is_alike else first.result.array_count
+    columns = [*zip(*(promotable_outputs(each)[:count] for each in pieces), strict=True)]
+    dtypes = [result_dtype(*column) for column in columns]
+
+    def outputs(piece: Staged) -> list[Operand]:
+        return evaluate(prune(piece.program), [*piece.captured, *variables])
+
+    def own(piece: Staged) -> list[Operand]:
+        return list(map(convert, outputs(piece), dtypes))
 
     def results(piece: Staged, *others: Staged) -> list[Operand]:
-        operands = [*piece.captured, *variables]
-        own = partial(evaluate, prune(piece.program), operands)
         if not others:
-            return own()
-        return cond(_agreement(piece, operands), [partial(results, *others), own])
+            return own(piece)
+        holds = _agreement(piece, [*piece.captured, *variables])
+        return cond(holds, [partial(results, *others), partial(own, piece)])
 
     with Trace() as trace:
         variables = [trace.new_input(x.type) for x in inputs]
-        program, captured = trace.finish(results(*pieces))
-    return dataclasses.replace(pieces[0], program=program, captured=captured, values={})
+        rest = [] if is_alike else outputs(first)[count:]
+        program, captured = trace.finish(results(*pieces) + rest)
+    weak = (*(all(map(is_weak, column)) for column in columns), *first.weak[count:])
+    return dataclasses.replace(first, program=program, captured=captured, values={}, weak=weak)

@@ -147,7 +147,7 @@ def _merged(paths: list[Path], inputs: Sequence[Input], name: str) -> Staged:
     returning: dict[Path, Staged] = {path: path.result for path in paths if path.error is None}
     (first, model), *others = returning.items()
     for path, staged in others:
-        if not _can_merge(model, staged):
+        if not can_merge(model, staged):
             pairs = zip(first.decisions, path.decisions, strict=False)
             parting = next(ours for ours, theirs in pairs if ours.answer != theirs.answer)
             raise TracingError(
@@ -155,7 +155,7 @@ def _merged(paths: list[Path], inputs: Sequence[Input], name: str) -> Staged:
                 f"{parting.answer}, and {_describe(staged)} if not. Only the run will know which, "
                 "so give both the same nesting and shapes, for instance with np.zeros_like."
             )
-    columns = list(zip(*map(_examples, returning.values()), strict=True))
+    columns = list(zip(*map(promotable_outputs, returning.values()), strict=True))
     dtypes = [result_dtype(*column) for column in columns]
     types = [
         ArrayType(x.shape, dtype) for x, dtype in zip(model.program.outputs, dtypes, strict=True)
@@ -174,13 +174,13 @@ def _merged(paths: list[Path], inputs: Sequence[Input], name: str) -> Staged:
     return Staged(program, captured, model.result, model.aux, {}, weak)
 
 
-def _examples(staged: Staged) -> list[Any]:
+def promotable_outputs(staged: Staged) -> list[Any]:
     """For each output, something that NumPy promotes as it would the output."""
     pairs = zip(staged.program.outputs, staged.weak, strict=True)
     return [x.dtype.type(0).item() if weak else x.dtype for x, weak in pairs]
 
 
-def _can_merge(first: Staged, second: Staged) -> bool:
+def can_merge(first: Staged, second: Staged) -> bool:
     shapes = [[x.shape for x in each.program.outputs] for each in (first, second)]
     return (first.result, first.aux, shapes[0]) == (second.result, second.aux, shapes[1])
 

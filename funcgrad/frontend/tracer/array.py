@@ -22,8 +22,10 @@ from ...ir import (
 )
 from ...ir.dims import Shape
 from ...ir.dtypes import is_complex
+from ...primitives import stop_gradient
 from .constants import Constant
 from .errors import UnhashableError, located, refusal
+from .exact_floats import round_float
 from .overrides import Function, dispatch
 from .paths import Shown, current_path
 from .python_numbers import check_operator, range_of
@@ -318,7 +320,14 @@ class TracedArray:
         return self._rounded(math.ceil)
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        return self._rounded(round) if ndigits is None else dispatch(np.round, self, ndigits)
+        if ndigits is None:
+            return self._rounded(round)
+        if self.weak and self.dtype.kind == "f":
+            result = round_float(TracedArray.holding(stop_gradient(self.operand)), int(ndigits))
+        else:
+            result = dispatch(np.round, self, ndigits)
+        result.weak = self.weak
+        return result
 
     def __index__(self) -> int:
         if has_derivative(self.dtype) or (self.dtype.kind == "b" and not self.weak):

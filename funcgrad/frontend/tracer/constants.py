@@ -45,11 +45,14 @@ def supported_dtype(dtype: Any) -> np.dtype[Any]:
     return _SUPPORTED[found]
 
 
+def _is_index(kind: type) -> bool:
+    return kind.__module__.startswith("pandas") and kind.__name__.endswith("Index")
+
+
 @functools.lru_cache(maxsize=256)
 def _own_behaviour(kind: Any) -> str | None:
     """A method by which an array-like computes otherwise than the ndarray that it converts to."""
-    is_index = kind.__module__.startswith("pandas") and kind.__name__.endswith("Index")
-    if issubclass(kind, np.generic | np.memmap) or is_index or labelled_type(kind):
+    if issubclass(kind, np.generic | np.memmap) or _is_index(kind) or labelled_type(kind):
         return None
     if not issubclass(kind, np.ndarray):
         is_array_like = hasattr(kind, "__array__")
@@ -71,6 +74,11 @@ def _refuse_other_arithmetic(leaf: Any) -> None:
             "operators and methods, or convert it with .toarray()."
         )
     kind: type = type(leaf)
+    if _is_index(kind) and leaf.dtype.kind in "fc" and leaf.hasnans:
+        raise refusal(
+            "a traced Index is a plain array, whose max and min would not skip the NaN in this "
+            "one. Convert it with .to_series() or .to_numpy()."
+        )
     if (name := _own_behaviour(kind)) is not None:
         raise refusal(
             f"{kind.__name__} has its own {name}, which tracing would bypass. Convert it with "

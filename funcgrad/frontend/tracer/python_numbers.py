@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 import operator
+import sys
 from collections.abc import Callable, Sequence
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from ... import primitives as p
-from ...ir import Operand, Var
+from ...ir import Operand, TracingError, Var
 from .errors import IntegerOverflowError
 from .state import state
 
@@ -21,6 +23,11 @@ _TOO_LARGE = (
     "a traced Python int has passed 64 bits. Compute with floats (float(n) ** 3), or pass the "
     "int as a static argument."
 )
+_COMPLEX_POWER = (
+    "a fractional power of a negative Python float is complex, but a traced dtype cannot depend on "
+    "values. Write (x + 0j) ** y for that result, or np.power(x, y) for NaN."
+)
+_RELAYS = ("funcgrad.frontend.tracer.", "funcgrad.frontend.rewriter.")
 _DIVISIONS = (np.divide, np.floor_divide, np.remainder, np.divmod)
 
 
@@ -82,7 +89,8 @@ _RANGES: dict[np.ufunc, Callable[..., Range]] = {
 
 
 def _require(holds: Any, kind: type[Exception], message: str) -> None:
-    p.check(holds.operand if hasattr(holds, "operand") else np.asarray(holds), kind, message)
+    if hasattr(holds, "operand") or not holds:
+        p.check(getattr(holds, "operand", np.array(False)), kind, message)
 
 
 def _require_exact(
@@ -120,49 +128,65 @@ def _check_ints(ufunc: np.ufunc, inputs: Sequence[Any], result: Any) -> None:
         declare_range(result.operand, max(low, _LOWEST), min(high, _HIGHEST))
 
 
-def is_awaited(kind: type[Exception]) -> bool:
-    """Whether a handler would catch it. With none, a float's overflow or pole gives infinity."""
-    return state.handlers is not None and state.handlers.would_catch(kind)
+def _is_users_operator() -> bool:
+    """Our own formulas and solvers count on IEEE arithmetic, whatever numbers they are given."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        module = frame.f_globals.get("__name__") or ""
+        if not module.startswith(_RELAYS):
+            return not module.startswith("funcgrad.")
+        frame = frame.f_back
+    return True
 
 
-def check_overflow(result: Any, inputs: Sequence[Any]) -> None:
-    """Raise as `**` and `math` do, if a handler waits for that."""
-    if is_awaited(OverflowError):
-        overflows = np.isinf(result)
-        for x in inputs:
-            overflows &= np.isfinite(x)
-        _require(~overflows, OverflowError, "math range error")
+def check_overflow(result: Any, inputs: Sequence[Any], message: str) -> None:
+    """Raise as `**`, `math` and `cmath` do, where finite numbers give an infinite result."""
+    fits = np.logical_not(np.isinf(result))
+    for x in inputs:
+        fits |= np.logical_not(np.isfinite(x))
+    _require(fits, OverflowError, message)
 
 
-def _may_be_zero_int(value: Any) -> bool:
-    """Such as a loop's counter, by which the plain call would refuse to divide."""
-    if np.dtype(getattr(value, "dtype", type(value))).kind != "i":
-        return False
-    low, high = range_of(getattr(value, "operand", value))
+def _check_power(base: Any, exponent: Any, result: Any) -> None:
+    """An exponent that is a plain number, as most are, rules out some of the failures."""
+    is_traced, is_real = hasattr(exponent, "operand"), result.dtype.kind == "f"
+    is_pole = (exponent.real < 0) | (exponent.imag != 0) if not is_real else exponent < 0
+    if is_traced or is_pole:
+        is_fine = (base != 0) | np.logical_not(is_pole & np.isfinite(exponent))
+        _require(is_fine, ZeroDivisionError, "zero cannot be raised to a negative or complex power")
+    if is_real and _kind(exponent) == "f" and (is_traced or exponent % 1 > 0):
+        is_complex = (base < 0) & np.isfinite(base) & (exponent % 1 > 0)
+        _require(np.logical_not(is_complex), TracingError, _COMPLEX_POWER)
+    if is_traced or not (is_real and -0.95 < exponent <= 1):
+        check_overflow(result, (base, exponent), "the result of ** is out of range")
+
+
+def _kind(value: Any) -> str:
+    return np.dtype(getattr(value, "dtype", type(value))).kind
+
+
+def _may_be_zero(value: Any) -> bool:
+    low, high = range_of(getattr(value, "operand", value)) if _kind(value) == "i" else (0, 0)
     return low <= 0 <= high
 
 
 def check_operator(ufunc: np.ufunc, inputs: Sequence[Any], result: Any) -> None:
     """Raise where Python's operator would on these Python scalars, or where we cannot be right."""
     dtype = (result[0] if isinstance(result, tuple) else result).dtype
-    if dtype.kind == "i" or (
-        ufunc is np.divide
-        and all(np.dtype(getattr(x, "dtype", type(x))).kind in "ib" for x in inputs)
-    ):
+    if dtype.kind == "i" or (ufunc is np.divide and all(_kind(x) in "ib" for x in inputs)):
         _check_ints(ufunc, inputs, result)
-    elif ufunc in _DIVISIONS and (_may_be_zero_int(inputs[1]) or is_awaited(ZeroDivisionError)):
+    elif ufunc in _DIVISIONS and _may_be_zero(inputs[1]) and _is_users_operator():
         _require(inputs[1] != 0, ZeroDivisionError, "division by zero")
-    elif ufunc is np.power and dtype.kind == "f":
-        if is_awaited(ZeroDivisionError):
-            is_fine = (inputs[0] != 0) | np.logical_not(inputs[1] < 0)
-            _require(is_fine, ZeroDivisionError, "zero cannot be raised to a negative power")
-        check_overflow(result, inputs)
+    elif ufunc is np.power and _is_users_operator():
+        _check_power(inputs[0], inputs[1], result)
+    elif ufunc is np.absolute and _kind(inputs[0]) == "c" and _is_users_operator():
+        check_overflow(result, inputs, "absolute value too large")
 
 
 def check_whole(value: Any) -> None:
     """Raise unless a float can become a traced Python int."""
     _require(~np.isnan(value), ValueError, "cannot convert float NaN to integer")
-    if is_awaited(OverflowError):
+    if state.handlers is not None and state.handlers.would_catch(OverflowError):
         _require(~np.isinf(value), OverflowError, "cannot convert float infinity to integer")
     fits = (value >= float(_LOWEST)) & (value < -float(_LOWEST))
     _require(fits, IntegerOverflowError, "this float is infinite or past 64 bits as an integer.")

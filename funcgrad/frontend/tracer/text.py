@@ -60,7 +60,12 @@ class TracedText(str):
 
 
 def derived(result: Any, sources: Any) -> Any:
-    """A string, or several, made from these values."""
+    """A string, or several, made from these values.
+
+    A container's `repr` gives a plain string, in which only our class's name shows a traced value.
+    """
+    if type(result) is str and "TracedArray(" in result:
+        return TracedText(result, is_known=False)
     marked = [x for x in sources if type(x) is TracedText]
     if marked and type(result) in (list, tuple):
         return type(result)(derived(each, marked) for each in result)

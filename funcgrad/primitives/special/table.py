@@ -19,7 +19,8 @@ Formula = Callable[..., Any]
 
 def _traits(operations: int) -> Traits:
     # Not speculatable: a series or a recurrence may take very long on a value that is not meant.
-    return Traits(cost=per_element(operations), linear=None, speculatable=False, elementwise=True)
+    cost = per_element(operations)
+    return Traits(cost=cost, linear=None, speculatable=False, elementwise=True, special=True)
 
 
 def row(

@@ -39,7 +39,7 @@ from .rules import RULES, Breaks
 
 Value = Any  # an array, a series, or for a tape a list of rows
 
-epsilon_p = Primitive("epsilon", single_pass(None))
+epsilon_p = Primitive("epsilon", single_pass(None, takes_complex=True))
 """The infinitesimal itself, which only this interpreter can evaluate."""
 
 epsilon_p.infer = lambda *, dtype: ArrayType((), dtype)

@@ -216,3 +216,9 @@ def test_array_likes_with_their_own_behaviour_are_refused():
 def test_pandas_is_not_imported_unless_the_user_does():
     code = "import sys, funcgrad as fg; fg.grad(abs)(1.0); assert 'pandas' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_index_is_an_array_unless_it_would_skip_nan():
+    assert fg.grad(lambda w: (w * pd.Index([1.0, 4.0])).max())(2.0) == 4
+    with pytest.raises(fg.TracingError, match="Index"):
+        fg.grad(lambda w: (w * pd.Index([1.0, np.nan])).max())(2.0)

@@ -140,6 +140,10 @@ ROUND_TRIPS = [
     lambda x, _: {"3.0": 9.0}.get(f"{x}", 0.0),
     lambda x, _: {"x3.0": 9.0}[f"x{x}"],
     lambda x, _: 9.0 if str(x) == "3.0" else x,
+    lambda x, _: {"(3.0,)": 9.0}.get(str((x,)), 0.0),
+    lambda x, _: x * len(f"{[x]}"),
+    lambda x, _: x * len("%(all)s" % {"all": [x]}),  # noqa: UP031
+    lambda x, _: x * len(repr({"x": x})),
     through_file,
     through_print,
 ]
@@ -213,6 +217,56 @@ def test_a_float_that_is_no_integer_raises(whole):
     for x in (np.inf, 1e19):
         with pytest.raises(OverflowError):
             fg.jit(lambda x: whole(x))(x)
+
+
+@pytest.mark.parametrize(
+    "text", ["min(1 / x, 3.0)", "1 % x", "x**-1", "x**2", "2.0**x", "1 / math.exp(x)"]
+)
+def test_python_floats_raise_at_a_pole_or_an_overflow(text):
+    assert_as_plain(eval(f"lambda x: {text}"), (0.0,), (2.0,), (1e200,), (math.inf,))
+
+
+def test_python_complex_numbers_raise_likewise():
+    assert_as_plain(lambda z: abs(z) + 1 / z, (0j,), (1j,), (1.7e308 + 1.7e308j,))
+    assert_as_plain(lambda z: z**-1, (0j,), (2j,))
+
+
+def test_a_pole_raises_in_a_compiled_loop():
+    def f(x, shift):
+        for i in range(300):
+            x += 1 / (i / 2 - shift)
+        return x
+
+    assert_as_plain(f, (1.0, 75.0), (1.0, 75.25))
+
+
+def test_numpys_floats_and_our_own_formulas_do_not_raise():
+    assert fg.jit(lambda x: 1 / x)(np.float64(0)) == np.inf
+    assert fg.jit(lambda x: np.divide(1, x))(0.0) == np.inf
+
+
+def test_a_power_that_would_be_complex_is_refused():
+    root = fg.jit(lambda x: abs(x**0.5))
+    assert root(4.0) == 2
+    with pytest.raises(fg.TracingError, match=HERE + "complex"):
+        root(-4.0)
+
+
+@pytest.mark.parametrize("digits", [-2, 0, 1, 2, 7])
+def test_round_goes_by_the_exact_value(digits):
+    near_ties = (np.arange(-300, 300) + 0.5) / 10.0**digits
+    rounded = fg.jit(lambda x: round(x, digits))
+    for x in [*near_ties.tolist(), *np.nextafter(near_ties, 0).tolist(), 1e300, -math.inf]:
+        assert rounded(x) == round(x, digits), x
+
+
+def test_fsum_survives_cancellation():
+    large = np.random.default_rng(0).normal(size=20) * np.logspace(0, 20, 20)
+    x = np.random.default_rng(1).permutation([*large, *-large, 0.1, 1e-3, 7.0])
+    value, slope = fg.jit(fg.value_and_grad(lambda x: math.fsum(x)))(x)
+    assert value == math.fsum(x) and (slope == 1).all()
+    assert_as_plain(lambda x: math.fsum([x, 1e100, 1.0, -1e100]), (1.0,), (math.inf,))
+    assert fg.grad(lambda x: math.fsum([x]))(1.0) == 1
 
 
 def test_methods_of_python_numbers():
@@ -401,6 +455,13 @@ def test_the_callers_error_state_counts_on_every_call():
         assert np.isnan(jitted(-X)).all()
         with np.errstate(invalid="raise"), pytest.raises(FloatingPointError, match="invalid"):
             jitted(-X)
+
+
+def test_the_callers_error_state_in_scipy_counts_too():
+    jitted = fg.jit(scipy.special.gammaln)
+    assert [jitted(0.0) for _ in range(3)] == [np.inf] * 3
+    with scipy.special.errstate(all="raise"), pytest.raises(fg.TracingError, match="gammaln"):
+        jitted(0.0)
 
 
 def test_an_error_state_that_cannot_be_followed_is_refused():

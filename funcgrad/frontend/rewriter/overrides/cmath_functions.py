@@ -13,6 +13,7 @@ from ...numpy.complex_numbers import from_parts
 from ...numpy.support import require
 from ...tracer.array import TracedArray
 from ...tracer.overrides import Function, overrides
+from ...tracer.python_numbers import check_overflow
 from .builtin_functions import python_scalar
 from .math_functions import is_close
 
@@ -86,6 +87,5 @@ def _of_numbers(original: Function, *args: Any, **options: Any) -> Any:
         require(inside, ValueError, f"math domain error in cmath.{name}")
     result = _FORMULAS[name](*numbers, **options)
     if name in _MAY_OVERFLOW:
-        fits = np.isfinite(result) | ~np.isfinite(numbers[0])
-        require(fits, OverflowError, f"math range error in cmath.{name}")
+        check_overflow(result, numbers, f"math range error in cmath.{name}")
     return tuple(map(python_scalar, result)) if isinstance(result, tuple) else python_scalar(result)

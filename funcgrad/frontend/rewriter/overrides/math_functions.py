@@ -11,9 +11,11 @@ import numpy as np
 
 from .... import primitives as p
 from ....lazy import importing
-from ...numpy.support import unless_equal
+from ...numpy.support import frozen, standard, unless_equal
 from ...tracer.array import TracedArray
 from ...tracer.conversion import as_traced, holds_tracer, to_operand
+from ...tracer.errors import located
+from ...tracer.exact_floats import sum_and_errors
 from ...tracer.overrides import Function, overrides
 from ...tracer.python_numbers import check_overflow
 from .builtin_functions import python_scalar
@@ -83,16 +85,22 @@ def _of_numbers(original: Function, *args: Any, **options: Any) -> Any:
         p.check(to_operand(inside), ValueError, f"math domain error in math.{name}")
     result = _FORMULAS[name](*numbers, **options)
     if name in _OVERFLOWING:
-        check_overflow(result, numbers)
+        check_overflow(result, numbers, f"math range error in math.{name}")
     return tuple(map(python_scalar, result)) if isinstance(result, tuple) else python_scalar(result)
 
 
 @overrides(math.fsum, when="called")
 def _fsum(original: Function, items: Any) -> Any:
     items = items if isinstance(items, TracedArray) else list(items)
-    return (
-        python_scalar(as_traced(items).sum(dtype=float)) if holds_tracer(items) else original(items)
-    )
+    if not holds_tracer(items):
+        return original(items)
+    terms = as_traced(items).astype(float)
+    if terms.ndim != 1:
+        raise located(TypeError("math.fsum takes a sequence of numbers"))
+    total, errors = sum_and_errors(terms)
+    errors = standard(frozen(as_traced(np.where(np.isfinite(total), errors, 0.0))))
+    correction, rest = sum_and_errors(errors)
+    return python_scalar(total + correction + np.sum(rest))  # as in triple precision
 
 
 @overrides(math.dist, when="called")
