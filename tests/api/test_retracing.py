@@ -71,3 +71,12 @@ def test_a_derivative_does_not_count_as_more_of_the_users_operations():
         return x
 
     assert fg.jit(lambda x: 2 * fg.grad(chain)(x))(0.0) == 2
+
+
+def test_only_the_most_recently_used_programs_are_kept():
+    traced = []
+    total = fg.jit(lambda x: traced.append(len(x)) or x.sum())
+    with using_options(most_kept_programs=2):
+        for n in 1, 2, 1, 3, 1, 2:
+            assert total(np.ones(n)) == n
+    assert traced == [1, 2, 3, 2]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, overload
 
@@ -24,6 +24,7 @@ from ...ir import (
     current_source,
     current_trace,
 )
+from ...options import current_options
 from ...runtime.call import call, is_jit_disabled
 from .fast_path import Caller, write_fast_path
 from .retracing import RetraceWatch
@@ -60,7 +61,7 @@ class Jitted(Wrapper):
         self._static = _static_arguments(fun, argnums, argnames)
         # A key leads to an entry, or to the question whose answer decides next.
         # No lock: threads that race trace the same program, and each store is atomic.
-        self._cache: dict[Hashable, Entry | Question] = {}
+        self._cache: OrderedDict[Hashable, Entry | Question] = OrderedDict()
         self._caller: Caller = self._call
         self._calls: Counter[Program] = Counter()
         self._retraces, self._kernels = RetraceWatch(name_of(fun)), Kernels()
@@ -183,7 +184,7 @@ class Jitted(Wrapper):
     def _look_up(self, given: Signature) -> Entry | None:
         key = given.key
         try:
-            found = self._cache.get(key)
+            found = self._recall(key)
         except TypeError:
             given.refuse_unhashable()
             raise
@@ -192,8 +193,22 @@ class Jitted(Wrapper):
                 key = key, found, given.value(found)
             except UnknownValueError:
                 return None  # tracing will say which line needs the value
-            found = self._cache.get(key)
+            found = self._recall(key)
         return found
+
+    def _recall(self, key: Hashable) -> Entry | Question | None:
+        if (found := self._cache.get(key)) is not None:
+            with contextlib.suppress(KeyError):  # another thread has just dropped it
+                self._cache.move_to_end(key)
+        return found
+
+    def _keep(self, key: Hashable, value: Entry | Question) -> None:
+        """Beyond a limit the least recently used goes, and its kernel's code with it."""
+        self._cache[key] = value
+        if len(self._cache) > current_options().most_kept_programs:
+            _, dropped = self._cache.popitem(last=False)
+            if isinstance(dropped, Entry):
+                self._calls.pop(dropped.program, None)
 
     def _forget_stale(self, found: Entry) -> str | None:
         """Let go of all that was traced with outdated values. Gives the name of one of those."""
@@ -210,9 +225,9 @@ class Jitted(Wrapper):
         if entry.is_lasting and entry.obstacle is None:
             key, specialised = given.key, entry.specialised
             for question, answer in specialised.items():
-                self._cache[key] = question
+                self._keep(key, question)
                 key = key, question, answer
-            self._cache[key] = entry
+            self._keep(key, entry)
             self._retraces.record(given, specialised, changed)
         return entry
 

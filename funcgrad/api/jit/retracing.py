@@ -45,8 +45,8 @@ class RetraceWatch:
             if captured is not None:
                 cause = f"{captured}, which it captures, changed. Pass what varies as an argument"
             warn(
-                f"{self._name} has been traced {_MANY_TRACES} times, and compiled code is never "
-                f"freed. This time {cause}."
+                f"{self._name} has been traced {_MANY_TRACES} times, and compiled each time. "
+                f"This time {cause}."
             )
 
 
