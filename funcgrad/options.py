@@ -14,6 +14,15 @@ class Options:
     # Tracing: a function is warned of, and then refused, when it records so many operations.
     many_operations: int = 50_000
     most_operations: int = 250_000
+    most_paths: int = 256  # runs that return, where the sides of a branch cannot be joined
+    most_kept_programs: int = 128  # by one jitted function
+
+    # Without jit, a program within these limits is replayed on later calls.
+    most_replayed_operations: int = 4000
+    most_replayed_bytes: int = 2**20  # of any array that the function is given or captures
+    most_interpreted_work: int = 100_000  # operations; a `scan` that takes more is compiled
+    # From so many elements, a copy for each update costs more than avoiding it does.
+    least_updated_in_place: int = 2**15
 
     # A Python loop is unrolled if that takes no more operations than this
     most_unrolled: int = 256  # under jit, where short loops fuse with what is around them

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from .program import Equation, Operand, Program, Var
-from .source import attributed_to
+import numpy as np
+
+from .hashing import compact
+from .program import Equation, Operand, Program, Var, memoized
+from .recording import recording
+from .source import Source, attributed_to
 from .trace import bind
 
 Value = TypeVar("Value")
@@ -45,4 +51,83 @@ def rebind(equation: Equation, operands: Sequence[Operand]) -> list[Operand]:
 
 def evaluate(program: Program, arguments: Sequence[Operand]) -> list[Operand]:
     """Apply a program. Arrays that come back may be views of arguments or constants."""
-    return interpret(program, arguments, rebind, lambda array: array)
+    if recording.trace is not None or Var in map(type, arguments):
+        return interpret(program, arguments, rebind, lambda array: array)
+    slots, steps, outputs = _schedule(program)
+    values = [*arguments, *slots]
+    assert len(arguments) == len(program.inputs)
+    with np.errstate(all="ignore"), attributed_to(recording.source):
+        for function, reads, writes, dead, source in steps:
+            recording.source = source
+            result = function(*[values[k] for k in reads])
+            if isinstance(writes, int):
+                values[writes] = np.asarray(result)
+            else:
+                values[writes] = map(np.asarray, result)
+            for k in dead:
+                values[k] = None
+    return [values[k] for k in outputs]
+
+
+class _Step(NamedTuple):
+    """An equation, with places in a list for its operands."""
+
+    function: Callable[..., Any]
+    reads: list[int]
+    writes: int | slice
+    dead: list[int]  # what no later step reads
+    source: Source
+
+
+@memoized
+def _schedule(program: Program) -> tuple[list[Any], list[_Step], list[int]]:
+    """What the list holds after the inputs, the steps, and the places of the outputs."""
+    places = {var: k for k, var in enumerate(program.inputs)}
+    slots: list[Any] = [None] * len(program.inputs)
+
+    def place(x: Operand) -> int:
+        if isinstance(x, Var):
+            return places[x]
+        slots.append(x)
+        return len(slots) - 1
+
+    steps, last_uses, overwritten = [], program.last_uses, _overwritten(program)
+    for at, (primitive, operands, outputs, params, source) in enumerate(program.equations):
+        reads, first = list(map(place, operands)), len(slots)
+        places.update(zip(outputs, itertools.count(first), strict=False))
+        slots += [None] * len(outputs)
+        variables = (x for x in (*operands, *outputs) if isinstance(x, Var))
+        dead = [places[x] for x in variables if last_uses.get(x, at) == at]
+        writes = slice(first, len(slots)) if primitive.multiple_results else first
+        reused = [k for k, x in enumerate(operands) if isinstance(x, Var) and x in overwritten]
+        is_in_place = reused[:1] == [0] and last_uses[operands[0]] == at  # type: ignore[index]
+        function = primitive.evaluate_in_place if is_in_place else primitive.evaluate
+        function = functools.partial(function, **params) if params else function
+        if reused and not primitive.traits.in_place:
+            function = functools.partial(_without_views, function, reused)
+        steps.append(_Step(function, reads, writes, dead, source))
+    results = list(map(place, program.outputs))
+    return slots[len(program.inputs) :], steps, results
+
+
+def _overwritten(program: Program) -> set[Var]:
+    """The arrays that one update made and that the next, their last reader, may write into."""
+    made, found = set(), set()
+    for at, each in enumerate(program.equations):
+        if each.primitive.traits.in_place:
+            base = each.operands[0]
+            if isinstance(base, Var) and base in made and program.last_uses[base] == at:
+                found.add(base)
+            made.add(each.outputs[0])
+    return found
+
+
+def _without_views(function: Callable[..., Any], reused: list[int], *arrays: Any) -> Any:
+    """Copy any result that shows the memory of an operand which is overwritten later."""
+
+    def own(x: Any) -> Any:
+        is_view = any(np.may_share_memory(x, arrays[k]) for k in reused)
+        return np.broadcast_to(compact(x).copy(), x.shape) if is_view else x
+
+    result = function(*arrays)
+    return list(map(own, result)) if isinstance(result, list | tuple) else own(result)

@@ -62,7 +62,8 @@ class Primitive:
 
     - `infer(*types)` gives the result's type.
     - `evaluate(*arrays)` computes it with NumPy. It may return a view and never writes.
-    - `evaluate_in_place(*arrays)`, if a `library` primitive has it, may overwrite the first array.
+    - `evaluate_in_place(*arrays)` may overwrite the first array. An `in_place` primitive has it,
+      and a `library` one may.
     - `jvp(primals, tangents)` gives `(result, tangent)`. A zero tangent is `None`.
     - `transpose(cotangent, *operands)` adds to those operands that are `Accumulator`s.
     - `batch(size, operands, batched)` gives the result with a leading batch axis; operands

@@ -32,7 +32,7 @@ from .shape import (
     with_batch_axis,
     zeros,
 )
-from .slicing import IN_PLACE, Mode
+from .slicing import IN_PLACE, Mode, writes_with
 
 
 def _picked_type(x: ArrayType, indices: Sequence[ArrayType], axes: Axes) -> ArrayType:
@@ -112,15 +112,16 @@ def _scatter_infer(
     return base
 
 
-@scatter_p.rule
-def _scatter_evaluate(base: Any, values: Any, *indices: Any, axes: Axes, mode: Mode) -> Any:
-    result = np.array(base, order="C")
-    view, key = _indexed_first(result, indices, axes)
+def _scatter_in_place(base: Any, values: Any, *indices: Any, axes: Axes, mode: Mode) -> Any:
+    view, key = _indexed_first(base, indices, axes)
     if mode == "set":
         view[key] = values
     else:
         np.add.at(view, key, values)
-    return result
+    return base
+
+
+writes_with(scatter_p, _scatter_in_place)
 
 
 @scatter_p.rule

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
-from ..ir import ArrayType, Operand, bind, type_of
+from ..ir import ArrayType, Operand, Primitive, bind, type_of
 from ..ir.traits import linear_in, linear_in_all, single_pass
 from .accumulator import Accumulator
 from .shape import VIEW, linear_primitive, or_zeros, with_batch_axis, zeros
@@ -59,6 +59,13 @@ IN_PLACE = replace(
     single_pass(linear_in(0, 1), in_place=True), cost=lambda equation: equation.operands[1].size
 )
 
+
+def writes_with(primitive: Primitive, write: Callable[..., Any]) -> None:
+    """Evaluate a primitive by writing into its first operand, or else into a copy of that."""
+    primitive.evaluate_in_place = write
+    primitive.evaluate = lambda x, *rest, **params: write(np.array(x, order="C"), *rest, **params)
+
+
 update_p = linear_primitive("update", IN_PLACE)
 
 
@@ -75,11 +82,13 @@ def _update_infer(base: ArrayType, values: ArrayType, *, window: Window, mode: M
     return base
 
 
-@update_p.rule
-def _update_evaluate(base: Any, values: Any, *, window: Window, mode: Mode) -> Any:
-    result, where = np.array(base, order="C"), as_slices(window)
-    result[where] = values if mode == "set" else result[where] + values
-    return result
+def _update_in_place(base: Any, values: Any, *, window: Window, mode: Mode) -> Any:
+    where = as_slices(window)
+    base[where] = values if mode == "set" else base[where] + values
+    return base
+
+
+writes_with(update_p, _update_in_place)
 
 
 @update_p.rule

@@ -17,7 +17,7 @@ from .indexing import gather, scatter
 from .linear import convert, scale
 from .reductions import accumulate, reduce
 from .shape import broadcast, full, iota, reshape, with_batch_axis, zeros
-from .slicing import concatenate, slice_along
+from .slicing import concatenate, slice_along, writes_with
 
 Array = np.ndarray[Any, Any]
 
@@ -95,10 +95,18 @@ def _keys(x: Array) -> Array:
     return signed.view(np.uint64)
 
 
+def _sort_in_place(x: Array) -> Array:
+    """Only zeros of both signs can show that NumPy's fastest sort is not stable."""
+    signed = x[x == 0] if x.dtype.kind == "f" else ()
+    x.sort()
+    if len(signed):
+        x[x == 0] = signed
+    return x
+
+
 sort_p = Primitive("sort", _TRAITS)
 sort_p.infer = lambda x: x
-sort_p.evaluate = np.sort
-sort_p.evaluate_in_place = lambda x: x.sort() or x
+writes_with(sort_p, _sort_in_place)
 sort_p.batch = lambda size, operands, _: sort(*operands)
 
 

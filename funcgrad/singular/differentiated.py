@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
+from itertools import chain
 from typing import Any
 
-from ..autodiff import PartialEval, backpropagate, jvp_program, linearize_program
+from ..autodiff import PartialEval, backpropagate, jvp_program, linearize_program, transpose_program
 from ..autodiff.phases import checking_phases
-from ..ir import Equation, Operand, Program, Var, current_trace, evaluate, interpret, rebind, record
-from ..ir.flags import Flags, presence, present, spread
+from ..ir import Operand, Program, Var, current_trace, evaluate, record
+from ..ir.flags import Flags, partition, presence, present, spread
+from ..options import current_options
 from ..primitives import Accumulator
 from .derivative import Derivative, at_point
 from .families import possible_findings
@@ -63,13 +64,8 @@ class Differentiated:
         if originals is not None:
             primals = {var: originals[x] for var, x in primals.items() if x in originals}
         reused = {var: known[x] for var, x in primals.items() if x in known}
-
-        def apply(equation: Equation, operands: list[Operand]) -> Sequence[Operand]:
-            if equation.outputs and all(output in reused for output in equation.outputs):
-                return [reused[output] for output in equation.outputs]
-            return rebind(equation, operands)
-
-        outputs = interpret(self.parts.known, inputs, apply, lambda array: array)
+        rest, given = _without(self.parts.known, reused)
+        outputs = evaluate(rest, [*inputs, *(reused[var] for var in given)])
         findings = outputs[self._findings]
         point = [*findings, *inputs] if findings else []
         return outputs[: self._count], self.parts.residuals(inputs, outputs) + point
@@ -85,9 +81,7 @@ class Differentiated:
     ) -> list[Operand | None]:
         """The cotangents of the live inputs, from those of the outputs that have a tangent."""
         count = len(self.parts.residual_positions)
-        sums = [Accumulator(type) for type in compress(self._function.input_types, self._live)]
-        backpropagate(self.parts.linear, [*saved[:count], *sums], cotangents)
-        totals = [each.value for each in sums]
+        totals = _pulled_back(self.parts.linear, saved[:count], cotangents)
         slopes = self._settled(
             saved[count:], present(cotangents), present(totals), presence(cotangents)
         )
@@ -120,6 +114,32 @@ class Differentiated:
             return slopes
         derivative = Derivative(self._function, self._live, self._wanted, cotangents)
         return settle(derivative, point[:2], [*point[2:], *seeds], slopes)
+
+
+def _without(program: Program, known: Mapping[Var, Any]) -> tuple[Program, list[Var]]:
+    """The program without the equations whose results are known, and those results as inputs."""
+    if not known:
+        return program, []
+    is_done = [bool(x.outputs) and all(y in known for y in x.outputs) for x in program.equations]
+    left, done = partition(program.equations, is_done)
+    given = [y for each in done for y in each.outputs]
+    return Program((*program.inputs, *given), tuple(left), program.outputs), given
+
+
+def _pulled_back(
+    linear: Program, residuals: Sequence[Operand], cotangents: Sequence[Operand | None]
+) -> list[Operand | None]:
+    """The cotangents of the inputs that follow the residuals."""
+    count = len(residuals)
+    results = (each.outputs for each in linear.equations)
+    largest = max((x.size for x in chain(linear.inputs, *results)), default=0)
+    if current_trace() is None and largest >= current_options().least_updated_in_place:
+        flags = tuple(k >= count for k in range(len(linear.inputs)))
+        program, live = transpose_program(linear, flags, presence(cotangents))
+        return spread(evaluate(program, [*residuals, *present(cotangents)]), live)
+    sums = [Accumulator(type) for type in linear.input_types[count:]]
+    backpropagate(linear, [*residuals, *sums], cotangents)
+    return [each.value for each in sums]
 
 
 def _depth() -> int:

@@ -15,7 +15,7 @@ from ..tracer.errors import require_default
 from ..tracer.overrides import Function, overrides
 from .array_creation import as_shape
 from .shapes import outline
-from .support import Array, filled, known, owned, positions
+from .support import Array, filled, known, owned
 
 
 def _with_rank(x: Array, ndim: int) -> Array:
@@ -106,14 +106,7 @@ def _windows(x: Any, window_shape: Any, axis: Any = None, *, writeable: bool = F
     axes = (
         range(source.ndim) if axis is None else normalize_axis_tuple(axis, source.ndim, None, True)
     )
-    windows = owned(source)
-    for k, width in zip(axes, widths, strict=True):
-        grid = windows.shape[k] - width + 1, width
-        windows = np.moveaxis(np.take(windows, positions(grid) + positions(grid, 1), k), k + 1, -1)
-    result = owned(windows)
-    result.readonly = True
-    source.storage.twin(result.storage)  # it is a copy, so it cannot show a later write
-    return result
+    return source.viewed(source.full_view.in_windows(widths, axes), readonly=True)
 
 
 def _of_rank(a: Any, least: int, name: str) -> Array:

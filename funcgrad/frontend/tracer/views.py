@@ -1,7 +1,8 @@
 """Views: which elements of a base an array shows, and how to read and write just those.
 
 Slicing, transposing and broadcasting a view give another view of the same parent, so a chain of
-them costs one primitive. Only a reshape that merges or splits axes adds a link to the chain.
+them costs one primitive. Only sliding windows, and a reshape that merges or splits axes, add a link
+to the chain.
 """
 
 from __future__ import annotations
@@ -26,11 +27,12 @@ Indices = Mapping[int, Operand]
 
 
 class Parent(NamedTuple):
-    """What a view selects from: the base itself, or else a reshaped view of it."""
+    """What a view selects from: the base itself, or else a view of it, reshaped or in windows."""
 
     shape: Shape
     view: View | None = None
     strides: Shape | None = None  # in elements of the base, which is in C order
+    slides: tuple[int, ...] = ()  # for windows: the axis of `view` that each of ours moves along
 
     def read(self, base: Operand) -> Operand:
         return base if self.view is None else p.reshape(self.view.read(base), self.shape)
@@ -77,7 +79,8 @@ class View(NamedTuple):
                 window[k] = window[k][part]
 
         inner = self.parent.view
-        if inner is not None and not shape and not pinned:  # one element needs no reshape
+        is_element = not shape and not pinned and not self.parent.slides
+        if inner is not None and is_element:  # which needs no reshape
             flat = np.ravel_multi_index([each[0] for each in window], self.parent.shape)
             return inner.sliced([int(i) for i in np.unravel_index(flat, inner.shape)])
         return View(tuple(shape), self.parent, tuple(window), tuple(follows), pinned)
@@ -90,6 +93,14 @@ class View(NamedTuple):
         """
         follows = tuple(None if axis is None else destinations[axis] for axis in self.follows)
         return self._replace(shape=shape, follows=follows)
+
+    def in_windows(self, widths: Shape, axes: Sequence[int]) -> View:
+        """Every window of these widths along these axes, as `sliding_window_view` lays them out."""
+        shape, slides = list(self.shape), (*range(len(self.shape)), *axes)
+        for axis, width in zip(axes, widths, strict=True):
+            shape[axis] -= width - 1
+        strides = tuple(self.strides[axis] for axis in slides)
+        return View.of(Parent((*shape, *widths), self, strides, slides))
 
     def reshaped(self, shape: Shape) -> View | None:
         """The view under another shape, or `None` where NumPy would have to copy."""
@@ -105,7 +116,7 @@ class View(NamedTuple):
     def _shortened(self) -> View:
         """Our elements in order, through fewer links, so that reshaping in a loop adds none."""
         inner = self.parent.view
-        if inner is None:
+        if inner is None or self._has_windows():
             return self
         if self == View.of(self.parent):
             return inner
@@ -122,6 +133,10 @@ class View(NamedTuple):
         start = int(np.ravel_multi_index([each[0] for each in first.window], base.shape))
         flat = Parent((math.prod(base.shape),), View.of(base), (1,))
         return View((count,), flat, (range(start, start + count * step, step),), (0,))
+
+    def _has_windows(self) -> bool:
+        inner = self.parent.view
+        return inner is not None and (bool(self.parent.slides) or inner._has_windows())
 
     @property
     def is_contiguous(self) -> bool:
@@ -145,7 +160,7 @@ class View(NamedTuple):
     def _window_order(self) -> list[int] | None:
         """The order of the window's axes in this view, or `None` if no window holds just it."""
         moving = [axis for axis in self.follows if axis is not None]
-        if self.pinned or len(set(moving)) < len(moving):
+        if self.pinned or self.parent.slides or len(set(moving)) < len(moving):
             return None
         ours = sorted((axis, k) for k, axis in enumerate(self.follows) if axis is not None)
         return [k if axis is None else ours.pop(0)[1] for k, axis in enumerate(self.follows)]
@@ -209,6 +224,7 @@ class View(NamedTuple):
             axis
             for axis, positions, n in zip(self.follows, self.window, self.parent.shape, strict=True)
             if axis in left and positions == range(n) and self.follows.count(axis) == 1
+            if not self.parent.slides
         ]
         counted = [axis for axis in left if axis not in whole]
         grid = shape + tuple(self.shape[axis] for axis in counted)
@@ -227,14 +243,19 @@ class View(NamedTuple):
         return positions, grid, [*range(len(shape)), *trailing]
 
     def _inner_positions(self, positions: Indices) -> tuple[View, Indices] | None:
-        """Where single elements of a reshaped parent lie in the view behind it."""
+        """Where single elements of the parent lie in the view behind it."""
         inner = self.parent.view
         if inner is None or len(positions) < len(self.window):
             return None
+        found: dict[int, Operand] = {}
+        for k, axis in enumerate(self.parent.slides):
+            index = positions[k]
+            found[axis] = on_indices(np.add, found[axis], index) if axis in found else index
+        if found:
+            return inner, found
         flat = positions[0]
         for k, n in enumerate(self.parent.shape[1:], 1):
             flat = on_indices(np.add, on_indices(np.multiply, flat, n), positions[k])
-        found = {}
         for axis in range(len(inner.shape) - 1, 0, -1):
             found[axis] = on_indices(np.remainder, flat, inner.shape[axis])
             flat = on_indices(np.floor_divide, flat, inner.shape[axis])

@@ -122,15 +122,15 @@ def test_a_sort_inside_a_compiled_loop_sees_each_step():
         np.testing.assert_array_equal(order, expected)
 
 
-def test_windows_never_show_stale_values():
-    def stale(x):
+def test_windows_show_a_later_write():
+    def total(x):
         y = x.copy()
         windows = np.lib.stride_tricks.sliding_window_view(y, 2)
         y[0] = 5
         return windows.sum()
 
-    with pytest.raises(fg.TracingError, match="earlier write"):
-        fg.grad(stale)(np.ones(3))
+    value, gradient = fg.value_and_grad(total)(np.ones(3))
+    assert (value, gradient.tolist()) == (total(np.ones(3)), [0, 2, 1])
 
 
 LENGTH = 10_000
@@ -139,7 +139,7 @@ LENGTH = 10_000
 @pytest.mark.parametrize(
     ("function", "growth"),
     [
-        (np.median, 1),
+        (np.median, 2),  # each element is compared with the two in the middle
         (lambda x: np.quantile(x, x, method="inverted_cdf", weights=x), 1),
         (lambda x: np.interp(x, x, x), 2),
         (lambda x: np.isin(x, x) * x, 1),
@@ -163,8 +163,8 @@ def test_long_arrays_need_neither_long_programs_nor_square_matrices(function, gr
 @pytest.mark.parametrize(
     ("function", "error", "message"),
     [
-        (np.fft.rfft, fg.TracingError, "numpy.fft.rfft is not supported"),
-        (np.roots, fg.TracingError, "numpy.roots is not supported"),
+        (np.packbits, fg.TracingError, "numpy.packbits is not supported"),
+        (np.roots, ValueError, "cannot drop leading zeros"),
         (lambda x: np.histogram(x * 1j), fg.TracingError, "complex values"),
         (lambda x: np.interp(x, [0, 1j], [0, 1]), TypeError, "complex128"),
         (lambda x: np.pad(x, 1, print), fg.TracingError, "cannot call a function"),

@@ -6,7 +6,6 @@ import pickle
 
 import numpy as np
 import pytest
-import scipy.sparse
 import scipy.special
 from against_numpy import assert_same_result, numbered, record, traced_call
 
@@ -28,7 +27,6 @@ HERE = r"test_conversion\.py:\d+"
         (np.ones(2, np.longdouble), "longdouble"),
         (np.ma.array([1.0, 2.0]), "masked"),
         (np.eye(2).view(np.matrix), "np.matrix"),
-        (scipy.sparse.eye_array(2), "sparse"),
     ],
 )
 def test_unsupported_values_are_refused_by_name(value, name):
@@ -129,9 +127,9 @@ def test_what_only_the_rewriter_can_trace_is_refused_without_it(function, cause)
         (lambda x: x.__setitem__(0, 1), "argument"),
         (lambda x: x[::-1].reshape(1, 3).__imul__(2), "argument"),
         (lambda x: setattr(x.copy(), "shape", (3, 1)), "reshape"),
-        (lambda x: np.fft.fft(x), r"numpy\.fft\.fft is not supported"),
+        (lambda x: np.packbits(x), r"numpy\.packbits is not supported"),
         (lambda x: x.tobytes(), r"numpy\.ndarray\.tobytes is not supported"),
-        (lambda x: scipy.special.wofz(x), "wofz is not supported"),
+        (lambda x: scipy.special.kelvin(x), "kelvin is not supported"),
         (lambda x: np.add(x, x, signature="dd->d"), "signature"),
         (lambda x: x.ravel("K"), "order"),
         (lambda x: x.astype(np.clongdouble), "longdouble"),
