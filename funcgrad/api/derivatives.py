@@ -11,11 +11,12 @@ import numpy as np
 from .. import primitives, tree
 from ..control.custom.pullback import ForwardModeError
 from ..frontend.staging.linearization import ArgNums, Linearization
-from ..frontend.staging.transformed import Function, Transformed, name_of
+from ..frontend.staging.transformed import Function, name_of
 from ..frontend.tracer import TracedArray, from_operand, is_weak, to_operand
 from ..frontend.tracer.labelled import Labelled
 from ..ir import TracingError, current_source
 from ..primitives import full
+from .replay import Replaying
 
 
 def grad(
@@ -32,7 +33,7 @@ def grad(
     >>> grad(lambda a, b: (a + b) * (b + 1), argnums=(0, 1))(2.0, 1.0)
     (np.float64(2.0), np.float64(5.0))
     """
-    return Transformed(grad, _grad, fun, argnums=argnums, has_aux=has_aux, holomorphic=holomorphic)
+    return Replaying(grad, _grad, fun, argnums=argnums, has_aux=has_aux, holomorphic=holomorphic)
 
 
 def value_and_grad(
@@ -43,7 +44,7 @@ def value_and_grad(
     >>> value_and_grad(lambda x: x**3)(2.0)
     (np.float64(8.0), np.float64(12.0))
     """
-    return Transformed(
+    return Replaying(
         value_and_grad,
         _value_and_grad,
         fun,
@@ -148,7 +149,7 @@ def hvp(fun: Function) -> Function:
     >>> hvp(lambda x: np.sum(x**3))(np.array([1.0, 2.0]), np.array([1.0, -1.0]))
     array([  6., -12.])
     """
-    product = Transformed(hvp, _hvp, fun)
+    product = Replaying(hvp, _hvp, fun)
     signature = inspect.signature(lambda x, v, /, *rest, **kwargs: None)
     product.__signature__ = signature  # type: ignore[attr-defined]
     return product

@@ -16,7 +16,7 @@ from ..control import Steps, scan
 from ..control.custom.pullback import ForwardModeError
 from ..control.nesting import close
 from ..frontend.staging.linearization import ArgNums, Linearization, tangent_type
-from ..frontend.staging.transformed import Function, Transformed
+from ..frontend.staging.transformed import Function
 from ..frontend.tracer.state import state
 from ..ir import ArrayType, Operand, Program, Trace, TracingError, evaluate, prune, type_of
 from ..ir.flags import Flags, presence, present, spread
@@ -35,6 +35,7 @@ from ..primitives import (
     with_batch_axis,
     zeros,
 )
+from .replay import Replaying
 
 Blocks = list[list[Operand]]
 """The derivative of each array of the result by each array of the arguments."""
@@ -56,7 +57,7 @@ def jacfwd(
     >>> jacfwd(lambda t: t * np.array([1.0, 2.0, 3.0]))(5.0)
     array([1., 2., 3.])
     """
-    return Transformed(
+    return Replaying(
         jacfwd,
         _jacobian_by(_forward),
         fun,
@@ -77,7 +78,7 @@ def jacrev(
     array([[3., 0., 1.],
            [0., 3., 2.]])
     """
-    return Transformed(
+    return Replaying(
         jacrev,
         _jacobian_by(_reverse),
         fun,
@@ -98,7 +99,7 @@ def jacobian(
     array([[2., 0.],
            [0., 4.]])
     """
-    return Transformed(
+    return Replaying(
         jacobian,
         _jacobian_by(_cheaper),
         fun,
@@ -117,7 +118,7 @@ def hessian(
     array([[4., 2.],
            [2., 0.]])
     """
-    return Transformed(
+    return Replaying(
         hessian, _hessian, fun, argnums=argnums, has_aux=has_aux, holomorphic=holomorphic
     )
 

@@ -11,10 +11,11 @@ from ..batching import batch_program
 from ..frontend.staging.boundary import Template, separate, to_input
 from ..frontend.staging.stage import Arguments, Input, stage
 from ..frontend.staging.state_keeper import traced_once
-from ..frontend.staging.transformed import Function, Transformed
+from ..frontend.staging.transformed import Function
 from ..frontend.tracer.layout import is_in_c_order
 from ..ir import ArrayType, Operand, current_source, evaluate, type_of
 from ..primitives import moveaxis, with_batch_axis
+from .replay import Replaying
 
 
 def vmap(fun: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
@@ -32,7 +33,7 @@ def vmap(fun: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
         if not hasattr(axis, "__index__") or isinstance(axis, bool):
             raise TypeError(f"{current_source()}: an axis of vmap is an int or None, not {axis!r}.")
     in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
-    return Transformed(vmap, _vmap, fun, in_axes=in_axes, out_axes=out_axes)
+    return Replaying(vmap, _vmap, fun, in_axes=in_axes, out_axes=out_axes)
 
 
 def _vmap(

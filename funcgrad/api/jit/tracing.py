@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from ...frontend.guards import Effect, Guard, Log
 from ...frontend.guards.live import LiveArrays
@@ -18,8 +17,7 @@ from ...ir import Operand, Program, Trace, TracingError, Var, current_source, cu
 from .reuse import Kernels
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """What one trace of a jitted function gave."""
 
     program: Program
@@ -41,23 +39,25 @@ class Entry:
         return [x if isinstance(x, Var) else to_operand(x) for x in self.captured]
 
 
-class _Interruption(BaseException):
+class Interruption(BaseException):
     """Stops a trace before it does what cannot be undone. The user's handlers let it pass."""
 
 
-def _interrupt(_: Effect) -> NoReturn:
-    raise _Interruption
+def interrupt(_: Effect) -> NoReturn:
+    raise Interruption
 
 
-def trace_for_any_values(fun: Function, given: Signature) -> Entry:
+def trace_for_any_values(
+    fun: Function, given: Signature, log: Log | None = None, *, is_for_jit: bool = True
+) -> Entry:
     """Raises `StateError`, with all state as it was, if only the call's own values will do."""
-    log = Log(keeps=True, on_effect=_interrupt)
-    with Trace() as trace, state.having(is_for_jit=True, repeater=None):
+    log = log or Log(keeps=True, on_effect=interrupt)
+    with Trace() as trace, state.having(is_for_jit=is_for_jit, repeater=None):
         live = LiveArrays(trace, log)
         try:
             with state.having(live=live):
                 staged, specialised = given.stage(fun, StateKeeper(log, passed=given.arguments))
-        except _Interruption:
+        except Interruption:
             if log.effect is None:  # it is meant for an enclosing `jit`
                 raise
             _give_up(log, log.effect)

@@ -64,6 +64,8 @@ class Log:
     With `keeps` it learns all that a guard needs, the elements of arrays included.
     """
 
+    forbids_output = False  # whether `print` and its kin count as effects
+
     def __init__(
         self,
         *,

@@ -54,6 +54,8 @@ def rewritten(callee: Any) -> Any:
     """
     if current_trace() is None:
         return callee
+    if state.logs and state.logs[-1].forbids_output and gives_output(callee):
+        state.logs[-1].note_effect("prints or logs")
     if (region := current_region()) is not None and region.is_repeated and gives_output(callee):
         region.notes.outputs += 1  # the loop is then unrolled, unless it is too long for that
         return _silent

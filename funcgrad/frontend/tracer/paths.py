@@ -21,11 +21,12 @@ from ...ir import (
 )
 from ...ir.hashing import constant_key
 from ...ir.source import is_users_file
+from ...options import current_options
 from .state import state
 from .unrolling import LimitError, LoopNotes
 from .value_numbering import ValueNumbering
 
-MOST_PATHS, MOST_RUNS, MOST_DECISIONS = 256, 4096, 512
+MOST_RUNS, MOST_DECISIONS = 4096, 512
 
 # These mean that tracing failed, so they are raised now and not when a run takes the path.
 _NEVER_DEFERRED = (TracingError, UnknownValueError, MemoryError, Warning)
@@ -156,7 +157,7 @@ def explore(function: Callable[[Trace], Any], on_error: OnError) -> list[Path]:
 
 
 def _explore(function: Callable[[Trace], Any], on_error: OnError, notes: LoopNotes) -> list[Path]:
-    paths, returning = [Path(notes)], 0
+    paths, returning, most_paths = [Path(notes)], 0, current_options().most_paths
     pending: deque[tuple[Path, int]] = deque()
     waiting: Counter[Source] = Counter()
     forking: set[Source] = set()  # lines where both answers have led to a return
@@ -167,8 +168,8 @@ def _explore(function: Callable[[Trace], Any], on_error: OnError, notes: LoopNot
         for k in range(len(path.given), len(path.decisions)):
             pending.append((path, k))
             waiting[path.decisions[k].source] += 1
-        if returning + sum(waiting[source] for source in forking) > MOST_PATHS:
-            raise _too_many(path, f"has more than {MOST_PATHS} paths, which is the limit")
+        if returning + sum(waiting[source] for source in forking) > most_paths:
+            raise _too_many(path, f"has more than {most_paths} paths, which is the limit")
         if not pending:
             break
         if len(paths) == MOST_RUNS:

@@ -1,0 +1,170 @@
+"""Without jit, repeated calls stop tracing, and nothing shows it but the time."""
+
+import gc
+import logging
+import tracemalloc
+import weakref
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import funcgrad as fg
+from funcgrad.frontend.staging import linearization
+from funcgrad.primitives import slicing
+
+CALLS = 12
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """Grows by one each time that a derivative stages its function."""
+    made, stage = [], linearization.stage_around
+    monkeypatch.setattr(linearization, "stage_around", lambda *x: made.append(1) or stage(*x))
+    return made
+
+
+def ridge(w, x, y):
+    return np.mean((x @ w - y) ** 2) + (w[0] if w[0] > 0 else 0.0)
+
+
+def batches(count=CALLS):
+    rng = np.random.default_rng(0)
+    return [tuple(map(rng.standard_normal, [3, (5, 3), 5])) for _ in range(count)]
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_new_batches_and_branches_replay_one_program(traces, is_kept):
+    kept = fg.grad(ridge)
+    for w, x, y in batches(40):
+        expected = 2 * x.T @ (x @ w - y) / 5 + [w[0] > 0, 0, 0]
+        np.testing.assert_allclose((kept if is_kept else fg.grad(ridge))(w, x, y), expected)
+    assert len(traces) <= 5
+
+
+@pytest.mark.parametrize("transform", [fg.value_and_grad, fg.jacfwd, fg.jacrev, fg.hessian])
+def test_every_call_gives_the_same_bits_in_new_arrays(transform):
+    derivative, batch = transform(ridge), batches(1)[0]
+    results = [fg.tree.leaves(derivative(*batch))[-1] for _ in range(CALLS)]
+    assert len({x.tobytes() for x in results}) == 1
+    assert results[-1].flags.writeable and not np.shares_memory(*results[-2:])
+
+
+def test_a_change_to_what_is_captured_is_seen():
+    weights, settings = np.ones(2000), {"scale": 1.0}
+    gradient = fg.grad(lambda x: settings["scale"] * np.sum(weights * x) * weights.max())
+    for k in range(3 * CALLS):
+        if k % CALLS == CALLS - 1:
+            weights[k] += 1
+        if k == 20:
+            settings["scale"] = 3.0
+        assert gradient(1.0) == settings["scale"] * weights.sum() * weights.max()
+
+
+def test_an_int_that_is_a_shape_is_followed():
+    gradient = fg.grad(lambda x, n: np.sum(x[:n] * np.ones(n)))
+    for n in [2] * CALLS + [1, 3, 2]:
+        assert gradient(np.ones(3), n).sum() == n
+
+
+def test_output_and_changes_of_state_happen_once_for_each_call(capsys, caplog):
+    seen, rng, counter = [], np.random.default_rng(0), {"calls": 0}
+
+    def counted(x):
+        counter["calls"] += 1
+        return x * x
+
+    functions = [
+        lambda x: print("here") or x * x,
+        lambda x: logging.getLogger().error("here") or x * x,
+        lambda x: seen.append("here") or x * x,
+        counted,
+    ]
+    for gradient in map(fg.grad, functions):
+        assert [gradient(3.0) for _ in range(CALLS)] == [6] * CALLS
+    counts = capsys.readouterr().out.count("here"), len(caplog.records), len(seen), counter["calls"]
+    assert counts == (CALLS,) * 4
+    noisy = fg.grad(lambda x: x * rng.random())
+    assert [noisy(1.0) for _ in range(CALLS)] == list(np.random.default_rng(0).random(CALLS))
+
+
+def test_arguments_that_must_stay_plain_still_work():
+    gradient = fg.grad(lambda x, labels: x * len(set(labels.tolist())))
+    for k in range(CALLS):
+        assert gradient(1.0, np.arange(CALLS) // (k + 1)) == len(range(0, CALLS, k + 1))
+
+
+def test_an_error_comes_from_the_users_line():
+    def root(x, k):
+        if x < 0:
+            raise ValueError(f"{x} is negative")
+        return np.sqrt(x) * (k**30 % 7)
+
+    gradient = fg.grad(root)
+    assert [gradient(4.0, 2) for _ in range(CALLS)] == [0.25] * CALLS
+    assert gradient(4.0, 100) == 0.25 * (100**30 % 7)
+    with pytest.raises(ValueError, match=r"-1\.0 is negative") as caught:
+        gradient(-1.0, 2)
+    assert caught.traceback[-1].name == "root"
+
+
+def test_a_closure_is_not_kept_alive():
+    def fit():
+        data = np.ones(10)
+        for _ in range(CALLS):
+            fg.grad(lambda x: np.sum(x * data))(1.0)
+        return weakref.ref(data)
+
+    data = fit()
+    gc.collect()
+    assert data() is None
+
+
+def test_disable_jit_traces_every_call(traces):
+    gradient = fg.grad(ridge)
+    with fg.disable_jit():
+        for batch in batches():
+            gradient(*batch)
+    assert len(traces) == CALLS
+
+
+def recurrence(x):
+    y, picked = x * 2, {}
+    for k in range(1, 40):
+        y[1000 * k] = y[1000 * (k - 1)] * x[k]
+        picked[f"at {k}"] = y[1000 * k + 1000]  # a view of what the next step overwrites
+    return y[39_000] + sum(value**2 for value in picked.values())
+
+
+def test_indexing_a_large_array_does_not_copy_it_each_time(monkeypatch):
+    copies, evaluate = [], slicing.update_p.evaluate
+    counted = lambda *x, **params: copies.append(1) or evaluate(*x, **params)  # noqa: E731
+    monkeypatch.setattr(slicing.update_p, "evaluate", counted)
+    x = np.random.default_rng(0).uniform(0.9, 1.1, 50_000)
+    value, gradient = fg.value_and_grad(recurrence)(x)
+    expected = np.zeros_like(x)
+    expected[:40] = 2 * x[:40].prod() / x[:40]
+    expected[2000:40_001:1000] = 8 * x[2000:40_001:1000]
+    np.testing.assert_allclose(value, recurrence(x))
+    np.testing.assert_allclose(gradient, expected)
+    assert len(copies) <= 4
+
+
+def test_a_long_explicit_loop_is_a_kernel():
+    def total(x, count):
+        return fg.fori_loop(1, count, lambda k, s: s * 0.5 + x[k] * s, 1.0)
+
+    x = np.full(100_000, 0.5)
+    for count, is_compiled in (10, False), (len(x), True):
+        assert ("call" in str(fg.trace(lambda x, n=count: total(x, n))(x))) is is_compiled
+    np.testing.assert_array_equal(fg.grad(total)(x, len(x))[1:], 1)
+
+
+def test_strided_windows_cost_only_what_is_taken():
+    x = np.ones(100_000)
+    tracemalloc.start()
+    gradient = fg.grad(lambda x: np.sum(sliding_window_view(x, 1000)[::500] ** 2))(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert set(gradient[500:-500]) == {4}
+    assert peak < 20 * x.nbytes
