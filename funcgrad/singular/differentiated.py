@@ -121,7 +121,7 @@ def _without(program: Program, known: Mapping[Var, Any]) -> tuple[Program, list[
     if not known:
         return program, []
     is_done = [bool(x.outputs) and all(y in known for y in x.outputs) for x in program.equations]
-    left, done = partition(program.equations, is_done)
+    left, done = partition(program.equations, tuple(is_done))
     given = [y for each in done for y in each.outputs]
     return Program((*program.inputs, *given), tuple(left), program.outputs), given
 
