@@ -4,20 +4,19 @@ python scripts/list_supported.py
 """
 
 import importlib
-import pkgutil
 import textwrap
 from pathlib import Path
 
 import numpy as np
 
-import funcgrad.scipy
 from funcgrad.frontend.tracer import supported_functions
 from funcgrad.frontend.tracer.array import _SAME_AS_FUNCTION
-from funcgrad.frontend.tracer.overrides import find_override
+from funcgrad.frontend.tracer.overrides import find_override, loadable_modules
 from funcgrad.scipy._solver_calls import SUPPORTED
 
 PAGE = Path(__file__).parents[1] / "docs" / "supported.md"
 MARKER = "<!-- scripts/list_supported.py writes everything below. -->\n"
+SUBMODULES = ["scipy.sparse.linalg", "scipy.spatial.distance", "scipy.spatial.transform"]
 
 
 def sections():
@@ -34,19 +33,19 @@ def sections():
     yield "Methods of arrays", {*members("ndarray"), *_SAME_AS_FUNCTION}
     for module in ("linalg", "fft"):
         yield f"`numpy.{module}`", members(module)
-    for module in pkgutil.iter_modules(funcgrad.scipy.__path__):
-        if not module.name.startswith("_"):
-            name = f"scipy.{module.name}"
-            ours, theirs = map(importlib.import_module, [f"funcgrad.{name}", name])
-            lent = [x for x in theirs.__all__ if isinstance(getattr(ours, x, None), np.ufunc)]
-            yield f"`{name}`", {*ours.__all__, *lent}
-    for name in ("integrate", "optimize"):
-        theirs = importlib.import_module(f"scipy.{name}")
-        public = {x: getattr(theirs, x) for x in theirs.__all__}
-        yield (
-            f"`scipy.{name}`",
-            [x for x, f in public.items() if find_override(f) or f in SUPPORTED],
-        )
+    for name in sorted([*(x for x in loadable_modules() if x.startswith("scipy.")), *SUBMODULES]):
+        if names := traced_names(importlib.import_module(name)):
+            yield f"`{name}`", names
+
+
+def traced_names(module):
+    """The public names of one of SciPy's modules that take traced values."""
+    members = {name: vars(module).get(name) for name in module.__all__}
+    return [
+        name
+        for name, member in members.items()
+        if find_override(member) or any(member is each for each in SUPPORTED)
+    ]
 
 
 def current_page():

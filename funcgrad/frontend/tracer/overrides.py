@@ -68,6 +68,10 @@ def loads_overrides(module: str) -> Callable[[F], F]:
     return register
 
 
+def loadable_modules() -> list[str]:
+    return list(_loaders)
+
+
 def _load_overrides(target: Any) -> bool:
     """Run the loader for the target's module. Tells whether there was one."""
     # A ufunc need not name its module, and those that are not NumPy's are mostly SciPy's.
