@@ -5,10 +5,11 @@ import math
 
 import numpy as np
 import pytest
+import scipy.optimize
 
 import funcgrad as fg
 from funcgrad.compiler.llvm.kernel import emit_kernel
-from funcgrad.compiler.llvm.loop_plan import plan_loops
+from funcgrad.compiler.llvm.loop_plan import band, plan_loops
 from funcgrad.compiler.loop_ir.expressions import Apply
 from funcgrad.compiler.loop_ir.nodes import Call, For, Nest, Reserve, Subroutine, Tiles, walk
 from funcgrad.compiler.schedule.memory import plan_memory
@@ -187,3 +188,32 @@ def test_unrolling_is_bounded_by_the_code_that_it_really_makes():
         return [z.ravel()[:40] for z in (y, np.linalg.det(y), y.cumsum(1), np.pad(y, 1, "edge"))]
 
     assert emit_kernel(lower(fg.jacrev(f), (8, 8)), AVX2).text.count("\n") < 10_000
+
+
+@pytest.mark.parametrize("n", [40, 67, 700])
+def test_a_banded_hessian_skips_its_masks_beside_the_band(n):
+    x = np.linspace(-1, 2, n)
+    hessian = fg.jit(fg.hessian(rosenbrock))
+    (nest,) = long_nests(hessian.lower(x), n * n)
+    assert band(nest, 1).width == 3
+    np.testing.assert_allclose(hessian(x), scipy.optimize.rosen_hess(x), rtol=1e-12)
+
+
+@pytest.mark.parametrize("shift", [-50, -3, 0, 2, 61])
+def test_bands_of_any_slope_keep_their_values(shift):
+    def f(x):
+        diagonals = np.diag(x, shift)[:64, :64]
+        return diagonals + np.eye(64, k=shift + 1), diagonals[::-1, ::-1] - diagonals[:, ::-1]
+
+    x = np.arange(1.0, 65)
+    np.testing.assert_array_equal(fg.jit(f)(x), f(x))
+
+
+def test_a_stencil_in_time_is_one_pass_for_each_step():
+    def step(u, heat):
+        around = np.roll(u, 1, 0) + np.roll(u, -1, 0) + np.roll(u, 1, 1) + np.roll(u, -1, 1)
+        u = u + np.tanh(around - 4 * u) + heat
+        return u, np.sum(u * u)
+
+    (loop,) = nodes(lower(functools.partial(fg.scan, step), (64, 64), (50,)), For)
+    assert len(long_nests(loop, 64 * 64)) == 1

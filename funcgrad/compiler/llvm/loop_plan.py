@@ -7,13 +7,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ...ir import is_real_float
-from ..loop_ir.expressions import Load, Within
+from ..loop_ir.expressions import Affine, Load, Within
 from ..loop_ir.nodes import Nest
 from ..target import Target
 
 _CLEAR_GAIN = 0.7  # vectors built lane by lane are slow to compile, so they must earn it
 _MOST_LANE_ACCESSES = 640
 _SMALL_BODY = 12
+_BAND_SHARE = 8  # a band is at most so small a part of a row
 
 
 class LoopPlan(NamedTuple):
@@ -95,3 +96,29 @@ def interior(nest: Nest, loops: list[int]) -> list[range]:
                 if axis in loops and 0 < cut < nest.domain[axis]:
                     cuts[axis].add(cut)
     return [max((range(*ends) for ends in pairwise(sorted(each))), key=len) for each in cuts]
+
+
+class Band(NamedTuple):
+    """Neighbouring diagonals, outside which all these masks fail."""
+
+    masks: list[Within]
+    start: Affine  # the first index along the innermost axis, from the outer indices
+    width: int
+
+
+def band(nest: Nest, axis: int) -> Band | None:
+    """The band that the masks mark along an axis, as in the Jacobian of a stencil."""
+    by_slope: dict[tuple[int, ...], dict[Within, range]] = {}
+    for mask in nest.exprs:
+        if isinstance(mask, Within) and mask.axes.bit_count() > 1:
+            step = mask.at.stride(axis)
+            if abs(step) == 1 and mask.count * _BAND_SHARE <= nest.domain[axis]:
+                zero = Affine.along(axis).plus(mask.at, -step)  # where `mask.at` is 0
+                first = zero.offset if step > 0 else zero.offset + 1 - mask.count
+                by_slope.setdefault(zero.strides, {})[mask] = range(first, first + mask.count)
+    if not by_slope:
+        return None
+    slope, spans = max(by_slope.items(), key=lambda pair: len(pair[1]))
+    start, stop = min(x.start for x in spans.values()), max(x.stop for x in spans.values())
+    is_narrow = (stop - start) * _BAND_SHARE <= nest.domain[axis]
+    return Band(list(spans), Affine(start, slope), stop - start) if is_narrow else None

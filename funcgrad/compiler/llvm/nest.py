@@ -14,12 +14,12 @@ import numpy as np
 
 from ...lazy import cached_property
 from ...primitives.reductions import identity
-from ..loop_ir.expressions import Constant, DType, Expr, Load
+from ..loop_ir.expressions import Constant, DType, Expr, Load, Position
 from ..loop_ir.nodes import Nest, Statement, Store, neutral
 from ..loop_ir.stream import Stream
-from .builder import I32, I64, Value, Variable, constant, register_type
+from .builder import I32, I64, Type, Value, Variable, constant, register_type
 from .frame import Frame
-from .loop_plan import interior, plan_loops
+from .loop_plan import Band, band, interior, plan_loops
 from .packing import compute_pack, find_packs
 from .stream import emit_stream
 from .values import Scope
@@ -148,15 +148,22 @@ class _NestWriter:
         overlaps = self.nest.domain[axis] % step != 0
         masks = overlaps and (self._repeat_differs or any(s.op for s in self.stored))
         is_small = len(self.nest.exprs) <= _WORTH_TWO_BODIES
-        splits = (box != list(scope.box) or (masks and is_small)) and len(box[axis]) >= 4 * step
+        diagonals = band(self.nest, axis) if step == self.lanes else None
+        is_simpler = box != list(scope.box) or diagonals is not None or (masks and is_small)
+        splits = is_simpler and len(box[axis]) >= 4 * step
         self._start_running_folds()
         counter = f.variable(start)
         with f.loop() as loop:
             if splits:
                 limit = self._interior_limit(scope, box, counter.get(), stop, step)
+                if diagonals is not None:
+                    limit = self._limit_beside(scope, diagonals, counter.get(), limit, step)
                 with f.loop() as inner:
                     inner.leave_unless(f.compare("slt", index := counter.get(), limit))
-                    self._body(scope.at(axis, index, box), None)
+                    inside = scope.at(axis, index, box)
+                    for mask in diagonals.masks if diagonals else ():
+                        inside.known[mask] = constant(Type("i1", inside.width(mask)), False)
+                    self._body(inside, None)
                     counter.set(f.binary("add nsw", index, step))
             loop.leave_unless(f.compare("slt", index := counter.get(), stop))
             first = f.intrinsic("smin", index, f.binary("sub", stop, step)) if overlaps else index
@@ -174,6 +181,16 @@ class _NestWriter:
             inside = f.binary("and", inside, f.compare("ult", past_start, len(box[other])))
         end = f.intrinsic("smin", stop, box[axis].stop)
         return f.select(inside, f.binary("sub", end, step - 1), 0)
+
+    def _limit_beside(
+        self, scope: Scope, diagonals: Band, index: Value, limit: Value, step: int
+    ) -> Value:
+        """A limit that also keeps whole steps out of a band."""
+        f, first = self.f, scope.value(Position(diagonals.start))
+        is_past = f.compare("sge", index, f.binary("add", first, diagonals.width))
+        return f.select(
+            is_past, limit, f.intrinsic("smin", limit, f.binary("sub", first, step - 1))
+        )
 
     def _fresh_lanes(self, index: Value, first: Value) -> Value:
         """A mask of the lanes that the previous vector did not cover."""

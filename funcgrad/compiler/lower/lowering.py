@@ -206,8 +206,13 @@ class Lowering(Writer):
     def _reads_elsewhere(self, x: Formula, ref: MemRef) -> bool:
         """Whether a step of the loops over `x` reads elements of `ref` that another one writes."""
         own = {load.at for part in self.read(ref, x.looped).parts for load in part.loads()}
-        loads = (load for part in x.parts for load in part.loads() if load.buffer is ref.buffer)
-        return any(load.axes and (load.lookups or load.at not in own) for load in loads)
+        loads = [load for part in x.parts for load in part.loads()]
+        # What was stored only for being costly fuses with the write, so its reads count too.
+        stored = {place.buffer: expr for (expr, _), place in self._stored.maps[0].items()}
+        for load in loads:
+            loads += stored.pop(load.buffer).loads() if load.buffer in stored else ()
+        of_ref = (load for load in loads if load.buffer is ref.buffer)
+        return any(load.axes and (load.lookups or load.at not in own) for load in of_ref)
 
     def _swap(self, *pair: Buffer) -> None:
         self.block.append(Swap(*(self.algebra.load(buffer, Affine(0)) for buffer in pair)))
