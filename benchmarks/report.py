@@ -1,6 +1,6 @@
-"""Print a run that `run.py --save` recorded as a table for the manual, and draw it.
+"""Print runs that `run.py --save` recorded as tables for the manual, and draw them in one chart.
 
-python benchmarks/report.py run.json [chart.svg]
+python benchmarks/report.py run.json [more.json] chart.svg
 """
 
 import json
@@ -10,53 +10,65 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-NAMES = {"jax": "JAX", "torch": "PyTorch", "autograd": "Autograd", "pytensor": "PyTensor"}
+NAMES = {
+    "interpreted": "funcgrad without `jit`",
+    "jax": "JAX",
+    "torch": "PyTorch",
+    "inductor": "torch.compile",
+    "autograd": "Autograd",
+    "pytensor": "PyTensor",
+}
 
 
 def rounded(number):
     return f"{float(f'{number:.3g}'):,g}" if number < 1e6 else f"{float(f'{number:.3g}'):,.0f}"
 
 
-def ratios(record, key):
-    return {name: row["jax"][key] / row["funcgrad"][key] for name, row in record.items()}
+def lead(row):
+    """The fastest peer's time over that of the first tool, and that peer's name."""
+    ours, *peers = row
+    best = min(peers, key=lambda tool: row[tool]["steady"])
+    return row[best]["steady"] / row[ours]["steady"], NAMES[best]
 
 
 def print_table(record):
     tools = list(dict.fromkeys(tool for row in record.values() for tool in row))
-    print(
-        "| Workload |", " | ".join(NAMES.get(tool, tool) for tool in tools), "| Speed-up on JAX |"
-    )
+    print("| Workload |", " | ".join(NAMES.get(tool, tool) for tool in tools), "| Lead |")
     print("|---|" + "--:|" * (len(tools) + 1))
-    speedups = ratios(record, "steady")
     for name, row in record.items():
         cells = [
             f"{rounded(row[t]['steady'] * 1e6)} ({row[t]['first']:.2f})" if t in row else "none"
             for t in tools
         ]
-        print(f"| `{name}` |", " | ".join(cells), f"| {speedups[name]:.1f} |")
-    mean = statistics.geometric_mean(speedups.values())
-    first_call = 1 / statistics.geometric_mean(ratios(record, "first").values())
-    print(f"\nGeometric means: {mean:.1f} times JAX's speed, {first_call:.2f} of its first call")
+        print(f"| `{name}` |", " | ".join(cells), f"| {lead(row)[0]:.1f} |")
+    mean = statistics.geometric_mean(lead(row)[0] for row in record.values())
+    print(f"\nBy geometric mean, {mean:.1f} times the speed of the fastest peer")
+    for tool in tools[1:]:
+        pairs = [(row[tool], row[tools[0]]) for row in record.values() if tool in row]
+        speed = statistics.geometric_mean(a["steady"] / b["steady"] for a, b in pairs)
+        first = statistics.geometric_mean(b["first"] / a["first"] for a, b in pairs)
+        print(f"{NAMES[tool]}: {speed:.1f} times its speed, {first:.2f} of its first call")
 
 
 def draw(record, path):
-    speedups = dict(sorted(ratios(record, "steady").items(), key=lambda item: item[1]))
+    leads = dict(sorted(((name, lead(row)) for name, row in record.items()), key=lambda x: x[1]))
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "speed"})
-    figure, axes = plt.subplots(figsize=(7, 4.5), layout="constrained")
-    lengths = [speedup - 1 for speedup in speedups.values()]
-    bars = axes.barh(list(speedups), lengths, left=1, color="#2b6cb0")
-    axes.bar_label(bars, [f"{speedup:.1f}×" for speedup in speedups.values()], padding=3)
-    axes.set(xscale="log", xlabel="JAX's time over funcgrad's, after the first call")
+    figure, axes = plt.subplots(figsize=(7, 1 + len(leads) / 4.5), layout="constrained")
+    lengths = [speedup - 1 for speedup, _ in leads.values()]
+    bars = axes.barh(list(leads), lengths, left=1, color="#2b6cb0")
+    axes.bar_label(bars, [f"{speedup:.1f}× {peer}" for speedup, peer in leads.values()], padding=3)
+    axes.set(xscale="log", xlabel="The fastest peer's time over funcgrad's, after the first call")
     ticks = [tick for tick in (1, 2, 5, 10, 20, 50, 100, 200) if tick < 2 * max(lengths)]
     axes.set_xticks(ticks, map(str, ticks))
     axes.minorticks_off()
-    axes.margins(x=0.1, y=0.02)
+    axes.margins(x=0.25, y=0.02)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, metadata={"Date": None, "Creator": None} if path.endswith("svg") else None)
 
 
 if __name__ == "__main__":
-    record = json.loads(Path(sys.argv[1]).read_text())
-    print_table(record)
-    if sys.argv[2:]:
-        draw(record, sys.argv[2])
+    *paths, chart = sys.argv[1:]
+    records = [json.loads(Path(path).read_text()) for path in paths]
+    for record in records:
+        print_table(record)
+    draw({name: row for record in records for name, row in record.items()}, chart)

@@ -15,6 +15,7 @@ from workloads import WORKLOADS
 
 import funcgrad as fg
 from funcgrad.compiler.schedule.memory import plan_memory
+from funcgrad.options import using_options
 
 WORK = {"lennard_jones": 100, "dense_jacobian": 100, "hessian_100": 100, "gaussian_process": 1000}
 
@@ -35,7 +36,7 @@ def first_call(operations):
             x = 0.999 * x + 0.001 * np.sin(x)
         return x
 
-    with warnings.catch_warnings(action="ignore"):  # of the unrolled loop, which is the point here
+    with warnings.catch_warnings(action="ignore"), using_options(most_unrolled=10 * operations):
         return [seconds(lambda f=f: fg.jit(f)(0.3)) for f in (chain, fg.grad(chain))]
 
 

@@ -1,4 +1,4 @@
-"""The start of the study in docs/testing.md."""
+"""The start of the study in docs/checker-study.md."""
 
 import importlib
 from pathlib import Path
