@@ -95,10 +95,18 @@ def _side(call: _Call, direction: Direction, breaks: Breaks) -> Side:
             for k, x in enumerate(results):
                 known = x.part((_FIRST_ORDER if k < count else CONSTANT).__ge__)
                 x.need_more(np.isnan(known.part(NONFINITE.__ne__).coefficients))
-            limits = [x.standard() for x in results]
-            return Side(limits[:count], [*map(_rate, results[:count])], limits[count:])
+            values, slopes = results[:count], [*map(_limit, results[count:])]
+            return Side([y.standard() for y in values], [*map(_rate, values)], slopes)
     nothing = [np.full(type.shape, np.nan, type.dtype) for type in program.output_types]
     return Side(nothing[:count], nothing[:count], nothing[count:])
+
+
+def _limit(slope: Series) -> Array:
+    """A pole that is no larger than the rounding errors of the finite slopes is one of those."""
+    finite = abs(slope.term(CONSTANT))
+    noise = 64 * np.finfo(slope.dtype).eps * np.max(finite, initial=0, where=np.isfinite(finite))
+    poles = {x: np.where(abs(c) < noise, 0, c) for x, c in slope.terms() if x < CONSTANT}
+    return slope.holding(dict(slope.terms()) | poles).standard()
 
 
 def _rate(y: Series) -> Array:

@@ -53,6 +53,11 @@ def turn_of(a):
     return (u @ vt)[0, 1]
 
 
+def stretch_energy(a):
+    u, _, vt = np.linalg.svd(a.reshape(2, 2))
+    return np.sum((a.reshape(2, 2) - u @ vt) ** 2)
+
+
 def leading_part(a):
     u, s, vt = np.linalg.svd(a)
     return s[0] * u[1, 0] * vt[0, 0]
@@ -102,6 +107,10 @@ SLOPES = {
     "far in a tail": (lambda x: 1e194 / (1 + np.exp(-30 * x)), -15, 30e194 * math.exp(-450)),
     "tiny quotient": (lambda x: np.log(1 / np.maximum(x, 1e-200)), 1e-170, -1e170),
     "view": (written_through_a_view, [1, 2, 3, 4], [2, 36, 30, 0]),
+    "leading zero": (lambda c: np.polyval(np.polymul(c, [1, 2]), 2), [0, 1], [8, 4]),
+    "remainder": (lambda c: np.polyval(np.polydiv(c, [1, 0, 1])[1], 2), [1, 0, 2], [-1, 2, 1]),
+    "trimmed": (lambda c: np.polyval(np.trim_zeros(c), 2), [0, 1], [2, 1]),
+    "extracted": (lambda x: np.extract(x, x).sum() + x[np.argwhere(x)].sum(), [0, 1], [2, 2]),
     # These have no derivative, or not in every variable.
     "root": (lambda x: np.sqrt(np.sqrt(x) ** 2), 0, np.inf),
     "kink": (lambda x: np.sqrt(x * x), 0, 0),
@@ -124,6 +133,7 @@ CURVATURES = {
     "matern": (lambda x: (1 + (r := np.linalg.norm(x))) * np.exp(-r), [0, 0], -np.eye(2)),
     "modulus": (lambda x: abs(x[0] + 1j * x[1]) ** 2, [0, 0], 2 * np.eye(2)),
     "box-cox": (box_cox, 0, LOG3**3 / 3),
+    "rest shape": (stretch_energy, [1, 0, 0, 1], np.eye(4) + np.eye(4)[[0, 2, 1, 3]]),
     "eigenvalues": (
         lambda x: np.sum(np.linalg.eigvalsh(np.array([[x[0], x[1]], [x[1], x[2]]])) ** 2),
         [1, 0, 1],

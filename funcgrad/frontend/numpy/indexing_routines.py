@@ -11,7 +11,7 @@ from ..tracer.conversion import as_traced, deliver, destination, promotable
 from ..tracer.overrides import overrides
 from . import indexing
 from .numerical_ranges import as_indices, bounded
-from .support import Array, finished, known, owned, pick, require
+from .support import Array, finished, known_truth, owned, pick, require
 
 
 def _wrapped(indices: Any, length: int, mode: str) -> Array:
@@ -91,7 +91,7 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
 
 @overrides(np.compress)
 def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array:
-    mask = known(condition, "compress")
+    mask = known_truth(condition, "compress")
     if np.ndim(mask) != 1:
         raise ValueError("condition must be a 1-d array")
     return take(a, np.flatnonzero(mask), axis, out)
@@ -104,7 +104,7 @@ def _compress_method(a: Any, condition: Any, axis: Any = None, out: Any = None) 
 
 @overrides(np.extract)
 def extract(condition: Any, arr: Any) -> Array:
-    return compress(np.ravel(known(condition, "extract")), arr)
+    return compress(np.ravel(known_truth(condition, "extract")), arr)
 
 
 @overrides(np.choose, np.ndarray.choose)

@@ -23,6 +23,7 @@ from .support import (
     floating,
     folded,
     known,
+    known_truth,
     owned,
     require,
 )
@@ -70,8 +71,8 @@ def _from_first(x: Array, matters: Any) -> Array:
 
 def _without_leading_zeros(p: Any, name: str, fix: str) -> Array:
     x = _coefficients(p) if owned(p).size else filled((1,), 0, owned(p).dtype)
-    if (values := value_if_known(x.operand)) is not None:
-        return _from_first(x, values)
+    if value_if_known(x.operand) is not None:
+        return _from_first(x, known_truth(x, name))
     if len(x) > 1:
         message = f"{name} cannot drop leading zeros {WITHOUT_VALUES}. {fix}"
         require(x[0] != 0, ValueError, message)
@@ -93,7 +94,7 @@ def polydiv(u: Any, v: Any) -> tuple[Array, Array]:
     for k in range(len(rest) - len(divisor) + 1):
         quotient[k] = 1 / divisor[0] * rest[k]
         rest[k : k + len(divisor)] -= quotient[k] * divisor
-    return quotient, _from_first(rest, ~np.isclose(known(rest, "polydiv"), 0))
+    return quotient, _from_first(rest, ~known(np.isclose(rest, 0), "polydiv"))
 
 
 def _order(m: Any) -> int:

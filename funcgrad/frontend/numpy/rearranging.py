@@ -15,7 +15,7 @@ from ..tracer.errors import require_default
 from ..tracer.overrides import Function, overrides
 from .array_creation import as_shape
 from .shapes import outline
-from .support import Array, filled, known, owned
+from .support import Array, filled, known, known_truth, owned
 
 
 def _with_rank(x: Array, ndim: int) -> Array:
@@ -90,7 +90,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
 
 @overrides(np.trim_zeros)
 def trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Array:
-    x, values = as_traced(filt), np.asarray(known(filt, "trim_zeros"))
+    x, values = as_traced(filt), np.asarray(known_truth(filt, "trim_zeros"))
     shape = np.trim_zeros(values, trim, **({} if axis is None else {"axis": axis})).shape
     trims_front = "f" in trim.lower() and values.any()
     starts = np.argwhere(values).min(0) if trims_front else [0] * x.ndim

@@ -17,7 +17,7 @@ from .support import (
     Array,
     filled,
     finished,
-    known,
+    known_truth,
     owned,
     pick,
     real_only,
@@ -196,4 +196,4 @@ def flatnonzero(a: Any) -> Array:
 
 @overrides(np.argwhere)
 def argwhere(a: Any) -> Array:
-    return owned(np.argwhere(known(a, "argwhere")))
+    return owned(np.argwhere(known_truth(a, "argwhere")))

@@ -14,7 +14,14 @@ from ...ir.dims import Shape
 from ...ir.dtypes import is_complex
 from ...primitives.ties import standard_p, tied_p, tolerance_p
 from ..tracer.array import TracedArray
-from ..tracer.conversion import holds_tracer, new_array, operand_as, result_dtype, to_operand
+from ..tracer.conversion import (
+    as_traced,
+    holds_tracer,
+    new_array,
+    operand_as,
+    result_dtype,
+    to_operand,
+)
 from ..tracer.operands import broadcast_together, convert
 from ..tracer.values import known_value
 
@@ -91,6 +98,11 @@ def known(value: Any, name: str) -> Any:
     use = f"np.{name}, whose result's shape depends on values,"
     fix = "Compute it outside the transformed function, or keep the shape fixed with np.where."
     return known_value(to_operand(value), use, fix)
+
+
+def known_truth(value: Any, name: str) -> Any:
+    """Where such an argument is not zero. The test is traced, so a derivative sees its ties."""
+    return known(as_traced(value).astype(bool), name) if holds_tracer(value) else value
 
 
 def require(holds: Array, kind: type[Exception], message: str) -> None:
