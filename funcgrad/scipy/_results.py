@@ -19,7 +19,7 @@ _lock = threading.Lock()
 
 _UNAVAILABLE = frozenset(
     "allvecs cg_niter constr constr_violation cov_x direc final_simplex fjac hess hess_inv ipvt "
-    "lagrangian_grad maxcv multipliers nhev niter optimality qtf r v".split()
+    "jac lagrangian_grad maxcv multipliers nhev niter optimality qtf r v".split()
 )
 """Fields that only some methods give, most of them by-products of the path that they took."""
 

@@ -319,9 +319,6 @@ def test_the_message_of_a_run_reaches_an_exception_and_the_caller():
 
 
 LACKING = {
-    "constraints": lambda p: optimize.minimize(
-        Model(p).energy, [1], constraints={"type": "eq", "fun": np.sum}
-    ),
     "callback": lambda p: optimize.minimize(Model(p).energy, [1], callback=lambda x: None),
     "hess_inv": lambda p: optimize.minimize(Model(p).energy, [1]).hess_inv,
     "scipy.optimize.brute": lambda p: optimize.brute(Model(p).energy, [(0, 1)]),

@@ -1,4 +1,4 @@
-"""Minimisers. The minimum is differentiated as a root of the gradient."""
+"""Minimisers. The minimum is differentiated as a root of its optimality conditions."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from scipy import optimize
 from ...api.derivatives import grad
 from ...frontend.rewriter import rewritten
 from ...frontend.tracer.overrides import Function
+from ...solvers.roots.constrained import refine_constrained
 from ...solvers.roots.derivative import Refined
-from ...solvers.support import ZERO, Array, unchecked
+from ...solvers.support import MOST_DENSE_UNKNOWNS, ZERO, Array, unchecked
 from .._results import OptimizeResult
 from .._solver_calls import (
     as_options,
@@ -21,7 +22,12 @@ from .._solver_calls import (
     solver_override,
     traced_function,
 )
+from .constraints import for_scipy, stacked, traced_constraints
 from .solutions import bound_arrays, refine_minimum, solution, traced_derivative
+
+_IGNORING_CONSTRAINTS = (
+    "bfgs cg dogleg l-bfgs-b nelder-mead newton-cg powell tnc trust-exact trust-krylov trust-ncg"
+).split()
 
 
 def _cost(data: Any) -> Function:
@@ -31,6 +37,11 @@ def _cost(data: Any) -> Function:
 
 def _refined(x: Array, data: Any, moved: Any) -> Refined:
     return refine_minimum((_cost(data), _cost(moved)), (data["bounds"], moved["bounds"]), x)
+
+
+def _refined_within_constraints(x: Array, data: Any, moved: Any) -> Refined:
+    fixed, moving = (stacked(each["constraints"], each["bounds"]) for each in (data, moved))
+    return refine_constrained((_cost(data), _cost(moved)), (fixed, moving), x)
 
 
 @solver_override(optimize.minimize)
@@ -48,7 +59,7 @@ def _minimize(
     callback: Any,
     **options: Any,
 ) -> OptimizeResult:
-    refuse_options(solver, {"constraints": constraints, "callback": callback})
+    refuse_options(solver, {"callback": callback})
     x0, args = np.atleast_1d(real_array(solver, x0)), as_tuple(args)
     if x0.ndim != 1:
         raise ValueError("'x0' must only have one dimension.")
@@ -63,19 +74,29 @@ def _minimize(
     def run(data: Any) -> Any:
         ends = data["bounds"]
         bounds = None if ends is None else optimize.Bounds(ends[0], ends[1], feasible)
-        return solver(data["f"], data["x0"], bounds=bounds, **data["options"])
+        limits = {"bounds": bounds, "constraints": list(map(for_scipy, data["constraints"]))}
+        return solver(data["f"], data["x0"], **limits, **data["options"])
 
     def exact(x: Array, moved: Any) -> dict[str, Array]:
-        return {"fun": _cost(moved)(x), "jac": grad(_cost(moved))(x)}
+        return {"fun": _cost(moved)(x), slope: grad(_cost(moved))(x)}
+
+    method = str(options.get("method")).lower()
+    slope = "grad" if method == "trust-constr" else "jac"  # its `jac` is that of the constraints
+    constraints = traced_constraints(solver, constraints, x0)
+    is_constrained = bool(constraints) and method not in _IGNORING_CONSTRAINTS
+    limit = f"constraints on more than {MOST_DENSE_UNKNOWNS} unknowns"
+    refuse_options(solver, {limit: is_constrained and x0.size > MOST_DENSE_UNKNOWNS})
 
     feasible = getattr(bounds, "keep_feasible", False)
     for name, f, count in ("jac", jac, 1), ("hess", hess, 1), ("hessp", hessp, 2):
         options[name] = traced_derivative(solver, f, args, *[x0] * count)
     ends = None if bounds is None else bound_arrays(solver, bounds, x0.size)
-    data = as_options(
-        {"f": traced_function(solver, fun, args, x0), "x0": x0, "bounds": ends, "options": options}
+    f = traced_function(solver, fun, args, x0)
+    data = {"f": f, "x0": x0, "bounds": ends, "constraints": constraints, "options": options}
+    refined = _refined_within_constraints if is_constrained else _refined
+    return solution(
+        solver, run, as_options(data), refined, exact, {"x": x0, "fun": ZERO, slope: x0}
     )
-    return solution(solver, run, data, _refined, exact, {"x": x0, "fun": ZERO, "jac": x0})
 
 
 @solver_override(optimize.minimize_scalar)

@@ -1,0 +1,91 @@
+"""The derivative of a constrained minimum, as a root of the Karush-Kuhn-Tucker conditions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ...api.derivatives import grad, stop_gradient
+from ...api.jacobians import jacobian
+from ..support import Array, solve
+from .derivative import Refined, refine
+
+Cost = Callable[[Array], Array]
+
+_NEAR = 1e-4  # a constraint this close to x, relative to its size, starts out as active
+_CORRECTIONS = 3  # of the active set
+_ROUNDING = 1e-8
+
+
+class Constraints(NamedTuple):
+    """`low <= f(x) <= high`. A *side* is -1 where the lower limit is active, 1 the upper, or 0."""
+
+    f: Callable[[Array], Array]
+    low: Array
+    high: Array
+
+    def excess(self, values: Array, sides: Array) -> Array:
+        return values - np.where(sides < 0, self.low, np.where(sides > 0, self.high, 0))
+
+    def sides_reached(self, values: Array, slack: Array) -> Array:
+        return np.where(values - self.low < slack, -1, np.where(self.high - values < slack, 1, 0))
+
+
+def _lagrangian_slope(cost: Cost, constraints: Constraints, multipliers: Array) -> Cost:
+    return grad(lambda x: cost(x) + multipliers @ constraints.f(x))
+
+
+def _active_set(cost: Cost, constraints: Constraints, x: Array) -> tuple[Array, Array]:
+    """The sides and the multipliers.
+
+    Barrier methods stop short of a limit, so nearness gives only a first guess. Newton steps
+    correct it: they drop a constraint that pulls, and add one that they would cross.
+    """
+    slope, values, normals = grad(cost)(x), constraints.f(x), jacobian(constraints.f)(x)
+    is_equality = constraints.low >= constraints.high
+
+    def newton_step(hessian: Array, sides: Array) -> list[Array]:
+        rows = np.where(sides[:, None] == 0, 0, normals)
+        matrix = np.block([[hessian, rows.T], [rows, np.diag(sides == 0)]])
+        gaps = np.where(sides == 0, 0, constraints.excess(values, sides))
+        return np.split(solve(matrix, -np.concatenate([slope, gaps])), [x.size])
+
+    slack = _NEAR * np.abs(x).max() * np.abs(normals).max(axis=1) + _ROUNDING**2
+    sides = np.where(is_equality, -1, constraints.sides_reached(values, slack))
+    multipliers = newton_step(np.eye(x.size), sides)[1]
+    hessian = jacobian(_lagrangian_slope(cost, constraints, multipliers))(x)
+    for _ in range(_CORRECTIONS):
+        step, multipliers = newton_step(hessian, sides)
+        kept = np.where(is_equality | (sides * multipliers >= 0), sides, 0)
+        sides = np.where(sides == 0, constraints.sides_reached(values + normals @ step, 0), kept)
+    return sides, multipliers
+
+
+def refine_constrained(
+    costs: tuple[Cost, Cost], constraints: tuple[Constraints, Constraints], x: Array
+) -> Refined:
+    """`refine` for the unknowns and the multipliers. Each pair is the fixed and the moved."""
+    fixed = constraints[0]
+    sides, multipliers = stop_gradient(_active_set(costs[0], fixed, x))
+
+    def residual(cost: Cost, constraints: Constraints) -> Callable[[Array], Array]:
+        def conditions(both: Array) -> Array:
+            point, multipliers = np.split(both, [x.size])
+            slope = _lagrangian_slope(cost, constraints, np.where(sides == 0, 0, multipliers))
+            excess = constraints.excess(constraints.f(point), sides)
+            return np.concatenate([slope(point), np.where(sides == 0, multipliers, excess)])
+
+        return conditions
+
+    start = np.concatenate([x, multipliers])
+    root = refine(residual(costs[0], fixed), residual(costs[1], constraints[1]), start)
+    point, multipliers = np.split(stop_gradient(root.x), [x.size])
+    values = fixed.f(point)
+    presses = (fixed.low >= fixed.high) | (
+        sides * multipliers >= -_ROUNDING * abs(multipliers).max()
+    )
+    is_inside = fixed.sides_reached(values, -_ROUNDING * abs(values)) == 0
+    is_optimal = np.all(np.where(sides == 0, is_inside, presses))
+    return Refined(root.x[: x.size], root.is_simple & is_optimal, root.is_close)
