@@ -73,8 +73,8 @@ class LoopRun:
     def _go_on(self, heads: list[State], is_open: bool) -> list[State]:
         """Roll what is left of the loop, or else take one step."""
         self.is_open = is_open
-        heads = [heads[0].commit()] if len(heads) == 1 else heads
-        if self._should_try(is_open):
+        heads = [heads[0].commit()] if len(heads) == 1 else self._in_position(heads)
+        if not any(map(self._has_own_position, heads)) and self._should_try(is_open):
             try:
                 with attributed_to(self.source):
                     states = self._rolled(heads, is_open)
@@ -91,6 +91,18 @@ class LoopRun:
                     return self._left(states)
         self.steps += 1
         return self._left(self.step(heads, self._enter))
+
+    def _in_position(self, heads: list[State]) -> list[State]:
+        """Move the iterator to where it is in all of these states, so that it counts from there."""
+        for part in self.walk.parts() if self.walk else ():
+            position, *others = {each.read(part) for each in heads}
+            if not others:
+                part.move_to(position)
+                heads = [each.without_write(part) for each in heads]
+        return heads
+
+    def _has_own_position(self, head: State) -> bool:
+        return self.walk is not None and any(part.key in head.writes for part in self.walk.parts())
 
     def _should_try(self, is_open: bool) -> bool:
         if self.iterator is not None and self.walk is None:

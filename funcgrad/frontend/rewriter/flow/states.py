@@ -68,6 +68,9 @@ class State:
     def where(self, guard: Operand) -> State:
         return replace(self, guard=guard)
 
+    def without_write(self, place: Place) -> State:
+        return replace(self, writes={k: x for k, x in self.writes.items() if k != place.key})
+
     def read(self, place: Place) -> Any:
         return self.writes[place.key][1] if place.key in self.writes else place.read()
 

@@ -321,6 +321,18 @@ def switches_modes(p):
     return x * len(mode)
 
 
+@rolls
+def switches_modes_in_a_nest(p):
+    mode, x = "up", 0.0
+    for _ in range(N):
+        for _ in range(N // 2):
+            x = 0.9 * x + p[1]
+            if p[0] > 1:
+                break
+            mode = "down" if mode == "up" else "up"
+    return x
+
+
 Pair = namedtuple("Pair", "x v")
 
 
