@@ -110,7 +110,7 @@ def reduced(lines, seed):
             continue  # it may be what ends a loop
         try:
             lines = shorter if kind(shorter) == first else lines
-        except (SyntaxError, NameError):
+        except Exception:  # the plain call needs it
             continue
     return lines
 

@@ -85,13 +85,16 @@ class Frame:
             return is_ahead, state.block not in self.graph.raising, state.block
 
         first = min(ready, key=lateness)
-        raising = self.graph.raising  # such blocks lead nowhere, so nothing is gained by meeting
-        others = set().union(*(reach[each] for each in states if each is not first)) - raising
+        # Nothing is gained by meeting on the way to a raise, or with two iterators for one loop.
+        apart = self.graph.raising | self.graph.in_other_fors(
+            {max(each.block, ~each.block) for each in states}
+        )
+        others = set().union(*(reach[each] for each in states if each is not first)) - apart
         return self.branch(
             states,
             [first],
             lambda one: self.advance(self._step(one[0].commit()), fence | others),
-            lambda rest: self.advance(rest, fence | (reach[first] - raising)),
+            lambda rest: self.advance(rest, fence | (reach[first] - apart)),
         )
 
     def _reach(self, block: int, fence: Set[int]) -> set[int]:

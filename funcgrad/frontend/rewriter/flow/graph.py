@@ -56,6 +56,11 @@ class FlowGraph:
         """The blocks that control can get to from `starts`, without going past the fence."""
         return _flood(starts, self._after, fence)
 
+    def in_other_fors(self, blocks: set[int]) -> set[int]:
+        """The members of each `for` loop that has none of these blocks."""
+        fors = (x for k, x in self.loops.items() if self.blocks[k].kind is Kind.NEXT)
+        return {k for loop in fors if blocks.isdisjoint(loop.members) for k in loop.members}
+
     def decides_count(self, branch: int) -> bool:
         """Whether the branch decides only how long a loop runs, or whether to raise."""
         for successor in self.blocks[branch].successors:

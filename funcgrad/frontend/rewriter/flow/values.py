@@ -20,6 +20,7 @@ from ...tracer.paths import current_path
 from ...tracer.regions import Place
 from ...tracer.state import state as trace_state
 from ...tracer.storage import Storage
+from .iterators import Walk
 from .plan import Raised, Unbound
 from .states import Logged, State
 
@@ -127,6 +128,8 @@ def must_rebuild(value: Any, state: State) -> bool:
         pinned = [position for _, position in value.view.pinned] if value.view else []
         held = [value.storage.read().value if value.is_scalar else value.storage, *pinned]
         return not all(map(is_outer, held))
+    if isinstance(value, Walk):
+        return not all(map(is_outer, value.parts()))
     if is_immutable(value):
         return any(must_rebuild(part, state) for part in (parts_of(value) or {}).values())
     return _is_transparent(type(value)) and state.is_new(value)

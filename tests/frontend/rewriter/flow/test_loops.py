@@ -325,11 +325,23 @@ def switches_modes(p):
 def switches_modes_in_a_nest(p):
     mode, x = "up", 0.0
     for _ in range(N):
-        for _ in range(N // 2):
+        for _ in range(4):
             x = 0.9 * x + p[1]
             if p[0] > 1:
                 break
             mode = "down" if mode == "up" else "up"
+    return x
+
+
+@rolls
+def stops_being_none_in_a_nest(p):
+    x, last = p[0], None
+    for i in range(len(STARTS) - 1):
+        x += 0.1 if last is None else last
+        for k in range(STARTS[i], STARTS[i + 1]):
+            x = 0.5 * x + DATA[k] * p[1]
+            if x > 0.3:
+                last = x / 2
     return x
 
 
