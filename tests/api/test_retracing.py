@@ -34,16 +34,16 @@ def test_new_values_are_no_retracing():
     assert [scale(2.0, k) for k in range(40)] == [2 * k for k in range(40)]
 
 
-def test_a_chain_of_100_000_operations_warns_and_works():
+def test_an_unrolled_chain_of_100_000_operations_warns_and_works():
     def chain(x):
-        for _ in range(100_000):
-            x = x * 1.00001
+        for factor in itertools.repeat(1.00001, 100_000):
+            x = x * factor
         return np.sum(x)
 
-    with pytest.warns(RuntimeWarning, match="funcgrad.scan") as caught:
+    with pytest.warns(RuntimeWarning, match="unrolled.* goes through a repeat") as caught:
         value, slope = fg.value_and_grad(chain)(np.ones(2))
     assert [(w.filename, w.lineno) for w in caught] == [
-        (__file__, chain.__code__.co_firstlineno + 2)
+        (__file__, chain.__code__.co_firstlineno + 1)
     ]
     np.testing.assert_allclose([value / 2, *slope], 1.00001**100_000, rtol=1e-10)
 
@@ -57,7 +57,7 @@ def test_an_endless_python_loop_is_refused_at_the_limit(transform):
         for _ in steps:
             x = x + x
 
-    refusal = pytest.raises(fg.TracingError, match=r"test_retracing.py:\d+: .* of 1,000 .*scan")
+    refusal = pytest.raises(fg.TracingError, match=r"test_retracing.py:\d+: .* of 1,000 .*a count")
     with refusal, pytest.warns(RuntimeWarning, match="over 100 operations"):
         transform(endless)(1.0)
     assert next(steps) == 1001

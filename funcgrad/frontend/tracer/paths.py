@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dis
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Sequence
@@ -38,6 +39,10 @@ _FIX = """Each outcome of a condition on a traced value is traced apart. Write i
 
 class _AllPathsRaise(str):
     """A note that marks an exception. No class could, since the user's own must be kept."""
+
+
+class _UnsteadyError(TracingError):
+    """Two runs of a function differed before they got different answers."""
 
 
 class Decision(NamedTuple):
@@ -143,7 +148,10 @@ def explore(function: Callable[[Trace], Any], on_error: OnError) -> list[Path]:
     for caution in range(3):
         notes = LoopNotes(caution)
         try:
-            return _explore(function, on_error, notes)
+            # A later path may have seen the value of an int that the first one had to ask for.
+            with contextlib.suppress(_UnsteadyError):
+                return _explore(function, on_error, notes)
+            return _explore(function, on_error, notes.anew())
         except Exception as error:
             is_too_much = isinstance(error, LimitError | Warning)
             if not (errors and is_too_much):
@@ -219,7 +227,7 @@ def _require_same_start(first: Path, second: Path, k: int) -> None:
     decision = first.decisions[k]
     is_same = len(second.decisions) > k and second.decisions[k].position == decision.position
     if not (is_same and all(map(_alike, first.equations[: decision.position], second.equations))):
-        raise TracingError(
+        raise _UnsteadyError(
             f"{decision.source}: the function is run once for each outcome of this condition, but "
             "it computed something else on its way here the second time. Pass random numbers and "
             "other changing state in as arguments, or use np.where or funcgrad.cond."

@@ -25,6 +25,7 @@ class LoopNotes:
     def __init__(self, caution: int = 0) -> None:
         self.caution = caution  # from 1, loops are unrolled if they can be; at 2, no branch joins
         self.has_regions = False
+        self.has_guessed = False  # how much room a list needs
         self.outputs = 0  # calls of `print` and its kin that were left out of a loop's body
         self.open_blocks: list[Any] = []  # of `with`
         self.folding: Any = None  # the generator whose items are being summed, or the like
@@ -58,7 +59,7 @@ class LoopNotes:
     def blame(self, default: Source) -> tuple[Source, str]:
         """The line of the first loop or branch that could not be traced as one, and why not."""
         for source, cause in self.obstacles.items():
-            return source, f"This line could not become a loop or a branch, because at {cause}"
+            return source, f"This line was unrolled or split into paths. The cause is at {cause}"
         return default, ""
 
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ....ir import Failure, TracingError
+from ....ir import Failure, TracingError, Var
 from ...tracer.regions import RegionError
+from ...tracer.values import value_if_known
 from .plan import Guess
 from .states import State
 
@@ -26,6 +27,21 @@ class _Full(Failure):
     def exception(self) -> Exception:
         self.guess.steps = max(self.guess.steps, self.steps * _GUESS_FACTOR)
         return super().exception()
+
+
+def require_room(result: Var) -> None:
+    """Run the loop that was just recorded, if it can be, and take it back if a list overflows.
+
+    Without `jit`, nothing else would trace it again.
+    """
+    try:
+        value_if_known(result)
+    except OutOfRoomError:
+        assert result.trace is not None
+        result.trace.equations.pop()
+        raise
+    except Exception:  # the user's own, which the run will raise in its turn
+        return
 
 
 class Room(NamedTuple):

@@ -13,6 +13,7 @@ from ...tracer.regions import RegionError, Writes, current_region
 from ...tracer.state import state as trace_state
 from ...tracer.values import value_if_known, value_if_visible
 from .graph import Kind
+from .growth import OutOfRoomError
 from .iterators import ENDLESS, Walk
 from .rolling import KnownCountError, PeelError, Roll, Size
 from .states import State, fork
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _MOST_PEELED = 2  # steps, after which the types of the variables should have settled
 _FEW_STEPS = 4  # which are unrolled without a look at their cost
+_WIDEST_WINDOW = 64  # steps
 
 
 class LoopRun:
@@ -72,13 +74,12 @@ class LoopRun:
 
     def _go_on(self, heads: list[State], is_open: bool) -> list[State]:
         """Roll what is left of the loop, or else take one step."""
-        self.is_open = is_open
         heads = [heads[0].commit()] if len(heads) == 1 else self._in_position(heads)
         if not any(map(self._has_own_position, heads)) and self._should_try(is_open):
             try:
                 with attributed_to(self.source):
                     states = self._rolled(heads, is_open)
-            except KnownCountError:
+            except (KnownCountError, OutOfRoomError):  # so the next try will do better
                 return heads
             except (TracingError, RecursionError) as error:
                 self.failures += 1 if isinstance(error, PeelError) else _MOST_PEELED
@@ -106,8 +107,10 @@ class LoopRun:
 
     def _should_try(self, is_open: bool) -> bool:
         if self.iterator is not None and self.walk is None:
-            kind = type(self.iterator).__name__
-            self.obstacle = TracingError(f"{self.source}: the items of a {kind} have no positions")
+            self.obstacle = TracingError(
+                f"{self.source}: it goes through a {type(self.iterator).__name__}, whose items "
+                "come one at a time. Loop over a range or an array."
+            )
             self.notes.obstacles[self.source] = str(self.obstacle)
             return False
         if self.loop in self.notes.unrollable:
@@ -165,9 +168,9 @@ class LoopRun:
             return None
         outputs = self.notes.outputs
         with Roll(self, heads, count, may_peel=not self.failures) as roll:
-            for size in roll.trials():
+            for trial, size in enumerate(roll.trials()):
                 self.notes.step_sizes[self.loop] = size
-                if is_first and is_short(size):
+                if is_first and (is_short(size) or (not trial and self._is_window(roll, size))):
                     self._patience = options.many_operations
                     return None
             if is_first and not is_open and (count is None or is_counted):
@@ -187,6 +190,18 @@ class LoopRun:
             # The interpreter takes longer over a step than Python does.
             may_be_interpreted = roll.is_plain() or not trace_state.is_for_jit
             return roll.bind(is_compiled=may_be_interpreted and not self.path.is_repeated)
+
+    def _is_window(self, roll: Roll, rolled: Size) -> bool:
+        """Whether the steps are few, and small once their counters are known, as a stencil's are.
+
+        Slices at known places fuse with what is around them, so they get twice the usual room.
+        """
+        room = self._affordable()
+        if type(roll.count) is not int or roll.count > min(_WIDEST_WINDOW, room):
+            return False
+        if (size := roll.unrolled_size()) is None:
+            return False
+        return roll.count * size.work <= room * (2 if size.work < rolled.work else 1)
 
     def step(self, heads: list[State], enter: Any) -> list[State]:
         """From the head of the loop to its next visit, or out of the loop."""

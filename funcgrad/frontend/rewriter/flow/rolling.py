@@ -7,7 +7,7 @@ back are added to the template, until they fit it. Its leaves are then the loop'
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,7 +19,7 @@ from ....control import Steps
 from ....control.call import call_p
 from ....control.independent import counted_loop
 from ....control.nesting import close
-from ....ir import ArrayType, Equation, Operand, Var, bind
+from ....ir import ArrayType, Equation, Operand, TracingError, Var, bind
 from ....primitives import Term
 from ...tracer.array import TracedArray
 from ...tracer.conversion import to_operand
@@ -27,8 +27,8 @@ from ...tracer.python_numbers import declare_range, range_of
 from ...tracer.regions import Region, RegionError
 from ...tracer.state import state as trace_state
 from ...tracer.values import value_if_known
-from .growth import LoopShape
-from .iterators import LOST
+from .growth import LoopShape, require_room
+from .iterators import LOST, Count
 from .joining import any_of, finished, guards_of, leaves_of, spares_of
 from .overflow import may_overflow
 from .plan import Guess
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 _INDEX, _TRUTH = ArrayType((), np.dtype(np.int64)), ArrayType((), np.dtype(bool))
 _MOST_TRIALS = 12
-_UNKNOWN_STEPS = 1000
+_UNKNOWN_STEPS = (1000, 1000, 1)  # by caution: as a last resort, hope that inner loops are short
 _MOST_RESERVED = 2**20  # steps, for a loop that may take far fewer
 
 
@@ -57,19 +57,17 @@ class Size(NamedTuple):
     work: int  # how many of them run
 
 
-def size_of(equations: Any) -> Size:
+def size_of(equations: Iterable[Equation], unknown_steps: int) -> Size:
+    """A loop with no fixed length is taken to run for `unknown_steps`."""
     count = work = 0
     for equation in equations:
-        inner = size_of(each for program in equation.subprograms() for each in program.equations)
-        count += 1 + inner.equations
-        work += 1 + inner.work * _steps_of(equation)
+        inner = size_of(
+            (x for each in equation.subprograms() for x in each.equations), unknown_steps
+        )
+        is_loop = equation.primitive in (control.scan_p, control.while_p)
+        steps = (equation.params.get("length") or unknown_steps) if is_loop else 1
+        count, work = count + 1 + inner.equations, work + 1 + inner.work * steps
     return Size(count, work)
-
-
-def _steps_of(equation: Equation) -> int:
-    if equation.primitive not in (control.scan_p, control.while_p):
-        return 1
-    return equation.params.get("length") or _UNKNOWN_STEPS
 
 
 @dataclass
@@ -103,8 +101,7 @@ class Roll:
                 raise KnownCountError("its count is needed")
         if type(self.count) is int:
             return self.count
-        if not trace_state.is_for_jit and not self.run.is_open:
-            raise RegionError("a list grows for as long as it runs")
+        self.run.notes.has_guessed = True
         return self.plan.guesses[self.run.header]
 
     def __enter__(self) -> Roll:
@@ -120,7 +117,8 @@ class Roll:
         """Trace the body until its states have settled. Gives its size each time."""
         for _ in range(_MOST_TRIALS):
             trial = self.trial = self._trace()
-            yield size_of(trial.outcome.region.trace.equations)
+            equations = trial.outcome.region.trace.equations
+            yield size_of(equations, _UNKNOWN_STEPS[self.run.notes.caution])
             self.ends = [x for x in trial.outcome.states if x.block == self.run.header]
             if not self.ends:
                 raise PeelError("its first step is its last")
@@ -189,7 +187,21 @@ class Roll:
         outcome = explore(self.run.frame, self.heads, body, shared, is_repeated=True)
         return _Trial(outcome, *made)
 
-    def _enter(self, state: State, index: TracedArray) -> list[State]:
+    def unrolled_size(self) -> Size | None:
+        """That of the middle step with its counter known, if it can be traced out of its turn."""
+
+        def body(_: Region) -> list[State]:
+            return self.run.step(self.heads, lambda state: self._enter(state, self.count // 2))
+
+        try:
+            outcome = explore(self.run.frame, self.heads, body, is_repeated=True)
+        except TracingError:
+            return None
+        return (
+            size_of(outcome.region.trace.equations, _UNKNOWN_STEPS[0]) if outcome.states else None
+        )
+
+    def _enter(self, state: State, index: Count) -> list[State]:
         if self._item is None:
             return self.run.frame.run_block(state.moved(self.run.header))
         with self.run.frame.at(self.run.header):
@@ -245,7 +257,9 @@ class Roll:
 
         if is_compiled:
             (program,), captured = close([loop], [])
-            _, *outputs = bind(call_p, *captured, program=program)
+            steps, *outputs = bind(call_p, *captured, program=program)
+            if self.run.notes.has_guessed and not trace_state.is_for_jit:
+                require_room(steps)
         else:
             _, *outputs = loop()
         operands = dict(zip(spares, outputs[len(templates) :], strict=True))

@@ -754,3 +754,14 @@ def test_a_loop_is_rolled(f, monkeypatch):
 @pytest.mark.parametrize("f", UNROLLED)
 def test_meaning_is_kept(f):
     check(f)
+
+
+@pytest.mark.parametrize("width", [3, 7])
+def test_a_window_is_unrolled(width):
+    def convolved(x, w):
+        n = len(x) - width + 1
+        return sum(x[i : i + n, j : j + n] @ w[i, j] for i in range(width) for j in range(width))
+
+    with state.having(is_for_jit=True):
+        text = str(fg.trace(convolved)(np.ones((40, 40, 2)), np.ones((width, width, 2, 2))))
+    assert "scan(" not in text and "while(" not in text
