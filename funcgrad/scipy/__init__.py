@@ -25,9 +25,19 @@ def _load_integrate() -> None:
     from . import _integrate  # noqa: F401
 
 
+@loads_overrides("scipy.interpolate")
+def _load_interpolate() -> None:
+    from . import _interpolate  # noqa: F401
+
+
 @loads_overrides("scipy.linalg")
 def _load_linalg() -> None:
     from . import _linalg  # noqa: F401
+
+
+@loads_overrides("scipy.ndimage")
+def _load_ndimage() -> None:
+    from . import _ndimage  # noqa: F401
 
 
 @loads_overrides("scipy.optimize")
@@ -35,9 +45,19 @@ def _load_optimize() -> None:
     from . import _optimize  # noqa: F401
 
 
+@loads_overrides("scipy.signal")
+def _load_signal() -> None:
+    from . import _signal  # noqa: F401
+
+
 @loads_overrides("scipy.sparse")
 def _load_sparse() -> None:
     from . import _sparse  # noqa: F401
+
+
+@loads_overrides("scipy.spatial")
+def _load_spatial() -> None:
+    from . import _spatial  # noqa: F401
 
 
 @loads_overrides("scipy.special")

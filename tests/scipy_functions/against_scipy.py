@@ -1,5 +1,7 @@
 """Comparing a transformed function of two parameters with the plain call and its differences."""
 
+import re
+
 import numpy as np
 
 import funcgrad as fg
@@ -46,3 +48,9 @@ def assert_every_transform(f, p=POINT, tolerance=1e-7):
     for q, slope in zip(points, slopes, strict=True):
         assert_close(compiled(q)[0], f(q), tolerance / 100)
         assert_close(compiled(q)[1], slope, tolerance)
+
+
+def largest_array(f, x):
+    """The most elements that an array has in the program of the gradient."""
+    shapes = re.findall(r": \w+\[([\d, ]+)\]", str(fg.trace(fg.grad(f))(x)))
+    return max(np.prod(list(map(int, shape.split(",")))) for shape in shapes)

@@ -17,6 +17,7 @@ from .operands import convert, elementwise
 from .overrides import dispatch
 from .ownership import contents, current, is_own, mirrored, require_own
 from .sparse_types import SparseStandIn, is_sparse
+from .stand_in import StandIn
 from .state import state
 from .storage import Storage
 
@@ -80,7 +81,7 @@ def from_operand(
 def holds_tracer(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return not _PLAIN.issuperset(map(type, value)) and any(map(holds_tracer, value))
-    if isinstance(current(value), TracedArray | Labelled | SparseStandIn):
+    if isinstance(current(value), TracedArray | Labelled | SparseStandIn | StandIn):
         return True
     return is_sparse(value) and holds_tracer(vars(value).get("data"))
 

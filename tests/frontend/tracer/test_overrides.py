@@ -11,6 +11,7 @@ import scipy.stats
 
 import funcgrad as fg
 import funcgrad.frontend.pandas  # or a test might load it, and its overrides would be dropped
+import funcgrad.scipy._interpolate  # likewise
 from funcgrad.frontend.tracer import overrides as registry
 from funcgrad.frontend.tracer.overrides import loads_overrides, overrides
 

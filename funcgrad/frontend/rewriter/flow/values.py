@@ -18,6 +18,7 @@ from ...tracer.conversion import as_traced
 from ...tracer.ownership import is_own, mirror_of, mirrored
 from ...tracer.paths import current_path
 from ...tracer.regions import Place
+from ...tracer.stand_in import StandIn
 from ...tracer.state import state as trace_state
 from ...tracer.storage import Storage
 from .iterators import Walk
@@ -148,7 +149,7 @@ def is_immutable(value: Any) -> bool:
 
 def _is_transparent(kind: Any) -> bool:
     """Whether `parts_of` gives all that an object of this class holds."""
-    if kind in (tuple, slice, list, dict, SimpleNamespace):
+    if kind in (tuple, slice, list, dict, SimpleNamespace) or issubclass(kind, StandIn):
         return True
     if issubclass(kind, tuple):
         return hasattr(kind, "_fields") and not kind.__dictoffset__

@@ -1,4 +1,4 @@
-"""The density of a multivariate normal distribution, whose covariance may be singular."""
+"""The densities of the Dirichlet and the normal, whose covariance may be singular."""
 
 from __future__ import annotations
 
@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 import scipy.stats
+from scipy.special import gammaln, xlogy
 
-from .. import primitives as p
-from ..frontend.tracer import to_operand
-from ._special_ufuncs import as_dtype, constant
-from .linalg import solve_triangular
+from ... import primitives as p
+from ...frontend.tracer import to_operand
+from ...frontend.tracer.overrides import overrides
+from .._special_ufuncs import as_dtype, constant
+from ..linalg import solve_triangular
+from .families import Distribution, Formula, Frozen
 
 _NEGLIGIBLE = 1e6 * np.finfo(float).eps  # of the largest eigenvalue, as SciPy has it
 
@@ -25,7 +28,7 @@ def _covariance_matrix(cov: Any, size: int) -> Any:
     return cov
 
 
-def log_density(x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False) -> Any:
+def _normal(x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False) -> Any:
     if isinstance(cov, scipy.stats.Covariance):
         cov, allow_singular = cov.covariance, cov.rank < cov.shape[-1]
     x, cov = as_dtype(x, float), as_dtype(1 if cov is None else cov, float)
@@ -69,3 +72,34 @@ def _on_support(columns: Any, cov: Any) -> Any:
     excess = np.sum(is_null) * np.log(2 * math.pi * filler) - stretch
     is_outside = is_null.any() & (np.linalg.norm(across @ columns, axis=0) >= 1e3 * cutoff)
     return np.where(is_outside, -np.inf, _of_full_rank(along @ columns, filled) + excess / 2)
+
+
+def _dirichlet(x: Any, alpha: Any) -> Any:
+    x, alpha = as_dtype(x, float), as_dtype(alpha, float)
+    if alpha.ndim != 1 or x.ndim not in (1, 2) or len(alpha) - len(x) not in (0, 1):
+        raise ValueError(f"'x' of shape {x.shape} does not suit 'alpha' of shape {alpha.shape}.")
+    if len(x) < len(alpha):
+        x = np.concatenate([x, 1 - np.sum(x, axis=0, keepdims=True)])
+    x = x.T
+    p.check(to_operand(~(alpha <= 0)), ValueError, "All parameters must be greater than 0")
+    is_off = (x < 0) | (x > 1) | ((constant(x) == 0) & (alpha < 1))
+    is_off = np.any(is_off, axis=-1) | (abs(np.sum(constant(x), axis=-1) - 1) > 1e-9)
+    p.check(to_operand(~is_off), ValueError, "The input vector 'x' must lie within the simplex.")
+    volume = np.sum(gammaln(alpha)) - gammaln(np.sum(alpha))
+    return np.squeeze(np.sum(xlogy(alpha - 1, x), axis=-1) - volume)[()]
+
+
+def _define(name: str, logpdf: Formula, example: Any, *fields: str) -> None:
+    """The fields are those in which SciPy's frozen distribution keeps its parameters."""
+    family = Distribution(
+        name, logpdf=logpdf, pdf=lambda *xs, **named: np.exp(logpdf(*xs, **named))
+    )
+
+    @overrides(type(getattr(scipy.stats, name)(example)), when="owner")
+    def frozen(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+        parameters = [getattr(method.__self__, field) for field in fields]
+        return Frozen(family, parameters, {})._call(method.__name__, *args, **kwargs)
+
+
+_define("dirichlet", _dirichlet, [1, 1], "alpha")
+_define("multivariate_normal", _normal, 0, "mean", "cov", "allow_singular")
