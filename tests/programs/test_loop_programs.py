@@ -1,0 +1,47 @@
+"""Loops that were written for Numba compile as loops, and agree with plain Python."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from loop_arguments import ARGUMENTS
+
+import funcgrad as fg
+
+TIMED = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "loop_programs.py")["PROGRAMS"]
+
+each_program = pytest.mark.parametrize("f", ARGUMENTS, ids=lambda f: f.__name__)
+
+
+def arguments(f, n):
+    return ARGUMENTS[f](np.random.default_rng(0), n)
+
+
+def operations(program):
+    return sum(1 + sum(map(operations, each.subprograms())) for each in program.equations)
+
+
+def assert_agrees(f, plain, x, *rest):
+    value, gradient = fg.jit(fg.value_and_grad(f))(x, *rest)
+    np.testing.assert_allclose(value, plain(x, *rest), rtol=1e-10)
+    step = 1e-7 * x * np.random.default_rng(1).uniform(0.5, 1, x.shape)
+    change = (plain(x + step, *rest) - plain(x - step, *rest)) / 2
+    np.testing.assert_allclose(np.sum(gradient * step), change, rtol=1e-5)
+
+
+@each_program
+def test_value_and_gradient(f):
+    assert_agrees(f, f, *arguments(f, 20))
+
+
+@each_program
+def test_the_program_does_not_grow_with_the_steps(f):
+    small, large = (operations(fg.trace(f)(*arguments(f, n))) for n in (64, 128))
+    assert large < 1.1 * small < 2000
+
+
+@pytest.mark.parametrize("name", TIMED)
+def test_a_program_of_the_benchmark(name):
+    f, args = TIMED[name](0.01)
+    assert_agrees(f, f.py_func, *args)
