@@ -157,7 +157,7 @@ def local_alignment(scores, first, second):
         row = np.zeros_like(previous)
         for j, b in enumerate(second, 1):
             row[j] = max(0.0, previous[j - 1] + scores[a, b], previous[j] - 0.7, row[j - 1] - 0.7)
-            if row[j] > best:  # noqa: PLR1730
+            if row[j] > best:
                 best = row[j]
         previous = row
     return best

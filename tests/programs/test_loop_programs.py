@@ -18,8 +18,8 @@ def arguments(f, n):
     return ARGUMENTS[f](np.random.default_rng(0), n)
 
 
-def operations(program):
-    return sum(1 + sum(map(operations, each.subprograms())) for each in program.equations)
+def operations(f, args):
+    return str(fg.trace(fg.jit(f))(*args)).count(" = ")
 
 
 def assert_agrees(f, plain, x, *rest):
@@ -36,9 +36,8 @@ def test_value_and_gradient(f):
 
 
 @each_program
-def test_the_program_does_not_grow_with_the_steps(f):
-    small, large = (operations(fg.trace(f)(*arguments(f, n))) for n in (64, 128))
-    assert large < 1.1 * small < 2000
+def test_loops_stay_loops(f):
+    assert max(operations(f, arguments(f, n)) for n in (24, 200)) < 600
 
 
 @pytest.mark.parametrize("name", TIMED)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _MOST_PEELED = 2  # steps, after which the types of the variables should have settled
 _FEW_STEPS = 4  # which are unrolled without a look at their cost
 _WIDEST_WINDOW = 64  # steps
+_MOST_INNER_STEPS = 9  # that are unrolled in a rolled loop, where each keeps its traced indices
 
 
 class LoopRun:
@@ -160,7 +161,9 @@ class LoopRun:
             cost = (
                 size.equations if trace_state.is_for_jit and not self.notes.caution else size.work
             )
-            return is_counted and count * cost <= self._affordable()
+            if not is_counted or (self.path.is_repeated and count > _MOST_INNER_STEPS):
+                return False
+            return count * cost <= self._affordable()
 
         known = self.notes.step_sizes.get(self.loop)
         if is_first and known is not None and is_short(known):

@@ -4,11 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from ....ir import Equation, Operand, Var
+from ....primitives import ELEMENTWISE
 from ....primitives.check import check_p
 from ...tracer.errors import IntegerOverflowError
+from ...tracer.python_numbers import range_of
 
-_FOR_INTS = (IntegerOverflowError, ValueError)  # the second is for a negative power
+
+def _may_be_fraction(equation: Equation) -> bool:
+    """Whether it is a power of ints, which Python makes a float where the exponent is negative."""
+    if equation.primitive is not ELEMENTWISE[np.power] or equation.outputs[0].dtype.kind != "i":
+        return False
+    return not equation.outputs[0].shape and range_of(equation.operands[1])[0] < 0
 
 
 def _is_near_limit(x: Operand) -> bool:
@@ -37,8 +46,10 @@ def may_overflow(equations: Iterable[Equation], plain: set[Var]) -> bool:
             plain.update(x for x in equation.outputs if x.dtype.kind == "i" and not x.shape)
         if not plain.issuperset(variables):
             continue
+        if _may_be_fraction(equation):
+            return True
         if equation.primitive is check_p:
-            is_overflow = issubclass(equation.params["failure"].kind, _FOR_INTS)
+            is_overflow = issubclass(equation.params["failure"].kind, IntegerOverflowError)
             if is_overflow and not counts.issuperset(variables):
                 return True
         elif len(variables) == 1 and any(map(_is_near_limit, equation.operands)):
