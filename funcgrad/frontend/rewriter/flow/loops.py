@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _MOST_PEELED = 2  # steps, after which the types of the variables should have settled
 _FEW_STEPS = 4  # which are unrolled without a look at their cost
 _WIDEST_WINDOW = 64  # steps
-_MOST_INNER_STEPS = 9  # that are unrolled in a rolled loop, where each keeps its traced indices
+_MOST_INNER_STEPS = 9  # that are unrolled inside another loop, which multiplies their cost
 
 
 class LoopRun:
@@ -46,7 +46,13 @@ class LoopRun:
 
     def run(self) -> list[State]:
         """The states in which the loop is left."""
-        states = [self.start]
+        self.notes.open_loops += 1
+        try:
+            return self._until_left([self.start])
+        finally:
+            self.notes.open_loops -= 1
+
+    def _until_left(self, states: list[State]) -> list[State]:
         while heads := [each for each in states if each.block == self.header]:
             is_open = len(heads) < len(states)
             if is_open and not self._can_go_on(states):
@@ -151,6 +157,10 @@ class LoopRun:
             return options.many_operations
         return options.most_unrolled if trace_state.is_for_jit else options.most_interpreted
 
+    def _may_unroll(self, count: Any) -> bool:
+        is_inner = self.notes.open_loops > 1 and trace_state.is_for_jit and not self.notes.caution
+        return type(count) is int and not (is_inner and count > _MOST_INNER_STEPS)
+
     def _rolled(self, heads: list[State], is_open: bool) -> list[State] | None:
         """The states after the loop, unless it is better unrolled."""
         self.notes.has_regions = True
@@ -161,9 +171,7 @@ class LoopRun:
             cost = (
                 size.equations if trace_state.is_for_jit and not self.notes.caution else size.work
             )
-            if not is_counted or (self.path.is_repeated and count > _MOST_INNER_STEPS):
-                return False
-            return count * cost <= self._affordable()
+            return self._may_unroll(count) and count * cost <= self._affordable()
 
         known = self.notes.step_sizes.get(self.loop)
         if is_first and known is not None and is_short(known):
@@ -200,7 +208,7 @@ class LoopRun:
         Slices at known places fuse with what is around them, so they get twice the usual room.
         """
         room = self._affordable()
-        if type(roll.count) is not int or roll.count > min(_WIDEST_WINDOW, room):
+        if not self._may_unroll(roll.count) or roll.count > min(_WIDEST_WINDOW, room):
             return False
         if (size := roll.unrolled_size()) is None:
             return False
