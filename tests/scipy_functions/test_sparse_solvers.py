@@ -133,3 +133,29 @@ def test_a_tiny_cotangent_is_solved_as_well_as_any():
 def test_what_is_missing_is_named(f, named):
     with pytest.raises(fg.TracingError, match=named):
         fg.grad(lambda p: f(operator(p)).sum())(POINT)
+
+
+def chain(p):
+    """Singular, since nothing holds it."""
+    strain = sparse.csr_array([[1.0, -1, 0], [0, 1, -1]])
+    return strain.T @ sparse.diags_array(p) @ strain
+
+
+@pytest.mark.parametrize("solver", [linalg.cg, linalg.minres])
+def test_a_singular_system_gives_the_derivative_or_nan(solver):
+    def x(p):
+        return solver(chain(p), np.array([1.0, 0, -1]), rtol=1e-12)[0]
+
+    for p in POINT, 1.05 * POINT:
+        np.testing.assert_allclose(fg.grad(lambda p: x(p) @ [1, 0, -1])(p), -1 / p**2)
+        assert np.isnan(fg.grad(lambda p: x(p)[0])(p)).all()
+
+
+def test_cg_on_a_matrix_that_a_boundary_condition_made_unsymmetric():
+    def f(p):
+        a = chain(p).tolil()
+        a[0, :] = 0
+        a[0, 0] = 1
+        return linalg.cg(a.tocsr(), np.array([p[0] - POINT[0], 0, 1]), rtol=1e-12)[0].sum()
+
+    np.testing.assert_allclose(fg.grad(f)(POINT), [3 - 2 / POINT[0] ** 2, -1 / POINT[1] ** 2])

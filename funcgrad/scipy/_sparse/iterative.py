@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg import norm
 from scipy.sparse import linalg
 
 from ...frontend.rewriter import rewritten
@@ -22,6 +24,7 @@ from .._linear_systems import Array, solve_linear
 from .._solver_calls import as_options, in_scipy, refuse_options, solver_override
 
 _SYMMETRIC = (linalg.cg, linalg.minres)
+_RESTARTS = 3
 _TOLERANCE = 1e-8  # for a derivative, where the value's own is only absolute
 
 
@@ -63,24 +66,54 @@ def _times(a: Any, x: Array) -> Array:
     return a(x) if isinstance(a, Closure) else (a @ x).astype(x.dtype)
 
 
-def _flipped(a: Any, like: Array, *, approximates: bool) -> Any:
+def _flipped(a: Any, like: Array, *, may_stay: bool) -> Any:
+    """The transpose. A function that has none by construction `may_stay`, as if symmetric."""
     if not isinstance(a, Closure):
         return a if a is None else a.T
-    return a if approximates and not is_linear(a, like) else transposed(a)
+    if may_stay and not is_linear(a, like):
+        return convert_closure("the transpose", lambda x: a(x.conj()).conj(), like)
+    return transposed(a)
+
+
+def _for_scipy(a: Any, b: Array) -> Any:
+    return linalg.LinearOperator((len(b),) * 2, a, dtype=b.dtype) if isinstance(a, Closure) else a
 
 
 def _iterate(solver: Function, a: Any, b: Array, x0: Any, m: Any, options: Any) -> tuple[Any, Any]:
     def run(data: Any) -> tuple[Any, Any]:
         a, b, x0, m, options = data
-        shape = (len(b), len(b))
-        a, m = (
-            linalg.LinearOperator(shape, x, dtype=b.dtype) if isinstance(x, Closure) else x
-            for x in (a, m)
-        )
-        x, info = solver(a, b, x0, M=m, **options)
+        x, info = solver(_for_scipy(a, b), b, x0, M=_for_scipy(m, b), **options)
         return x.astype(b.dtype), np.int64(info)
 
     return in_scipy(run, (b, np.int64(0)), (a, b, x0, m, as_options(options)))
+
+
+@np.errstate(all="ignore")
+def _solve_or_nan(solver: Function, data: Any) -> Array:
+    """A solution that its true residual confirms, which a solver's own test does not.
+
+    That test can pass on a singular system. And `cg` may solve a matrix that is not quite
+    symmetric, as after a boundary condition, and then fail on its transpose.
+    """
+    a, b, m, options = data
+    a, m, rtol = _for_scipy(a, b), _for_scipy(m, b), options["rtol"]
+    x, residual, whole = np.zeros_like(b), b, norm(b, check_finite=False)
+    for method, given in [(solver, options)] * _RESTARTS + [(linalg.lgmres, {"rtol": rtol})]:
+        if not (size := norm(residual, check_finite=False)) > 2 * rtol * whole:
+            break
+        # Scaled, since SciPy's tests for a breakdown are absolute.
+        trial = x + size * method(a, residual / size, M=m, **given)[0]
+        if norm(left := b - a @ trial, check_finite=False) < size:
+            x, residual = trial, left
+        if norm(residual, check_finite=False) <= _rounding(b) * whole:
+            break
+    is_solved = norm(residual, check_finite=False) <= max(2 * rtol, _rounding(b)) * whole
+    return x.astype(b.dtype) if is_solved and np.isfinite(whole) else np.full_like(b, np.nan)
+
+
+def _rounding(b: Array) -> float:
+    """The relative residual that rounding may leave in a badly conditioned system."""
+    return float(np.finfo(b.dtype).eps) ** 0.4
 
 
 @solver_override(
@@ -112,14 +145,11 @@ def _krylov(solver: Function, A: Any, b: Any, x0: Any, M: Any, **options: Any) -
             suited["maxiter"] = np.maximum(as_traced(given["maxiter"]), 10 * len(x))
 
         def inverse(a: Any, m: Any, y: Array) -> Array:
-            size = np.max(abs(y))  # SciPy's tests for a breakdown are absolute
-            z, info = _iterate(solver, a, y / np.where(size > 0, size, 1), None, m, suited)
-            return np.where(info == 0, z * size, np.nan)
+            return in_scipy(partial(_solve_or_nan, solver), y, (a, y, m, as_options(suited)))
 
         def transposed_inverse(y: Array) -> Array:
-            if solver in _SYMMETRIC:
-                return inverse(a, m, y.conj()).conj()
-            return inverse(_flipped(a, y, approximates=False), _flipped(m, y, approximates=True), y)
+            flipped = _flipped(a, y, may_stay=solver in _SYMMETRIC)
+            return inverse(flipped, _flipped(m, y, may_stay=True), y)
 
         maps = lambda y: _times(a, y), lambda y: inverse(a, m, y), transposed_inverse
         step = solve_linear(solver.__name__, *maps, moved[1] - _times(moved[0], x))
