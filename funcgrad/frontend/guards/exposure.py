@@ -21,6 +21,7 @@ import numpy as np
 
 from ..tracer.array import TracedArray
 from ..tracer.ownership import current
+from .held_arrays import watch_held_arrays
 from .libraries import (
     has_hidden_state,
     is_closure,
@@ -120,6 +121,8 @@ class _Exposure:
                 name = self.log.name_of(value)
                 is_lasting = id(value) in self.log.outside or isinstance(value, type | ModuleType)
                 (self._done if is_lasting else seen)[id(value)] = value
+                if self.log.region and name is not None and not isinstance(value, np.ndarray):
+                    watch_held_arrays(self.log.region, value)
                 self._visit(name, value)
 
     def _follow(self, name: str | None, parts: Any) -> None:

@@ -19,6 +19,7 @@ from ...ir import Source, current_source
 from ...ir.hashing import compact
 from ..tracer.array import TracedArray
 from ..tracer.ownership import current, root_of
+from ..tracer.regions import Region
 from ..tracer.state import state
 from .conditions import Guard
 from .libraries import is_library, is_users
@@ -85,6 +86,7 @@ class Log:
         self.meets_tracers = False  # of an enclosing trace, with which this one's program ends
         self.is_speculative = False  # some code ran that the plain call might not have run
         self.exposure: Any = None  # what `exposure.py` has walked so far
+        self.region: Region | None = None  # the one that this is the log of
         self.unhooked_calls = 0  # how many calls of libraries are running, which may call back
         self._large: dict[int, str] = {}  # names, by the id of the array that has the memory
         self._views: Counter[int] = Counter()

@@ -75,6 +75,7 @@ class Region(Path):
         self.trace = Trace(outer.trace.on_bind, part_of=outer.trace.home)
         self.numbering = ValueNumbering(self.trace, outer.numbering)
         self._before: Writes = {}
+        self._fixed: set[Hashable] = set()
         self._replayed: list[Answer] = []
         self._replayed_from = 0
 
@@ -108,13 +109,26 @@ class Region(Path):
         if place.key not in self._before:
             self._before[place.key] = place, place.read()
 
+    def note_fixed(self, place: Place) -> None:
+        """A write to this place can be undone, but cannot become part of the program."""
+        self.note_write(place)
+        self._fixed.add(place.key)
+
     def writes(self) -> Writes:
-        return {key: (place, place.read()) for key, (place, _) in self._before.items()}
+        if any(self._has_changed(key) for key in self._fixed):
+            raise RegionError("it changes an array inside a library's object")
+        changed = (item for item in self._before.items() if item[0] not in self._fixed)
+        return {key: (place, place.read()) for key, (place, _) in changed}
+
+    def _has_changed(self, key: Hashable) -> bool:
+        place, value = self._before[key]
+        return bool(place.read() != value)
 
     def undo(self) -> None:
-        for place, value in self._before.values():
-            place.write(value)
-        self._before = {}
+        for key, (place, value) in reversed(self._before.items()):  # two may show one memory
+            if key not in self._fixed or self._has_changed(key):
+                place.write(value)
+        self._before, self._fixed = {}, set()
 
 
 def current_region() -> Region | None:

@@ -127,6 +127,7 @@ def _explore(
     region = Region(outer, is_repeated=is_repeated)
     note_speculation()
     with logging_state({}, on_effect=_refuse_effect) as log:
+        log.region = region
         for start in starts:
             for slot, (name, value) in enumerate(zip(plan.names, start.slots, strict=True)):
                 if slot in plan.cells and type(value) is CellType:
