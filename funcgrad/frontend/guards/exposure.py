@@ -21,7 +21,6 @@ import numpy as np
 
 from ..tracer.array import TracedArray
 from ..tracer.ownership import current
-from .held_arrays import watch_held_arrays
 from .libraries import (
     has_hidden_state,
     is_closure,
@@ -32,6 +31,7 @@ from .libraries import (
     known_state,
     package_of,
 )
+from .library_objects import fix_in_region
 from .log import ATOMS, Log
 from .mentions import mentions
 from .places import (
@@ -122,7 +122,7 @@ class _Exposure:
                 is_lasting = id(value) in self.log.outside or isinstance(value, type | ModuleType)
                 (self._done if is_lasting else seen)[id(value)] = value
                 if self.log.region and name is not None and not isinstance(value, np.ndarray):
-                    watch_held_arrays(self.log.region, value)
+                    fix_in_region(self.log.region, value)
                 self._visit(name, value)
 
     def _follow(self, name: str | None, parts: Any) -> None:

@@ -32,6 +32,15 @@ class Place(Protocol):
     def write(self, value: Any, /) -> None: ...
 
 
+class Fixed(Protocol):
+    """Something whose change can be undone, but cannot become part of a program."""
+
+    @property
+    def key(self) -> Hashable: ...
+    def is_changed(self) -> bool: ...
+    def undo(self) -> None: ...
+
+
 Writes = dict[Hashable, tuple[Place, Any]]
 
 
@@ -75,7 +84,7 @@ class Region(Path):
         self.trace = Trace(outer.trace.on_bind, part_of=outer.trace.home)
         self.numbering = ValueNumbering(self.trace, outer.numbering)
         self._before: Writes = {}
-        self._fixed: set[Hashable] = set()
+        self._fixed: dict[Hashable, tuple[Fixed, int]] = {}  # with how many writes came before
         self._replayed: list[Answer] = []
         self._replayed_from = 0
 
@@ -109,26 +118,25 @@ class Region(Path):
         if place.key not in self._before:
             self._before[place.key] = place, place.read()
 
-    def note_fixed(self, place: Place) -> None:
-        """A write to this place can be undone, but cannot become part of the program."""
-        self.note_write(place)
-        self._fixed.add(place.key)
+    def note_fixed(self, place: Fixed) -> None:
+        if place.key not in self._fixed:
+            self._fixed[place.key] = place, len(self._before)
 
     def writes(self) -> Writes:
-        if any(self._has_changed(key) for key in self._fixed):
-            raise RegionError("it changes an array inside a library's object")
-        changed = (item for item in self._before.items() if item[0] not in self._fixed)
-        return {key: (place, place.read()) for key, (place, _) in changed}
-
-    def _has_changed(self, key: Hashable) -> bool:
-        place, value = self._before[key]
-        return bool(place.read() != value)
+        if any(place.is_changed() for place, _ in self._fixed.values()):
+            raise RegionError("it changes a library's object in place")
+        return {key: (place, place.read()) for key, (place, _) in self._before.items()}
 
     def undo(self) -> None:
-        for key, (place, value) in reversed(self._before.items()):  # two may show one memory
-            if key not in self._fixed or self._has_changed(key):
+        """Latest first, since a fixed place and an array's storage may show one memory."""
+        earlier = list(self._before.values())
+        for fixed, count in [*reversed(self._fixed.values()), (None, 0)]:
+            while len(earlier) > count:
+                place, value = earlier.pop()
                 place.write(value)
-        self._before, self._fixed = {}, set()
+            if fixed is not None and fixed.is_changed():
+                fixed.undo()
+        self._before, self._fixed = {}, {}
 
 
 def current_region() -> Region | None:

@@ -9,6 +9,8 @@ from scipy import sparse
 
 import funcgrad as fg
 
+pytestmark = pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+
 MATRIX = np.arange(1.0, 10).reshape(3, 3)
 
 
@@ -24,6 +26,9 @@ CHANGES = {
     "scaled": (sparse.csr_array, lambda a: operator.imul(a, 0.9)),
     "entry": (sparse.csr_array, add_to_entry),
     "method": (sparse.csr_array, lambda a: a.setdiag(a.diagonal() / 2)),
+    "new entry": (lambda a: sparse.csr_array(a - a[0, 0]), add_to_entry),
+    "column": (pd.DataFrame, lambda a: operator.setitem(a, 0, a[0] / 2)),
+    "table": (pd.DataFrame, lambda a: operator.iadd(a, 0.1)),
     "item": (pd.DataFrame, add_to_item),
 }
 
