@@ -15,7 +15,9 @@ from ...ir.dims import without_axes
 from ...ir.dtypes import sum_dtype
 from ...primitives.reductions import Op, identity
 from ...primitives.slicing import Mode
+from ..tracer.long_loops import compiled_if_long
 from ..tracer.operands import convert, elementwise, select
+from ..tracer.regions import current_region
 from ..tracer.views import View
 from .extents import Extents, all_in_use, along, bounds_of
 from .integers import Index, as_operand, compute, is_number, plus, same
@@ -42,7 +44,12 @@ def _sweep(
         state = _sweep(extents, axes[1:], {**point, axes[0]: counter}, state, step)
         return [as_operand(plus(counter, 1)), state]
 
-    return scan(body, [as_operand(0), state], [], Steps(as_operand(extents[axes[0]].length)))[1]
+    def loop() -> list[Operand]:
+        return scan(body, [as_operand(0), state], [], Steps(as_operand(extents[axes[0]].length)))
+
+    if point or ((region := current_region()) is not None and region.is_repeated):
+        return loop()[1]
+    return compiled_if_long(loop, math.prod(extents[axis].bound for axis in axes))[1]
 
 
 def _long_axes(extents: Extents) -> list[int]:

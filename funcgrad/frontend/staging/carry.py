@@ -6,19 +6,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...control.call import call_p
-from ...control.nesting import close
-from ...control.while_loop import while_p
-from ...ir import ArrayType, Operand, Program, TracingError, bind, current_source, evaluate, type_of
-from ...options import current_options
+from ...ir import ArrayType, Operand, TracingError, current_source, type_of
 from ..tracer import is_weak
 from ..tracer.conversion import as_traced, operand_as, result_dtype
-from ..tracer.state import state
+from ..tracer.long_loops import compiled_if_long
 from .boundary import separate, to_input
 from .state_keeper import traced_once
 from .subfunction import matching_arrays, results_of
-
-_STEPS_IF_UNKNOWN = 1000
 
 
 class _RetypedError(Exception):
@@ -43,7 +37,7 @@ class Carry:
             start = [x if x.dtype == dtype else operand_as(leaf, dtype) for leaf, x, dtype in rows]
             try:
                 with traced_once(self.loop):
-                    return _compiled_if_long(functools.partial(bind_loop, start))
+                    return compiled_if_long(functools.partial(bind_loop, start))
             except _RetypedError as retyped:
                 if retyped.carry is not self:
                     raise
@@ -72,26 +66,3 @@ class Carry:
                     "returns."
                 )
         return list(map(operand_as, arrays, self.dtypes))
-
-
-def _compiled_if_long(loop: Callable[[], list[Operand]]) -> list[Operand]:
-    """Even without `jit`, a loop becomes a kernel if interpreting it would take longer."""
-    if state.is_for_jit:
-        return loop()
-    (program,), captured = close([lambda _: loop()], [])
-    if _interpreted_work(program) <= current_options().most_interpreted_work:
-        return evaluate(program, captured)
-    results: list[Operand] = bind(call_p, *captured, program=program)
-    return results
-
-
-def _interpreted_work(program: Program, steps: int = 1, copies: int = 1) -> int:
-    """In operations on small arrays. Any step may copy an array that it only indexes."""
-    work, unit = 0, current_options().least_updated_in_place
-    for each in program.equations:
-        work += steps + copies * (max((x.size for x in each.operands), default=0) // unit)
-        count = each.params.get("length", None if each.primitive is while_p else 1)
-        for inner in each.subprograms():
-            repeats = _STEPS_IF_UNKNOWN if count is None else count
-            work += _interpreted_work(inner, steps * (count or 1), copies * repeats)
-    return work
