@@ -36,11 +36,11 @@ def test_new_values_are_no_retracing():
 
 def test_an_unrolled_chain_of_100_000_operations_warns_and_works():
     def chain(x):
-        for factor in itertools.repeat(1.00001, 100_000):
+        for factor in itertools.chain([1.00001] * 100_000):
             x = x * factor
         return np.sum(x)
 
-    with pytest.warns(RuntimeWarning, match="unrolled.* goes through a repeat") as caught:
+    with pytest.warns(RuntimeWarning, match="unrolled.* goes through a chain") as caught:
         value, slope = fg.value_and_grad(chain)(np.ones(2))
     assert [(w.filename, w.lineno) for w in caught] == [
         (__file__, chain.__code__.co_firstlineno + 1)

@@ -185,6 +185,7 @@ class LoopWriter:
         ranges = ["range(6)", "range(5, 0, -1)", "prange(1, 6)", "range(n)", f"range({outer}, 6)"]
         ranges += [f"reversed(range({outer}))", f"range(STARTS[{outer}], STARTS[{outer} + 1])"]
         items = ["DATA", "WEIGHTS", "y", "reversed(z)", "view", "grid[:, 0]", "kept[:5]"]
+        items += [f"y[:{outer}]", f"DATA[{outer}:]", "map(np.cos, z)"]
         match self.rng.choice(["range"] * 4 + ["enumerate", "zip", "while", "forever"]):
             case "range":
                 head = [f"for {i} in {self.rng.choice(ranges)}:"]

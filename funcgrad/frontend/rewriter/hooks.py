@@ -42,7 +42,7 @@ from .flow.hooks import FLOW_HOOKS
 from .flow.iterators import TracedRange, Walk, counting, python_int
 from .flow.lists import TracedList, length_of
 from .flow.plan import FORGOTTEN, Unbound
-from .flow.tables import item_at
+from .flow.tables import item_at, value_at
 from .operators import NUMBERS, OPERATORS, unary
 
 _BUILT_IN = frozenset({np.ndarray, list, tuple, dict, range})
@@ -171,6 +171,9 @@ def read_item(container: Any, key: Any) -> Any:
     accesses.note_subscript(container, key)
     if kind is list or kind is tuple or kind is range:
         return _pick(container, key) if type(key) is TracedArray else loaded(container[key])
+    if kind is dict and _is_counter(key):
+        accesses.note_tree(container)
+        return value_at(container, key)
     if kind is np.flatiter:
         return take_ownership([current(container.base).flat[key]])
     if isinstance(container, np.ndarray) and _is_traced_key(key) and container.dtype != object:
@@ -181,6 +184,13 @@ def read_item(container: Any, key: Any) -> Any:
     if kind is np.ndarray:
         accesses.note_derived(container, found[0])
     return result(found)
+
+
+def _is_counter(key: Any) -> bool:
+    """Whether it is an int that changes from step to step of a rolled loop."""
+    is_int = type(key) is TracedArray and key.is_scalar and key.dtype.kind in "iu"
+    is_rolled = is_int and (region := current_region()) is not None and region.is_repeated
+    return is_rolled and value_if_known(key.operand) is None
 
 
 def _is_traced_key(key: Any) -> bool:

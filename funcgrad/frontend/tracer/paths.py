@@ -148,9 +148,10 @@ def explore(function: Callable[[Trace], Any], on_error: OnError) -> list[Path]:
     for caution in range(3):
         notes = LoopNotes(caution)
         try:
-            # A later path may have seen the value of an int that the first one had to ask for.
-            with contextlib.suppress(_UnsteadyError):
-                return _explore(function, on_error, notes)
+            # An enclosing trace keeps the values that one path asks for, so the next may see more.
+            if current_trace() is not None:
+                with contextlib.suppress(_UnsteadyError):
+                    return _explore(function, on_error, notes)
             return _explore(function, on_error, notes.anew())
         except Exception as error:
             is_too_much = isinstance(error, LimitError | Warning)

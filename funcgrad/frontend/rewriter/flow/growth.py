@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ....ir import Failure, TracingError, Var
 from ...tracer.regions import RegionError
 from ...tracer.values import value_if_known
+from .iterators import ENDLESS
 from .plan import Guess
 from .states import State
 
@@ -96,13 +97,8 @@ class LoopShape:
             steps = self._most_steps() if self._is_counted else steps
         assert isinstance(steps, int)
         is_exact = self._is_counted and fewest == most and first.is_exact
-        least = (
-            first.least + steps * fewest
-            if self._is_counted
-            else first.least
-            if fewest >= 0
-            else -(2**62)
-        )
+        # It may be far below zero, since an outer loop needs the change that this one makes.
+        least = first.least + (steps * fewest if self._is_counted else ENDLESS * min(fewest, 0))
         self.last[path] = Room(
             least, first.most + steps * (most if is_exact else max(most, 0)), is_exact, failure
         )

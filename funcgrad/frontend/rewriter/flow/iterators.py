@@ -130,6 +130,20 @@ class Zipped(Walk):
         return tuple([next(walk) for walk in self.walks])
 
 
+class Mapped(Zipped):
+    """`map`. The function is called as each item is taken."""
+
+    def __init__(self, function: Callable[..., Any], walks: Sequence[Walk]) -> None:
+        self.function, self.walks = function, walks
+
+    def ahead(self) -> Callable[[Count], Any]:
+        arguments = super().ahead()
+        return lambda k: self.function(*arguments(k))
+
+    def __next__(self) -> Any:
+        return self.function(*super().__next__())
+
+
 class TracedRange(StandIn, Sequence[int]):
     """A `range` with bounds that are not known. Any use but a loop's asks for their values."""
 

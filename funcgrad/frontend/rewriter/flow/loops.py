@@ -9,7 +9,7 @@ from ....ir import TracingError, attributed_to
 from ....options import current_options
 from ...tracer.array import TracedArray
 from ...tracer.paths import current_path
-from ...tracer.regions import RegionError, Writes, current_region
+from ...tracer.regions import RegionError, current_region
 from ...tracer.state import state as trace_state
 from ...tracer.values import value_if_known, value_if_visible
 from .graph import Kind
@@ -25,6 +25,7 @@ _MOST_PEELED = 2  # steps, after which the types of the variables should have se
 _FEW_STEPS = 4  # which are unrolled without a look at their cost
 _WIDEST_WINDOW = 64  # steps
 _MOST_INNER_STEPS = 9  # that are unrolled inside another loop, which multiplies their cost
+_HAS_ITEM = object()  # in the slot of an iterator that has been found not to be spent
 
 
 class LoopRun:
@@ -224,18 +225,18 @@ class LoopRun:
             frame.depth = depth
 
     def _enter(self, state: State) -> list[State]:
+        """Take an item, but only where there is one: reading it may raise."""
         if self.walk is None or type(count := self.walk.remaining()) is int:
             return self.frame.run_block(state.moved(self.header))
         with attributed_to(self.source):
-            taken = self.with_item(state, self.walk.ahead()(0))
-            writes: Writes = {part.key: (part, part.position + 1) for part in self.walk.parts()}
-            ask = value_if_known if self.failures > _MOST_PEELED else value_if_visible
-            return fork(
-                count > 0,
-                State(taken.block, taken.slots, writes=writes),
-                self.exhausted(state),
-                ask,
-            )
+            if state.slots[self.slot] is not _HAS_ITEM:
+                ask = value_if_known if self.failures > _MOST_PEELED else value_if_visible
+                ready = state.moved(state.block, self.slot, _HAS_ITEM)
+                return fork(count > 0, ready, self.exhausted(state), ask)
+            item = self.walk.ahead()(0)
+        for part in self.walk.parts():
+            part.move_to(part.position + 1)
+        return [self.with_item(state.moved(state.block, self.slot, self.iterator), item)]
 
     def with_item(self, state: State, item: Any) -> State:
         body = self.block.successors[0]

@@ -1,12 +1,15 @@
-"""The item of a list or a tuple at an index that only the run will know."""
+"""The item of a list, a tuple or a dict at an index that only the run will know."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from .... import primitives as p
 from ...tracer.array import TracedArray, is_weak
-from ...tracer.conversion import as_traced
+from ...tracer.conversion import as_traced, to_operand
 from ...tracer.regions import RegionError
 from . import values as v
 
@@ -33,6 +36,17 @@ def item_at(items: Sequence[Any], index: TracedArray) -> Any:
             # A write to a copy of a list would be lost, so it must fail.
             return v.from_parts(tuple if type(first) is list else type(first), columns)
     raise RegionError(f"an item is picked from a sequence that holds {v.describe(first)}")
+
+
+def value_at(table: dict[Any, Any], key: TracedArray) -> Any:
+    """What `table[key]` gives, if its keys are ints."""
+    if not table or not all(type(x) is int and v.is_number(x) for x in table):
+        raise RegionError("a dict is indexed by a traced int")
+    keys = np.array(list(table))
+    order = np.argsort(keys)
+    place = np.minimum(np.searchsorted(keys[order], key), len(keys) - 1)
+    p.check(to_operand(as_traced(keys[order])[place] == key), KeyError, "a key is not in the dict")
+    return item_at(list(table.values()), as_traced(order)[place])
 
 
 def _row(items: Sequence[Any], index: TracedArray) -> TracedArray:

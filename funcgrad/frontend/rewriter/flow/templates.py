@@ -78,7 +78,7 @@ class Template:
         self._outer = [k for k, each in enumerate(states) if each.is_new is is_nothing]
         self._nodes: dict[Hashable, Node | None] = {}  # by the ids of the objects in each state
         self._opened: set[tuple[int, int]] = set()
-        live = plan.graph.live[self.block]
+        live = plan.graph.live[max(self.block, ~self.block)]
         self._slots = [
             self._node([each.slots[k] for each in states], (k,), is_loose=k in loose)
             if k in live or k == plan.total or k in plan.cells

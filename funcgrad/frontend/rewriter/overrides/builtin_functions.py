@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import functools
 import itertools
 import math
 import operator
@@ -185,10 +184,9 @@ def _special_method(original: Function, *args: Any, **kwargs: Any) -> Any:
     return original(*args, **kwargs)
 
 
-@overrides(map, filter, functools.reduce, itertools.starmap, when="called")
+@overrides(filter, itertools.starmap, when="called")
 def _with_function_first(original: Function, function: Any, *rest: Any, **options: Any) -> Any:
-    if original is not functools.reduce:
-        rest = tuple(map(hooks.iterable, rest))
+    rest = tuple(map(hooks.iterable, rest))
     return original(None if function is None else rewritten_for_library(function), *rest, **options)
 
 

@@ -22,10 +22,18 @@ from ...tracer.overrides import Function, loads_overrides, overrides
 from ...tracer.ownership import current
 from ...tracer.paths import current_path
 from .. import hooks, operators
-from ..calls import with_hooks
+from ..calls import rewritten_for_library, with_hooks
 from ..flow.driver import Fold
 from ..flow.hooks import folded, negation, plain_if_visible, truth
-from ..flow.iterators import TracedRange, Walk, Zipped, counting, known_if_visible, python_int
+from ..flow.iterators import (
+    Mapped,
+    TracedRange,
+    Walk,
+    Zipped,
+    counting,
+    known_if_visible,
+    python_int,
+)
 from ..flow.lists import Column, TracedList, form_of_list, is_packed
 from .builtin_functions import python_scalar
 
@@ -78,6 +86,20 @@ def _enumerate(original: Function, iterable: Any, start: Any = 0) -> Any:
     return Zipped([counting(python_int(start), 1), items])
 
 
+@overrides(map, when="called")
+def _map(original: Function, function: Any, *iterables: Any, **options: Any) -> Any:
+    function, iterables = rewritten_for_library(function), tuple(map(hooks.iterable, iterables))
+    walks = None if options else _walks(iterables)
+    return original(function, *iterables, **options) if walks is None else Mapped(function, walks)
+
+
+@overrides(itertools.repeat, when="called")
+def _repeat(original: Function, object: Any, times: Any = None) -> Any:
+    if times is None or current_path() is None:
+        return original(object) if times is None else original(object, times)
+    return Mapped(lambda _: current(object), [hooks.iterable(_range(range, times))])
+
+
 @overrides(itertools.count, when="called")
 def _count(original: Function, start: Any = 0, step: Any = 1) -> Any:
     is_whole = all(type(x) is int or _is_traced_int(x) for x in (start, step))
@@ -124,6 +146,14 @@ def _ndindex(original: Function, *shape: Any) -> Any:
     return _grid([counting(0, 1, int(n)) for n in extents])
 
 
+@overrides(np.ndenumerate, when="called")
+def _ndenumerate(original: Function, arr: Any) -> Any:
+    if not isinstance(arr, np.ndarray | TracedArray):
+        return original(arr)
+    indices = _ndindex(np.ndindex, arr.shape)
+    return _map(map, lambda index: (index, hooks.read_item(current(arr), index)), indices)
+
+
 @overrides(itertools.product, when="called")
 def _product(original: Function, *iterables: Any, repeat: int = 1) -> Any:
     if current_path() is None or repeat < 0:
@@ -144,13 +174,16 @@ def _has_numbers(items: Any) -> bool:
 
 @overrides(list, when="called")
 def _list(original: Function, *args: Any, **kwargs: Any) -> Any:
-    if len(args) != 1 or kwargs:
-        return original(*args, **kwargs)
-    if type(args[0]) is TracedList:
-        return args[0].copy()
-    if type(args[0]) is GeneratorType:
-        return current(folded(args[0], _collect, []))
-    return original(*args)
+    return as_list(*args) if len(args) == 1 and not kwargs else original(*args, **kwargs)
+
+
+def as_list(items: Any) -> Any:
+    """A list, or what stands for the one that a rolled loop has filled."""
+    if type(items) is TracedList:
+        return items.copy()
+    if type(items) in (GeneratorType, Mapped):
+        return current(_fold(items, _collect, []))
+    return list(items)
 
 
 def _collect(items: Any, item: Any) -> tuple[Any, bool]:
@@ -170,6 +203,23 @@ def _fold(items: Any, fold: Fold, total: Any) -> Any:
         type(x) in (list, tuple) and not is_packed(x) for x in items.sources()
     )
     return folded(with_hooks(_each)(items) if is_long else iter(items), fold, total)
+
+
+def _reduced(function: Function, items: Any, total: Any) -> Any:
+    for item in items:
+        total = item if total is _NOTHING else function(total, item)
+    return total
+
+
+@overrides(functools.reduce, when="called")
+def _reduce(original: Function, function: Any, items: Any, /, initial: Any = _NOTHING) -> Any:
+    total = with_hooks(_reduced)(function, items, initial)
+    return original(function, ()) if total is _NOTHING else total
+
+
+@overrides(math.prod, when="called")
+def _prod(original: Function, items: Any, /, *, start: Any = 1) -> Any:
+    return _fold(items, lambda x, y: (operators.OPERATORS["MULTIPLY"](x, y), False), start)
 
 
 def _add(total: tuple[Any, float], item: Any) -> tuple[Any, bool]:

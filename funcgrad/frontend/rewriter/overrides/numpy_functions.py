@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ from ...tracer.array import TracedArray
 from ...tracer.constants import DTYPE_CODES
 from ...tracer.conversion import as_traced, holds_tracer, operand_as, promotable, result_dtype
 from ...tracer.overrides import Function, overrides
-from ...tracer.ownership import current, pin, with_current
+from ...tracer.ownership import pin, with_current
 from ..calls import rewritten_for_library
+from ..flow.lists import TracedList
 from ..numpy_calls import call_library
+from .iteration import as_list
 
 
 @overrides(*{np.dtype(code).type for code in DTYPE_CODES}, when="called")
@@ -31,13 +34,6 @@ def _isscalar(original: Function, element: Any) -> bool:
     return element.is_scalar if isinstance(element, TracedArray) else original(element)
 
 
-@overrides(np.ndenumerate, when="called")
-def _ndenumerate(original: Function, arr: Any) -> Any:
-    if not isinstance(arr, np.ndarray | TracedArray):
-        return original(arr)
-    return ((index, current(arr)[index]) for index in np.ndindex(arr.shape))
-
-
 @overrides(np.nditer, when="called")
 def _nditer(original: Function, op: Any, *args: Any, **kwargs: Any) -> Any:
     for array in op if isinstance(op, list | tuple) else [op]:
@@ -48,7 +44,9 @@ def _nditer(original: Function, op: Any, *args: Any, **kwargs: Any) -> Any:
 
 @overrides(np.fromiter, when="called")
 def _fromiter(original: Function, iter: Any, dtype: Any, count: int = -1) -> Any:
-    items = list(iter) if count < 0 else [x for _, x in zip(range(count), iter, strict=False)]
+    items = as_list(iter if count < 0 else itertools.islice(iter, count))
+    if isinstance(items, TracedList):
+        return items.array().astype(dtype)
     if holds_tracer(items) and len(items) >= count:
         return as_traced(items).astype(dtype)
     return original(items, dtype, count)

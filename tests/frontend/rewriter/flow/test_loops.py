@@ -1,6 +1,7 @@
 """Plain Python loops, rolled or not, against the plain call and its differences."""
 
 import contextlib
+import functools
 import itertools
 import math
 from collections import deque, namedtuple
@@ -106,6 +107,8 @@ def over_grids(p):
     total = 0.0
     for i, j in np.ndindex(TABLE.shape):
         total = np.sin(total) + p[0] * TABLE[i, j]
+    for (_, j), x in np.ndenumerate(TABLE):
+        total = np.sin(total) + j * x
     for i, j in itertools.product(range(3), [2, 1]):
         total = np.sin(total) + p[1] * TABLE[i, j]
     return total
@@ -128,6 +131,35 @@ def over_a_count(p):
         x += (1 + p[0] ** 2) / k
         if x > 3:
             return x * p[1] + k
+
+
+@rolls
+def over_what_may_be_empty(p):
+    total = 0.0
+    for i in range(N):
+        last = None
+        for x in DATA[:i]:
+            last = x * p[0] if last is None else last * p[1] + x
+        total += 0 if last is None else last
+    return total
+
+
+@rolls
+def over_maps(p):
+    total = sum(map(lambda x, k: np.sin(x * p[0]) * k, DATA, range(N)))
+    for factor in itertools.repeat(p[1], N):
+        total = np.cos(total * factor)
+    total += functools.reduce(lambda y, x: y * p[0] + x, DATA)
+    total += np.fromiter((x * p[0] for x in DATA), float) @ np.array(list(map(np.sin, DATA * p[1])))
+    return total + math.prod(1 + x * p[1] for x in DATA)
+
+
+@rolls
+def over_keys(p):
+    rates, total = {7: 0.1, 1: p[1], 4: 0.7}, 0
+    for k in range(N):
+        total = total * p[0] + rates[k % 3 * 3 + 1]
+    return total
 
 
 @may_unroll
@@ -511,6 +543,16 @@ def keeps_a_history_for_a_while(p):
     while xs[-1][0] < 9:
         xs.append(xs[-1] * (1.3 + p**2))
     return np.sum(np.stack(xs)) + len(xs)
+
+
+@rolls
+def keeps_a_stack(p):
+    stack, total = [], 0.0
+    for x in DATA * p[0]:
+        while stack and stack[-1] < x:
+            total += stack.pop() * p[1]
+        stack.append(x)
+    return total
 
 
 @rolls
