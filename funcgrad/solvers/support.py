@@ -154,14 +154,16 @@ def factorise(matrix: Array) -> tuple[Array, Array]:
     return from_operand(factors), from_operand(pivots)
 
 
-def solve_factored(lu: tuple[Array, Array], b: Array) -> Array:
-    """Solve for each vector along the last axis of `b`."""
+def solve_factored(lu: tuple[Array, Array], b: Array, *, flipped: bool = False) -> Array:
+    """Solve for each vector along the last axis of `b`; if `flipped`, with the transpose."""
     columns = to_operand(b.reshape(-1, b.shape[-1]).T)
     factors, pivots = map(to_operand, lu)
-    return from_operand(linalg.lu_solve(factors, pivots, columns)).T.reshape(b.shape)
+    return from_operand(linalg.lu_solve(factors, pivots, columns, flipped=flipped)).T.reshape(
+        b.shape
+    )
 
 
 def solve(matrix: Array, b: Array) -> Array:
-    """`nlinalg.solve` for a vector, with infinities in place of an exception."""
+    """`np.linalg.solve` for a vector, with infinities in place of an exception."""
     factored = linalg.factored(to_operand(matrix))
     return from_operand(linalg.solve(factored, to_operand(b[:, None])))[:, 0]

@@ -26,7 +26,7 @@ def most_entries(rows: int, columns: int) -> int:
     return max(2**22, 16 * (rows + columns), min(rows * columns // 10, 2**27))
 
 
-def find_pattern(program: Program) -> csr_array:
+def find_pattern(program: Program, most: int | None = None) -> csr_array:
     """Which elements of the last output read which of the last input, both being vectors."""
     with importing:
         from scipy.sparse import csr_array
@@ -36,7 +36,7 @@ def find_pattern(program: Program) -> csr_array:
     others = [filled(x.shape) for x in program.inputs[:-1]]
     outputs = np.asarray(propagate(graph, program, [*others, tangent])[-1].marks)
     shape = outputs.size, tangent.operand.size
-    indptr, indices = _Search(graph, shape[1]).reach(outputs, most_entries(*shape))
+    indptr, indices = _Search(graph, shape[1]).reach(outputs, most or most_entries(*shape))
     pattern = csr_array((np.ones(len(indices), bool), indices, indptr), shape=shape)
     pattern.sort_indices()
     return pattern

@@ -73,6 +73,32 @@ def test_a_large_stiff_system_keeps_no_matrix_on_its_tape():
     assert max(map(int, rows)) <= 3 * size
 
 
+def test_a_stiff_system_too_large_for_a_dense_jacobian():
+    """Heat along a rod, one mode of which decays. The last state sums the rest: a dense row."""
+    size = 2000
+    mode = np.sin(np.pi * np.arange(1, size + 1) / (size + 1))
+    decay = 4 * (size * np.sin(np.pi / 2 / (size + 1))) ** 2
+
+    def f(p):
+        def rate(t, y):
+            return np.append(p[0] * size**2 * np.diff(np.pad(y[:-1], 1), 2), y[:-1].mean())
+
+        start = np.append(p[1] * mode, 0)
+        return solve_ivp(rate, (0, 0.1), start, "BDF", rtol=1e-7, atol=1e-9).y[-1, -1]
+
+    def formula(p):
+        return -p[1] * mode.mean() * np.expm1(-0.1 * p[0] * decay) / (p[0] * decay)
+
+    assert_exact(f, formula, "jit", tolerance=1e-6)
+
+
+def test_a_large_stiff_system_with_a_dense_jacobian_is_refused():
+    with pytest.raises(fg.TracingError, match="Radau with a dense Jacobian"):
+        fg.vjp(
+            lambda y0: solve_ivp(lambda t, y: y.mean() - y, (0, 1), y0, "Radau").y, np.ones(2001)
+        )
+
+
 def test_a_state_at_rest_whose_first_derivative_vanishes_too():
     def f(p):
         rate = lambda t, y: (p[0] - 0.7) * (p[1] - 1.3) * np.cos(30 * t)  # noqa: E731

@@ -16,6 +16,7 @@ from ...frontend.tracer.conversion import as_traced
 from ...frontend.tracer.overrides import Function
 from ...ir import TracingError, current_source
 from ...ir.dtypes import is_complex
+from ...solvers.ode.algebra import Dense, algebra_for
 from ...solvers.ode.automatic import Automatic
 from ...solvers.ode.bdf import BackwardDifferences
 from ...solvers.ode.events import Kind
@@ -42,7 +43,7 @@ _MESSAGES: dict[int, str] = {
     Status.ENDED_BY_EVENT: "A termination event occurred.",
     Status.FAILED: "Required step size is less than spacing between numbers.",
 }
-_JACOBIAN_HINTS = ("jac", "jac_sparsity", "lband", "uband")  # ours is exact, and dense
+_JACOBIAN_HINTS = ("jac", "jac_sparsity", "lband", "uband")  # ours is exact, as is its pattern
 _STEPS_PER_LSODA_STEP = 10  # its orders go up to 12
 
 
@@ -87,16 +88,18 @@ class _States:
         return rtol, atol
 
 
-def _method(solver: Function, method: Any, size: int) -> type[Method]:
+def _settings(solver: Function, method: Any, rate: Closure) -> Settings:
     name = next((x for x in _METHODS if method in (x, getattr(integrate, x))), None)
     refuse_options(solver, {f"the method {method!r}": name is None and isinstance(method, type)})
     if name is None:
         raise ValueError(f"`method` must be one of {list(_METHODS)} or OdeSolver class.")
-    if size <= MOST_DENSE_UNKNOWNS:
-        return _METHODS[name]
-    limit = f"{name} for more than {MOST_DENSE_UNKNOWNS} states"
-    refuse_options(solver, {limit: name in ("Radau", "BDF")})
-    return DormandPrince5 if name == "LSODA" else _METHODS[name]
+    size, is_implicit = rate.program.input_types[-1].size, name in ("BDF", "LSODA", "Radau")
+    algebra = algebra_for(rate) if is_implicit else Dense(size)
+    if is_implicit and isinstance(algebra, Dense) and size > MOST_DENSE_UNKNOWNS:
+        limit = f"{name} with a dense Jacobian of more than {MOST_DENSE_UNKNOWNS} states"
+        refuse_options(solver, {limit: name != "LSODA"})
+        return Settings(DormandPrince5, algebra)
+    return Settings(_METHODS[name], algebra)
 
 
 def _event_kind(event: Any, size: int) -> Kind:
@@ -174,7 +177,7 @@ def _solve_ivp(
         None if first_step is None else real(first_step),
     )
     kinds = tuple(_event_kind(event, y0.size) for event in functions)
-    settings = Settings(_method(solver, method, problem.y0.size), kinds)
+    settings = _settings(solver, method, problem.rate)._replace(events=kinds)
     return _result(problem, settings, states, t_eval is None, dense_output, events is not None)
 
 
@@ -262,7 +265,7 @@ def _odeint(
         None if tcrit is None else real(tcrit).ravel(),
         as_traced(_STEPS_PER_LSODA_STEP * np.where(mxstep > 0, mxstep, 500)),
     )
-    settings = Settings(_method(solver, "LSODA", y0.size), lands_on_times=True)
+    settings = _settings(solver, "LSODA", problem.rate)._replace(lands_on_times=True)
     solution, report = solve("odeint", problem, settings)
     message = "Excess work done on this call, or the step became too small. The rest is NaN."
     y = warn_unless(report.status >= 0, solution.y, integrate.ODEintWarning, message)

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import inspect
-import threading
-import warnings
-from collections import OrderedDict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,88 +16,19 @@ from ...frontend.tracer import sparse as traced
 from ...frontend.tracer.conversion import as_traced
 from ...frontend.tracer.errors import located, refusal
 from ...frontend.tracer.overrides import Function, overrides
-from ...frontend.tracer.sparse import Layout, is_any_sparse
 from ...frontend.tracer.sparse import entries as e
+from ...frontend.tracer.sparse import is_any_sparse
 from ...frontend.tracer.sparse.matrix import operand_of
 from ...ir import current_source, type_of
-from ...ir.source import Source
 from ...primitives.routine import Routine
+from ...solvers.superlu import Factoriser, Solve, on_rows
 from .._linear_systems import Array, run, solve_linear
 from .calls import sparse_override
-
-_KEPT_ENTRIES = 2**22  # of the factors that one call keeps besides its latest, as in a loop
-
-
-class _Recent:
-    """Factorisations by the matrix's entries. A program's values can only be arrays, so it cannot
-    hold one; it finds it here instead, and the factors are freed with the program."""
-
-    def __init__(self) -> None:
-        self.factors: OrderedDict[bytes, Any] = OrderedDict()
-        self.size, self.lock = 0, threading.Lock()
-
-    def __reduce__(self) -> Any:
-        return _Recent, ()
-
-
-def _weight(key: bytes, factors: Any) -> int:
-    return len(key) // 8 + 1000 + (0 if factors is None else int(factors.nnz))
-
-
-@dataclass(frozen=True)
-class _Factoriser:
-    function: Function
-    layout: Layout
-    options: tuple[tuple[str, Any], ...]
-    recent: _Recent = field(default_factory=_Recent, compare=False)
-
-    def __call__(self, data: Any) -> Any:
-        """SuperLU's factors, or `None` for a singular matrix."""
-        key, recent = data.tobytes(), self.recent
-        with recent.lock:
-            if key in recent.factors:
-                recent.factors.move_to_end(key)
-                return recent.factors[key]
-            while recent.size > _KEPT_ENTRIES:
-                recent.size -= _weight(*recent.factors.popitem(last=False))
-        options = {name: dict(x) if name == "options" else x for name, x in self.options}
-        try:
-            factors = self.function(self.layout.filled(data.copy()), **options)
-        except RuntimeError as error:
-            if "singular" not in str(error):
-                raise
-            factors = None
-        with recent.lock:
-            recent.size += 0 if key in recent.factors else _weight(key, factors)
-            recent.factors[key] = factors
-        return factors
-
-
-def _on_rows(factors: Any, b: Any, trans: str) -> Any:
-    return factors.solve(b.reshape(-1, b.shape[-1]).T, trans).T
-
-
-@dataclass(frozen=True, repr=False)
-class _Solve(Routine):
-    """Takes the entries, and vectors along the last axis. With a `source`, it warns from there."""
-
-    factorise: _Factoriser
-    trans: str
-    source: Source | None
-    takes_stacks = True
-
-    def __call__(self, data: Any, b: Any) -> list[Any]:
-        if (factors := self.factorise(data)) is not None:
-            return [_on_rows(factors, b, self.trans)]
-        if self.source is not None:
-            category = linalg.MatrixRankWarning
-            warnings.warn_explicit("Matrix is exactly singular", category, *self.source)
-        return [np.full(b.shape, np.nan)]
 
 
 @dataclass(frozen=True, repr=False)
 class _IsRegular(Routine):
-    factorise: _Factoriser
+    factorise: Factoriser
 
     def __call__(self, data: Any) -> list[Any]:
         return [self.factorise(data) is not None]
@@ -121,7 +49,7 @@ class _SolveWith(Routine):
     takes_stacks = True
 
     def __call__(self, b: Any) -> list[Any]:
-        return [_on_rows(self.factors, b, self.trans)]
+        return [on_rows(self.factors, b, self.trans)]
 
 
 def _in_direction(name: str, matvec: Any, solve: Any, rhs: Any, trans: str, like: Any) -> Array:
@@ -150,7 +78,7 @@ class TracedLU:
         self.shape, self._name, self._matrix = a.shape, function.__name__, a
         given = {name: x for name, x in options.items() if x is not None}
         fixed = ((k, tuple(x.items()) if k == "options" else x) for k, x in given.items())
-        self._factorise = _Factoriser(function, a.layout, tuple(fixed))
+        self._factorise = Factoriser(function, a.layout, tuple(fixed))
         self._source = current_source() if warns else None
         if not warns:
             (is_regular,) = run(_IsRegular(self._name, self._factorise), a.data, like=[np.True_])
@@ -170,7 +98,7 @@ class TracedLU:
             return e.times_dense(e.Entries(layout, entries), x, on_left=False)
 
         def solve(b: Array, trans: str) -> Array:
-            routine = _Solve(self._name, self._factorise, trans, self._source)
+            routine = Solve(self._name, self._factorise, trans, self._source)
             return run(routine, data, b, like=[b])[0]
 
         return _in_direction(self._name, matvec, solve, rhs, trans, self)

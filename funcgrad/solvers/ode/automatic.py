@@ -48,9 +48,9 @@ class Automatic(Method):
         found: Attempt = cond(is_stiff, implicit, explicit)
         return found._replace(stages=(is_stiff, found.stages))
 
-    @classmethod
-    def replay(cls, rate: Any, t: Array, y: Array, h: Array, end: Array, stages: Any) -> Array:
-        return cond(stages[0], Radau.replay, DormandPrince5.replay, rate, t, y, h, end, stages[1])
+    def replay(self, rate: Any, t: Array, y: Array, h: Array, end: Array, stages: Any) -> Array:
+        implicit, explicit = Radau(self.system), DormandPrince5(self.system)
+        return cond(stages[0], implicit.replay, explicit.replay, rate, t, y, h, end, stages[1])
 
 
 def _stiffness(slopes: list[Array]) -> Array:

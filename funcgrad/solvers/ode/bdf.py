@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from ...frontend.tracer.conversion import as_traced
-from ..support import NONE, Array, factorise, solve_factored
+from ..support import NONE, Array
 from .newton import Matrices, iterate
 from .radau import Radau
 from .stepping import LEAST_FACTOR, MOST_FACTOR, Attempt, Method, Position, combination, work
@@ -71,7 +71,7 @@ class BackwardDifferences(Method):
 
     def remember(self, t: Array, y: Array, f: Array, h: Array) -> Any:
         differences = np.concatenate([np.stack([y, h * f]), np.zeros((len(_ROWS) - 2, *y.shape))])
-        return _Memory(differences, h, np.int64(1), NONE, Matrices.blank(y.shape[-1], 1))
+        return _Memory(differences, h, np.int64(1), NONE, Matrices.blank(self.system.algebra, 1))
 
     def attempt(self, at: Position, h: Array) -> Attempt:
         system, last, order = self.system, at.memory, at.memory.order
@@ -82,10 +82,10 @@ class BackwardDifferences(Method):
 
         def correction(change: Array) -> Array:
             defect = h / leading * system.rate(at.t + h, predicted + change) - history - change
-            return solve_factored(matrices.factors[0], defect)
+            return system.algebra.solve(matrices.factors[0], defect)
 
         matrices, done = last.matrices.ready_for(
-            system, at, h / leading, lambda step: [factorise(np.eye(len(step)) - step)]
+            system, at, h / leading, lambda step: [system.algebra.factorise(np.eye(1), step[None])]
         )
         start, scale = np.zeros(at.y.shape), system.scale(predicted)
         newton = iterate(system, correction, start, scale, _MOST_ITERATIONS)

@@ -10,10 +10,10 @@ import numpy as np
 
 from ...api.conditionals import cond
 from ...api.implicit import custom_linear_solve
-from ...api.jacobians import jacobian
 from ...api.loops import while_loop
 from ...api.vmap import vmap
-from ..support import NONE, Array, along, factorise, finite_or_zero, solve, solve_factored
+from ..support import NONE, Array, along, finite_or_zero
+from .algebra import Algebra
 from .stepping import Rate, combination
 
 NODES = np.array([4 - 6**0.5, 4 + 6**0.5, 10]) / 10
@@ -47,21 +47,29 @@ class Decoupling(NamedTuple):
         basis = np.column_stack([single.real, pair.real, pair.imag])
         return Decoupling(basis, np.linalg.solve(basis, tableau @ basis))
 
-    def factorise(self, step: Array) -> list[Any]:
+    def factorise(self, algebra: Algebra, step: Array) -> list[Any]:
         """Given the Jacobian times the step's size."""
-        blocks = self.blocks[:1, :1], self.blocks[1:, 1:]
-        return [factorise(np.eye(len(x) * len(step)) - np.kron(x, step)) for x in blocks]
+        return [
+            algebra.factorise(x, step[None]) for x in (self.blocks[:1, :1], self.blocks[1:, 1:])
+        ]
 
-    def solve(self, factors: list[Any], b: Array) -> Array:
-        first, *others = mixed(np.linalg.inv(self.basis), b)
-        pair = solve_factored(factors[1], np.concatenate(others, axis=-1))
-        return mixed(self.basis, [solve_factored(factors[0], first), *np.split(pair, 2, axis=-1)])
+    def solve(
+        self, algebra: Algebra, factors: list[Any], b: Array, *, flipped: bool = False
+    ) -> Array:
+        inverse = np.linalg.inv(self.basis)
+        into, back = (self.basis.T, inverse.T) if flipped else (inverse, self.basis)
+        first, *others = mixed(into, b)
+        single = algebra.solve(factors[0], first, flipped=flipped)
+        pair = algebra.solve(factors[1], np.concatenate(others, axis=-1), flipped=flipped)
+        return mixed(back, [single, *np.split(pair, 2, axis=-1)])
 
 
-DECOUPLED, _TRANSPOSED = Decoupling.of(_TABLEAU), Decoupling.of(_TABLEAU.T)
+DECOUPLED = Decoupling.of(_TABLEAU)
 
 
-def newton_step(rate: Any, t: Array, y: Array, h: Array, stages: Array, lack: Array) -> Array:
+def newton_step(
+    algebra: Algebra, rate: Any, t: Array, y: Array, h: Array, stages: Array, lack: Array
+) -> Array:
     """The change of the stages that makes up for a defect, by the exact Jacobians.
 
     The matrices are made inside the solvers, so that reverse mode keeps none of them on its tape.
@@ -71,19 +79,17 @@ def newton_step(rate: Any, t: Array, y: Array, h: Array, stages: Array, lack: Ar
         return -along(partial(defect, rate, t, y, h), (stages,), (change,))[1]
 
     def slope(node: Array, stage: Array) -> Array:
-        return h * finite_or_zero(jacobian(rate, 1)(t + node * h, y + stage))
+        return h * finite_or_zero(algebra.jacobian(rate, t + node * h, y + stage))
 
     def directly(b: Array, flipped: bool) -> Array:
-        coupling = _TABLEAU[:, None, :, None] * np.transpose(vmap(slope)(NODES, stages), (1, 0, 2))
-        matrix = np.eye(b.size) - coupling.reshape(b.size, b.size)
-        return solve(matrix.T if flipped else matrix, b.ravel()).reshape(b.shape)
+        factors = algebra.factorise(_TABLEAU, vmap(slope)(NODES, stages))
+        return algebra.solve(factors, b.ravel(), flipped=flipped).reshape(b.shape)
 
     def solver(product: Callable[[Array], Array], b: Array, flipped: bool) -> Array:
         if len(y) <= _MOST_STATES_SOLVED_DIRECTLY:
             return directly(b, flipped)
-        middle, form = slope(NODES[1], stages[1]), _TRANSPOSED if flipped else DECOUPLED
-        factors = form.factorise(middle.T if flipped else middle)
-        x, error = _refined(product, partial(form.solve, factors), b)
+        factors = DECOUPLED.factorise(algebra, slope(NODES[1], stages[1]))
+        x, error = _refined(product, partial(DECOUPLED.solve, algebra, factors, flipped=flipped), b)
         return cond(error < 1e-9, lambda: x, lambda: directly(b, flipped))
 
     forwards, backwards = partial(solver, flipped=False), partial(solver, flipped=True)

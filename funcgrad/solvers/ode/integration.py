@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...api.jacobians import jacobian
 from ...api.loops import while_loop
 from ...frontend.staging.closure import Closure
 from ..support import NONE, Array
+from .algebra import Algebra
 from .events import Kind, Log, watch
 from .stepping import Method, Position, Step, System, advance, first_size, work
 
@@ -39,6 +39,7 @@ class Problem(NamedTuple):
 
 class Settings(NamedTuple):
     method: type[Method]
+    algebra: Algebra
     events: tuple[Kind, ...] = ()
     lands_on_times: bool = False
     extrapolates: bool = False  # to times that the integration does not reach
@@ -82,9 +83,10 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
     rate, start, y0, count = problem.rate, problem.start, problem.y0[None], len(problem.times)
     system = System(
         lambda t, y: rate(t, y[0])[None],
-        lambda t, y: jacobian(rate, 1)(t, y[0]),
+        lambda t, y: settings.algebra.jacobian(rate, t, y[0]),
         problem.rtol,
         problem.atol,
+        settings.algebra,
     )
     method, direction = settings.method(system), np.where(problem.stop >= start, 1.0, -1.0)
     times = np.append(problem.times, problem.stop)  # so that there is always a next one

@@ -10,6 +10,7 @@ import numpy as np
 from ...api.conditionals import cond
 from ...api.loops import while_loop
 from ..support import EPSILON, NONE, ZERO, Array, finite_or_zero
+from .algebra import Algebra
 from .stepping import SAFETY, Position, System, work
 
 
@@ -21,10 +22,10 @@ class Matrices(NamedTuple):
     is_due: Array  # the next attempt must compute it again
 
     @staticmethod
-    def blank(size: int, *multiples: int) -> Matrices:
+    def blank(algebra: Algebra, *multiples: int) -> Matrices:
         """With room for the factors of matrices that are these multiples of the system's size."""
-        factors = [(np.zeros((k * size,) * 2), np.zeros(k * size, np.int32)) for k in multiples]
-        return Matrices(np.zeros((size, size)), factors, ZERO, np.False_, np.True_)
+        factors = list(map(algebra.blank_factors, multiples))
+        return Matrices(algebra.blank_jacobian(), factors, ZERO, np.False_, np.True_)
 
     def ready_for(
         self, system: System, at: Position, h: Array, factorise: Callable[[Array], Any]

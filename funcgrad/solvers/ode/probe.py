@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...api.conditionals import cond
-from ...api.jacobians import jacobian
 from ...frontend.staging.closure import Closure, convert_closure
 from ...ir import TracingError
 from ..support import ZERO, Array, along, finite_or_zero
+from .algebra import Algebra
 from .stepping import System
 
 
@@ -30,10 +30,12 @@ class Probe(NamedTuple):
         """The value and the derivative of a function that captured what the rate did."""
         return along(lambda f, y: f(t, y), (f, y), (self.direction, dy))
 
-    def system(self, rtol: Array, atol: Array) -> System:
+    def system(self, rtol: Array, atol: Array, algebra: Algebra) -> System:
         size = self.rate.program.input_types[-1].size
         rate = convert_closure("an ODE solver", self._rates, ZERO, np.zeros((3, size)))
-        return System(rate, lambda t, rows: jacobian(self.rate, 1)(t, rows[0]), rtol, atol)
+        return System(
+            rate, lambda t, rows: algebra.jacobian(self.rate, t, rows[0]), rtol, atol, algebra
+        )
 
     def _rates(self, t: Array, rows: Array) -> Array:
         y, dy, ddy = rows

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...api.conditionals import cond
 from ...frontend.staging.implicit import solved
-from ..support import ZERO, Array, pick, solve_factored
+from ..support import ZERO, Array, pick
 from .collocation import DECOUPLED, NODES, POWERS, defect, mixed, newton_step
 from .newton import Matrices, iterate
 from .stepping import LEAST_FACTOR, MOST_FACTOR, Attempt, Method, Position, combination, work
@@ -31,21 +32,25 @@ class Radau(Method):
     error_order, margin = 4, 1.0  # the estimate is two orders below the method
 
     def remember(self, t: Array, y: Array, f: Array, h: Array) -> Any:
-        return _Memory(f, Matrices.blank(y.shape[-1], 1, 2), np.zeros((3, *y.shape)), ZERO, ZERO)
+        matrices = Matrices.blank(self.system.algebra, 1, 2)
+        return _Memory(f, matrices, np.zeros((3, *y.shape)), ZERO, ZERO)
 
     def attempt(self, at: Position, h: Array) -> Attempt:
-        system, last = self.system, at.memory
-        matrices, done = last.matrices.ready_for(system, at, h, DECOUPLED.factorise)
+        system, algebra, last = self.system, self.system.algebra, at.memory
+        matrices, done = last.matrices.ready_for(
+            system, at, h, partial(DECOUPLED.factorise, algebra)
+        )
 
         def correction(stages: Array) -> Array:
-            return DECOUPLED.solve(matrices.factors, defect(system.rate, at.t, at.y, h, stages))
+            lack = defect(system.rate, at.t, at.y, h, stages)
+            return DECOUPLED.solve(algebra, matrices.factors, lack)
 
         newton = iterate(system, correction, _guess(last, h), system.scale(at.y), _MOST_ITERATIONS)
         end = at.y + newton.x[-1]
         # Solving filters out the stiff components, for which the estimate would be far too large.
         estimate = DECOUPLED.blocks[0, 0] * (h * last.f + combination(_ERROR, newton.x))
         scale = system.scale(np.maximum(abs(at.y), abs(end)))
-        error = system.norm(solve_factored(matrices.factors[0], estimate), scale)
+        error = system.norm(algebra.solve(matrices.factors[0], estimate), scale)
         is_accepted = newton.has_converged & (error <= 1)
 
         # Gustafsson's controller expects the error to go on growing as it has.
@@ -72,15 +77,14 @@ class Radau(Method):
             newton.x[:, 0],
         )
 
-    @classmethod
-    def replay(cls, rate: Any, t: Array, y: Array, h: Array, end: Array, stages: Any) -> Array:
+    def replay(self, rate: Any, t: Array, y: Array, h: Array, end: Array, stages: Any) -> Array:
         def surrogate(found: Any, data: Any, moved: Any) -> Array:
             rate, t, y, h, _ = moved
             lack = defect(rate, t, y, h, found[0])
             rate, t, y, h, _ = data
-            return newton_step(rate, t, y, h, found[0], lack)
+            return newton_step(algebra, rate, t, y, h, found[0], lack)
 
-        data = rate, t, y, h, stages
+        algebra, data = self.system.algebra, (rate, t, y, h, stages)
         return y + solved("step", lambda data: (data[-1], None), surrogate, data)[0][-1]
 
 

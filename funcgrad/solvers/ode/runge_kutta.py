@@ -57,11 +57,10 @@ class RungeKutta(Method):
     def polynomial(self, at: Position, h: Array, slopes: list[Array]) -> list[Array]:
         return [h * combination(weights, slopes) for weights in self.tableau.P.T]
 
-    @classmethod
-    def replay(cls, rate: Any, t: Array, y: Array, h: Array, end: Array, stages: Any) -> Array:
+    def replay(self, rate: Any, t: Array, y: Array, h: Array, end: Array, stages: Any) -> Array:
         def again(_: Any, data: Any, moved: Any) -> Array:
             rate, t, y, h, _ = moved
-            return cls.step(rate, t, y, h, rate(t, y))[0]
+            return self.step(rate, t, y, h, rate(t, y))[0]
 
         return solved("step", lambda data: (data[-1], None), again, (rate, t, y, h, end))[0]
 

@@ -26,7 +26,7 @@ from .crossings import Switches
 from .events import follow
 from .integration import Problem, Report, Settings, Solution, Status
 from .probe import Probe
-from .stepping import Method, Position, advance
+from .stepping import Position, advance
 
 
 def surrogate(
@@ -45,9 +45,7 @@ def surrogate(
     times = np.concatenate([*parts, end[None]])
     is_wanted = np.concatenate([*is_real, [True]])
     order: Any = np.argsort(direction * times, kind="stable") if settings.events else slice(None)
-    visited, is_defined = _visit(
-        settings.method.for_derivatives(), fixed, moved, (times[order], is_wanted[order]), report
-    )
+    visited, is_defined = _visit(settings, fixed, moved, (times[order], is_wanted[order]), report)
     states = visited[np.argsort(order)] if settings.events else visited
 
     y, *at_events, (y_end,) = np.split(states, np.cumsum([len(t) for t in parts]))
@@ -68,7 +66,7 @@ class _Walk(NamedTuple):
 
 
 def _visit(
-    kind: type[Method], fixed: Problem, moved: Problem, times: tuple[Array, Array], report: Report
+    settings: Settings, fixed: Problem, moved: Problem, times: tuple[Array, Array], report: Report
 ) -> tuple[Array, Array]:
     """The state at each of the flagged times, on which a step lands, and whether all went well."""
     rate, known, size = unchecked(moved.rate), stop_gradient(fixed), report.first_size
@@ -77,9 +75,9 @@ def _visit(
     moves[0] |= fixed.start is not moved.start
     change, *direction = generic_direction([known.y0, *known.rate.captured], moves)
     probe = Probe(unchecked(known.rate), direction, is_higher_order(fixed))
-    system = probe.system(
-        np.maximum(kind.margin * known.rtol, 100 * EPSILON), kind.margin * known.atol
-    )
+    kind = settings.method.for_derivatives()
+    rtol, atol = np.maximum(kind.margin * known.rtol, 100 * EPSILON), kind.margin * known.atol
+    system = probe.system(rtol, atol, settings.algebra)
     method, switches = kind(system), Switches(probe, system)
 
     def take_step(walk: _Walk, target: Array) -> tuple[_Walk, Array]:
@@ -96,7 +94,7 @@ def _visit(
             arrives = arrives & ~crosses
         # The last step makes up for all changes of the times, even if its length is zero.
         h = np.where(arrives, target - t, step.h)
-        end = cond(accepted, lambda: kind.replay(rate, t, y, h, end, stages), lambda: y)
+        end = cond(accepted, lambda: method.replay(rate, t, y, h, end, stages), lambda: y)
         t = np.where(arrives, target, step.end.t + (t - stop_gradient(t)))
         return _Walk(t, end, step.end, is_sound & ~step.is_stuck), arrives
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ..support import EPSILON, Array, finite_or_zero
+from .algebra import Algebra
 
 Rate = Callable[[Array, Array], Array]
 
@@ -21,6 +22,7 @@ class System(NamedTuple):
     jacobian: Rate  # of the first row
     rtol: Array
     atol: Array
+    algebra: Algebra
 
     def scale(self, y: Array) -> Array:
         return self.atol + self.rtol * abs(y)
@@ -69,8 +71,7 @@ class Method:
     def attempt(self, at: Position, h: Array) -> Attempt:
         raise NotImplementedError
 
-    @classmethod
-    def replay(cls, rate: Any, t: Array, y: Array, h: Array, end: Array, stages: Any) -> Array:
+    def replay(self, rate: Any, t: Array, y: Array, h: Array, end: Array, stages: Any) -> Array:
         """The `end` of an accepted step's first row, with its derivative in the first four."""
         raise NotImplementedError
 
