@@ -64,6 +64,15 @@ class Trace:
         finally:
             recording.trace, self.outer = self.outer, None
 
+    @contextlib.contextmanager
+    def in_front(self) -> Iterator[None]:
+        """Inside the block `bind` appends to this active trace, and not to those within it."""
+        inner, recording.trace = recording.trace, self
+        try:
+            yield
+        finally:
+            recording.trace = inner
+
     @property
     def home(self) -> Trace:
         """The trace of the whole function, if this records one of its loops or branches."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from ..control import scan_p, while_p
 from ..control.loops import LoopParams
+from ..control.solver.primitive import solver_p
 from ..ir import Program, evaluate, memoized
 from ..primitives import Term
 from ..primitives.ties import point_p, tolerance_p
@@ -106,7 +108,7 @@ def _any(masks: Iterable[Array]) -> bool:
 def _probed(derivative: Derivative, arguments: list[Array], run: Run) -> list[Trend] | None:
     """The trends of the values, and then of the slopes."""
     used = derivative.function.primitives
-    if tolerance_p in used or any(each.traits.opaque for each in used):
+    if tolerance_p in used or _calls_back(derivative.function):
         return None  # a short step would count as none, or the user's code might refuse it
     live = [k for k, flag in enumerate(derivative.live) if flag]
     moves = {
@@ -119,7 +121,7 @@ def _probed(derivative: Derivative, arguments: list[Array], run: Run) -> list[Tr
 
     def at(step: float) -> list[Array]:
         moved = [x + step * moves[k] if k in moves else x for k, x in enumerate(arguments)]
-        return run(derivative.probe, list(map(np.asarray, moved)))
+        return _probe(derivative, list(map(np.asarray, moved)), run)
 
     # Rounding keeps the ties of a turning point over a short step, but not over a long one. No
     # step moves the point of an inner derivative.
@@ -133,6 +135,28 @@ def _probed(derivative: Derivative, arguments: list[Array], run: Run) -> list[Tr
         sides.append(arrays)
     trends = (trend(up, down, eps) for up, down in zip(*sides, strict=True))
     return [each._replace(is_clear=each.is_clear & is_free) for each in trends]
+
+
+def _probe(derivative: Derivative, arguments: list[Array], run: Run) -> list[Array]:
+    """The values, slopes and count of ties. Outside its domain a solver may raise, or give junk."""
+    *types, count = derivative.probe.output_types
+    try:
+        *arrays, ties = run(derivative.probe, arguments)
+    except (ArithmeticError, RuntimeError, ValueError):
+        return [*(np.full(x.shape, np.nan, x.dtype) for x in types), np.zeros(*count)]
+    values = arrays[: len(derivative.values.outputs)]
+    slopes = arrays[len(values) :]
+    is_inside = derivative.in_lanes([~np.isnan(x) for x in slopes], values)
+    return [*map(np.where, is_inside, values, itertools.repeat(np.nan)), *slopes, ties]
+
+
+def _calls_back(program: Program) -> bool:
+    """Whether it calls Python other than within a solver, which picks its own points anyway."""
+    return any(
+        x.primitive.traits.opaque or any(map(_calls_back, x.subprograms()))
+        for x in program.equations
+        if x.primitive is not solver_p
+    )
 
 
 @memoized

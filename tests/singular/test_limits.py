@@ -194,6 +194,31 @@ def test_limits_in_a_complex_argument():
     assert fg.grad(lambda x: (2 * z).imag if (z := 1j * x) else 0.0)(0.0) == 2
 
 
+def skipping(c, x):
+    return c * x if c != 0 else 0 * x
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda c: fg.fori_loop(0, 2, lambda _, x: x + skipping(c, x) / 2, 1.0),
+        lambda c: fg.vmap(lambda x: skipping(c, x))(np.ones(2)).mean(),
+        lambda c: fg.checkpoint(skipping)(c, 1.0),
+        lambda c: fg.grad(lambda x: skipping(c, x))(1.0),
+        lambda c: optimize.brentq(lambda x: x - 1 - skipping(c, x), 0, 3),
+        lambda c: optimize.brentq(lambda x: x - 1 - np.sqrt(c) ** 2, 0, 3),
+    ],
+    ids=["loop", "vmap", "checkpoint", "grad", "solver", "solver's pole"],
+)
+def test_a_singular_parameter_in_an_inner_function(f):
+    assert_allclose(fg.grad(f)(0.0), 1, rtol=1e-8)
+
+
+def test_a_singular_parameter_in_a_compiled_solver():
+    slope = fg.jit(fg.grad(lambda c: optimize.brentq(lambda x: x - 1 - skipping(c, x), 0, 3)))
+    assert_allclose([slope(0.0), slope(0.5)], [1, 4], rtol=1e-8)
+
+
 def test_every_transform_takes_the_limit():
     assert_allclose(fg.value_and_grad(bessel)(0.0), (1, -0.5))
     assert_allclose(fg.jvp(bessel, (0.0,), (2.0,)), (1, -1))

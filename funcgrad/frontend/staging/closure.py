@@ -9,7 +9,9 @@ from typing import Any
 
 from ... import primitives as p
 from ...ir import Operand, Program, evaluate, prune, type_of
+from ...singular.hoisting import hoist_sites
 from ..tracer import from_operand, is_weak, to_operand
+from ..tracer.state import state
 from .boundary import separate
 from .stage import Input, stage
 from .state_keeper import traced_once
@@ -56,11 +58,14 @@ def convert_closure(caller: str, fun: Function, *examples: Any, known: bool = Fa
 
     with contextlib.nullcontext() if known else traced_once(caller):
         staged = stage(fun, inputs, arrange)
-    program, count = prune(staged.program), len(staged.captured)
+    program, captured = prune(staged.program), list(staged.captured)
+    if captured and not (known or state.is_in_solver):
+        program, captured = hoist_sites(program, captured)
+    count = len(captured)
     read = [k for k in range(count) if program.inputs[k] in program.last_uses]
     kept = (*(program.inputs[k] for k in read), *program.inputs[count:])
     return Closure(
-        [from_operand(staged.captured[k]) for k in read],
+        [from_operand(captured[k]) for k in read],
         Program(kept, program.equations, program.outputs),
         staged.result.fill,
     )

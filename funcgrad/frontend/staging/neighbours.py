@@ -23,19 +23,19 @@ from ...ir import (
     UnknownValueError,
     Var,
     evaluate,
-    has_derivative,
     prune,
     value_of,
 )
 from ...ir.trace import outside_traces
 from ...primitives import Term
-from ...primitives.linear import convert_p, subtract_p
+from ...primitives.linear import subtract_p
 from ...singular.approach import UP, Direction, nudged
 from ...singular.families import possible_findings
 from ..guards import Effect, Log
 from ..tracer import is_weak
 from ..tracer.conversion import result_dtype
 from ..tracer.operands import convert
+from .decisions import deciding, has_decided_on_tie
 from .stage import Input, Staged, can_merge, promotable_outputs
 from .state_keeper import StateKeeper
 
@@ -53,9 +53,10 @@ def stage_around(stage: Stage, inputs: Sequence[Input]) -> Staged:
     staged = stage(inputs, keeper=(keeper := StateKeeper()))
     if _has_decided_on_no_difference(staged) and (missed := _missed(stage, inputs, staged, keeper)):
         return missed
-    if not _has_decided_on_tie(staged):
+    if not has_decided_on_tie(staged.program, staged.values):
         return staged
-    decisions, program = _decisions(staged), staged.program
+    program = staged.program
+    decisions = deciding(program, staged.values).outputs
     live = (False,) * len(staged.captured) + (True,) * len(inputs)
     whole = Program(program.inputs, program.equations, (*program.outputs, *decisions))
     if not possible_findings(whole, live, (True,) * len(whole.outputs)).doubt:
@@ -118,21 +119,6 @@ def _refuse(effect: Effect) -> NoReturn:
     )
 
 
-def _has_decided_on_tie(staged: Staged) -> bool:
-    values = staged.values
-    for equation in staged.program.equations if values else ():
-        if len(equation.operands) == 2 and equation.outputs and equation.outputs[0] in values:
-            x, y = (values.get(x) if isinstance(x, Var) else x for x in equation.operands)
-            is_comparison = equation.outputs[0].dtype == bool
-            if is_comparison and has_derivative(equation.operands[0].dtype) and np.any(x == y):
-                return True
-        elif equation.primitive is convert_p and equation.outputs[0].dtype == bool:
-            x = values.get(source) if isinstance(source := equation.operands[0], Var) else None
-            if x is not None and has_derivative(x.dtype) and not x.all():
-                return True
-    return False
-
-
 def _has_decided_on_no_difference(staged: Staged) -> bool:
     """Whether a decision read the difference from a plain value, and that was exactly zero."""
     for equation in staged.program.equations if staged.values else ():
@@ -144,20 +130,12 @@ def _has_decided_on_no_difference(staged: Staged) -> bool:
     return False
 
 
-def _decisions(staged: Staged) -> list[Var]:
-    """The conditions that Python asked for: those that were computed, and for nothing else."""
-    computed = [x for x in staged.program.equations if x.outputs and x.outputs[0] in staged.values]
-    read = {x for equation in computed for x in equation.operands if isinstance(x, Var)}
-    return [y for each in computed for y in each.outputs if y.dtype.kind in "biu" and y not in read]
-
-
 def _agreement(staged: Staged, operands: Sequence[Operand]) -> Operand:
     """Whether all of Python's decisions come out as they did."""
-    decisions, program = _decisions(staged), staged.program
-    computing = tuple(x for x in program.equations if x.outputs and x.outputs[0] in staged.values)
-    answers = evaluate(prune(Program(program.inputs, computing, (*decisions,))), operands)
+    decisions = deciding(staged.program, staged.values)
     agrees: Any = Term(np.array(True))
-    for var, answer in zip(decisions, answers, strict=True):
+    for var, answer in zip(decisions.outputs, evaluate(decisions, operands), strict=True):
+        assert isinstance(var, Var)
         same = (Term(answer) == Term(staged.values[var])).operand
         agrees = agrees & Term(p.reduce(same, "minimum", tuple(range(same.ndim))))
     return agrees.operand

@@ -13,7 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import tree
-from ...ir import ArrayType, Operand, Program, Trace, TracingError, Var, current_source, type_of
+from ...ir import (
+    ArrayType,
+    Operand,
+    Program,
+    Trace,
+    TracingError,
+    Var,
+    current_source,
+    current_trace,
+    type_of,
+)
 from ...ir.trace import Origin
 from ..guards.accesses import note_tree
 from ..rewriter import rewritten
@@ -28,6 +38,7 @@ from ..tracer.paths import Path, explore
 from ..tracer.state import state
 from ..tracer.text import TracedText
 from .boundary import Template, separate
+from .decisions import pass_on_ties
 from .state_keeper import StateKeeper
 from .transformed import Function, name_of
 
@@ -119,6 +130,10 @@ def stage(
 
     def all_paths(handlers: Handlers) -> Staged:
         paths = explore(functools.partial(run, handlers), Raise)
+        if current_trace() is not None and not state.is_in_solver:
+            for each in (path.result for path in paths if path.error is None):
+                origins = [*each.captured, *(x.origin for x in inputs)]
+                pass_on_ties(each.program, each.values, origins)
         return paths[0].result if len(paths) == 1 else _merged(paths, inputs, name_of(fun))
 
     return with_handlers(lambda handlers: keeper.staged(functools.partial(all_paths, handlers)))
