@@ -39,6 +39,7 @@ def traced_constraints(solver: Function, constraints: Any, x0: Array) -> list[Co
 
 
 def _traced(solver: Function, given: Any, x0: Array) -> Constraint:
+    limits: tuple[Any, Any]
     if isinstance(given, dict):
         if (kind := given["type"].lower()) not in ("eq", "ineq"):
             raise ValueError(f"Unknown constraint type '{given['type']}'.")

@@ -126,7 +126,7 @@ class Sparse:
             size = self._layout.shape[0]
             corners, diagonal = size * np.indices((blocks, blocks)), np.arange(blocks * size)
             pairs = zip(corners, self._layout.coordinates, strict=True)
-            places = tuple(np.append(diagonal, np.add.outer(*pair)) for pair in pairs)
+            places: Any = tuple(np.append(diagonal, np.add.outer(*pair)) for pair in pairs)
             layout = Layout(sparse.csc_array((np.ones(len(places[0])), places)))
             entries = layout.find(flat_keys(places, layout.shape))
             self._systems[blocks] = Factoriser(splu, layout, _OPTIONS), entries

@@ -24,7 +24,7 @@ def shares_entries(first: Any, second: Any) -> bool:
     """For SciPy's matrices, or arrays."""
     parts = (x if isinstance(x, np.ndarray) else getattr(x, "data", None) for x in (first, second))
     arrays = [x for x in parts if isinstance(x, np.ndarray)]
-    return len(arrays) == 2 and np.may_share_memory(*arrays)
+    return len(arrays) == 2 and np.may_share_memory(arrays[0], arrays[1])
 
 
 def note_shared(result: TracedArray, source: Any) -> None:
