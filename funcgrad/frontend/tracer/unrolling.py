@@ -29,6 +29,7 @@ class LoopNotes:
         self.outputs = 0  # calls of `print` and its kin that were left out of a loop's body
         self.open_blocks: list[Any] = []  # of `with`
         self.open_loops = 0  # rolled or not
+        self.spared = 0  # the operations that Python would have run in the loops rolled so far
         self.folding: Any = None  # the generator whose items are being summed, or the like
         options = current_options()
         self._many, self._most = options.many_operations, options.most_operations

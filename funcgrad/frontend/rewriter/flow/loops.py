@@ -178,17 +178,20 @@ class LoopRun:
         if is_first and known is not None and is_short(known):
             self._patience = options.many_operations
             return None
-        outputs = self.notes.outputs
+        outputs, spared = self.notes.outputs, self.notes.spared
         with Roll(self, heads, count, may_peel=not self.failures) as roll:
             for trial, size in enumerate(roll.trials()):
                 self.notes.step_sizes[self.loop] = size
+                inner, self.notes.spared = self.notes.spared - spared, spared
                 if is_first and (is_short(size) or (not trial and self._is_window(roll, size))):
                     self._patience = options.many_operations
                     return None
+            # An inner loop that has become array code is no part of `size`.
+            work = max(size.work, inner) * (count if is_counted else 1)
             if is_first and not is_open and (count is None or is_counted):
-                work = size.work * (count or 1)
                 # What plain numbers alone decide stays plain, so that Python can use it freely.
-                if roll.is_plain() and work <= options.most_plain:
+                most = options.most_interpreted if self.path.is_repeated else options.most_plain
+                if roll.is_plain() and work <= most:
                     self._patience = options.most_interpreted
                     return None
                 if is_counted and work <= options.many_operations and roll.may_overflow():
@@ -199,6 +202,7 @@ class LoopRun:
                 if not (is_long and (trace_state.is_for_jit or is_open)):
                     self.failures = _MOST_PEELED
                     raise RegionError("it prints or logs")
+            self.notes.spared += work
             # The interpreter takes longer over a step than Python does.
             may_be_interpreted = roll.is_plain() or not trace_state.is_for_jit
             return roll.bind(is_compiled=may_be_interpreted and not self.path.is_repeated)
