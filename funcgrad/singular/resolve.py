@@ -126,12 +126,14 @@ def _probed(derivative: Derivative, arguments: list[Array], run: Run) -> list[Tr
     # Rounding keeps the ties of a turning point over a short step, but not over a long one. No
     # step moves the point of an inner derivative.
     sides, is_free = [], True
+    # Where sums of the same terms meet, as in a large table, rounding decides how many of them tie.
+    spread = 2 if _work(derivative.values_and_slopes) > _MOST_WORK_AT_KINK else 1
     for sign in 1, -1:
         lasting = at(sign * LONG_STEP)[-1]
         if point_p in used and sign > 0:
             lasting = np.minimum(lasting, run(derivative.lasting_ties, arguments)[0])
         *arrays, ties = zip(*(at(sign * eps**power) for power in STEPS), strict=True)
-        is_free = is_free and bool(np.all(np.array(ties) <= lasting))
+        is_free = is_free and bool(np.all(np.array(ties) <= spread * lasting))
         sides.append(arrays)
     trends = (trend(up, down, eps) for up, down in zip(*sides, strict=True))
     return [each._replace(is_clear=each.is_clear & is_free) for each in trends]

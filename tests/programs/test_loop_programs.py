@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from loop_arguments import ARGUMENTS
+from loop_models import local_alignment
 
 import funcgrad as fg
+from funcgrad.singular import resolve
 
 TIMED = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "loop_programs.py")["PROGRAMS"]
 
@@ -44,3 +46,8 @@ def test_loops_stay_loops(f):
 def test_a_program_of_the_benchmark(name):
     f, args = TIMED[name](0.01)
     assert_agrees(f, f.py_func, *args)
+
+
+def test_ties_that_rounding_decides_take_no_series(monkeypatch):
+    monkeypatch.delattr(resolve, "limits_by_series")  # they would interpret every step
+    assert_agrees(local_alignment, local_alignment, *arguments(local_alignment, 150))
