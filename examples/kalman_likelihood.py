@@ -16,16 +16,14 @@ PUSH = np.diag([0.0, 0.0, 1.0, 1.0])  # random forces change only the velocity
 
 def negative_log_likelihood(log_noises, observations):
     force, blur = np.exp(2 * log_noises)
-
-    def step(belief, observed):
-        mean, covariance = MOVE @ belief[0], MOVE @ belief[1] @ MOVE.T + force * PUSH
+    mean, covariance, surprise = np.zeros(4), np.eye(4), 0.0
+    for observed in observations:
+        mean, covariance = MOVE @ mean, MOVE @ covariance @ MOVE.T + force * PUSH
         miss, spread = observed - SEE @ mean, SEE @ covariance @ SEE.T + blur * np.eye(2)
         gain = np.linalg.solve(spread, SEE @ covariance).T
-        surprise = miss @ np.linalg.solve(spread, miss) + np.linalg.slogdet(spread).logabsdet
-        return (mean + gain @ miss, covariance - gain @ SEE @ covariance), surprise
-
-    _, surprises = fg.scan(step, (np.zeros(4), np.eye(4)), observations)
-    return 0.5 * np.sum(surprises)
+        surprise += miss @ np.linalg.solve(spread, miss) + np.linalg.slogdet(spread).logabsdet
+        mean, covariance = mean + gain @ miss, covariance - gain @ SEE @ covariance
+    return 0.5 * surprise
 
 
 rng = np.random.default_rng(0)

@@ -31,19 +31,21 @@ def cross_entropy(layers, x, labels):
     return np.mean(np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(len(x)), labels])
 
 
-def adam_step(state, batch):
+def adam_step(state, x, labels):
     layers, mean, square, count = state
-    slopes, count = fg.grad(cross_entropy)(layers, *batch), count + 1
+    slopes, count = fg.grad(cross_entropy)(layers, x, labels), count + 1
     mean = fg.tree.map(lambda m, g: MEAN_DECAY * m + (1 - MEAN_DECAY) * g, mean, slopes)
     square = fg.tree.map(lambda s, g: SQUARE_DECAY * s + (1 - SQUARE_DECAY) * g**2, square, slopes)
     rate = RATE * np.sqrt(1 - SQUARE_DECAY**count) / (1 - MEAN_DECAY**count)
     layers = fg.tree.map(lambda w, m, s: w - rate * m / (np.sqrt(s) + 1e-8), layers, mean, square)
-    return (layers, mean, square, count), None
+    return layers, mean, square, count
 
 
 @fg.jit
 def train_epoch(state, x, labels, batches):
-    return fg.scan(adam_step, state, (x[batches], labels[batches]))[0]
+    for batch in batches:
+        state = adam_step(state, x[batch], labels[batch])
+    return state
 
 
 images, digits = load_digits(return_X_y=True)

@@ -20,6 +20,7 @@ from ..frontend.tracer import is_weak
 from ..frontend.tracer.labelled import is_labelled
 from ..ir import TracingError, current_source, current_trace, prune, type_of
 from ..ir.dtypes import is_complex
+from ..options import current_options, using_options
 from .graph import Graph
 from .rules import Rules
 from .run import Run, Value
@@ -70,11 +71,13 @@ def _explain(
         key: opened(value) if any(map(is_labelled, tree.leaves(value))) else value
         for key, value in given.items()
     }
-    if argnums is None:
-        call = _stage_in_all_arguments(fun, given, has_aux)
-    else:
-        picked = argument_positions(fun, argnums, len(args))
-        call = _StagedCall(fun, given, picked, picked, has_aux)
+    # A loop that `jit` would roll is one node, however quick it is to interpret.
+    with using_options(most_interpreted=current_options().most_unrolled):
+        if argnums is None:
+            call = _stage_in_all_arguments(fun, given, has_aux)
+        else:
+            picked = argument_positions(fun, argnums, len(args))
+            call = _StagedCall(fun, given, picked, picked, has_aux)
 
     staged = call.staged
     seeds = _seeds(fun, staged, cotangent)

@@ -24,7 +24,7 @@ from ...ir.hashing import constant_key
 from ...ir.source import is_users_file
 from ...options import current_options
 from .state import state
-from .unrolling import LimitError, LoopNotes
+from .unrolling import NO_REGIONS, LimitError, LoopNotes
 from .value_numbering import ValueNumbering
 
 MOST_RUNS, MOST_DECISIONS = 4096, 512
@@ -145,24 +145,33 @@ def explore(function: Callable[[Trace], Any], on_error: OnError) -> list[Path]:
     So if tracing fails after one, it starts again with fewer of them.
     """
     errors: list[Exception] = []
-    for caution in range(3):
+    for caution in range(NO_REGIONS):
         notes = LoopNotes(caution)
         try:
-            # An enclosing trace keeps the values that one path asks for, so the next may see more.
-            if current_trace() is not None:
-                with contextlib.suppress(_UnsteadyError):
-                    return _explore(function, on_error, notes)
-            return _explore(function, on_error, notes.anew())
+            paths = _attempt(function, on_error, notes)
+            if not notes.is_spoiled:
+                return paths
         except Exception as error:
             is_too_much = isinstance(error, LimitError | Warning)
             if not (errors and is_too_much):
                 errors.append(error)
-            if is_too_much or not notes.has_regions:
+            if not notes.is_spoiled and (is_too_much or not notes.has_regions):
                 break
+        if notes.is_spoiled:
+            errors.clear()
+            return _attempt(function, on_error, LoopNotes(NO_REGIONS))
     try:
         raise errors.pop()
     finally:
         errors.clear()  # or its traceback would hold this frame in a cycle
+
+
+def _attempt(function: Callable[[Trace], Any], on_error: OnError, notes: LoopNotes) -> list[Path]:
+    # An enclosing trace keeps the values that one path asks for, so the next may see more.
+    if current_trace() is not None:
+        with contextlib.suppress(_UnsteadyError):
+            return _explore(function, on_error, notes)
+    return _explore(function, on_error, notes.anew())
 
 
 def _explore(function: Callable[[Trace], Any], on_error: OnError, notes: LoopNotes) -> list[Path]:

@@ -14,6 +14,9 @@ from ...options import current_options
 _WEIGHT = 16
 _FIX = "Each step of a loop that is unrolled is recorded anew."
 
+NO_REGIONS = 3
+"""The caution at which nothing is traced out of its turn."""
+
 
 class LimitError(TracingError):
     """A function has too many operations or paths."""
@@ -23,7 +26,9 @@ class LoopNotes:
     """Kept for one call of a user's function. It counts the operations that are recorded."""
 
     def __init__(self, caution: int = 0) -> None:
-        self.caution = caution  # from 1, loops are unrolled if they can be; at 2, no branch joins
+        # From 1, loops are unrolled if they can be. From 2, no branch joins.
+        self.caution = caution
+        self.is_spoiled = False  # by a region's change that could not be undone
         self.has_regions = False
         self.has_guessed = False  # how much room a list needs
         self.outputs = 0  # calls of `print` and its kin that were left out of a loop's body

@@ -11,6 +11,7 @@ from ...tracer.array import TracedArray
 from ...tracer.paths import current_path
 from ...tracer.regions import RegionError, current_region
 from ...tracer.state import state as trace_state
+from ...tracer.unrolling import NO_REGIONS
 from ...tracer.values import value_if_known, value_if_visible
 from .graph import Kind
 from .growth import OutOfRoomError
@@ -121,7 +122,9 @@ class LoopRun:
             )
             self.notes.obstacles[self.source] = str(self.obstacle)
             return False
-        if self.loop in self.notes.unrollable:
+        if self.notes.caution == NO_REGIONS:
+            self.notes.obstacles[self.source] = f"{self.source}: it changes a library's object"
+        if self.loop in self.notes.unrollable or self.notes.caution == NO_REGIONS:
             self.failures = _MOST_PEELED + 1
         if self.failures > _MOST_PEELED:
             return False

@@ -229,16 +229,17 @@ class Roll:
             raise RegionError("it never ends")
         templates = [*heads, *exits]
         spares = spares_of(templates)
+        flagged = templates if len(templates) > 1 else []
 
         def results() -> list[Operand]:
             trace = trial.outcome.region.trace
             inputs = {key: trial.inputs.get(key) or Var(key[1], trace) for key in spares}
-            flags = [*trial.flags, *(Var(_TRUTH, trace) for _ in exits)]
+            flags = [*trial.flags, *(Var(_TRUTH, trace) for _ in exits)][: len(flagged)]
             trace.inputs[:] = [trial.counter, *flags, *inputs.values()]
-            guards, leaves = guards_of(templates, states), leaves_of(templates, states, inputs)
+            guards, leaves = guards_of(flagged, states), leaves_of(templates, states, inputs)
             return [(Term(trial.counter) + 1).operand, *guards, *leaves]
 
-        start = [p.zeros(_INDEX), *guards_of(templates, self.heads)]
+        start = [p.zeros(_INDEX), *guards_of(flagged, self.heads)]
         start += leaves_of(templates, self.heads, spares)
         step = finished(trial.outcome, results)
 
@@ -262,8 +263,8 @@ class Roll:
                 require_room(steps)
         else:
             _, *outputs = loop()
-        operands = dict(zip(spares, outputs[len(templates) :], strict=True))
-        guards = dict(zip(templates, outputs, strict=False))
+        operands = dict(zip(spares, outputs[len(flagged) :], strict=True))
+        guards = dict(zip(templates, outputs if flagged else [CERTAIN], strict=False))
         if self.count is None or type(self.count) is int:  # so its last step was not its start
             for template in heads:
                 guard = guards.pop(template)

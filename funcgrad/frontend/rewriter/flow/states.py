@@ -157,7 +157,7 @@ def _explore(
             writes = {place.key: (place, place.read()) for place in changed} | region.writes()
         finally:
             close_blocks(blocks, kept)
-            log.undo()
+            outer.notes.is_spoiled |= not log.undo()
             region.undo()
     region.raise_refusals()
 

@@ -131,7 +131,11 @@ class Template:
         if isinstance(place, Storage):
             return self._contents(place, values, path)
         if isinstance(place, Logged) and place.is_container:
-            return self._container(values, path, is_private=v.is_private(place.owner))
+            # Sets and deques are read as lists, but only a list can hold its items packed.
+            if isinstance(place.owner, set):
+                raise MismatchError(path, [place.owner])
+            is_private = type(place.owner) is list and v.is_private(place.owner)
+            return self._container(values, path, is_private=is_private)
         return self._node(values, path)
 
     def _contents(self, storage: Storage, contents: list[Contents], path: Any) -> Node:

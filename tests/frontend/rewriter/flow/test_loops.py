@@ -744,6 +744,25 @@ def draws(p):
 
 
 @may_unroll
+def fills_a_set_and_a_deque(p):
+    seen, queue, x = set(), deque(), 0.0
+    for k in range(N):
+        seen.add(len(seen))
+        queue.append(k)
+        x = x * p[0] + len(seen) * len(queue) * p[1]
+    return x
+
+
+@may_unroll
+def changes_what_cannot_be_put_back(p):
+    bits, marks, x = np.random.PCG64(1), bytearray(), 0.0
+    for d in DATA:
+        marks.append(1)
+        x = x * p[0] + len(marks) if d > 0 else x + bits.random_raw() % 7 * p[1]
+    return x
+
+
+@may_unroll
 def changes_its_list(p):
     items, total = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0], 0.0
     for k, x in enumerate(items):
@@ -807,3 +826,13 @@ def test_a_window_is_unrolled(width):
     with state.having(is_for_jit=True):
         text = str(fg.trace(convolved)(np.ones((40, 40, 2)), np.ones((width, width, 2, 2))))
     assert "scan(" not in text and "while(" not in text
+
+
+def test_explain_folds_a_loop():
+    def population(rate, size):
+        for _ in range(200):
+            size = rate * size * (1 - size)
+        return size
+
+    graph = fg.explain(population)(2.9, 0.1)
+    assert len(graph.nodes) == 3 and [loop.steps for loop in graph.loops] == [200]
