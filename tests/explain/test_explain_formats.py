@@ -95,7 +95,7 @@ def test_too_many_paths_are_refused_with_their_count():
         graph.paths("x", limit=15)
 
 
-@using_options(most_unrolled=3000)
+@using_options(most_unrolled=6000)
 def test_a_deep_graph_is_folded_and_keeps_its_nan_in_view():
     def f(x, y):
         for _ in range(2000):

@@ -233,17 +233,20 @@ class LoopRun:
 
     def _enter(self, state: State) -> list[State]:
         """Take an item, but only where there is one: reading it may raise."""
+        if self.walk is not None and state.slots[self.slot] is _HAS_ITEM:
+            with attributed_to(self.source):
+                item = self.walk.ahead()(0)
+            for part in self.walk.parts():
+                part.move_to(part.position + 1)
+            return [self.with_item(state.moved(state.block, self.slot, self.walk), item)]
+        if self.iterator is not None and state.slots[self.slot] is not self.iterator:
+            raise RegionError("its iterator is lost")  # Python would crash, as it does not check
         if self.walk is None or type(count := self.walk.remaining()) is int:
             return self.frame.run_block(state.moved(self.header))
         with attributed_to(self.source):
-            if state.slots[self.slot] is not _HAS_ITEM:
-                ask = value_if_known if self.failures > _MOST_PEELED else value_if_visible
-                ready = state.moved(state.block, self.slot, _HAS_ITEM)
-                return fork(count > 0, ready, self.exhausted(state), ask)
-            item = self.walk.ahead()(0)
-        for part in self.walk.parts():
-            part.move_to(part.position + 1)
-        return [self.with_item(state.moved(state.block, self.slot, self.iterator), item)]
+            ask = value_if_known if self.failures > _MOST_PEELED else value_if_visible
+            ready = state.moved(state.block, self.slot, _HAS_ITEM)
+            return fork(count > 0, ready, self.exhausted(state), ask)
 
     def with_item(self, state: State, item: Any) -> State:
         body = self.block.successors[0]
