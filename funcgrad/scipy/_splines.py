@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import primitives as p
+from ..frontend.numpy.sorting import knots_before
 from ..frontend.numpy.support import Array, filled, frozen, owned, placed, require
 from ..frontend.tracer.conversion import new_array, operand_as
 from ..frontend.tracer.operands import broadcast_together
@@ -50,7 +51,7 @@ def in_place_of(axis: int, values: Array, points: Array) -> Array:
 
 def interval(breaks: Array, x: Array, side: Any = "right") -> Array:
     """The piece that holds each point. The first and the last go on for ever."""
-    return np.searchsorted(frozen(breaks)[1:-1], frozen(x), side)
+    return knots_before(breaks[1:-1], x, side)
 
 
 def clamped(x: Array, low: Array, high: Array) -> Array:

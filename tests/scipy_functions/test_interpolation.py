@@ -179,7 +179,7 @@ def test_the_slope_at_an_end_is_the_one_from_inside(make):
     assert_allclose(fg.vmap(fg.grad(make(X, 2 * X)))(X), 2)
 
 
-def test_in_a_python_loop_and_an_ode():
+def test_in_a_python_loop():
     forcing = si.CubicSpline(X, Y[0, :, 0])
 
     def stepped(p):
@@ -188,14 +188,19 @@ def test_in_a_python_loop_and_an_ode():
             y += 0.01 * (forcing(0.01 * i) * p[1] - drag(y))
         return y
 
-    def solved(p):
-        rate = lambda t, y: forcing(t) - p[0] * y  # noqa: E731
-        return integrate.solve_ivp(rate, (0, 3), [p[1]], rtol=1e-11, atol=1e-12).y[0, -1]
-
     assert str(fg.trace(stepped)(POINT)).count("\n") < 1000
     assert_first_order(fg.jit(stepped), tolerance=1e-6)
     assert_close(fg.jit(stepped)(POINT), stepped(POINT), 1e-12)
-    assert_close(fg.jvp(solved, (POINT,), (POINT,))[0], solved(POINT), 1e-8)
+
+
+def test_a_solver_sees_the_jumps_and_kinks_of_a_table():
+    y = np.array([1.0, 3, 2, 5, 1, 4, 2, 0])
+
+    def area(table):
+        return lambda shift: integrate.quad(lambda t: table(t + shift), 0, 1.8, limit=200)[0]
+
+    assert_allclose(fg.grad(area(si.interp1d(X, y, "previous")))(0.2), 5 - 1)
+    assert_allclose(fg.grad(fg.grad(area(lambda t: np.interp(t, X, y))))(0.2), -5 - 5)
 
 
 def test_a_transform_returns_scipys_own_object():

@@ -13,13 +13,12 @@ from ...ir import has_derivative
 from ..tracer.conversion import as_traced, promotable
 from ..tracer.overrides import overrides
 from .complex_numbers import from_parts
-from .sorting import order_of, searchsorted
+from .sorting import knots_before, order_of
 from .support import (
     Array,
     filled,
     finished,
     floating,
-    frozen,
     owned,
     part,
     pick,
@@ -153,7 +152,7 @@ def interp(
     slopes = np.concatenate([flat, diff(fp) / widths, flat])  # slope k leads up to knot k
     has_width = np.concatenate([[True], widths > 0])
     arrivals = np.maximum.accumulate(np.where(has_width, positions(xp.shape), 0))
-    knot = searchsorted(frozen(xp), frozen(x), "right") - 1
+    knot = knots_before(xp, x) - 1
     slope, offset, start = pick(slopes, knot + 1), x - pick(xp, knot), pick(fp, knot)
 
     between, end = slope * offset + start, pick(fp, knot + 1)

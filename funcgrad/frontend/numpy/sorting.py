@@ -17,6 +17,7 @@ from .support import (
     Array,
     filled,
     finished,
+    frozen,
     known_truth,
     owned,
     pick,
@@ -160,6 +161,21 @@ def insertion_points(table: Array, values: Array, side: str = "left") -> Array:
         half = span // 2
         low, span = np.where(is_passed(low + half), low + half, low), span - half
     return finished(low + is_passed(low) if span else low)
+
+
+def knots_before(knots: Array, x: Array, side: str = "right") -> Array:
+    """`searchsorted`, for an interpolant.
+
+    The test of the nearest knot is left in sight, so that a solver learns how its jump moves.
+    """
+    table, point = frozen(knots), frozen(x)
+    count = insertion_points(table, point, side)
+    if not len(knots):
+        return count
+    is_early = point - pick(table, count - 1) < pick(table, count) - point
+    nearest = np.clip(count - is_early, 0, len(knots) - 1)
+    knot = pick(knots, nearest)
+    return nearest + ~(x < knot if side == "right" else x <= knot)
 
 
 @overrides(np.searchsorted)

@@ -36,8 +36,8 @@ class Piecewise(TracedObject):
     def _rising(self, x: Array) -> Array:
         """Breakpoints may fall, though only in a `PPoly` itself."""
         if self.kind is not interpolate.PPoly:
-            return frozen(x)
-        return frozen(np.where(self.x[-1] >= self.x[0], x, -x))
+            return x
+        return np.where(frozen(self.x)[-1] >= frozen(self.x)[0], x, -x)
 
     def _is_inside(self, x: Array) -> Array:
         breaks, x = self._rising(self.x), self._rising(x)

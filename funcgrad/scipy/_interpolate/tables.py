@@ -50,15 +50,15 @@ class Table(TracedObject):
         return np.where(np.isfinite(values), values, times(1 - share, low) + times(share, high))
 
     def _stepwise(self, x: Array, y: Array) -> Array:
-        breaks, x = frozen(floating(self.x)), frozen(x)
+        breaks = floating(self.x)
         if self.rule in ("nearest", "nearest-up"):
-            side: Any = "left" if self.rule == "nearest" else "right"
-            return at(y, np.searchsorted(breaks[1:] / 2 + breaks[:-1] / 2, x, side))
+            middles = np.pad(breaks[1:] / 2 + breaks[:-1] / 2, 1, constant_values=(-np.inf, np.inf))
+            return at(y, interval(middles, x, "left" if self.rule == "nearest" else "right"))
         if self.rule == "next":
-            values, is_beyond = at(y, np.searchsorted(breaks, x)), x > breaks[-1]
+            piece, is_beyond = interval(np.pad(breaks, (1, 0), "edge"), x, "left"), x > breaks[-1]
         else:
-            values, is_beyond = at(y, np.searchsorted(breaks, x, "right") - 1), x < breaks[0]
-        return np.where(trailed(is_beyond, y.ndim - 1), np.nan, values)
+            piece, is_beyond = interval(np.pad(breaks, (0, 1), "edge"), x), x < breaks[0]
+        return np.where(trailed(is_beyond, y.ndim - 1), np.nan, at(y, piece))
 
     def __call__(self, x: Any) -> Array:
         x, y = floating(owned(x)), np.moveaxis(self.y, self.axis, 0)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from ...frontend.numpy.support import Array, frozen, owned, positions, require
+from ...frontend.numpy.support import Array, owned, positions, require
 from ...frontend.tracer.conversion import holds_tracer
 from ...frontend.tracer.errors import refusal
 from ...frontend.tracer.overrides import overrides
@@ -61,7 +61,7 @@ def _placed(x: Array, size: int, order: int, mode: str) -> Array:
 
 def _stencil(x: Array, size: int, order: int, mode: str) -> Stencil:
     x = _placed(x, size, order, mode) + (0.0 if order % 2 else 0.5)
-    cell = np.floor(frozen(x))
+    cell = np.floor(x)
     if order == 1 and mode in _SPLINE_ENDS:  # the last element has the slope from inside
         cell = np.minimum(cell, size - 2)
     first, ends = cell.astype(np.int64) - order // 2, _SPLINE_ENDS.get(mode, mode)
