@@ -43,7 +43,8 @@ def in_kernel(f: Callable[..., list[Array]], *arrays: Array) -> list[Array]:
 
 def along(x: Array, index: Array, axis: int) -> Array:
     """`np.take` with a vector of indices, which are clamped and not checked."""
-    return np.moveaxis(new_array(p.gather(x.operand, [index.operand], (axis,))), 0, axis)
+    rows: Array = new_array(p.gather(x.operand, [index.operand], (axis,)))
+    return np.moveaxis(rows, 0, axis)
 
 
 def sliding(x: Array, kernel: Array, product: Any = np.multiply) -> Array:

@@ -9,11 +9,13 @@ from typing import Any, NoReturn, dataclass_transform
 import numpy as np
 
 from .. import tree
+from ..frontend.numpy.support import owned
 from ..frontend.rewriter.numpy_calls import call_library
+from ..frontend.tracer import TracedArray
 from ..frontend.tracer.conversion import holds_tracer
 from ..frontend.tracer.errors import located, refusal
 from ..frontend.tracer.overrides import Function, name_of, overrides
-from ..frontend.tracer.ownership import with_current
+from ..frontend.tracer.ownership import is_own, mirrored, with_current
 from ..frontend.tracer.stand_in import StandIn
 from ..frontend.tracer.state import state
 from ..ir import current_trace
@@ -85,6 +87,13 @@ def _unflatten(metadata: Any, children: list[Any]) -> Any:
 def replaced(node: Any, **changes: Any) -> Any:
     """`dataclasses.replace`, which would ask `__class__`."""
     return type(node)(**vars(node) | changes)
+
+
+def shared(value: Any) -> Any:
+    """An array that SciPy's object would keep without a copy, so that it sees later writes."""
+    if type(value) is np.ndarray and is_own(value):
+        return mirrored(value)
+    return value if isinstance(value, TracedArray) else owned(value)
 
 
 def as_stand_in(value: Any) -> Any:

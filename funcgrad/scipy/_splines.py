@@ -22,14 +22,19 @@ _MOST_TERMS = 16  # of a sum over neighbours that is written out
 class Stencil(NamedTuple):
     """The entries along one axis of a table that each point reads, and their weights."""
 
-    indices: Sequence[Array]
-    weights: Sequence[Array]
+    indices: Sequence[Array] | Array
+    weights: Sequence[Array] | Array
 
 
 def double(value: Any) -> Array:
     """A new array of float64, or of complex128."""
     x = owned(value)
     return x.astype(np.result_type(x.dtype, np.float64))
+
+
+def packed(x: Array) -> Array:
+    """`double`, but the array itself where SciPy needs no copy."""
+    return x if x.dtype.char in "dD" and x.storage.in_c_order and x.is_contiguous else double(x)
 
 
 def at(table: Array, *indices: Any) -> Array:

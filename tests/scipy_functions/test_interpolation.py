@@ -210,6 +210,17 @@ def test_a_transform_returns_scipys_own_object():
         assert_allclose(found(INSIDE), expected(INSIDE))
 
 
+def test_an_object_sees_writes_to_the_array_that_it_keeps():
+    def f(p):
+        values = p[0] * X
+        grid, spline = si.RegularGridInterpolator([X], values), si.BSpline(X, values, 2)
+        copied = si.interp1d(X, values)
+        values[2] = p[1]
+        return flat(grid([1.0]), spline(1.0), copied(1.0))
+
+    assert_first_order(f)
+
+
 def test_jit_sees_a_change_to_a_captured_spline():
     spline = si.CubicSpline(X, Y[0, :, 0])
     f = fg.jit(lambda x: spline(x))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from dataclasses import field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -13,13 +13,14 @@ from scipy import interpolate
 
 from ...frontend.numpy.support import Array, frozen, owned, require
 from ...frontend.tracer.overrides import overrides
-from .._objects import STATIC, TracedObject, replaced, stands_for
+from .._objects import STATIC, TracedObject, replaced, shared, stands_for
 from .._splines import (
     Stencil,
     clamped,
     combined,
     double,
     in_place_of,
+    packed,
     solve_rows,
     spline_stencil,
     trailed,
@@ -36,7 +37,7 @@ class Spline(TracedObject):
     extrapolate: bool | str = field(default=True, metadata=STATIC)
     axis: int = field(default=0, metadata=STATIC)
 
-    kind = interpolate.BSpline
+    kind: ClassVar[Any] = interpolate.BSpline
 
     def _plain(self) -> Any:
         return self.kind(
@@ -102,13 +103,13 @@ def _from_scipy(given: Any) -> Spline:
 
 @overrides(interpolate.BSpline)
 def bspline(t: Any, c: Any, k: Any, extrapolate: Any = True, axis: Any = 0) -> Spline:
-    t, c, k = double(t), double(c), operator.index(k)
+    t, c, k = packed(shared(t)), shared(c), operator.index(k)
     axis = normalize_axis_index(operator.index(axis), c.ndim)
     if t.ndim != 1 or not 0 <= k < len(t) - k - 1 <= c.shape[axis]:
         raise ValueError("Knots, coefficients and degree are inconsistent.")
     is_sorted = np.all(np.diff(t) >= 0) & np.isfinite(t).all() & (t[k] < t[len(t) - k - 1])
     require(is_sorted, ValueError, "Knots must be finite and sorted, and span an interval.")
-    return Spline(t, np.moveaxis(c, axis, 0), k, extrapolation(extrapolate, False), axis)
+    return Spline(t, packed(np.moveaxis(c, axis, 0)), k, extrapolation(extrapolate, False), axis)
 
 
 def _default_knots(x: Array, k: int, has_conditions: bool) -> Array:
@@ -151,7 +152,7 @@ def make_interp_spline(
     axis: Any = 0,
     check_finite: bool = True,
 ) -> Spline:
-    x, y, k = double(x), double(y), operator.index(k)
+    x, y, k = double(x), packed(shared(y)), operator.index(k)
     axis = normalize_axis_index(operator.index(axis), y.ndim)
     y, name = np.moveaxis(y, axis, 0), bc_type if isinstance(bc_type, str) else None
     if x.shape != y.shape[:1] or k < 0:
@@ -168,7 +169,7 @@ def make_interp_spline(
     if k == 0 or (k == 1 and t is None):
         if left or right or t is not None:
             raise ValueError(f"Too much info for k={k}: t and bc_type can only be None.")
-        return Spline(np.pad(x, (k, 1), "edge"), y, k, True, axis)
+        return Spline(np.pad(x, (k, 1), "edge"), packed(y), k, True, axis)
     if name == "periodic":
         if t is not None:
             raise NotImplementedError("A periodic spline chooses its own knots t.")

@@ -6,16 +6,17 @@ import functools
 import operator
 from collections.abc import Sequence
 from dataclasses import field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import interpolate
 
-from ...frontend.numpy.support import Array, floating, owned, require
-from ...frontend.tracer.conversion import holds_tracer
+from ...frontend.numpy.support import Array, floating, frozen, owned, require
 from ...frontend.tracer.errors import refusal
 from ...frontend.tracer.overrides import overrides
-from .._objects import STATIC, TracedObject, stands_for
+from ...frontend.tracer.values import value_if_known
+from ...ir import TracingError
+from .._objects import STATIC, TracedObject, shared, stands_for
 from .._splines import Stencil, at, combined, double, interval, spline_stencil, trailed
 from .bsplines import make_interp_spline
 
@@ -76,7 +77,7 @@ class Grid(TracedObject):
     method: str = field(metadata=STATIC)
     bounds_error: bool = field(metadata=STATIC)
 
-    kind = interpolate.RegularGridInterpolator
+    kind: ClassVar[Any] = interpolate.RegularGridInterpolator
 
     def _plain(self) -> Any:
         return self.kind(self.grid, self.values, self.method, self.bounds_error, self.fill_value)
@@ -132,14 +133,16 @@ def regular_grid(
     solver_args: Any = None,
 ) -> Grid:
     """A spline's system is solved exactly, whichever `solver` is named."""
-    values, grid = floating(owned(values)), []
+    values, grid = floating(shared(values)), []
     for axis, given in enumerate(points):
         x = double(given)
         if x.shape != values.shape[axis : axis + 1] or not x.ndim:
             raise ValueError(f"The points of shape {x.shape} do not suit dimension {axis}")
-        if holds_tracer(given) or x.operand[-1] < x.operand[0]:
-            falls = x[-1] < x[0]
-            x, values = np.where(falls, x[::-1], x), np.where(falls, np.flip(values, axis), values)
+        rises = ~(frozen(x)[-1] < frozen(x)[0])
+        if (known := value_if_known(rises.operand)) is None:
+            require(rises, TracingError, "A grid that only the run knows must ascend. Flip it.")
+        elif not known:
+            x, values = x[::-1], np.flip(values, axis)
         message = f"The points in dimension {axis} must be strictly ascending or descending"
         require(x[1:] > x[:-1], ValueError, message)
         grid.append(x)

@@ -12,8 +12,8 @@ from scipy import interpolate
 
 from ...frontend.numpy.support import Array, frozen, owned, positions, require
 from ...frontend.tracer.overrides import overrides
-from .._objects import STATIC, TracedObject, replaced, stands_for
-from .._splines import at, double, in_place_of, interval, trailed, wrapped
+from .._objects import STATIC, TracedObject, replaced, shared, stands_for
+from .._splines import at, double, in_place_of, interval, packed, trailed, wrapped
 
 
 def extrapolation(given: Any, default: Any = True) -> bool | str:
@@ -122,10 +122,10 @@ def _from_scipy(given: Any) -> Piecewise:
 
 @overrides(interpolate.PPoly)
 def ppoly(c: Any, x: Any, extrapolate: Any = None, axis: Any = 0) -> Piecewise:
-    c, x, axis = double(c), double(x), operator.index(axis)
+    c, x, axis = shared(c), packed(shared(x)), operator.index(axis)
     if not 0 <= axis < c.ndim - 1:
         raise ValueError(f"axis={axis} does not suit coefficients of shape {c.shape}")
-    c = np.moveaxis(c, (axis, axis + 1), (0, 1))
+    c = packed(np.moveaxis(c, (axis, axis + 1), (0, 1)))
     if x.shape != (c.shape[1] + 1,) or 0 in c.shape[:2]:
         raise ValueError(f"coefficients of shape {c.shape} do not suit breakpoints of {x.shape}")
     is_sorted = np.all(np.diff(x) >= 0) | np.all(np.diff(x) <= 0)

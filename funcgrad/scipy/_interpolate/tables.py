@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from dataclasses import field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -13,7 +13,7 @@ from scipy import interpolate
 from ...frontend.numpy.support import Array, floating, frozen, owned, require, times
 from ...frontend.tracer.conversion import holds_tracer
 from ...frontend.tracer.overrides import overrides
-from .._objects import STATIC, TracedObject, as_stand_in, stands_for
+from .._objects import STATIC, TracedObject, as_stand_in, shared, stands_for
 from .._splines import at, in_place_of, interval, trailed
 from .bsplines import make_interp_spline
 
@@ -30,7 +30,7 @@ class Table(TracedObject):
     axis: int = field(metadata=STATIC)
     bounds_error: bool = field(metadata=STATIC)
 
-    kind = interpolate.interp1d
+    kind: ClassVar[Any] = interpolate.interp1d
 
     def _plain(self) -> Any:
         fill_value = self.fills or "extrapolate"
@@ -117,7 +117,8 @@ def interp1d(
     rule = _DEGREES.get(kind, kind) if isinstance(kind, str) else operator.index(kind)
     if isinstance(rule, str) and rule not in _RULES:
         raise NotImplementedError(f"{kind} is unsupported: Use fitpack routines for other types.")
-    given, x, y = x, owned(x), floating(owned(y))
+    kept = shared if assume_sorted and not copy else owned
+    given, x, y = x, kept(x), floating(kept(y))
     axis = normalize_axis_index(operator.index(axis), y.ndim)
     if x.shape != (y.shape[axis],) or not len(x):
         raise ValueError("x and y arrays must be equal in length along interpolation axis.")

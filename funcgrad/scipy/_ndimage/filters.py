@@ -157,7 +157,8 @@ def gaussian_filter1d(
     radius: Any = None,
 ) -> Array:
     x = owned(input)
-    result = _blurred(double(x), sigma, *axes_of(x, axis), order, mode, cval, truncate, radius)
+    (axis,) = axes_of(x, axis)
+    result = _blurred(double(x), sigma, axis, order, mode, cval, truncate, radius)
     return delivered(result, x, output)
 
 

@@ -27,7 +27,7 @@ def _weights(x: Array, order: int) -> list[Array]:
     return basis(range(1 - order, order + 1), x)
 
 
-def _prefiltered(x: Array, axis: int, order: int, mode: str) -> Array:
+def _prefiltered(x: Array, axis: int, order: Any, mode: Any) -> Array:
     """The coefficients of the spline that passes through the elements."""
     x, size = np.moveaxis(x, axis, 0), x.shape[axis]
     if size <= _LONGEST_DENSE:  # here SciPy's ends are not exact, so its own matrix is used
@@ -75,7 +75,7 @@ def _order_of(order: Any) -> int:
     return degree
 
 
-def _coefficients(input: Any, order: int, mode: str, cval: Any, margin: int) -> Array:
+def _coefficients(input: Any, order: Any, mode: Any, cval: Any, margin: int) -> Array:
     if not holds_tracer([input, cval]) and not np.iscomplexobj(input):
         padded = extended(np.asarray(input, float), margin, mode, cval)
         return owned(ndimage.spline_filter(padded, order, mode=mode))

@@ -81,7 +81,7 @@ def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Arr
 
 
 @overrides(signal.convolve)
-def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Array:
+def convolve(in1: Any, in2: Any, mode: Any = "full", method: str = "auto") -> Array:
     x, y = _pair(in1, in2, mode)
     if method not in ("auto", "direct", "fft"):
         raise ValueError("Acceptable method flags are 'auto', 'direct', or 'fft'.")
@@ -89,11 +89,12 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Ar
         return finished(x * y)
     x, y = _larger_first(x, y, range(x.ndim)) if mode == "valid" else (x, y)
     if method == "auto":
-        method = signal.choose_conv_method(*(np.broadcast_to(0.0, z.shape) for z in (x, y)), mode)
+        blanks = np.broadcast_to(0.0, x.shape), np.broadcast_to(0.0, y.shape)
+        method = signal.choose_conv_method(*blanks, mode)
     if method == "fft" and has_derivative(dtype := np.result_type(x, y)):
         return fftconvolve(x, y, mode).astype(dtype)
     if x.ndim == 1 and (mode != "same" or len(x) >= len(y)):
-        return np.convolve(x, y, mode)  # type: ignore[call-overload]
+        return np.convolve(x, y, mode)
     return _direct(y, x, mode) if mode == "full" and y.size > x.size else _direct(x, y, mode)
 
 

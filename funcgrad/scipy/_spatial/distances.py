@@ -63,7 +63,8 @@ def _cosine(u: Array, v: Array, w: Any = None) -> Array:
 
 def _correlation(u: Array, v: Array, w: Any = None) -> Array:
     w = w if w is None else _weights(w)
-    return _cosine(*(x - np.average(x, -1, w, keepdims=True) for x in (u, v)), w)  # type: ignore[misc]
+    u, v = (x - np.average(x, -1, w, keepdims=True) for x in (u, v))
+    return _cosine(u, v, w)
 
 
 def _canberra(u: Array, v: Array, w: Any = None) -> Array:
@@ -181,7 +182,7 @@ def distance_matrix(x: Any, y: Any, p: Any = 2, threshold: Any = None) -> Array:
 
 
 @overrides(distance.squareform)
-def squareform(X: Any, force: str = "no", checks: bool = True) -> Array:  # noqa: N803
+def squareform(X: Any, force: Any = "no", checks: bool = True) -> Array:  # noqa: N803
     x = owned(X)
     distance.squareform(np.zeros(x.shape, bool), force, checks=False)  # for its errors
     if x.ndim == 1:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.spatial import transform
@@ -30,7 +30,7 @@ def _ending_in(shape: tuple[int, ...], value: Any, name: str) -> Array:
 class Rotation(TracedObject):
     _quaternion: Array
 
-    kind = transform.Rotation
+    kind: ClassVar[Any] = transform.Rotation
 
     def _plain(self) -> Any:
         return self.kind(self._quaternion, normalize=False)
@@ -91,7 +91,7 @@ class Rotation(TracedObject):
         return q[..., :3] / (1 + q[..., 3:])
 
     def as_euler(
-        self, seq: str, degrees: bool = False, *, suppress_warnings: bool = False
+        self, seq: Any, degrees: bool = False, *, suppress_warnings: bool = False
     ) -> Array:
         self.kind.from_quat([1, 2, 3, 5]).as_euler(seq)  # for its errors
         angles = qs.to_euler(seq, self._quaternion, warns=not suppress_warnings)
@@ -169,7 +169,7 @@ def concatenate(rotations: Any) -> Rotation:
 
 class Slerp(TracedObject):
     times: Array
-    rotations: Rotation  # at the start of each interval
+    rotations: Any  # at the start of each interval
     rotvecs: Array
 
     kind = transform.Slerp

@@ -121,7 +121,7 @@ class Univariate(Distribution):
         given = bound.arguments
         loc, scale = (as_dtype(x, float) for x in (given.pop("loc"), given.pop("scale", 1)))
         shapes = [as_dtype(x, float) for x in given.values()]
-        x = None if method in _SUMMARIES else shapes.pop(0)
+        x: Any = None if method in _SUMMARIES else shapes.pop(0)
         is_valid = scale > 0
         for holds in [self._is_valid(*shapes)] if self._is_valid else [each > 0 for each in shapes]:
             is_valid = is_valid & holds
