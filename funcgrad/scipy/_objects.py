@@ -14,9 +14,9 @@ from ..frontend.rewriter.numpy_calls import call_library
 from ..frontend.tracer import TracedArray
 from ..frontend.tracer.conversion import holds_tracer
 from ..frontend.tracer.errors import located, refusal
+from ..frontend.tracer.fields import TracedFields
 from ..frontend.tracer.overrides import Function, name_of, overrides
 from ..frontend.tracer.ownership import is_own, mirrored, with_current
-from ..frontend.tracer.stand_in import StandIn
 from ..frontend.tracer.state import state
 from ..ir import current_trace
 
@@ -28,7 +28,7 @@ _converters: dict[type, Callable[[Any], Any]] = {}
 
 
 @dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(dataclasses.field,))
-class TracedObject(StandIn):
+class TracedObject(TracedFields):
     """Has the methods of SciPy's class `kind`. A transform's result is of that class itself."""
 
     def __init_subclass__(cls) -> None:
@@ -120,7 +120,7 @@ def _call_method(method: Function, owner: Any, /, *args: Any, **kwargs: Any) -> 
     args, kwargs = with_current((args, kwargs))
     if not holds_tracer([owner, *args, *kwargs.values()]):
         return call_library(method, owner, *args, **kwargs)
-    if not isinstance(traced := as_stand_in(owner), StandIn):
+    if not isinstance(traced := as_stand_in(owner), TracedFields):
         with state.having(library_function=type(owner)):
             return method(owner, *args, **kwargs)
     try:

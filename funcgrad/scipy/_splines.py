@@ -90,8 +90,12 @@ def basis(knots: Sequence[Any], x: Array, order: int = 0) -> list[Array]:
     return values
 
 
-def spline_stencil(knots: Array, degree: int, x: Array, order: int = 0) -> Stencil:
-    first = interval(knots[degree : len(knots) - degree], x)
+def spline_stencil(
+    knots: Array, degree: int, x: Array, order: int = 0, *, is_tied: bool = False
+) -> Stencil:
+    """Points that are tied to the knots move with them, and so never cross one."""
+    breaks = knots[degree : len(knots) - degree]
+    first = interval(frozen(breaks), frozen(x)) if is_tied else interval(breaks, x)
     weights = basis([at(knots, first + j) for j in range(1, 2 * degree + 1)], x, order)
     if order >= degree:
         weights = [np.where(np.isnan(x), np.nan, each) for each in weights]

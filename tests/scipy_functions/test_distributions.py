@@ -118,6 +118,13 @@ def test_dirichlet():
     assert_first_order(lambda p: stats.dirichlet.logpdf(x, [*p, 2]) + frozen.pdf(p / 4))
 
 
+def test_multivariate_t():
+    x, frozen = np.array([[0.2, 0.5], [3, -1]]), stats.multivariate_t([0, 1], [[2, 1], [1, 3]], 4)
+    assert_first_order(
+        lambda p: stats.multivariate_t.logpdf(x, p, np.diag(p), p[1]) + frozen.pdf(p)
+    )
+
+
 def test_slopes_on_the_edge_of_the_support():
     assert fg.grad(lambda mu: stats.poisson.pmf(1, mu))(0.0) == 1
     assert fg.grad(lambda mu: stats.poisson.logpmf(0, mu))(0.0) == -1

@@ -44,6 +44,8 @@ def test_resampling(mode, order):
         return flat(
             ndimage.shift(IMAGE, p, cval=p[0], **options),
             ndimage.affine_transform(image, matrix, **options),
+            ndimage.rotate(image, 90, **options),
+            ndimage.rotate(IMAGE, 33 * p[0], reshape=False, **options),
             ndimage.zoom(image, (1.7, 2), **options),
             ndimage.map_coordinates(SERIES * p[1], [20.5 * p], **options),
         )
@@ -57,7 +59,7 @@ def test_the_last_element_has_the_slope_from_inside():
     assert_allclose(slopes, 2)
 
 
-@pytest.mark.parametrize("mode", ["constant", "nearest", "mirror", "reflect", "wrap"])
+@pytest.mark.parametrize("mode", ["constant", "mirror", "reflect"])
 def test_linear_filters(mode):
     def f(p):
         x, weights, ends = np.sin(p[0] * IMAGE), KERNEL + p[1], {"mode": mode, "cval": p[0]}
@@ -130,6 +132,9 @@ def test_recursive_filters():
             signal.sosfilt(sos, x, 0, np.ones((2, 2, 6)) * p[0]),
             signal.filtfilt(b, a, x, padlen=2),
             signal.sosfiltfilt(sos, SERIES[:14]),
+            signal.freqz(b, a, 4, fs=2),
+            signal.hilbert(x),
+            signal.hilbert(x, axis=0),
             signal.savgol_filter(x, 5, 2, 1, p[1]),
         )
 

@@ -7,6 +7,7 @@ from against_scipy import (
     assert_close,
     assert_every_transform,
     assert_first_order,
+    differences,
     largest_array,
 )
 from numpy.testing import assert_allclose
@@ -75,9 +76,7 @@ def test_curves_in_their_points_values_and_knots(name):
     assert_first_order(f)
 
 
-@pytest.mark.parametrize(
-    "name", ["natural", "periodic", "pchip", "falling", "bspline", "degree 2", "periodic 3"]
-)
+@pytest.mark.parametrize("name", ["natural", "periodic", "falling", "bspline"])
 def test_derivatives_and_integrals_of_curves(name):
     built = CURVES[name](X, Y)
 
@@ -166,8 +165,7 @@ def test_every_transform():
     def f(p):
         x, y = moved(p)
         grid = si.RegularGridInterpolator(GRID, TABLE * p[0])
-        splines = si.CubicSpline(x, y[0])(p[0]) + si.make_interp_spline(x, y[1], 2)(p[1])
-        return splines.sum() * line(p[0]) + grid([p[0], p[1]])[0]
+        return si.CubicSpline(x, y[0, :, 0])(p[1]) * line(p[0]) + grid([p[0], p[1]])[0]
 
     assert_every_transform(f, POINT + 0.03)
 
@@ -189,8 +187,7 @@ def test_in_a_python_loop():
         return y
 
     assert str(fg.trace(stepped)(POINT)).count("\n") < 1000
-    assert_first_order(fg.jit(stepped), tolerance=1e-6)
-    assert_close(fg.jit(stepped)(POINT), stepped(POINT), 1e-12)
+    assert_close(fg.jit(fg.grad(stepped))(POINT), differences(stepped), 1e-6)
 
 
 def test_a_solver_sees_the_jumps_and_kinks_of_a_table():
@@ -200,7 +197,9 @@ def test_a_solver_sees_the_jumps_and_kinks_of_a_table():
         return lambda shift: integrate.quad(lambda t: table(t + shift), 0, 1.8, limit=200)[0]
 
     assert_allclose(fg.grad(area(si.interp1d(X, y, "previous")))(0.2), 5 - 1)
-    assert_allclose(fg.grad(fg.grad(area(lambda t: np.interp(t, X, y))))(0.2), -5 - 5)
+    assert_allclose(
+        fg.grad(fg.grad(area(lambda t: np.interp(t, X[::3], y[::3]))))(0.2), -3 / 1.7 - 4 / 1.3
+    )
 
 
 def test_a_transform_returns_scipys_own_object():

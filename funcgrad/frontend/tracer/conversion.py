@@ -12,12 +12,12 @@ from ...ir import Operand, Var, current_trace, require_live
 from .array import TracedArray, is_weak
 from .constants import supported_dtype, to_constant
 from .errors import refusal
+from .fields import TracedFields
 from .labelled import Labelled, is_labelled
 from .operands import convert, elementwise
 from .overrides import dispatch
 from .ownership import contents, current, is_own, mirrored, require_own
 from .sparse_types import SparseStandIn, is_sparse
-from .stand_in import StandIn
 from .state import state
 from .storage import Storage
 
@@ -81,7 +81,7 @@ def from_operand(
 def holds_tracer(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return not _PLAIN.issuperset(map(type, value)) and any(map(holds_tracer, value))
-    if isinstance(current(value), TracedArray | Labelled | SparseStandIn | StandIn):
+    if isinstance(current(value), TracedArray | Labelled | SparseStandIn | TracedFields):
         return True
     return is_sparse(value) and holds_tracer(vars(value).get("data"))
 

@@ -90,8 +90,12 @@ class Spline(TracedObject):
         breaks, mode = self.breaks, extrapolation(extrapolate, self.extrapolate)
         if not mode:
             a, b = (clamped(double(x), breaks[0], breaks[-1]) for x in (a, b))
-        flat = replaced(self, extrapolate=True, axis=0)
-        c = np.stack([flat(breaks[:-1], j) / math.factorial(j) for j in range(self.k, -1, -1)])
+        taylor = [
+            combined(self.c, [spline_stencil(self.t, self.k, breaks[:-1], j, is_tied=True)])
+            / math.factorial(j)
+            for j in range(self.k + 1)
+        ]
+        c = np.stack(taylor[::-1])
         return Piecewise(c, breaks, mode or True, 0, interpolate.PPoly).integrate(a, b)
 
 
@@ -126,7 +130,7 @@ def _periodic(x: Array, y: Array, k: int, axis: int) -> Spline:
     sites = x[:-1] if k % 2 else np.concatenate([x[:1], (x[:-2] + x[1:-1]) / 2])
     laps, index = np.divmod(np.arange(-k, count + k + 1), count)
     t = sites[index] + laps * (x[-1] - x[0])
-    c = solve_rows(spline_stencil(t, k, x[:-1]), y[:-1], k, is_cyclic=True)
+    c = solve_rows(spline_stencil(t, k, x[:-1], is_tied=True), y[:-1], k, is_cyclic=True)
     return Spline(t, c[np.arange(count + k) % count], k, "periodic", axis)
 
 
@@ -175,13 +179,16 @@ def make_interp_spline(
             raise NotImplementedError("A periodic spline chooses its own knots t.")
         return _periodic(x, y, k, axis)
 
-    t = _default_knots(x, k, bool(left or right)) if t is None else double(t)
+    is_tied = t is None
+    t = _default_knots(x, k, bool(left or right)) if is_tied else double(t)
     b = np.concatenate([*(value for _, value in left), y, *(value for _, value in right)])
     if t.shape != (len(b) + k + 1,):
         raise ValueError(f"{t.size} knots do not match {len(b)} conditions at degree {k}.")
     require(t[1:] >= t[:-1], ValueError, "Expect t to be a 1-D sorted array_like.")
     require(~((x[0] < t[k]) | (x[-1] > t[-k])), ValueError, "Out of bounds: x must lie within t.")
     sites = [*((x[:1], j) for j, _ in left), (x, 0), *((x[-1:], j) for j, _ in right)]
-    indices, weights = zip(*(spline_stencil(t, k, *site) for site in sites), strict=True)
+    indices, weights = zip(
+        *(spline_stencil(t, k, *site, is_tied=is_tied) for site in sites), strict=True
+    )
     rows = Stencil(*(np.hstack([np.stack(x) for x in each]) for each in (indices, weights)))
     return Spline(t, solve_rows(rows, b, k), k, True, axis)

@@ -11,8 +11,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from scipy import interpolate
 
 from ...frontend.numpy.support import Array, floating, frozen, owned, require, times
-from ...frontend.tracer.conversion import holds_tracer
 from ...frontend.tracer.overrides import overrides
+from ...ir import Var
 from .._objects import STATIC, TracedObject, as_stand_in, shared, stands_for
 from .._splines import at, in_place_of, interval, trailed
 from .bsplines import make_interp_spline
@@ -118,11 +118,12 @@ def interp1d(
     if isinstance(rule, str) and rule not in _RULES:
         raise NotImplementedError(f"{kind} is unsupported: Use fitpack routines for other types.")
     kept = shared if assume_sorted and not copy else owned
-    given, x, y = x, kept(x), floating(kept(y))
+    x, y = kept(x), floating(kept(y))
     axis = normalize_axis_index(operator.index(axis), y.ndim)
     if x.shape != (y.shape[axis],) or not len(x):
         raise ValueError("x and y arrays must be equal in length along interpolation axis.")
-    if not assume_sorted and (holds_tracer(given) or not np.all(x.operand[1:] >= x.operand[:-1])):
+    known = x.operand
+    if not assume_sorted and (isinstance(known, Var) or not np.all(known[1:] >= known[:-1])):
         order = np.argsort(frozen(x), stable=True)
         x, y = x[order], np.take(y, order, axis)
     fills, spline = _fills(fill_value, y, axis), None

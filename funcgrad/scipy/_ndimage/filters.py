@@ -17,7 +17,7 @@ from ...frontend.tracer.overrides import overrides
 from ...frontend.tracer.values import value_if_known
 from ...ir import has_derivative
 from ...primitives.special.table import polynomial
-from .._loops import along, sliding
+from .._sliding import along, sliding
 from .._splines import double, trailed
 from .arguments import axes_of, delivered, extended, folded_index, for_each, padding_of
 

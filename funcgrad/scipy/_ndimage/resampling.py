@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from ...frontend.numpy.support import Array, owned, positions, require
+from ...frontend.numpy.support import Array, frozen, owned, positions, require
 from ...frontend.tracer.conversion import holds_tracer
 from ...frontend.tracer.errors import refusal
 from ...frontend.tracer.overrides import overrides
@@ -190,3 +190,36 @@ def affine_transform(
     rows = zip(matrix, for_each(offset, rank), strict=True)
     points = [sum(map(operator.mul, row, grid), start) for row, start in rows]
     return _resampled(input, points, output, order, mode, cval, prefilter)
+
+
+@overrides(ndimage.rotate)
+def rotate(
+    input: Any,
+    angle: Any,
+    axes: Any = (1, 0),
+    reshape: bool = True,
+    output: Any = None,
+    order: Any = 3,
+    mode: Any = "constant",
+    cval: Any = 0.0,
+    prefilter: Any = True,
+) -> Array:
+    shape = owned(input).shape
+    if len(shape) != 2 or (reshape and holds_tracer(angle)):
+        raise refusal(
+            "scipy.ndimage.rotate traces only matrices, and a traced angle only with reshape=False."
+        )
+    blank = ndimage.rotate(
+        np.zeros(shape), 0 if holds_tracer(angle) else angle, axes, reshape, order=0
+    )
+    radians = np.deg2rad(double(angle))
+    # Quarter turns are exact, or the border would fall outside.
+    cos, sin = (
+        x - np.where(abs(frozen(x)) < 1e-15, frozen(x), 0)
+        for x in (np.cos(radians), np.sin(radians))
+    )
+    matrix = np.stack([cos, sin, -sin, cos]).reshape(2, 2)
+    offset = (np.array(shape) - 1) / 2 - matrix @ ((np.array(blank.shape) - 1) / 2)
+    return affine_transform(
+        input, matrix, offset, blank.shape, output, order, mode, cval, prefilter
+    )

@@ -15,7 +15,7 @@ from ...frontend.numpy.support import Array, filled, finished, floating, owned
 from ...frontend.tracer.errors import refusal
 from ...frontend.tracer.overrides import dispatch, overrides
 from ...ir import has_derivative
-from .._loops import sliding
+from .._sliding import sliding
 
 _BOUNDARIES = {
     **dict.fromkeys(("fill", "pad"), "constant"),
@@ -156,3 +156,14 @@ def savgol_filter(
         y[:half] = np.tensordot(fits[:half], x[:size], 1)
         y[-half:] = np.tensordot(fits[-half:], x[-size:], 1)
     return owned(np.moveaxis(y / delta ** design[2], 0, axis).astype(x.dtype))
+
+
+@overrides(signal.hilbert)
+def hilbert(x: Any, N: Any = None, axis: Any = -1) -> Array:  # noqa: N803
+    if np.iscomplexobj(x := owned(x)):
+        raise ValueError("x must be real.")
+    spectrum = np.moveaxis(np.fft.fft(x, N, axis), axis, -1)
+    size = spectrum.shape[-1]
+    gains = 1 + np.sign(size - 2 * np.arange(size))  # positive frequencies count twice
+    gains[0] = 1
+    return owned(np.moveaxis(np.fft.ifft(spectrum * gains.astype(np.float32)), -1, axis))

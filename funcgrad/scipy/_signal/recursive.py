@@ -9,11 +9,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from scipy import signal
 
+from ...api.loops import scan
 from ...frontend.numpy.support import (
     UNROLLED_STEPS,
     Array,
     filled,
     floating,
+    folded,
     owned,
     part,
     require,
@@ -21,13 +23,12 @@ from ...frontend.numpy.support import (
 )
 from ...frontend.tracer import to_operand
 from ...frontend.tracer.conversion import holds_tracer
-from ...frontend.tracer.errors import require_default
+from ...frontend.tracer.errors import refusal, require_default
 from ...frontend.tracer.overrides import overrides
 from ...frontend.tracer.values import known_value
-from .._loops import in_kernel, scanned, sliding
+from .._sliding import sliding
 from .._splines import trailed
 
-_MOST_INTERPRETED = 2000  # samples times coefficients; more take longer than compiling does
 _PADDINGS: dict[str, dict[str, Any]] = {
     "odd": {"mode": "reflect", "reflect_type": "odd"},
     "even": {"mode": "reflect"},
@@ -44,12 +45,12 @@ def _cascade(b: Array, a: Array, x: Array, state: Array) -> list[Array]:
     if order > UNROLLED_STEPS:
         b, a = (trailed(each[0], x.ndim - 1) for each in (b, a))
 
-        def step_as_vector(carry: list[Array], sample: Array) -> tuple[list[Array], Array]:
-            y = carry[0][0] + b[0] * sample
-            moved = np.concatenate([carry[0][1:], np.zeros_like(carry[0][:1])])
-            return [moved + b[1:] * sample - a[1:] * y], y
+        def step_as_vector(delays: Array, sample: Array) -> tuple[Array, Array]:
+            y = delays[0] + b[0] * sample
+            moved = np.concatenate([delays[1:], np.zeros_like(delays[:1])])
+            return moved + b[1:] * sample - a[1:] * y, y
 
-        (last,), y = scanned(step_as_vector, [state[0]], x)
+        last, y = scan(step_as_vector, state[0], x)
         return [y, last[None]]
 
     taps = [list(zip(*rows, strict=True)) for rows in zip(b, a, strict=True)]
@@ -66,13 +67,8 @@ def _cascade(b: Array, a: Array, x: Array, state: Array) -> list[Array]:
             sample = y
         return after, sample
 
-    delays, y = scanned(step, list(state.reshape(count * order, *x.shape[1:])), x)
+    delays, y = scan(step, list(state.reshape(count * order, *x.shape[1:])), x)
     return [y, np.stack(delays).reshape(state.shape)]
-
-
-def _run(b: Array, a: Array, x: Array, state: Array) -> list[Array]:
-    is_long = len(x) * b.size > _MOST_INTERPRETED
-    return in_kernel(_cascade, b, a, x, state) if is_long else _cascade(b, a, x, state)
 
 
 def _in_common_dtype(*values: Any) -> list[Any]:
@@ -113,7 +109,7 @@ def lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
             raise ValueError(f"Unexpected shape for zi: {zi.shape}, with {len(state)} delays")
         state = np.broadcast_to(np.moveaxis(zi, axis, 0), state.shape)
     if has_feedback:
-        y, (last,) = _run(b[None], a[None], x, state[None])
+        y, (last,) = _cascade(b[None], a[None], x, state[None])
     else:
         y, last = _without_feedback(b, x, state)
     y, last = (owned(np.moveaxis(each, 0, axis)) for each in (y, last))
@@ -136,7 +132,7 @@ def sosfilt(sos: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
     if zi is not None and zi.shape != shape:
         raise ValueError(f"Invalid zi shape: it must be {shape}, not {zi.shape}.")
     state = np.moveaxis(filled(shape, 0, x.dtype) if zi is None else zi, axis + 1, 1)
-    y, last = _run(sos[:, :3], sos[:, 3:], np.moveaxis(x, axis, 0), state)
+    y, last = _cascade(sos[:, :3], sos[:, 3:], np.moveaxis(x, axis, 0), state)
     y = owned(np.moveaxis(y, 0, axis))
     return y if zi is None else (y, owned(np.moveaxis(last, 1, axis + 1)))
 
@@ -202,3 +198,16 @@ def sosfiltfilt(
         padlen = 3 * (2 * len(sections) + 1 - unused.sum(axis=0).min())
     rest = sosfilt_zi(sections)
     return _both_ways(lambda x, zi: sosfilt(sections, x, 0, zi), rest, x, axis, padtype, padlen)
+
+
+@overrides(signal.freqz)
+def freqz(b: Any, a: Any = 1, worN: Any = 512, whole: bool = False, **options: Any) -> Any:  # noqa: N803
+    b, a = np.atleast_1d(owned(b), owned(a))
+    if b.ndim > 1 or a.ndim > 1 or options.get("plot") or holds_tracer([worN, *options.values()]):
+        raise refusal("scipy.signal.freqz traces only the vectors b and a, and cannot plot.")
+    frequencies, delay = signal.freqz([0, 1], 1, worN, whole, **options)
+    above, below = (
+        folded(lambda total, c: total * delay + c, filled(delay.shape, 0, complex), x[::-1])
+        for x in (b, a)
+    )
+    return frequencies, above / below

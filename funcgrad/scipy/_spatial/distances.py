@@ -13,12 +13,12 @@ from scipy.spatial import distance
 from scipy.special import rel_entr
 
 from ...api.checkpoint import checkpoint
+from ...api.loops import scan
 from ...api.vmap import vmap
 from ...frontend.numpy.support import Array, filled, finished, frozen, owned, require, standard
 from ...frontend.tracer.conversion import deliver
 from ...frontend.tracer.errors import refusal
 from ...frontend.tracer.overrides import overrides
-from .._loops import scanned
 from .._special_ufuncs import as_dtype
 from .._splines import at
 
@@ -146,7 +146,7 @@ def _in_blocks(f: Callable[[Array], Array], items: Array, cost: int) -> Array:
     if (count := len(items) // size) < 2:
         return f(items)
     blocks = items[: count * size].reshape(count, size, *items.shape[1:])
-    _, found = scanned(lambda _, block: ([], checkpoint(f)(block)), [], blocks)
+    _, found = scan(lambda _, block: (None, checkpoint(f)(block)), None, blocks)
     return np.concatenate([found.reshape(-1, *found.shape[2:]), f(items[count * size :])])
 
 

@@ -17,7 +17,8 @@ Formula = Callable[..., Any]
 """Takes the standardised variable and then the shape parameters, as traced float64 arrays."""
 
 FAMILIES: dict[type, Distribution] = {}  # by the class of SciPy's distribution
-_FIELDS = ("a", "alpha", "b", "cov", "cov_object", "dim", "mean")  # of its frozen ones
+# What its frozen distributions have besides methods.
+_FIELDS = ("a", "alpha", "b", "cov", "cov_object", "df", "dim", "loc", "mean", "shape")
 
 
 class Distribution:

@@ -1,4 +1,4 @@
-"""The densities of the Dirichlet and the normal, whose covariance may be singular."""
+"""The densities of vectors. A normal distribution's covariance may be singular."""
 
 from __future__ import annotations
 
@@ -74,6 +74,17 @@ def _on_support(columns: Any, cov: Any) -> Any:
     return np.where(is_outside, -np.inf, _of_full_rank(along @ columns, filled) + excess / 2)
 
 
+def _student(x: Any, loc: Any = None, shape: Any = 1, df: Any = 1) -> Any:
+    """From the normal density, which is a height at the centre and a squared distance."""
+    centre = np.zeros(len(shape) if np.ndim(shape) > 1 else 1) if loc is None else loc
+    normal, height = _normal(x, loc, shape), _normal(centre, loc, shape)
+    df, size = as_dtype(1 if df is None else df, float), as_dtype(centre, float).size
+    p.check(to_operand(df > 0), ValueError, "'df' must be greater than zero.")
+    widening = gammaln((df + size) / 2) - gammaln(df / 2) - size / 2 * np.log(df / 2)
+    found = height + widening - (df + size) / 2 * np.log1p(2 * (height - normal) / df)
+    return np.where(constant(df) == np.inf, normal, found)[()]
+
+
 def _dirichlet(x: Any, alpha: Any) -> Any:
     x, alpha = as_dtype(x, float), as_dtype(alpha, float)
     if alpha.ndim != 1 or x.ndim not in (1, 2) or len(alpha) - len(x) not in (0, 1):
@@ -103,3 +114,4 @@ def _define(name: str, logpdf: Formula, example: Any, *fields: str) -> None:
 
 _define("dirichlet", _dirichlet, [1, 1], "alpha")
 _define("multivariate_normal", _normal, 0, "mean", "cov", "allow_singular")
+_define("multivariate_t", _student, 0, "loc", "shape", "df")

@@ -15,10 +15,10 @@ from ...guards.libraries import is_library
 from ...tracer.array import TracedArray
 from ...tracer.constants import supported_dtype
 from ...tracer.conversion import as_traced
+from ...tracer.fields import TracedFields
 from ...tracer.ownership import is_own, mirror_of, mirrored
 from ...tracer.paths import current_path
 from ...tracer.regions import Place
-from ...tracer.stand_in import StandIn
 from ...tracer.state import state as trace_state
 from ...tracer.storage import Storage
 from .iterators import Walk
@@ -149,7 +149,7 @@ def is_immutable(value: Any) -> bool:
 
 def _is_transparent(kind: Any) -> bool:
     """Whether `parts_of` gives all that an object of this class holds."""
-    if kind in (tuple, slice, list, dict, SimpleNamespace) or issubclass(kind, StandIn):
+    if kind in (tuple, slice, list, dict, SimpleNamespace) or issubclass(kind, TracedFields):
         return True
     if issubclass(kind, tuple):
         return hasattr(kind, "_fields") and not kind.__dictoffset__

@@ -1,44 +1,17 @@
-"""Loops over samples, taps or blocks, which are too long to write out."""
+"""Sums of products over a sliding window, which convolutions and filters are made of."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .. import primitives as p
-from ..control.scan import Steps, scan
 from ..frontend.numpy.support import UNROLLED_STEPS, Array, filled, folded, part, positions
-from ..frontend.tracer import to_operand
 from ..frontend.tracer.conversion import new_array
-from ..ir import Operand, Var, record, type_of
-from ..runtime.call import call
-
-Step = Callable[[list[Array], Array], tuple[list[Array], Array]]
-
-
-def scanned(step: Step, state: list[Array], xs: Array) -> tuple[list[Array], Array]:
-    """Run `state, y = step(state, x)` for each row. Gives the last state and the stacked ys."""
-
-    def body(carry: list[Operand], rows: list[Operand]) -> list[Operand]:
-        after, y = step(list(map(new_array, carry)), new_array(rows[0]))
-        return list(map(to_operand, (*after, y)))
-
-    results = scan(body, list(map(to_operand, state)), [xs.operand], Steps.fixed(len(xs)))
-    return list(map(new_array, results[:-1])), new_array(results[-1])
-
-
-def in_kernel(f: Callable[..., list[Array]], *arrays: Array) -> list[Array]:
-    """`f(*arrays)`, compiled even without `jit`. It must close over no traced value."""
-    operands = list(map(to_operand, arrays))
-    program = record(
-        lambda *inputs: list(map(to_operand, f(*map(new_array, inputs)))),
-        list(map(type_of, operands)),
-    )
-    return list(map(new_array, call(program, operands)))
+from ..ir import Var
 
 
 def along(x: Array, index: Array, axis: int) -> Array:
