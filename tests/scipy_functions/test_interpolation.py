@@ -85,7 +85,7 @@ def test_derivatives_and_integrals_of_curves(name):
         relatives = curve.derivative(2), curve.antiderivative(2), curve.derivative(-1)
         areas = [curve.integrate(p[0], 3.3), built.integrate(2 * p[1] + 0.1, p[0])]
         if name != "falling":
-            areas += [curve.integrate(-p[1], 9.0), curve.integrate(p[0], 9.0, extrapolate=False)]
+            areas += [curve.integrate(-p[0], 9.0), curve.integrate(p[0], 9.0, extrapolate=False)]
         return flat(*(each(INSIDE) for each in relatives), *(each.c for each in relatives), *areas)
 
     assert_first_order(f)

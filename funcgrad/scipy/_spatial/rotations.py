@@ -16,7 +16,7 @@ from .._special_ufuncs import as_dtype
 from .._splines import at, interval
 from . import quaternions as qs
 
-_ORTHOGONALISES = transform.Rotation.from_matrix(2 * np.eye(3)[[1, 2, 0]]).magnitude() < 2.1
+_ORTHOGONALISES = transform.Rotation.from_matrix(2 * np.eye(3)[[1, 2, 0]]).magnitude() > 2.09
 """Whether `from_matrix` sees a third of a turn in a stretched one, as SciPy 1.15.0 does not."""
 
 

@@ -19,7 +19,7 @@ def _rule(count: int) -> tuple[Array, Array, Array]:
     basis = legendre.legvander(x, count + 1)
     products = (basis[:, :-1].T * w * basis[:, count]) @ basis
     stieltjes = np.append(np.linalg.solve(products[:, :-1], -products[:, -1]), 1)
-    nodes = np.sort(np.concatenate([gauss, legendre.legroots(stieltjes)]))
+    nodes = np.sort(np.concatenate([gauss, legendre.legroots(stieltjes).real]))
     nodes = (nodes - nodes[::-1]) / 2
     weights = np.linalg.solve(legendre.legvander(nodes, 2 * count).T, np.eye(len(nodes))[0])
     coarse = np.zeros(len(nodes))
