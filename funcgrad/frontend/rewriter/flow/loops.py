@@ -197,18 +197,23 @@ class LoopRun:
                 if roll.is_plain() and work <= most:
                     self._patience = options.most_interpreted
                     return None
-                if is_counted and work <= options.many_operations and roll.may_overflow():
-                    self._patience = options.most_operations
-                    return None
             if self.notes.outputs > outputs and not self.path.is_repeated:
                 is_long = not is_counted or count * size.work > options.many_operations
                 if not (is_long and (trace_state.is_for_jit or is_open)):
                     self.failures = _MOST_PEELED
                     raise RegionError("it prints or logs")
-            self.notes.spared += work
+            is_affordable = is_first and is_counted and work <= options.many_operations
             # The interpreter takes longer over a step than Python does.
             may_be_interpreted = roll.is_plain() or not trace_state.is_for_jit
-            return roll.bind(is_compiled=may_be_interpreted and not self.path.is_repeated)
+            states = roll.bind(
+                is_compiled=may_be_interpreted and not self.path.is_repeated,
+                is_doubtful=is_affordable and not is_open and roll.may_overflow(),
+            )
+        if states is None:
+            self._patience = options.most_operations
+        else:
+            self.notes.spared += work
+        return states
 
     def _is_window(self, roll: Roll, rolled: Size) -> bool:
         """Whether the steps are few, and small once their counters are known, as a stencil's are.

@@ -18,7 +18,7 @@ from .... import primitives as p
 from ....control import Steps
 from ....control.call import call_p
 from ....control.independent import counted_loop
-from ....control.nesting import close
+from ....control.nesting import close, types_of
 from ....ir import ArrayType, Equation, Operand, TracingError, Var, bind
 from ....primitives import Term
 from ...tracer.array import TracedArray
@@ -30,7 +30,7 @@ from ...tracer.values import value_if_known
 from .growth import LoopShape, require_room
 from .iterators import LOST, Count
 from .joining import any_of, finished, guards_of, leaves_of, spares_of
-from .overflow import may_overflow
+from .overflow import may_overflow, overflows
 from .plan import Guess
 from .states import CERTAIN, Outcome, State, explore
 from .templates import Key, MismatchError, Template, describe, templates_for
@@ -220,8 +220,11 @@ class Roll:
         plain = {x for key, x in self.trial.inputs.items() if key in leaves and leaves[key].weak}
         return may_overflow(self.trial.outcome.region.trace.equations, {self.trial.counter, *plain})
 
-    def bind(self, *, is_compiled: bool) -> list[State]:
-        """Record the loop, and give the states in which it is left."""
+    def bind(self, *, is_compiled: bool, is_doubtful: bool) -> list[State] | None:
+        """Record the loop, and give the states in which it is left.
+
+        One that `is_doubtful` is not recorded if unrolling would keep an int from overflowing.
+        """
         trial, heads = self.trial, self.templates
         states = trial.outcome.states
         exits = templates_for(self.plan, [x for x in states if x.block != self.run.header])
@@ -242,6 +245,10 @@ class Roll:
         start = [p.zeros(_INDEX), *guards_of(flagged, self.heads)]
         start += leaves_of(templates, self.heads, spares)
         step = finished(trial.outcome, results)
+        if is_doubtful:
+            (body,), _ = close([lambda carry: step(*carry)], types_of(start))
+            if exits or overflows(body, start, self.count):  # an exit makes the carry traced
+                return None
 
         def holds(carry: list[Operand]) -> Operand:
             goes_on = any_of(carry[1 : 1 + len(heads)])

@@ -699,6 +699,27 @@ def catches_in_a_step(p):
 # What must stay Python's own
 
 
+@rolls
+def has_integers_that_stay_small(p):
+    total, seed, sign, place = 0.0, 1, 1, 0
+    for k in range(N):
+        seed = (seed * 1103515245 + 12345) % 2**31
+        total += sign * np.sin(p[0] * seed / 2**31) + p[1] * DATA[int(0.7 * k)] * DATA[place]
+        sign, place = -sign, place + k % 2
+    return total
+
+
+@may_unroll
+def has_big_integers_inside(p):
+    total, product = 0.0, 1
+    for _ in range(N):
+        for j in range(6):
+            if p[0] > DATA[j]:
+                total += p[1] / product
+            product *= 3
+    return total
+
+
 @may_unroll
 def has_big_integers(p):
     a, b, total = 1, 1, 0.0
