@@ -45,6 +45,7 @@ class LoopNotes:
         self.obstacles: dict[Source, str] = {}  # to rolling a loop or joining a branch
         self.unrollable: set[Hashable] = set()
         self.replayed: set[Hashable] = set()  # blocks with decisions inside them
+        self.has_big_ints = False  # if so, any loop that might make more is unrolled
         self.step_sizes: dict[Hashable, Any] = {}
         self._size, self._limit = 0, self._many * _WEIGHT
         return self

@@ -17,6 +17,8 @@ from ....primitives.check import check_p
 from ...tracer.errors import IntegerOverflowError
 from ...tracer.python_numbers import range_of
 
+_LARGE = 2**32  # what follows the loop may well take such an int further
+
 
 def _may_be_fraction(equation: Equation) -> bool:
     """Whether it is a power of ints, which Python makes a float where the exponent is negative."""
@@ -75,8 +77,9 @@ def overflows(step: Program, start: Sequence[Operand], count: int) -> bool:
     rehearsal = _Rehearsal()
     carry = [None if isinstance(x, Var) else x for x in start]
     with np.errstate(all="ignore"):
-        rehearsal.loop(step, [None] * (len(step.inputs) - len(carry)), carry, count)
-    return rehearsal.has_overflowed
+        carry = rehearsal.loop(step, [None] * (len(step.inputs) - len(carry)), carry, count)
+    ints = (int(x) for x in carry if x is not None and x.dtype.kind == "i" and not x.shape)
+    return rehearsal.has_overflowed or any(abs(x) > _LARGE for x in ints)
 
 
 class _Rehearsal:

@@ -247,7 +247,9 @@ class Roll:
         step = finished(trial.outcome, results)
         if is_doubtful:
             (body,), _ = close([lambda carry: step(*carry)], types_of(start))
-            if exits or overflows(body, start, self.count):  # an exit makes the carry traced
+            notes = self.run.notes
+            notes.has_big_ints = notes.has_big_ints or overflows(body, start, self.count)
+            if exits or notes.has_big_ints:  # an exit hides the carry from that test
                 return None
 
         def holds(carry: list[Operand]) -> Operand:
