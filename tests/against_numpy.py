@@ -75,6 +75,10 @@ def assert_same_outcome(function, *args, known=False):
     except NUMPYS_ERRORS as error:
         _assert_raises(type(error), function, args, known)
         return False
+    except DeprecationWarning as warning:  # older NumPy's, for a bad index into an empty array
+        assert isinstance(warning.__context__, IndexError)
+        _assert_raises(IndexError, function, args, known)
+        return False
     _assert_equal(traced_call(function, *args, known=known), expected)
     return True
 

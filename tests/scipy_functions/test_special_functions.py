@@ -6,6 +6,7 @@ import sys
 import mpmath as mp
 import numpy as np
 import pytest
+import scipy
 from numpy.testing import assert_allclose
 from scipy import special
 
@@ -137,6 +138,8 @@ def test_logsumexp_is_scipys(b):
         return special.logsumexp(a, 1, b), *special.logsumexp(a, -1, b, return_sign=True)
 
     a = np.array([[0, -40], [-INF, -INF], [INF, 1], [np.nan, 1], [900, 901], [-INF, 2], [1, 1]])
+    if np.lib.NumpyVersion(scipy.__version__) < "1.17.0":  # its signs at infinities were others
+        a = a[~np.isinf(a).any(axis=1)]
     assert_allclose(fg.jit(each)(a), each(a), rtol=1e-14)
 
 

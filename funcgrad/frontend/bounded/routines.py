@@ -15,6 +15,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ... import primitives as p
 from ...ir import ArrayType, Operand, has_derivative, is_real_float
 from ...primitives.reductions import identity
+from ..numpy.sorting import count_true
 from ..tracer.array import TracedArray, is_weak
 from ..tracer.conversion import as_traced, destination, new_array, result_dtype, to_operand
 from ..tracer.operands import require_castable, select
@@ -389,7 +390,7 @@ ROUTINES |= {
     np.argmin: partial(reductions.position, np.minimum),
     np.cumsum: partial(reductions.running, np.add),
     np.cumprod: partial(reductions.running, np.multiply),
-    np.count_nonzero: lambda a, axis=None: np.sum(a != 0, axis),
+    np.count_nonzero: lambda a, axis=None: count_true(a != 0, axis),
     np.ptp: lambda a, axis=None: np.max(a, axis) - np.min(a, axis),
     np.mean: reductions.mean,
     np.average: reductions.average,

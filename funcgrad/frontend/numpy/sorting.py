@@ -200,9 +200,16 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Array:
     return finished(np.where(rises, found, len(edges) - found))
 
 
+def count_true(mask: Any, axis: Any, **options: Any) -> Any:
+    count = np.sum(mask, axis, np.intp, **options)
+    if axis is None and not count.ndim:  # older NumPy gives a Python int
+        count.weak = type(np.count_nonzero(())) is int
+    return count
+
+
 @overrides(np.count_nonzero)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
-    return np.sum(owned(a) != 0, axis, np.intp, keepdims=keepdims)
+    return count_true(owned(a) != 0, axis, keepdims=keepdims)
 
 
 @overrides(np.flatnonzero)

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from ...primitives.elementwise import Term, apply, logistic, where
-from ...primitives.special.information import below_peak
+
+
+def _below_peak(x: Any, peak: Any) -> Any:
+    return where(np.isinf(peak) & (x == peak), 0, x - peak)
 
 
 def _logaddexp(x: Any, y: Any) -> Any:
     peak = np.maximum(x, y)
-    return peak + np.log1p(np.exp(below_peak(np.minimum(x, y), peak)))
+    return peak + np.log1p(np.exp(_below_peak(np.minimum(x, y), peak)))
 
 
 def _logistic(x: Any) -> Any:
@@ -30,7 +33,7 @@ def _hypot(x: Any, y: Any) -> Any:
 
 COMPOSITIONS: dict[str, Callable[..., Term]] = {
     "absolute": lambda x: np.maximum(x, -x),
-    "below_peak": lambda x, peak: where(np.isinf(peak) & (x == peak), 0, x - peak),
+    "below_peak": _below_peak,
     "cbrt": lambda x: np.copysign(abs(x) ** (1 / 3), x),
     "exp2": lambda x: np.exp(math.log(2) * x),
     "hypot": _hypot,

@@ -142,19 +142,27 @@ class Holder:
 @pytest.mark.parametrize(
     "use",
     [
-        lambda holder, _: np.sum(holder),
-        lambda holder, _: np.sum(np.ones(2) * holder),
-        lambda holder, _: scipy.ndimage.generic_filter(np.ones(1), holder.total, 1)[0],
-        lambda _, matrix: matrix.sum(),
-        lambda _, matrix: np.sum(matrix @ np.ones(2)),
+        lambda holder: np.sum(holder),
+        lambda holder: np.sum(np.ones(2) * holder),
+        lambda holder: scipy.ndimage.generic_filter(np.ones(1), holder.total, 1)[0],
     ],
 )
 def test_a_library_never_finds_the_stale_memory_of_an_array(use):
     def f(x):
         values = np.ones(2)
-        holder, matrix = Holder(values), scipy.sparse.csr_array((values, [0, 1], [0, 1, 2]))
+        holder = Holder(values)
         values[0] = x
-        return use(holder, matrix)
+        return use(holder)
 
     with pytest.raises(fg.TracingError, match=HERE + "inside another object"):
         fg.grad(f)(2.0)
+
+
+def test_a_sparse_matrix_sees_a_traced_write_to_its_entries():
+    def f(x):
+        values = np.ones(2)
+        matrix = scipy.sparse.csr_array((values, [0, 1], [0, 1, 2]))
+        values[0] = x
+        return matrix.sum() + np.sum(matrix @ np.ones(2))
+
+    assert fg.value_and_grad(f)(2.0) == (6, 2)

@@ -169,11 +169,14 @@ NEEDING_VALUES = [
     lambda x: np.bincount(np.ravel(x > 2) * 3),
     lambda x: np.histogram(x, "sturges"),
     lambda x: [np.trim_zeros(np.ravel(x) * np.ravel(x > 2), side) for side in ("fb", "f", "b")],
-    lambda x: [np.trim_zeros(np.pad(np.atleast_2d(x), 1), axis=k) for k in (0, -1, None)],
     lambda x: (np.polymul(np.append(0, x), [1, 2]), *np.polydiv(np.append(1, x), [2, 1])),
     lambda x: np.piecewise(x, [x > 2], [lambda y: y - y.max(), 0]),
     lambda x: np.piecewise(x, [x > 2], [lambda y: y * len(y), 0]),
 ]
+if np.lib.NumpyVersion(np.__version__) >= "2.2.0":
+    NEEDING_VALUES.append(
+        lambda x: [np.trim_zeros(np.pad(np.atleast_2d(x), 1), axis=k) for k in (0, -1, None)]
+    )
 
 
 @pytest.mark.parametrize("function", OF_ONE_ARRAY, ids=source_line)
