@@ -23,7 +23,7 @@ from ..frontend.tracer.ownership import with_current
 from ..frontend.tracer.sparse import as_traced_sparse, is_any_sparse
 from ..ir import Trace, TracingError
 from ..ir.dtypes import is_complex
-from ..solvers.support import compiled
+from ..solvers.support import compiled, require
 
 F = TypeVar("F", bound=Function)
 
@@ -187,6 +187,19 @@ def real_array(solver: Function, value: Any) -> Any:
     array = as_traced(as_traced_sparse(value).toarray() if is_any_sparse(value) else value)
     refuse_options(solver, {"complex numbers": is_complex(array.dtype)})
     return array.astype(np.float64)
+
+
+def without_writing(solver: Function, fun: Function, x: Any) -> Any:
+    """`fun(x)`, for a solver that lends its own vector, so that a write would steer it."""
+    before = x.storage.value, x.copy()
+    result = fun(x)
+    if x.storage.value is not before[0]:
+        message = (
+            f"the function that {name_of(solver)} calls has changed its argument in place, which "
+            "would change the solver's own state. Change a copy, as in y = np.maximum(y, 0)."
+        )
+        require(~(abs(x - before[1]) > 0), TracingError, message)
+    return result
 
 
 def traced_function(

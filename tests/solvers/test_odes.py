@@ -165,6 +165,30 @@ def test_the_solvers_own_steps():
     assert fg.jit(solve)(2.0) == pytest.approx(solve(2.0), rel=1e-12)
 
 
+def test_writes_to_the_solvers_own_steps():
+    def f(p):
+        found = solve_ivp(lambda t, y: -p[0] * y, (0, 1), [p[1], 1], **TIGHT)
+        end = found.y[:, -1]
+        end[0] += 5
+        found.y[0] *= 2
+        return found.y[0, -1] + found.y[0].max()
+
+    assert_exact(f, lambda p: 4 * (p[1] * np.exp(-p[0]) + 5))
+
+
+def test_a_rate_that_changes_the_solvers_state_is_refused():
+    def f(end):
+        def rate(t, y):
+            y[y < 0] = 0
+            return -np.ones(1)
+
+        return solve_ivp(rate, (0, end), [1.0]).y[0, -1]
+
+    assert fg.grad(f)(0.5) == pytest.approx(-1)
+    with pytest.raises(fg.TracingError, match="changed its argument in place"):
+        fg.grad(f)(2.0)
+
+
 def test_a_root_within_an_ode_within_a_loop():
     def step(y0, p):
         def rate(t, y):

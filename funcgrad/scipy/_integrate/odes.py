@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ from ...solvers.ode.solution import solve
 from ...solvers.ode.stepping import Method
 from ...solvers.support import EPSILON, MOST_DENSE_UNKNOWNS, ZERO, Array, real, require, warn_unless
 from .._results import Message, OptimizeResult
-from .._solver_calls import real_array, refuse_options, solver_override
+from .._solver_calls import real_array, refuse_options, solver_override, without_writing
 from .trajectory import AtEachStep, DenseOutput, Integration, capacity
 
 _METHODS: dict[str, type[Method]] = {
@@ -65,7 +66,7 @@ class _States:
         """The rate or an event, for a time that is like `t`."""
 
         def call(t: Array, y: Array) -> Array:
-            found = as_traced(fun(t, self.unpack(y)))
+            found = as_traced(without_writing(self.solver, partial(fun, t), self.unpack(y)))
             if found.size != 1 and not (is_rate and found.size == self.size):
                 raise ValueError(
                     f"{current_source()}: {'the rate' if is_rate else 'an event'} has the shape "

@@ -19,6 +19,11 @@ from ...solvers.ode.integration import Problem, Settings
 from ...solvers.ode.solution import solve
 from ...solvers.support import Array, finite_or_zero, real, require
 
+_WRITTEN = (
+    "this shows the same memory as a part of solve_ivp's result that has since been written to, and "
+    "funcgrad cannot follow that write. Write to a .copy(), or pass t_eval."
+)
+
 
 def capacity(most: int, size: int) -> int:
     """How many states of this size to keep room for."""
@@ -91,15 +96,20 @@ class AtEachStep(Bounded):
     def pair(integration: Integration, y_end: Array) -> tuple[AtEachStep, AtEachStep]:
         """The times and the states."""
         problem, found = integration.problem, dict[Any, tuple[Array, Array]]()
+        times = np.stack([problem.start, integration.end])
+        states = integration.unpack(np.stack([problem.y0, y_end])).T
+        at_first = times.storage.value, states.storage.value
 
         def steps() -> tuple[Array, Array]:
             if (trace := current_trace()) not in found:
                 found[trace] = integration.steps()
+                for whole, ends, value in zip(found[trace], (times, states), at_first, strict=True):
+                    if ends.storage.value is not value:  # as after `y = found.y[:, -1]; y += dose`
+                        whole[..., 0], whole[..., -1] = ends[..., 0], ends[..., 1]
+                    whole.storage.may_be(ends.storage, _WRITTEN)
             return found[trace]
 
-        states = integration.unpack(np.stack([problem.y0, y_end])).T
-        times = AtEachStep(np.stack([problem.start, integration.end]), 0, lambda: steps()[0])
-        return times, AtEachStep(states, 1, lambda: steps()[1])
+        return AtEachStep(times, 0, lambda: steps()[0]), AtEachStep(states, 1, lambda: steps()[1])
 
     root = property(lambda self: as_bounded(self.whole()).root)
     region = property(lambda self: as_bounded(self.whole()).region)
@@ -116,7 +126,8 @@ class AtEachStep(Bounded):
 
     def item_at(self, key: Any) -> Array:
         entries = list(key) if isinstance(key, tuple) else [key]
-        if not all(x is ... or isinstance(x, int | np.integer | slice) for x in entries):
+        is_basic = all(x is ... or isinstance(x, int | np.integer | slice) for x in entries)
+        if not is_basic or self.ends.storage.read().value is None:
             return self.whole()[key]
         at = entries.index(...) if ... in entries else len(entries)
         entries[at : at + 1] = [slice(None)] * (self.ndim - len(entries) + (... in entries))

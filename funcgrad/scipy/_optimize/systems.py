@@ -22,8 +22,17 @@ from .._solver_calls import (
     refuse_options,
     solver_override,
     traced_function,
+    without_writing,
 )
 from .solutions import refine_minimum, solution, unless_it_gives_up
+
+
+def _equations(solver: Function, f: Function, args: Any, x0: Array) -> Closure:
+    def call(x: Array) -> Any:
+        return without_writing(solver, lambda x: rewritten(f)(x, *args), x)
+
+    call.__name__ = getattr(f, "__name__", "the function")
+    return traced_function(solver, call, (), x0)
 
 
 def _refine_root(x: Array, data: Any, moved: Any) -> Refined:
@@ -71,7 +80,7 @@ def _fsolve(
         outcome = {"success": status == 1, "status": status, "message": message}
         return {"x": x, "fun": info["fvec"], **info, **outcome}
 
-    f, jac = (None if g is None else traced_function(solver, g, args, x0) for g in (func, fprime))
+    f, jac = (None if g is None else _equations(solver, g, args, x0) for g in (func, fprime))
     found = _solve(solver, run, {"f": f, "jac": jac, "x0": x0, "options": options})
     if not full_output:
         return found.x
@@ -101,7 +110,7 @@ def _root(
     def run(data: Any) -> Any:
         return solver(data["f"], data["x0"], method=method, jac=data["jac"], **data["options"])
 
-    f, jac = (None if g is None else traced_function(solver, g, args, x0) for g in functions)
+    f, jac = (None if g is None else _equations(solver, g, args, x0) for g in functions)
     return _solve(solver, run, {"f": f, "jac": jac, "x0": x0, "options": options})
 
 
@@ -117,10 +126,10 @@ def _fixed_point(solver: Function, *, func: Function, x0: Any, args: Any, **opti
         fixed, moving = (_on_vectors(each["f"]) for each in (data, moved))
         return refine(lambda x: fixed(x) - x, lambda x: moving(x) - x, x)
 
-    f = traced_function(solver, func, args, x0)
+    f = _equations(solver, func, args, x0)
     if (shape := np.broadcast_shapes(x0.shape, f.program.output_types[0].shape)) != x0.shape:
         x0 = np.broadcast_to(x0, shape)  # the first step would spread it
-        f = traced_function(solver, func, args, x0)
+        f = _equations(solver, func, args, x0)
     data = as_options({"f": f, "x0": x0, "options": options})
     found = solution(solver, run, data, refined, lambda *_: {}, {"x": x0})
     require(found.success, RuntimeError, "Failed to converge.")
