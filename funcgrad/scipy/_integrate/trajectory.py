@@ -20,8 +20,8 @@ from ...solvers.ode.solution import solve
 from ...solvers.support import Array, finite_or_zero, real, require
 
 _WRITTEN = (
-    "this shows the same memory as a part of solve_ivp's result that has since been written to, and "
-    "funcgrad cannot follow that write. Write to a .copy(), or pass t_eval."
+    "this shows the same memory as a part of solve_ivp's result that has since been written to, "
+    "and funcgrad cannot follow that write. Write to a .copy(), or pass t_eval."
 )
 
 

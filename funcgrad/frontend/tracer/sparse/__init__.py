@@ -5,8 +5,9 @@ the result's format, places and errors, and serial numbers show where each entry
 """
 
 from ..sparse_types import is_any_sparse, is_sparse
+from .boundary import holding, writable
 from .layout import Layout
-from .matrix import TracedSparse, as_traced_sparse, holding, writable
+from .matrix import TracedSparse, as_traced_sparse
 
 __all__ = [
     "Layout",

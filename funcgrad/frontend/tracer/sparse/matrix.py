@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import operator
 from abc import ABC
@@ -12,12 +11,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .... import primitives as p
-from .... import tree
 from ....ir import ArrayType, TracingError, current_trace, has_derivative
 from ..array import TracedArray
 from ..conversion import as_traced, holds_tracer, to_operand
 from ..errors import located, refusal
-from ..ownership import current, is_own, is_own_object, mirrored
+from ..ownership import current
 from ..sparse_types import SparseStandIn, is_any_sparse
 from ..values import running_library_function
 from . import entries as e
@@ -25,7 +23,7 @@ from .dense_matrix import as_matrix, without_matrix
 from .edits import Edits, layout_like, selected_keys
 from .entries import Array, Entries
 from .layout import Layout, flat_keys
-from .sharing import note_overwritten, note_shared
+from .sharing import not_own, note_overwritten, note_shared
 
 FIX = "Convert the matrix with .toarray(), or do that outside the transformed function."
 
@@ -310,7 +308,7 @@ class TracedSparse(SparseStandIn):
         data = self._entries.data
         is_given = isinstance(data, TracedArray) and data.storage.is_argument
         if is_given or self._maker is not current_trace():
-            raise _not_own()
+            raise not_own()
 
     def _write(self, keys: Any, values: Any) -> None:
         self._require_own()
@@ -400,13 +398,6 @@ def _is_pair_of_ints(key: Any) -> bool:
     return type(key) is tuple and [np.ndim(k) or type(k) is slice for k in key] == [0, 0]
 
 
-def _not_own() -> TracingError:
-    return refusal(
-        "this writes to a sparse matrix that the transformed function was given or captured. Work "
-        "on a copy (a = a.copy()), or write a = a * x for a *= x."
-    )
-
-
 def as_traced_sparse(matrix: Any) -> TracedSparse:
     """A sparse matrix of any format as a layout and its entries."""
     if isinstance(matrix, TracedSparse):
@@ -421,25 +412,6 @@ def as_traced_sparse(matrix: Any) -> TracedSparse:
     return TracedSparse(Entries(layout, data if is_whole else e.picked(data.ravel(), numbers - 1)))
 
 
-def writable(matrix: Any) -> TracedSparse:
-    """Turn a matrix that the function made into a traced one, for all that refer to it."""
-    if not isinstance(matrix, TracedSparse):
-        if not is_own_object(matrix):
-            raise _not_own()
-        layout, data = as_traced_sparse(matrix).entries
-        if not layout.has_vector:
-            data = as_traced(data).copy()
-        elif type(data) is np.ndarray and is_own(data):
-            data = mirrored(data)  # which another matrix may hold too
-        vars(matrix).clear()
-        for kind in STAND_INS:
-            with contextlib.suppress(TypeError):
-                matrix.__class__ = kind
-                break
-        TracedSparse.__init__(matrix, Entries(layout, data))
-    return matrix
-
-
 def matrix_power(a: TracedSparse, power: Any) -> TracedSparse:
     power = e.known_places(power)
     model = a.entries.layout.ones()
@@ -452,22 +424,3 @@ def matrix_power(a: TracedSparse, power: Any) -> TracedSparse:
 
         return as_traced_sparse(type(model)(eye_array(a.shape[0], dtype=a.dtype)))
     return functools.reduce(operator.matmul, [a] * (int(power) - 1), a.copy())
-
-
-def holding(layout: Layout, data: Any) -> Any:
-    """A traced matrix for traced entries, and else SciPy's, which shares nothing with us."""
-    if getattr(data, "shape", (layout.size,)) != (layout.size,):
-        raise refusal(
-            "sparse matrices cannot be stacked, as vmap, scan or a dense Jacobian would have "
-            "them. Return .data or .toarray() instead."
-        )
-    return layout.filled(data) if isinstance(data, np.ndarray) else wrapped(Entries(layout, data))
-
-
-def _opened(matrix: TracedSparse) -> tuple[list[Any], Layout]:
-    layout, data = matrix.entries
-    return [data], layout
-
-
-for _kind in STAND_INS:
-    tree.register(_kind, _opened, lambda layout, parts: holding(layout, *parts))

@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from ....ir import TracingError
 from ..array import TracedArray
 from ..conversion import destination
+from ..errors import refusal
 from ..ownership import is_own, mirrored
 
 _SHARED = (
@@ -37,3 +39,10 @@ def note_shared(result: TracedArray, source: Any) -> None:
 def note_overwritten(data: Any) -> None:
     """For a write that SciPy does in place, and we do to a copy."""
     destination(data).storage.spoil(_SHARED)
+
+
+def not_own() -> TracingError:
+    return refusal(
+        "this writes to a sparse matrix that the transformed function was given or captured. Work "
+        "on a copy (a = a.copy()), or write a = a * x for a *= x."
+    )
