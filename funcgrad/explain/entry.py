@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -71,8 +72,9 @@ def _explain(
         key: opened(value) if any(map(is_labelled, tree.leaves(value))) else value
         for key, value in given.items()
     }
-    # A loop that `jit` would roll is one node, however quick it is to interpret.
-    with using_options(most_interpreted=current_options().most_unrolled):
+    # A loop that `jit` would roll is one node, and keeps its steps even if they are independent.
+    most = current_options().most_unrolled
+    with using_options(most_interpreted=most, fewest_independent_steps=sys.maxsize):
         if argnums is None:
             call = _stage_in_all_arguments(fun, given, has_aux)
         else:

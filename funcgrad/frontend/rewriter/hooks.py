@@ -28,6 +28,7 @@ from ..tracer.ownership import (
     is_own,
     mirrored,
     refresh,
+    require_current,
     require_own,
     take_ownership,
     with_current,
@@ -46,6 +47,7 @@ from .flow.tables import item_at, value_at
 from .operators import NUMBERS, OPERATORS, unary
 
 _BUILT_IN = frozenset({np.ndarray, list, tuple, dict, range})
+_SHOW_MEMORY = (np.ndarray, np.void, memoryview)
 
 
 def callee_after(below: Any, value: Any) -> Any:
@@ -59,6 +61,8 @@ def loaded(value: Any) -> Any:
         return value
     if type(value) is Unbound or value is FORGOTTEN:
         raise value.error()
+    if type(value) is not np.ndarray and isinstance(value, _SHOW_MEMORY):
+        require_current(value)
     accesses.note_load(value)
     return current(value)
 
@@ -231,6 +235,8 @@ def write_item(value: Any, container: Any, key: Any) -> None:
     container = current(container)
     if type(container) is list and type(key) is TracedArray and value_if_known(key.operand) is None:
         container = TracedList(container)
+    if isinstance(container, np.void | memoryview) and current_region() is not None:
+        raise RegionError(f"it writes through a {type(container).__name__}")
     array = container.base if isinstance(container, np.flatiter) else container
     if not isinstance(array, np.ndarray):
         if (method := users_method(container, "__setitem__")) is None:

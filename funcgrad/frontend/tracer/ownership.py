@@ -267,6 +267,18 @@ def current(value: Any) -> Any:
     return value
 
 
+def require_current(view: Any) -> None:
+    """Refuse what shows an array's stale memory and has no stand-in, such as a masked array."""
+    array = view if isinstance(view, np.ndarray) else getattr(view, "obj", None)
+    array = view.base if isinstance(view, np.void) else array
+    mirror = _root_record(array).mirror if isinstance(array, np.ndarray) else None
+    if mirror is not None and mirror.is_written:
+        raise refusal(
+            f"this {type(view).__name__} shows an array that has been written to with traced "
+            "values. Use a plain ndarray, or make it from a copy."
+        )
+
+
 def is_any_superseded() -> bool:
     return bool(_mirrors)
 

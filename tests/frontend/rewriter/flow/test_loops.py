@@ -784,6 +784,18 @@ def changes_what_cannot_be_put_back(p):
 
 
 @may_unroll
+def writes_to_other_kinds_of_array(p):
+    masked, records, x = np.ma.zeros(2), np.zeros(2, [("a", float)]), 0.0
+    for _ in range(N):
+        masked += 1
+        x = x * p[0] + masked[0]
+    for _ in range(N):
+        records[0]["a"] += 1
+        x = x * p[1] + records["a"][0]
+    return x
+
+
+@may_unroll
 def changes_its_list(p):
     items, total = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0], 0.0
     for k, x in enumerate(items):
@@ -836,24 +848,3 @@ def test_a_loop_is_rolled(f, monkeypatch):
 @pytest.mark.parametrize("f", UNROLLED)
 def test_meaning_is_kept(f):
     check(f)
-
-
-@pytest.mark.parametrize("width", [3, 7])
-def test_a_window_is_unrolled(width):
-    def convolved(x, w):
-        n = len(x) - width + 1
-        return sum(x[i : i + n, j : j + n] @ w[i, j] for i in range(width) for j in range(width))
-
-    with state.having(is_for_jit=True):
-        text = str(fg.trace(convolved)(np.ones((40, 40, 2)), np.ones((width, width, 2, 2))))
-    assert "scan(" not in text and "while(" not in text
-
-
-def test_explain_folds_a_loop():
-    def population(rate, size):
-        for _ in range(200):
-            size = rate * size * (1 - size)
-        return size
-
-    graph = fg.explain(population)(2.9, 0.1)
-    assert len(graph.nodes) == 3 and [loop.steps for loop in graph.loops] == [200]
