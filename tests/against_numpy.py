@@ -12,6 +12,7 @@ import pytest
 import funcgrad as fg
 from funcgrad import ir
 
+NUMPY = np.lib.NumpyVersion(np.__version__)
 NUMPYS_ERRORS = (IndexError, OverflowError, TypeError, ValueError)
 
 
@@ -74,10 +75,6 @@ def assert_same_outcome(function, *args, known=False):
         expected = _plain_call(function, args)
     except NUMPYS_ERRORS as error:
         _assert_raises(type(error), function, args, known)
-        return False
-    except DeprecationWarning as warning:  # older NumPy's, for a bad index into an empty array
-        assert isinstance(warning.__context__, IndexError)
-        _assert_raises(IndexError, function, args, known)
         return False
     _assert_equal(traced_call(function, *args, known=known), expected)
     return True

@@ -8,7 +8,9 @@ values is then left as it is, and at a jump their equality too. A pole is always
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,7 +95,7 @@ def _side(call: _Call, direction: Direction, breaks: Breaks) -> Side:
             found = Interpreter(precision, breaks).run(_approaching(program, direction), arguments)
             results = [Series.of(x, precision) for x in found]
             for k, x in enumerate(results):
-                known = x.part((_FIRST_ORDER if k < count else CONSTANT).__ge__)
+                known = x.part(partial(operator.ge, _FIRST_ORDER if k < count else CONSTANT))
                 x.need_more(np.isnan(known.part(NONFINITE.__ne__).coefficients))
             values, slopes = results[:count], [*map(_limit, results[count:])]
             return Side([y.standard() for y in values], [*map(_rate, values)], slopes)

@@ -203,7 +203,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Array:
 def count_true(mask: Any, axis: Any, **options: Any) -> Any:
     count = np.sum(mask, axis, np.intp, **options)
     if axis is None and not count.ndim:  # older NumPy gives a Python int
-        count.weak = type(np.count_nonzero(())) is int
+        count.weak = not hasattr(np.count_nonzero(()), "dtype")
     return count
 
 

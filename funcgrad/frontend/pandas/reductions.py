@@ -15,6 +15,7 @@ from ..tracer.overrides import Function
 from ..tracer.values import known_value
 from .arithmetic import blanked, by_rows, combine
 from .objects import (
+    IS_BEFORE_3,
     TracedSeries,
     axis_number,
     cast,
@@ -41,6 +42,8 @@ def _total(plain: Function, values: Any, axis: Any, counted: Any, min_count: int
 
 
 def _spread(plain: Function, values: Any, axis: Any, counted: Any, ddof: int = 1) -> Any:
+    if IS_BEFORE_3 and values.dtype.kind == "c":  # which drops the imaginary parts
+        raise unsupported("the variance of complex values before pandas 3")
     return plain(_as_float(values), axis, ddof=ddof, where=counted)
 
 

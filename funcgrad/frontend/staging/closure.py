@@ -58,7 +58,7 @@ def convert_closure(caller: str, fun: Function, *examples: Any, known: bool = Fa
 
     with contextlib.nullcontext() if known else traced_once(caller):
         staged = stage(fun, inputs, arrange)
-    program, captured = prune(staged.program), list(staged.captured)
+    program, captured = prune(staged.program), list[Operand](staged.captured)
     if captured and not (known or state.is_in_solver):
         program, captured = hoist_sites(program, captured)
     count = len(captured)

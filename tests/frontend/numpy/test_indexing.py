@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from against_numpy import (
+    NUMPY,
     assert_same_error,
     assert_same_outcome,
     assert_same_result,
@@ -9,7 +10,7 @@ from against_numpy import (
     record,
     traced_call,
 )
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
@@ -59,6 +60,7 @@ def with_traced(key, integers):
 @seeded
 @given(st.data(), shapes, st.integers(0, 4))
 def test_reading_assigning_and_adding(data, shape, traced):
+    assume(all(shape) or NUMPY >= "2.3.0")  # it used to excuse a bad index into an empty array
     key = data.draw(keys(shape))
     integers = [entry for entry in key if is_integer(entry)][:traced]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from against_numpy import assert_same_outcome, assert_same_result, numbered
+from against_numpy import NUMPY, assert_same_outcome, assert_same_result, numbered
 from scipy import special
 
 from funcgrad.frontend.tracer.overrides import find_override, overridden
@@ -173,7 +173,7 @@ NEEDING_VALUES = [
     lambda x: np.piecewise(x, [x > 2], [lambda y: y - y.max(), 0]),
     lambda x: np.piecewise(x, [x > 2], [lambda y: y * len(y), 0]),
 ]
-if np.lib.NumpyVersion(np.__version__) >= "2.2.0":
+if NUMPY >= "2.2.0":
     NEEDING_VALUES.append(
         lambda x: [np.trim_zeros(np.pad(np.atleast_2d(x), 1), axis=k) for k in (0, -1, None)]
     )

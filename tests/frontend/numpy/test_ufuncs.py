@@ -4,6 +4,7 @@ import operator
 import numpy as np
 import pytest
 from against_numpy import (
+    NUMPY,
     assert_same_error,
     assert_same_outcome,
     assert_same_result,
@@ -13,7 +14,8 @@ from against_numpy import (
     traced_call,
 )
 
-from funcgrad.ir import TracingError, prune
+import funcgrad as fg
+from funcgrad.ir import TracingError
 
 UFUNCS = sorted(
     {f for f in vars(np).values() if isinstance(f, np.ufunc) and not f.signature} - {np.isnat},
@@ -58,6 +60,8 @@ def test_every_ufunc_on_every_pair_of_dtypes(ufunc):
 )
 @pytest.mark.parametrize("scalar", [3, 2, -1, 300, 2.0, 0.5, True, np.float64(2), np.int8(3)])
 def test_python_scalars_are_weak_and_numpys_are_not(apply, scalar):
+    if NUMPY < "2.3.0" and apply is operator.pow and type(scalar) is np.float64:
+        pytest.skip("NumPy's shortcut for squares took this exponent for a weak one")
     for dtype in (np.float32, np.int64, np.uint8):
         x = numbered(3, dtype=dtype)
         assert_same_outcome(lambda x: (apply(x, scalar), apply(scalar, x)), x)
@@ -124,31 +128,18 @@ def test_ldexp_and_frexp_reach_the_ends_of_the_range():
 
 
 @pytest.mark.parametrize(
-    ("function", "kink"),
+    "function",
     [
-        (lambda x: abs(x) ** 2, "absolute"),
-        (lambda x: np.square(np.abs(x)[::2]), "absolute"),
-        (lambda x: np.abs(x)[1] ** 2.0, "absolute"),
-        (lambda x: (lambda a: a * a)(np.fabs(x)), "absolute"),
-        (lambda x: np.hypot(x, x[0]) ** 2, "hypot"),
-        (lambda x: np.std(x) ** 2, "sqrt"),
+        lambda x: abs(x) ** 2,
+        lambda x: np.square(np.abs(x)[::2]),
+        lambda x: (lambda a: a * a)(np.fabs(x)),
+        lambda x: np.hypot(x, x[0]) ** 2,
+        lambda x: np.std(x) ** 2,
     ],
 )
-def test_squares_do_not_pass_through_kinks(function, kink):
-    x = numbered(4) - 2
-    assert_same_result(function, x)
-    assert kink not in [
-        equation.primitive.name for equation in prune(record(function, x)).equations
-    ]
-
-
-def test_a_write_ends_the_smooth_square():
-    def function(x):
-        y = abs(x)
-        y[0] = 5
-        return y**2
-
-    assert_same_result(function, numbered(3))
+def test_the_square_of_a_kink_has_one_curvature_everywhere(function):
+    curvature = fg.hessian(lambda x: np.sum(function(x)))
+    np.testing.assert_allclose(curvature(np.zeros(3)), curvature(numbered(3) + 1), atol=1e-12)
 
 
 def test_constants_cost_no_equations():

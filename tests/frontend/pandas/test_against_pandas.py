@@ -103,7 +103,8 @@ CASES = [f"y = {each}" for line in EXPRESSIONS.split("\n") if line for each in l
 CASES += STATEMENTS.strip().split("\n")
 
 REFUSED_BEFORE_3 = [
-    "y = d.apply(lambda row: w * row.a, axis=1).sum()",
+    "y = (x * 1j + s).std()",
+    "y = (x * 1j + s).var()",
     "y = x.copy(); z = y.iloc[:2]; y.iloc[0] = 5.0; y = z",
     'y = m.copy(); y["a"] *= w',
 ]
