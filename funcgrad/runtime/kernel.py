@@ -105,7 +105,11 @@ class Kernel:
         inputs = (np.asarray(array, order="C") for array in arrays)
         outputs = [np.empty(*type) for type in self.output_types]
         chunks = [np.zeros((), np.int64)] * self.lowered.gives_tapes
-        if status := self.run((*inputs, *self.constants, *outputs, *chunks)):
+        try:
+            status = self.run((*inputs, *self.constants, *outputs, *chunks))
+        except SystemError as error:  # a routine of SciPy's set an exception, under its `errstate`
+            raise error.__cause__ or error from None
+        if status:
             raise self.exception(status)
         if chunks:
             taken = [x for x in (*arrays, *self.constants) if row_of(x.dtype)]

@@ -192,7 +192,7 @@ def test_python_decides_on_known_values():
     assert_same_result(function, numbered(3), 2, known=True)
 
 
-@pytest.mark.parametrize("use", [lambda x: range(int(x)), lambda x: np.zeros(int(x))])
+@pytest.mark.parametrize("use", [lambda x: "ab" * int(x), lambda x: np.zeros(int(x))])
 def test_unknown_values_are_an_error_with_a_fix(use):
     with pytest.raises(ir.TracingError, match=f"{HERE}.*jit or vmap"):
         record(use, 1.0)
