@@ -96,7 +96,7 @@ class AtEachStep(Bounded):
     def pair(integration: Integration, y_end: Array) -> tuple[AtEachStep, AtEachStep]:
         """The times and the states."""
         problem, found = integration.problem, dict[Any, tuple[Array, Array]]()
-        times = np.stack([problem.start, integration.end])
+        times: Array = np.stack([problem.start, integration.end])
         states = integration.unpack(np.stack([problem.y0, y_end])).T
         at_first = times.storage.value, states.storage.value
 
