@@ -77,6 +77,19 @@ def test_what_lies_past_the_end_is_left_out(dtype):
         assert_array_equal(compiled(x, ends), f(x, ends))
 
 
+def test_flags_are_folded_in_vectors():
+    def f(x, count):
+        def body(i, flags):
+            return flags[0] | (x[i] > 1.3), flags[1] & (x[i] > -2)
+
+        return fg.fori_loop(0, count[0], body, (np.False_, np.True_))
+
+    compiled = fg.jit(f)
+    assert "in range(in1[0])" in str(compiled.lower(X, np.array([3])))
+    for n in range(0, 71, 3):
+        assert compiled(X, np.array([n])) == (np.any(X[:n] > 1.3), np.all(X[:n] > -2))
+
+
 def test_a_recurrence_stays_a_loop():
     def f(x, count):
         return fg.fori_loop(0, count[0], lambda i, total: total * x[i] + 1, 0.0)

@@ -183,6 +183,38 @@ def test_loops_whose_counts_only_the_run_knows_agree_with_python(name):
     assert_allclose(np.hstack(found), np.hstack(expected), atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "index",
+    [
+        lambda i: i - 1,
+        lambda i: -i,
+        lambda i: (i + 1) % N,
+        lambda i: (i - 7) % N,
+        lambda i: (2 * i + 1) % N,
+        lambda i: (N + 5 - 3 * i) % N,
+    ],
+)
+def test_a_periodic_boundary_is_read_through_windows(index):
+    def case(x, loop, cond):
+        u = np.outer(x, np.cos(x))
+
+        def row(i, new):
+            def point(j, new):
+                return assigned(new, (i, j), u[index(i), j] * u[i, index(j)] + u[index(j), i - 1])
+
+            return loop(0, N - 7, point, new)
+
+        return loop(0, N - 7, row, np.zeros((N, N)))
+
+    require_agreement(case)
+    assert "gather(" not in str(fg.trace(traced(case))(X))
+
+
+@pytest.mark.parametrize("index", [lambda i: (i + 1) % 5, lambda i: i * 7 % N, lambda i: i % -N])
+def test_other_remainders_are_no_periodic_boundary(index):
+    require_agreement(lambda x, loop, _: loop(0, N, lambda i, t: t + x[index(i)] * x[i], 0.0))
+
+
 @pytest.mark.parametrize("name", ["stencil", "pairs", "lower_triangle"])
 def test_large_loops_run_in_chunks(name):
     def case(x, loop, cond):

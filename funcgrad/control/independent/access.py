@@ -60,6 +60,11 @@ class Address(NamedTuple):
         pairs = zip(self.axes, self.indices, strict=True)
         return {k: x.form for k, x in pairs if x.form and x.form.lies_in(extents[k])}
 
+    def unwrapped(self, extents: Shape) -> dict[int, Affine]:
+        """By axis, the positions that are affine but for going round its ends."""
+        pairs = zip(self.axes, (x.wrapped for x in self.indices), strict=True)
+        return {k: x.form for k, x in pairs if x and x.period == extents[k]}
+
     def is_apart(self, other: Address, extents: Shape, step: Symbol) -> bool:
         """Whether no step picks here what another step picks there."""
         mine, theirs = self.forms(extents), other.forms(extents)
@@ -98,11 +103,14 @@ class _Plan(NamedTuple):
         return tuple(1 if axis == self.split else n for axis, n in enumerate(self.grid))
 
 
-def _plan(lanes: Lanes, address: Address, extents: Shape) -> _Plan | None:
+def _plan(
+    lanes: Lanes, address: Address, extents: Shape, *, may_wrap: bool = False
+) -> _Plan | None:
     grid = (lanes.size, *address.shape, *without_axes(extents, address.axes))
     if 0 in grid:
         return None
     forms, scalars = address.forms(extents), dict[int, Operand]()
+    forms |= address.unwrapped(extents) if may_wrap else {}
     moves: dict[int, tuple[int, dict[int, int]]] = {}  # the start, and a stride by axis of the grid
     for axis, index in zip(address.axes, address.indices, strict=True):
         strides = _strides(forms[axis], lanes.step) if axis in forms else None
@@ -162,10 +170,10 @@ def _in_grid_order(follows: Sequence[int | None]) -> list[int]:
 def read(lanes: Lanes, base: Operand, address: Address) -> Value:
     if not any(index.batched for index in address.indices):
         one = Lanes(1)
-        if (plan := _plan(one, address, base.shape)) is None:
+        if (plan := _plan(one, address, base.shape, may_wrap=True)) is None:
             return Value(p.gather(base, [x.operand for x in address.indices], address.axes))
         return Value(p.reshape(_read_windows(plan, base), plan.grid[1:]))
-    if (plan := _plan(lanes, address, base.shape)) is None:
+    if (plan := _plan(lanes, address, base.shape, may_wrap=True)) is None:
         return Value(p.gather(base, [*map(lanes.spread, address.indices)], address.axes), True)
     return Value(_read_windows(plan, base), True)
 
@@ -173,10 +181,25 @@ def read(lanes: Lanes, base: Operand, address: Address) -> Value:
 def _read_windows(plan: _Plan, base: Operand) -> Operand:
     row, parts = plan.row(base), []
     for window, follows in plan.pieces:
-        taken = p.transpose(p.take_window(row, window), _in_grid_order(follows))
+        taken = p.transpose(_take_around(row, window), _in_grid_order(follows))
         shape = tuple(n if axis in follows else 1 for axis, n in enumerate(plan.grid))
         parts.append(p.reshape(taken, shape))
     return p.broadcast(p.concatenate(parts, plan.split or 0), plan.grid)
+
+
+def _take_around(x: Operand, window: Window) -> Operand:
+    """A window that may go round the ends of axes, joined from ones that do not."""
+    for axis, (r, n) in enumerate(zip(window, x.shape, strict=True)):
+        if 0 <= r[0] < n and 0 <= r[-1] < n:
+            continue
+        ranges, rest = [], r
+        while rest:
+            first = rest[0] % n
+            ranges.append(range(first, n if r.step > 0 else -1, r.step)[: len(rest)])
+            rest = rest[len(ranges[-1]) :]
+        parts = [_take_around(x, (*window[:axis], each, *window[axis + 1 :])) for each in ranges]
+        return p.concatenate(parts, axis)
+    return p.take_window(x, window)
 
 
 def neutral(dtype: np.dtype[Any]) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ... import primitives as p
 from ...batching.batch import batch_equation
 from ...ir import ArrayType, Equation, Operand, Primitive, Var, current_source, type_of
 from ...ir.hashing import constant_key
+from ...primitives.linear import select_p
 from ..affine import Affine, Symbol, of_constant, transfer
 from ..loops import INDEX
 
@@ -20,11 +21,19 @@ class DependentError(Exception):
     """The loop has to stay one: a step may need an earlier one, or arrays would cost more."""
 
 
+class Wrapped(NamedTuple):
+    """`form % period`, as an index is at a periodic boundary. It is at most one period off."""
+
+    form: Affine
+    period: int
+
+
 @dataclass(eq=False, frozen=True)
 class Value:
     operand: Operand
     batched: bool = False  # whether it has a leading axis of steps
     form: Affine | None = None
+    wrapped: Wrapped | None = None
 
     @staticmethod
     def constant(array: Any) -> Value:
@@ -48,6 +57,7 @@ class Lanes:
     def __init__(self, size: int) -> None:
         self.size, self.step = size, Symbol(size)
         self._seen: dict[Hashable, list[Value]] = {}
+        self._below_zero: dict[Value, Value] = {}  # what each test of `x < 0` is of
 
     def counter(self) -> Value:
         return Value(p.iota((self.size,)), True, Affine.of(0, self.step))
@@ -63,7 +73,12 @@ class Lanes:
         return self._seen[key]
 
     def _apply(self, equation: Equation, operands: Sequence[Value]) -> list[Value]:
-        form = transfer(equation, [x.form for x in operands])
+        forms = [x.form for x in operands]
+        if equation.outputs and equation.outputs[0].dtype == bool:  # a range may settle a test
+            forms = [
+                Affine.of(0, Symbol(x.wrapped.period)) if x.wrapped else x.form for x in operands
+            ]
+        form = transfer(equation, forms)
         if isinstance(form, int):
             return [operands[form]]
         if form is not None and not form.terms and abs(form.offset) < 2**63:
@@ -71,7 +86,25 @@ class Lanes:
         if form is not None and self.step in form.terms and form.span[1] == np.inf:
             raise DependentError  # an enclosing loop may know its range, or else the run does
         results = batch_equation(equation, [(x.operand, x.batched) for x in operands], self.size)
-        return [Value(x, batched, form or unknown(x, batched)) for x, batched in results]
+        wrapped = self._wrapped(equation, operands)
+        values = [Value(x, batched, form or unknown(x, batched), wrapped) for x, batched in results]
+        if equation.primitive is p.ELEMENTWISE[np.less] and operands[1].form == Affine.of(0):
+            self._below_zero[values[0]] = operands[0]
+        return values
+
+    def _wrapped(self, equation: Equation, operands: Sequence[Value]) -> Wrapped | None:
+        """For `x % n`, and for the `x + n if x < 0 else x` of a negative index."""
+        if equation.primitive is p.ELEMENTWISE[np.remainder]:
+            (x, period), turns = (each.form for each in operands), 2
+        elif equation.primitive is select_p and self._below_zero.get(operands[0]) is operands[2]:
+            x, above, turns = operands[2].form, operands[1].form, 1
+            period = x and above and above.plus(x, -1)
+        else:
+            return None
+        if x is None or period is None or period.terms or equation.outputs[0].dtype != np.int64:
+            return None
+        (low, high), n = x.span, period.offset
+        return Wrapped(x, n) if n > 0 and -n <= low and high < turns * n else None
 
     def bind(self, primitive: Primitive | str, *operands: Value, **params: Any) -> Value:
         primitive = Primitive.registry[primitive] if isinstance(primitive, str) else primitive

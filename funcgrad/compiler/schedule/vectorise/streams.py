@@ -23,6 +23,7 @@ _FOLDS = {
     "maximum": "maximum",
     "minimum": "minimum",
 }
+_BOOLEAN_FOLDS = {"bitwise_or": "maximum", "bitwise_and": "minimum"}
 
 
 def vectorise(program: LoopProgram, options: Options) -> None:
@@ -164,7 +165,7 @@ def _as_fold(algebra: Algebra, value: Expr, old: Expr) -> tuple[str, Expr] | Non
         if x.op == "select" and not has_old(first[0]):
             sides = term(first[1], op), term(last, op)
             return sides[0] and sides[1] and algebra.apply("select", first[0], *sides)  # type: ignore[arg-type]
-        if _FOLDS.get(x.op) != op:
+        if (_BOOLEAN_FOLDS if x.dtype == BOOL else _FOLDS).get(x.op) != op:
             return None
         other = algebra.apply("multiply", *first) if x.op == "multiply_add" else first[0]
         if x.op == "subtract":
@@ -176,7 +177,7 @@ def _as_fold(algebra: Algebra, value: Expr, old: Expr) -> tuple[str, Expr] | Non
             return new
         return (so_far := term(running, op)) and algebra.apply(op, so_far, new)
 
-    if not has_old(value) or value.dtype == BOOL:
+    if not has_old(value):
         return None
-    found = ((op, term(value, op)) for op in ("add", "maximum", "minimum"))
+    found = ((op, term(value, op)) for op in ("maximum", "minimum", "add"))
     return next(((op, x) for op, x in found if x is not None), None)
