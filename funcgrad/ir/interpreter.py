@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from .hashing import compact
-from .program import Equation, Operand, Program, Var, memoized
+from .program import Equation, Operand, Primitive, Program, Var, memoized
 from .recording import recording
 from .source import Source, attributed_to
 from .trace import bind
@@ -57,26 +56,33 @@ def evaluate(program: Program, arguments: Sequence[Operand]) -> list[Operand]:
     values = [*arguments, *slots]
     assert len(arguments) == len(program.inputs)
     with np.errstate(all="ignore"), attributed_to(recording.source):
-        for function, reads, writes, dead, source in steps:
-            recording.source = source
-            result = function(*[values[k] for k in reads])
+        for primitive, params, source, reads, writes, dead, is_in_place, reused in steps:
+            recording.source, arrays = source, [values[k] for k in reads]
+            function = primitive.evaluate_in_place if is_in_place else primitive.evaluate
+            result = function(*arrays, **params)
+            if reused:
+                result = _without_views(result, [values[k] for k in reused])
             if isinstance(writes, int):
                 values[writes] = np.asarray(result)
             else:
                 values[writes] = map(np.asarray, result)
             for k in dead:
                 values[k] = None
+            del arrays, result
     return [values[k] for k in outputs]
 
 
 class _Step(NamedTuple):
     """An equation, with places in a list for its operands."""
 
-    function: Callable[..., Any]
+    primitive: Primitive
+    params: Mapping[str, Any]
+    source: Source
     reads: list[int]
     writes: int | slice
     dead: list[int]  # what no later step reads
-    source: Source
+    is_in_place: bool
+    reused: list[int]  # what it reads, and a later step overwrites
 
 
 @memoized
@@ -99,13 +105,11 @@ def _schedule(program: Program) -> tuple[list[Any], list[_Step], list[int]]:
         variables = (x for x in (*operands, *outputs) if isinstance(x, Var))
         dead = [places[x] for x in variables if last_uses.get(x, at) == at]
         writes = slice(first, len(slots)) if primitive.multiple_results else first
-        reused = [k for k, x in enumerate(operands) if isinstance(x, Var) and x in overwritten]
-        is_in_place = reused[:1] == [0] and last_uses[operands[0]] == at  # type: ignore[index]
-        function = primitive.evaluate_in_place if is_in_place else primitive.evaluate
-        function = functools.partial(function, **params) if params else function
-        if reused and not primitive.traits.in_place:
-            function = functools.partial(_without_views, function, reused)
-        steps.append(_Step(function, reads, writes, dead, source))
+        reused = [places[x] for x in operands if isinstance(x, Var) and x in overwritten]
+        is_update = primitive.traits.in_place
+        is_in_place = is_update and reads[0] in reused and reads[0] in dead
+        reused = [] if is_update else reused
+        steps.append(_Step(primitive, params, source, reads, writes, dead, is_in_place, reused))
     results = list(map(place, program.outputs))
     return slots[len(program.inputs) :], steps, results
 
@@ -122,12 +126,11 @@ def _overwritten(program: Program) -> set[Var]:
     return found
 
 
-def _without_views(function: Callable[..., Any], reused: list[int], *arrays: Any) -> Any:
+def _without_views(result: Any, reused: list[Any]) -> Any:
     """Copy any result that shows the memory of an operand which is overwritten later."""
 
     def own(x: Any) -> Any:
-        is_view = any(np.may_share_memory(x, arrays[k]) for k in reused)
+        is_view = any(np.may_share_memory(x, array) for array in reused)
         return np.broadcast_to(compact(x).copy(), x.shape) if is_view else x
 
-    result = function(*arrays)
     return list(map(own, result)) if isinstance(result, list | tuple) else own(result)

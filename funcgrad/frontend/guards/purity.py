@@ -80,7 +80,7 @@ _EXCEPTIONS = {
         itertools:(chain|islice|pairwise|product)
         tqdm\b.*
     """,
-    Reach.TREES: r"funcgrad\.(api\b|frontend\.staging\b).*",
+    Reach.TREES: r"funcgrad\.(api\b|frontend\.staging\b|testing\b).*",
     Reach.ARGUMENTS: r"""
         os:getenv
         (posixpath|ntpath):(basename|dirname|join|normpath|split.*)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ....lazy import importing
 from ..conversion import as_traced
 from .entries import Array, Entries, distinct, joined, picked
 from .layout import Layout, flat_keys
@@ -58,7 +59,8 @@ class Edits:
 
 
 def layout_like(model: Layout, coordinates: Any, shape: tuple[int, ...]) -> Layout:
-    from scipy.sparse import coo_array
+    with importing:
+        from scipy.sparse import coo_array
 
     ones = coo_array((np.ones(len(coordinates[0])), tuple(coordinates)), shape=shape)
     return Layout(model.kind(ones), prunes=model.prunes or not model.has_vector)

@@ -12,6 +12,7 @@ import numpy as np
 
 from .... import primitives as p
 from ....ir import ArrayType, TracingError, current_trace, has_derivative
+from ....lazy import importing
 from ..array import TracedArray
 from ..conversion import as_traced, holds_tracer, to_operand
 from ..errors import located, refusal
@@ -420,7 +421,8 @@ def matrix_power(a: TracedSparse, power: Any) -> TracedSparse:
     if power < 0 or power != int(power):
         raise located(ValueError("exponent must be an integer that is not negative"))
     if not power:
-        from scipy.sparse import eye_array
+        with importing:
+            from scipy.sparse import eye_array
 
         return as_traced_sparse(type(model)(eye_array(a.shape[0], dtype=a.dtype)))
     return functools.reduce(operator.matmul, [a] * (int(power) - 1), a.copy())
