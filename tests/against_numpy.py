@@ -3,8 +3,11 @@
 Programs are interpreted, which needs no compiler: `tests/cases` compares them with kernels.
 """
 
+import contextlib
 import copy
+import functools
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -107,3 +110,22 @@ def numbered(*shape, dtype=float):
     """Distinct positive numbers in no order, whose sums and products are exact."""
     size = int(np.prod(shape))
     return (np.random.default_rng(size).permutation(size) + 1).reshape(shape).astype(dtype)
+
+
+def interpreted_work(function, *args):
+    """How many elements the interpreter computes, where an update counts as what it writes."""
+    sizes = []
+
+    def counting(primitive, evaluate, *arrays, **params):
+        result = evaluate(*arrays, **params)
+        sizes.append(np.size(arrays[1] if primitive.traits.in_place else result))
+        return result
+
+    with contextlib.ExitStack() as patches, fg.disable_jit():
+        for primitive in ir.Primitive.registry.values():
+            for name in {"evaluate", "evaluate_in_place"} & vars(primitive).keys():
+                if not primitive.multiple_results:
+                    counted = functools.partial(counting, primitive, getattr(primitive, name))
+                    patches.enter_context(mock.patch.object(primitive, name, counted))
+        function(*args)
+    return sum(sizes)

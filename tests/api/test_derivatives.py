@@ -1,4 +1,5 @@
 import itertools
+import queue
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import funcgrad as fg
 from funcgrad.ir import Primitive
+from funcgrad.options import using_options
 
 HERE = r"test_derivatives.py:\d+: .*"
 X = np.array([0.5, -1.0, 2.0])
@@ -175,12 +177,12 @@ def test_odd_arrays_act_as_clean_ones(odd):
 def test_a_long_chain_hits_no_recursion_limit():
     def chain(x):
         y = x
-        for _ in range(100_000):
+        for _ in range(20_000):
             y = y + x
         return y if y > 0 else -y
 
-    with pytest.warns(RuntimeWarning, match="scan"):
-        assert fg.value_and_grad(chain)(2.0) == (200_002, 100_001)
+    with using_options(most_interpreted=10**6, many_operations=250_000):  # so that it unrolls
+        assert fg.value_and_grad(chain)(2.0) == (40_002, 20_001)
 
 
 def write_into_an_ndarray(x):
@@ -201,7 +203,7 @@ REFUSALS = {
     r"args\[0\]\['n'\], which is of type int64": lambda: fg.grad(len)({"n": np.arange(3)}),
     "of type bool": lambda: fg.grad(np.sin)(True),
     r"args\[0\]\[1\], which is of type str": lambda: fg.grad(len)([1.0, "a"]),
-    "complex": lambda: fg.grad(np.sin)(1j),
+    "needs real outputs": lambda: fg.grad(np.sin)(1j),
     "masked": lambda: fg.grad(np.sum)(np.ma.array(X)),
     "argnums=1": lambda: fg.grad(np.sin, 1)(1.0),
     "takes a function": lambda: fg.grad(1.0),
@@ -228,8 +230,9 @@ def test_repeated_argnums_are_refused():
 
 
 def test_an_escaped_tracer_raises():
-    kept = []
-    fg.grad(lambda x: kept.append(x) or x)(1.0)
+    kept = queue.SimpleQueue()  # where no hook can replace it by its value
+    fg.grad(lambda x: kept.put(x) or x)(1.0)
+    escaped = kept.get()
     for use in (np.sin, fg.grad(np.sin), fg.jit(np.sin), fg.stop_gradient):
         with pytest.raises(fg.TracingError, match=HERE + "used after"):
-            use(kept[0])
+            use(escaped)

@@ -57,7 +57,7 @@ def test_it_specialises_on_just_the_integers_that_python_needs():
 
 
 def test_an_outer_jit_specialises_when_a_cached_inner_one_does():
-    inner = fg.jit(lambda x, n: x[:n].sum())
+    inner = fg.jit(lambda x, n: x[:n] @ np.ones(n))
     assert inner(X, 2) == 3
     outer = fg.jit(lambda x, n: inner(x, n + 1))
     assert [outer(X, 1), outer(X, 2), outer(X, 1)] == [3, 6, 3]

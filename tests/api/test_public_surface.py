@@ -10,7 +10,7 @@ import pytest
 import funcgrad as fg
 
 PARAMETERS = {
-    "grad value_and_grad jacfwd jacrev jacobian hessian": "fun argnums has_aux",
+    "grad value_and_grad jacfwd jacrev jacobian hessian": "fun argnums has_aux holomorphic",
     "sparse_jacobian sparse_hessian": "fun argnums",
     "vjp linearize": "fun primals has_aux",
     "jvp": "fun primals tangents has_aux",

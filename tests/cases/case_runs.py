@@ -8,7 +8,7 @@ import funcgrad as fg
 from funcgrad.tree import leaves
 
 _LANES = 3
-_STEP = 2.0**-16  # central differences then err by about 1e-10, from rounding and curvature alike
+_STEP = 2.0**-16  # differences then err by about 1e-10, from rounding
 _DIFFERENCE_ERROR = 1e-7
 _ROUNDING_ERROR = 128  # in epsilons of the largest element, for a well-conditioned row
 
@@ -41,11 +41,12 @@ def _inner(xs, ys):
 
 
 def _difference(function, args, directions):
-    above, below = (
-        function(*_replaced(args, {k: args[k] + step * v for k, v in directions.items()}))
-        for step in (_STEP, -_STEP)
+    """Of fourth order, so that a steep row's curvature stays far below the tolerance."""
+    points = (
+        function(*_replaced(args, {k: args[k] + n * _STEP * v for k, v in directions.items()}))
+        for n in (1, -1, 2, -2)
     )
-    return [(x - y) / (2 * _STEP) for x, y in zip(above, below, strict=True)]
+    return [(8 * (a - b) - (c - d)) / (12 * _STEP) for a, b, c, d in zip(*points, strict=True)]
 
 
 def interpreted(program, *args):

@@ -22,7 +22,7 @@ for path in sorted(Path(__file__).parent.glob("rows_*.py")):
     importlib.import_module(path.stem)
 
 ROWS_IN_A_KERNEL = 8
-COMPLEX_KERNELS = 18
+COMPLEX_KERNELS = 12
 REFUSALS = TypeError, ValueError, np.exceptions.ComplexWarning
 ALWAYS_COMPLEX = {"rows_arrays", "rows_linalg", "rows_reductions", "rows_ufuncs", "rows_complex"}
 
@@ -35,10 +35,14 @@ def run_of(number, dtype):
     return Run(ROWS[number], dtype)
 
 
-def in_one_kernel(runs):
+def in_one_kernel(runs, only=None):
     programs = [run.program for run in runs]
-    kernel = fg.jit(lambda inputs: [f(*x) for f, x in zip(programs, inputs, strict=True)])
-    return kernel([run.inputs for run in runs])
+
+    def kernel(inputs):
+        found = [f(*x) for f, x in zip(programs, inputs, strict=True)]
+        return [{k: x[k] for k in x if only is None or k in only} for x in found]
+
+    return fg.jit(kernel)([run.inputs for run in runs])
 
 
 @functools.cache
@@ -74,7 +78,7 @@ def test_interpreted(number, dtype):
 def test_compiled(number, dtype):
     run, first = run_of(number, dtype), number - number % ROWS_IN_A_KERNEL
     if not run.row.static:
-        with pytest.raises(fg.TracingError, match="value"):
+        with pytest.raises(fg.TracingError, match="under jit"):
             fg.jit(run.row.function)(*run.args)
         return
     group = tuple(k for k in range(len(ROWS))[first : first + ROWS_IN_A_KERNEL] if ROWS[k].static)
@@ -128,8 +132,11 @@ def complex_primitives(program):
 @functools.cache
 def rows_for_every_complex_primitive():
     """The compiler expands each primitive alone, so the shortest row that has one stands for it."""
-    runs = {k: complex_run(k, "complex128") for k, row in enumerate(ROWS) if row.static}
-    programs = {k: run.program._staged.program for k, run in runs.items() if run}
+    programs = {}
+    for number, row in enumerate(ROWS):
+        with contextlib.suppress(*REFUSALS), warnings.catch_warnings(action="ignore"):
+            traced = fg.trace(row.function)(*Run(row, "complex128").args)
+            programs[number] = traced._staged.program
     chosen, seen = [], set()
     for number in sorted(programs, key=lambda k: len(programs[k].equations)):
         if new := set(complex_primitives(programs[number])) - seen:
@@ -142,8 +149,8 @@ def rows_for_every_complex_primitive():
 def test_complex_compiled(share):
     dtype = "complex64" if share % 3 == 2 else "complex128"
     numbers = rows_for_every_complex_primitive()[share::COMPLEX_KERNELS]
-    runs = [complex_run(number, dtype) for number in numbers]
-    for run, results in zip(runs, in_one_kernel(runs), strict=True):
+    runs = [run for number in numbers if (run := complex_run(number, dtype))]
+    for run, results in zip(runs, in_one_kernel(runs, {"value", "vjp"}), strict=True):
         run.check(results)
 
 

@@ -14,6 +14,7 @@ from funcgrad.compiler.loop_ir.expressions import Apply
 from funcgrad.compiler.loop_ir.nodes import Call, For, Nest, Reserve, Subroutine, Tiles, walk
 from funcgrad.compiler.schedule.memory import plan_memory
 from funcgrad.compiler.target import Target
+from funcgrad.options import using_options
 
 AVX2 = Target(32, has_fma=True, has_avx512=False)
 
@@ -152,7 +153,8 @@ def test_a_very_long_program_is_split_into_subroutines():
             x = x * x - 1
         return x
 
-    assert len(nodes(lower(f, 0.5), Subroutine)) > 1
+    with using_options(most_unrolled=10**5):
+        assert len(nodes(lower(f, 0.5), Subroutine)) > 1
 
 
 def test_new_contents_of_a_captured_array_give_the_same_code():

@@ -196,7 +196,9 @@ def optimised(lanes, formula):
         for step in program.equations:
             name, operands = step.primitive.name, [*map(read, step.operands)]
             values[step.outputs[0]] = (
-                f.select(*operands)
+                operands[0]
+                if step.primitive.traits.identity
+                else f.select(*operands)
                 if name == "select"
                 else emit_elementwise(f, name, operands, step.operands[0].dtype, loops.target)
             )

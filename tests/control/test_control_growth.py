@@ -2,16 +2,15 @@
 
 import math
 import tracemalloc
-from unittest import mock
 
 import numpy as np
 import pytest
+from against_numpy import interpreted_work
 from control_cases import Python
 
 import funcgrad as fg
 from funcgrad.compiler.loop_ir.expressions import Apply
 from funcgrad.compiler.loop_ir.nodes import Assert, For, Nest, Swap, Switch, While, walk
-from funcgrad.ir import trace
 from funcgrad.runtime import arena, heap
 
 NESTS = []
@@ -128,21 +127,6 @@ def curvature(f):
     return fg.grad(lambda y: np.sum(fg.grad(loss(f))(y) ** 2))
 
 
-def interpreted_work(function, n):
-    """How many elements the interpreter computes, where an update counts as what it writes."""
-    sizes = []
-
-    def counting(primitive, arrays, params, run=trace.run):
-        result = run(primitive, arrays, params)
-        if not primitive.multiple_results:
-            sizes.append((arrays[1] if primitive.traits.in_place else result).size)
-        return result
-
-    with mock.patch.object(trace, "run", counting), fg.disable_jit():
-        function(start(n))
-    return sum(sizes)
-
-
 def peak_bytes(function, y):
     function(y)
     arena._idle.clear()
@@ -163,7 +147,8 @@ def loops_in(program):
 @each_nest
 def test_the_work_of_a_gradient_is_a_fixed_multiple_of_the_function(f):
     ratios = [
-        interpreted_work(fg.grad(loss(f)), n) / interpreted_work(loss(f), n) for n in (20, 40)
+        interpreted_work(fg.grad(loss(f)), start(n)) / interpreted_work(loss(f), start(n))
+        for n in (20, 40)
     ]
     assert ratios[0] < 4 and ratios[1] < 1.1 * ratios[0]
 

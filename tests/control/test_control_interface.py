@@ -83,7 +83,7 @@ def test_traced_bounds_do_not_trace_again():
     traces = []
 
     def power(x, n):
-        traces.append(n)
+        traces.append(None)
         return fg.fori_loop(0, n, lambda i, y: y * x, 1.0)
 
     slope = fg.jit(fg.grad(power))

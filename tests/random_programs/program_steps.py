@@ -163,7 +163,11 @@ def update(w):
         value = w.rng.choice(["0", "1.5", f"{name}[{key}] * 2", f"np.flip({name}[{key}])"])
     if value.startswith(("v", "np.flip")):  # NumPy leaves some overlapping assignments undefined
         value = f"({value}).copy()"
-    if is_fancy and w.chance(0.5):
+    if (
+        is_fancy
+        and w.chance(0.5)
+        and np.can_cast(np.result_type(eval(value, w.names)), x.dtype, "same_kind")
+    ):
         # Left to broadcast a row over indices of rank 2, NumPy 2.4 reads past the row's end.
         w.run(f"np.add.at({name}, np.s_[{key}], np.broadcast_to({value}, {shape}))")
     else:

@@ -1,16 +1,15 @@
 """A loop over the segments of an array costs as much as the array, not that for each segment."""
 
 import math
-from unittest import mock
 
 import numpy as np
 import pytest
+from against_numpy import interpreted_work
 from numpy.testing import assert_allclose
 
 import funcgrad as fg
 from funcgrad.compiler.loop_ir.nodes import For, Nest, walk
 from funcgrad.compiler.loop_ir.stream import Stream
-from funcgrad.ir import trace
 
 
 def reduced(x, y, columns, part):
@@ -88,16 +87,6 @@ def test_no_step_of_the_gradient_passes_over_the_whole_array(step):
 @pytest.mark.parametrize("step", [reduced, scaled])
 def test_twice_the_array_is_twice_the_work(step):
     def elements_computed(size):
-        sizes = []
-
-        def counting(primitive, arrays, params, run=trace.run):
-            result = run(primitive, arrays, params)
-            if not primitive.multiple_results:
-                sizes.append((arrays[1] if primitive.traits.in_place else result).size)
-            return result
-
-        with mock.patch.object(trace, "run", counting), fg.disable_jit():
-            fg.grad(over_segments(step))(*arguments(size))
-        return sum(sizes)
+        return interpreted_work(fg.grad(over_segments(step)), *arguments(size))
 
     assert elements_computed(80) < 2.1 * elements_computed(40)
