@@ -6,7 +6,9 @@ Addresses are held as integers.
 
 from __future__ import annotations
 
-from .builder import BOOL, I8, I64, PTR, VOID, Function, Module, Value, constant
+import mmap
+
+from .builder import BOOL, I8, I32, I64, PTR, VOID, Function, Module, Value, constant
 
 HEAP_SYMBOL = "funcgrad_heap"
 """Two int64s that all kernels share: the first idle chunk, and the most bytes for one call."""
@@ -18,6 +20,7 @@ _TOP, _END, _CHUNK, _FIRST = 0, 8, 16, 24
 _SMALLEST_CHUNK = 2**16
 _MOST_KEPT = 2**27
 _OWN_CHUNK = 2**24  # a tape of this size grows by `realloc`, which need not copy it
+_HUGE_CHUNK = 2**22  # from which NumPy asks for huge pages too
 
 _ZERO = constant(I64, 0)
 
@@ -42,6 +45,16 @@ def _shared(f: Function) -> Value:
 
 def _exchange_idle(f: Function, chunks: Value) -> Value:
     return f.let(I64, f"atomicrmw xchg {_shared(f)}, {chunks} acq_rel")
+
+
+def _ask_for_huge_pages(f: Function, chunk: Value, size: Value) -> None:
+    """Faulting in a long tape by small pages takes longer than filling it."""
+    if (advice := getattr(mmap, "MADV_HUGEPAGE", None)) is None:
+        return
+    with f.when(f.compare("uge", size, _HUGE_CHUNK)):
+        start = f.binary("and", chunk, -mmap.PAGESIZE)  # `realloc` must copy a mapping that is cut
+        length = f.binary("sub", f.binary("add", chunk, size), start)
+        f.call("madvise", I32, at(f, start), length, constant(I32, advice))
 
 
 class Heap:
@@ -160,6 +173,7 @@ class Heap:
             self._allow(f.binary("add", total, size))
             chunk = f.cast("ptrtoint", f.call("PyMem_RawMalloc", PTR, size), I64)
             f.return_if(f.compare("eq", chunk, 0), _ZERO)
+            _ask_for_huge_pages(f, chunk, size)
             f.store(_ZERO, at(f, chunk))
             f.store(f.binary("add", chunk, size), at(f, chunk, 8))
             f.store(chunk, at(f, current))
