@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +41,7 @@ class Kernel:
             self.lowered = to_loops(variant.program, options)
         self.lowered.has_plain_products = variant.has_plain_products
         self.output_types = variant.program.output_types
+        self.calls_special = any(each.traits.special for each in variant.program.primitives)
         self._careful_variant, self._options = variant.fallback, options
         self.constants = tuple(self.lowered.constants.values())
         self._assembly: Assembly | None = None
@@ -105,10 +108,10 @@ class Kernel:
         inputs = (np.asarray(array, order="C") for array in arrays)
         outputs = [np.empty(*type) for type in self.output_types]
         chunks = [np.zeros((), np.int64)] * self.lowered.gives_tapes
-        try:
+        # Under its `errstate`, a routine of SciPy's would leave an exception pending in the kernel.
+        special = sys.modules["scipy.special"] if self.calls_special else None
+        with special.errstate(all="ignore") if special else contextlib.nullcontext():
             status = self.run((*inputs, *self.constants, *outputs, *chunks))
-        except SystemError as error:  # a routine of SciPy's set an exception, under its `errstate`
-            raise error.__cause__ or error from None
         if status:
             raise self.exception(status)
         if chunks:

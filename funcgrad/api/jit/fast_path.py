@@ -16,7 +16,7 @@ from ...frontend.staging.boundary import Template, is_array
 from ...frontend.staging.signature import IsSame, Question
 from ...frontend.tracer.error_state import NUMPY_SETTING, raising_errors
 from ...frontend.tracer.layout import is_in_c_order
-from ...ir import Program, current_trace
+from ...ir import current_trace
 from ...runtime import Kernel
 from ...runtime.call import is_jit_disabled
 from ...tree import Structure, flatten
@@ -42,6 +42,8 @@ def write_fast_path(
 
     It passes any other call on to `otherwise`, and every call while the guard does not hold.
     """
+    if kernel.calls_special and raising_errors():
+        return None  # the general path keeps SciPy's error state away from the kernel
     (args, kwargs), writer = arguments, _Writer(entry.specialised)
     writer.require(f"len(args) == {len(args)}")
     writer.require(f"[*kwargs] == {[*kwargs]!r}" if kwargs else "not kwargs")
@@ -56,7 +58,7 @@ def write_fast_path(
         return None
     trace, is_disabled = writer.known(current_trace), writer.known(is_jit_disabled.get)
     writer.require(f"{trace}() is None and not {is_disabled}()")
-    writer.circumstances(entry.program)
+    writer.circumstances(kernel)
     writer.guard(entry.guard)
     writer.run(kernel, entry.captured, entry.result)
     scope = {**writer.scope, "otherwise": otherwise, "empty": np.empty, "asarray": np.asarray}
@@ -86,10 +88,10 @@ class _Writer:
     def require(self, condition: str) -> None:
         self.lines.append(f"if not ({condition}): return otherwise(args, kwargs)")
 
-    def circumstances(self, program: Program) -> None:
+    def circumstances(self, kernel: Kernel) -> None:
         """Require the same error state in NumPy and SciPy, and the same answers to `is`."""
         errors, is_unset = raising_errors(), f"{self.known(NUMPY_SETTING.get)}(None) is None or "
-        if errors or any(each.traits.special for each in program.primitives):
+        if errors or kernel.calls_special:
             is_unset = ""  # SciPy's state has no quicker test than to read it all
         self.require(f"{is_unset}{self.known(raising_errors)}() == {self.known(errors)}")
         for question, answer in self.specialised.items():

@@ -460,9 +460,10 @@ def test_the_callers_error_state_counts_on_every_call():
 def test_the_callers_error_state_in_scipy_counts_too():
     jitted = fg.jit(scipy.special.gammaln)
     assert [jitted(0.0) for _ in range(3)] == [np.inf] * 3
-    errors = fg.TracingError, scipy.special.SpecialFunctionError
-    with scipy.special.errstate(all="raise"), pytest.raises(errors, match="gam"):
-        jitted(0.0)
+    with scipy.special.errstate(all="raise"):
+        assert [jitted(1.0) for _ in range(3)] == [0] * 3
+        with pytest.raises(fg.TracingError, match="gammaln"):
+            jitted(0.0)
 
 
 def test_an_error_state_that_cannot_be_followed_is_refused():
