@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 import funcgrad as fg
-from funcgrad.scipy._sparse import direct
+from funcgrad.solvers import superlu
 
 N = 8
 X = np.linspace(0.5, 1, N)
@@ -77,8 +77,8 @@ def test_one_factorisation_serves_the_value_and_every_derivative(monkeypatch):
     def once(p):
         return np.sum(SOLVES["factorized"](p) ** 2)
 
-    made, original = [], direct._weight
-    monkeypatch.setattr(direct, "_weight", lambda *args: made.append(1) or original(*args))
+    made, original = [], superlu._weight
+    monkeypatch.setattr(superlu, "_weight", lambda *args: made.append(1) or original(*args))
     for f, count in [(fg.hessian(once), 1), (fg.jit(fg.grad(once)), 1), (fg.grad(stepped), 3)]:
         made.clear()
         f(POINT)
