@@ -15,11 +15,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ... import primitives as p
 from ...ir import ArrayType, Operand, has_derivative, is_real_float
 from ...primitives.reductions import identity
-from ..numpy.sorting import count_true
 from ..tracer.array import TracedArray, is_weak
 from ..tracer.conversion import as_traced, destination, new_array, result_dtype, to_operand
 from ..tracer.operands import require_castable, select
 from ..tracer.overrides import Function, dispatch, name_of, overrides
+from ..tracer.python_numbers import count_true
 from . import reductions, subscripts
 from .array import Bounded, as_bounded, cast_slab, combine, from_slab, slab_of
 from .extents import Extent, all_in_use, bounds_of, require_equal

@@ -13,6 +13,7 @@ from ...primitives.elementwise import Term, tied
 from ..tracer.conversion import destination, new_array
 from ..tracer.errors import require_default
 from ..tracer.overrides import overrides
+from ..tracer.python_numbers import count_true
 from .support import (
     Array,
     filled,
@@ -198,13 +199,6 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Array:
     require(rises | falls, ValueError, "bins must be monotonically increasing or decreasing")
     found = searchsorted(np.where(rises, edges, edges[::-1]), x, side)
     return finished(np.where(rises, found, len(edges) - found))
-
-
-def count_true(mask: Any, axis: Any, **options: Any) -> Any:
-    count = np.sum(mask, axis, np.intp, **options)
-    if axis is None and not count.ndim:  # older NumPy gives a Python int
-        count.weak = not hasattr(np.count_nonzero(()), "dtype")
-    return count
 
 
 @overrides(np.count_nonzero)

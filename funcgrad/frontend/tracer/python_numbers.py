@@ -190,3 +190,11 @@ def check_whole(value: Any) -> None:
         _require(~np.isinf(value), OverflowError, "cannot convert float infinity to integer")
     fits = (value >= float(_LOWEST)) & (value < -float(_LOWEST))
     _require(fits, IntegerOverflowError, "this float is infinite or past 64 bits as an integer.")
+
+
+def count_true(mask: Any, axis: Any, **options: Any) -> Any:
+    """As `np.count_nonzero` counts."""
+    count = np.sum(mask, axis, np.intp, **options)
+    if axis is None and not count.ndim:  # older NumPy gives a Python int
+        count.weak = not hasattr(np.count_nonzero(()), "dtype")
+    return count
