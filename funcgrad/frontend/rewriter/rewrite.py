@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 from types import CodeType
 from typing import Any
 
-from bytecode import UNSET, Bytecode, Compare, Instr
+from bytecode import Bytecode
+from bytecode.instr import UNSET, Compare, Instr
 
 from .flow.resumable import Resumable, can_resume
 from .instructions import Step, apply, instructions

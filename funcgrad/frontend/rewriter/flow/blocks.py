@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bytecode import CellVar, Instr, Label, TryBegin, TryEnd
+from bytecode.instr import CellVar, Instr, Label, TryBegin, TryEnd
 
 from .graph import RETURN, Block, Kind
 

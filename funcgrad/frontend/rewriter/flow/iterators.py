@@ -41,11 +41,13 @@ def python_int(count: Count) -> Count:
 
 
 def least(counts: Sequence[Count]) -> Count:
-    traced = [count for count in counts if isinstance(count, TracedArray)]
+    traced: list[Count] = [count for count in counts if isinstance(count, TracedArray)]
     bound = min((count for count in counts if type(count) is int), default=ENDLESS)
     if not traced or bound <= 0:
         return bound
-    result = functools.reduce(np.minimum, traced if bound > ENDLESS // 2 else [*traced, bound])
+    result: Count = functools.reduce(
+        np.minimum, traced if bound > ENDLESS // 2 else [*traced, bound]
+    )
     return _declare(python_int(result), -_MOST, min(bound, *(_range_of(x)[1] for x in traced)))
 
 

@@ -16,7 +16,8 @@ from ....primitives.check import check_p
 from ...tracer.operands import elementwise
 from .plan import Plan
 from .states import CERTAIN, Outcome, State, negation
-from .templates import Key, Template, templates_for
+from .templates import Key, Template
+from .variants import templates_for
 
 NEVER = np.array(False)
 

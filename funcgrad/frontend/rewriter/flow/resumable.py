@@ -13,7 +13,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import CodeType
 from typing import Any
 
-from bytecode import Bytecode, CellVar, Compare, FreeVar, Instr, Label
+from bytecode import Bytecode
+from bytecode.instr import CellVar, Compare, FreeVar, Instr, Label
 
 from ..instructions import Step, apply, instructions, jump_if_true
 from .blocks import Held, Piece, cut
@@ -65,11 +66,12 @@ class Resumable:
         }
         graph = FlowGraph([piece.block for piece in self.pieces])
         self.plan = Plan(code.co_filename, self.names, cells, graph, self._stepper)
-        self.location = next(x.location for x in listing if getattr(x, "lineno", None))
+        self.location = next(x.location for x in listing if isinstance(x, Instr) and x.lineno)
 
     def _normalised(self, item: Any) -> list[Any]:
         """Leave no variable unbound and no NULL on the stack, unless it is there on every run."""
-        name, steps = getattr(item, "name", None), []
+        name = getattr(item, "name", None)
+        steps: list[Step] = []
         if name == "LOAD_FAST_AND_CLEAR":
             steps = [("LOAD_FAST", item.arg)]
         elif name == "DELETE_FAST":
@@ -157,8 +159,8 @@ class Resumable:
     def _entry(self, number: int, label: Label) -> list[Any]:
         """If this is the block to run, put its stack in place and go there."""
         piece, other = self.pieces[number], Label()
-        steps = [("LOAD_FAST", _BLOCK), ("LOAD_CONST", number), ("COMPARE_OP", Compare.NE)]
-        steps.append(jump_if_true(other))
+        steps: list[Step] = [("LOAD_FAST", _BLOCK), ("LOAD_CONST", number)]
+        steps += [("COMPARE_OP", Compare.NE), jump_if_true(other)]
         for held, slot in zip(piece.stack or (), piece.block.stack, strict=True):
             steps.append(("PUSH_NULL",) if held is Held.NULL else ("LOAD_FAST", self.names[slot]))
         return [*self._at(piece, [*steps, ("JUMP_FORWARD", label)]), other]
@@ -168,7 +170,8 @@ class Resumable:
         items: list[Any] = []
         end = Label()
         for number, label in labels.items():
-            piece, steps = self.pieces[number], []
+            piece = self.pieces[number]
+            steps: list[Step] = []
             for held, slot in reversed([*zip(piece.stack or (), piece.block.stack, strict=True)]):
                 steps.append(("STORE_FAST", self.names[slot]))
                 if held is Held.NULL:

@@ -33,7 +33,8 @@ from .joining import any_of, finished, guards_of, leaves_of, spares_of
 from .overflow import may_overflow, overflows
 from .plan import Guess
 from .states import CERTAIN, Outcome, State, explore
-from .templates import Key, MismatchError, Template, describe, templates_for
+from .templates import Key, MismatchError, Template
+from .variants import describe, templates_for
 
 if TYPE_CHECKING:
     from .loops import LoopRun

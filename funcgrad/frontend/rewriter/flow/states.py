@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from types import CellType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -134,7 +134,7 @@ def _explore(
                     log.watch(id(value), places.Cell, name, value)
                 log.mark(name, value)
                 if isinstance(value, StandIn) and value.plain_type is list:
-                    log.mark(name, value.sources())
+                    log.mark(name, cast(Any, value).sources())
             for slot in frame.graph.blocks[max(start.block, ~start.block)].stack:
                 note_load(start.slots[slot])  # as the hooks did before the region began
             for place, value in start.writes.values():

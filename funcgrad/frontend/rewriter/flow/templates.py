@@ -19,7 +19,7 @@ from ...bounded import Bounded, to_padded
 from ...tracer.array import TracedArray, is_weak
 from ...tracer.conversion import holds_tracer, operand_as, result_dtype, to_operand
 from ...tracer.ownership import current
-from ...tracer.regions import Place, RegionError
+from ...tracer.regions import Place
 from ...tracer.storage import SPOILED, Contents, Storage
 from . import lists
 from . import values as v
@@ -28,7 +28,6 @@ from .iterators import LOST, Walk, python_int
 from .plan import FORGOTTEN, Plan
 from .states import Logged, State, applied, is_nothing
 
-_MOST_VARIANTS = 8  # of one block
 _INDEX = ArrayType((), np.dtype(np.int64))
 
 Key = tuple[tuple[Hashable, ...], ArrayType]  # the way to a leaf, and its type
@@ -407,45 +406,3 @@ def _room_of(items: list[Any]) -> Room:
 
 def _ids(values: Sequence[Any]) -> Hashable:
     return tuple(map(v.identity, values))
-
-
-def templates_for(
-    plan: Plan, states: Sequence[State], loose: Container[int] = (), loop: LoopShape | None = None
-) -> list[Template]:
-    """As few as will do, so that each state is in one."""
-    templates: list[Template] = []
-    for block in dict.fromkeys(each.block for each in states):
-        here = [each for each in states if each.block == block]
-        try:
-            templates.append(Template(plan, here, loose, loop))
-        except MismatchError as mismatch:
-            templates += _variants(plan, here, mismatch, loop)
-    return templates
-
-
-def _variants(
-    plan: Plan, states: list[State], mismatch: MismatchError, loop: LoopShape | None
-) -> list[Template]:
-    variants: list[Template] = []
-    for each in states:
-        for k, others in enumerate([*(variant.states for variant in variants), []]):
-            try:
-                variants[k : k + 1] = [Template(plan, [*others, each], (), loop)]
-                break
-            except MismatchError as error:
-                if not others:
-                    raise RegionError(describe(plan, states, error)) from None
-    if len(variants) > _MOST_VARIANTS:
-        raise RegionError(describe(plan, states, mismatch))
-    return variants
-
-
-def describe(plan: Plan, states: Sequence[State], mismatch: MismatchError) -> str:
-    """Why the states have no template, in words."""
-    (root, *_), values = mismatch.args
-    places = {key: place for each in states for key, (place, _) in each.writes.items()}
-    name = getattr(places[root], "name", "a value") if root in places else plan.names[root]
-    kinds = list(dict.fromkeys(map(v.describe, values)))
-    if len(kinds) > 1:
-        return f"{name} is {kinds[0]} at one time and {kinds[1]} at another"
-    return f"{name} is {kinds[0]} that changes, which no program can hold"
