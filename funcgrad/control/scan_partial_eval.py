@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
 from ..autodiff.partial_eval import Prices, linear_outputs, partition_equations
 from ..autodiff.residuals import FEW_STEPS, bytes_of, choose_residuals, spread_prices
-from ..ir import Equation, Operand, Program, Var, attributed_to, prune, rebind
+from ..ir import Equation, Operand, Program, Var, attributed_to, evaluate, prune, rebind
 from ..ir.cse import share_repeats
 from ..ir.flags import Flags, partition, present, spread
 from ..ir.traits import is_speculatable
+from ..options import using_options
 from .counters import counters
+from .dce import trim
 from .final_reads import reading_final_arrays
 from .loops import LoopParams, hoist
-from .nesting import Operands, Stages, bind_in_stages
+from .nesting import Operands, Stages, bind_in_stages, close
 from .scan import Steps, scan, scan_p
 
 _REGISTER_ELEMENTS = 16
@@ -29,7 +32,8 @@ def _scan_partial_eval(
 ) -> tuple[list[Equation], list[Equation]]:
     loop = LoopParams(**equation.params)
     plan = plan_stages(loop, linear[1:], prices and prices[1:])
-    second = reading_final_arrays(equation, tuple(not flag for flag in plan.linear_outputs))
+    is_known = tuple(not flag for flag in plan.linear_outputs)
+    second = reading_final_arrays(equation, is_known)
 
     def run(loop: LoopParams, plan: Plan, operands: list[Operand]) -> Stages:
         steps = Steps.of(loop, operands[0])
@@ -37,14 +41,17 @@ def _scan_partial_eval(
         return plan.stages(values, plan.known.scan(values, {}, steps), steps)
 
     def known_stage(operands: list[Operand]) -> Stages:
-        results, linear_stage = run(loop, plan, operands)
-        if second is not None:  # then what the first loop saves is dead
-            again, outputs = second
-            finals = present([results[k] for k in outputs])
-            flags, free = (False,) * len(finals), (0.0,) * len(finals)
+        if second is None:
+            return run(loop, plan, operands)
+        # The first run gives only the results, so it saves nothing and repeats no inner loop.
+        (first,), captured = close([lambda _: present(run(loop, plan, operands)[0])], [])
+        results = spread(evaluate(trim(first), captured), is_known)
+        again, outputs = second
+        finals = present([results[k] for k in outputs])
+        flags, free = (False,) * len(finals), (0.0,) * len(finals)
+        with using_options(fewest_final_reads=sys.maxsize):  # one more pass is enough for a nest
             cheaper = plan_stages(again, flags + linear[1:], prices and free + prices[1:])
-            _, linear_stage = run(again, cheaper, [operands[0], *finals, *operands[1:]])
-        return results, linear_stage
+        return results, run(again, cheaper, [operands[0], *finals, *operands[1:]])[1]
 
     return bind_in_stages(equation, known_stage)
 

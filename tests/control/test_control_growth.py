@@ -100,7 +100,7 @@ def passing_arrays_on(flow, y, step):
     def outer(i, state):
         z, total = state
         table, total = flow.cond(z[i] > 0.5, lambda x: (x, total * x[i]), lambda x: (x, 1.0), y)
-        z[i] = step(flow.checkpoint(np.prod)(z[:3]) * table[i] + total)
+        z[i] = step(flow.checkpoint(lambda v: v @ v)(z[:3]) * table[i] + total)
         return z, total
 
     return flow.fori_loop(0, len(y), outer, (y, 1.0))[0]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...control import checkpoint_p, cond_p, scan_p, while_p
+from ...control.dce import trim
 from ...control.loops import LoopParams, hoist
 from ...control.nesting import with_inputs
 from ...ir import Equation, Operand, Program, Var, interpret
@@ -16,7 +17,6 @@ from ...ir.cse import application_key
 from ...ir.trace import run
 from ...ir.traits import is_speculatable
 from .accumulations import without_round_trips
-from .dce import trim
 
 _LARGEST_CHEAP_FOLD = 1024
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import compress
 
-from ...control import cond_p, scan_p, while_p
-from ...control.loops import LoopParams, fixed_point
-from ...ir import Equation, Primitive, Program, Var, memoized, prune
-from ...ir.flags import Flags
+from ..ir import Equation, Program, Var, memoized, prune
+from ..ir.flags import Flags
+from .loops import LoopParams, fixed_point
 
 
 @memoized
@@ -19,7 +18,7 @@ def trim(program: Program, wanted: Flags | None = None) -> Program:
 
 
 def _trim_equation(equation: Equation, needed: set[Var]) -> Equation:
-    rule = _RULES.get(equation.primitive)
+    rule = _RULES.get(equation.primitive.name)
     return rule(equation, tuple(x in needed for x in equation.outputs)) if rule else equation
 
 
@@ -70,8 +69,8 @@ def _trim_cond(equation: Equation, used: Flags) -> Equation:
     return _narrowed(equation, (True, *inputs), used, branches=taking)
 
 
-_RULES: dict[Primitive, Callable[[Equation, Flags], Equation]] = {
-    scan_p: _trim_loop,
-    while_p: _trim_loop,
-    cond_p: _trim_cond,
+_RULES: dict[str, Callable[[Equation, Flags], Equation]] = {
+    "scan": _trim_loop,
+    "while": _trim_loop,
+    "cond": _trim_cond,
 }
