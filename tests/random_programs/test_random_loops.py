@@ -18,6 +18,8 @@ from funcgrad.options import using_options
 COUNT = int(os.environ.get("RANDOM_PROGRAMS", 0)) or 24
 DIRECTION, STEP = np.array([0.6, -0.7]), 1e-6
 
+pytestmark = [pytest.mark.timeout(0)] if COUNT > 24 else []
+
 
 def interpreted(f):
     """The program that `jit` would compile, since compiling is most of the cost."""
@@ -118,5 +120,8 @@ def reduced(lines, seed):
 @pytest.mark.parametrize("seed", range(COUNT))
 def test_a_random_loop(seed):
     lines = LoopWriter(seed).lines
-    if (fault := fault_in(lines, seed)) is not None:
+    fault = fault_in(lines, seed)
+    if isinstance(fault, fg.TracingError) and "Assign a .copy()" in str(fault):
+        pytest.skip("it writes to an array that may or may not have a second name")
+    if fault is not None:
         raise AssertionError("\n".join(reduced(lines, seed))) from fault
