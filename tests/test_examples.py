@@ -22,4 +22,4 @@ def test_the_readme_code_fits_its_model():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     names = {}
     exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], names)
-    assert np.mean(np.sign(names["x"] @ names["w"]) == names["y"]) > 0.98
+    np.testing.assert_allclose(names["rates"], 1, atol=0.02)  # a random walk stays where it is

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import io
@@ -32,6 +33,7 @@ from ..api import derivatives
 from ..api.jit import jit
 from ..frontend.guards.libraries import is_users
 from ..frontend.staging.boundary import Template, separate
+from ..frontend.staging.state_keeper import StateError
 from ..frontend.staging.transformed import Function, Transformed, Wrapper, definition_of, name_of
 from ..ir import TracingError, attributed_to, current_source, current_trace
 from ..lazy import cached_property
@@ -254,7 +256,7 @@ class _Compiled:
     def __call__(self, loss: _Loss, arrays: list[Any]) -> list[Any]:
         types = tuple((np.shape(x), getattr(x, "dtype", type(x))) for x in arrays)
         if types not in self._seen:
-            with self._tracing:
+            with self._tracing, contextlib.suppress(StateError):  # then each call traces
                 self._jitted.lower(loss, arrays)
                 self._seen.add(types)
         return self._jitted(loss, arrays)

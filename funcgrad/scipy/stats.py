@@ -1,6 +1,7 @@
 """`scipy.stats` for traced arrays, with SciPy's signatures. Plain arrays go to SciPy itself.
 
 >>> import funcgrad as fg
+>>> from funcgrad.scipy.stats import norm, poisson
 >>> fg.grad(lambda loc: norm.logpdf(3.0, loc, scale=2.0))(1.0)
 np.float64(0.5)
 >>> fg.grad(lambda mu: poisson(mu).logpmf(4))(2.0)

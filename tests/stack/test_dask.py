@@ -1,8 +1,10 @@
 """Sums over chunks, on Dask's local schedulers and on a cluster of processes on loopback."""
 
 import ctypes
+import logging
 import os
 import threading
+import time
 from collections import Counter
 from dataclasses import dataclass
 
@@ -124,8 +126,10 @@ def test_a_process_traces_once_for_each_shape(scheduler, tmp_path):
 
     def loss(p, x, y, setting):
         if x.__class__ is not np.ndarray:  # the test of additivity calls it on plain rows
-            with open(log, "a") as file:
-                print(os.getpid(), len(x), file=file)
+            handler = logging.FileHandler(str(log))  # `open` would stop the trace being kept
+            handler.setFormatter(logging.Formatter("%(process)d %(message)s"))
+            handler.emit(logging.makeLogRecord({"msg": len(x)}))
+            handler.close()
         return setting.factor * squared_error(p, x, y)
 
     vars(fg.tree.flatten(0.0)[1]).pop("leaf_count", None)  # as in a fresh process
@@ -135,6 +139,11 @@ def test_a_process_traces_once_for_each_shape(scheduler, tmp_path):
     traces = Counter(log.read_text().splitlines())
     assert set(traces.values()) == {1}
     assert {line.split()[1] for line in traces} == {"7", "9", "13"}
+
+
+def test_a_loss_that_is_not_pure_is_traced_on_every_call():
+    total = fg.dask.value_and_grad(lambda w, x: np.sum(w * x) * (time.time() > 0))
+    assert total(2.0, da.arange(5.0, chunks=3)) == (20, 10)
 
 
 def test_a_change_to_what_the_loss_captures_is_seen(scheduler, monkeypatch):
@@ -177,6 +186,7 @@ def test_a_task_uses_one_thread_unless_told_otherwise(monkeypatch, setting, insi
     with monkeypatch.context() as patch:
         patch.setattr(threads, "_usable_cpus", lambda: 4)
         patch.setenv("FUNCGRAD_NUM_THREADS", setting)
+        patch.delenv("OMP_NUM_THREADS", raising=False)  # which starting a cluster sets
         found = total(1.0, da.ones(1))[0], helpers()
     with threads.sharing_cpus():  # leaving it restores this process's own number
         assert found == (inside, outside)

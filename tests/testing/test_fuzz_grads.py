@@ -68,7 +68,7 @@ def test_too_few_decided_draws_fail():
 
 def test_an_untraceable_function_is_an_error_not_a_draw_to_skip():
     with pytest.raises(fg.TracingError):
-        fuzz_grads(lambda x: np.fft.fft(x).real, np.ones(2))
+        fuzz_grads(lambda x: np.packbits(x > 0) * x, np.ones(2))
 
 
 EXAMPLE = {"w": np.float32([[0.5, 1.5], [2.5, 3.5]]), "b": 1e6, "rows": np.arange(2), "name": "a"}

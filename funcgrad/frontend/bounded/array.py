@@ -146,7 +146,7 @@ class Bounded(TracedArray):
         lengths = (f"{'' if x.is_fixed else '≤'}{x.bound}" for x in self.extents)
         return f"TracedArray({self.dtype}[{', '.join(lengths)}])"
 
-    __repr__ = __format__
+    __repr__ = __str__ = __format__
 
 
 def as_number(extents: Sequence[Extent]) -> Any:
