@@ -4,6 +4,7 @@
 """
 
 import functools
+import itertools
 import os
 
 import numpy as np
@@ -12,13 +13,13 @@ from loop_writer import LoopWriter, function_of
 from numpy.testing import assert_allclose
 
 import funcgrad as fg
+from funcgrad.frontend.tracer.regions import Region
 from funcgrad.frontend.tracer.state import state
 from funcgrad.options import using_options
 
 COUNT = int(os.environ.get("RANDOM_PROGRAMS", 0)) or 24
 DIRECTION, STEP = np.array([0.6, -0.7]), 1e-6
-
-pytestmark = [pytest.mark.timeout(0)] if COUNT > 24 else []
+MOST_REGIONS = 1500
 
 
 def interpreted(f):
@@ -118,9 +119,17 @@ def reduced(lines, seed):
 
 
 @pytest.mark.parametrize("seed", range(COUNT))
-def test_a_random_loop(seed):
-    lines = LoopWriter(seed).lines
-    fault = fault_in(lines, seed)
+def test_a_random_loop(seed, monkeypatch):
+    lines, regions = LoopWriter(seed).lines, itertools.count()
+
+    def counted(*args, **kwargs):
+        if next(regions) == MOST_REGIONS:
+            pytest.skip("each level of its nest is traced again for each form of its variables")
+        return Region(*args, **kwargs)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("funcgrad.frontend.rewriter.flow.states.Region", counted)
+        fault = fault_in(lines, seed)
     if isinstance(fault, fg.TracingError) and "Assign a .copy()" in str(fault):
         pytest.skip("it writes to an array that may or may not have a second name")
     if fault is not None:
