@@ -10,6 +10,7 @@ from scipy import optimize, special
 
 import funcgrad as fg
 from funcgrad.singular import resolve
+from funcgrad.singular.series import Interpreter
 
 LOG3 = math.log(3)
 
@@ -338,3 +339,31 @@ def test_explain_shows_the_gradient_that_grad_gives():
     graph = fg.explain(bessel)(0.0)
     assert graph["x"].gradient == -0.5 and "a limit" in str(graph)
     assert graph.first_nonfinite() is None
+
+
+def test_series_expand_only_the_elements_that_move_inside_the_domain(monkeypatch):
+    sizes, expand = [], Interpreter._integrated
+
+    def counted(self, equation, operands):
+        if equation.primitive.name == "arcsin":
+            sizes.append(operands[0].shape[0])
+        return expand(self, equation, operands)
+
+    def total(x):
+        angles = np.arcsin(np.where(x > 5, 0.5, np.sqrt(x)))
+        return np.sum(np.where(x < 1, angles**2, 0))
+
+    monkeypatch.setattr(Interpreter, "_integrated", counted)
+    gradient = fg.grad(total)(np.array([0.0, 0.25] + [2.0, 9.0] * 20))
+    assert_allclose(gradient, [1, np.pi / 6 / np.sqrt(0.25 * 0.75)] + [0] * 40)
+    assert max(sizes) == 2
+
+
+def test_log1p_and_expm1_have_limits_at_zero_and_at_their_poles():
+    def total(x):
+        root = np.sqrt(x[0])
+        return (
+            np.log1p(root) * np.expm1(root) + np.expm1(2 * np.log1p(x[1])) + x[1] + np.log1p(x[2])
+        )
+
+    assert_allclose(fg.grad(total)(np.array([0.0, -1.0, 1.0])), [1, 1, 0.5])

@@ -6,6 +6,7 @@ nothing is known. An element that is itself infinite or NaN is held at the order
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -34,6 +35,11 @@ def combined(first: Order, second: Order, times: float = 1) -> Order:
     """The order of `first * second**times`. Rounding lets three thirds make a whole."""
     p, q = (a + times * b for a, b in zip(first, second, strict=True))
     return _snapped(p), _snapped(q)
+
+
+@functools.lru_cache(maxsize=1024)
+def _shifted(orders: tuple[Order, ...], order: Order, times: float) -> tuple[Order, ...]:
+    return tuple(x if x == NONFINITE else combined(x, order, times) for x in orders)
 
 
 def _snapped(power: float) -> float:
@@ -92,8 +98,7 @@ class Series:
         """Multiplied by a power of ε and L."""
         if order == CONSTANT:
             return self
-        orders = [x if x == NONFINITE else combined(x, order, times) for x in self.orders]
-        return Series(orders, self.coefficients, self.precision)
+        return Series(_shifted(tuple(self.orders), order, times), self.coefficients, self.precision)
 
     def holding(self, terms: Mapping[Order, Array]) -> Series:
         return from_terms(terms, self.precision) if terms else self.like(0)
@@ -127,15 +132,15 @@ class Series:
 
     def __add__(self, other: Any) -> Series:
         sums = Sums()
-        for order, c in (*self.terms(), *self.like(other).terms()):
-            sums.add(order, c)
+        for x in self, self.like(other):
+            sums.add_all(x.orders, x.coefficients)
         return sums.total(self.precision)
 
     def __sub__(self, other: Any) -> Series:
         return self + -self.like(other)
 
     def __mul__(self, other: Any) -> Series:
-        return product(multiply_absorbing, self, self.like(other))
+        return product(self, self.like(other))
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -143,15 +148,19 @@ class Series:
 def from_terms(terms: Mapping[Order, Array], precision: int) -> Series:
     """Sort the terms, and keep `precision` of them in each element, and then the remainder."""
     orders = sorted(terms)
-    stack = np.stack([terms[order] for order in orders])
-    if not np.isfinite(stack).all() or len(orders) > precision:
-        if CONSTANT in terms and (overflow := np.isinf(terms[CONSTANT])).any():
+    return _truncated(orders, np.stack([terms[order] for order in orders]), precision)
+
+
+def _truncated(orders: list[Order], stack: Array, precision: int) -> Series:
+    if len(orders) > precision or not np.isfinite(stack).all():
+        if CONSTANT in orders and (overflow := np.isinf(stack[orders.index(CONSTANT)])).any():
+            terms = dict(zip(orders, stack, strict=True))
             nonfinite = terms.get(NONFINITE, 0) + np.where(overflow, terms[CONSTANT], 0)
             rest = {CONSTANT: np.where(overflow, 0, terms[CONSTANT]), NONFINITE: nonfinite}
             return from_terms({**terms, **rest}, precision)
         is_present = stack != 0
-        ends = ~np.isfinite(stack) | (is_present & (np.cumsum(is_present, 0) > precision))
-        count = np.cumsum(ends, 0)
+        ends = ~np.isfinite(stack) | (is_present & (_running_count(is_present) > precision))
+        count = _running_count(ends)
         start = int(orders[0] == NONFINITE)
         stack[start:][ends[start:]] = np.nan
         stack[count > ends] = 0
@@ -161,60 +170,83 @@ def from_terms(terms: Mapping[Order, Array], precision: int) -> Series:
     return Series([orders[k] for k in used], stack[used], precision)
 
 
-def without_rounding(total: Array, size: Array, order: Order) -> Array:
-    """A sum, with zero where its terms, whose magnitudes add up to `size`, have cancelled.
+def _running_count(flags: Array) -> Array:
+    """Along the orders. `cumsum` would walk that short axis once for each element."""
+    counts = flags.astype(np.int32)
+    for k in range(1, len(counts)):
+        counts[k] += counts[k - 1]
+    return counts
+
+
+def without_rounding(total: Array, size: Array, orders: Sequence[Order]) -> Array:
+    """Sums, one for each order, with zero where terms whose magnitudes add up to `size` cancel.
 
     Left in, a rounding error at a negative order would be taken for a pole.
     """
     if total.dtype.kind == "c":  # either part may cancel without the other
-        real, imag = (without_rounding(part, size, order) for part in (total.real, total.imag))
+        real, imag = (without_rounding(part, size, orders) for part in (total.real, total.imag))
         return np.stack([real, imag], axis=-1).view(total.dtype)[..., 0]
     eps = np.finfo(total.dtype).eps
-    noise = 16 * eps if order == CONSTANT else eps**0.72
-    return np.where(abs(total) < noise * size, 0, total) if order != NONFINITE else total
+    special, usual = {CONSTANT: 16 * eps, NONFINITE: 0}, eps**0.72
+    noise = np.array([special.get(order, usual) for order in orders], total.dtype)
+    return np.where(abs(total) < noise.reshape(-1, *[1] * (total.ndim - 1)) * size, 0, total)
 
 
 class Sums:
-    """Adds up terms by their orders."""
+    """Adds up terms by their orders, a stack of them at a time."""
 
     def __init__(self) -> None:
-        self._terms: dict[Order, list[Array]] = {}
-        self._sizes: dict[Order, list[Array]] = {}
+        self._stacks: list[tuple[Sequence[Order], Array, Array | None]] = []
 
     def add(self, order: Order, coefficient: Array, size: Array | None = None) -> None:
         """`size` is the sum of the magnitudes, if the coefficient is itself a sum."""
-        self._terms.setdefault(order, []).append(coefficient)
-        if size is not None:
-            self._sizes.setdefault(order, []).append(size)
+        self._stacks.append(([order], np.asarray(coefficient)[None], size))
+
+    def add_all(self, orders: Sequence[Order], coefficients: Array) -> None:
+        """Add terms of distinct orders."""
+        self._stacks.append((orders, coefficients, None))
 
     def total(self, precision: int) -> Series:
-        terms: dict[Order, Array] = {}
-        cancelled: Any = 0
-        survives: Any = False
-        for order in sorted(self._terms):
-            first, *others = parts = self._terms[order]
-            terms[order] = total = sum(others, first)
-            if others or order in self._sizes:
-                size: Any = sum(self._sizes.get(order) or map(abs, parts))
-                terms[order] = total = without_rounding(total, size, order)
-                cancelled = cancelled + ((total == 0) & (size != 0))
-            if precision == PRECISIONS[-1]:
-                is_void = ~survives & np.isnan(total) & (cancelled >= _CANCELLED_FOR_GOOD)
-                terms[order] = total = np.where(is_void, 0, total)
-                survives = survives | (total != 0)
-        return from_terms(terms, precision)
+        orders = sorted({order for each, _, _ in self._stacks for order in each})
+        positions = {order: k for k, order in enumerate(orders)}
+        dtype = np.result_type(*{stack.dtype for _, stack, _ in self._stacks})
+        total = np.zeros((len(orders), *self._stacks[0][1].shape[1:]), dtype)
+        sizes = np.zeros(total.shape, total.real.dtype)
+        is_sum = np.zeros(len(orders), bool)
+        is_met = is_sum.copy()
+        for each, stack, size in self._stacks:
+            rows: Any = [positions[order] for order in each]
+            is_run = rows == [*range(rows[0], rows[0] + len(rows))]  # which needs no copy
+            rows = slice(rows[0], rows[-1] + 1) if is_run else np.array(rows)
+            total[rows] += stack
+            sizes[rows] += abs(stack) if size is None else size
+            is_sum[rows] = is_met[rows] | (size is not None)
+            is_met[rows] = True
+        if is_sum.any():
+            sizes[~is_sum] = 0
+            total = without_rounding(total, sizes, orders)
+            is_cancelled = (total == 0) & (sizes != 0)
+            if precision == PRECISIONS[-1] and is_cancelled.any():
+                is_void = np.isnan(total) & (_running_count(is_cancelled) >= _CANCELLED_FOR_GOOD)
+                total[is_void & (_running_count((total != 0) & ~is_void) == 0)] = 0
+        return _truncated(orders, total, precision)
 
 
 def product(
-    multiply: Callable[[Array, Array], Array], x: Series, y: Series, *, is_sum: bool = False
+    x: Series, y: Series, contract: Callable[[Array, Array], Array] | None = None
 ) -> Series:
-    """Extend a bilinear function, in which zero absorbs NaN, to series."""
-    sums = Sums()
+    """Multiply elementwise, or by a bilinear function that sums. In both, zero absorbs NaN."""
+    sums, multiply = Sums(), contract or multiply_absorbing
+    start = int(y.orders[0] == NONFINITE)
     for first, a in x.terms():
-        for second, b in y.terms():
-            if NONFINITE not in (first, second):
-                size = multiply(abs(a), abs(b)) if is_sum else None
-                sums.add(combined(first, second), multiply(a, b), size)
+        if first == NONFINITE or start == len(y.orders):
+            continue
+        orders, stack = _shifted(tuple(y.orders[start:]), first, 1), y.coefficients[start:]
+        if contract is None:
+            sums.add_all(orders, multiply(a, stack))
+        else:
+            for order, b in zip(orders, stack, strict=True):
+                sums.add(order, contract(a, np.asarray(b)), contract(abs(a), abs(b)))
     if NONFINITE in x.orders:
         sums.add(NONFINITE, multiply(x.term(NONFINITE), y.leading()[1]))
     if NONFINITE in y.orders:

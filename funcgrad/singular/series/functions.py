@@ -90,6 +90,38 @@ def log(x: Series) -> Series:
     return result
 
 
+def log1p(x: Series) -> Series:
+    def expanded(at: Array, small: Series) -> Series:
+        alternating = ((-1) ** (k + 1) / k for k in itertools.count(1))
+        return _taylor(itertools.chain([np.log1p(at)], alternating), small * (1 / (1 + at)))
+
+    return _where_regular(np.log1p, x, expanded, lambda x: log(x + 1))
+
+
+def expm1(x: Series) -> Series:
+    def expanded(at: Array, small: Series) -> Series:
+        later = (np.exp(at) / math.factorial(k) for k in itertools.count(1))
+        return _taylor(itertools.chain([np.expm1(at)], later), small)
+
+    return _where_regular(np.expm1, x, expanded, lambda x: exp(x) - 1)
+
+
+def _where_regular(
+    function: np.ufunc,
+    x: Series,
+    expanded: Callable[[Array, Series], Series],
+    otherwise: Callable[[Series], Series],
+) -> Series:
+    """The Taylor series where the limits of `x` and of the function are finite."""
+    at = x.standard()
+    is_regular = np.isfinite(at) & np.isfinite(function(at))
+    small = select(is_regular, x.part(lambda order: order > CONSTANT), x.like(0))
+    result = expanded(np.where(is_regular, at, 0), small)
+    if is_regular.all():
+        return result
+    return select(is_regular, result, otherwise(select(is_regular, x.like(0), x)))
+
+
 def exp(x: Series) -> Series:
     x.need_more(np.isnan(x.part(lambda order: NONFINITE < order <= CONSTANT).coefficients))
     small = x.part(lambda order: order > CONSTANT)
@@ -132,7 +164,7 @@ def extreme(x: Series, axes: tuple[int, ...]) -> Series:
     is_ahead, terms = np.ones(x.shape, bool), {}
     for order, c in x.terms():
         best = np.max(c, axes, keepdims=True, where=is_ahead, initial=-np.inf)
-        gap = without_rounding(c - best, abs(c) + abs(best), order)
+        gap = without_rounding((c - best)[None], abs(c) + abs(best), [order])[0]
         is_ahead = is_ahead & ((c == best) | ~(gap < 0))
         terms[order] = best.squeeze(axes)
     return x.holding(terms)

@@ -96,6 +96,8 @@ class Interpreter:
         for positions in (floats, moving) if is_linear and not primitive.multiple_results else ():
             if is_linear and is_linear(equation, positions):
                 return [self._linear(equation, operands, sorted(positions))]
+        if primitive.traits.elementwise and self._depth == self.precision:
+            return self._expand_what_moves(equation, operands)
         return self._expand(equation, operands)
 
     def _lift(self, x: Value) -> Series:
@@ -109,6 +111,29 @@ class Interpreter:
         is_sum = "add" in (equation.params.get("op"), equation.params.get("mode"))
         series = (self._lift(operands[k]) for k in positions)
         return arithmetic.linear(apply, *series, is_sum=is_sum)
+
+    def _expand_what_moves(self, equation: Equation, operands: list[Value]) -> list[Value]:
+        """Leave out the elements that stand still, and those outside the domain."""
+        (limit,) = _evaluate(equation, [_standard(x) for x in operands])
+        moving = [x for x in operands if isinstance(x, Series)]
+        moves = functools.reduce(np.logical_or, map(_moves, moving)) & ~np.isnan(limit)
+        if moves.all() or not has_derivative(limit.dtype):
+            return self._expand(equation, operands)
+        for x in moving:
+            x.need_more(x.is_unknown())
+        if not moves.any():
+            return [limit]
+        parts = [
+            Series(x.orders, x.coefficients[:, moves], x.precision)
+            if isinstance(x, Series)
+            else x[moves]
+            for x in operands
+        ]
+        (part,) = map(self._lift, self._expand(equation, parts))
+        coefficients = np.zeros((len(part.orders), *moves.shape), part.dtype)
+        coefficients[:, moves] = part.coefficients
+        whole = Series(part.orders, coefficients, self.precision)
+        return [arithmetic.select(moves, whole, self._lift(limit))]
 
     def _expand(self, equation: Equation, operands: list[Value]) -> list[Value]:
         identities = (id(x) if isinstance(x, Series) else _contents(x) for x in operands)
@@ -126,7 +151,8 @@ class Interpreter:
             x.need_more(x.is_unknown())
         limits = _evaluate(equation, [_standard(x) for x in operands])
         live = tuple(isinstance(x, Series) for x in operands)
-        rule = _tangents(equation, live) if self._depth else None
+        types, params = tuple(map(_type, operands)), tuple(equation.params.items())
+        rule = _tangents(equation.primitive, params, types, live) if self._depth else None
         if rule is None:  # it is taken to be continuous
             rest = _remainder(equation, moving)
             return [rest(self._lift(y)) if has_derivative(y.dtype) else y for y in limits]
@@ -180,6 +206,15 @@ def _standard(x: Value) -> Any:
     return x.standard() if isinstance(x, Series) else x
 
 
+def _type(x: Value) -> ArrayType:
+    return ArrayType(x.shape, x.dtype)
+
+
+def _moves(x: Series) -> Array:
+    changes = x.part(lambda order: order != NONFINITE and order != CONSTANT).coefficients
+    return np.asarray((changes != 0).any(0))
+
+
 def _simplest(x: Value) -> Value:
     is_still = isinstance(x, Series) and {NONFINITE, CONSTANT}.issuperset(x.orders)
     return x.standard() if is_still and not np.isnan(x.term(CONSTANT)).any() else x
@@ -223,13 +258,8 @@ def _composed(name: str, *types: ArrayType) -> Program:
     return record(lambda *xs: [COMPOSITIONS[name](*map(Term, xs)).operand], types)
 
 
-def _tangents(equation: Equation, live: Flags) -> tuple[Program, Flags] | None:
-    types = tuple(map(type_of, equation.operands))
-    return _tangents_of(equation.primitive, tuple(equation.params.items()), types, live)
-
-
 @functools.lru_cache(maxsize=256)
-def _tangents_of(
+def _tangents(
     primitive: Primitive, params: tuple[Any, ...], types: tuple[ArrayType, ...], live: Flags
 ) -> tuple[Program, Flags] | None:
     """The program of a primitive's tangents and which results have one, if it has such a rule."""

@@ -107,7 +107,7 @@ def _arctan2(equation: Equation, breaks: Breaks, y: Series, x: Series) -> Series
 def _contract(equation: Equation, _: Breaks, x: Series, y: Series) -> Series:
     spec = equation.params["spec"]
     multiply = functools.partial(equation.primitive.evaluate, spec=spec, absorbing=True)
-    return arithmetic.product(multiply, x, y, is_sum=True)
+    return arithmetic.product(x, y, multiply)
 
 
 def _reduce(equation: Equation, _: Breaks, x: Series) -> Series | None:
@@ -158,7 +158,7 @@ def _solve(equation: Equation, breaks: Breaks, a: Series, *others: Any) -> Serie
     change = arithmetic.linear(used, a.part(lambda order: order > CONSTANT))
     x = b.remainder(min(filter(arithmetic.NONFINITE.__ne__, b.orders), default=CONSTANT))
     for _ in range(a.precision + 1 if change.coefficients.any() else 1):
-        x = arithmetic.linear(solve, b - arithmetic.product(matmul, change, x, is_sum=True))
+        x = arithmetic.linear(solve, b - arithmetic.product(change, x, matmul))
     return x
 
 
@@ -203,12 +203,13 @@ RULES: dict[str, Rule] = {
     "eig": _eig,
     "eigh": _eigh,
     "exp": _plain(functions.exp),
+    "expm1": _plain(functions.expm1),
     "floor_divide": _at_limit,
     "isfinite": _plain(_is_finite),
     "isinf": _plain(lambda x: np.isinf(x.term(arithmetic.NONFINITE))),
     "isnan": _plain(lambda x: np.isnan(x.term(arithmetic.NONFINITE))),
     "log": _plain(functions.log),
-    "log1p": _plain(lambda x: functions.log(x + 1) if (x.standard() == -1).any() else None),
+    "log1p": _plain(functions.log1p),
     "maximum": _plain(_maximum),
     "multiply": _plain(Series.__mul__),
     "negative": _plain(Series.__neg__),
