@@ -78,7 +78,10 @@ class _Replays:
             entry = self._entries.get((signature := Signature(args, kwargs)).key)
             given = signature
             if entry is not None and _holds(entry, given):
-                return _replayed(entry, given)
+                outputs = _outputs(entry, given)
+                # A NaN or an infinity may be due a warning from NumPy, which only tracing gives.
+                if all(np.isfinite(x).all() for x in outputs):
+                    return entry.result.results(outputs)
         result = owner._apply(owner._fun, args, kwargs, **owner._options)
         if given is not None and self._is_due(given):
             # A copy, so that the guard does not refer back to its owner.
@@ -99,8 +102,8 @@ def _holds(entry: Entry, given: Signature) -> bool:
     return entry.guard.holds() and all(given.value(x) == y for x, y in entry.specialised.items())
 
 
-def _replayed(entry: Entry, given: Signature) -> Any:
-    return entry.result.results(evaluate(entry.program, [*entry.captured, *given.operands]))
+def _outputs(entry: Entry, given: Signature) -> list[Any]:
+    return evaluate(entry.program, [*entry.captured, *given.operands])
 
 
 class _Rehearsal(Log):
@@ -135,9 +138,11 @@ def _rehearsed(fun: Function, given: Signature, expected: Any) -> Entry | None:
         with using_options(many_operations=most, most_operations=most, most_paths=4):
             entry = trace_for_any_values(fun, given, log, is_for_jit=False)
         entry = entry._replace(program=prune(share_repeats(entry.program)))
-        if entry.obstacle or log.changes() or not _is_worth_keeping(entry.program):
+        is_unfaithful = entry.obstacle or log.has_promoted or log.changes()
+        if is_unfaithful or not _is_worth_keeping(entry.program):
             return None
-        return entry if _bits(_replayed(entry, given)) == _bits(expected) else None
+        replayed = entry.result.results(_outputs(entry, given))
+        return entry if _bits(replayed) == _bits(expected) else None
     except (Exception, Interruption):  # it needs its values
         return None
     finally:

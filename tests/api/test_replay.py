@@ -108,6 +108,32 @@ def test_an_error_comes_from_the_users_line():
     assert caught.traceback[-1].name == "root"
 
 
+def test_numpy_still_warns_of_a_bad_batch():
+    gradient = fg.grad(lambda w, counts: np.sum(w * np.log(counts)))
+    for _ in range(CALLS):
+        gradient(np.ones(2), np.array([1.0, 2.0]))
+    with pytest.warns(RuntimeWarning, match="divide by zero"):
+        gradient(np.ones(2), np.array([0.0, 2.0]))
+
+
+@pytest.mark.parametrize("other", [np.float32(1.1), 3])
+def test_each_side_of_a_branch_keeps_its_dtype(other):
+    def joined(x):
+        scale = np.float64(1.1) if x > 0 else other
+        return x * scale**2, scale
+
+    def returned(x):
+        if x > 0:
+            return x, np.float64(1.1)
+        return x, other
+
+    for function in joined, returned:
+        derivative = fg.value_and_grad(function, has_aux=True)
+        for x in np.array([1.0] * CALLS + [-1.0]):
+            (value, aux), expected = derivative(x)[0], function(x)
+            assert (value, aux.dtype) == (expected[0], np.result_type(expected[1]))
+
+
 def test_a_closure_is_not_kept_alive():
     def fit():
         data = np.ones(10)

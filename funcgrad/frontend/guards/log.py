@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -85,6 +85,7 @@ class Log:
         self.called: dict[int, FunctionType] = {}  # the outside functions that were called
         self.meets_tracers = False  # of an enclosing trace, with which this one's program ends
         self.is_speculative = False  # some code ran that the plain call might not have run
+        self.has_promoted = False  # the sides of a branch gave different dtypes, now made one
         self.exposure: Any = None  # what `exposure.py` has walked so far
         self.region: Region | None = None  # the one that this is the log of
         self.unhooked_calls = 0  # how many calls of libraries are running, which may call back
@@ -298,3 +299,10 @@ def note_speculation() -> None:
     """Say that code is running which the plain call might not run, or not just once."""
     for log in state.logs:
         log.is_speculative = True
+
+
+def note_joined(sides: Iterable[Any], dtype: np.dtype[Any]) -> None:
+    """Say that what the sides of a branch gave, as dtypes or Python scalars, takes this dtype."""
+    if any(np.result_type(side) != dtype for side in sides):
+        for log in state.logs:
+            log.has_promoted = True

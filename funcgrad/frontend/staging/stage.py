@@ -25,6 +25,7 @@ from ...ir import (
     type_of,
 )
 from ...ir.trace import Origin
+from ..guards import note_joined
 from ..guards.accesses import note_tree
 from ..rewriter import rewritten
 from ..rewriter.branches.merging import Ending, merge
@@ -172,6 +173,8 @@ def _merged(paths: list[Path], inputs: Sequence[Input], name: str) -> Staged:
             )
     columns = list(zip(*map(promotable_outputs, returning.values()), strict=True))
     dtypes = [result_dtype(*column) for column in columns]
+    for column, dtype in zip(columns, dtypes, strict=True):
+        note_joined(column, dtype)
     types = [
         ArrayType(x.shape, dtype) for x, dtype in zip(model.program.outputs, dtypes, strict=True)
     ]

@@ -16,6 +16,7 @@ import numpy as np
 
 from ....ir import ArrayType, Operand, type_of
 from ...bounded import Bounded, to_padded
+from ...guards import note_joined
 from ...tracer.array import TracedArray, is_weak
 from ...tracer.conversion import holds_tracer, operand_as, result_dtype, to_operand
 from ...tracer.ownership import current
@@ -333,6 +334,8 @@ class Template:
         ):
             raise MismatchError(path, values)
         dtype = result_dtype(*[x if is_weak(x) else x.dtype for x in values])
+        if self._loop is None:
+            note_joined([getattr(x, "dtype", x) for x in values], dtype)
         if dtype.kind == "f" and any(type(x) is int and abs(x) > 2**53 for x in values):
             raise MismatchError(path, values)
 
