@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import funcgrad as fg
+from funcgrad.options import using_options
 
 X = np.random.default_rng(0).normal(size=70)
 PLACES = np.random.default_rng(1).integers(-70, 70, 70)
@@ -88,6 +89,14 @@ def test_flags_are_folded_in_vectors():
     assert "in range(in1[0])" in str(compiled.lower(X, np.array([3])))
     for n in range(0, 71, 3):
         assert compiled(X, np.array([n])) == (np.any(X[:n] > 1.3), np.all(X[:n] > -2))
+
+
+def test_a_costly_loop_is_not_cut_into_tiles_of_its_bound():
+    def f(x, count):
+        return np.sum(np.exp(x[: count[0]]))
+
+    with using_options(least_tiled_work=0, tile_work=50, partial_cost=1):
+        assert_allclose(fg.jit(f)(X, np.array([40])), f(X, [40]))
 
 
 def test_a_recurrence_stays_a_loop():

@@ -67,6 +67,11 @@ def compare(writer, seed, order, lanes, transform, options):
     def slope(x):
         return plain(x + 1e-30j * w).imag / 1e-30
 
+    def curvature(x, h=1e-6):
+        """Of fourth order in `h`, since a long nest can be very steep."""
+        near, far = (slope(x + k * h * v) - slope(x - k * h * v) for k in (1, 2))
+        return (8 * near - far) / (12 * h)
+
     def found():
         x = _fenced(np.stack(points) if lanes else points[0], seed % 3 == 0)
         with using_options(**options):
@@ -74,10 +79,7 @@ def compare(writer, seed, order, lanes, transform, options):
         return np.sum((derivatives * w).reshape(len(points), -1), axis=1)
 
     try:
-        expected = [
-            slope(x) if order == 1 else (slope(x + 1e-6 * v) - slope(x - 1e-6 * v)) / 2e-6
-            for x in points
-        ]
+        expected = [slope(x) if order == 1 else curvature(x) for x in points]
     except IndexError:
         with pytest.raises(IndexError):
             found()

@@ -16,6 +16,7 @@ from ...options import Options
 from ..loop_ir.algebra import INT64, Algebra
 from ..loop_ir.expressions import Affine, Buffer, Load, Lookup
 from ..loop_ir.nodes import Block, Nest, Node, Statement, Store, Tiles, neutral
+from ..loop_ir.stream import Stream
 
 _MOST_TILES = 64
 _LOOK_AHEAD = 12
@@ -110,6 +111,8 @@ class _Group:
 
     def admit(self, nest: Nest, axis: int) -> bool:
         """Add the nest, cut along `axis`, if no tile would then depend on another."""
+        if isinstance(nest, Stream):  # its domain is only a bound on its count
+            return False
         if nest.is_sequential(axis) or (nest.has_running_fold and axis == len(nest.domain) - 1):
             return False
         written = {
