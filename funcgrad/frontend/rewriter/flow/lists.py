@@ -137,7 +137,8 @@ class Rows(PackedItems):
     def of(items: list[Any], form: Form, room: int = 0, as_of: Any = lambda x: x) -> Rows:
         """The items of a list, packed or not, in this form and with at least this much room."""
         rows = items[0] if is_packed(items) else None
-        room = max(room, bounds_of(items)[1], rows.room if rows else 0)
+        is_guessed = rows is not None and rows.when_full is not None  # so each append is checked
+        room = max(room, 0 if is_guessed else bounds_of(items)[1], rows.room if rows else 0)
         if rows is None:
             parts = list(zip(*map(flat, items), strict=True)) or [()] * len(flat(form))
             stacks = [[_numeric(as_of(x)) for x in part] for part in parts]

@@ -546,6 +546,18 @@ def keeps_a_history_for_a_while(p):
 
 
 @rolls
+def may_add_to_a_history(p):
+    xs = [1.0]
+    while xs[-1] < 9:
+        xs.append(xs[-1] * (1.3 + p[0] ** 2))
+    if p[1] > 0:
+        xs.append(p[1])
+    else:
+        xs[-1] = p[1] ** 2
+    return np.sum(np.array(xs))
+
+
+@rolls
 def keeps_a_stack(p):
     stack, total = [], 0.0
     for x in DATA * p[0]:
