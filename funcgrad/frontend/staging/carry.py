@@ -43,7 +43,9 @@ class Carry:
                     raise
 
     def tree(self, operands: Sequence[Operand]) -> Any:
-        return results_of(self.template, operands, self.weak)
+        """A flag is NumPy's bool, so that `~done` means what it does in JAX."""
+        weak = [flag and x.dtype != bool for x, flag in zip(operands, self.weak, strict=True)]
+        return results_of(self.template, operands, weak)
 
     def operands(self, returned: Any) -> list[Operand]:
         """What a step returned as the next carry."""

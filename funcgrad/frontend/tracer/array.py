@@ -28,7 +28,7 @@ from .errors import UnhashableError, located, refusal
 from .exact_floats import round_float
 from .overrides import Function, dispatch
 from .paths import Shown, current_path
-from .python_numbers import check_operator, range_of
+from .python_numbers import check_operator, is_users_operator, range_of
 from .storage import Part, Storage
 from .text import TracedText, leads_to_raise
 from .values import decide, has_slope, known_value, released_value, value_if_known, visible_value
@@ -80,6 +80,8 @@ def _operate(ufunc: np.ufunc, *inputs: Any) -> Any:
 def _operate_on_python_scalars(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
     if ufunc in _ORDERINGS and any(map(np.iscomplexobj, inputs)):
         raise located(TypeError("Python's complex numbers have no order"))
+    if ufunc is np.invert and inputs[0].dtype == bool and is_users_operator():
+        return _inverted_bool(inputs[0])
     if ufunc is np.power and _is_negative_power_of_int(*inputs):
         inputs = (inputs[0] * 1.0, inputs[1])
     elif ufunc not in _KEEP_BOOL:
@@ -90,6 +92,13 @@ def _operate_on_python_scalars(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
     for each in result if isinstance(result, tuple) else (result,):
         each.weak = True
     return result
+
+
+def _inverted_bool(flag: TracedArray) -> int:
+    """Python gives -1 or -2, which is seldom meant, and would keep a `while_loop` from ending."""
+    if (value := value_if_known(flag.operand)) is None:
+        raise refusal("~ of a Python bool is -1 or -2. Write `not b` or np.logical_not(b).")
+    return -1 - int(value)
 
 
 def _binary(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Any]:

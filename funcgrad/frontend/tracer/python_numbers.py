@@ -128,7 +128,7 @@ def _check_ints(ufunc: np.ufunc, inputs: Sequence[Any], result: Any) -> None:
         declare_range(result.operand, max(low, _LOWEST), min(high, _HIGHEST))
 
 
-def _is_users_operator() -> bool:
+def is_users_operator() -> bool:
     """Our own formulas and solvers count on IEEE arithmetic, whatever numbers they are given."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
@@ -175,11 +175,11 @@ def check_operator(ufunc: np.ufunc, inputs: Sequence[Any], result: Any) -> None:
     dtype = (result[0] if isinstance(result, tuple) else result).dtype
     if dtype.kind == "i" or (ufunc is np.divide and all(_kind(x) in "ib" for x in inputs)):
         _check_ints(ufunc, inputs, result)
-    elif ufunc in _DIVISIONS and _may_be_zero(inputs[1]) and _is_users_operator():
+    elif ufunc in _DIVISIONS and _may_be_zero(inputs[1]) and is_users_operator():
         _require(inputs[1] != 0, ZeroDivisionError, "division by zero")
-    elif ufunc is np.power and _is_users_operator():
+    elif ufunc is np.power and is_users_operator():
         _check_power(inputs[0], inputs[1], result)
-    elif ufunc is np.absolute and _kind(inputs[0]) == "c" and _is_users_operator():
+    elif ufunc is np.absolute and _kind(inputs[0]) == "c" and is_users_operator():
         check_overflow(result, inputs, "absolute value too large")
 
 

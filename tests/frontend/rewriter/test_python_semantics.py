@@ -527,3 +527,19 @@ def test_recursion_goes_as_deep_as_in_the_plain_call():
         "assert fg.grad(lambda x: r(x, 40000))(1.0) == 1"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.filterwarnings("ignore:Bitwise inversion:DeprecationWarning")
+def test_inverting_a_python_bool_is_arithmetic():
+    def alternating(x, flag):
+        total = 0.0
+        for item in x:
+            total += ~flag * item
+            flag = not flag
+        return total
+
+    assert fg.jit(alternating)(np.ones(300), True) == alternating(np.ones(300), True) == -450
+    with pytest.raises(fg.TracingError, match="-1 or -2"):
+        fg.jit(lambda x: np.where(~(x > 0), x, 0))(1.0)
+    doubled = fg.while_loop(lambda s: ~s[1], lambda s: (2 * s[0], s[0] > 5), (1.0, False))
+    assert doubled == (16, True)
