@@ -72,7 +72,9 @@ def warn_unless(holds: Array, value: T, category: type[Warning], message: str) -
 
 def undefined_unless(is_defined: Array, solution: T, data: Any, moved: Any) -> T:
     """A surrogate's result, all of whose derivatives are NaN unless they are defined."""
-    total = sum(np.sum(finite_or_zero(np.real(x))) for x in moving_leaves(data, moved))
+    # A parameter that is NaN is the likeliest cause of a failure, so it must get its NaN too.
+    reals = map(np.real, moving_leaves(data, moved))
+    total = sum(np.sum(np.where(np.any(is_defined), finite_or_zero(x), x)) for x in reals)
     spoiler = np.where(is_defined, 0.0, np.nan) * np.exp(total - stop_gradient(total))
     return tree.map(lambda x: x + spoiler, solution)
 

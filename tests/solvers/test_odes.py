@@ -284,3 +284,13 @@ def test_bad_input_raises_as_in_scipy(options):
     for function in (f, fg.grad(f)):
         with pytest.raises(ValueError):
             function(1.0)
+
+
+def test_a_parameter_at_the_edge_of_its_domain_gets_the_slope_from_inside():
+    def position(stiffness):
+        omega = np.sqrt(stiffness)
+        solution = solve_ivp(lambda t, y: [omega * y[1], -omega * y[0]], (0, 1), [1.0, 0], **TIGHT)
+        return solution.y[0, -1]
+
+    assert np.isnan(fg.grad(position)(-1.0))
+    assert fg.grad(position)(0.0) == pytest.approx(-0.5, rel=1e-7)
