@@ -162,7 +162,8 @@ class LoopRun:
         return options.most_unrolled if trace_state.is_for_jit else options.most_interpreted
 
     def _may_unroll(self, count: Any) -> bool:
-        is_inner = self.notes.open_loops > 1 and trace_state.is_for_jit and not self.notes.caution
+        is_compiled = trace_state.is_for_jit or self.path.is_repeated
+        is_inner = self.notes.open_loops > 1 and is_compiled and not self.notes.caution
         return type(count) is int and not (is_inner and count > _MOST_INNER_STEPS)
 
     def _rolled(self, heads: list[State], is_open: bool) -> list[State] | None:
