@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ....ir import Failure, TracingError, Var
-from ...tracer.regions import RegionError
 from ...tracer.values import value_if_known
 from .iterators import ENDLESS
 from .plan import Guess
@@ -60,8 +59,16 @@ class LoopShape:
     may_shrink = False  # whether arrays of different lengths share a template
     is_last = False  # whether the template is for the end of the last step
 
-    def __init__(self, most_steps: Callable[[], int | Guess], is_counted: bool, where: str) -> None:
-        self._most_steps, self._is_counted, self._where = most_steps, is_counted, where
+    def __init__(
+        self,
+        most_steps: Callable[[], int | Guess],
+        guess: Callable[[], Guess],
+        is_counted: bool,
+        where: str,
+    ) -> None:
+        self._most_steps, self._guess = most_steps, guess
+        self._is_counted, self._where = is_counted, where
+        self._guessed: dict[Hashable, Room] = {}
         self.starts: Sequence[State] = ()
         self.ends: Sequence[State] = ()
         self.last: dict[Hashable, Room] = {}  # after all steps, by the way to the list
@@ -71,7 +78,7 @@ class LoopShape:
         if self.is_last:
             return self.last.get(path) or widest(rooms)
         if len(self.starts) > 1:
-            raise RegionError("a list grows while other variables change their types")
+            return self._guessed_room(path, rooms)
         pairs = list(zip(states, rooms, strict=True))
         starts, ends = (
             [x for each, x in pairs if each in kind] for kind in (self.starts, self.ends)
@@ -87,12 +94,7 @@ class LoopShape:
             first.when_full or widest(ends).when_full,
         )
         if isinstance(steps, Guess):
-            message = (
-                f"{self._where}: a list outgrew the room for {steps.steps:,} steps of this loop. "
-                "Trace the function again, as jit does by itself, and it will have more."
-            )
-            failure = _Full(OutOfRoomError, message, steps, steps.steps)
-            steps = steps.steps
+            failure, steps = self._failure(steps, steps.steps), steps.steps
         elif fewest < 0 or fewest == most:
             steps = self._most_steps() if self._is_counted else steps
         assert isinstance(steps, int)
@@ -104,6 +106,24 @@ class LoopShape:
         )
         lowest = first.least if fewest >= 0 else least
         return Room(lowest, first.most + (steps - 1) * max(most, 0), False, failure)
+
+    def _guessed_room(self, path: Hashable, rooms: Sequence[Room]) -> Room:
+        """With several variants, no end tells which start it grew from. So the run checks."""
+        self.last.clear()
+        known, guess, steps = self._guessed.get(path), self._guess(), self._most_steps()
+        steps = guess.steps + (0 if isinstance(steps, Guess) else steps)
+        failure = known.when_full if known else self._failure(guess, steps)
+        before = [x.most + steps for x in rooms if x.when_full is not failure]
+        most = max([known.most if known else steps, *before])
+        self._guessed[path] = Room(-ENDLESS, most, False, failure)
+        return self._guessed[path]
+
+    def _failure(self, guess: Guess, steps: int) -> Failure:
+        message = (
+            f"{self._where}: a list outgrew the room for {steps:,} steps of this loop. "
+            "Trace the function again, as jit does by itself, and it will have more."
+        )
+        return _Full(OutOfRoomError, message, guess, steps)
 
 
 def widest(rooms: Sequence[Room]) -> Room:

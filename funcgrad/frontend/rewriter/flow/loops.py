@@ -50,7 +50,7 @@ class LoopRun:
         """The states in which the loop is left."""
         self.notes.open_loops += 1
         try:
-            return self._until_left([self.start])
+            return self._joined(self._until_left([self.start]))
         finally:
             self.notes.open_loops -= 1
 
@@ -62,6 +62,12 @@ class LoopRun:
             else:
                 states = self.frame.branch(states, heads, partial(self._go_on, is_open=is_open))
         return states
+
+    def _joined(self, states: list[State]) -> list[State]:
+        """Variants that differed only in what is not read after the loop become one."""
+        if self.notes.caution or len({each.block for each in states}) == len(states):
+            return states
+        return self.frame.branch(states, states[:1], list)
 
     def _can_go_on(self, states: list[State]) -> bool:
         """Whether the rest of the loop can be traced without knowing that it will run."""

@@ -89,7 +89,7 @@ class Roll:
         self._item = None if run.walk is None else run.walk.ahead()
         parts = [] if run.walk is None else run.walk.parts()
         self._positions = {part: part.position for part in parts}
-        self.shape = LoopShape(self._most_steps, type(count) is int, str(run.source))
+        self.shape = LoopShape(self._most_steps, self._guess, type(count) is int, str(run.source))
         self.shape.may_shrink = not may_peel
         self.templates = templates_for(self.plan, heads, run.loop.assigns, self.shape)
 
@@ -102,6 +102,9 @@ class Roll:
                 raise KnownCountError("its count is needed")
         if type(self.count) is int:
             return self.count
+        return self._guess()
+
+    def _guess(self) -> Guess:
         self.run.notes.has_guessed = True
         return self.plan.guesses[self.run.header]
 

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import funcgrad as fg
+from funcgrad.frontend.rewriter.flow.rolling import Roll, size_of
 from funcgrad.frontend.tracer.state import state
 from funcgrad.options import using_options
 
@@ -69,6 +70,60 @@ def test_a_list_gets_more_room(transform):
 
     value, slope = transform(fg.value_and_grad(mean_height))(P)
     assert_allclose([value, slope @ V], [mean_height(P), difference(mean_height, P, 1e-7)], 1e-6)
+
+
+def spikes(p):
+    voltage, last, times = 0.0, None, []
+    for k, noise in enumerate(DATA):
+        if last is not None and k - last < 3:
+            continue
+        new = voltage + 0.1 * (p[1] + p[0] * noise - voltage)
+        if new > 0.5:
+            times.append(k + (0.5 - voltage) / (new - voltage))
+            last, new = k, 0.0
+        voltage = new
+    return np.std(np.diff(times))
+
+
+def legs(p):
+    direction, marks = "up", [1.0, 2.0]
+    for x in DATA:
+        marks += [p[0] * x, p[1]]  # which outgrows the first guess
+        if direction == "up" and x < p[0]:
+            direction = "down"
+        elif x > p[1]:
+            direction = "up"
+            marks.pop()
+    return np.sum(np.cumsum(marks)) / len(marks)
+
+
+@pytest.mark.parametrize("transform", [fg.jit, lambda f: f])
+@pytest.mark.parametrize("function", [spikes, legs])
+def test_a_list_grows_while_another_variable_changes_its_form(function, transform):
+    assert len(str(fg.trace(function)(P)).splitlines()) < 500
+    value, slope = transform(fg.value_and_grad(function))(P)
+    assert_allclose([value, slope @ V], [function(P), difference(function, P, 1e-7)], 1e-6)
+
+
+def test_without_jit_a_rolled_loop_holds_no_unrolled_one(monkeypatch):
+    def layers(p):
+        total = 0.0
+        for wavelength in np.linspace(1, 2, 20):
+            field = p[0]
+            for _ in range(200):
+                field = np.sin(field * p[1] + wavelength)
+            total += field
+        return total
+
+    sizes, bind = [], Roll.bind
+
+    def measured(self, **options):
+        sizes.append(size_of(self.trial.outcome.region.trace.equations, 1).equations)
+        return bind(self, **options)
+
+    monkeypatch.setattr(Roll, "bind", measured)
+    assert_allclose(fg.grad(layers)(P) @ V, difference(layers, P), 1e-7)
+    assert max(sizes) < 50
 
 
 def past_the_end(p, total, i):
