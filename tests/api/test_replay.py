@@ -134,6 +134,13 @@ def test_each_side_of_a_branch_keeps_its_dtype(other):
             assert (value, aux.dtype) == (expected[0], np.result_type(expected[1]))
 
 
+@pytest.mark.parametrize("function", [np.emath.sqrt, lambda x: np.roots([1, 0, -x[0]])])
+def test_a_result_is_real_again_when_numpys_is(function):
+    derivative = fg.grad(lambda w, x: (w, function(x)), has_aux=True)
+    for x in np.array([[-4.0]] * CALLS + [[4.0]]):
+        assert derivative(1.0, x)[1].dtype == function(x).dtype
+
+
 def test_a_closure_is_not_kept_alive():
     def fit():
         data = np.ones(10)

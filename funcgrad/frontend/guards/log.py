@@ -85,7 +85,7 @@ class Log:
         self.called: dict[int, FunctionType] = {}  # the outside functions that were called
         self.meets_tracers = False  # of an enclosing trace, with which this one's program ends
         self.is_speculative = False  # some code ran that the plain call might not have run
-        self.has_promoted = False  # the sides of a branch gave different dtypes, now made one
+        self.has_promoted = False  # a dtype that depends on values, as on a branch, was widened
         self.exposure: Any = None  # what `exposure.py` has walked so far
         self.region: Region | None = None  # the one that this is the log of
         self.unhooked_calls = 0  # how many calls of libraries are running, which may call back

@@ -15,6 +15,7 @@ from ..tracer.constants import supported_dtype
 from ..tracer.conversion import as_traced, new_array, to_operand
 from ..tracer.errors import WITHOUT_VALUES, refusal
 from ..tracer.overrides import Function, dispatch, overrides
+from ..tracer.state import state
 from ..tracer.values import value_if_known
 from .support import Array, finished, floating, owned
 
@@ -46,9 +47,17 @@ def squared_magnitude(x: Array) -> Array:
     return np.square(x.real) + np.square(x.imag) if is_complex(x.dtype) else np.square(x)
 
 
+def _is_known_true(condition: Any) -> bool:
+    """Of one that narrows a dtype. If only the run knows, the dtype may be wider than NumPy's."""
+    known = value_if_known(to_operand(condition))
+    for log in state.logs if known is None else ():
+        log.has_promoted = True
+    return bool(known)
+
+
 def real_if(holds: Array, *arrays: Array) -> tuple[Array, ...]:
     """The real parts if `holds` is known to be true. If only the run knows, they stay complex."""
-    return tuple(finished(z.real) for z in arrays) if value_if_known(to_operand(holds)) else arrays
+    return tuple(finished(z.real) for z in arrays) if _is_known_true(holds) else arrays
 
 
 @overrides(np.angle)
@@ -105,7 +114,7 @@ def _view(a: TracedArray, dtype: Any = None) -> Array:
 def _widened(x: Any, is_outside: Function) -> Array:
     """The argument of a function of `np.emath`: complex, unless known to lie in the real domain."""
     x = owned(x)
-    if is_complex(x.dtype) or value_if_known(to_operand(~np.any(is_outside(x)))):
+    if is_complex(x.dtype) or _is_known_true(~np.any(is_outside(x))):
         return x
     return x.astype("F" if x.dtype.char in "bBhH" else complex_dtype(floating(x).dtype))
 
@@ -132,5 +141,5 @@ def _logn(n: Any, x: Any) -> Array:
 @overrides(np.emath.power)
 def _power(x: Any, p: Any) -> Array:
     exponent = owned(p)
-    is_whole = value_if_known(to_operand(np.all(exponent >= 0)))
+    is_whole = _is_known_true(np.all(exponent >= 0))
     return np.power(_widened(x, _is_negative), exponent if is_whole else exponent * 1.0)
