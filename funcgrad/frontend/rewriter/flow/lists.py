@@ -22,6 +22,7 @@ from ...tracer.array import TracedArray, is_weak
 from ...tracer.conversion import as_traced, new_array, operand_as, result_dtype, to_operand
 from ...tracer.errors import refusal
 from ...tracer.labelled import PackedItems, StandIn
+from ...tracer.python_numbers import declare_range
 from ...tracer.storage import Storage
 from . import values as v
 from .iterators import Count, python_int
@@ -277,7 +278,15 @@ class TracedList(StandIn):
 
     def length(self) -> Count:
         note_load(self.items)
-        return self._rows().count if is_packed(self.items) else len(self.items)
+        if not is_packed(self.items):
+            return len(self.items)
+        rows = self._rows()
+        if type(rows.count) is int:
+            return rows.count
+        # A variable of its own, since variants with other rooms may share the count.
+        count = python_int(np.minimum(rows.count, rows.room))
+        declare_range(to_operand(count), 0, rows.room)  # for `np.arange(len(items))`
+        return count
 
     def array(self) -> TracedArray:
         rows = self._rows()

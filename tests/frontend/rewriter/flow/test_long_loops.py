@@ -94,7 +94,7 @@ def legs(p):
         elif x > p[1]:
             direction = "up"
             marks.pop()
-    return np.sum(np.cumsum(marks)) / len(marks)
+    return np.array(marks) @ np.arange(len(marks)) / len(marks)
 
 
 @pytest.mark.parametrize("transform", [fg.jit, lambda f: f])
