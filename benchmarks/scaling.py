@@ -46,6 +46,6 @@ if __name__ == "__main__":
         time, memory = np.divide(time_and_memory(workload, 10), time_and_memory(workload, 1))
         print(f"{name:22}{WORK.get(name, 10):6}{time:8.1f}{memory:8.1f}", flush=True)
     print(f"\n{'operations':>10}{'first call':>12}{'of its gradient':>17}")
-    for operations in (1000, 10_000, 100_000):
+    for operations in (1000, 10_000):
         value, gradient = first_call(operations)
         print(f"{operations:10}{value:10.2f} s{gradient:15.2f} s", flush=True)
