@@ -36,7 +36,7 @@ def _error_bound(name, evaluate, operands, params, result):
             return math.sqrt(terms + 1) * abs(result)
         magnitudes = [abs(x) if x.dtype.kind in "fc" else x for x in operands]
         return math.sqrt(terms + 1) * evaluate(*magnitudes, **params)
-    if name == "logaddexp":
+    if name in ("logaddexp", "complex_log1p"):  # NumPy's log1p of a complex z rounds 1 + z
         return abs(result) + 1
     if name == "fft":
         return math.log2(1 + result.size) * np.max(
@@ -78,6 +78,8 @@ def _random_rounding(rng):
             if name not in _EXACT and hasattr(primitive, "evaluate"):
                 noisy = functools.partial(_rounded_at_random, rng, name, primitive.evaluate)
                 patches.enter_context(mock.patch.object(primitive, "evaluate", noisy))
+                if primitive.traits.in_place:
+                    patches.enter_context(mock.patch.object(primitive, "evaluate_in_place", noisy))
         yield
 
 
