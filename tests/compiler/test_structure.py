@@ -165,6 +165,7 @@ def test_new_contents_of_a_captured_array_give_the_same_code():
     assert text(rng.normal(size=(20, 3))) == text(rng.normal(size=(20, 3)))
 
 
+@using_options(most_unrolled=10_000)
 def test_checkpoints_save_memory_outside_loops_too():
     def layers(x):
         for _ in range(8):

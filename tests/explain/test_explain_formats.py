@@ -86,6 +86,7 @@ def doubling(x, steps):
     return x
 
 
+@using_options(most_unrolled=6000)
 def test_too_many_paths_are_refused_with_their_count():
     with pytest.raises(ValueError, match=f"{2**200:,} paths"):
         fg.explain(doubling, 0)(1.0, 200).paths("x")
