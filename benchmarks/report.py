@@ -55,13 +55,16 @@ def draw(record, path):
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "speed"})
     figure, axes = plt.subplots(figsize=(7, 1 + len(leads) / 4.5), layout="constrained")
     lengths = [speedup - 1 for speedup, _ in leads.values()]
-    bars = axes.barh(list(leads), lengths, left=1, color="#2b6cb0")
-    axes.bar_label(bars, [f"{speedup:.1f}× {peer}" for speedup, peer in leads.values()], padding=3)
+    colours = ["#2b6cb0" if length > 0 else "#c05621" for length in lengths]
+    axes.barh(list(leads), lengths, left=1, color=colours)
+    for row, (speedup, peer) in enumerate(leads.values()):
+        axes.text(1.05 * max(speedup, 1), row, f"{speedup:.1f}× {peer}", va="center")
     axes.set(xscale="log", xlabel="The fastest peer's time over funcgrad's, after the first call")
     ticks = [tick for tick in (1, 2, 5, 10, 20, 50, 100, 200) if tick < 2 * max(lengths)]
     axes.set_xticks(ticks, map(str, ticks))
     axes.minorticks_off()
-    axes.margins(x=0.25, y=0.02)
+    axes.margins(y=0.02)
+    axes.set_xlim(0.9 * min(1, 1 + min(lengths)), 3 * (1 + max(lengths)))
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, metadata={"Date": None, "Creator": None} if path.endswith("svg") else None)
 
@@ -71,4 +74,7 @@ if __name__ == "__main__":
     records = [json.loads(Path(path).read_text()) for path in paths]
     for record in records:
         print_table(record)
-    draw({name: row for record in records for name, row in record.items()}, chart)
+    whole = {name: row for record in records for name, row in record.items()}
+    mean = statistics.geometric_mean(lead(row)[0] for row in whole.values())
+    print(f"On all {len(whole)} workloads, {mean:.1f} times the speed of the fastest peer")
+    draw(whole, chart)
