@@ -27,6 +27,15 @@ def jump_if_true(label: Any) -> Step:
     return "POP_JUMP_FORWARD_IF_TRUE" if sys.version_info < (3, 12) else "POP_JUMP_IF_TRUE", label
 
 
+def with_real_bools(items: Iterable[Any]) -> Iterator[Any]:
+    """From 3.13 a jump takes only a real bool, and would not ask a traced one for its truth."""
+    for item in items:
+        is_branch = isinstance(item, Instr) and item.name.endswith(("_IF_TRUE", "_IF_FALSE"))
+        if is_branch and sys.version_info >= (3, 13):
+            yield Instr("TO_BOOL", location=item.location)
+        yield item
+
+
 def instructions(steps: Iterable[Step], hooks: Mapping[str, Any], location: Any) -> list[Instr]:
     steps = [("LOAD_CONST", hooks[x[1]]) if x[0] == "LOAD_HOOK" else x for x in steps]
     return [Instr(*step, location=location) for step in steps]

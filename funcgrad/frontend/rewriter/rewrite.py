@@ -13,7 +13,7 @@ from bytecode import Bytecode
 from bytecode.instr import UNSET, Compare, Instr
 
 from .flow.resumable import Resumable, can_resume
-from .instructions import Step, apply, instructions
+from .instructions import Step, apply, instructions, with_real_bools
 
 # Up to 3.12 a call's stack is [NULL, callee, *args] or [function, first, *rest], and nothing at
 # the call tells which. We put `operator.call` for each NULL, so that a hook can look.
@@ -79,6 +79,7 @@ def rewrite(
         resumable = Resumable(code, listing, hooks, stack_size)
         if resumable.can_pause_at_yields:
             return resumable.function()
+    listing[:] = with_real_bools(items)
     return listing.to_code(stacksize=stack_size, compute_exception_stack_depths=False)
 
 

@@ -337,3 +337,26 @@ def test_runs_that_start_differently_are_refused():
     numbers = iter([1.0, 2.0])
     with pytest.raises(fg.TracingError, match=f"{HERE}.*second time"):
         fg.trace(lambda x: sorted([x, next(numbers)])[0])(1.0)
+
+
+def sees_its_frame(x):
+    if x > 0:
+        return locals()["x"] ** 2
+    return -x if not x < -1 and x else 3 * x
+
+
+def delegates(x):
+    def terms():
+        yield from [x]
+        if x > 0:
+            yield x * x
+
+    return sum(terms())
+
+
+@pytest.mark.parametrize("f", [sees_its_frame, delegates])
+def test_a_function_that_cannot_be_paused_still_branches(f):
+    expected = [(f(x), slope(f, x)) for x in POINTS]
+    for transformed in (fg.value_and_grad(f), fg.jit(fg.value_and_grad(f))):
+        assert_allclose([transformed(x) for x in POINTS], expected, atol=1e-7)
+    assert_allclose(np.transpose(fg.vmap(fg.value_and_grad(f))(POINTS)), expected, atol=1e-7)

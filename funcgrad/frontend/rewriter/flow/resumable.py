@@ -16,7 +16,7 @@ from typing import Any
 from bytecode import Bytecode
 from bytecode.instr import CellVar, Compare, FreeVar, Instr, Label
 
-from ..instructions import Step, apply, instructions, jump_if_true
+from ..instructions import Step, apply, instructions, jump_if_true, with_real_bools
 from .blocks import Held, Piece, cut
 from .graph import RETURN, FlowGraph, Kind
 from .plan import TOTAL, Plan, Unbound
@@ -102,7 +102,7 @@ class Resumable:
                 test = [("COPY", 1), *apply("is_traced", 1)]
             if test:
                 test.append(jump_if_true(exits.setdefault(k, Label())))
-            items += [piece.label, *self._at(piece, test), *self._body(piece)]
+            items += [piece.label, *self._at(piece, test), *with_real_bools(piece.items)]
 
         arguments = {*self.listing.argnames, *self.cells}
         unbind = [
@@ -131,7 +131,7 @@ class Resumable:
                 entry = Label()
                 items += self._entry(k, entry)
                 body += [*self._at(piece, [("JUMP_FORWARD", exits[k])]), entry]
-            body += [self._in_stepper(item, exits[RETURN]) for item in self._body(piece)]
+            body += [self._in_stepper(item, exits[RETURN]) for item in with_real_bools(piece.items)]
         listing = self._like_listing()
         listing.argnames = [*self.names, _BLOCK]
         listing.argcount, listing.posonlyargcount, listing.kwonlyargcount = (
@@ -150,11 +150,6 @@ class Resumable:
         if "_FAST" in name and isinstance(item.arg, CellVar):  # every cell is an argument here
             return Instr(name, item.arg.name, location=item.location)
         return item
-
-    def _body(self, piece: Piece) -> list[Any]:
-        if piece.block.kind is not Kind.BRANCH or sys.version_info < (3, 13):
-            return piece.items
-        return [*self._at(piece, [("TO_BOOL",)]), *piece.items]  # its jump takes only a real bool
 
     def _entry(self, number: int, label: Label) -> list[Any]:
         """If this is the block to run, put its stack in place and go there."""
