@@ -215,16 +215,17 @@ def cholesky(
 def cho_factor(
     a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Any, bool]:
-    """The Cholesky factor written over its triangle of `a`, and `lower`, for `cho_solve`.
+    """The Cholesky factor and `lower`, for `cho_solve`. The other triangle is as SciPy leaves it.
 
-    >>> cho_factor(np.array([[4.0]]))
-    (array([[2.]]), False)
+    >>> cho_factor(np.array([[4.0]]))[0]
+    array([[2.]])
     """
     (x,) = _floats(np.atleast_2d(as_traced(a)), check_finite=check_finite)
     row, column = m.positions(x.shape)
     factor = Term(definite_factor(x, lower=lower))
-    packed = where(row >= column if lower else row <= column, factor, Term(x))
-    return TracedArray.holding(packed.operand), lower
+    if np.lib.NumpyVersion(scipy.__version__) < "1.18.0":  # later ones put zeros there
+        factor = where(row >= column if lower else row <= column, factor, Term(x))
+    return TracedArray.holding(factor.operand), lower
 
 
 @public_override(scipy.linalg.cho_solve)

@@ -201,7 +201,8 @@ def test_least_squares():
 
     truth, pairs = np.linspace(1, 2, 40), np.stack([np.arange(39), np.arange(1, 40)])
     data = pairs, truth[1:] * truth[:-1]
-    fit = optimize.least_squares(residuals, np.ones(40), fg.sparse_jacobian(residuals), args=data)
+    jacobian = fg.sparse_jacobian(residuals)
+    fit = optimize.least_squares(residuals, np.ones(40), jacobian, gtol=1e-12, args=data)
     assert sparse.issparse(fit.jac)
     np.testing.assert_allclose(fit.x, truth, atol=1e-6)
 

@@ -61,7 +61,8 @@ class Wrapper:
         if isinstance(state, dict):
             vars(self).update(state)
         elif isinstance(state.content, Wrapper):  # a parcel that came by value
-            self.__dict__ = vars(state.content)  # shared, since it may hold bound methods
+            # Shared, since it may hold bound methods. Python 3.13.0 can share only a new dict.
+            self.__dict__ = state.content.__dict__ = dict(vars(state.content))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The function and its transforms, and nothing that was traced or compiled."""
