@@ -27,6 +27,11 @@ _COMPLEX_POWER = (
     "a fractional power of a negative Python float is complex, but a traced dtype cannot depend on "
     "values. Write (x + 0j) ** y for that result, or np.power(x, y) for NaN."
 )
+_INEXACT_TIE = (
+    "a traced Python int past 53 bits is too close to this float to be compared with it. Convert "
+    "one of them, with int() or float()."
+)
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _RELAYS = ("funcgrad.frontend.tracer.", "funcgrad.frontend.rewriter.")
 _DIVISIONS = (np.divide, np.floor_divide, np.remainder, np.divmod)
 
@@ -161,6 +166,15 @@ def _check_power(base: Any, exponent: Any, result: Any) -> None:
         check_overflow(result, (base, exponent), "the result of ** is out of range")
 
 
+def _check_comparison(whole: Any, real: Any) -> None:
+    """Python compares these exactly. Rounding the int matters only where that makes a tie."""
+    is_small = _magnitude(range_of(getattr(whole, "operand", whole))) <= 2**53
+    if is_small or not (hasattr(real, "operand") or abs(real) >= 2**53):
+        return
+    is_exact = np.logical_and(whole <= 2**53, whole >= -(2**53))
+    _require(np.logical_or(is_exact, np.not_equal(whole, real)), IntegerOverflowError, _INEXACT_TIE)
+
+
 def _kind(value: Any) -> str:
     return np.dtype(getattr(value, "dtype", type(value))).kind
 
@@ -177,6 +191,8 @@ def check_operator(ufunc: np.ufunc, inputs: Sequence[Any], result: Any) -> None:
         _check_ints(ufunc, inputs, result)
     elif ufunc in _DIVISIONS and _may_be_zero(inputs[1]) and is_users_operator():
         _require(inputs[1] != 0, ZeroDivisionError, "division by zero")
+    elif ufunc in _COMPARISONS and {*map(_kind, inputs)} == {"i", "f"} and is_users_operator():
+        _check_comparison(*sorted(inputs, key=_kind, reverse=True))
     elif ufunc is np.power and is_users_operator():
         _check_power(inputs[0], inputs[1], result)
     elif ufunc is np.absolute and _kind(inputs[0]) == "c" and is_users_operator():

@@ -200,6 +200,14 @@ def test_a_loops_index_is_checked_only_where_it_may_overflow():
         total(100_001)(0.0)
 
 
+@pytest.mark.parametrize("text", ["n == x", "x < n", "n <= x", "n > 2.0**53", "2**53 + 1 != x"])
+def test_a_long_int_is_compared_with_a_float_exactly_or_not_at_all(text):
+    f = eval(f"lambda n, x: {text}")
+    assert_as_plain(f, (3, 3.0), (2**60, 1e3), (-(2**60), math.inf), (2**60, math.nan))
+    with pytest.raises(OverflowError, match="53 bits"):
+        fg.jit(f)(2**53 + 1, 2.0**53)
+
+
 def test_no_handler_hides_an_integer_that_passed_64_bits():
     def f(n):
         try:
