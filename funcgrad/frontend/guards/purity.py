@@ -63,7 +63,7 @@ _EXCEPTIONS = {
         builtins:(range|setattr|slice|sum|super|type|vars|__setattr__|\w*(Error|Warning|Exception))
         (builtins|collections):(add|append.*|clear|copy|get|insert|items|keys|pop.*|setdefault)
         (builtins|collections):values
-        (logging|pprint|pytest\.assertion|rich|thread|traceback|warnings)\b.*
+        (logging|pprint|pytest\.assertion|rich|thread|traceback|(py_)?warnings)\b.*
         (io|ipykernel|pytest)\b.*:(flush|write)
         sys:(exc_info|exception|getrecursionlimit|intern)
         numba.*:prange

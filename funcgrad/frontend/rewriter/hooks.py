@@ -261,7 +261,7 @@ def iterable(value: Any) -> Any:
         return (current(array)[index] for index in np.ndindex(array.shape))
     method = users_method(value, "__iter__")
     accesses.note_iterated(value := value if method is None else method(value))
-    return value
+    return iter(value)  # or Python 3.15 keeps a string's position on the stack, as no object
 
 
 def _walk(value: Any) -> Walk | None:

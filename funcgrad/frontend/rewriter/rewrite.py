@@ -217,7 +217,7 @@ def _replacement(name: str, arg: Any) -> Iterator[Step]:
         yield from apply("is_not" if arg else "is", 2)
     elif name == "BUILD_STRING":
         yield from [("BUILD_TUPLE", arg), *apply("built_text", 1)]
-    elif name == "BEFORE_WITH":
-        yield from [*_show("exposed", 1), *apply("context_manager", 1), (name,)]
-    elif name == "LOAD_SPECIAL" and arg.name.strip("_").lower() in ("enter", "exit"):
-        yield from [*apply("context_manager", 1), (name, arg)]
+    elif name == "BEFORE_WITH" or (
+        name == "LOAD_SPECIAL" and arg.name.strip("_").lower() in ("enter", "exit")
+    ):
+        yield from [*_show("exposed", 1), *apply("context_manager", 1), _as_it_is(name, arg)]

@@ -63,6 +63,7 @@ def test_floats_can_be_viewed_as_complex_numbers():
     np.testing.assert_allclose(fg.grad(lambda x: np.sum(abs(x.view(complex)) ** 2))(X), 2 * X)
 
 
+@pytest.mark.filterwarnings("ignore:complex.. argument:DeprecationWarning")
 def test_pythons_complex_numbers():
     def scalars(w, t):
         z = complex(t, -t) * w + complex(w, w) + np.complex128(t)

@@ -360,3 +360,13 @@ def test_a_function_that_cannot_be_paused_still_branches(f):
     for transformed in (fg.value_and_grad(f), fg.jit(fg.value_and_grad(f))):
         assert_allclose([transformed(x) for x in POINTS], expected, atol=1e-7)
     assert_allclose(np.transpose(fg.vmap(fg.value_and_grad(f))(POINTS)), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("items", ["abc", b"abc", {"a": 1, "b": 2}, range(2**62, 2**62 + 3)])
+def test_a_frame_pauses_inside_a_loop_over_anything(items):
+    def f(x):
+        for item in items:
+            x = x * len(str(item)) + 1 if x > 0 else x * x
+        return x
+
+    assert_allclose(fg.vmap(f)(POINTS), [f(x) for x in POINTS])
