@@ -72,7 +72,6 @@ class _Writer:
         self.specialised = specialised
         self.lines = ["def fast_path(args, kwargs):"]
         self.scope: dict[str, Any] = {}
-        self.operands: list[str] = []
         self.leaves: list[str] = []
 
     def known(self, value: Any) -> str:
@@ -154,19 +153,19 @@ class _Writer:
             self.require(f"{-(2**63)} <= {name} < {2**63}")
         elif kind not in (float, bool, complex) and not isinstance(value, np.generic):
             raise _UnusualArgumentError
-        if (needed := self.specialised.get(len(self.operands))) is not None:
+        if (needed := self.specialised.get(len(self.leaves))) is not None:
             self.require(f"{name} == {needed}")
         self.leaves.append(name)
-        self.operands.append(f"asarray({name}, None, 'C')")
 
     def run(self, kernel: Kernel, live: Sequence[Any], result: Template) -> None:
-        self.operands[:0] = [
+        operands = [
             self.known(x) if x.flags.c_contiguous else f"{self.known(x.copy)}()" for x in live
         ]
+        operands += [f"asarray({name}, None, 'C')" for name in self.leaves]
         types = kernel.output_types
         outputs = [self.let(f"empty({type.shape}, {self.known(type.dtype)})") for type in types]
         arrays = "".join(
-            f"{x}, " for x in (*self.operands, *map(self.known, kernel.constants), *outputs)
+            f"{x}, " for x in (*operands, *map(self.known, kernel.constants), *outputs)
         )
         status = self.let(f"{self.known(kernel.run)}(({arrays}))")
         self.lines.append(f"if {status}: raise {self.known(kernel.exception)}({status})")

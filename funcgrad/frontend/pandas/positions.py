@@ -53,9 +53,8 @@ def moved(x: TracedPandas, found: Any, axis: int = 0, fill: Any = None) -> Any:
     if axis == 0:
         x.require_rows("picking or moving rows")
     if not isinstance(x.data, list):
-        if (
-            axis == 1 and MISSING in places and not has_derivative(x.data.dtype)
-        ):  # only these become float
+        if axis == 1 and MISSING in places and not has_derivative(x.data.dtype):
+            # Only the missing columns become float.
             return moved(x.holding(x.column_list()), found, axis, fill)
         data = _take(x.data, places, axis, fill)
     elif axis == 0:
