@@ -49,9 +49,8 @@ class Integration(NamedTuple):
         message = f"solve_ivp took over {room} steps, which is the most that it keeps. Pass t_eval."
         require(report.steps < room, TracingError, message)
         span = self.end - start
-        times = np.where(
-            np.arange(room) <= report.steps, report.step_times, np.nan
-        )  # never reached
+        # A time that is NaN is never reached.
+        times = np.where(np.arange(room) <= report.steps, report.step_times, np.nan)
         moving = start + span * finite_or_zero(stop_gradient((times - start) / span))
         times = stop_gradient(times) + (moving - stop_gradient(moving))
         return times[: report.steps + 1], self.states_at(times)[:, : report.steps + 1]

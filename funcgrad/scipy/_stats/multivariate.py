@@ -9,8 +9,7 @@ import numpy as np
 import scipy.stats
 from scipy.special import gammaln, xlogy
 
-from ... import primitives as p
-from ...frontend.tracer import to_operand
+from ...frontend.numpy.support import require
 from ...frontend.tracer.overrides import overrides
 from .._special_ufuncs import as_dtype, constant
 from ..linalg import solve_triangular
@@ -37,7 +36,7 @@ def _normal(x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False
     if size > 1 and mean.ndim != 1:
         raise ValueError(f"Array 'mean' must be a vector of length {size}.")
     cov = _covariance_matrix(cov, size)
-    p.check(to_operand(np.isfinite(cov)), ValueError, "array must not contain infs or NaNs")
+    require(np.isfinite(cov), ValueError, "array must not contain infs or NaNs")
     deviations = (x[:, None] if size == x.ndim == 1 else x) - mean.ravel()
     columns = deviations.reshape(-1, deviations.shape[-1]).T
     logarithms = (_on_support if allow_singular else _of_full_rank)(columns, cov)
@@ -62,7 +61,7 @@ def _on_support(columns: Any, cov: Any) -> Any:
     largest = np.max(abs(variances))
     cutoff = _NEGLIGIBLE * largest
     message = "The input matrix must be symmetric positive semidefinite."
-    p.check(to_operand(variances >= -cutoff), ValueError, message)
+    require(variances >= -cutoff, ValueError, message)
     is_null, filler = variances <= cutoff, np.where(largest > 0, largest, 1)
     across = (axes * is_null) @ axes.T
     along = np.eye(len(cov)) - across
@@ -79,7 +78,7 @@ def _student(x: Any, loc: Any = None, shape: Any = 1, df: Any = 1) -> Any:
     centre = np.zeros(len(shape) if np.ndim(shape) > 1 else 1) if loc is None else loc
     normal, height = _normal(x, loc, shape), _normal(centre, loc, shape)
     df, size = as_dtype(1 if df is None else df, float), as_dtype(centre, float).size
-    p.check(to_operand(df > 0), ValueError, "'df' must be greater than zero.")
+    require(df > 0, ValueError, "'df' must be greater than zero.")
     widening = gammaln((df + size) / 2) - gammaln(df / 2) - size / 2 * np.log(df / 2)
     found = height + widening - (df + size) / 2 * np.log1p(2 * (height - normal) / df)
     return np.where(constant(df) == np.inf, normal, found)[()]
@@ -92,10 +91,10 @@ def _dirichlet(x: Any, alpha: Any) -> Any:
     if len(x) < len(alpha):
         x = np.concatenate([x, 1 - np.sum(x, axis=0, keepdims=True)])
     x = x.T
-    p.check(to_operand(~(alpha <= 0)), ValueError, "All parameters must be greater than 0")
+    require(~(alpha <= 0), ValueError, "All parameters must be greater than 0")
     is_off = (x < 0) | (x > 1) | ((constant(x) == 0) & (alpha < 1))
     is_off = np.any(is_off, axis=-1) | (abs(np.sum(constant(x), axis=-1) - 1) > 1e-9)
-    p.check(to_operand(~is_off), ValueError, "The input vector 'x' must lie within the simplex.")
+    require(~is_off, ValueError, "The input vector 'x' must lie within the simplex.")
     volume = np.sum(gammaln(alpha)) - gammaln(np.sum(alpha))
     return np.squeeze(np.sum(xlogy(alpha - 1, x), axis=-1) - volume)[()]
 
