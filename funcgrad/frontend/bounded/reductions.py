@@ -13,6 +13,7 @@ from ...ir import bind, has_derivative
 from ...primitives.reductions import Op
 from ...primitives.ties import tied_p
 from ..tracer.array import TracedArray
+from ..tracer.constants import supported_dtype
 from ..tracer.conversion import as_traced, new_array, to_operand
 from .array import (
     Bounded,
@@ -53,8 +54,11 @@ def _count(a: Bounded, axis: Any) -> Any:
     return as_number([a.extents[k] for k in _axes(axis, a.ndim)])
 
 
-def _fold_in(ufunc: np.ufunc, given: np.dtype[Any], asked: Any) -> tuple[Op, np.dtype[Any]]:
-    dtype, op = ufunc.reduce(np.zeros(1, given), dtype=asked).dtype, FOLDS[ufunc]
+@functools.cache
+def fold_in(ufunc: np.ufunc, given: np.dtype[Any], asked: Any) -> tuple[Op, np.dtype[Any]]:
+    """The operation and the dtype with which NumPy folds values of the `given` dtype."""
+    dtype = supported_dtype(ufunc.reduce(np.zeros(1, given), dtype=asked, keepdims=True).dtype)
+    op = FOLDS[ufunc]
     return _ON_BOOL.get(op, op) if dtype.kind == "b" else op, dtype
 
 
@@ -69,7 +73,7 @@ def reduce(
 ) -> Any:
     a = as_bounded(a)
     axes = _axes(axis, a.ndim)
-    op, dtype = _fold_in(ufunc, a.dtype, dtype)
+    op, dtype = fold_in(ufunc, a.dtype, dtype)
     if ufunc.identity is None and initial is None:
         message = f"zero-size array to reduction operation {op} which has no identity"
         for k in axes:
@@ -226,5 +230,5 @@ def running(ufunc: np.ufunc, a: Any, axis: Any = None, dtype: Any = None) -> Tra
     """`cumsum` and its kin."""
     a = as_bounded(np.ravel(a) if axis is None else a)
     axis = normalize_axis_index(0 if axis is None else axis, a.ndim)
-    op, dtype = _fold_in(ufunc, a.dtype, dtype)
+    op, dtype = fold_in(ufunc, a.dtype, dtype)
     return from_slab(accumulate(cast_slab(a, dtype), op, axis))

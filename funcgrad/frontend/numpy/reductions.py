@@ -13,9 +13,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ... import primitives as p
 from ...ir import has_derivative
 from ...ir.dims import Shape
-from ...primitives.reductions import Op, identity
+from ...primitives.reductions import identity
+from ..bounded.reductions import FOLDS, fold_in
 from ..tracer.array import TracedArray
-from ..tracer.constants import supported_dtype
 from ..tracer.conversion import as_traced, deliver, new_array, to_operand
 from ..tracer.operands import convert, select
 from ..tracer.overrides import Function, dispatch, overrides
@@ -25,15 +25,6 @@ from .support import frozen, tied
 from .ufuncs import as_mask
 
 _BOOL = np.dtype(bool)
-_FOLDS: dict[np.ufunc, Op] = {
-    np.add: "add",
-    np.multiply: "multiply",
-    np.maximum: "maximum",
-    np.minimum: "minimum",
-    np.logical_or: "maximum",
-    np.logical_and: "minimum",
-}
-_ON_BOOL: dict[Op, Op] = {"add": "maximum", "multiply": "minimum"}
 
 
 def _axes(axis: Any, ndim: int) -> Shape:
@@ -49,13 +40,6 @@ def _kept(shape: Shape, axes: Shape) -> Shape:
     return tuple(1 if axis in axes else n for axis, n in enumerate(shape))
 
 
-@functools.cache
-def _fold_in(ufunc: np.ufunc, given: np.dtype[Any], asked: Any) -> tuple[Op, np.dtype[Any]]:
-    dtype = supported_dtype(ufunc.reduce(np.zeros(1, given), dtype=asked, keepdims=True).dtype)
-    op = _FOLDS[ufunc]
-    return _ON_BOOL.get(op, op) if dtype == _BOOL else op, dtype
-
-
 def fold(
     ufunc: np.ufunc,
     /,
@@ -69,7 +53,7 @@ def fold(
 ) -> Any:
     x = to_operand(a)
     axes = _axes(axis, x.ndim)
-    op, dtype = _fold_in(ufunc, x.dtype, dtype)
+    op, dtype = fold_in(ufunc, x.dtype, dtype)
     if ufunc.identity is None and initial is None:
         if where is not True:
             raise ValueError(f"{op} has no identity, so a where mask needs 'initial'")
@@ -93,7 +77,7 @@ def running(
 ) -> TracedArray:
     array = as_traced(a)
     x = to_operand(array.ravel() if axis is None or not array.ndim else array)
-    op, dtype = _fold_in(ufunc, x.dtype, dtype)
+    op, dtype = fold_in(ufunc, x.dtype, dtype)
     axis = normalize_axis_index(0 if axis is None else axis, x.ndim)
     return deliver(new_array(p.accumulate(convert(x, dtype), op, axis)), out)
 
@@ -123,7 +107,7 @@ def _define_extreme(ufunc: np.ufunc, *functions: Function) -> None:
         return fold(ufunc, a, axis, None, out, keepdims, initial, where)
 
 
-for _ufunc in _FOLDS:
+for _ufunc in FOLDS:
     _define_methods(_ufunc)
 overrides(np.sum)(functools.partial(fold, np.add))
 overrides(np.prod)(functools.partial(fold, np.multiply))

@@ -12,6 +12,7 @@ from ...control.scan import Steps, scan
 from ...ir import ArrayType, Operand, bind, has_derivative, is_real_float
 from ...ir.dims import Shape
 from ...ir.dtypes import is_complex
+from ...primitives import sorting
 from ...primitives.ties import standard_p, tied_p, tolerance_p
 from ..tracer.array import TracedArray
 from ..tracer.conversion import (
@@ -118,9 +119,7 @@ def pick(x: Array, index: Array) -> Array:
 
     The leading axes of `index` are the other axes of `x`.
     """
-    rows = [p.iota(index.shape, axis) for axis in range(x.ndim - 1)]
-    indices = [*rows, convert(index.operand, np.dtype(np.int64))]
-    return new_array(p.gather(x.operand, indices, tuple(range(x.ndim))))
+    return new_array(sorting.pick(x.operand, convert(index.operand, np.dtype(np.int64))))
 
 
 def placed(base: Array, index: Array, values: Array, mode: Any = "set") -> Array:
