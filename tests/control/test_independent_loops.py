@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from control_cases import Python
 from numpy.testing import assert_allclose
 
 import funcgrad as fg
@@ -11,16 +12,6 @@ N = 24
 X = np.random.default_rng(0).normal(size=N)
 TABLE = np.array([1.0, 2.0])
 PLACES = np.random.default_rng(1).integers(-5, 5, N)
-
-
-def python_loop(lower, upper, body, value):
-    for i in range(lower, upper):
-        value = body(i, value)
-    return value
-
-
-def python_cond(test, if_true, if_false, value):
-    return if_true(value) if test else if_false(value)
 
 
 def assigned(y, key, value):
@@ -149,7 +140,7 @@ def traced(case):
 
 
 def plain(case):
-    return lambda x: case(x.copy(), python_loop, python_cond)
+    return lambda x: case(x.copy(), Python.fori_loop, Python.cond)
 
 
 def require_agreement(case):

@@ -9,6 +9,10 @@ import funcgrad as fg
 POINT = np.array([0.7, 1.3])
 
 
+def flat(*arrays):
+    return np.concatenate([np.ravel(x) for x in fg.tree.leaves(arrays)])
+
+
 def differences(f, p=POINT, step=1e-3):
     def along(v):
         near, far = (np.asarray(f(p + k * step * v)) - f(p - k * step * v) for k in (1, 2))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from against_scipy import POINT, assert_every_transform, assert_first_order, largest_array
+from against_scipy import POINT, assert_every_transform, assert_first_order, flat, largest_array
 from numpy.testing import assert_allclose
 from scipy import ndimage, signal
 
@@ -11,10 +11,6 @@ import funcgrad as fg
 IMAGE, KERNEL, SERIES = map(np.random.default_rng(0).normal, [0] * 3, [1] * 3, [(5, 6), (7, 6), 50])
 MODES = "constant grid-constant nearest mirror reflect wrap grid-wrap".split()
 SOS = signal.butter(3, 0.3, output="sos")
-
-
-def flat(*arrays):
-    return np.concatenate([np.ravel(x) for x in fg.tree.leaves(arrays)])
 
 
 def assert_same(f, *args, rtol=1e-11):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from against_scipy import POINT, assert_close, assert_every_transform, assert_first_order
+from against_scipy import POINT, assert_close, assert_every_transform, assert_first_order, flat
 from scipy import linalg
 
 import funcgrad as fg
@@ -29,10 +29,6 @@ def tall(p):
 
 def hermitian(p):
     return definite(p) + 1j * p[0] * (OTHER - OTHER.T) / 5
-
-
-def flat(results):
-    return np.concatenate([np.ravel(x) for x in results])
 
 
 def unsigned(pair):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from against_scipy import POINT, assert_every_transform, assert_first_order, largest_array
+from against_scipy import POINT, assert_every_transform, assert_first_order, flat, largest_array
 from numpy.testing import assert_allclose
 from scipy.spatial import distance
 from scipy.spatial.transform import Rotation, Slerp
@@ -14,10 +14,6 @@ TURNS = Rotation.from_rotvec(4 * A - 2)
 WEIGHTED = (
     "braycurtis canberra chebyshev cityblock correlation cosine euclidean sqeuclidean".split()
 )
-
-
-def flat(*arrays):
-    return np.concatenate([np.ravel(x) for x in arrays])
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ FORMS = ["{} + x * {}", "{} if x > 0 else x * {}", "fg.grad(lambda x: x * {})(x)
 
 
 def split(text):
-    return [f"{each.strip()}" for each in text.replace("\n", "|").split("|")]
+    return [each.strip() for each in text.replace("\n", "|").split("|")]
 
 
 @pytest.mark.filterwarnings("ignore:.*(is traced on every call|has been traced)")

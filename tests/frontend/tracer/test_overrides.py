@@ -26,8 +26,6 @@ def restored_registry():
 def test_a_solver_is_loaded_and_overridden_when_only_a_closure_is_traced():
     registry.OVERRIDES.pop(("called", id(scipy.integrate.quad)), None)  # if it has been loaded
 
-    registry.OVERRIDES.pop(("called", id(scipy.integrate.quad)), None)  # from an earlier test
-
     @loads_overrides("scipy.integrate")
     def load():
         overrides(scipy.integrate.quad, when="called")(lambda _, f, a, b: (b - a) * f((a + b) / 2))
