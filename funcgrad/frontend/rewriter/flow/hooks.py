@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...tracer.array import TracedArray
+from ...tracer.conversion import from_operand
 from ...tracer.operands import elementwise
 from ...tracer.ownership import current
 from ...tracer.paths import current_path
@@ -43,9 +44,7 @@ def truth(value: Any) -> Any:
     if value.weak and value.dtype == bool:
         return value
     number = value.reshape(()) if value.shape else value
-    result = TracedArray.holding((number if number.dtype == bool else number != 0).operand)
-    result.weak = True
-    return result
+    return from_operand((number if number.dtype == bool else number != 0).operand, weak=True)
 
 
 def plain_if_visible(holds: Any) -> Any:
@@ -56,9 +55,7 @@ def plain_if_visible(holds: Any) -> Any:
 def negation(value: Any) -> Any:
     if not isinstance(value := plain_if_visible(truth(value)), TracedArray):
         return not value
-    result = TracedArray.holding(elementwise(np.invert, value.operand))
-    result.weak = True
-    return result
+    return from_operand(elementwise(np.invert, value.operand), weak=True)
 
 
 def is_traced(condition: Any) -> bool:

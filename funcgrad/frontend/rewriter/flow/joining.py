@@ -23,10 +23,10 @@ NEVER = np.array(False)
 
 
 def any_of(guards: Sequence[Operand]) -> Operand:
+    if any(x for x in guards if not isinstance(x, Var)):
+        return CERTAIN
     unknown: list[Operand] = [x for x in guards if isinstance(x, Var)]
-    if not unknown or any(x for x in guards if not isinstance(x, Var)):
-        return CERTAIN if any(x for x in guards if not isinstance(x, Var)) else NEVER
-    return functools.reduce(partial(elementwise, np.bitwise_or), unknown)
+    return functools.reduce(partial(elementwise, np.bitwise_or), unknown) if unknown else NEVER
 
 
 def guards_of(templates: Sequence[Template], states: Sequence[State]) -> list[Operand]:

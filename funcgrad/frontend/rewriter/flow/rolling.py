@@ -22,7 +22,7 @@ from ....control.nesting import close, types_of
 from ....ir import ArrayType, Equation, Operand, TracingError, Var, bind
 from ....primitives import Term
 from ...tracer.array import TracedArray
-from ...tracer.conversion import to_operand
+from ...tracer.conversion import from_operand, to_operand
 from ...tracer.python_numbers import declare_range, range_of
 from ...tracer.regions import Region, RegionError
 from ...tracer.state import state as trace_state
@@ -182,8 +182,7 @@ class Roll:
             )
             for place, _ in (pair for each in starts for pair in each.writes.values()):
                 region.note_write(place)
-            index = TracedArray.holding(counter)
-            index.weak = True
+            index = from_operand(counter, weak=True)
             ends = self.run.step(starts, lambda state: self._enter(state, index))
             return [self.run.without_iterator(each) for each in ends]
 

@@ -18,7 +18,7 @@ from ....ir import ArrayType, Operand, type_of
 from ...bounded import Bounded, to_padded
 from ...guards import note_joined
 from ...tracer.array import TracedArray, is_weak
-from ...tracer.conversion import holds_tracer, operand_as, result_dtype, to_operand
+from ...tracer.conversion import from_operand, holds_tracer, operand_as, result_dtype, to_operand
 from ...tracer.ownership import current
 from ...tracer.regions import Place
 from ...tracer.storage import SPOILED, Contents, Storage
@@ -345,13 +345,7 @@ class Template:
         leaf = self._leaf(path, ArrayType((), dtype), read)
         leaf.weak = all(map(is_weak, values))
         leaf.is_plain = not any(holds_tracer(values[k]) for k in self._outer)
-
-        def build(builder: _Builder) -> TracedArray:
-            number = TracedArray.holding(builder.operands[leaf.key])
-            number.weak = leaf.weak
-            return number
-
-        return build
+        return lambda builder: from_operand(builder.operands[leaf.key], weak=leaf.weak)
 
     def _array(self, values: list[Any], path: Any) -> Node:
         if any(map(v.is_spoiled, values, self.states)):
