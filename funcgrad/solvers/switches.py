@@ -12,7 +12,10 @@ from typing import Any
 import numpy as np
 
 from .. import primitives as p
-from ..control import cond_p, scan_p
+from ..control import cond_p, scan_p, while_p
+from ..control.loops import LoopParams
+from ..control.scan import Steps, scan
+from ..control.while_loop import while_loop
 from ..frontend.staging.closure import Closure
 from ..ir import (
     ArrayType,
@@ -31,6 +34,7 @@ from ..ir import (
 )
 from ..ir.flags import Flags
 from ..primitives import ELEMENTWISE, Term
+from ..primitives.elementwise import where
 from ..primitives.linear import convert_p, stop_gradient_p
 
 Rules = dict[Primitive, Callable[..., Any]]
@@ -94,6 +98,8 @@ def _exposing(program: Program, varies: Flags, kinks: bool) -> Program:
 
 
 def _own(equation: Equation, operands: list[Operand], kinks: bool) -> list[Operand]:
+    if equation.primitive in (scan_p, while_p) and equation.params.get("length") is None:
+        return _nearest_in_loop(LoopParams.of(equation.params), operands, kinks)
     rule = (_KINKS if kinks else _JUMPS).get(equation.primitive)
     if equation.primitive is convert_p and not kinks:
         dtype = equation.params["dtype"]
@@ -101,6 +107,34 @@ def _own(equation: Equation, operands: list[Operand], kinks: bool) -> list[Opera
     if rule is None or not is_real_float(operands[0].dtype):
         return []
     return [rule(*map(Term, operands)).operand]
+
+
+def _nearest_in_loop(loop: LoopParams, operands: list[Operand], kinks: bool) -> list[Operand]:
+    """Steps of unknown number cannot each have a place, so keep each value nearest to zero."""
+    count, inputs = loop.operands(operands)
+    constants, carry, xs = loop.inputs(inputs)
+    varies = (True,) * len(inputs)
+    body = _exposing(loop.body, varies, kinks)
+    tests = [_exposing(loop.condition, varies, kinks)] if loop.condition else []
+    if not any(each.outputs[-1].size for each in (body, *tests)):
+        return []
+
+    def with_tests(own: Operand, state: list[Operand]) -> Operand:
+        return _joined([own, *(evaluate(test, constants + state)[-1] for test in tests)])
+
+    def step(state: list[Operand], rows: list[Operand]) -> list[Operand]:
+        *results, own = evaluate(body, constants + state[:-1] + rows)
+        following = loop.outputs(results)[0]
+        old, new = Term(state[-1]), Term(with_tests(own, following))
+        return [*following, where(np.isnan(old) | (abs(new) < abs(old)), new, old).operand]
+
+    def holds(state: list[Operand]) -> Operand:
+        return evaluate(tests[0], constants + state[:-1])[0]
+
+    start = [*carry, with_tests(np.full(body.outputs[-1].size, np.nan), carry)]
+    if tests:
+        return while_loop(holds, lambda state: step(state, []), start)[-1:]
+    return scan(step, start, xs, Steps.of(loop, *count))[-1:]
 
 
 def _widened(equation: Equation, varies: Flags, kinks: bool) -> Equation:

@@ -134,6 +134,16 @@ def test_a_divergent_integral_warns_and_has_no_derivative():
     assert caught[0].filename == __file__
 
 
+def test_a_jump_in_a_loop_whose_count_moves():
+    def sawtooth(t, period):
+        return fg.while_loop(lambda t: t > period, lambda t: t - period, t)
+
+    def f(p):
+        return quad(lambda t: p[1] * sawtooth(t, p[0]), 0, 1.7, limit=200)[0]
+
+    assert_exact(f, lambda p: p[1] * (p[0] ** 2 + (1.7 - 2 * p[0]) ** 2 / 2), "grad, forward")
+
+
 def test_jumps_that_would_move_apart_have_no_derivative():
     def f(p):
         return quad(lambda x: (x < p[0]) + 2.0 * (x < p[1]), 0, 1, points=[0.5])[0]
