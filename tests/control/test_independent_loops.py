@@ -256,3 +256,16 @@ def test_the_earliest_failure_in_a_triangle_is_the_one_raised():
 def test_a_counter_past_the_end_is_an_index_error():
     with pytest.raises(IndexError, match=r"test_independent_loops\.py"):
         fg.jit(lambda x: fg.fori_loop(0, N, lambda i, y: assigned(y, i + 1, x[i]), 0 * x))(X)
+
+
+def test_a_gradient_of_a_ragged_loop_inside_an_independent_one():
+    def step(i, x, out):
+        def total(v):
+            return fg.fori_loop(0, i, lambda j, s: s + np.sin(np.exp(v * j / 10)), 0.0)
+
+        return assigned(out, i, fg.grad(total)(x[i]))
+
+    found = fg.jit(lambda x: fg.fori_loop(0, 12, lambda i, y: step(i, x, y), np.zeros(12)))(X)
+    rates = np.tri(12, k=-1) * np.arange(12) / 10
+    grown = np.exp(X[:12, None] * rates)
+    assert_allclose(found, np.sum(np.cos(grown) * grown * rates, axis=1), atol=1e-12)

@@ -119,7 +119,9 @@ def _convert(
     """
     count = Affine.of(loop.length) if loop.length is not None else forms[0]
     fewest, most = (0, 0) if count is None else count.span
-    if not 0 < most < 2**40 or fewest < -most or any(type_of(x).is_tape for x in operands):
+    writes_tapes = loop.length is None and len(loop.body.outputs) > loop.num_carry
+    has_tapes = writes_tapes or any(type_of(x).is_tape for x in operands)
+    if not 0 < most < 2**40 or fewest < -most or has_tapes:
         raise DependentError
     with Trace() as trace:
         inputs = [trace.new_input(type_of(x)) for x in operands]
