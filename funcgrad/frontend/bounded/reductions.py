@@ -179,6 +179,8 @@ def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
         raise unknown_length("np.average with weights of another rank")
     for pair in zip(a.extents, weights.extents, strict=True):
         require_equal(*pair, TypeError, "the shapes of a and weights differ")
+    dtype = np.result_type(a.dtype, weights.dtype, *([] if has_derivative(a.dtype) else [float]))
+    weights = weights.astype(dtype, copy=False)
     total = np.sum(weights, axis)
     p.check(to_operand(np.all(total != 0)), ZeroDivisionError, "Weights sum to zero")
     return np.sum(a * weights, axis) / total

@@ -158,19 +158,36 @@ def _zero_where_unused(slab: Slab) -> Slab:
     )
 
 
-for _function in (
-    np.clip,
-    np.round,
-    np.around,
-    np.nan_to_num,
-    np.isclose,
-    np.sinc,
-    np.real,
-    np.imag,
-    np.angle,
-    np.fix,
-):
+for _function in (np.isclose, np.sinc, np.angle):
     ROUTINES[_function] = partial(_elementwise, _function)
+
+
+def _unless_given_out(function: Function, place: int, /, *args: Any, **kwargs: Any) -> Any:
+    """`_elementwise` would take an `out` that is given by position for one more input."""
+    if len(args) > place and args[place] is not None:
+        return function(*args[:place], out=args[place], **kwargs)
+    return _elementwise(function, *args, **kwargs)
+
+
+_PLACES_OF_OUT: dict[Function, int] = {np.clip: 3, np.round: 2, np.around: 2, np.fix: 1}
+ROUTINES.update({f: partial(_unless_given_out, f, at) for f, at in _PLACES_OF_OUT.items()})
+
+
+@_routine(np.nan_to_num)
+def _nan_to_num(x: Any, copy: bool = True, *args: Any, **kwargs: Any) -> Any:
+    result = _elementwise(np.nan_to_num, x, True, *args, **kwargs)
+    return result if copy else _deliver(result, x)
+
+
+def _part(function: Function, val: Bounded) -> TracedArray:
+    if val.dtype.kind != "c":
+        return val if function is np.real else _elementwise(function, val)
+    result: TracedArray = _elementwise(function, val)
+    val.storage.twin(result.storage)  # NumPy gives a view, which this is not
+    return result
+
+
+ROUTINES[np.real], ROUTINES[np.imag] = partial(_part, np.real), partial(_part, np.imag)
 
 
 @_routine(np.where)
@@ -253,7 +270,18 @@ def _flip(m: Bounded, axis: Any = None) -> Any:
     return m[tuple(slice(None, None, -1 if k in axes else None) for k in range(m.ndim))]
 
 
-ROUTINES[np.ravel] = lambda a: a if a.ndim == 1 else NotImplemented
+@_routine(np.ravel)
+def _ravel(a: Bounded) -> Any:
+    if a.ndim != 1:
+        return NotImplemented
+    (axis,), whole = a.region.axes, a.root.array
+    is_dense = isinstance(axis.step, int) and axis.step == 1 and axis.follows == whole.ndim - 1
+    if is_dense and whole.is_contiguous:
+        return a
+    a.storage.twin((result := _copy(a)).storage)  # NumPy copies all but the shortest
+    return result
+
+
 ROUTINES[np.ndarray.flatten] = lambda a: _copy(a) if a.ndim == 1 else NotImplemented
 
 
@@ -328,7 +356,8 @@ def _append(arr: Any, values: Any, axis: Any = None) -> TracedArray:
 def _sort(a: Bounded, axis: int = -1) -> TracedArray:
     """The spare slots get a value that sorts last."""
     axis, extents = normalize_axis_index(axis, a.ndim), list(a.extents)
-    last = np.array(np.nan if is_real_float(a.dtype) else identity("minimum", a.dtype), a.dtype)
+    nan = complex(np.nan, np.nan) if a.dtype.kind == "c" else np.nan
+    last = np.array(nan if has_derivative(a.dtype) else identity("minimum", a.dtype), a.dtype)
     used, x = all_in_use(extents, [axis]), a.slab.padded()
     ordered = dispatch(np.sort, new_array(x if used is None else select(used, x, last)), axis)
     extents[axis] = extents[axis]._replace(mask=None)
@@ -337,7 +366,7 @@ def _sort(a: Bounded, axis: int = -1) -> TracedArray:
 
 @_routine(np.median)
 def _median(a: Any) -> Any:
-    if a.ndim != 1:
+    if a.ndim != 1 or a.dtype.kind == "c":
         return NotImplemented
     ordered, size = (
         np.append(

@@ -98,3 +98,52 @@ def test_an_array_that_shrinks_can_be_a_carry():
     value, slope = fg.jit(fg.value_and_grad(rolled))(X)
     assert_allclose(value, plain(X))
     assert_allclose(slope, fg.grad(plain)(X), atol=1e-15)
+
+
+def changed(text):
+    def f(x, i):
+        y = np.where(x < -0.5, np.nan, x) / 3
+        write(y, i)
+        return y
+
+    write = eval(f"lambda y, i: {text}")
+    return f
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        changed("np.real(y[:i]).fill(7)"),
+        changed("np.nan_to_num(y[:i], copy=False)"),
+        changed("np.clip(y[:i], 0, 0.1, y[:i])"),
+        changed("np.round(y[:i], 1, y[:i])"),
+        changed("np.ravel(y[:i]).fill(7)"),
+        lambda x, i: np.sort(np.where(x > 0.9, np.nan, x * (1 + 1j))[:i])[-1].imag,
+        lambda x, i: np.average((99 * x).astype(np.int8)[:i], weights=np.int8(50 + 9 * x)[:i]),
+        lambda x, i: max(np.where(x == x[0], np.nan, x)[:i]),
+        lambda x, i: min(np.where(x == x[1], np.nan, x)[:i]),
+    ],
+)
+def test_writes_and_awkward_values_agree_with_numpy(f):
+    places = np.array([3, 11])
+    assert_allclose(fg.vmap(f, (None, 0))(X, places), [f(X, i) for i in places], rtol=1e-12)
+
+
+def without_imaginary_parts(x, i):
+    z = x * (1 + 1j)
+    z[:i].imag[:] = 0
+    return z
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        without_imaginary_parts,
+        changed("np.ravel(y[:i:2]).fill(7)"),
+        lambda x, i: np.median((x * 1j)[:i]),
+        lambda x, i: np.sum(x[:i], dtype=np.float16),
+    ],
+)
+def test_what_cannot_follow_numpy_is_refused(f):
+    with pytest.raises(fg.TracingError):
+        fg.vmap(f, (None, 0))(X, np.array([3, 11]))
