@@ -69,7 +69,9 @@ def is_same(a: Any, b: Any) -> bool:
         return a is b
     if isinstance(a, tuple):
         return not hasattr(a, "__dict__") and are_same(a, b)
-    return a == b if isinstance(a, int | str) else repr(a) == repr(b)  # 0.0 is not -0.0
+    if isinstance(a, int | str):
+        return bool(a == b)
+    return bool(a == b or a != a) and repr(a) == repr(b)  # 0.0 is not -0.0, but NaN is NaN
 
 
 def are_same(items: Any, saved: Any) -> bool:

@@ -346,3 +346,12 @@ def test_libraries_and_temporaries_are_not_watched():
     (entry,) = compiled._cache.values()
     names = {each.name for each in entry.guard.conditions}
     assert {name for name in names if "__" not in name} == {"np", "scipy", "Pair", "len"}
+
+
+def test_a_number_is_not_judged_by_its_text():
+    rate = np.float32(1.0000001)
+    f = fg.jit(lambda x: x * rate)
+    with np.printoptions(legacy="1.13"):  # which shows too few digits to tell the two apart
+        assert f(np.float64(1)) == rate
+        rate = np.float32(1.0000002)
+        assert f(np.float64(1)) == rate
