@@ -270,3 +270,20 @@ def test_an_item_of_a_new_matrix_may_be_written(make):
         return a.toarray()
 
     assert_first_order(f)
+
+
+def test_sorting_indices_does_not_merge_duplicates():
+    def sorted_data(data, columns):
+        a = sparse.csr_array((data * 1, np.array(columns), np.array([0, 3])), shape=(1, 3))
+        a.sort_indices()
+        return a.data
+
+    f = fg.jit(sorted_data, static_argnums=1)
+    assert f(WEIGHTS[:3], (2, 0, 1)).tolist() == [2, 3, 1]
+    with pytest.raises(fg.TracingError, match="duplicate"):
+        f(WEIGHTS[:3], (1, 0, 0))
+
+
+def test_a_mean_in_integers_is_refused():
+    with pytest.raises(fg.TracingError, match="floating dtype"):
+        fg.jit(lambda x: (FIXED * x).mean(dtype=int))(1.5)

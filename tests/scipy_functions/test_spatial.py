@@ -112,3 +112,11 @@ def test_what_is_lacking_is_refused_by_name():
     }.items():
         with pytest.raises(fg.TracingError, match=name):
             fg.grad(f)(0.5)
+
+
+@pytest.mark.parametrize("power", [np.inf, 3.0])
+def test_a_traced_power_of_minkowskis_distance_may_be_infinite(power):
+    def f(a, p):
+        return distance.cdist(a, B, "minkowski", p=p)
+
+    assert_allclose(fg.jit(f)(A, power), f(A, power))

@@ -42,7 +42,10 @@ def _weights(w: Any) -> Array:
 def _minkowski(u: Array, v: Array, p: Any = 2, w: Any = None) -> Array:
     if not isinstance(p, int | float):
         require(owned(p) > 0, ValueError, "p must be greater than 0")
-        return np.sum(_weighted(abs(u - v) ** p, w), axis=-1) ** (1 / p)
+        is_infinite = standard(p) == np.inf
+        p = np.where(is_infinite, 1, p)
+        finite = np.sum(_weighted(abs(u - v) ** p, w), axis=-1) ** (1 / p)
+        return np.where(is_infinite, _chebyshev(u, v, w), finite)
     if p <= 0:
         raise ValueError("p must be greater than 0")
     if p == np.inf:

@@ -279,6 +279,8 @@ class TracedSparse(SparseStandIn):
         return as_matrix(np.expand_dims(sums, summed)) if layout.is_matrix else sums
 
     def mean(self, axis: Any = None, dtype: Any = None) -> Array:
+        if dtype is not None and not has_derivative(np.dtype(dtype)):
+            raise refusal("the mean of a sparse matrix needs a floating dtype.")
         sums = self.sum(axis, dtype or (None if has_derivative(self.dtype) else float))
         return sums / (int(np.prod(self.shape)) // sums.size)
 
@@ -368,7 +370,11 @@ class TracedSparse(SparseStandIn):
             self._entries = e.canonical(self.entries)
             note_shared(self._entries.data, data)
 
-    sort_indices = sum_duplicates
+    def sort_indices(self) -> None:
+        (ones := self.entries.layout.ones().copy()).sum_duplicates()
+        if ones.nnz < self.entries.layout.ones().nnz:
+            raise refusal("sort_indices cannot keep duplicate entries. Call sum_duplicates.")
+        self.sum_duplicates()
 
     def eliminate_zeros(self) -> None:
         layout, data = self.entries
