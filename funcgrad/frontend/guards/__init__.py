@@ -5,6 +5,6 @@ that a `Guard` can test, and it left those places as it found them.
 """
 
 from .conditions import Guard
-from .log import Effect, Log, logging_state, note_joined, note_speculation
+from .log import Effect, Log, note_joined, note_speculation
 
-__all__ = ["Effect", "Guard", "Log", "logging_state", "note_joined", "note_speculation"]
+__all__ = ["Effect", "Guard", "Log", "note_joined", "note_speculation"]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -283,16 +283,6 @@ def _parts(name: str, value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, FunctionType) and not is_users(value):  # a library's decorator
         return [(name, contents_of(cell)) for cell in value.__closure__ or ()]
     return [(name, namespace_of(value).get("__wrapped__"))] if callable(value) else []
-
-
-def logging_state(
-    roots: Mapping[str, Any], on_effect: Callable[[Effect], None] | None = None
-) -> contextlib.AbstractContextManager[Log]:
-    """Log what the block does to all that the roots lead to. `on_effect` is told beforehand."""
-    log = Log(on_effect=on_effect)
-    for name, root in roots.items():
-        log.mark(name, root)
-    return log.active()
 
 
 def note_speculation() -> None:

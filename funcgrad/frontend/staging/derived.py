@@ -12,7 +12,7 @@ import numpy as np
 from ... import primitives as p
 from ... import tree
 from ...ir import TracingError, Var, current_source, has_derivative
-from ..guards import logging_state
+from ..guards import Log
 from ..guards.libraries import is_users
 from ..rewriter import rewritten
 from ..tracer import TracedArray, to_operand
@@ -64,7 +64,7 @@ def _rebuilt(traced: Any, given: Any, names: list[str]) -> dict[str, Any]:
     fields = {x.name: getattr(traced, x.name) for x in dataclasses.fields(kind) if x.init}
     counts = {name: x for name in fields if _is_int(x := getattr(given, name))}
     cached = [x for x in names if isinstance(getattr(kind, x, None), functools.cached_property)]
-    with logging_state({}) as log:
+    with Log().active() as log:
         try:
             fresh = _constructed(kind, fields, counts)
             found = {x: getattr(fresh, x) for x in names if x not in cached and hasattr(fresh, x)}

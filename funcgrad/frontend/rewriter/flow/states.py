@@ -12,7 +12,7 @@ import numpy as np
 
 from ....ir import Operand, TracingError, UnknownValueError, Var
 from ....primitives import ELEMENTWISE
-from ...guards import Effect, logging_state, note_speculation, places
+from ...guards import Effect, Log, note_speculation, places
 from ...guards.accesses import note_load
 from ...tracer.array import TracedArray
 from ...tracer.labelled import StandIn
@@ -126,7 +126,7 @@ def _explore(
         raise RegionError("a function calls itself for as long as a traced value says")
     region = Region(outer, is_repeated=is_repeated)
     note_speculation()
-    with logging_state({}, on_effect=_refuse_effect) as log:
+    with Log(on_effect=_refuse_effect).active() as log:
         log.region = region
         for start in starts:
             for slot, (name, value) in enumerate(zip(plan.names, start.slots, strict=True)):
