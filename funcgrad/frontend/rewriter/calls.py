@@ -28,7 +28,7 @@ from ..tracer.ownership import (
     take_ownership,
     with_current,
 )
-from ..tracer.regions import current_region
+from ..tracer.regions import RegionError, current_region
 from ..tracer.state import state
 from . import code_cache
 from .numpy_calls import call_library, call_method, with_known_ints
@@ -40,6 +40,7 @@ _OUTPUT = re.compile(
     r"logging:(critical|debug|error|exception|info|log|warning)|(pprint|rich|tqdm|warnings)\b.*"
     r"|(io|ipykernel|pytest)\b.*:(flush|write)"
 )
+_ONLY_SHOW = re.compile(r"advance|flush|log|pp|p?print|refresh|set_\w+|update|warn\w*|write")
 
 
 def is_rewritable(method: Any) -> bool:
@@ -58,7 +59,7 @@ def rewritten(callee: Any) -> Any:
         state.logs[-1].note_effect("prints or logs")
     if (region := current_region()) is not None and region.is_repeated and gives_output(callee):
         region.notes.outputs += 1  # the loop is then unrolled, unless it is too long for that
-        return _silent
+        return functools.partial(_silent, callee)
     if (override := find_override(callee, "called")) is not None:
         return logged(callee, functools.partial(override, callee))
     kind = type(callee)
@@ -95,8 +96,15 @@ def gives_output(callee: Any) -> bool:
     return callee is print or bool(_OUTPUT.fullmatch(f"{module}:{name}"))
 
 
-def _silent(*args: Any, **kwargs: Any) -> None:
-    """Stands for `print` and its kin."""
+def _silent(callee: Any, /, *args: Any, **kwargs: Any) -> None:
+    """Stands for `print` and its kin, unless the function could tell that they did not run."""
+    module, name = origin_of(callee)
+    stream = kwargs.get("file", kwargs.get("stream"))
+    if name in ("flush", "write") and module.partition(".")[0] != "tqdm":
+        stream = getattr(callee, "__self__", callee)
+    is_shown = any(stream is each for each in (None, sys.stdout, sys.stderr))
+    if not is_shown or not (module == "logging" or _ONLY_SHOW.fullmatch(name)):
+        raise RegionError(f"it calls {module}.{name}")
 
 
 def users_method(value: Any, name: str) -> Callable[..., Any] | None:

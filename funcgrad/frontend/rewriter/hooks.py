@@ -6,8 +6,9 @@ import contextlib
 import functools
 import operator
 import sys
+import weakref
 from collections.abc import Callable
-from types import FunctionType, MemberDescriptorType, ModuleType
+from types import FunctionType, GeneratorType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -41,13 +42,16 @@ from .calls import is_rewritable, rewritten, users_method
 from .code_cache import HOOKS
 from .flow.hooks import FLOW_HOOKS
 from .flow.iterators import TracedRange, Walk, counting, python_int
-from .flow.lists import TracedList, length_of
+from .flow.lists import FrozenList, TracedList, length_of
 from .flow.plan import FORGOTTEN, Unbound
 from .flow.tables import item_at, value_at
 from .operators import NUMBERS, OPERATORS, unary
 
 _BUILT_IN = frozenset({np.ndarray, list, tuple, dict, range})
 _SHOW_MEMORY = (np.ndarray, np.void, memoryview)
+
+KEPT_GENERATORS: weakref.WeakSet[Any] = weakref.WeakSet()
+"""Those that a variable, an attribute or an item holds, and that may so be read again."""
 
 
 def callee_after(below: Any, value: Any) -> Any:
@@ -63,6 +67,8 @@ def loaded(value: Any) -> Any:
         raise value.error()
     if type(value) is not np.ndarray and isinstance(value, _SHOW_MEMORY):
         require_current(value)
+    if type(value) is GeneratorType:
+        KEPT_GENERATORS.add(value)
     accesses.note_load(value)
     return current(value)
 
@@ -173,7 +179,7 @@ def read_item(container: Any, key: Any) -> Any:
     if kind not in _BUILT_IN and (method := users_method(container, "__getitem__")):
         return method(container, key)
     accesses.note_subscript(container, key)
-    if kind is list or kind is tuple or kind is range:
+    if kind in (list, tuple, range, FrozenList):
         return _pick(container, key) if type(key) is TracedArray else loaded(container[key])
     if kind is dict and _is_counter(key):
         accesses.note_tree(container)
@@ -270,7 +276,7 @@ def _walk(value: Any) -> Walk | None:
         return counting(value.start, value.step, len(value))
     if kind is TracedRange:
         return value.walk()
-    if kind is list or kind is tuple:
+    if kind in (list, tuple, FrozenList):
         accesses.note_iterated(value)
         return Walk(lambda: length_of(value), lambda k: read_item(current(value), k), value)
     if kind is TracedList:

@@ -272,7 +272,7 @@ class TracedList(StandIn):
             rows = self._rows()
             items = [rows.item(k) for k in range(int(rows.count))]
             if rows.is_copy:
-                return _Frozen(items)
+                return FrozenList(items)
             self.items[:] = items
         return self.items
 
@@ -370,13 +370,16 @@ class TracedList(StandIn):
         return getattr(self.unpacked(), name)
 
 
-class _Frozen(list[Any]):
+class FrozenList(list[Any]):
     """The items of a list's copy, to which a write would be lost."""
 
+    plain_type = list
+
     def _refuse(self, *args: Any, **kwargs: Any) -> Any:
-        raise refusal("this changes a list inside a list that a loop has filled.")
+        raise refusal("this changes a list inside a list that a loop fills or goes through.")
 
     __setitem__ = clear = insert = pop = remove = reverse = sort = _refuse
+    __delitem__ = __iadd__ = __imul__ = append = extend = _refuse
 
 
 def raw_items(value: Any) -> Any:
@@ -385,7 +388,7 @@ def raw_items(value: Any) -> Any:
 
 def joined_rows(function: Any, items: TracedList, axis: Any = 0, **options: Any) -> Any:
     """`np.stack` and its kin without an operation for each item, if the call is one of those."""
-    if options or function not in (np.stack, np.vstack, np.column_stack, np.concatenate, np.hstack):
+    if options or function not in (np.stack, np.vstack, np.column_stack, np.concatenate):
         return None
     rows: Any = items.array()
     if function is np.stack:

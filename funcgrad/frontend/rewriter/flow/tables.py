@@ -12,12 +12,14 @@ from ...tracer.array import TracedArray, is_weak
 from ...tracer.conversion import as_traced, to_operand
 from ...tracer.regions import RegionError
 from . import values as v
+from .lists import FrozenList
 
 
 def item_at(items: Sequence[Any], index: TracedArray) -> Any:
     """What `items[index]` gives, if the items differ only in their numbers."""
     if not items:
         raise IndexError(f"{type(items).__name__} index out of range")
+    items = [list(x) if type(x) is FrozenList else x for x in items]
     first = items[0]
     if all(map(v.is_number, items)):
         picked = as_traced(items)[index]
@@ -33,8 +35,9 @@ def item_at(items: Sequence[Any], index: TracedArray) -> Any:
         rows: list[Any] = [v.parts_of(x) for x in items]
         if rows[0] is not None and all(x.keys() == rows[0].keys() for x in rows):
             columns = {name: item_at([x[name] for x in rows], index) for name in rows[0]}
-            # A write to a copy of a list would be lost, so it must fail.
-            return v.from_parts(tuple if type(first) is list else type(first), columns)
+            if type(first) is list:
+                return FrozenList(columns.values())
+            return v.from_parts(type(first), columns)
     raise RegionError(f"an item is picked from a sequence that holds {v.describe(first)}")
 
 

@@ -27,6 +27,7 @@ from ...tracer.python_numbers import check_whole
 from ...tracer.values import visible_value
 from .. import hooks, operators
 from ..calls import rewritten_for_library, users_method
+from ..flow.lists import FrozenList
 from ..text import require_unrelated
 
 
@@ -114,7 +115,7 @@ def _whole(original: Function, *args: Any, **kwargs: Any) -> Any:
 def _type(original: Function, *args: Any, **kwargs: Any) -> Any:
     if len(args) == 3:  # a new class belongs to the module of its caller
         args = *args[:2], {"__module__": sys._getframe(1).f_globals.get("__name__"), **args[2]}
-    if len(args) == 1 and isinstance(args[0], StandIn):
+    if len(args) == 1 and isinstance(args[0], StandIn | FrozenList):
         return args[0].plain_type
     return plain_type(args[0]) if _is_one_tracer(args, kwargs) else original(*args, **kwargs)
 

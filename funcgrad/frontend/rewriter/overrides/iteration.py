@@ -281,7 +281,8 @@ def _extreme(original: Function, *args: Any, key: Any = None, **options: Any) ->
     if key is not None:
         best = with_hooks(_best_by)(items, key, original is min)
     elif isinstance(items, Bounded) and items.ndim == 1 and not options:
-        return np.nanmin(items) if original is min else np.nanmax(items)
+        best = np.nanmin(items) if original is min else np.nanmax(items)
+        best = np.where(np.isnan(first := items[0]), first, best)[()]  # nothing beats a first NaN
     elif type(items) is TracedArray and items.ndim == 1 and items.size:
         ufunc: Any = np.minimum if original is min else np.maximum
         return ufunc.reduce(np.where(np.isnan(items), items[0], items))
@@ -301,7 +302,8 @@ def _any_or_all(original: Function, items: Any, /) -> Any:
         holds = truth(item)
         return holds, holds if original is any else negation(holds)
 
-    if type(items) is GeneratorType and items.gi_code.co_name != "<genexpr>":
+    is_generator = type(items) is GeneratorType
+    if is_generator and (items.gi_code.co_name != "<genexpr>" or items in hooks.KEPT_GENERATORS):
         return original(items)  # which leaves the rest of it to be read
     return _fold(items, decisive, original(()))
 

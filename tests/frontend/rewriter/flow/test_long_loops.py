@@ -1,6 +1,8 @@
 """Loops that are too long to unroll, with default options: compiled, batched, shown and failing."""
 
+import io
 import math
+import pprint
 
 import numba
 import numpy as np
@@ -199,3 +201,52 @@ def test_lower_shows_a_loop_and_explain_folds_it():
     graph = fg.explain(population)(2.9, 0.1)
     assert len(graph.nodes) == 3 and [loop.steps for loop in graph.loops] == [200]
     assert "steps(200)" in str(fg.jit(population).lower(2.9, 0.1))
+
+
+PAIRS = [[k % 3, 1] for k in range(400)]
+
+
+def reads_lists_in_a_list(p):
+    total = 0.0
+    for i in range(len(PAIRS)):
+        total += p[0] * (PAIRS[i] == [0, 1]) + p[1] * isinstance(PAIRS[i], list)
+        total += p[1] * (type(PAIRS[i]) is list) + p[0] * PAIRS[i][i % 2]
+    return total
+
+
+def formats(p):
+    total = 0.0
+    for _ in range(400):
+        total = total / 2 + p[0] * (pprint.pformat(3) == "3")
+    return total
+
+
+def writes_text(p):
+    first, second, total = io.StringIO(), io.StringIO(), 0.0
+    for _ in range(400):
+        first.write("a")
+        total = total / 2 + p[0]
+    for _ in range(400):
+        print(file=second)
+        total = total / 2 + p[1]
+    return total + len(first.getvalue()) + len(second.getvalue())
+
+
+def reads_the_rest_of_a_generator(p):
+    large = (x * p[0] > 0.1 for x in DATA[:9])
+    return p[1] * any(large) + sum(1.0 for _ in large)
+
+
+@pytest.mark.filterwarnings("ignore:.*unroll:RuntimeWarning")
+@pytest.mark.parametrize(
+    "f", [reads_lists_in_a_list, formats, writes_text, reads_the_rest_of_a_generator]
+)
+def test_rolling_keeps_what_python_objects_do(f):
+    with using_options(most_plain=0, most_unrolled=16, many_operations=100):
+        value, slope = fg.jit(fg.value_and_grad(f))(P)
+    assert_allclose([value, slope @ V], [f(P), difference(f, P)], rtol=1e-6)
+
+
+def test_a_loop_that_reads_lists_in_a_list_is_rolled():
+    with state.having(is_for_jit=True):
+        assert len(str(fg.trace(reads_lists_in_a_list)(P)).splitlines()) < 200
