@@ -75,6 +75,8 @@ def loaded(value: Any) -> Any:
 
 def result(box: list[Any]) -> Any:
     """What a call gives, which comes in a list of one for `take_ownership`."""
+    if type(box[0]) is GeneratorType and sys.getrefcount(box[0]) == 2:
+        return box[0]  # it is new, so nothing keeps it yet
     return loaded(take_ownership(box))
 
 
