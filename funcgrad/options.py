@@ -19,7 +19,7 @@ class Options:
 
     # Without jit, a program within these limits is replayed on later calls.
     most_replayed_operations: int = 4000
-    most_replayed_bytes: int = 2**20  # of any array that the function is given or captures
+    most_replayed_bytes: int = 2**24  # of the copies that are kept for one function
     most_interpreted_work: int = 100_000  # operations; a `scan` that takes more is compiled
     # From so many elements, a copy for each update costs more than avoiding it does.
     least_updated_in_place: int = 2**15

@@ -1,5 +1,6 @@
 """Without jit, repeated calls stop tracing, and nothing shows it but the time."""
 
+import functools
 import gc
 import logging
 import tracemalloc
@@ -21,7 +22,9 @@ def traces(monkeypatch):
     """Grows by one each time that a derivative stages its function."""
     made, stage = [], linearization.stage_around
     monkeypatch.setattr(linearization, "stage_around", lambda *x: made.append(1) or stage(*x))
-    return made
+    gc.disable()  # a full collection would drop shared programs
+    yield made
+    gc.enable()
 
 
 def ridge(w, x, y):
@@ -40,6 +43,108 @@ def test_new_batches_and_branches_replay_one_program(traces, is_kept):
         expected = 2 * x.T @ (x @ w - y) / 5 + [w[0] > 0, 0, 0]
         np.testing.assert_allclose((kept if is_kept else fg.grad(ridge))(w, x, y), expected)
     assert len(traces) <= 5
+
+
+class Model:
+    def __init__(self, x=None, y=None):
+        self.x, self.y = x, y
+
+    def loss(self, w):
+        return ridge(w, self.x, self.y)
+
+
+@pytest.mark.parametrize(
+    "bound",
+    [
+        lambda x, y: lambda w: ridge(w, x, y),
+        lambda x, y: lambda w, x=x, *, y=y: ridge(w, x, y),
+        lambda *batch: lambda w, loss=ridge: loss(w, *batch),
+        lambda x, y: functools.partial(ridge, x=x, y=y),
+    ],
+)
+def test_a_new_function_for_each_batch_replays_one_program(traces, bound):
+    for w, x, y in batches(40):
+        expected = 2 * x.T @ (x @ w - y) / 5 + [w[0] > 0, 0, 0]
+        np.testing.assert_allclose(fg.grad(bound(x, y))(w), expected)
+    assert len(traces) == 5
+
+
+@pytest.mark.parametrize(
+    "gradient",
+    [
+        lambda model, w: fg.grad(model.loss)(w),
+        lambda model, w: fg.grad(lambda w: model.loss(w))(w),
+        lambda model, w: fg.grad(Model.loss, argnums=1)(model, w),
+    ],
+)
+def test_an_object_is_replayed_and_then_let_go(traces, gradient):
+    for w, x, y in batches(3):
+        model = Model(x, y)
+        for _ in range(2):
+            expected = 2 * x.T @ (x @ w - model.y) / 5 + [w[0] > 0, 0, 0]
+            for _ in range(40):
+                np.testing.assert_allclose(gradient(model, w), expected)
+            model.y = model.y + 1
+    assert len(traces) < 120
+    model = weakref.ref(model)
+    gc.collect()
+    assert model() is None
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("is_captured", [True, False])
+def test_large_data_are_replayed_as_they_are_now(traces, is_captured, order):
+    w, x, y = np.ones(8), np.ones((40_000, 8), order=order), np.zeros(40_000)
+    x *= np.random.default_rng(0).random(x.shape)
+    gradient = fg.grad(Model(x, y).loss if is_captured else ridge)
+    for k in range(CALLS):
+        x[k] += 1
+        expected = 2 * x.T @ (x @ w - y) / len(y) + np.eye(8)[0]
+        np.testing.assert_allclose(gradient(*[w] if is_captured else [w, x, y]), expected)
+    assert len(traces) <= 5
+
+
+def test_data_of_many_lengths_are_replayed(traces):
+    gradient = fg.grad(lambda w, x: np.sum(w * x))
+    for n in [*range(1, 21)] * 8:
+        assert gradient(1.0, np.ones(n)) == n
+    assert len(traces) <= 20 * 5 + 1
+
+
+def test_closures_of_one_definition_keep_their_own_variables():
+    def scaled(function, calls):
+        def loss(x):
+            calls.append(1)
+            return function(x)
+
+        return loss
+
+    calls = []
+    for function, slope in [(np.sin, np.cos)] * CALLS + [(np.exp, np.exp)] * CALLS:
+        assert fg.grad(lambda x: function(x))(1.0) == slope(1.0)  # noqa: B023
+        assert fg.grad(scaled(function, calls))(1.0) == slope(1.0)
+    assert len(calls) == 2 * CALLS
+
+    def loss(x):
+        return function(x)
+
+    kept = [fg.grad(loss) for _ in range(CALLS)]
+    assert [each(0.0) for each in kept] == [1] * CALLS
+    function = np.cos
+    assert kept[-1](0.0) == fg.grad(loss)(0.0) == 0
+
+
+def test_a_new_closure_still_assigns_to_its_variables():
+    last = None
+    for k in range(CALLS):
+
+        def loss(x):
+            nonlocal last
+            last = "called"
+            return x * x
+
+        last = None
+        assert (fg.grad(loss)(float(k)), last) == (2 * k, "called")
 
 
 @pytest.mark.parametrize("transform", [fg.value_and_grad, fg.jacfwd, fg.jacrev, fg.hessian])

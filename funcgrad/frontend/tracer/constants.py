@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 import weakref
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -105,14 +105,16 @@ def to_constant(leaf: Any, *, copy: bool = True) -> Constant:
 def snapshot(array: Constant, dtype: np.dtype[Any]) -> Constant:
     """A copy as `dtype`. Uses of arrays with the same bits share their copy."""
     core = compact(array)
+    # Fortran's order stays, since it decides in which order NumPy adds.
+    order: Literal["C", "F"] = "F" if core.flags.fnc else "C"
     if core.size < _SHARED_SIZE:
-        copy = core.astype(dtype, order="C")
+        copy = core.astype(dtype, order=order)
     else:
         current = core.astype(dtype, copy=False)
-        key = core.shape, constant_key(current.flat[:: core.size // _SHARED_SIZE])
+        key = core.shape, order, constant_key(current.flat[:: core.size // _SHARED_SIZE])
         earlier = _snapshots.get(key)
         if earlier is not None and np.array_equal(bits_of(earlier), bits_of(current)):
             copy = earlier
         else:
-            copy = _snapshots[key] = current.astype(dtype, order="C", copy=current is core)
+            copy = _snapshots[key] = current.astype(dtype, order=order, copy=current is core)
     return copy if copy.shape == array.shape else np.broadcast_to(copy, array.shape)
