@@ -11,12 +11,16 @@ from .program import Operand, Primitive, Program, Var, memoized
 _LARGEST_READ = 16  # a larger constant is known by its address
 
 
+def operand_key(x: Operand) -> Hashable:
+    """Equal only for operands that are, for as long as they live."""
+    return x if isinstance(x, Var) else constant_key(x, _LARGEST_READ)
+
+
 def application_key(
     primitive: Primitive, operands: Sequence[Operand], params: Mapping[str, Any]
 ) -> Hashable:
     """Equal only for equations that give the same results."""
-    names = tuple(x if isinstance(x, Var) else constant_key(x, _LARGEST_READ) for x in operands)
-    return primitive, names, tuple(params.items())
+    return primitive, tuple(map(operand_key, operands)), tuple(params.items())
 
 
 @memoized

@@ -11,7 +11,7 @@ import numpy as np
 from ... import primitives as p
 from ...batching.batch import batch_equation
 from ...ir import ArrayType, Equation, Operand, Primitive, Var, current_source, type_of
-from ...ir.hashing import constant_key
+from ...ir.cse import operand_key
 from ...primitives.linear import select_p
 from ..affine import Affine, Symbol, of_constant, transfer
 from ..loops import INDEX
@@ -47,8 +47,7 @@ class Value:
     @property
     def key(self) -> Hashable:
         """Equal for values that are."""
-        x = self.operand
-        return (x if isinstance(x, Var) else constant_key(x, 16)), self.batched
+        return operand_key(self.operand), self.batched
 
 
 class Lanes:
