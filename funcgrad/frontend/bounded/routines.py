@@ -91,6 +91,13 @@ def _deliver(result: Any, out: Any) -> Any:
     return outs if len(outs) > 1 else destination(outs[0])
 
 
+def _not_a_view(use: str) -> str:
+    return (
+        f"this array misses an earlier write, since {use} of a slice of unknown length gives a "
+        "copy, where NumPy gives a view. Write to the slice itself, or call .copy() on the result."
+    )
+
+
 def _on_fixed_copies(function: Function, args: Any, kwargs: Any) -> Any:
     """Any other function takes windows of a fixed width, as ordinary arrays."""
     copies: list[tuple[Bounded, TracedArray, Operand]] = []
@@ -113,7 +120,7 @@ def _on_fixed_copies(function: Function, args: Any, kwargs: Any) -> Any:
             return original
         if any(getattr(each, "storage", None) is copy.storage for each in results):
             copy.storage.is_argument = original.storage.is_argument
-            original.storage.twin(copy.storage)  # NumPy gives a view, which this is not
+            original.storage.twin(copy.storage, _not_a_view(name_of(function)))
     return result
 
 
@@ -183,7 +190,7 @@ def _part(function: Function, val: Bounded) -> TracedArray:
     if val.dtype.kind != "c":
         return val if function is np.real else _elementwise(function, val)
     result: TracedArray = _elementwise(function, val)
-    val.storage.twin(result.storage)  # NumPy gives a view, which this is not
+    val.storage.twin(result.storage, _not_a_view(f".{function.__name__}"))
     return result
 
 

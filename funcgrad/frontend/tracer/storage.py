@@ -74,10 +74,10 @@ class Storage:
         """Note that NumPy may not hold the array in C order."""
         self.in_c_order = self.in_c_order and sum(n > 1 for n in self.value.shape) < 2
 
-    def twin(self, copy: Storage) -> None:
+    def twin(self, copy: Storage, doubt: str = _TWIN) -> None:
         """Note a copy that NumPy may have made as a view. A write to one spoils the other."""
         for other in (self, *(self.aliases or ())):
-            copy.may_be(other, _TWIN)
+            copy.may_be(other, doubt)
         copy.in_c_order = False
 
     def may_be(self, other: Storage, doubt: str | None = None) -> None:
@@ -138,8 +138,8 @@ class Part(Storage):
         assert self._value is not None
         return self._value
 
-    def twin(self, copy: Storage) -> None:
-        self.whole.twin(copy)
+    def twin(self, copy: Storage, doubt: str = _TWIN) -> None:
+        self.whole.twin(copy, doubt)
 
     def spoil(self, doubt: str) -> None:
         self.whole.spoil(doubt)

@@ -138,7 +138,6 @@ def without_imaginary_parts(x, i):
 @pytest.mark.parametrize(
     "f",
     [
-        without_imaginary_parts,
         changed("np.ravel(y[:i:2]).fill(7)"),
         lambda x, i: np.median((x * 1j)[:i]),
         lambda x, i: np.sum(x[:i], dtype=np.float16),
@@ -147,3 +146,8 @@ def without_imaginary_parts(x, i):
 def test_what_cannot_follow_numpy_is_refused(f):
     with pytest.raises(fg.TracingError):
         fg.vmap(f, (None, 0))(X, np.array([3, 11]))
+
+
+def test_a_write_through_a_part_is_refused_for_its_own_cause():
+    with pytest.raises(fg.TracingError, match=r"\.imag of a slice of unknown length gives a copy"):
+        fg.vmap(without_imaginary_parts, (None, 0))(X, np.array([3, 11]))
