@@ -1,3 +1,4 @@
+import cProfile
 import itertools
 import queue
 
@@ -174,15 +175,30 @@ def test_odd_arrays_act_as_clean_ones(odd):
     assert_array_equal(fg.vjp(np.square, odd)[1](odd)[0], 2 * clean**2, strict=True)
 
 
-def test_a_long_chain_hits_no_recursion_limit():
+def differentiate_a_chain(length):
     def chain(x):
         y = x
-        for _ in range(20_000):
+        for _ in range(length):
             y = y + x
         return y if y > 0 else -y
 
     with using_options(most_interpreted=10**6, many_operations=250_000):  # so that it unrolls
-        assert fg.value_and_grad(chain)(2.0) == (40_002, 20_001)
+        assert fg.value_and_grad(chain)(2.0) == (2 * length + 2, length + 1)
+
+
+def test_a_long_chain_hits_no_recursion_limit():
+    differentiate_a_chain(20_000)
+
+
+def test_the_work_on_a_chain_grows_as_its_length():
+    def calls(length):
+        with fg.disable_jit(), cProfile.Profile() as profile:  # so that none is rehearsed
+            differentiate_a_chain(length)
+        return sum(each.callcount for each in profile.getstats())
+
+    calls(10)  # which fills caches
+    short, middle, long = map(calls, [500, 1000, 1500])
+    assert long - middle == pytest.approx(middle - short, rel=0.01)
 
 
 def write_into_an_ndarray(x):

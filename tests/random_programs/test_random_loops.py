@@ -20,6 +20,7 @@ from funcgrad.options import using_options
 COUNT = int(os.environ.get("RANDOM_PROGRAMS", 0)) or 24
 DIRECTION, STEP = np.array([0.6, -0.7]), 1e-6
 MOST_REGIONS = 1500
+MOST_SKIPPED = 0.05
 
 
 def interpreted(f):
@@ -118,19 +119,32 @@ def reduced(lines, seed):
     return lines
 
 
+@pytest.fixture(scope="module")
+def skip():
+    """Only a few programs may go untested."""
+    skipped = itertools.count(1)
+
+    def skip(reason):
+        if next(skipped) > COUNT * MOST_SKIPPED:
+            pytest.fail(f"too many programs were skipped, this one because {reason}")
+        pytest.skip(reason)
+
+    return skip
+
+
 @pytest.mark.parametrize("seed", range(COUNT))
-def test_a_random_loop(seed, monkeypatch):
+def test_a_random_loop(seed, monkeypatch, skip):
     lines, regions = LoopWriter(seed).lines, itertools.count()
 
     def counted(*args, **kwargs):
         if next(regions) == MOST_REGIONS:
-            pytest.skip("each level of its nest is traced again for each form of its variables")
+            skip("each level of its nest is traced again for each form of its variables")
         return Region(*args, **kwargs)
 
     with monkeypatch.context() as patch:
         patch.setattr("funcgrad.frontend.rewriter.flow.states.Region", counted)
         fault = fault_in(lines, seed)
     if isinstance(fault, fg.TracingError) and "Assign a .copy()" in str(fault):
-        pytest.skip("it writes to an array that may or may not have a second name")
+        skip("it writes to an array that may or may not have a second name")
     if fault is not None:
         raise AssertionError("\n".join(reduced(lines, seed))) from fault

@@ -191,7 +191,8 @@ def test_a_change_is_seen(expression, change, monkeypatch):
     exec(change, world)
     after = [compiled(1.5) for _ in range(3)]
     fills_a_cache = "setdefault" in expression or "dispatched" in expression
-    assert len(world["traces"]) <= 2 + fills_a_cache
+    is_passed_live = "line in large" in expression
+    assert len(world["traces"]) == 2 + fills_a_cache - is_passed_live
     with fg.disable_jit():
         assert_allclose(after, world["f"](1.5))
     assert after != before

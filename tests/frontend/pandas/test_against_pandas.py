@@ -213,6 +213,9 @@ CHAINS = (
 )
 
 
+REFUSED_CHAINS = {8, 9, 15, 27, 30, 41, 49, 57}  # every other seed must give the right result
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_random_chains_are_right_or_refused(seed):
     draw = random.Random(seed)
@@ -223,5 +226,5 @@ def test_random_chains_are_right_or_refused(seed):
         return draw.choice(CHAINS).format(a=chain(depth - 1), b=chain(draw.randrange(depth)))
 
     reduction = draw.choice(["sum()", "std()", "max()", "iloc[0]", "values.sum()"])
-    with contextlib.suppress(fg.TracingError):
+    with contextlib.suppress(*[fg.TracingError] * (seed in REFUSED_CHAINS)):
         check(f"y = ({chain(3)} * w).{reduction}", draw.choice(list(INDEXES)), seed)
