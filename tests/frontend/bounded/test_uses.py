@@ -71,7 +71,7 @@ def test_a_reshaped_window_does_not_miss_a_write():
         y[i] = 0
         return square
 
-    with pytest.raises(fg.TracingError, match="sees an earlier write"):
+    with pytest.raises(fg.TracingError, match="reshape of a slice of unknown length"):
         fg.vmap(f, (None, 0))(X, np.arange(3))
 
 

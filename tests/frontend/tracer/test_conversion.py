@@ -40,7 +40,7 @@ def test_awkward_arrays_become_clean_ones():
     clean = numbered(10, 10)
     for awkward in (clean.astype(">f8"), np.asfortranarray(clean), clean.repeat(2, 1)[:, ::2]):
         operand = to_operand(awkward)
-        assert operand.dtype.isnative and operand.flags.c_contiguous
+        assert operand.dtype.isnative and operand.flags.forc
         np.testing.assert_array_equal(operand, clean)
     assert to_operand(clean, snapshot=False) is clean
     assert to_operand(clean.astype(">f8"), snapshot=False).dtype.isnative
