@@ -11,7 +11,7 @@ from .. import tree
 from ..frontend.rewriter import rewritten
 from ..frontend.staging.boundary import separate
 from ..frontend.staging.closure import Closure, convert_closure
-from ..frontend.staging.implicit import solved
+from ..frontend.staging.implicit import Sampling, solved
 from ..frontend.staging.linear_system import is_linear, solve_system, transposed
 from ..frontend.staging.subfunction import matching_arrays, require_functions
 from ..frontend.staging.transformed import Function, name_of
@@ -71,7 +71,11 @@ def custom_root(
         step = solve_system("custom_root", slope, moved[1](x), forwards, backwards)
         return tree.map(np.negative, step)
 
-    root, aux = solved("custom_root", find, newton_step, (guess, residual, inverses))
+    def at_root(found: Any, _: Any) -> Any:
+        return tree.map(lambda x: np.expand_dims(x, 0), found[0])
+
+    sampling = Sampling(residual, at_root, (residual,) * len(separate(guess)[0]))
+    root, aux = solved("custom_root", find, newton_step, (guess, residual, inverses), [sampling])
     return (root, aux) if has_aux else root
 
 

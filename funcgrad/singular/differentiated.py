@@ -13,9 +13,10 @@ from ..ir.flags import Flags, partition, presence, present, spread
 from ..options import current_options
 from ..primitives import Accumulator
 from .derivative import Derivative, at_point
-from .families import possible_findings
+from .families import Findings, possible_findings
 from .settle import settle
 from .watch import watch
+from .witnesses import holds_solver
 
 
 class Differentiated:
@@ -39,7 +40,8 @@ class Differentiated:
         self._forwards = checking_phases if watched and not linear else lambda program: program
         self._originals: Mapping[Var, Var] | None = None
         program = function
-        if watched and any(possible := possible_findings(function, live, wanted)):
+        possible = possible_findings(function, live, wanted) if watched else Findings()
+        if any(possible) or (watched and holds_solver(function)):
             if (possible.doubt or possible.pole) and not linear:
                 program, self._originals = watch(function, live, wanted)
             if depth := _depth():  # an enclosing derivative has to move this point too

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from ..control import cond_p, scan_p, while_p
 from ..control.custom.rules import Rule
 from ..control.loops import LoopParams, highest
+from ..control.solver.primitive import Witness, solver_p
 from ..ir import (
     Equation,
     Program,
@@ -225,6 +226,10 @@ def _entry_for(
         live = loop.settle(loop.operands(live)[1], lambda x: analyse(loop.body, x, inner).live)
         body = analyse(loop.body, live, inner)
         possible, results = body.possible, live[loop.carry] + body.live[loop.num_carry :]
+    elif primitive is solver_p:
+        live = _numbered(given)
+        analyses = [analyse(*each) for _, *each in witnessed(equation, live, inner)]
+        possible = functools.reduce(Findings.or_else, (x.possible for x in analyses), possible)
     elif primitive is cond_p or (primitive.traits.call and not _is_trusted(equation)):
         live = _numbered(given[primitive is cond_p :])
         analyses = [analyse(each, live, inner) for each in equation.subprograms()]
@@ -233,6 +238,18 @@ def _entry_for(
     elif site := site_of(equation, presence(given), first_order=context.first_order):
         possible = Findings(**{_field(site.kind, lineage, context): True})
     return _Entry(lineage, possible, site, live) if any(possible) else None, results
+
+
+def witnessed(
+    solver: Equation, live: Families, context: Context
+) -> Iterator[tuple[Witness, Program, Families, Context]]:
+    """The witnesses that bear on a solver's derivative, each with the arguments of `analyse`."""
+    for each in solver.params["rule"].witnesses:
+        if each.order >= 0 or not context.first_order:
+            inputs = tuple(max((live[k] for k in xs), default=0) for xs in each.sources)
+            is_nested = each.order > 0 or point_p in each.function.primitives
+            first_order = context.first_order and not is_nested
+            yield each, each.function, inputs, context._replace(first_order=first_order)
 
 
 def _is_trusted(call: Equation) -> bool:
@@ -256,6 +273,6 @@ def at_top(program: Program, live: Flags, outputs: Flags) -> tuple[Families, Con
 
 
 def possible_findings(program: Program, live: Flags, outputs: Flags) -> Findings:
-    if not any(map(may_be_singular, program.primitives)):
+    if solver_p not in program.primitives and not any(map(may_be_singular, program.primitives)):
         return Findings()
     return analyse(program, *at_top(program, live, outputs)).possible

@@ -17,9 +17,11 @@ from ..primitives import Term
 from ..primitives.ties import point_p, tolerance_p
 from .approach import UP, nudged
 from .derivative import LONG_STEP, Derivative
+from .extrapolation import limits_by_extrapolation
 from .limits import limits_by_series
 from .probes import STEPS, Array, Trend, trend
 from .sites import is_equality
+from .witnesses import holds_solver
 
 Run = Callable[[Program, Sequence[Any]], list[Any]]
 
@@ -55,8 +57,10 @@ def resolve(
                 x[lanes] = part
             return slopes
     values = run(derivative.values, arguments)
-    trends = _probed(derivative, arguments, run)
     has_pole = bool(pole.any())
+    if holds_solver(derivative.function):
+        return limits_by_extrapolation(derivative, arguments, values, slopes, has_pole, run)
+    trends = _probed(derivative, arguments, run)
     settled = trends and _by_probes(derivative, arguments, values, slopes, trends, has_pole)
     return settled or limits_by_series(derivative, arguments, values, slopes)
 

@@ -13,6 +13,7 @@ import numpy as np
 from .. import primitives as p
 from ..control import cond_p
 from ..control.loops import INDEX, LoopParams
+from ..control.solver.primitive import solver_p
 from ..ir import (
     Equation,
     Operand,
@@ -43,7 +44,9 @@ from .families import (
     both,
     either,
     summary_of,
+    witnessed,
 )
+from .witnesses import testimony
 
 
 def anywhere(mask: Flag) -> Flag:
@@ -154,6 +157,14 @@ def _through(
     primitive, params = equation.primitive, equation.params
     if primitive is cond_p:
         return bind(cond_p, *operands, branches=tuple(map(watched, params["branches"])))
+    if primitive is solver_p:
+        results = rebind(equation, operands)
+        each = (
+            testimony(witness, _watch(*arguments, wanted).program, operands, results)
+            for witness, *arguments in witnessed(equation, live, context)
+        )
+        merge = either if wanted else p.add
+        return results + [functools.reduce(merge, xs) for xs in zip(*each, strict=True)]
     if primitive.traits.custom_rule:
         findings = evaluate(watched(params["program"]), operands)[len(equation.outputs) :]
         return rebind(equation, operands) + findings

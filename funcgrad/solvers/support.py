@@ -35,6 +35,8 @@ T = TypeVar("T")
 MOST_DENSE_UNKNOWNS = 2000  # for which a Jacobian is formed
 EPSILON = float(np.finfo(float).eps)
 ZERO, NONE = np.float64(0), np.int64(0)  # a Python scalar would make a loop trace its body twice
+# Parts of an interval at which a function is watched for singular points. None is a round number.
+SAMPLES = (np.arange(24) + 0.5**0.5) / 24
 
 
 def real(x: Any) -> Array:

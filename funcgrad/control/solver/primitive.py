@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
 from itertools import compress
+from typing import NamedTuple
 
 from ...batching.batch import batch_fully
 from ...ir import ArrayType, Equation, Operand, Primitive, Program, bind, evaluate, record
@@ -17,6 +18,17 @@ from ..call import calling_primitive
 Tangents = list[Operand | None]
 
 
+class Witness(NamedTuple):
+    """A solver's function, and points at which to look for its poles and ties."""
+
+    function: Program
+    sources: tuple[tuple[int, ...], ...]  # for each input, the solver's operands that it moves with
+    captured: int  # the number of leading inputs that are the same at all points
+    points: Callable[[], Program]  # (operands, results) -> the inputs, the others stacked
+    order: int  # how much more often the function is differentiated than the solution
+    lanes: tuple[tuple[int, Flags], ...] = ()  # innermost first, with the operands' flags
+
+
 class Problem:
     """What a solver's program solves. The rules run on demand, since they solve more of its kind.
 
@@ -24,6 +36,7 @@ class Problem:
     """
 
     num_linear = 0
+    witnesses: Sequence[Witness] = ()
 
     def __init__(self, name: str, program: Program) -> None:
         self.__name__, self.program = name, program
@@ -102,6 +115,7 @@ class _Lanes(Problem):
         super().__init__(single.__name__, batch_fully(single.program, size, batched))
         self.single, self.size, self.batched = single, size, batched
         self.num_linear = single.num_linear
+        self.witnesses = [x._replace(lanes=(*x.lanes, (size, batched))) for x in single.witnesses]
 
     def tangents(
         self, operands: list[Operand], results: list[Operand], tangents: Tangents

@@ -2,19 +2,33 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 from ... import tree
 from ...autodiff import jvp_program
-from ...control.solver.primitive import Problem, Tangents, solver_tangent_p
-from ...ir import Operand, Program, Trace, bind, prune
+from ...control.solver.primitive import Problem, Tangents, Witness, solver_tangent_p
+from ...ir import Operand, Program, Trace, bind, prune, record
 from ...ir.flags import Flags, presence, present, spread
 from ..tracer import from_operand, to_operand
 from ..tracer.state import state
 from .boundary import separate
 from .closure import Closure, as_arrays, convert_closure
 from .transformed import Function
+
+
+class Sampling(NamedTuple):
+    """Where a solution depends on `f`, a closure in the solver's data.
+
+    A derivative looks there for singular points, at which it must not rely on the chain rule.
+    """
+
+    f: Closure
+    points: Function  # from `((solution, extras), data)` to the arguments, stacked
+    moves_with: tuple[Any, ...]  # for each array among the arguments, a part of the data
+    order: int = 0  # 1 if the solution depends on the slope of `f`, and -1 if on its integral
 
 
 class Implicit(Problem):
@@ -60,12 +74,32 @@ class Implicit(Problem):
         jvp = jvp_program(program, (False,) * len(results + data) + (True,) * len(moved))
         return prune(jvp.program, jvp.program.outputs[len(program.outputs) :]), jvp.live
 
+    def witness(self, sampling: Sampling, data: Any) -> Witness:
+        positions = {id(x): k for k, x in enumerate(separate(data)[0], self.start)}
+        captured, count = [positions[id(x)] for x in sampling.f.captured], len(self.program.inputs)
+        parts = (separate(part)[0] for part in sampling.moves_with)
+        sources = *((k,) for k in captured), *(tuple(positions[id(x)] for x in xs) for xs in parts)
+        find, types = sampling.points, self.program.input_types + self.program.output_types
 
-def solved(name: str, solve: Function, surrogate: Function, data: Any) -> Any:
+        def points(*inputs: Operand) -> list[Operand]:
+            given, found = as_arrays(inputs[self.start : count]), as_arrays(inputs[count:])
+            with state.having(is_in_solver=True):
+                arguments = separate(find(self.fill(found), self.data.fill(given)))[0]
+            return [*(inputs[k] for k in captured), *map(to_operand, arguments)]
+
+        staged = functools.cache(lambda: prune(record(points, types)))
+        return Witness(sampling.f.program, sources, len(captured), staged, sampling.order)
+
+
+def solved(
+    name: str, solve: Function, surrogate: Function, data: Any, samplings: Sequence[Sampling] = ()
+) -> Any:
     """`solve(data)`, with the derivative that `Implicit` describes."""
     staged = convert_closure(name, solve, data, known=True)
     operands = staged.operands + [to_operand(x) for x in separate(data)[0]]
-    return staged.fill(as_arrays(Implicit(name, staged, surrogate, data).solve(operands)))
+    problem = Implicit(name, staged, surrogate, data)
+    problem.witnesses = [problem.witness(each, data) for each in samplings]
+    return staged.fill(as_arrays(problem.solve(operands)))
 
 
 def moving_leaves(data: Any, moved: Any) -> list[Any]:

@@ -11,13 +11,13 @@ from scipy import optimize
 
 from ...frontend.rewriter import rewritten
 from ...frontend.staging.closure import Closure
-from ...frontend.staging.implicit import solved
+from ...frontend.staging.implicit import Sampling, solved
 from ...frontend.tracer import from_operand, to_operand
 from ...frontend.tracer.conversion import as_traced
 from ...frontend.tracer.overrides import Function
 from ...ir.dtypes import is_complex
 from ...solvers.roots import scalar
-from ...solvers.roots.derivative import elementwise_inverse, refine
+from ...solvers.roots.derivative import Refined, elementwise_inverse, refine
 from ...solvers.roots.scalar import Limits, Outcome, Search
 from ...solvers.support import EPSILON, ZERO, require, unchecked, undefined_unless, warn_unless
 from .._results import Message, RootResults
@@ -60,6 +60,16 @@ def _scalar(solver: Function, x: Any) -> Any:
     return real_array(solver, x).reshape(())[()]
 
 
+def _refined(found: tuple[Any, Any], data: Any, moved: Any) -> Refined:
+    """The data starts with the function."""
+    return refine(unchecked(data[0]), unchecked(moved[0]), found[0], elementwise_inverse)
+
+
+def _solved(name: str, solve: Function, surrogate: Function, data: Any) -> Any:
+    sampling = Sampling(data[0], lambda found, data: _refined(found, data, data).points, (data,))
+    return solved(name, solve, surrogate, data, [sampling])
+
+
 def _differentiable(solver: Function, find: Function, f: Closure, *data: Any) -> Search:
     """`find(f, *data)`, whose root has a derivative."""
 
@@ -68,11 +78,11 @@ def _differentiable(solver: Function, find: Function, f: Closure, *data: Any) ->
         return search.x, search
 
     def surrogate(found: tuple[Any, Search], data: Any, moved: Any) -> Any:
-        root = refine(unchecked(data[0]), unchecked(moved[0]), found[0], elementwise_inverse)
+        root = _refined(found, data, moved)
         is_defined = _is(found[1], Outcome.CONVERGED) & root.is_simple
         return undefined_unless(is_defined, root.x, data, moved)
 
-    x, search = solved(solver.__name__, solve, surrogate, (f, *data))
+    x, search = _solved(solver.__name__, solve, surrogate, (f, *data))
     return search._replace(x=x)
 
 
@@ -217,18 +227,18 @@ def _newton_on_array(
     """Independent equations. SciPy steps them together, and raises or warns as they fail."""
 
     def run(data: Any) -> tuple[Any, None]:
-        (f, slope, curvature), x0, options = data
+        f, slope, curvature, x0, options = data
         return optimize.newton(f, x0, slope, fprime2=curvature, **options), None
 
     def surrogate(found: Any, data: Any, moved: Any) -> Any:
-        root = refine(unchecked(data[0][0]), unchecked(moved[0][0]), found[0], elementwise_inverse)
+        root = _refined(found, data, moved)
         return undefined_unless(root.is_simple & root.is_close, root.x, data, moved)
 
     staged = [
         None if f is None else traced_function(optimize.newton, f, args, x0) for f in functions
     ]
-    data = staged, x0, as_options({"tol": tol, "maxiter": maxiter})
-    return solved("newton", lambda data: in_scipy(run, (data[1], None), data), surrogate, data)[0]
+    data = *staged, x0, as_options({"tol": tol, "maxiter": maxiter})
+    return _solved("newton", lambda x: in_scipy(run, (x[3], None), x), surrogate, data)[0]
 
 
 @solver_override(optimize.root_scalar)

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from ... import tree
 from ...api.derivatives import grad, stop_gradient
 from ...api.jacobians import jacobian
-from ...frontend.staging.implicit import solved
+from ...frontend.staging.closure import Closure
+from ...frontend.staging.implicit import Sampling, solved
 from ...frontend.tracer.conversion import as_traced
 from ...frontend.tracer.overrides import Function, overrides
 from ...solvers.roots.derivative import Refined, refine
@@ -32,6 +34,8 @@ def solution(
     exact: Callable[[Array, Any], Fields],
     like: Fields,
     report: Fields = REPORT,
+    *,
+    is_minimum: bool = True,
 ) -> OptimizeResult:
     """The result of `run(data)`, whose fields are those of `like` and of `report`.
 
@@ -51,9 +55,15 @@ def solution(
         is_defined = root.is_simple & (found[1]["success"] | root.is_close)
         return undefined_unless(is_defined, {"x": x, **exact(x, moved)}, data, moved)
 
+    def points(found: tuple[Fields, Fields], data: Any) -> Array:
+        x = found[0]["x"]
+        return refined(x.ravel(), data, data).points.reshape(-1, *x.shape)
+
+    parts = tree.leaves([data["f"], data.get("constraints")], is_leaf=lambda x: type(x) is Closure)
+    samplings = [Sampling(f, points, (data,), is_minimum) for f in parts if type(f) is Closure]
     examples = {name: np.zeros(np.shape(x)) for name, x in like.items()}, report
     values, extras = solved(
-        solver.__name__, lambda data: in_scipy(plain, examples, data), surrogate, data
+        solver.__name__, lambda data: in_scipy(plain, examples, data), surrogate, data, samplings
     )
     return OptimizeResult(**values, **extras | {"message": Message(extras["message"])})
 

@@ -55,7 +55,8 @@ def _solve(solver: Function, run: Function, data: dict[str, Any]) -> OptimizeRes
     def exact(x: Array, moved: Any) -> dict[str, Array]:
         return {"fun": _on_vectors(moved["f"])(x)}
 
-    return solution(solver, run, as_options(data), _refine_root, exact, like)
+    is_minimum = like["fun"].size != data["x0"].size
+    return solution(solver, run, as_options(data), _refine_root, exact, like, is_minimum=is_minimum)
 
 
 @solver_override(optimize.fsolve)
@@ -131,6 +132,6 @@ def _fixed_point(solver: Function, *, func: Function, x0: Any, args: Any, **opti
         x0 = np.broadcast_to(x0, shape)  # the first step would spread it
         f = _equations(solver, func, args, x0)
     data = as_options({"f": f, "x0": x0, "options": options})
-    found = solution(solver, run, data, refined, lambda *_: {}, {"x": x0})
+    found = solution(solver, run, data, refined, lambda *_: {}, {"x": x0}, is_minimum=False)
     require(found.success, RuntimeError, "Failed to converge.")
     return found.x

@@ -9,10 +9,12 @@ import numpy as np
 
 from ...api.loops import while_loop
 from ...frontend.staging.closure import Closure
-from ..support import NONE, Array
+from ..support import NONE, SAMPLES, Array
 from .algebra import Algebra
 from .events import Kind, Log, watch
 from .stepping import Method, Position, Step, System, advance, first_size, work
+
+_JUST_AFTER = 1e-9  # the start, as a part of the span
 
 
 class Status(enum.IntEnum):
@@ -56,6 +58,36 @@ class Solution(NamedTuple):
     y_events: list[Array]
 
 
+class Samples(NamedTuple):
+    """The states of the steps that passed some fixed times, to look for singular points in."""
+
+    taken: Array
+    t: Array
+    y: Array
+
+    @staticmethod
+    def none(start: Array, stop: Array, size: int) -> Samples:
+        t = start + (stop - start) * np.append(_JUST_AFTER, SAMPLES)
+        return Samples(NONE, t, np.zeros((len(t), size)))
+
+    def after(self, step: Step, at: Position, direction: Array) -> Samples:
+        def is_due(samples: Samples) -> Array:
+            t = samples.t[np.minimum(samples.taken, len(self.t) - 1)]
+            is_passed = step.attempt.is_accepted & (direction * t <= direction * at.t)
+            return is_passed & (samples.taken < len(self.t))
+
+        def take(samples: Samples) -> Samples:
+            samples.y[samples.taken] = at.y[0]
+            return samples._replace(taken=samples.taken + 1)
+
+        return while_loop(is_due, take, self)
+
+    def points(self) -> tuple[Array, Array]:
+        """The last that was taken stands in for those that an event or a failure cut off."""
+        rows = np.minimum(np.arange(len(self.t)), np.maximum(self.taken - 1, 0))
+        return self.t[rows], self.y[rows]
+
+
 class Report(NamedTuple):
     status: Array
     reached: Array  # how many of the times
@@ -65,6 +97,7 @@ class Report(NamedTuple):
     first_size: Array
     steps: Array
     step_times: Array
+    samples: Samples
 
 
 class _Run(NamedTuple):
@@ -77,6 +110,7 @@ class _Run(NamedTuple):
     steps: Array
     steps_at_output: Array
     step_times: Array
+    samples: Samples
 
 
 def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
@@ -131,7 +165,8 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
             run.step_times[np.minimum(steps, settings.recorded_steps - 1)] = end
         status = np.where(has_failed, Status.FAILED.value, status)
         done = run.work + step.attempt.work
-        return _Run(at, status, reached, y, logs, done, steps, since, run.step_times)
+        samples = run.samples.after(step, at, direction)
+        return _Run(at, status, reached, y, logs, done, steps, since, run.step_times, samples)
 
     f, size = system.rate(start, y0), problem.first_size
     size = first_size(method, start, y0, f, problem.stop - start) if size is None else size
@@ -146,9 +181,11 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
         NONE,
         NONE,
         np.broadcast_to(start, settings.recorded_steps),
+        Samples.none(start, problem.stop, y0.size),
     )
     run = while_loop(lambda run: run.status == Status.RUNNING.value, take_step, run)
     events = [log.t[:-1] for log in run.logs], [log.y[:-1] for log in run.logs]
     ends = [log.occurrences for log in run.logs], [log.has_ended for log in run.logs]
-    report = Report(run.status, run.reached, *ends, run.work, size, run.steps, run.step_times)
+    steps = run.steps, run.step_times, run.samples
+    report = Report(run.status, run.reached, *ends, run.work, size, *steps)
     return Solution(run.y, run.at.t, run.at.y[0], *events), report

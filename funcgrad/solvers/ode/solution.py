@@ -10,7 +10,7 @@ from typing import Any
 from ...control.fingerprint import fingerprint
 from ...frontend.staging.boundary import separate
 from ...frontend.staging.closure import Closure, as_arrays, convert_closure
-from ...frontend.staging.implicit import solved
+from ...frontend.staging.implicit import Sampling, solved
 from ...frontend.tracer import to_operand
 from ...frontend.tracer.state import state
 from ...ir import current_source, type_of
@@ -53,5 +53,10 @@ def _solver(request: _Request) -> Closure:
         functools.partial(integrate, settings=settings),
         functools.partial(surrogate, settings),
     )
+
+    def differentiable(x: Problem) -> Any:
+        sampling = Sampling(x.rate, lambda found, _: found[1].samples.points(), ((), x))
+        return solved(name, value, again, x, [sampling])
+
     with state.having(is_in_solver=True):
-        return convert_closure(name, lambda x: solved(name, value, again, x), request.problem.pop())
+        return convert_closure(name, differentiable, request.problem.pop())

@@ -17,13 +17,13 @@ from ...autodiff import jvp_program
 from ...control.solver.primitive import Problem, Tangents
 from ...frontend.staging.boundary import separate
 from ...frontend.staging.closure import Closure, as_arrays, convert_closure
-from ...frontend.staging.implicit import Implicit, solved
+from ...frontend.staging.implicit import Implicit, Sampling, solved
 from ...frontend.tracer import to_operand
 from ...frontend.tracer.state import state
 from ...ir import Operand, Program, prune, record, type_of
 from ...ir.flags import presence, present, spread
 from ...primitives import zeros
-from ..support import ZERO, Array, along, unchecked, undefined_unless
+from ..support import SAMPLES, ZERO, Array, along, unchecked, undefined_unless
 from ..switches import switching_functions
 from .jumps import Brackets, bracket, jump_terms
 from .kronrod import Estimate
@@ -68,7 +68,9 @@ def integral(problem: Integral, fallback: Callable[[Integral], Outcome]) -> Outc
         is_done = end.is_complete & is_accurate & (end.panels <= problem.limit)
         return cond(is_done, lambda: found, lambda: fallback(problem))
 
-    return solved(_NAME, solve, _surrogate, problem)
+    inside = Sampling(problem.f, lambda _, x: x.domain.at(SAMPLES, 1 - SAMPLES)[0], ((),))
+    limits = Sampling(problem.f, lambda _, x: np.stack(x.domain), (problem.domain,), order=-1)
+    return solved(_NAME, solve, _surrogate, problem, [inside, limits])
 
 
 def _sweep_closely(problem: Integral, *watching: Any) -> Progress:

@@ -88,4 +88,5 @@ def refine_constrained(
     )
     is_inside = fixed.sides_reached(values, -_ROUNDING * abs(values)) == 0
     is_optimal = np.all(np.where(sides == 0, is_inside, presses))
-    return Refined(root.x[: x.size], root.is_simple & is_optimal, root.is_close)
+    is_simple = root.is_simple & is_optimal
+    return Refined(root.x[: x.size], is_simple, root.is_close, root.points[:, : x.size])

@@ -11,9 +11,10 @@ from ...api.callback import pure_callback
 from ...api.derivatives import linearize, stop_gradient
 from ...api.implicit import custom_linear_solve
 from ...api.jacobians import jacobian
+from ...api.loops import while_loop
 from ...frontend.staging.closure import convert_closure
 from ...lazy import importing
-from ..support import MOST_DENSE_UNKNOWNS, Array, along, compiled, factorise, solve
+from ..support import MOST_DENSE_UNKNOWNS, NONE, Array, along, compiled, factorise, solve
 
 Residual = Callable[[Array], Array]
 
@@ -21,6 +22,10 @@ _CONTRACTION = 0.25  # at a multiple root, Newton's method reaches only a half
 _LEAST_PIVOT = 1e-14
 _NOISE, _LEAST_NOISE = 1e-5, 1e-10  # a step this small says nothing, relative to x and absolutely
 _CONVERGED = 1e-6
+_LONGEST_STEP, _SHORTER, _STEPS = 0.1, 0.3, 64  # a geometric series of trial steps
+_FIRST_STEP = 9  # among those, one that suits most problems
+_LINEAR = 1 / 32
+_NEARLY_ALL = 0.9  # of a step, whose end may be a singular point
 
 
 class Inverse(NamedTuple):
@@ -67,6 +72,7 @@ class Refined(NamedTuple):
     x: Array  # it has the root's derivative
     is_simple: Array  # whether the root is one at which that exists
     is_close: Array  # whether the solver had all but reached it
+    points: Array  # the two from which the steps were taken
 
 
 def refine(
@@ -82,7 +88,7 @@ def refine(
     """
     error = fixed(x)
     first = stop_gradient(inverse_at(fixed, x).apply(error))
-    x = x - first
+    start, x = x, x - first
     inverse = inverse_at(fixed, x)
     second = inverse.apply(moved(x))
 
@@ -93,4 +99,31 @@ def refine(
     keeps_slope = size(inverse.apply(error) - first) <= allowed
     contracts = size(second) <= allowed + _NOISE * size(x) + _LEAST_NOISE
     is_close = size(first) <= _CONVERGED * size(x) + _LEAST_NOISE
-    return Refined(x - second, inverse.is_regular & keeps_slope & contracts, is_close)
+    flattest = inverse.apply(np.random.default_rng(0).uniform(1, 2, x.shape))
+    flattest = stop_gradient(flattest / size(flattest))
+    if inverse_at is system_inverse:  # on a curve of roots, the slope along it vanishes on arrival
+        ahead = along(fixed, (x - _NEARLY_ALL * stop_gradient(second),), (flattest,))[1]
+        keeps_slope = keeps_slope & ~(size(inverse.apply(ahead) - flattest) > _CONTRACTION)
+    responds = _responds(lambda x: inverse.apply(fixed(x)), x, flattest, size)
+    is_simple = inverse.is_regular & keeps_slope & contracts & responds
+    return Refined(x - second, is_simple, is_close, np.stack([start, x]))
+
+
+def _responds(residual: Residual, x: Array, direction: Array, size: Residual) -> Array:
+    """Whether there are steps in that direction to which the residual responds in proportion.
+
+    Around a multiple root its terms may cancel to exactly zero, so that Newton's method stands
+    still at a small slope. There a step is lost in rounding, or else is too long to be linear.
+    """
+    value, longest = stop_gradient((residual(x), _LONGEST_STEP * np.maximum(size(x), 1)))
+
+    def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        count, last, streak = state
+        step = longest * _SHORTER ** ((count + _FIRST_STEP) % _STEPS)
+        slope = stop_gradient(residual(x + step * direction) - value) / step
+        # Outside the domain it is NaN, which is no evidence of a multiple root.
+        differs = size(slope - last) >= _LINEAR * size(slope)
+        return count + 1, slope, np.where(differs & (streak < 2), 0, streak + 1)
+
+    start = NONE, np.zeros(x.shape), np.zeros(longest.shape, np.int64)
+    return while_loop(lambda s: (s[0] < _STEPS + 2) & np.any(s[2] < 2), attempt, start)[2] >= 2

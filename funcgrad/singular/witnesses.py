@@ -1,0 +1,54 @@
+"""What a solver's function meets at the points on which its solution rests.
+
+The solver's own steps are not watched. They visit points that do not matter, and their number
+changes from one call to the next, which would make every tie look as if it ended nearby.
+"""
+
+from __future__ import annotations
+
+from .. import primitives as p
+from ..batching.batch import batch_fully
+from ..control.solver.primitive import Witness, solver_p
+from ..ir import Operand, Program, evaluate, memoized, prune, record
+from .approach import without_checks
+
+
+@memoized
+def holds_solver(program: Program) -> bool:
+    """Whether it solves for a function of the user's."""
+    return any(
+        x.params["rule"].witnesses
+        if x.primitive is solver_p
+        else any(map(holds_solver, x.subprograms()))
+        for x in program.equations
+    )
+
+
+def testimony(
+    witness: Witness, watched: Program, operands: list[Operand], results: list[Operand]
+) -> list[Operand]:
+    """The flags or the count that `watched` adds to the function's outputs, over all points."""
+    tests = without_checks(prune(watched, watched.outputs[len(witness.function.outputs) :]))
+    points, stacked = witness.points(), [k >= witness.captured for k in range(len(tests.inputs))]
+
+    def in_one_lane(*given: Operand) -> list[Operand]:
+        inputs, types = evaluate(points, given), tests.input_types
+        inputs = [p.convert(x, type.dtype) for x, type in zip(inputs, types, strict=True)]
+        at_each = evaluate(batch_fully(tests, inputs[-1].shape[0], tuple(stacked)), inputs)
+        return list(map(_over_points, at_each))
+
+    program = prune(record(in_one_lane, points.input_types))
+    for size, flags in witness.lanes:
+        program = batch_fully(program, size, flags + (True,) * len(results))
+    found = evaluate(program, [p.stop_gradient(x) for x in (*operands, *results)])
+    return [p.reduce(x, "maximum" if _is_flag(x) else "add", tuple(range(x.ndim))) for x in found]
+
+
+def _is_flag(x: Operand) -> bool:
+    return x.dtype.kind == "b"
+
+
+def _over_points(x: Operand) -> Operand:
+    """A sum of the counts would change with the time at which a state comes to rest."""
+    most = p.reduce(x, "maximum", (0,))
+    return most if _is_flag(x) else p.add(most, p.reduce(x, "minimum", (0,)))
