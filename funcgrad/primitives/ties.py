@@ -22,6 +22,9 @@ def _marker(name: str) -> Primitive:
 point_p = _marker("point")
 """Marks where a derivative is taken. A limit moves it, in a direction that `seed` picks."""
 
+choice_p = _marker("choice")
+"""Marks an extreme that is wanted only for its place. Of several that tie, the first wins."""
+
 standard_p = _marker("standard")
 """The value that a limit approaches, without the infinitesimal rest."""
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import primitives as p
 from ..autodiff import jvp_program, linearize_program, transpose_program
 from ..batching.batch import batch_fully
 from ..control.fingerprint import fingerprint
@@ -21,6 +22,7 @@ from ..ir import (
     Var,
     current_source,
     evaluate,
+    prune,
     record,
 )
 from ..ir.flags import Flags
@@ -28,7 +30,10 @@ from ..lazy import cached_property
 from ..primitives import Term
 from ..primitives.ties import point_p
 from .approach import UP, approaching, without_checks
-from .watch import anywhere, count_ties
+from .cancelling import cancellation
+from .families import possible_findings
+from .findings import anywhere, both, when
+from .watch import count_ties
 
 LONG_STEP = 2**-9  # large enough to break a tie at a turning point, even in single precision
 
@@ -122,7 +127,8 @@ class Derivative:
 
     @cached_property
     def _counting(self) -> Program:
-        return count_ties(self.function, self.live, self.wanted)
+        counted = count_ties(self.function, self.live, self.wanted)
+        return prune(counted, counted.outputs[-1:])
 
     @cached_property
     def ties(self) -> Program:
@@ -135,15 +141,33 @@ class Derivative:
         nearby = approaching(at_point(self._counting, self.live), UP, LONG_STEP)
         return self._recorded(lambda inputs, _: evaluate(nearby, inputs))
 
-    def is_isolated(self, arguments: Sequence[Operand]) -> Operand:
-        """Whether a tie ends near the point.
+    @cached_property
+    def _cancellation(self) -> Program:
+        counted = count_ties(self.function, self.live, self.wanted)
+        outputs = [*self._picked(counted.outputs), counted.outputs[-1]]
+        test = cancellation(prune(counted, outputs), self.live)
+        return self._recorded(lambda inputs, _: evaluate(test, inputs))
 
-        One that lasts, as on the diagonal of a matrix of distances, is not singular.
+    def confirmed(self, findings: Sequence[Operand], arguments: Sequence[Operand]) -> list[Operand]:
+        """The clash, doubt and pole that call for a limit, as far as a kernel can tell.
+
+        A tie that lasts, as on the diagonal of a matrix of distances, is not singular.
         """
         if any(each.traits.opaque for each in self.lasting_ties.primitives):
-            return np.array(True)  # the user's own code may refuse that other point
+            return list(findings)  # the user's own code may refuse another point
         here, there = (Term(evaluate(x, arguments)[0]) for x in (self.ties, self.lasting_ties))
-        return anywhere((here != there).operand)
+        ends = anywhere((here != there).operand)
+        lanes = p.broadcast(p.reshape(ends, (1,) * len(self.batches)), findings[0].shape)
+        clash, doubt, pole = (both(x, lanes) for x in findings)
+
+        def cancels() -> list[Operand]:
+            is_missed, left = map(Term, evaluate(self._cancellation, arguments))
+            is_stuck = (left >= here + there) & (here != there)  # rounding has swallowed the steps
+            return [both(clash, (is_missed | is_stuck).operand)]
+
+        if possible_findings(self.function, self.live, self.wanted).clash:
+            (clash,) = when(anywhere(clash), cancels, [clash])
+        return [clash, doubt, pole]
 
     @cached_property
     def probe(self) -> Program:

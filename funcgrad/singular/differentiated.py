@@ -13,7 +13,8 @@ from ..ir.flags import Flags, partition, presence, present, spread
 from ..options import current_options
 from ..primitives import Accumulator
 from .derivative import Derivative, at_point
-from .families import Findings, possible_findings
+from .families import possible_findings
+from .findings import Findings
 from .settle import settle
 from .watch import watch
 from .witnesses import holds_solver
@@ -42,7 +43,7 @@ class Differentiated:
         program = function
         possible = possible_findings(function, live, wanted) if watched else Findings()
         if any(possible) or (watched and holds_solver(function)):
-            if (possible.doubt or possible.pole) and not linear:
+            if any(possible.singular) and not linear:
                 program, self._originals = watch(function, live, wanted)
             if depth := _depth():  # an enclosing derivative has to move this point too
                 program = at_point(program, live, depth)
@@ -115,7 +116,7 @@ class Differentiated:
         if not point:
             return slopes
         derivative = Derivative(self._function, self._live, self._wanted, cotangents)
-        return settle(derivative, point[:2], [*point[2:], *seeds], slopes)
+        return settle(derivative, point[:3], [*point[3:], *seeds], slopes)
 
 
 def _without(program: Program, known: Mapping[Var, Any]) -> tuple[Program, list[Var]]:

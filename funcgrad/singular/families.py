@@ -1,144 +1,124 @@
 """Which of a function's singular sites can put its derivative in doubt, alone or together.
 
-A pole or an equality always leaves a doubt. Other ties do where they may cancel: a ReLU alone has
-a true kink, and its convention stands, but `sign(x) * abs(x)` is smooth. So ties are compared only
-within a family, whose operands come from one array by cheap operations. A matrix product starts a
-new one, which keeps the layers of a network apart. At higher orders one kink is enough.
+A pole or an equality always can, and at higher orders so can any tie. At first order the chain rule
+is right, if anything is, where its conventions are what some direction of approach would decide, or
+a mean over such directions. That is plain for two kinds of tie, which are called kinks:
+
+- one that takes the mean of its sides, as `abs` does, and that follows no other;
+- one with an offset that no earlier tie depends on, such as a layer's bias, which can push it to
+  either side whatever the others do.
+
+Any other is a branch. It may clash with a tie of its family, which shares an input with it, with
+itself at another step of a loop or, unless it takes a mean of two sides, with its other elements.
 """
 
 from __future__ import annotations
 
 import functools
 import itertools
-import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import NamedTuple
 
 from ..control import cond_p, scan_p, while_p
 from ..control.custom.rules import Rule
-from ..control.loops import LoopParams, highest
+from ..control.loops import LoopParams
 from ..control.solver.primitive import Witness, solver_p
-from ..ir import (
-    Equation,
-    Program,
-    Var,
-    has_derivative,
-    memoized,
-)
-from ..ir.flags import Flags, presence, present
-from ..primitives import Term
+from ..ir import Equation, Program, Var, has_derivative, memoized
+from ..ir.flags import Flags, presence
 from ..primitives.linear import stop_gradient_p
-from ..primitives.ties import point_p, standard_p
+from ..primitives.ties import choice_p, point_p, standard_p
+from .findings import Findings, Flag
+from .lineage import Lineage, Lineages, combined, merged, new_bits, of_inputs, passed_on, union
 from .sites import Kind, Site, may_be_singular, site_of
-
-_MOST_BITS = 1021  # beyond so many, arrays share bits, and so seem related
-
-Families = tuple[int, ...]
-"""For each input of a program, the number of its family, or 0 if it is not differentiated."""
-
-Flag = Any  # `None` if it cannot hold. Otherwise a boolean operand or, in the analysis, `True`.
-
-
-class Findings(NamedTuple):
-    """What some sites have met. Two ties that are `beside` each other may make a doubt."""
-
-    kink: Flag = None
-    branch: Flag = None  # or a kink that follows another
-    doubt: Flag = None
-    pole: Flag = None
-
-    def beside(self, other: Findings) -> Findings:
-        clash = either(
-            both(self.branch, either(other.kink, other.branch)), both(self.kink, other.branch)
-        )
-        return self.or_else(other).or_else(Findings(doubt=clash))
-
-    def or_else(self, other: Findings) -> Findings:
-        return Findings(*map(either, self, other))
-
-
-def either(x: Flag, y: Flag) -> Flag:
-    if x is None or y is None or x is True:
-        return y if x is None else x
-    return (Term(x) | Term(y)).operand
-
-
-def both(x: Flag, y: Flag) -> Flag:
-    if x is None or y is None:
-        return None
-    return x if x is True else (Term(x) & Term(y)).operand
-
-
-class _Lineage(NamedTuple):
-    """Where a differentiated value comes from. The sets of arrays are bits."""
-
-    family: int  # by way of cheap operations
-    aligned: int  # by way of elementwise ones
-    is_kinked: bool = False
-    is_curved: bool = False  # if so, it may touch a threshold without crossing it
-
-
-class _Entry(NamedTuple):
-    """An equation that may be singular, or that holds programs that may be."""
-
-    lineage: _Lineage
-    possible: Findings
-    site: Site | None
-    live: Families  # for the inputs of its programs
-
-
-class Analysis(NamedTuple):
-    entries: dict[int, _Entry]  # by position
-    families: list[list[list[int]]]  # their positions, in groups whose elements correspond
-    possible: Findings
-    live: Flags  # for the outputs
 
 
 class Context(NamedTuple):
+    """What comes before a program, or before an equation. The sets of inputs are bits."""
+
     first_order: bool
-    is_curved: bool = False
+    claimed: int = 0  # those that a tie depends on
+    one_sided: int = 0  # the offsets that must push a tie to one side
+
+
+class Scope(NamedTuple):
+    """How a program is differentiated."""
+
+    inputs: Lineages
+    context: Context
     outputs: Flags | None = None  # those that are differentiated, if not all
+    parts: Lineages = ()  # for the first equations, where they cut parts from the inputs
+
+
+class Entry(NamedTuple):
+    """An equation that may be singular, or that holds programs."""
+
+    lineage: Lineage
+    possible: Findings
+    site: Site | None = None
+    scope: Scope | None = None  # for its programs
+
+
+class Analysis(NamedTuple):
+    entries: dict[int, Entry]  # by position
+    families: list[list[list[int]]]  # their positions, in groups whose elements correspond
+    possible: Findings
+    outputs: Lineages
+    context: Context  # after it
 
 
 def _components(members: Iterable[int], bits: Callable[[int], int]) -> list[list[int]]:
     """Group the members whose sets overlap."""
     groups: dict[int, list[int]] = {}
     for member in members:
-        union, group = bits(member), [member]
-        for overlapping in [each for each in groups if each & union]:
+        joined, group = bits(member), [member]
+        for overlapping in [each for each in groups if each & joined]:
             earlier = groups.pop(overlapping)
             earlier += group
-            union, group = union | overlapping, earlier
-        groups[union] = group
+            joined, group = joined | overlapping, earlier
+        groups[joined] = group
     return list(groups.values())
 
 
 @memoized
-def analyse(program: Program, live: Families, context: Context) -> Analysis:
-    bits = (1 << k % _MOST_BITS for k in itertools.count(len(live) + 1))
-    lineages = {
-        x: _Lineage(1 << family % _MOST_BITS, next(bits), is_curved=context.is_curved)
-        for x, family in zip(program.inputs, live, strict=True)
-        if family
-    }
-    entries: dict[int, _Entry] = {}
-    descendants: dict[int, int] = {}  # for a family, the one that its products start
-    for position, equation in _needed(program, context.outputs):
-        given = [lineages.get(x) if isinstance(x, Var) else None for x in equation.operands]
-        sources = present(given)
-        if not sources and not context.first_order and _holds_point(equation):
-            sources = [_Lineage(next(bits), next(bits))]
-        if not sources:
+def analyse(program: Program, scope: Scope) -> Analysis:
+    bits, context = new_bits(), scope.context
+    pairs = zip(program.inputs, scope.inputs, strict=True)
+    lineages = {x: given._replace(aligned=next(bits)) for x, given in pairs if given}
+    entries: dict[int, Entry] = {}
+    needed = _needed(program, scope.outputs)
+    chosen = {id(x.operands[0]) for _, x in needed if x.primitive is choice_p}
+    for position, equation in needed:
+        given = tuple(lineages.get(x) if isinstance(x, Var) else None for x in equation.operands)
+        if any(given) and equation.primitive is not choice_p:
+            lineage = combined(equation, given)
+        elif not context.first_order and _holds_point(equation):
+            lineage = Lineage(next(bits), next(bits))
+        else:
             continue
-        columns = zip(*sources, strict=True)
-        lineage = _Lineage(*(functools.reduce(operator.or_, column) for column in columns))
-        entry, results = _entry_for(equation, given, lineage, context)
-        if entry is not None:
-            entries[position] = entry
-            lineage = lineage._replace(is_kinked=lineage.is_kinked or any(entry.possible[:2]))
-        for y in itertools.compress(equation.outputs, results):
-            if has_derivative(y.dtype) or y.type.is_tape:
-                lineages[y] = _passed_on(equation, given, lineage, bits, descendants)
+        results: Lineages = ()
+        if equation.primitive is solver_p:
+            own = Scope(_detached(given), context)
+            inside = (analyse(x.function, each).possible for x, each in witnessed(equation, own))
+            possible = functools.reduce(Findings.or_else, inside, Findings())
+            entries[position] = Entry(lineage, possible, None, own)
+        elif _is_transparent(equation):
+            entries[position], results, context = _look_into(equation, given, lineage, context)
+            results = tuple(x and x._replace(aligned=next(bits)) for x in results)
+        elif site := site_of(equation, presence(given), first_order=context.first_order):
+            if id(equation.outputs[0]) in chosen:
+                site = site._replace(kind=Kind.BRANCH)
+            possible, context = _at_site(equation, site.kind, lineage, context)
+            entries[position] = Entry(lineage, possible, site)
+            lineage = lineage._replace(is_kinked=lineage.is_kinked or any(possible.ties))
+        if position < len(scope.parts) and (part := scope.parts[position]):
+            results = (part._replace(aligned=next(bits)),)
+        elif not results:
+            results = tuple(
+                passed_on(equation, given, lineage, next(bits)) for _ in equation.outputs
+            )
+        for y, result in zip(equation.outputs, results, strict=True):
+            if result and (has_derivative(y.dtype) or y.type.is_tape):
+                lineages[y] = result
 
     def in_groups(family: list[int]) -> list[list[int]]:
         by_shape: dict[Hashable, list[int]] = {}
@@ -151,11 +131,94 @@ def analyse(program: Program, live: Families, context: Context) -> Analysis:
         groups = (_components(x, lambda at: entries[at].lineage.aligned) for x in by_shape.values())
         return list(itertools.chain.from_iterable(groups))
 
-    families = _components(entries, lambda position: entries[position].lineage.family)
-    grouped = list(map(in_groups, families))
+    members = (position for position, entry in entries.items() if any(entry.possible))
+    grouped = list(map(in_groups, _components(members, lambda at: entries[at].lineage.sources)))
     possible = summary_of(grouped, lambda position: entries[position].possible, lambda x: x)
-    outputs = tuple(isinstance(y, Var) and y in lineages for y in program.outputs)
-    return Analysis(entries, grouped, possible, outputs)
+    outputs = (lineages.get(y) if isinstance(y, Var) else None for y in program.outputs)
+    return Analysis(entries, grouped, possible, _detached(outputs), context)
+
+
+def _at_site(
+    equation: Equation, kind: Kind, lineage: Lineage, context: Context
+) -> tuple[Findings, Context]:
+    """What can be found at a site, and the context after it."""
+    if kind is Kind.POLE:
+        return Findings(pole=True), context
+    if kind is Kind.EQUALITY or not context.first_order:
+        is_branch = kind is Kind.BRANCH and not lineage.is_curved
+        return Findings(branch=True) if is_branch else Findings(doubt=True), context
+
+    x, params = equation.operands[0], equation.params
+    is_elementwise, is_mean = equation.primitive.traits.elementwise, kind is Kind.KINK
+    axes = () if is_elementwise else params.get("axes", [params.get("axis", x.ndim - 1)])
+    is_steered = not lineage.repeats & union(1 << k for k in axes)
+    offsets = lineage.offsets & ~context.claimed if is_steered else 0
+    follows = lineage.is_kinked or lineage.sources & context.one_sided
+    # Among three or more that depend on each other, even shares are no mean over directions.
+    is_plain = is_mean and not follows and (is_elementwise or not lineage.is_mixed)
+    after = Context(True, context.claimed | lineage.sources, context.one_sided)
+    if offsets or is_plain:
+        one_sided = context.one_sided | (0 if is_mean else offsets)
+        return Findings(kink=True), after._replace(one_sided=one_sided)
+    if not is_mean and lineage.is_curved:
+        return Findings(doubt=True), after
+    is_alone = is_mean and (is_elementwise or ("axes" in params and equation.outputs[0].size == 1))
+    is_crowded = lineage.is_mixed and x.size > 1 and not is_alone
+    return Findings(clash=True) if is_crowded else Findings(branch=True), after
+
+
+def _look_into(
+    equation: Equation, given: Lineages, lineage: Lineage, context: Context
+) -> tuple[Entry, Lineages, Context]:
+    """For an equation that holds programs: its entry, its results, and the context after it."""
+    if equation.primitive is scan_p or equation.primitive is while_p:
+        loop = LoopParams.of(equation.params)
+        constants, carry, xs = loop.inputs(_detached(loop.operands(given)[1]))
+        xs = [x and x._replace(repeats=x.repeats >> 1) for x in xs]
+        while True:
+            scope = Scope((*constants, *carry, *xs), context)
+            body = analyse(loop.body, scope)
+            following = list(map(_carried, carry, body.outputs))
+            if following == carry:
+                break
+            carry = following
+        stacks = (y and merged(y, y._replace(is_mixed=True)) for y in body.outputs[len(carry) :])
+        results = (*map(merged, carry, body.outputs), *stacks)
+        return (
+            Entry(lineage, body.possible.beside(body.possible), None, scope),
+            results,
+            body.context,
+        )
+
+    scope = Scope(_detached(given[equation.primitive is cond_p :]), context)
+    analyses = [analyse(each, scope) for each in equation.subprograms()]
+    possible = functools.reduce(Findings.or_else, (each.possible for each in analyses))
+    outputs = [each.outputs for each in analyses]
+    results = tuple(map(merged, *outputs)) if len(outputs) > 1 else outputs[0]
+    _, claimed, one_sided = map(union, zip(*(each.context for each in analyses), strict=True))
+    after = context._replace(claimed=claimed, one_sided=one_sided)
+    return Entry(lineage, possible, None, scope), results, after
+
+
+def witnessed(solver: Equation, scope: Scope) -> Iterator[tuple[Witness, Scope]]:
+    """The witnesses that bear on a solver's derivative, each with the scope of its function."""
+    for each in solver.params["rule"].witnesses:
+        if each.order >= 0 or not scope.context.first_order:
+            inputs = tuple(merged(*(scope.inputs[k] for k in xs)) for xs in each.sources)
+            is_nested = each.order > 0 or point_p in each.function.primitives
+            first_order = scope.context.first_order and not is_nested
+            yield each, Scope(inputs, scope.context._replace(first_order=first_order))
+
+
+def _carried(before: Lineage | None, after: Lineage | None) -> Lineage | None:
+    """A carry counts as curved only if it starts so: a state often rests on its threshold."""
+    either = merged(before, after)
+    return either and either._replace(is_curved=bool(before and before.is_curved))
+
+
+def _detached(lineages: Iterable[Lineage | None]) -> Lineages:
+    """For another program, which numbers its arrays afresh."""
+    return tuple(x and x._replace(aligned=0) for x in lineages)
 
 
 def _needed(program: Program, wanted: Flags | None) -> list[tuple[int, Equation]]:
@@ -175,11 +238,13 @@ def _holds_point(equation: Equation) -> bool:
     return equation.primitive is point_p or any(point_p in each.primitives for each in inner)
 
 
-def _numbered(given: Sequence[_Lineage | None]) -> Families:
-    families = {k: x.family for k, x in enumerate(given) if x}
-    groups = _components(families, families.__getitem__)
-    numbers = {k: number for number, group in enumerate(groups, 1) for k in group}
-    return tuple(numbers.get(k, 0) for k in range(len(given)))
+def _is_transparent(equation: Equation) -> bool:
+    """A custom rule is trusted, unless it is itself a derivative that we take of singular parts."""
+    primitive, rule = equation.primitive, equation.params.get("rule")
+    if not primitive.traits.call:
+        return primitive in (cond_p, scan_p, while_p)
+    is_ours = isinstance(rule, Rule) and point_p in rule.program().primitives
+    return not primitive.traits.trusted and (is_ours or not primitive.traits.custom_rule)
 
 
 def summary_of(
@@ -193,86 +258,13 @@ def summary_of(
     return functools.reduce(Findings.or_else, each, Findings())
 
 
-def _passed_on(
-    equation: Equation,
-    given: list[_Lineage | None],
-    lineage: _Lineage,
-    bits: Iterator[int],
-    descendants: dict[int, int],
-) -> _Lineage:
-    traits, positions = equation.primitive.traits, {k for k, x in enumerate(given) if x}
-    is_straight = bool(traits.linear and traits.linear(equation, positions)) or traits.selects
-    if traits.linear and len(given) == 2 and given[0] and given[1] and not is_straight:
-        is_straight = not given[0].aligned & given[1].aligned  # a product of two quantities
-    lineage = lineage._replace(is_curved=lineage.is_curved or not (is_straight or traits.identity))
-    if traits.elementwise:
-        return lineage
-    if traits.fusible or next(equation.subprograms(), None):
-        return lineage._replace(aligned=next(bits))
-    family = descendants.setdefault(lineage.family, next(bits))  # as for `a @ x` written twice
-    return _Lineage(family, next(bits), is_curved=not is_straight)
-
-
-def _entry_for(
-    equation: Equation, given: list[_Lineage | None], lineage: _Lineage, context: Context
-) -> tuple[_Entry | None, Sequence[int]]:
-    """What can be found at an equation, and which of its results are differentiated."""
-    primitive, live = equation.primitive, Families(presence(given))
-    results: Sequence[int] = (True,) * len(equation.outputs)
-    inner = Context(context.first_order, lineage.is_curved)
-    site, possible = None, Findings()
-    if primitive is scan_p or primitive is while_p:
-        loop = LoopParams.of(equation.params)
-        live = loop.settle(loop.operands(live)[1], lambda x: analyse(loop.body, x, inner).live)
-        body = analyse(loop.body, live, inner)
-        possible, results = body.possible, live[loop.carry] + body.live[loop.num_carry :]
-    elif primitive is solver_p:
-        live = _numbered(given)
-        analyses = [analyse(*each) for _, *each in witnessed(equation, live, inner)]
-        possible = functools.reduce(Findings.or_else, (x.possible for x in analyses), possible)
-    elif primitive is cond_p or (primitive.traits.call and not _is_trusted(equation)):
-        live = _numbered(given[primitive is cond_p :])
-        analyses = [analyse(each, live, inner) for each in equation.subprograms()]
-        possible = functools.reduce(Findings.or_else, (each.possible for each in analyses))
-        results = highest(*(each.live for each in analyses))
-    elif site := site_of(equation, presence(given), first_order=context.first_order):
-        possible = Findings(**{_field(site.kind, lineage, context): True})
-    return _Entry(lineage, possible, site, live) if any(possible) else None, results
-
-
-def witnessed(
-    solver: Equation, live: Families, context: Context
-) -> Iterator[tuple[Witness, Program, Families, Context]]:
-    """The witnesses that bear on a solver's derivative, each with the arguments of `analyse`."""
-    for each in solver.params["rule"].witnesses:
-        if each.order >= 0 or not context.first_order:
-            inputs = tuple(max((live[k] for k in xs), default=0) for xs in each.sources)
-            is_nested = each.order > 0 or point_p in each.function.primitives
-            first_order = context.first_order and not is_nested
-            yield each, each.function, inputs, context._replace(first_order=first_order)
-
-
-def _is_trusted(call: Equation) -> bool:
-    """A custom rule is, unless it is itself a derivative that we take of singular parts."""
-    rule = call.params.get("rule")
-    is_ours = isinstance(rule, Rule) and point_p in rule.program().primitives
-    return call.primitive.traits.trusted or (call.primitive.traits.custom_rule and not is_ours)
-
-
-def _field(kind: Kind, lineage: _Lineage, context: Context) -> str:
-    if kind is Kind.KINK and context.first_order:
-        return "branch" if lineage.is_kinked else "kink"
-    if kind is Kind.BRANCH and not lineage.is_curved:
-        return "branch"
-    return "pole" if kind is Kind.POLE else "doubt"
-
-
-def at_top(program: Program, live: Flags, outputs: Flags) -> tuple[Families, Context]:
-    families = tuple(k if flag else 0 for k, flag in enumerate(live, 1))
-    return families, Context(first_order=point_p not in program.primitives, outputs=outputs)
+@memoized
+def at_top(program: Program, live: Flags, outputs: Flags) -> Scope:
+    inputs, parts = of_inputs(program, live)
+    return Scope(inputs, Context(first_order=point_p not in program.primitives), outputs, parts)
 
 
 def possible_findings(program: Program, live: Flags, outputs: Flags) -> Findings:
     if solver_p not in program.primitives and not any(map(may_be_singular, program.primitives)):
         return Findings()
-    return analyse(program, *at_top(program, live, outputs)).possible
+    return analyse(program, at_top(program, live, outputs)).possible

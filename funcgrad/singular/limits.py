@@ -11,6 +11,7 @@ import contextlib
 import operator
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,12 @@ class _Call(NamedTuple):
     arguments: list[Array]
     values: list[Array]
     slopes: list[Array]
+
+    @property
+    def eps(self) -> float:
+        """The precision of the directions, which may be lower than that of the results."""
+        point = compress(self.arguments, self.derivative.live)
+        return max(float(np.finfo(x.dtype).eps) for x in point)
 
     def blame(self, masks: list[Array]) -> list[Array]:
         return self.derivative.blame(masks, self.arguments, self.slopes)
@@ -73,7 +80,9 @@ def _limits(call: _Call, breaks: Breaks, is_open: list[Array]) -> list[tuple[Arr
         limits, agree = zip(
             *map(_agreed, zip(*(x.slopes for x in sides.values()), strict=True)), strict=True
         )
-        barred = call.blame([_bars(k, y, sides, breaks) for k, y in enumerate(call.values)])
+        barred = call.blame(
+            [_bars(k, y, sides, breaks, call.eps) for k, y in enumerate(call.values)]
+        )
         if breaks > Breaks.NONE:  # one kink may hide another, as among three that tie
             kinked = call.derivative.alongside([~each for each in agree])
             barred = list(map(np.logical_or, barred, kinked))
@@ -116,9 +125,9 @@ def _rate(y: Series) -> Array:
     return change.shifted(_FIRST_ORDER, -1).standard()
 
 
-def _close(x: Array, y: Array, size: Any = 0) -> Array:
+def _close(x: Array, y: Array, size: Any = 0, eps: float = 0) -> Array:
     """Whether they are equal but for rounding, in themselves or in terms of that `size`."""
-    eps, size = np.finfo(x.dtype).eps, abs(x) + abs(y) + np.nan_to_num(size, posinf=0)
+    eps, size = max(eps, np.finfo(x.dtype).eps), abs(x) + abs(y) + np.nan_to_num(size, posinf=0)
     largest = np.max(size, initial=0, where=np.isfinite(size))
     return (x == y) | (abs(x - y) < eps**0.7 * size + 16 * eps * largest)
 
@@ -132,7 +141,7 @@ def _agreed(limits: Sequence[Array]) -> tuple[Array, Array]:
     return first, agree
 
 
-def _bars(k: int, value: Array, sides: dict[Direction, Side], breaks: Breaks) -> Array:
+def _bars(k: int, value: Array, sides: dict[Direction, Side], breaks: Breaks, eps: float) -> Array:
     """Where result `k` jumps or, if all ties are broken, has a kink."""
     rates = {direction: side.rates[k] for direction, side in sides.items()}
     size = abs(value) + sum(np.nan_to_num(abs(rate), posinf=0) for rate in rates.values())
@@ -145,7 +154,7 @@ def _bars(k: int, value: Array, sides: dict[Direction, Side], breaks: Breaks) ->
         if _ACROSS_AND_UP in rates:
             sums.append(rates[_ACROSS_AND_UP] - rates[UP] - rates[_ACROSS])
         for total in sums:
-            barred |= ~np.isnan(total) & ~_close(total, np.zeros_like(total), size)
+            barred |= ~np.isnan(total) & ~_close(total, np.zeros_like(total), size, eps)
         for rate in rates.values():
             barred |= np.isinf(rate)
     return barred

@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from .. import primitives as p
 from ..ir import (
     Operand,
@@ -23,7 +25,7 @@ _TRAITS = Traits(
 )
 
 settle_p = Primitive("settle", _TRAITS, multiple_results=True)
-"""Maps `(doubt, pole, *arguments, *slopes)` to the `count` slopes of a `derivative`."""
+"""Maps `(clash, doubt, pole, *arguments, *slopes)` to the `count` slopes of a `derivative`."""
 
 settle_p.infer = lambda *types, count, **_: list(types[-count:])
 
@@ -40,15 +42,14 @@ def settle(
 
 
 @settle_p.rule
-def _settle_evaluate(
-    doubt: Any, pole: Any, *arrays: Any, derivative: Derivative, count: int, run: Run = evaluate
-) -> Any:
-    arguments, slopes = list(arrays[:-count]), list(arrays[-count:])
-    if not (doubt.any() or pole.any()):
+def _settle_evaluate(*arrays: Any, derivative: Derivative, count: int, run: Run = evaluate) -> Any:
+    findings, arguments, slopes = [*arrays[:3]], [*arrays[3:-count]], [*arrays[-count:]]
+    if run is evaluate and any(map(np.any, findings)):  # a kernel has done this itself
+        findings = derivative.confirmed(findings, arguments)
+    if not any(map(np.any, findings)):
         return slopes
-    if run is evaluate and not derivative.is_isolated(arguments):  # as kernels test
-        return slopes
-    return resolve(derivative, doubt, pole, arguments, slopes, run)
+    clash, doubt, pole = findings
+    return resolve(derivative, clash | doubt, pole, arguments, slopes, run)
 
 
 @settle_p.rule
@@ -63,8 +64,8 @@ def _settle_jvp(
 def _settle_batch(
     size: int, operands: list[Operand], batched: list[bool], *, derivative: Derivative, count: int
 ) -> tuple[list[Operand], Flags]:
-    batches = (*derivative.batches, (size, tuple(batched[2:-count])))
+    batches = (*derivative.batches, (size, tuple(batched[3:-count])))
     slopes = p.with_batch_axis(size, operands[-count:], batched[-count:])
     in_lanes = dataclasses.replace(derivative, batches=batches)
-    findings = p.with_batch_axis(size, operands[:2], batched[:2])
-    return settle(in_lanes, findings, operands[2:-count], slopes), (True,) * count
+    findings = p.with_batch_axis(size, operands[:3], batched[:3])
+    return settle(in_lanes, findings, operands[3:-count], slopes), (True,) * count

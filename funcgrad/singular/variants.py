@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..control import cond_p, scan_p, while_p
-from ..control.cond import cond
 from ..control.loops import LoopParams, highest
 from ..ir import (
     Equation,
@@ -35,9 +34,9 @@ from ..primitives import Term
 from ..primitives.check import check_p
 from ..primitives.linear import scale_p
 from .approach import replacing
+from .findings import any_of, anywhere, when
 from .resolve import Run
 from .settle import settle_p
-from .watch import anywhere
 
 GIVES_UP = Failure(ArithmeticError, "this call needs a more careful version of the program")
 
@@ -91,8 +90,8 @@ def _require_finite(arrays: Sequence[Operand]) -> None:
 
 
 def _unless_singular(equation: Equation, operands: list[Operand], *, plain: bool) -> list[Operand]:
-    doubt, pole, slopes = *operands[:2], operands[-equation.params["count"] :]
-    _require((~Term(doubt)).operand)
+    clash, doubt, pole, slopes = *operands[:3], operands[-equation.params["count"] :]
+    _require((~(Term(clash) | Term(doubt))).operand)
     if plain:  # a pole shows in the slopes
         _require_finite(slopes)
     else:
@@ -102,12 +101,13 @@ def _unless_singular(equation: Equation, operands: list[Operand], *, plain: bool
 
 def _if_singular(run: Run, equation: Equation, operands: list[Operand]) -> list[Operand]:
     derivative, count = equation.params["derivative"], equation.params["count"]
-    is_found = Term(anywhere(operands[0])) | Term(anywhere(operands[1]))
-    is_singular = is_found & Term(derivative.is_isolated(operands[2:-count]))
-    return cond(
-        is_singular.operand,
-        [lambda: operands[-count:], lambda: bind(settle_p, *operands, **equation.params, run=run)],
-    )
+    arguments, slopes = operands[3:-count], operands[-count:]
+    findings = derivative.confirmed(operands[:3], arguments)
+
+    def settled() -> list[Operand]:
+        return bind(settle_p, *findings, *arguments, *slopes, **equation.params, run=run)
+
+    return when(any_of(map(anywhere, findings)), settled, slopes)
 
 
 class _SwallowedError(Exception):

@@ -6,9 +6,8 @@ import functools
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from itertools import compress
+from typing import NamedTuple
 
 from .. import primitives as p
 from ..control import cond_p
@@ -28,86 +27,123 @@ from ..ir import (
     prune,
     rebind,
     record,
+    type_of,
 )
 from ..ir.flags import Flags, spread
 from ..primitives import Term
+from ..primitives.contraction import contract_p
 from ..primitives.linear import select_p
 from ..primitives.ties import standard_p
-from .families import (
-    Analysis,
-    Context,
-    Families,
-    Findings,
-    Flag,
-    analyse,
-    at_top,
-    both,
-    either,
-    summary_of,
-    witnessed,
-)
+from .families import Analysis, Entry, Scope, analyse, at_top, summary_of, witnessed
+from .findings import Findings, Flag, any_of, anywhere, both, either, when
+from .motion import Motion, as_mask
 from .witnesses import testimony
 
-
-def anywhere(mask: Flag) -> Flag:
-    return mask if mask is None else p.reduce(mask, "maximum", tuple(range(mask.ndim)))
+_SINGULAR = (False, False, True, True, True)
+_FLAG = type_of(as_mask(None))
 
 
 def watch(program: Program, live: Flags, outputs: Flags) -> Watched:
-    """Add two outputs: whether ties leave a doubt, and whether a pole does."""
-    return _watch(program, *at_top(program, live, outputs), (False, False, True, True))
+    """Add three outputs: whether ties clash, and whether it met a doubt, or a pole."""
+    return _watch(program, at_top(program, live, outputs), _Request(_SINGULAR))
 
 
 def count_ties(program: Program, live: Flags, outputs: Flags) -> Program:
-    """The program that counts the singular elements."""
-    counting = _watch(program, *at_top(program, live, outputs), None).program
-    return prune(counting, counting.outputs[-1:])
+    """Add an output: the number of singular elements."""
+    return _watch(program, at_top(program, live, outputs), _Request(None)).program
 
 
 class Watched(NamedTuple):
-    program: Program  # gives the findings that were wanted after the function's outputs
+    program: Program  # (inputs, masks of motion) -> (outputs, masks of motion, findings)
     originals: dict[Var, Var]  # for a variable of `program`, the original that has its value
 
 
+class _Request(NamedTuple):
+    wanted: Flags | None  # the fields of `Findings` or, with `None`, a count of all ties
+    masked: Flags = ()  # the inputs that come with a mask of motion; the others may all move
+    reported: Flags = ()  # the outputs that get one
+
+
 @memoized
-def _watch(program: Program, live: Families, context: Context, wanted: Flags | None) -> Watched:
-    """Add the `wanted` fields of `Findings` to the outputs or, with `None`, a count of all ties."""
-    analysis, originals = analyse(program, live, context), dict[Var, Var]()
+def _watch(program: Program, scope: Scope, request: _Request) -> Watched:
+    analysis, originals, wanted = analyse(program, scope), dict[Var, Var](), request.wanted
     needs = _needs(analysis, wanted)
     values: dict[Var, Operand] = {}
-    found: dict[int, list[Operand]] = {}
+    found: dict[int, list[Flag]] = {}
     positions = iter(range(len(program.equations)))
+    tied = {at for at, own in needs.items() if own and any(Findings(*own).ties)}
+    motion = Motion(values) if tied or any(request.reported) else None
 
     def apply(equation: Equation, operands: list[Operand]) -> Sequence[Operand]:
-        position, count = next(positions), len(equation.outputs)
-        entry = analysis.entries[position] if position in needs else None
-        if entry is None or entry.site:
-            results = rebind(equation, operands)
+        position = next(positions)
+        entry = analysis.entries.get(position)
+        if entry and entry.scope and (position in needs or (motion and _carries(equation))):
+            own = needs.get(position, (False,) * len(Findings._fields))
+            results, found[position] = _through(equation, operands, entry.scope, own, motion)
+            values.update(zip(equation.outputs, results, strict=True))
         else:
-            inner = Context(context.first_order, entry.lineage.is_curved)
-            results = _through(equation, operands, entry.live, inner, needs[position])
-            results, found[position] = results[:count], results[count:]
-        if entry is not None and entry.site:
-            terms = (Term(bind(standard_p, x)) for x in (*operands, *results))
-            found[position] = [entry.site.test(*terms).operand]
-        values.update(zip(equation.outputs, results, strict=True))
+            results = rebind(equation, operands)
+            values.update(zip(equation.outputs, results, strict=True))
+            ties = _tested(equation, entry, values) if entry and position in needs else None
+            moving = motion and motion.follow(equation, ties if position in tied else None)
+            if ties is not None:
+                found[position] = [moving if position in tied else ties]
         originals.update(zip(results, equation.outputs, strict=True))  # type: ignore[arg-type]
         return results
+
+    def summary(found: dict[int, list[Flag]]) -> Findings:
+        def findings(at: int) -> Findings:
+            return Findings(*spread(found.get(at, ()), needs.get(at) or ()))
+
+        return summary_of(analysis.families, findings, anywhere)
+
+    def moving_ties(motion: Motion) -> list[Operand]:
+        """Matrices are searched for rows of zeros only once a tie is met."""
+        closer, again = Motion(values, through_products=True), dict(found)
+        closer.masks.update((x, motion.of(x)) for x in program.inputs)
+        for position, equation in enumerate(program.equations[: max(tied) + 1]):
+            entry = analysis.entries.get(position)
+            if entry and entry.scope:
+                closer.masks.update((y, motion.of(y)) for y in equation.outputs)
+            elif entry and position in tied:
+                again[position] = [closer.follow(equation, _tested(equation, entry, values))]
+            else:
+                closer.follow(equation, None)
+        return [*map(as_mask, compress(summary(again).ties[:3], wanted or ()))]
 
     with Trace() as trace:
         inputs: list[Operand] = [trace.new_input(type) for type in program.input_types]
         values.update(zip(program.inputs, inputs, strict=True))
+        masks = {x: trace.new_input(_FLAG) for x in compress(program.inputs, request.masked)}
+        if motion:
+            motion.masks.update(dict.fromkeys(compress(program.inputs, scope.inputs), True) | masks)
         outputs = interpret(program, inputs, apply, lambda array: array)
         for position, mask in _selections(program, found, values).items():
             found[position] = [both(found[position][0], mask)]
         if wanted is None:
-            counts = (_count(x) for masks in found.values() for x in masks)
+            counts = (_count(x) for each in found.values() for x in each)
             zero: Operand = p.zeros(INDEX)
             extras = [functools.reduce(p.add, counts, zero)]
         else:
-            extras = _combined(analysis, needs, found, wanted)
+            flags = [*compress(summary(found), wanted)]
+            first = flags[: sum(wanted[:3])]
+            before = program.equations[: max(tied, default=0)]
+            if motion and any(x.primitive is contract_p for x in before):
+                met, none = as_mask(any_of(first)), [as_mask(None)] * len(first)
+                flags[: len(first)] = map(both, first, when(met, lambda: moving_ties(motion), none))
+            reported = compress(program.outputs, request.reported)
+            extras = [*map(as_mask, [*(motion and motion.of(y) for y in reported), *flags])]
         derived, _ = trace.finish([*outputs, *extras])
     return Watched(prune(derived), originals)
+
+
+def _tested(equation: Equation, entry: Entry, values: dict[Var, Operand]) -> Operand:
+    assert entry.site is not None
+    given = (
+        values[x] if isinstance(x, Var) else x for x in (*equation.operands, *equation.outputs)
+    )
+    mask: Operand = entry.site.test(*(Term(bind(standard_p, x)) for x in given)).operand
+    return mask
 
 
 def _count(mask: Operand) -> Operand:
@@ -120,78 +156,128 @@ def _needs(analysis: Analysis, wanted: Flags | None) -> dict[int, Flags | None]:
     for family in analysis.families:
         together = summary_of([family], lambda at: analysis.entries[at].possible, lambda x: x)
         positions = [position for group in family for position in group]
-        kink, branch, doubt, pole = wanted or (True,) * 4
+        kink, branch, clash, doubt, pole = wanted or (True,) * len(Findings._fields)
         ties = sum(any(analysis.entries[at].possible[:2]) for at in positions)
-        may_clash = doubt and ties > 1 and bool(together.branch)
+        may_clash = clash and ties > 1 and bool(together.branch)
         for position in positions:
-            asked = kink or may_clash, branch or may_clash, doubt, pole
+            asked = kink or may_clash, branch or may_clash, clash, doubt, pole
             own = tuple(map(all, zip(asked, analysis.entries[position].possible, strict=True)))
             if any(own):
                 needs[position] = own if wanted else None
     return needs
 
 
-def _combined(
-    analysis: Analysis, needs: dict[int, Any], found: dict[int, list[Operand]], wanted: Flags
-) -> list[Operand]:
-    def findings(position: int) -> Findings:
-        return Findings(*spread(found.get(position, ()), needs.get(position, ())))
+def _is_number(x: Operand) -> bool:
+    """Masks of motion enter and leave programs only for these, which cost next to nothing."""
+    return not x.shape and has_derivative(x.dtype) and not type_of(x).is_tape
 
-    summary = summary_of(analysis.families, findings, anywhere)
-    flags = [x for x, is_wanted in zip(summary, wanted, strict=True) if is_wanted]
-    return [np.array(False) if x is None else x for x in flags]
+
+def _carries(equation: Equation) -> bool:
+    """Whether masks of motion pass through its programs."""
+    is_closed = equation.primitive is solver_p or equation.primitive.traits.custom_rule
+    return not is_closed and any(map(_is_number, equation.outputs))
 
 
 def _through(
     equation: Equation,
     operands: list[Operand],
-    live: Families,
-    context: Context,
+    scope: Scope,
     wanted: Flags | None,
-) -> list[Operand]:
-    """Apply an equation that holds programs, and give their findings after its results."""
-
-    def watched(program: Program) -> Program:
-        return _watch(program, live, context, wanted).program
-
-    primitive, params = equation.primitive, equation.params
-    if primitive is cond_p:
-        return bind(cond_p, *operands, branches=tuple(map(watched, params["branches"])))
+    motion: Motion | None,
+) -> tuple[list[Operand], list[Flag]]:
+    """Apply an equation that holds programs, and give their findings too."""
+    primitive, params, count = equation.primitive, equation.params, len(equation.outputs)
+    if motion:
+        motion.masks.update(dict.fromkeys(equation.outputs, True))
     if primitive is solver_p:
         results = rebind(equation, operands)
-        each = (
-            testimony(witness, _watch(*arguments, wanted).program, operands, results)
-            for witness, *arguments in witnessed(equation, live, context)
+        testimonies = (
+            testimony(x, _watch(x.function, each, _Request(wanted)).program, operands, results)
+            for x, each in witnessed(equation, scope)
         )
         merge = either if wanted else p.add
-        return results + [functools.reduce(merge, xs) for xs in zip(*each, strict=True)]
+        return results, [functools.reduce(merge, xs) for xs in zip(*testimonies, strict=True)]
     if primitive.traits.custom_rule:
-        findings = evaluate(watched(params["program"]), operands)[len(equation.outputs) :]
-        return rebind(equation, operands) + findings
-    if primitive.traits.call:
-        return bind(primitive, *operands, **{**params, "program": watched(params["program"])})
+        watched = _watch(params["program"], scope, _Request(wanted)).program
+        return rebind(equation, operands), evaluate(watched, operands)[count:]
+    if not (primitive is cond_p or primitive.traits.call):
+        return _through_loop(equation, operands, scope, wanted, motion)
 
-    # (carry, xs) -> (carry, ys) becomes (carry, findings, xs) -> (carry, findings, ys)
-    loop = LoopParams.of(params)
-    body, total, count = watched(loop.body), len(loop.body.outputs), loop.num_carry
-    extras, stop = body.output_types[total:], loop.carry.stop
-    types = [*body.input_types[:stop], *extras, *body.input_types[stop:]]
+    given = equation.operands[primitive is cond_p :]
+    masked, reported = (
+        tuple(map(_is_number, xs)) if motion else () for xs in (given, equation.outputs)
+    )
+    request = _Request(wanted, masked, reported)
+    programs = tuple(_watch(each, scope, request).program for each in equation.subprograms())
+    changed = {"branches": programs} if primitive is cond_p else {"program": programs[0]}
+    masks = [as_mask(motion and motion.of(x)) for x in compress(given, masked)]
+    results = bind(primitive, *operands, *masks, **{**params, **changed})
+    if motion:
+        decides = motion.of(equation.operands[0]) if primitive is cond_p else None
+        pairs = zip(compress(equation.outputs, reported), results[count:], strict=False)
+        motion.masks.update((y, either(mask, decides)) for y, mask in pairs)
+    return results[:count], results[count + sum(reported) :]
+
+
+def _through_loop(
+    equation: Equation,
+    operands: list[Operand],
+    scope: Scope,
+    wanted: Flags | None,
+    motion: Motion | None,
+) -> tuple[list[Operand], list[Flag]]:
+    """(carry, xs) -> (carry, ys) becomes (carry, extras, xs) -> (carry, extras, ys).
+
+    The extras are the carry's masks of motion, and then the findings so far. For clashes between
+    steps they end with a count of the steps that tie, which can be summed in any order.
+    """
+    loop = LoopParams.of(equation.params)
+    total, count, stop = len(loop.body.outputs), loop.num_carry, loop.carry.stop
+    possible, asked = analyse(loop.body, scope).possible, wanted
+    spans_steps = bool(wanted and Findings(*wanted).clash and possible.branch)
+    if wanted and spans_steps:
+        asked = bool(possible.kink), True, *wanted[2:]
+    first = loop.inputs(loop.operands(equation.operands)[1])[1]
+    reported = tuple(bool(motion) and _is_number(x) for x in first) + (False,) * (total - count)
+    masked = (False,) * loop.num_constants + reported[:count]
+    body = _watch(loop.body, scope, _Request(asked, masked, reported)).program
+    masks = [as_mask(motion and motion.of(x)) for x in compress(first, reported)]
+    extras = [
+        *masks,
+        *map(p.zeros, body.output_types[total + len(masks) :] + [INDEX] * spans_steps),
+    ]
+    own = loop.body.input_types
+    types = [*own[:stop], *map(type_of, extras), *own[stop:]]
 
     def step(*inputs: Operand) -> list[Operand]:
-        results = evaluate(body, [*inputs[:stop], *inputs[stop + len(extras) :]])
-        so_far = map(either if wanted else p.add, inputs[stop:], results[total:])
-        return [*results[:count], *so_far, *results[count:total]]
+        rest = inputs[stop + len(extras) :]
+        results = evaluate(body, [*inputs[:stop], *rest, *inputs[stop:][: len(masks)]])
+        before, now = inputs[stop + len(masks) :], results[total + len(masks) :]
+        so_far = [*map(either if wanted else p.add, before, now)]
+        if spans_steps:
+            ties = any_of(spread(now, asked or ())[:2])
+            so_far.append(p.add(before[len(now)], _count(ties)))
+        return [*results[:count], *results[total:][: len(masks)], *so_far, *results[count:total]]
 
     condition = loop.condition and record(
-        lambda *xs: evaluate(params["condition"], xs[:stop]), types
+        lambda *xs: evaluate(equation.params["condition"], xs[:stop]), types
     )
     longer = loop._replace(
         body=record(step, types), num_carry=count + len(extras), condition=condition
     )
     steps, given = loop.operands(operands)
-    start = [*steps, *given[:stop], *map(p.zeros, extras), *given[stop:]]
-    results = bind(primitive, *start, **longer.as_params())
-    return [*results[:count], *results[count + len(extras) :], *results[count:][: len(extras)]]
+    start = [*steps, *given[:stop], *extras, *given[stop:]]
+    results = bind(equation.primitive, *start, **longer.as_params())
+    flags = results[count + len(masks) : count + len(extras)]
+    if motion:
+        motion.masks.update(
+            zip(compress(equation.outputs, reported), results[count:], strict=False)
+        )
+    if spans_steps:
+        findings = Findings(*spread(flags, asked or ()))
+        clash = both(findings.branch, (Term(flags[-1]) > 1).operand)
+        flags = [*compress(findings.or_else(Findings(clash=clash)), wanted or ())]
+    return [*results[:count], *results[count + len(extras) :]], flags
 
 
 def _selections(

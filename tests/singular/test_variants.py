@@ -79,7 +79,7 @@ ROUTINE = {
 
 @pytest.mark.parametrize("name", ROUTINE)
 def test_routine_ties_and_masks_leave_no_doubt(name, monkeypatch):
-    monkeypatch.setattr(settle.Derivative, "is_isolated", None)
+    monkeypatch.setattr(settle.Derivative, "confirmed", None)
     f, x = ROUTINE[name]
     assert all(np.isfinite(leaf).all() for leaf in fg.tree.leaves(fg.grad(f)(x)))
 

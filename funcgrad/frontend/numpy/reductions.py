@@ -11,9 +11,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ... import primitives as p
-from ...ir import has_derivative
+from ...ir import bind, has_derivative, is_real_float
 from ...ir.dims import Shape
 from ...primitives.reductions import identity
+from ...primitives.ties import choice_p
 from ..bounded.reductions import FOLDS, fold_in
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced, deliver, new_array, to_operand
@@ -129,8 +130,13 @@ def _define_position(function: Function, ufunc: np.ufunc) -> None:
         along = normalize_axis_index(0 if axis is None else axis, x.ndim)
         if x.shape[along] == 0:
             raise ValueError(f"attempt to get {function.__name__} of an empty sequence")
-        x = frozen(x)
-        wins = tied(x, fold(ufunc, x, along, keepdims=True))
+        if is_real_float(x.dtype):
+            best = new_array(bind(choice_p, to_operand(fold(ufunc, x, along))))
+            x = frozen(x)
+            wins = tied(x, np.expand_dims(best, along))
+        else:
+            x = frozen(x)
+            wins = tied(x, fold(ufunc, x, along, keepdims=True))
         if has_derivative(x.dtype):
             wins |= np.isnan(x)
         places = np.where(wins, new_array(p.iota(x.shape, along)), x.shape[along] - 1)

@@ -59,7 +59,8 @@ def stage_around(stage: Stage, inputs: Sequence[Input]) -> Staged:
     decisions = deciding(program, staged.values).outputs
     live = (False,) * len(staged.captured) + (True,) * len(inputs)
     whole = Program(program.inputs, program.equations, (*program.outputs, *decisions))
-    if not possible_findings(whole, live, (True,) * len(whole.outputs)).doubt:
+    possible = possible_findings(whole, live, (True,) * len(whole.outputs))
+    if not (possible.clash or possible.doubt):
         return staged
     pieces = [staged]
     for direction in UP, -UP:

@@ -1,0 +1,92 @@
+"""Telling ties that cancel from true kinks, by the slopes along one line through the point.
+
+If those on its two sides differ, the kink is true and keeps its convention. If they agree with the
+chain rule's, that is right. Either way no limit is needed, and the call stays in its kernel.
+"""
+
+from __future__ import annotations
+
+import functools
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from .. import primitives as p
+from ..autodiff import jvp_program
+from ..control.loops import INDEX
+from ..control.scan import Steps, scan
+from ..ir import Operand, Program, TracingError, evaluate, record
+from ..primitives import Term
+from ..primitives.elementwise import where
+from .approach import UP, nudged, without_checks
+from .findings import any_of, anywhere
+from .witnesses import holds_solver
+
+# As powers of the precision: the step, the least error that counts against the slopes, and the
+# least gap between the sides that counts against that error.
+_STEP, _ERROR, _GAP = 0.7, 0.5, 0.2
+
+
+def cancellation(counted: Program, live: tuple[bool, ...]) -> Program:
+    """From a program that gives the results and a count of ties, the one that tests them.
+
+    It tells whether a slope may have been missed, and how many ties were left on both sides.
+    """
+    forward = _forward(counted, live)
+    if forward is None:
+        return record(lambda *_: [np.array(True), p.zeros(INDEX)], counted.input_types)
+    floats = [*compress(counted.inputs, live), *forward.outputs[len(counted.outputs) :]]
+    eps = max(float(np.finfo(x.dtype).eps) for x in floats)
+
+    def test(*inputs: Operand) -> list[Operand]:
+        moves = {k: _move(Term(inputs[k]), k) for k in compress(range(len(live)), live)}
+
+        def along(_: list[Operand], rows: list[Operand]) -> list[Operand]:
+            point = [
+                (Term(x) + _like(rows[0], x) * moves[k]).operand if k in moves else x
+                for k, x in enumerate(inputs)
+            ]
+            results = evaluate(forward, point + [x.operand for x in moves.values()])
+            return results[len(counted.outputs) - 1 :]
+
+        steps = eps**_STEP * np.array([-1.0, 0.0, 1.0])
+        ties, *slopes = map(_rows, scan(along, [], [steps], Steps.fixed(len(steps))))
+        is_missed = any_of(anywhere(_is_missed(*x, eps)) for x in slopes)
+        return [is_missed, (ties[0] + ties[2]).operand]
+
+    return record(test, counted.input_types)
+
+
+def _forward(program: Program, live: tuple[bool, ...]) -> Program | None:
+    """Its `jvp`, if it has one that can be run and is exact, which a solver's is not."""
+    if holds_solver(program):
+        return None
+    try:
+        forward = jvp_program(without_checks(program), live).program
+    except TracingError:
+        return None
+    is_barred = any(x.traits.opaque or x.name == "pullback" for x in forward.primitives)
+    return None if is_barred else forward
+
+
+def _move(x: Any, seed: int) -> Any:
+    move = nudged(x, UP, seed, 1) - x
+    return where(np.isfinite(move), move, 0)
+
+
+def _like(number: Operand, x: Operand) -> Any:
+    return Term(p.broadcast(p.reshape(p.convert(number, x.dtype), (1,) * x.ndim), x.shape))
+
+
+def _rows(stack: Operand) -> list[Any]:
+    rows = (p.slice_along(stack, 0, range(k, k + 1)) for k in range(stack.shape[0]))
+    return [Term(p.reshape(row, stack.shape[1:])) for row in rows]
+
+
+def _is_missed(down: Any, chained: Any, up: Any, eps: float) -> Operand:
+    error, gap = abs((up + down) / 2 - chained), abs(up - down)
+    size = functools.reduce(np.add, map(abs, (down, chained, up)))
+    is_settled = (error <= eps**_ERROR * size) | (gap > eps**_GAP * error) | ~np.isfinite(chained)
+    mask: Operand = (~is_settled).operand
+    return mask
