@@ -1,8 +1,8 @@
 """Which of a function's singular sites can put its derivative in doubt, alone or together.
 
-A pole or an equality always can, and at higher orders so can any tie. At first order the chain rule
-is right, if anything is, where its conventions are what some direction of approach would decide, or
-a mean over such directions. That is plain for two kinds of tie, which are called kinks:
+A pole or an equality always can. At other ties the chain rule is right, if anything is, where its
+conventions are what some direction of approach would decide or, at first order, a mean over such
+directions. That is plain for two kinds of tie, which are called kinks:
 
 - one that takes the mean of its sides, as `abs` does, and that follows no other;
 - one with an offset that no earlier tie depends on, such as a layer's bias, which can push it to
@@ -91,7 +91,7 @@ def analyse(program: Program, scope: Scope) -> Analysis:
         given = tuple(lineages.get(x) if isinstance(x, Var) else None for x in equation.operands)
         if any(given) and equation.primitive is not choice_p:
             lineage = combined(equation, given)
-        elif not context.first_order and _holds_point(equation):
+        elif not context.first_order and holds_point(equation):
             lineage = Lineage(next(bits), next(bits))
         else:
             continue
@@ -144,9 +144,8 @@ def _at_site(
     """What can be found at a site, and the context after it."""
     if kind is Kind.POLE:
         return Findings(pole=True), context
-    if kind is Kind.EQUALITY or not context.first_order:
-        is_branch = kind is Kind.BRANCH and not lineage.is_curved
-        return Findings(branch=True) if is_branch else Findings(doubt=True), context
+    if kind is Kind.EQUALITY or (kind is Kind.KINK and not context.first_order):
+        return Findings(doubt=True), context
 
     x, params = equation.operands[0], equation.params
     is_elementwise, is_mean = equation.primitive.traits.elementwise, kind is Kind.KINK
@@ -156,7 +155,7 @@ def _at_site(
     follows = lineage.is_kinked or lineage.sources & context.one_sided
     # Among three or more that depend on each other, even shares are no mean over directions.
     is_plain = is_mean and not follows and (is_elementwise or not lineage.is_mixed)
-    after = Context(True, context.claimed | lineage.sources, context.one_sided)
+    after = context._replace(claimed=context.claimed | lineage.sources)
     if offsets or is_plain:
         one_sided = context.one_sided | (0 if is_mean else offsets)
         return Findings(kink=True), after._replace(one_sided=one_sided)
@@ -233,7 +232,8 @@ def _needed(program: Program, wanted: Flags | None) -> list[tuple[int, Equation]
     return found[::-1]
 
 
-def _holds_point(equation: Equation) -> bool:
+def holds_point(equation: Equation) -> bool:
+    """Whether an inner derivative is taken there, whose point a limit moves too."""
     inner = equation.subprograms()
     return equation.primitive is point_p or any(point_p in each.primitives for each in inner)
 

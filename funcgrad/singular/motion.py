@@ -19,6 +19,7 @@ from ..primitives.indexing import gather_p
 from ..primitives.linear import select_p, subtract_p
 from ..primitives.reductions import reduce_p
 from ..primitives.ties import standard_p
+from .families import holds_point
 from .findings import Flag, any_of, both, either
 
 
@@ -41,6 +42,9 @@ class Motion:
     def follow(self, equation: Equation, ties: Flag) -> Flag:
         """Mask the equation's results. Of its `ties`, if it has any, give those that can end."""
         given = list(map(self.of, equation.operands))
+        if holds_point(equation):
+            self.masks.update(dict.fromkeys(equation.outputs, True))
+            return ties
         if all(x is None for x in given):
             return None
         traits, result = equation.primitive.traits, equation.outputs[:1]

@@ -12,7 +12,11 @@ import funcgrad as fg
 from funcgrad.singular import resolve
 from funcgrad.singular.series import Interpreter
 
-LOG3 = math.log(3)
+LOG3, SIGNS = math.log(3), np.array([1.0, -1.0])
+
+
+def positive_part(x):
+    return np.where(x > 0, x, 0)
 
 
 def bessel(x):
@@ -112,11 +116,15 @@ SLOPES = {
     "remainder": (lambda c: np.polyval(np.polydiv(c, [1, 0, 1])[1], 2), [1, 0, 2], [-1, 2, 1]),
     "trimmed": (lambda c: np.polyval(np.trim_zeros(c), 2), [0, 1], [2, 1]),
     "extracted": (lambda x: np.extract(x, x).sum() + x[np.argwhere(x)].sum(), [0, 1], [2, 2]),
+    "lost step": (lambda x: positive_part(x * SIGNS + [1e6, 0] - [1e6, 0]) @ SIGNS, 0, 1),
+    "midrange": (lambda x: np.max(x * np.array([1, 2, 4])) + np.min(x * np.array([1, 2, 4])), 0, 5),
+    "shift": (lambda x: (m := x[x.argmax()]) + np.log(np.exp(x - m).sum()), [1, 1], [0.5, 0.5]),
     # These have no derivative, or not in every variable.
     "root": (lambda x: np.sqrt(np.sqrt(x) ** 2), 0, np.inf),
     "kink": (lambda x: np.sqrt(x * x), 0, 0),
     "jump": (lambda x: np.where(x == 0, 5.0, x), 0, 0),
     "entropy": (lambda x: sum(p * np.log(p) if p != 0 else 0.0 for p in x), [0, 1], [0, 1]),
+    "first of two": (lambda x: x[x.argmax()] + 3 * x[x.argmin()], [1, 1], [4, 0]),
     "nested ties": (lambda x: np.maximum(np.maximum(*x[:2]), x[2]), [1, 1, 1], [0.25, 0.25, 0.5]),
     "lasso": (lambda x: (3 * x[0] if x[0] != 0 else 0.0) + abs(x[1]), [0, 0], [3, 0]),
     "pole and ties": (
@@ -186,6 +194,12 @@ def test_the_formula_for_one_point_may_have_other_aux():
         return (0.0, {"skipped": x + 1}) if x == 0 else (3 * x, None)
 
     assert fg.grad(f, has_aux=True)(0.0) == (3, {"skipped": 1})
+
+
+def test_a_limit_in_single_precision_of_a_result_in_double():
+    weights = np.array([[0.3, 0.7], [-0.3, -0.7]])
+    slope = fg.grad(lambda x: positive_part(weights @ x) @ SIGNS)(np.zeros(2, np.float32))
+    assert_allclose(slope, weights[0], rtol=1e-6)
 
 
 def test_limits_in_a_complex_argument():

@@ -40,6 +40,51 @@ def smooth_matern(u, v):
     return (1 + r) * mp.exp(-r) - 1 - r**3 / 3 + v
 
 
+SIGNS, SLOPES = np.array([1.0, -1.0]), np.array([4.0, 1.0, 2.0])
+MIRRORED = np.array([[1.0, 0.5], [-0.25, 2.0], [-1.0, -0.5], [0.25, -2.0]])
+
+
+def mirrored(u, v):
+    y = MIRRORED @ np.stack([u, v])
+    return np.where(y > 0, y, 0) @ np.array([1, 2, -1, -2])
+
+
+def two_layers(u, v):
+    return np.maximum(np.eye(2) @ np.maximum(u * SIGNS, 0), 0) @ SIGNS + v
+
+
+def both_extremes(u, v):
+    y = np.stack([u, v])
+    return np.expm1(y[np.argmax(y)]) + np.expm1(y[np.argmin(y)])
+
+
+def middle(u, v):
+    y = u * SLOPES
+    return y[np.argsort(y)[1]] + np.median(v * SLOPES)
+
+
+def folded_twice(u, v):
+    return fg.fori_loop(0, 2, lambda _, y: -np.where(y > 0, 2 * y, y / 2), u) - v
+
+
+def split_by_steps(u, v):
+    def step(total, sign):
+        return total + fg.cond(sign * u > 0, lambda: u, lambda: 0 * u), None
+
+    return fg.scan(step, v, SIGNS)[0]
+
+
+# Ties that cancel within one array, in an index, and across a product or a loop's steps.
+CLASHES = [
+    (mirrored, lambda u, v: u / 2 + 4.5 * v),
+    (two_layers, lambda u, v: u + v),
+    (both_extremes, lambda u, v: mp.expm1(u) + mp.expm1(v)),
+    (middle, lambda u, v: 2 * u + 2 * v),
+    (folded_twice, lambda u, v: u - v),
+    (split_by_steps, lambda u, v: u + v),
+    (lambda u, v: np.max(np.outer(SIGNS, SLOPES) * u, axis=1) @ SIGNS, lambda u, v: 5 * u),
+]
+
 # Each part, and the same function for mpmath.
 PARTS = [
     (lambda u, v: np.maximum(u, v) + np.minimum(u, v), lambda u, v: u + v),
@@ -64,12 +109,13 @@ PARTS = [
 ]
 
 
-def composition(rng, depth):
+def composition(rng, depth, parts):
     """The function for funcgrad, and the one for mpmath."""
     if not depth:
         a, b = map(float, rng.uniform(0.5, 2, 2) * rng.choice([-1, 1], 2))
         return (lambda x: a * x[0] + b * x[1],) * 2
-    part, inner = PARTS[rng.integers(len(PARTS))], [composition(rng, depth - 1) for _ in "uv"]
+    part = parts[rng.integers(len(parts))]
+    inner = [composition(rng, depth - 1, parts) for _ in "uv"]
     return [lambda x, k=k: part[k](*(each[k](x) for each in inner)) for k in (0, 1)]
 
 
@@ -85,7 +131,7 @@ COUNT = int(os.environ.get("SMOOTH_COMPOSITIONS", "0"))
 def test_the_derivatives_are_those_of_the_smooth_whole(seed):
     rng = np.random.default_rng(seed)
     order = 1 + seed % 2
-    ours, smooth = composition(rng, 3 - order if seed % 4 != 3 else 2)
+    ours, smooth = composition(rng, 3 - order if seed % 4 != 3 else 2, PARTS + CLASHES)
     derivative = [fg.jacfwd, fg.jacrev][rng.integers(2)](ours if order == 1 else fg.grad(ours))
     found = (fg.jit(derivative) if seed % 8 < 2 else derivative)(np.zeros(2))
     if order == 1:
@@ -93,3 +139,44 @@ def test_the_derivatives_are_those_of_the_smooth_whole(seed):
     else:
         expected = [[exact(smooth, 2 - i - j, i + j) for j in (0, 1)] for i in (0, 1)]
     np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-10)
+
+
+def in_loop(slope):
+    return lambda x: fg.fori_loop(0, 2, lambda _, total: total + slope(x) / 2, np.zeros(2))
+
+
+def in_one_lane(slope):
+    return lambda x: fg.vmap(slope)(np.stack([x + np.array([1.0, 0.3]), x]))[1]
+
+
+def sparse(f):
+    return lambda x: fg.sparse_jacobian(lambda x: f(x)[None])(x).toarray()[0]
+
+
+WAYS = [
+    fg.grad,
+    fg.jacfwd,
+    sparse,
+    lambda f: in_one_lane(fg.grad(f)),
+    lambda f: in_loop(fg.grad(f)),
+    lambda f: fg.jit(fg.grad(f)),
+    lambda f: fg.jit(in_one_lane(fg.jacfwd(f))),
+    lambda f: fg.jit(in_loop(fg.grad(f))),
+]
+
+
+@pytest.mark.parametrize("seed", range(1000, 1000 + COUNT) if COUNT else range(21))
+def test_ties_that_cancel_are_found_with_no_pole_to_raise_a_doubt(seed):
+    rng = np.random.default_rng(seed)
+    part = CLASHES[seed % len(CLASHES)]
+    ours, smooth = composition(rng, 1, [part]) if seed < 14 else composition(rng, 2, CLASHES)
+    found = WAYS[seed % len(WAYS)](ours)(np.zeros(2))
+    np.testing.assert_allclose(found, [exact(smooth, 1, 0), exact(smooth, 0, 1)], 1e-9, 1e-10)
+
+
+@pytest.mark.parametrize("part", range(len(CLASHES)))
+def test_ties_that_cancel_leave_the_curvature(part):
+    ours, smooth = composition(np.random.default_rng(part), 1, [CLASHES[part]])
+    found = fg.hessian(lambda x: np.exp(ours(x)))(np.zeros(2))
+    expected = [exact(lambda x: mp.exp(smooth(x)), 2 - k, k) for k in range(3)]
+    np.testing.assert_allclose(found.ravel()[[0, 1, 3]], expected, 1e-9, 1e-10)

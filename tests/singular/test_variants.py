@@ -66,10 +66,45 @@ def network(weights, relu):
     return np.sum(x)
 
 
+def classifier(weights, relu, has_bias):
+    """Rows of padding tie in every layer, and in the shift of the logits."""
+    x = np.array([[0.0, 0, 0], [1, 2, 4], [0, 0, 0]])
+    for k, (w, b) in enumerate(weights):
+        x = relu(x) if k else x
+        x = x @ (w + np.eye(3)) + b if has_bias else x @ (w + np.eye(3))
+    return np.sum(np.exp(x - np.max(x, axis=1, keepdims=True)))
+
+
+def from_one_vector(p):
+    y = np.zeros((4, 3)) @ p[:9].reshape(3, 3) + p[9:]
+    return np.sum(np.where(y > 0, y, 0))
+
+
+def reservoir(rate):
+    """It is often empty, whatever the rate."""
+
+    def step(store, rain):
+        store = store + rain
+        return fg.cond(store > 0, lambda: store - np.minimum(store, rate), lambda: store), store
+
+    return np.sum(fg.scan(step, 0.0, np.array([0.0, 0, 1, 0, 0, 0, 0, 2]))[1])
+
+
+def by_where(x):
+    return np.where(x > 0, x, 0)
+
+
 LAYERS = [(np.ones((3, 3)), np.zeros(3))] * 3
 ROUTINE = {
     "relu": (lambda w: network(w, lambda x: np.maximum(x, 0)), LAYERS),
     "relu by where": (lambda w: network(w, lambda x: np.where(x > 0, x, 0)), LAYERS),
+    "padding": (lambda w: classifier(w, by_where, True), LAYERS),
+    "padding, no bias": (lambda w: classifier(w, by_where, False), LAYERS),
+    "padding, maximum": (lambda w: classifier(w, lambda x: np.maximum(x, 0), False), LAYERS),
+    "one vector": (from_one_vector, np.zeros(12)),
+    "reservoir": (reservoir, 0.7),
+    "clip by where": (lambda x: np.sum(np.where(x < 0, 0, np.where(x > 1, 1, x))), X),
+    "argmax": (lambda x: x[np.argmax(x)], X),
     "clip": (lambda x: np.sum(np.clip(x, 0, 1) ** 2), X),
     "lasso": (lambda x: np.sum(abs(x)) + np.max(x) + np.median(x), X),
     "masked root": (lambda x: np.sum(np.where(x > 0, np.sqrt(x), 0)), X),
@@ -91,6 +126,15 @@ def test_ties_that_last_never_leave_the_kernel(monkeypatch):
 
     monkeypatch.setattr(settle, "resolve", None)
     assert_allclose(fg.jit(fg.grad(energy))(np.array([1.0, 3.0])), [-1.5, 1.5])
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, fg.jit])
+def test_true_kinks_that_might_have_cancelled_need_no_limit(transform, monkeypatch):
+    def f(x):
+        return by_where(x * np.array([1.0, -1.0])) @ np.array([1.0, 2.0]) + 3 * x
+
+    monkeypatch.setattr(settle, "resolve", None)
+    assert transform(fg.grad(f))(0.0) == 3
 
 
 def test_a_true_singularity_needs_no_series(monkeypatch):
