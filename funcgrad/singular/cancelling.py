@@ -6,7 +6,6 @@ chain rule's, that is right. Either way no limit is needed, and the call stays i
 
 from __future__ import annotations
 
-import functools
 from itertools import compress
 from typing import Any
 
@@ -52,7 +51,7 @@ def cancellation(counted: Program, live: tuple[bool, ...]) -> Program:
 
         steps = eps**_STEP * np.array([-1.0, 0.0, 1.0])
         ties, *slopes = map(_rows, scan(along, [], [steps], Steps.fixed(len(steps))))
-        is_missed = any_of(anywhere(_is_missed(*x, eps)) for x in slopes)
+        is_missed = any_of(anywhere(_is_missed(x, eps)) for x in slopes)
         return [is_missed, (ties[0] + ties[2]).operand]
 
     return record(test, counted.input_types)
@@ -84,9 +83,10 @@ def _rows(stack: Operand) -> list[Any]:
     return [Term(p.reshape(row, stack.shape[1:])) for row in rows]
 
 
-def _is_missed(down: Any, chained: Any, up: Any, eps: float) -> Operand:
+def _is_missed(slopes: list[Any], eps: float) -> Operand:
+    down, chained, up = slopes
     error, gap = abs((up + down) / 2 - chained), abs(up - down)
-    size = functools.reduce(np.add, map(abs, (down, chained, up)))
+    size = abs(down) + abs(chained) + abs(up)
     is_settled = (error <= eps**_ERROR * size) | (gap > eps**_GAP * error) | ~np.isfinite(chained)
     mask: Operand = (~is_settled).operand
     return mask
