@@ -151,10 +151,12 @@ class _Replays:
 def _need_no_conversion(*arguments: Any) -> bool:
     """Whether each leaf is an operand as it is, or an object that only itself is equal to."""
     leaves = tree.leaves(arguments)
-    return len(leaves) <= MOST_LEAVES and all(
-        is_plain(x) or callable(x) or (type(x).__eq__ is object.__eq__ and not is_array(x))
-        for x in leaves
-    )
+    return len(leaves) <= MOST_LEAVES and all(is_plain(x) or _is_unique(x) for x in leaves)
+
+
+def _is_unique(leaf: Any) -> bool:
+    kind: Any = type(leaf)
+    return callable(leaf) or (kind.__eq__ is object.__eq__ and not is_array(leaf))
 
 
 def _holds(entry: Entry, given: Signature) -> bool:

@@ -138,6 +138,8 @@ def _elementwise(function: Function, /, *args: Any, **kwargs: Any) -> Any:
         for key, x in given.items()
         if key not in arrays
     }
+    if not arrays:  # as `x[:i][..., 0]` has no axes
+        return dispatch(function, *(scalars.pop(k) for k in range(len(args))), **scalars)
     slabs = [slab_of(given[key]) for key in arrays]
     if (
         function is np.power

@@ -63,6 +63,8 @@ def rewritten(callee: Any) -> Any:
     if (override := find_override(callee, "called")) is not None:
         return logged(callee, functools.partial(override, callee))
     kind = type(callee)
+    if kind is BuiltinFunctionType and type(callee.__self__) is list and callee.__name__ == "sort":
+        return functools.partial(rewritten(list.sort), callee.__self__)
     if kind is MethodWrapperType and callee.__objclass__ is object:  # as `super()` gives
         return MethodType(rewritten(getattr(object, callee.__name__)), callee.__self__)
     if kind is FunctionType:

@@ -20,7 +20,8 @@ from ..guards import accesses
 from ..guards.libraries import is_library, is_users
 from ..guards.live import as_live
 from ..guards.places import ABSENT, class_member, stored
-from ..tracer.array import TracedArray, is_weak, plain_type
+from ..tracer.array import TracedArray
+from ..tracer.choices import ask_type, chosen
 from ..tracer.conversion import as_traced, destination, holds_tracer
 from ..tracer.errors import UnhashableError
 from ..tracer.overrides import dispatch
@@ -44,7 +45,7 @@ from .flow.hooks import FLOW_HOOKS
 from .flow.iterators import TracedRange, Walk, counting, python_int
 from .flow.lists import FrozenList, TracedList, length_of
 from .flow.plan import FORGOTTEN, Unbound
-from .flow.tables import item_at, value_at
+from .flow.tables import item_at, number_at, value_at
 from .operators import NUMBERS, OPERATORS, unary
 
 _BUILT_IN = frozenset({np.ndarray, list, tuple, dict, range})
@@ -152,6 +153,8 @@ def write_attribute(value: Any, owner: Any, name: str) -> None:
     kind: Any = type(owner)
     if kind is np.ndarray and name in ("real", "imag") and owner.dtype.kind == "c":
         return write_item(value, getattr(owner, name), ...)
+    if kind is np.ndarray and name == "shape" and current_region() is not None:
+        raise RegionError("it sets the shape of an array")
     if (method := users_method(owner, "__setattr__")) is not None:
         method(owner, name, value)
         return
@@ -226,11 +229,9 @@ def _pick(items: Any, index: TracedArray) -> Any:
             with contextlib.suppress(TypeError, ValueError):  # the items do not form an array
                 table = as_traced(items)
                 table.storage.is_argument = True  # a write to this copy would be lost
-                return table[index]
+                return chosen(table[index])
             raise
-    picked = as_traced(items)[index.astype(int)]
-    picked.weak = all(map(is_weak, items))
-    return picked
+    return number_at(items, index.astype(int))
 
 
 def _is_number(value: Any) -> bool:
@@ -292,7 +293,7 @@ def pattern_class(kind: Any, subject: Any) -> Any:
     """The class to test in a `case`, so that a traced value matches as the plain one would."""
     accesses.note_exposed(subject)
     is_traced = isinstance(subject, TracedArray) and isinstance(kind, type)
-    return TracedArray if is_traced and issubclass(plain_type(subject), kind) else kind
+    return TracedArray if is_traced and ask_type(subject, lambda x: issubclass(x, kind)) else kind
 
 
 def caught(error: BaseException) -> BaseException:

@@ -9,14 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import tree
-from ..tracer.array import TracedArray, plain_type
+from ..tracer.array import TracedArray
+from ..tracer.choices import is_chosen, possible_types
 from ..tracer.errors import refusal
 from ..tracer.labelled import is_labelled
 from ..tracer.overrides import overrides
+from ..tracer.paths import need_types
 from ..tracer.state import state
 from .code_cache import HOOKS
+from .flow.lists import FrozenList, is_copy, raw
+from .flow.values import is_immutable, parts_of
 
-_SAME_IF_EQUAL = (bool, np.bool_, int)  # for ints, Python leaves it open
+_SAME_IF_EQUAL = {bool, np.bool_, int}  # for ints, Python leaves it open
 
 
 class Passed(NamedTuple):
@@ -27,10 +31,22 @@ class Passed(NamedTuple):
     """Whether what the caller passed at a position is an object, or what it passed at an int."""
 
 
-def _kind(value: Any) -> type:
-    if isinstance(value, np.ndarray):
-        return np.ndarray
-    return plain_type(value) if isinstance(value, TracedArray) else type(value)
+def _kinds(value: Any) -> frozenset[type]:
+    if isinstance(value, np.ndarray | FrozenList):
+        return frozenset([np.ndarray if isinstance(value, np.ndarray) else list])
+    return possible_types(value)
+
+
+def _is_rebuilt(value: Any) -> bool:
+    """Whether a loop, a join or a traced index has given a copy in place of the object."""
+    if is_immutable(value):
+        return any(map(_is_rebuilt, (parts_of(value) or {}).values()))
+    return is_chosen(value) or is_copy(value)
+
+
+def _differ_in_shape(a: Any, b: Any) -> bool:
+    shapes = [x.shape for x in (a, b) if type(x) in (np.ndarray, TracedArray)]
+    return len(set(shapes)) == 2
 
 
 def _may_be_one_argument(a: Any, b: Any) -> bool:
@@ -48,8 +64,18 @@ def _may_be_one_argument(a: Any, b: Any) -> bool:
 
 def identical(a: Any, b: Any) -> bool:
     """What `a is b` would be in the plain call."""
-    if a is b:
+    if (a := raw(a)) is (b := raw(b)):
         return True
+    if (kinds := _kinds(a)).isdisjoint(_kinds(b)) and not (is_labelled(a) and is_labelled(b)):
+        return False
+    if len(kinds | _kinds(b)) == 1 and kinds <= _SAME_IF_EQUAL and TracedArray in map(type, (a, b)):
+        return bool(a == b)
+    if (_is_rebuilt(a) or _is_rebuilt(b)) and not _differ_in_shape(a, b):
+        need_types()
+        raise refusal(
+            "`is` cannot tell which object this is, since it depends on a traced value or on the "
+            "step of a loop. Compare indices, or keep a flag."
+        )
     if not (isinstance(a, TracedArray) or isinstance(b, TracedArray)):
         if state.passed and b is not None and _may_be_one_argument(a, b):
             raise refusal(
@@ -57,10 +83,6 @@ def identical(a: Any, b: Any) -> bool:
                 "tables are rebuilt. Pass None or a flag to say so, or compare an array in them."
             )
         return False
-    if _kind(a) is not _kind(b):
-        return False
-    if _kind(a) in _SAME_IF_EQUAL:
-        return bool(a == b)
     for depth, call in reversed(list(enumerate(state.passed))):
         k, j = (next((k for k, x in enumerate(call.tracers) if x is y), None) for y in (a, b))
         if k is None and j is not None:
@@ -86,7 +108,7 @@ def _id(original: Callable[[Any], int], value: Any, /) -> int:
     """Arguments that were one object have one address."""
     others = (x for call in state.passed for x in call.tracers if not x.is_scalar)
     is_traced = isinstance(value, TracedArray)
-    return original(next((x for x in others if is_traced and identical(x, value)), value))
+    return original(next((x for x in others if is_traced and identical(x, value)), raw(value)))
 
 
 overrides(operator.is_, when="called")(lambda _, a, b: identical(a, b))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,7 @@ from ..tracer.ownership import current, refresh, require_own, take_ownership
 from ..tracer.sparse import as_traced_sparse, is_any_sparse, is_sparse, writable
 from ..tracer.text import TracedText, derived
 from .calls import users_method
+from .flow.lists import TracedList
 
 NUMBERS = frozenset({float, int, bool, np.float64, np.int64, TracedArray})
 _ARRAYS = (np.ndarray, np.generic)
@@ -89,6 +91,8 @@ def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
         if type(a) in NUMBERS and type(b) in NUMBERS:
             return plain(a, b)
         a, b = current(a), current(b)
+        if in_place and isinstance(a, list | deque) and type(b) is TracedList:
+            b = b.unpacked()  # or its `__radd__` would go first, and make a new list
         if type(a) is TracedArray or (type(b) is TracedArray and not in_place):
             a, b = as_live(a), as_live(b)
         if not (users_method(a, f"__{name}__") or users_method(b, f"__r{name}__")):

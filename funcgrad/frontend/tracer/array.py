@@ -14,11 +14,9 @@ from ...ir import (
     ArrayType,
     Operand,
     Trace,
-    UnknownValueError,
     Var,
     current_trace,
     has_derivative,
-    value_of,
 )
 from ...ir.dims import Shape
 from ...ir.dtypes import is_complex
@@ -27,14 +25,15 @@ from .constants import Constant
 from .errors import UnhashableError, located, refusal
 from .exact_floats import round_float
 from .overrides import Function, dispatch
-from .paths import Shown, current_path
-from .python_numbers import check_operator, is_users_operator, range_of
+from .paths import Shown, current_path, need_types
+from .python_numbers import check_operator, differs_on_python_scalars, for_power, is_users_operator
 from .storage import Part, Storage
 from .text import TracedText, leads_to_raise
 from .values import decide, has_slope, known_value, released_value, value_if_known, visible_value
 from .views import Parent, View
 
 _PYTHON_SCALARS = (float, int, bool, complex)
+_NO_CHOICES: frozenset[type] = frozenset()
 _ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
 _KEEP_BOOL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
 _INTEGER_FIX = (
@@ -55,24 +54,11 @@ def plain_type(value: TracedArray) -> type:
     return type(value.dtype.type(0).item()) if value.weak else value.dtype.type
 
 
-def _is_negative_power_of_int(base: Any, exponent: Any) -> bool:
-    """Python gives a float for it, so the result's dtype depends on the exponent's value."""
-    if any(has_derivative(np.result_type(getattr(x, "dtype", type(x)))) for x in (base, exponent)):
-        return False
-    try:
-        return bool(
-            (value_of(exponent.operand) if isinstance(exponent, TracedArray) else exponent) < 0
-        )
-    except UnknownValueError:
-        # A float is as good as the int for the other exponents, if it holds those exactly.
-        low, high = range_of(exponent.operand)
-        size = max(map(abs, range_of(getattr(base, "operand", base))))
-        return low < 0 and high < 64 and size ** max(high, 0) <= 2**53  # else the run may raise
-
-
 def _operate(ufunc: np.ufunc, *inputs: Any) -> Any:
     """Apply a Python operator. Unlike a ufunc, it takes Python scalars to Python scalars."""
     if not all(map(is_weak, inputs)):
+        if differs_on_python_scalars(ufunc, inputs):
+            need_types()
         return dispatch(ufunc, *inputs)
     return _operate_on_python_scalars(ufunc, inputs)
 
@@ -82,11 +68,11 @@ def _operate_on_python_scalars(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
         raise located(TypeError("Python's complex numbers have no order"))
     if ufunc is np.invert and inputs[0].dtype == bool and is_users_operator():
         return _inverted_bool(inputs[0])
-    if ufunc is np.power and _is_negative_power_of_int(*inputs):
-        inputs = (inputs[0] * 1.0, inputs[1])
-    elif ufunc not in _KEEP_BOOL:
+    if ufunc not in _KEEP_BOOL:
         counts = (isinstance(x, TracedArray) and x.dtype == bool for x in inputs)
         inputs = tuple(x.astype(int) if n else x for x, n in zip(inputs, counts, strict=True))
+    if ufunc is np.power:
+        inputs = for_power(*inputs)
     result = dispatch(ufunc, *inputs)
     check_operator(ufunc, inputs, result)
     for each in result if isinstance(result, tuple) else (result,):
@@ -142,13 +128,14 @@ class TracedArray:
     TracedArray(f64[2])
     """
 
-    __slots__ = ("_cached", "is_scalar", "readonly", "storage", "view", "weak")
+    __slots__ = ("_cached", "choices", "is_scalar", "readonly", "storage", "view", "weak")
 
     __pandas_priority__ = 5000  # above a DataFrame's, so that pandas leaves operators to us
 
     def __init__(self, storage: Storage, view: View | None = None, readonly: bool = False) -> None:
         self.storage, self.view, self.readonly = storage, view, readonly
         self.is_scalar = self.weak = False  # a scalar is immutable, unlike an array of rank 0
+        self.choices = _NO_CHOICES  # the types of the objects that it may be, if there are several
         self._cached: tuple[Operand, Trace | None, Operand] | None = None
 
     @staticmethod

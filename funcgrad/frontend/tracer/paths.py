@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dis
+import operator
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from ...ir import (
 from ...ir.hashing import constant_key
 from ...ir.source import is_users_file
 from ...options import current_options
+from .errors import refusal
 from .state import state
 from .unrolling import NO_REGIONS, LimitError, LoopNotes
 from .value_numbering import ValueNumbering
@@ -85,6 +87,7 @@ class Path:
         self.error: Exception | None = None  # with one, `result` is what `on_error` made of it
         self.forks: dict[int, Path] = {}  # the run that answers that decision the other way
         self.refusals: dict[Any, TracingError] = {}  # by the exception that the function caught
+        self.copies: dict[int, tuple[list[Any], list[Any]]] = {}  # a list, and what it held then
         self._answers: dict[Hashable, bool] = {}
         self._latest: dict[Source, bool] = {}
 
@@ -111,6 +114,7 @@ class Path:
             self.equations, self.values = trace.equations, trace.values
             try:
                 self.result = function(trace)
+                self.check_copies()
             except Exception as error:
                 if not self.decisions or isinstance(error, _NEVER_DEFERRED):
                     raise
@@ -121,10 +125,21 @@ class Path:
         if len(self.decisions) == MOST_DECISIONS:  # a library may have caught the error
             raise self._endless()
 
+    def check_copies(self) -> list[list[Any]]:
+        """Refuse a change to a list that has been copied. Gives those lists, and forgets them."""
+        copies, self.copies = self.copies.values(), {}
+        for items, held in copies:
+            if len(items) != len(held) or not all(map(operator.is_, items, held)):
+                raise refusal(
+                    "a list is changed while it is an item of a list that a loop fills or goes "
+                    "through. Fill it before you store it, or use an array."
+                )
+        return [items for items, _ in copies]
+
     def raise_refusals(self) -> None:
-        for refusal in self.refusals.values():
-            refusal.add_note("The function caught this, but the plain call would not have raised.")
-            raise refusal
+        for error in self.refusals.values():
+            error.add_note("The function caught this, but the plain call would not have raised.")
+            raise error
 
     def _endless(self) -> TracingError:
         return _too_many(
@@ -138,6 +153,26 @@ def current_path() -> Path | None:
     return path if path is not None and path.trace is current_trace() else None
 
 
+def may_mix_types() -> bool:
+    """Whether numbers of different types may become one. If so, they are taken to."""
+    if (path := current_path()) is None:
+        return True
+    path.notes.has_mixed_types = not path.notes.keeps_types
+    return path.notes.has_mixed_types
+
+
+def need_types() -> None:
+    """Say that the types of numbers matter here. If any were mixed, tracing will start again."""
+    if (path := current_path()) is not None:
+        path.notes.has_used_types = True
+
+
+def note_copy(items: list[Any]) -> None:
+    """Say that a copy stands for a list from here on, so that the list must stay as it is."""
+    if (path := current_path()) is not None and id(items) not in path.copies:
+        path.copies[id(items)] = items, items.copy()
+
+
 def explore(function: Callable[[Trace], Any], on_error: OnError) -> list[Path]:
     """Every path of a function that records into the trace it is given. One at least returns.
 
@@ -145,21 +180,27 @@ def explore(function: Callable[[Trace], Any], on_error: OnError) -> list[Path]:
     So if tracing fails after one, it starts again with fewer of them.
     """
     errors: list[Exception] = []
-    for caution in range(NO_REGIONS):
-        notes = LoopNotes(caution)
+    notes = LoopNotes()
+    while notes.caution < NO_REGIONS:
         try:
             paths = _attempt(function, on_error, notes)
-            if not notes.is_spoiled:
+            if not (notes.is_spoiled or notes.needs_types):
                 return paths
         except Exception as error:
             is_too_much = isinstance(error, LimitError | Warning)
             if not (errors and is_too_much):
                 errors.append(error)
-            if not notes.is_spoiled and (is_too_much or not notes.has_regions):
+            is_hopeless = is_too_much or not notes.has_regions
+            if is_hopeless and not (notes.is_spoiled or notes.needs_types):
                 break
         if notes.is_spoiled:
             errors.clear()
             return _attempt(function, on_error, LoopNotes(NO_REGIONS))
+        if notes.needs_types:
+            errors.clear()
+            notes = LoopNotes(notes.caution, keeps_types=True)
+        else:
+            notes = LoopNotes(notes.caution + 1, keeps_types=notes.keeps_types)
     try:
         raise errors.pop()
     finally:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import operator
 import sys
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ... import primitives as p
-from ...ir import Operand, TracingError, Var
+from ...ir import Operand, TracingError, UnknownValueError, Var, value_of
 from .errors import IntegerOverflowError
 from .state import state
 
@@ -26,6 +27,10 @@ _TOO_LARGE = (
 _COMPLEX_POWER = (
     "a fractional power of a negative Python float is complex, but a traced dtype cannot depend on "
     "values. Write (x + 0j) ** y for that result, or np.power(x, y) for NaN."
+)
+_FRACTIONAL_POWER = (
+    "a negative power of a Python int is a float, but a traced dtype cannot depend on values. "
+    "Make the base a float, as in 2.0 ** k."
 )
 _INEXACT_TIE = (
     "a traced Python int past 53 bits is too close to this float to be compared with it. Convert "
@@ -182,6 +187,40 @@ def _kind(value: Any) -> str:
 def _may_be_zero(value: Any) -> bool:
     low, high = range_of(getattr(value, "operand", value)) if _kind(value) == "i" else (0, 0)
     return low <= 0 <= high
+
+
+def differs_on_python_scalars(ufunc: np.ufunc, inputs: Sequence[Any]) -> bool:
+    """Whether the operator might go on otherwise if these NumPy scalars were Python's."""
+    is_division = ufunc in _DIVISIONS
+    if not (is_division or ufunc is np.add) or not all(map(_is_scalar, inputs)):
+        return False
+    if not is_division:
+        return all(_kind(x) == "b" for x in inputs)
+    may_raise = hasattr(inputs[1], "operand") or inputs[1] == 0
+    return bool(may_raise and state.handlers and state.handlers.would_catch(ZeroDivisionError))
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, int | float | np.generic) or getattr(value, "is_scalar", False)
+
+
+def for_power(base: Any, exponent: Any) -> tuple[Any, Any]:
+    """Operands that give Python's value, which for ints is a float if the exponent is negative."""
+    if not {_kind(base), _kind(exponent)} <= {"i", "b"}:
+        return base, exponent
+    with contextlib.suppress(UnknownValueError):
+        known = value_of(exponent.operand) if hasattr(exponent, "operand") else exponent
+        return base * 1.0 if known < 0 else base, exponent
+    low, high = range_of(exponent.operand)
+    if low >= 0:
+        return base, exponent
+    bases = range_of(getattr(base, "operand", base))
+    if high < 64 and _magnitude(bases) ** max(high, 0) <= 2**53:  # so a float holds every result
+        return base * 1.0, exponent
+    if bases == (-1, -1):
+        return base, exponent % 2
+    _require(exponent >= 0, TracingError, _FRACTIONAL_POWER)
+    return base, exponent
 
 
 def check_operator(ufunc: np.ufunc, inputs: Sequence[Any], result: Any) -> None:

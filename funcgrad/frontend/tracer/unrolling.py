@@ -25,9 +25,11 @@ class LimitError(TracingError):
 class LoopNotes:
     """Kept for one call of a user's function. It counts the operations that are recorded."""
 
-    def __init__(self, caution: int = 0) -> None:
+    def __init__(self, caution: int = 0, *, keeps_types: bool = False) -> None:
         # From 1, loops are unrolled if they can be. From 2, no branch joins.
         self.caution = caution
+        self.keeps_types = keeps_types  # so numbers of different types are not joined
+        self.has_mixed_types = self.has_used_types = False
         self.is_spoiled = False  # by a region's change that could not be undone
         self.has_regions = False
         self.has_guessed = False  # how much room a list needs
@@ -39,6 +41,11 @@ class LoopNotes:
         options = current_options()
         self._many, self._most = options.many_operations, options.most_operations
         self.anew()
+
+    @property
+    def needs_types(self) -> bool:
+        """Whether tracing must start again, and keep them."""
+        return self.has_mixed_types and self.has_used_types
 
     def anew(self) -> LoopNotes:
         """Start on another path, which must make the same choices on its way as the first."""

@@ -120,6 +120,8 @@ def changed(text):
         changed("np.ravel(y[:i]).fill(7)"),
         lambda x, i: np.sort(np.where(x > 0.9, np.nan, x * (1 + 1j))[:i])[-1].imag,
         lambda x, i: np.average((99 * x).astype(np.int8)[:i], weights=np.int8(50 + 9 * x)[:i]),
+        lambda x, i: 2 * x[:i][..., -1],
+        lambda x, i: max(x[3:i], default=7.0),
         lambda x, i: max(np.where(x == x[0], np.nan, x)[:i]),
         lambda x, i: min(np.where(x == x[1], np.nan, x)[:i]),
     ],

@@ -92,6 +92,10 @@ class Walk(Iterator[Any]):
             raise refusal("this iterator was left by a loop at a step that only the run will know.")
         return _less(known_if_visible(self._length()), self.position)
 
+    def overdrawn(self) -> list[Walk]:
+        """The parts from which Python takes one more item, before it finds that this has ended."""
+        return []
+
     def ahead(self) -> Callable[[Count], Any]:
         """The function that gives the item so many places on from here."""
         start = self.position
@@ -123,6 +127,11 @@ class Zipped(Walk):
 
     def remaining(self) -> Count:
         return least([walk.remaining() for walk in self.walks])
+
+    def overdrawn(self) -> list[Walk]:
+        counts = [walk.remaining() for walk in self.walks]
+        *longer, shortest = self.walks[: counts.index(min(counts)) + 1]
+        return [part for walk in longer for part in walk.parts()] + shortest.overdrawn()
 
     def ahead(self) -> Callable[[Count], Any]:
         items = [walk.ahead() for walk in self.walks]

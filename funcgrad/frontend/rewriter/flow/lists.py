@@ -7,7 +7,7 @@ Since `Rows` never change, a region undoes a write to the list as it would for a
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,9 +19,11 @@ from ....primitives.check import check_p
 from ...bounded import Bounded
 from ...guards.accesses import note_load
 from ...tracer.array import TracedArray, is_weak
+from ...tracer.choices import chosen
 from ...tracer.conversion import as_traced, new_array, operand_as, result_dtype, to_operand
 from ...tracer.errors import refusal
 from ...tracer.labelled import PackedItems, StandIn
+from ...tracer.paths import note_copy
 from ...tracer.python_numbers import declare_range
 from ...tracer.storage import Storage
 from . import values as v
@@ -102,6 +104,19 @@ def raw(value: Any) -> Any:
     return value.items if type(value) is TracedList else value
 
 
+def is_copy(items: Any) -> bool:
+    """Whether it only has the items of the list that the plain call would hold."""
+    return type(items) is FrozenList or (is_packed(items) and items[0].is_copy)
+
+
+def _note_copies(items: Iterable[Any]) -> None:
+    """The lists among these items are becoming rows, which would miss a later write to them."""
+    for inner in (raw(leaf) for item in items for leaf in flat(item)):
+        if type(inner) is list:
+            note_copy(inner)
+            _note_copies(inner)
+
+
 def storages_in(items: Iterable[Any]) -> list[Storage]:
     """Those whose later changes the list would show."""
     leaves = [x for item in items for x in (item.columns if type(item) is Rows else flat(item))]
@@ -162,6 +177,11 @@ class Rows(PackedItems):
             (x.shape[0] for x in (y.read().value for y in self.columns) if x is not None), 0
         )
 
+    def __eq__(self, other: object) -> bool:
+        raise refusal("lists that a loop has filled are compared inside other containers.")
+
+    __hash__ = object.__hash__
+
     def standing_for(self, items: list[Any]) -> TracedList:
         return TracedList(items)
 
@@ -198,10 +218,10 @@ class Rows(PackedItems):
                     [Rows(inner, (column(operand),), count, count, count, None, True)]
                 )
             if form.type.shape:
-                return TracedArray(column(operand, [storage]))
+                return chosen(TracedArray(column(operand, [storage])))
             number = TracedArray.holding(operand)
             number.weak = form.weak
-            return number
+            return chosen(number)
 
         return fill(self.form)
 
@@ -261,9 +281,10 @@ class TracedList(StandIn):
         is_guessed = is_packed(self.items) and self.items[0].when_full is not None
         return Rows.of(self.items, form, 0 if is_guessed else bounds_of(self.items)[1] + extra)
 
-    def _store(self, rows: Rows) -> None:
+    def _store(self, rows: Rows, *new: Any) -> None:
         if rows.is_copy:
             raise refusal("this changes a list inside a list that a loop has filled.")
+        _note_copies([*self.items, *new])
         self.items[:] = [rows]
 
     def unpacked(self) -> list[Any]:
@@ -300,7 +321,7 @@ class TracedList(StandIn):
 
     def append(self, item: Any) -> None:
         if is_packed(self.items):
-            self._store(self._rows([item], 1).appended(item))
+            self._store(self._rows([item], 1).appended(item), item)
         else:
             self.items.append(item)
 
@@ -318,6 +339,8 @@ class TracedList(StandIn):
 
     def copy(self) -> Any:
         return TracedList([replace(self._rows(), is_copy=False)])
+
+    __copy__ = copy
 
     def __getitem__(self, key: Any) -> Any:
         if not is_packed(self.items):
@@ -338,7 +361,7 @@ class TracedList(StandIn):
             self.unpacked()[key] = item
         else:
             rows = self._rows([item])
-            self._store(rows.assigned(rows.position(key), item))
+            self._store(rows.assigned(rows.position(key), item), item)
 
     def __iadd__(self, items: Any) -> Any:
         self.extend(items)
@@ -370,6 +393,9 @@ class TracedList(StandIn):
         return getattr(self.unpacked(), name)
 
 
+MutableSequence.register(TracedList)  # for `match`
+
+
 class FrozenList(list[Any]):
     """The items of a list's copy, to which a write would be lost."""
 
@@ -383,7 +409,7 @@ class FrozenList(list[Any]):
 
 
 def raw_items(value: Any) -> Any:
-    return value.unpacked() if type(value) is TracedList else value
+    return TracedList(raw(value)).unpacked() if is_packed(raw(value)) else raw(value)
 
 
 def joined_rows(function: Any, items: TracedList, axis: Any = 0, **options: Any) -> Any:

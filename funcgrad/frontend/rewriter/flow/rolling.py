@@ -89,6 +89,7 @@ class Roll:
         self._item = None if run.walk is None else run.walk.ahead()
         parts = [] if run.walk is None else run.walk.parts()
         self._positions = {part: part.position for part in parts}
+        self._overdrawn = run.walk.overdrawn() if run.walk and type(count) is int else []
         self.shape = LoopShape(self._most_steps, self._guess, type(count) is int, str(run.source))
         self.shape.may_shrink = not may_peel
         self.templates = templates_for(self.plan, heads, run.loop.assigns, self.shape)
@@ -300,8 +301,8 @@ class Roll:
     def _after(self, state: State) -> State:
         is_counted = state.block == self.run.header and type(self.count) is int
         moved = {
-            part.key: (part, position + self.count if is_counted else LOST)
-            for part, position in self._positions.items()
+            part.key: (part, start + self.count + (part in self._overdrawn) if is_counted else LOST)
+            for part, start in self._positions.items()
         }
         state = self.run.exhausted(state) if state.block == self.run.header else state
         return replace(state, writes=state.writes | moved)

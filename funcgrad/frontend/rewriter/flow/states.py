@@ -17,7 +17,7 @@ from ...guards.accesses import note_load
 from ...tracer.array import TracedArray
 from ...tracer.labelled import StandIn
 from ...tracer.operands import elementwise
-from ...tracer.paths import current_path
+from ...tracer.paths import current_path, note_copy
 from ...tracer.regions import Place, Region, RegionError, UndecidedError, Writes, note_write
 from ...tracer.state import state as trace_state
 from ...tracer.values import decide
@@ -153,6 +153,7 @@ def _explore(
                 )
             if len(blocks) > kept:
                 raise RegionError("it leaves a with block on some of its ways only")
+            copied = region.check_copies()
             changed = [Logged(key, x) for key, x in log.places.items() if x.is_changed()]
             writes = {place.key: (place, place.read()) for place in changed} | region.writes()
         finally:
@@ -160,6 +161,9 @@ def _explore(
             outer.notes.is_spoiled |= not log.undo()
             region.undo()
     region.raise_refusals()
+    for items in copied:
+        if log.name_of(items) is not None:  # it is older than the region
+            note_copy(items)
 
     older = _with_frozen_parts([value for _, value in log.outside.values()])
 

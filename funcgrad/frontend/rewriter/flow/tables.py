@@ -9,7 +9,9 @@ import numpy as np
 
 from .... import primitives as p
 from ...tracer.array import TracedArray, is_weak
+from ...tracer.choices import chosen, would_round
 from ...tracer.conversion import as_traced, to_operand
+from ...tracer.paths import note_copy
 from ...tracer.regions import RegionError
 from . import values as v
 from .lists import FrozenList
@@ -19,12 +21,13 @@ def item_at(items: Sequence[Any], index: TracedArray) -> Any:
     """What `items[index]` gives, if the items differ only in their numbers."""
     if not items:
         raise IndexError(f"{type(items).__name__} index out of range")
+    for each in items:
+        if type(each) is list:
+            note_copy(each)
     items = [list(x) if type(x) is FrozenList else x for x in items]
     first = items[0]
     if all(map(v.is_number, items)):
-        picked = as_traced(items)[index]
-        picked.weak = all(map(is_weak, items))
-        return picked
+        return number_at(items, index)
     if all(v.is_same(x, first) for x in items):
         as_traced([0] * len(items))[index]  # for its IndexError
         return first
@@ -39,6 +42,14 @@ def item_at(items: Sequence[Any], index: TracedArray) -> Any:
                 return FrozenList(columns.values())
             return v.from_parts(type(first), columns)
     raise RegionError(f"an item is picked from a sequence that holds {v.describe(first)}")
+
+
+def number_at(items: Sequence[Any], index: TracedArray) -> TracedArray:
+    if would_round(items):
+        raise RegionError("an item is picked from floats and ints that no float can hold")
+    picked = as_traced(items)[index]
+    picked.weak = all(map(is_weak, items))
+    return chosen(picked, items)
 
 
 def value_at(table: dict[Any, Any], key: TracedArray) -> Any:
@@ -58,4 +69,4 @@ def _row(items: Sequence[Any], index: TracedArray) -> TracedArray:
     for storage in (v.traced(x).storage for x in items):
         if not storage.is_argument:
             table.storage.may_be(storage)
-    return table[index]
+    return chosen(table[index])

@@ -18,6 +18,7 @@ from ....ir import ArrayType, Operand, type_of
 from ...bounded import Bounded, to_padded
 from ...guards import note_joined
 from ...tracer.array import TracedArray, is_weak
+from ...tracer.choices import chosen, may_join
 from ...tracer.conversion import from_operand, holds_tracer, operand_as, result_dtype, to_operand
 from ...tracer.ownership import current
 from ...tracer.regions import Place
@@ -290,7 +291,8 @@ class Template:
 
         def build(builder: _Builder) -> Bounded:
             whole = TracedArray(self._storage(leaf, builder, is_argument=is_argument))
-            return Bounded.of(whole, [builder.operands[x.key] if x else None for x in lengths])
+            counts = [builder.operands[x.key] if x else None for x in lengths]
+            return chosen(Bounded.of(whole, counts))
 
         return build
 
@@ -333,11 +335,11 @@ class Template:
             map(v.is_spoiled, values, self.states)
         ):
             raise MismatchError(path, values)
+        if not may_join(values):
+            raise MismatchError(path, values)
         dtype = result_dtype(*[x if is_weak(x) else x.dtype for x in values])
         if self._loop is None:
             note_joined([getattr(x, "dtype", x) for x in values], dtype)
-        if dtype.kind == "f" and any(type(x) is int and abs(x) > 2**53 for x in values):
-            raise MismatchError(path, values)
 
         def read(k: int) -> Operand:
             return operand_as(v.as_of(values[k], self.states[k]), dtype)
@@ -345,7 +347,9 @@ class Template:
         leaf = self._leaf(path, ArrayType((), dtype), read)
         leaf.weak = all(map(is_weak, values))
         leaf.is_plain = not any(holds_tracer(values[k]) for k in self._outer)
-        return lambda builder: from_operand(builder.operands[leaf.key], weak=leaf.weak)
+        return lambda builder: chosen(
+            from_operand(builder.operands[leaf.key], weak=leaf.weak), values
+        )
 
     def _array(self, values: list[Any], path: Any) -> Node:
         if any(map(v.is_spoiled, values, self.states)):
@@ -365,7 +369,7 @@ class Template:
         def build(builder: _Builder) -> TracedArray:
             storage = self._storage(leaf, builder, is_argument=is_argument)
             storage.in_c_order = in_c_order
-            return TracedArray(storage)
+            return chosen(TracedArray(storage))
 
         return build
 

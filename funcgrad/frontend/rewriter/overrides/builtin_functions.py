@@ -17,7 +17,8 @@ from ....ir import UnknownValueError, Var, has_derivative, is_real_float, value_
 from ....primitives.linear import stop_gradient_p
 from ...bounded import Bounded
 from ...guards.places import ABSENT
-from ...tracer.array import TracedArray, plain_type
+from ...tracer.array import TracedArray
+from ...tracer.choices import ask_type
 from ...tracer.conversion import as_traced, operand_as
 from ...tracer.errors import located
 from ...tracer.labelled import StandIn
@@ -117,7 +118,9 @@ def _type(original: Function, *args: Any, **kwargs: Any) -> Any:
         args = *args[:2], {"__module__": sys._getframe(1).f_globals.get("__name__"), **args[2]}
     if len(args) == 1 and isinstance(args[0], StandIn | FrozenList):
         return args[0].plain_type
-    return plain_type(args[0]) if _is_one_tracer(args, kwargs) else original(*args, **kwargs)
+    if _is_one_tracer(args, kwargs):
+        return ask_type(args[0], lambda kind: kind)
+    return original(*args, **kwargs)
 
 
 @overrides(len, when="called")
@@ -132,15 +135,20 @@ def _isinstance(original: Function, value: Any, kinds: Any) -> bool:
     if isinstance(value, StandIn):
         return issubclass(value.plain_type, kinds)
     if isinstance(value, TracedArray) and kinds is not TracedArray:
-        with contextlib.suppress(TypeError):  # a protocol with attributes tests instances only
-            return issubclass(plain_type(value), kinds)
+
+        def is_among(kind: type) -> bool:
+            with contextlib.suppress(TypeError):  # a protocol with attributes tests instances only
+                return issubclass(kind, kinds)
+            return original(value, kinds)
+
+        return ask_type(value, is_among)
     return original(value, kinds)
 
 
 @overrides(hasattr, when="called")
 def _hasattr(original: Function, value: Any, name: str) -> bool:
     if isinstance(value, TracedArray):
-        return original(plain_type(value), name)
+        return ask_type(value, lambda kind: original(kind, name))
     if isinstance(value, StandIn) and original(value.plain_type, name):
         return True
     return _getattr(getattr, value, name, ABSENT) is not ABSENT
@@ -189,6 +197,11 @@ def _special_method(original: Function, *args: Any, **kwargs: Any) -> Any:
 def _with_function_first(original: Function, function: Any, *rest: Any, **options: Any) -> Any:
     rest = tuple(map(hooks.iterable, rest))
     return original(None if function is None else rewritten_for_library(function), *rest, **options)
+
+
+@overrides(sorted, list.sort, when="called")
+def _sort(original: Function, *args: Any, key: Any = None, **options: Any) -> Any:
+    return original(*args, key=None if key is None else rewritten_for_library(key), **options)
 
 
 @overrides(itertools.accumulate, when="called")

@@ -16,6 +16,7 @@ from ....ir import has_derivative, is_real_float
 from ...bounded import Bounded
 from ...guards import accesses
 from ...tracer.array import TracedArray, is_weak
+from ...tracer.choices import would_wrap
 from ...tracer.conversion import holds_tracer
 from ...tracer.labelled import Labelled
 from ...tracer.overrides import Function, loads_overrides, overrides
@@ -239,7 +240,8 @@ def _sum(original: Function, items: Any, /, start: Any = 0) -> Any:
     ):
         items = items.array()
     if isinstance(items, Bounded):
-        return start + items.sum(axis=0)
+        wraps = items.dtype.kind in "iu" and type(start) is int  # since the start yields to them
+        return start + items.sum(axis=0, dtype=items.dtype if wraps else None)
     if isinstance(items, TracedArray) and has_derivative(items.dtype) and len(items):
         total = items.sum(axis=0)
         return total if type(start) is int and start == 0 else start + total
@@ -255,6 +257,8 @@ def _better(original: Function, best: Any, item: Any) -> Any:
         return item
     pair = best, item
     if not holds_tracer(pair) or any(isinstance(x, list | tuple) or np.ndim(x) for x in pair):
+        return original(best, item)
+    if would_wrap(pair):
         return original(best, item)
     result = (np.minimum if original is min else np.maximum)(best, item)
     if is_real_float(item.dtype) if isinstance(item, TracedArray) else math.isnan(item):
@@ -286,7 +290,7 @@ def _extreme(original: Function, *args: Any, key: Any = None, **options: Any) ->
     elif type(items) is TracedArray and items.ndim == 1 and items.size:
         ufunc: Any = np.minimum if original is min else np.maximum
         return ufunc.reduce(np.where(np.isnan(items), items[0], items))
-    elif type(items) in (GeneratorType, TracedList):
+    elif type(items) in (GeneratorType, TracedList, Bounded):
         best = _fold(items, lambda best, item: (_better(original, best, item), False), _NOTHING)
     else:
         best = functools.reduce(functools.partial(_better, original), items, _NOTHING)
