@@ -57,7 +57,8 @@ _JUMPS = _rules(
     (lambda _, y: y, [np.copysign]),
     (_from_whole, [np.floor, np.ceil, np.trunc]),
     (lambda x: _from_whole(x + 0.5), [np.rint]),
-    (lambda x, y: _from_whole(x / y), [np.remainder, np.fmod, np.floor_divide]),
+    # A quotient may round to a whole number on either side of the jump, but a remainder is exact.
+    (lambda x, y: _from_whole(np.fmod(x, y) / y), [np.remainder, np.fmod, np.floor_divide]),
 )
 _KINKS = _rules((np.subtract, [np.maximum, np.minimum]), (lambda x: x, [np.absolute]))
 

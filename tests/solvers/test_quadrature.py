@@ -182,3 +182,20 @@ def test_samples_have_derivatives_in_their_points():
         return integrate.simpson(y, x=x) + integrate.cumulative_trapezoid(y, x, initial=0) @ x
 
     fg.testing.check_grads(f, (np.sin(np.arange(6.0)), np.arange(6.0) ** 1.2), order=1)
+
+
+def test_jumps_that_an_estimate_of_the_error_misses():
+    """The sawtooth's derivative is a staircase, on which the two rules happen to agree."""
+    slope = fg.jit(fg.grad(lambda p: quad(lambda t: t % p, 0, 2.5, limit=1000)[0]))
+    for period in 0.23, 0.293, 0.2502, 0.50663512:
+        teeth = 2.5 // period
+        assert slope(period) == pytest.approx(teeth * ((teeth + 1) * period - 2.5), abs=1e-6)
+
+
+def test_a_kink_beyond_the_last_node_of_a_panel():
+    assert_exact(
+        lambda p: quad(lambda t: np.maximum(t - p[0], 0), 0, 1)[0],
+        lambda p: (1 - p[0]) ** 2 / 2,
+        p=[0.5004],
+        tolerance=1e-6,
+    )

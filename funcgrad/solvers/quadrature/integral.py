@@ -25,7 +25,7 @@ from ...ir.flags import presence, present, spread
 from ...primitives import zeros
 from ..support import SAMPLES, ZERO, Array, along, unchecked, undefined_unless
 from ..switches import switching_functions
-from .jumps import Brackets, bracket, jump_terms
+from .jumps import MOST_JUMPS, Brackets, bracket, jump_terms, may_switch
 from .kronrod import Estimate
 from .panels import Domain, Progress, sweep
 
@@ -33,6 +33,7 @@ _NAME = "quad"
 _SHARE = 1 / 16  # of the tolerance, for each of several panels
 _GUIDE_TOLERANCE = 1e-3
 _PATIENCE = 1000  # attempts, after which a derivative's errors may be those of rounding
+_ATTEMPTS_PER_SWITCH = 64
 _STEEP = 1e5
 
 
@@ -77,6 +78,15 @@ def _sweep_closely(problem: Integral, *watching: Any) -> Progress:
     """Make each element accurate relative to its own size, since a tangent has no natural one."""
     guide = problem.guide or problem.f
     relative = np.maximum(np.where(problem.epsrel > 0, problem.epsrel, 1.49e-8), 1e-13)
+    switches = [f for kinks in (False, True) if (f := switching_functions(guide, kinks=kinks))]
+
+    def hides_switch(found: list[Estimate], so_far: Progress) -> Array:
+        """A switch may lie only in a narrow panel, or far out, where there may be no end of them."""
+        pairs = zip(found, so_far.masses, strict=True)
+        is_slight = np.all(np.stack([np.all(x.mass <= relative * most) for x, most in pairs]))
+        is_tail = np.isinf(problem.domain.high - problem.domain.low) & (found[-1].mass > 0)
+        has_one = np.any(np.stack([may_switch(f, problem.domain, so_far.panel) for f in switches]))
+        return has_one & (so_far.panel.width > relative / _SHARE) & ~(is_tail & is_slight)
 
     def is_good(found: list[Estimate], so_far: Progress) -> Array:
         floor = np.where(so_far.attempts > _PATIENCE, _SHARE * problem.epsabs, 0)
@@ -85,13 +95,16 @@ def _sweep_closely(problem: Integral, *watching: Any) -> Progress:
             return np.all(found[k].error <= np.maximum(tolerance * so_far.masses[k], floor))
 
         own = np.all(np.stack([is_within(k, relative) for k in range(len(found) - 1)]))
+        if switches:
+            own = own & ~hides_switch(found, so_far)
         # Where a singularity moves with a limit, the two derivatives diverge and only their sum
         # does not. They are then those of the rule that suits the integral itself.
         is_excused = np.any(so_far.panel.crowds & problem.moves_singularity)
         return np.where(is_excused, is_within(-1, relative), own & is_within(-1, _GUIDE_TOLERANCE))
 
     like = [*problem.f.program.output_types, ZERO]
-    most = 4 * _PATIENCE + 10 * problem.limit
+    count = min(sum(f.program.outputs[0].size for f in switches), MOST_JUMPS)
+    most = 4 * _PATIENCE + 10 * problem.limit + _ATTEMPTS_PER_SWITCH * count
     return sweep(
         lambda x: [*problem.f(x), guide(x)[0]], like, problem.domain, is_good, most, *watching
     )

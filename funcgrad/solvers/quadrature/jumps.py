@@ -18,6 +18,7 @@ Function = Callable[[Array], Array]
 
 MOST_JUMPS = 1024
 _MOST_BISECTIONS = 128
+_SHORT = 2.0**-12  # a part of the gap between two nodes, over which a trend is measured
 _ORDERS = 3  # each of Newton's steps makes one more order of derivatives right
 
 
@@ -30,6 +31,22 @@ class Brackets(NamedTuple):
 
 def _changes(first: Array, second: Array) -> Array:
     return abs(np.sign(first) - np.sign(second)) > 0
+
+
+def may_switch(switches: Function, domain: Domain, panel: Panel) -> Array:
+    """Whether a switching function may have a zero in the panel.
+
+    An estimate of the error misses a jump beyond the last node, and the even steps of a staircase.
+    """
+    (low, high), nodes = panel.edges(domain), panel.nodes(domain)[0]
+    points = np.concatenate([low[None], nodes, high[None]])
+    middles = points[:-1] + np.diff(points) / 2
+    values = vmap(switches)(np.concatenate([points, middles, middles + _SHORT * np.diff(points)]))
+    ends, middle, beyond = np.split(values, [len(points), len(points) + len(middles)])
+    left, right, trend = ends[:-1], ends[1:], (beyond - middle) / _SHORT
+    # A change against the trend is no zero. That of a rounding turns back halfway to the next.
+    crosses = (left * right < 0) & ((right - left) * trend >= 0)
+    return np.any(crosses | (abs(trend) > 1.5 * (abs(left) + abs(right))))
 
 
 def bracket(
