@@ -13,6 +13,7 @@ import numpy as np
 from .. import tree
 from ..api.callback import pure_callback
 from ..frontend.guards.accesses import note_attribute
+from ..frontend.numpy.support import require
 from ..frontend.rewriter import rewritten
 from ..frontend.staging.closure import Closure, convert_closure
 from ..frontend.tracer import TracedArray
@@ -23,7 +24,7 @@ from ..frontend.tracer.ownership import with_current
 from ..frontend.tracer.sparse import as_traced_sparse, is_any_sparse
 from ..ir import Trace, TracingError
 from ..ir.dtypes import is_complex
-from ..solvers.support import compiled, require
+from ..solvers.support import compiled
 
 F = TypeVar("F", bound=Function)
 

@@ -33,6 +33,7 @@ from ..primitives.elementwise import Term, where
 from ..primitives.linalg import matrices as m
 from ._banded import banded_solution, hermitian_bands
 from ._exponential import exponential
+from ._matrix_arguments import checked, floats
 from ._overriding import public_override
 
 __all__ = [
@@ -60,20 +61,11 @@ _MIRRORS = {
 _TRANSPOSES = {0: "N", 1: "T", 2: "C", "N": "N", "T": "T", "C": "C"}
 
 
-def _floats(a: Any, *others: Any, check_finite: bool) -> list[Operand]:
-    """A square matrix and right-hand sides, in the precision in which LAPACK would get them."""
-    operands = [to_operand(x) for x in (a, *others)]
-    if len(shape := operands[0].shape) < 2 or shape[-2] != shape[-1]:
+def _system(a: Any, *others: Any, check_finite: bool) -> list[Operand]:
+    """A square matrix and right-hand sides."""
+    if len(shape := as_traced(a).shape) < 2 or shape[-2] != shape[-1]:
         raise ValueError(f"expected a square matrix, but the shape is {shape}")
-    dtype = np.result_type(np.float32, *[x.dtype for x in operands])
-    return [_finite(convert(x, dtype), check_finite) for x in operands]
-
-
-def _finite(x: Operand, check_finite: bool) -> Operand:
-    if check_finite:
-        holds = to_operand(np.isfinite(TracedArray.holding(x)))
-        p.check(holds, ValueError, "array must not contain infs or NaNs")
-    return x
+    return [x.operand for x in floats(a, *others, check_finite=check_finite)]
 
 
 def _as_transposed(a: Operand, trans: Any) -> tuple[Operand, bool]:
@@ -117,7 +109,7 @@ def solve(
     a, b = np.atleast_2d(as_traced(a)), np.atleast_1d(as_traced(b))
     if not has_derivative(np.result_type(a.dtype, b.dtype)):
         a = a.astype(float)  # of SciPy's dense solvers, this one alone widens short integers
-    x, y = _floats(a, b, check_finite=check_finite)
+    x, y = _system(a, b, check_finite=check_finite)
     if assume_a in ("pos", "positive definite"):
         factor = definite_factor(p.conjugate(x) if transposed else x, lower=bool(lower))
         return TracedArray.holding(_substitute_twice(factor, y, lower=bool(lower)))
@@ -153,10 +145,8 @@ def solve_banded(
     (below, above), bands = l_and_u, as_traced(ab)
     if bands.ndim < 2 or bands.shape[-2] != below + above + 1:
         raise ValueError(f"ab needs l + u + 1 = {below + above + 1} rows, not shape {bands.shape}")
-    given = [floating(x) for x in (bands, as_traced(b))]
+    given = [checked(floating(x), check_finite) for x in (bands, as_traced(b))]
     dtype = np.result_type(*[x.dtype for x in given])
-    for x in given:
-        _finite(x.operand, check_finite)
     return banded_solution(int(below), int(above), *[x.astype(dtype) for x in given])
 
 
@@ -169,8 +159,7 @@ def _solveh_banded(
     lower: bool = False,
     check_finite: bool = True,
 ) -> Any:
-    half = as_traced(ab)
-    _finite(half.operand, check_finite)
+    half = checked(as_traced(ab), check_finite)
     bands = hermitian_bands(half, lower=bool(lower))
     return solve_banded([half.shape[-2] - 1] * 2, bands, b, check_finite=check_finite)
 
@@ -190,7 +179,7 @@ def solve_triangular(
     >>> solve_triangular(np.array([[2.0, 1.0], [9.0, 1.0]]), np.array([4.0, 2.0]))
     array([1., 2.])
     """
-    x, y = _floats(a, b, check_finite=check_finite)
+    x, y = _system(a, b, check_finite=check_finite)
     if not unit_diagonal:
         require_regular(x)
     (x, flipped), unit = _as_transposed(x, trans), bool(unit_diagonal)
@@ -207,7 +196,7 @@ def cholesky(
     array([[2., 1.],
            [0., 3.]])
     """
-    (x,) = _floats(np.atleast_2d(as_traced(a)), check_finite=check_finite)
+    (x,) = _system(np.atleast_2d(as_traced(a)), check_finite=check_finite)
     return TracedArray.holding(definite_factor(x, lower=lower))
 
 
@@ -220,7 +209,7 @@ def cho_factor(
     >>> cho_factor(np.array([[4.0]]))[0]
     array([[2.]])
     """
-    (x,) = _floats(np.atleast_2d(as_traced(a)), check_finite=check_finite)
+    (x,) = _system(np.atleast_2d(as_traced(a)), check_finite=check_finite)
     row, column = m.positions(x.shape)
     factor = Term(definite_factor(x, lower=lower))
     if np.lib.NumpyVersion(scipy.__version__) < "1.18.0":  # later ones put zeros there
@@ -238,7 +227,7 @@ def cho_solve(
     array([0.5  , 0.125])
     """
     factor, lower = c_and_lower
-    x, y = _floats(factor, b, check_finite=check_finite)
+    x, y = _system(factor, b, check_finite=check_finite)
     # The flag is traced once the pair has been an argument, and is an array for SciPy's stacks.
     if isinstance(lower, TracedArray | np.ndarray):
         given = TracedArray.holding(x)
@@ -258,7 +247,7 @@ def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> t
     """
     if len(set(as_traced(a).shape[-2:])) > 1:
         raise refusal("lu_factor of a traced array needs a square matrix. Use np.linalg.qr.")
-    factors, pivots = linalg.lu(*_floats(a, check_finite=check_finite))
+    factors, pivots = linalg.lu(*_system(a, check_finite=check_finite))
     return TracedArray.holding(factors), TracedArray.holding(pivots)
 
 
@@ -275,8 +264,8 @@ def lu_solve(
     >>> lu_solve(lu_factor(np.array([[1.0, 1.0], [2.0, 4.0]])), np.array([3.0, 10.0]))
     array([1., 2.])
     """
-    (factors, y), pivots = _floats(lu_and_piv[0], b, check_finite=False), as_traced(lu_and_piv[1])
-    y, size = _finite(y, check_finite), factors.shape[-1]
+    factors, y = _system(lu_and_piv[0], checked(as_traced(b), check_finite), check_finite=False)
+    pivots, size = as_traced(lu_and_piv[1]), factors.shape[-1]
     if pivots.shape != factors.shape[:-1] or pivots.dtype.kind not in "iu":
         raise ValueError(f"the pivots must be integers of shape {factors.shape[:-1]}")
     is_valid = (np.arange(size) <= pivots) & (pivots < size)
@@ -309,7 +298,7 @@ def eig(
             "symmetric pair, or else the eigenvalues of solve(b, a)."
         )
     require_default("homogeneous_eigvals", bool(homogeneous_eigvals), False)
-    (x,) = _floats(a, check_finite=check_finite)
+    (x,) = _system(a, check_finite=check_finite)
     values, *vectors = general_eigen(TracedArray.holding(x), vectors=bool(right))
     if not right:
         return values

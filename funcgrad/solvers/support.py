@@ -54,11 +54,6 @@ def finite_or_zero(x: Array) -> Array:
     return np.where(np.isfinite(x), x, 0.0)
 
 
-def require(holds: Any, kind: type[Exception], message: str) -> None:
-    """Raise when the program runs, unless all of `holds` is true."""
-    p.check(to_operand(holds), kind, message)
-
-
 def warn_unless(holds: Array, value: T, category: type[Warning], message: str) -> T:
     """The value, with a warning from the user's line on each run in which `holds` is false."""
     source = current_source()

@@ -172,3 +172,13 @@ def test_what_is_lacking_is_refused_by_name():
     }.items():
         with pytest.raises(fg.TracingError, match=name):
             fg.grad(f)(0.5)
+
+
+@pytest.mark.parametrize(("sigma", "kind"), [(-1.0, ValueError), (0.0, ZeroDivisionError)])
+def test_a_bad_sigma_raises_as_in_scipy(sigma, kind):
+    def f(sigma):
+        return ndimage.gaussian_filter1d(np.arange(4.0), sigma)[0]
+
+    for function in f, fg.grad(f), fg.jit(f):
+        with pytest.raises(kind):
+            function(sigma)

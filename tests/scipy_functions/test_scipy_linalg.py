@@ -183,6 +183,9 @@ def test_a_singular_equation_has_no_derivative(function):
 def test_what_is_missing_is_named():
     for f, named in [
         (lambda a: linalg.schur(a)[0], "schur"),
+        (lambda a: linalg.blas.dgemm(1.0, a, a), "dgemm"),
+        (lambda a: linalg.blas.dscal(a[0, 0], np.ones(2)), "dscal"),
+        (lambda a: linalg.get_lapack_funcs("potrf", [a])(a)[0], "dpotrf"),
         (lambda a: linalg.qr(a, pivoting=True)[0], "pivoting"),
         (lambda a: linalg.eigh(a, subset_by_value=(0, 1))[0], "subset_by_value"),
         (lambda a: linalg.eig(a, a)[0], "eig does not support b"),

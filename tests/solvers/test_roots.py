@@ -369,3 +369,18 @@ def test_a_jacobian_may_be_sparse():
 def test_a_routine_is_named_behind_a_closure_and_through_compiled_code(f, named):
     with pytest.raises(fg.TracingError, match=named):
         fg.vjp(f, np.ones(2))
+
+
+@pytest.mark.parametrize("transform", [fg.grad, fg.jit])
+def test_an_error_of_the_function_is_not_taken_for_the_solvers(transform):
+    def f(a, kind):
+        def step(x):
+            if x > 0.5:
+                raise kind("out of range")
+            return x * a + 1
+
+        return optimize.fixed_point(step, 0.0)
+
+    for kind in RuntimeError, NotImplementedError:
+        with pytest.raises(kind, match="out of range"):
+            transform(lambda a: f(a, kind))(3.0)  # noqa: B023

@@ -143,7 +143,9 @@ def _library_callable(callee: Any) -> Any:
     if isinstance(owner, np.ndarray | np.generic):
         return functools.partial(call_method, callee)
     module = getattr(callee, "__module__", None) or type(owner).__module__
-    package = "scipy" if type(owner).__name__ == "SuperLU" else module.partition(".")[0]
+    package = (
+        "scipy" if type(owner).__name__ in ("SuperLU", "fortran") else module.partition(".")[0]
+    )
     if package in ("numpy", "random", "scipy") and is_random(callee):
         return functools.partial(call_random, callee)
     is_foreign = package not in sys.stdlib_module_names

@@ -93,7 +93,7 @@ def _call_on_tracers(function: Function, args: Any, kwargs: Any) -> Any:
     try:
         with state.having(library_function=function, library_refusals=refusals):
             return function(*args, **kwargs)
-    except (SystemError, TypeError, ValueError) as error:
+    except (IndexError, SystemError, TypeError, ValueError) as error:
         if refusals and not isinstance(error, TracingError):
             raise refusals[0] from None  # compiled code has put its own error in place of ours
         raise

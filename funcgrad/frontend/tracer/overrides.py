@@ -119,6 +119,8 @@ def name_of(function: Function) -> str:
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
     if name is None:
         return name_of(type(function))
+    if type(function).__name__ == "fortran":  # a routine of BLAS or LAPACK, which names no module
+        return f"the Fortran {name}"
     if getattr(function, "__objclass__", None) is np.ndarray:
         return f"numpy.{name}"
     module = "numpy" if getattr(np, name, None) is function else getattr(function, "__module__", "")

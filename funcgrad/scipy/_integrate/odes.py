@@ -11,6 +11,7 @@ from scipy import integrate
 
 from ...api.derivatives import stop_gradient
 from ...frontend.guards.accesses import note_attribute
+from ...frontend.numpy.support import require
 from ...frontend.rewriter import rewritten
 from ...frontend.staging.closure import Closure, convert_closure
 from ...frontend.tracer.conversion import as_traced
@@ -26,7 +27,7 @@ from ...solvers.ode.radau import Radau
 from ...solvers.ode.runge_kutta import BogackiShampine3, DormandPrince5, DormandPrince8
 from ...solvers.ode.solution import solve
 from ...solvers.ode.stepping import Method
-from ...solvers.support import EPSILON, MOST_DENSE_UNKNOWNS, ZERO, Array, real, require, warn_unless
+from ...solvers.support import EPSILON, MOST_DENSE_UNKNOWNS, ZERO, Array, real, warn_unless
 from .._results import Message, OptimizeResult
 from .._solver_calls import real_array, refuse_options, solver_override, without_writing
 from .trajectory import AtEachStep, DenseOutput, Integration, capacity

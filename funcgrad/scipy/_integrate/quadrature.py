@@ -10,6 +10,7 @@ from scipy import integrate
 
 from ...api.derivatives import stop_gradient
 from ...api.loops import scan
+from ...frontend.numpy.support import require
 from ...frontend.rewriter import rewritten
 from ...frontend.staging.closure import convert_closure
 from ...frontend.tracer import from_operand, to_operand
@@ -18,7 +19,7 @@ from ...frontend.tracer.overrides import Function
 from ...ir import current_source
 from ...solvers.quadrature.integral import Integral, Outcome, integral
 from ...solvers.quadrature.panels import Domain
-from ...solvers.support import EPSILON, ZERO, Array, require
+from ...solvers.support import EPSILON, ZERO, Array
 from .._solver_calls import as_tuple, in_scipy, real_array, refuse_options, solver_override
 
 

@@ -11,13 +11,14 @@ import numpy as np
 from ... import tree
 from ...api.derivatives import stop_gradient
 from ...frontend.bounded.array import Bounded, as_bounded
+from ...frontend.numpy.support import require
 from ...frontend.tracer import TracedArray
 from ...frontend.tracer.errors import refusal
 from ...frontend.tracer.overrides import Function, dispatch, overrides
 from ...ir import TracingError, current_trace
 from ...solvers.ode.integration import Problem, Settings
 from ...solvers.ode.solution import solve
-from ...solvers.support import Array, finite_or_zero, real, require
+from ...solvers.support import Array, finite_or_zero, real
 
 _WRITTEN = (
     "this shows the same memory as a part of solve_ivp's result that has since been written to, "

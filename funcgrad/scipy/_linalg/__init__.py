@@ -1,3 +1,3 @@
 """The functions of `scipy.linalg` that are reached through SciPy alone."""
 
-from . import decompositions, equations, special_matrices  # noqa: F401 (they register overrides)
+from . import decompositions, equations, routines, special_matrices  # noqa: F401 (for overrides)

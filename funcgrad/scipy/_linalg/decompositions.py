@@ -16,8 +16,8 @@ from ...frontend.tracer.overrides import overrides
 from ...primitives.linalg import matrices as m
 from ...primitives.linalg.triangular import swap_rows
 from .._linear_systems import on_matrices
+from .._matrix_arguments import Array, floats, in_one_stack, require_square
 from ..linalg import lu_factor, solve, solve_triangular
-from .arguments import Array, floats, in_one_stack, require_square
 
 
 @overrides(scipy.linalg.inv)

@@ -25,7 +25,7 @@ from ...ir.dtypes import complex_dtype, is_complex
 from ...solvers.support import undefined_unless
 from .._exponential import exponential
 from .._linear_systems import on_matrices, solve_linear
-from .arguments import Array, floats, in_one_stack, require_square
+from .._matrix_arguments import Array, floats, in_one_stack, require_square
 
 _UNSOLVED = 1e-2  # a residual above this share of the right-hand side shows a singular equation
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)

@@ -11,7 +11,7 @@ from ...frontend.numpy.support import floating, require
 from ...frontend.tracer.conversion import as_traced
 from ...frontend.tracer.overrides import Function, overrides
 from ...frontend.tracer.sparse.entries import Numbering, known_places
-from .arguments import Array
+from .._matrix_arguments import Array
 
 
 def _laid_out(function: Function, *arrays: Any, **options: Any) -> Array:

@@ -11,7 +11,8 @@ from numpy.polynomial import hermite_e
 from scipy import ndimage
 
 from ...api.loops import fori_loop
-from ...frontend.numpy.support import Array, filled, frozen, owned, positions, times
+from ...frontend.numpy.support import Array, filled, frozen, owned, positions, require, times
+from ...frontend.tracer import is_weak
 from ...frontend.tracer.conversion import holds_tracer
 from ...frontend.tracer.overrides import overrides
 from ...frontend.tracer.values import value_if_known
@@ -22,6 +23,7 @@ from .._splines import double, trailed
 from .arguments import axes_of, delivered, extended, folded_index, for_each, padding_of
 
 _LEAST_WEIGHT = np.finfo(float).eps  # SciPy skips smaller ones, in several dimensions
+_NEGATIVE_RADIUS = "Radius must be a nonnegative integer."
 _LEAST_SIGMA = 1e-15
 
 
@@ -129,16 +131,19 @@ def _blurred(
 ) -> Array:
     if (order := operator.index(order)) < 0:
         raise ValueError("order must be non-negative")
+    if is_weak(sigma):  # NumPy's zero gives NaN instead
+        require(sigma != 0, ZeroDivisionError, "sigma must not be zero")
     sigma = double(sigma) if holds_tracer(sigma) else float(sigma)
     if radius is None:
         radius = truncate * sigma + 0.5
         if holds_tracer(radius):
             reach = frozen(radius).astype(np.int64)
+            require(reach >= 0, ValueError, _NEGATIVE_RADIUS)
             if (radius := value_if_known(reach.operand)) is None:
                 return _blurred_by_loop(x, sigma, reach, axis, order, mode, cval)
         radius = int(radius)
     if (radius := operator.index(radius)) < 0:
-        raise ValueError("Radius must be a nonnegative integer.")
+        raise ValueError(_NEGATIVE_RADIUS)
     heights, weights = _bell(np.arange(-radius, radius + 1), sigma, order)
     return _correlated(x, weights / heights.sum(), {axis: 0}, mode, cval)
 

@@ -17,12 +17,13 @@ from ...frontend.tracer import TracedArray
 from ...frontend.tracer.conversion import holds_tracer
 from ...frontend.tracer.overrides import Function
 from ...solvers.roots.derivative import Refined
-from ...solvers.support import ZERO, Array, require, solve, unchecked
+from ...solvers.support import ZERO, Array, solve, unchecked
 from .._results import OptimizeResult
 from .._solver_calls import as_options, real_array, refuse_options, solver_override, traced_function
 from .solutions import (
     REPORT,
     bound_arrays,
+    raise_unless_found,
     refine_minimum,
     solution,
     traced_derivative,
@@ -206,5 +207,5 @@ def _curve_fit(
     }
     like = {"x": p0, "covariance": np.zeros((count, count))}
     found = solution(solver, run, as_options(data), fit.refined, exact, like)
-    require(found.success, RuntimeError, "Optimal parameters not found.")
+    raise_unless_found(found)
     return found.x, found.covariance

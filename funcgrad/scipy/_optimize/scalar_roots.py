@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from ...frontend.numpy.support import require
 from ...frontend.rewriter import rewritten
 from ...frontend.staging.closure import Closure
 from ...frontend.staging.implicit import Sampling, solved
@@ -19,7 +20,7 @@ from ...ir.dtypes import is_complex
 from ...solvers.roots import scalar
 from ...solvers.roots.derivative import Refined, elementwise_inverse, refine
 from ...solvers.roots.scalar import Limits, Outcome, Search
-from ...solvers.support import EPSILON, ZERO, require, unchecked, undefined_unless, warn_unless
+from ...solvers.support import EPSILON, ZERO, unchecked, undefined_unless, warn_unless
 from .._results import Message, RootResults
 from .._solver_calls import (
     as_options,

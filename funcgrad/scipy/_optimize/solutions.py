@@ -11,6 +11,7 @@ from scipy import optimize
 from ... import tree
 from ...api.derivatives import grad, stop_gradient
 from ...api.jacobians import jacobian
+from ...frontend.rewriter.calls import with_hooks
 from ...frontend.staging.closure import Closure
 from ...frontend.staging.implicit import Sampling, solved
 from ...frontend.tracer.conversion import as_traced
@@ -74,10 +75,22 @@ def unless_it_gives_up(run: Callable[[Any], Fields]) -> Callable[[Any], Fields]:
     def caught(data: Any) -> Fields:
         try:
             return run(data) | {"success": True}
-        except RuntimeError:
-            return {}
+        except RuntimeError as error:
+            if type(error) is not RuntimeError:
+                raise
+            return {"message": error}
 
     return caught
+
+
+def raise_unless_found(found: OptimizeResult) -> None:
+    """Raise what `unless_it_gives_up` caught, from the program."""
+    with_hooks(_raise_unless)(found.success, found.message)
+
+
+def _raise_unless(success: Array, message: Message) -> None:
+    if not success:
+        raise RuntimeError(f"{message}")
 
 
 def _conformed(found: Fields, like: Fields, missing: float) -> Fields:

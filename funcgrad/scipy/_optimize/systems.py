@@ -13,7 +13,7 @@ from ...frontend.staging.closure import Closure
 from ...frontend.tracer.overrides import Function
 from ...ir import current_source
 from ...solvers.roots.derivative import Refined, refine
-from ...solvers.support import Array, require, unchecked
+from ...solvers.support import Array, unchecked
 from .._results import OptimizeResult
 from .._solver_calls import (
     as_options,
@@ -24,7 +24,7 @@ from .._solver_calls import (
     traced_function,
     without_writing,
 )
-from .solutions import refine_minimum, solution, unless_it_gives_up
+from .solutions import raise_unless_found, refine_minimum, solution, unless_it_gives_up
 
 
 def _equations(solver: Function, f: Function, args: Any, x0: Array) -> Closure:
@@ -133,5 +133,5 @@ def _fixed_point(solver: Function, *, func: Function, x0: Any, args: Any, **opti
         f = _equations(solver, func, args, x0)
     data = as_options({"f": f, "x0": x0, "options": options})
     found = solution(solver, run, data, refined, lambda *_: {}, {"x": x0}, is_minimum=False)
-    require(found.success, RuntimeError, "Failed to converge.")
+    raise_unless_found(found)
     return found.x

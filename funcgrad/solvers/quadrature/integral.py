@@ -81,7 +81,7 @@ def _sweep_closely(problem: Integral, *watching: Any) -> Progress:
     switches = [f for kinks in (False, True) if (f := switching_functions(guide, kinks=kinks))]
 
     def hides_switch(found: list[Estimate], so_far: Progress) -> Array:
-        """A switch may lie only in a narrow panel, or far out, where there may be no end of them."""
+        """One may lie only in a narrow panel, or far out, where there may be no end of them."""
         pairs = zip(found, so_far.masses, strict=True)
         is_slight = np.all(np.stack([np.all(x.mass <= relative * most) for x, most in pairs]))
         is_tail = np.isinf(problem.domain.high - problem.domain.low) & (found[-1].mass > 0)

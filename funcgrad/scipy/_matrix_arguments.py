@@ -1,4 +1,4 @@
-"""Checking and converting arguments as SciPy does."""
+"""Checking and converting arguments as `scipy.linalg` does."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...frontend.numpy.support import require
-from ...frontend.tracer.conversion import as_traced
+from ..frontend.numpy.support import require
+from ..frontend.tracer.conversion import as_traced
 
 Array = Any
 
@@ -16,9 +16,13 @@ def floats(*values: Any, check_finite: bool = True) -> list[Array]:
     """In the one precision in which LAPACK would get them."""
     arrays = list(map(as_traced, values))
     dtype = np.result_type(np.float32, *[x.dtype for x in arrays])
-    for x in arrays if check_finite else ():
+    return [checked(x, check_finite).astype(dtype) for x in arrays]
+
+
+def checked(x: Array, check_finite: bool) -> Array:
+    if check_finite:
         require(np.isfinite(x), ValueError, "array must not contain infs or NaNs")
-    return [x.astype(dtype) for x in arrays]
+    return x
 
 
 def require_square(*matrices: Array) -> None:
