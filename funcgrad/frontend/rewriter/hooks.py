@@ -21,8 +21,8 @@ from ..guards.libraries import is_library, is_users
 from ..guards.live import as_live
 from ..guards.places import ABSENT, class_member, stored
 from ..tracer.array import TracedArray
-from ..tracer.choices import ask_type, chosen
-from ..tracer.conversion import as_traced, destination, holds_tracer
+from ..tracer.choices import ask_type
+from ..tracer.conversion import destination, holds_tracer
 from ..tracer.errors import UnhashableError
 from ..tracer.overrides import dispatch
 from ..tracer.ownership import (
@@ -45,7 +45,8 @@ from .flow.hooks import FLOW_HOOKS
 from .flow.iterators import TracedRange, Walk, counting, python_int
 from .flow.lists import FrozenList, TracedList, length_of
 from .flow.plan import FORGOTTEN, Unbound
-from .flow.tables import item_at, number_at, value_at
+from .flow.tables import item_at, number_at, row_at, value_at
+from .flow.values import is_array
 from .operators import NUMBERS, OPERATORS, unary
 
 _BUILT_IN = frozenset({np.ndarray, list, tuple, dict, range})
@@ -226,10 +227,9 @@ def _pick(items: Any, index: TracedArray) -> Any:
         try:
             return current(items[index])
         except TracingError:
-            with contextlib.suppress(TypeError, ValueError):  # the items do not form an array
-                table = as_traced(items)
-                table.storage.is_argument = True  # a write to this copy would be lost
-                return chosen(table[index])
+            with contextlib.suppress(TypeError, ValueError):  # they differ in more than numbers
+                are_arrays = items and all(map(is_array, items))
+                return (row_at if are_arrays else item_at)(items, python_int(index))
             raise
     return number_at(items, index.astype(int))
 

@@ -58,8 +58,13 @@ def would_wrap(numbers: Sequence[Any]) -> bool:
     has_int = any(is_weak(x) and int in possible_types(x) for x in numbers)
     if not has_int or (dtype := _dtype(numbers)).kind not in "iu":
         return False
-    is_narrow = dtype.kind == "u" or dtype.itemsize < 4
-    return is_narrow or any(type(x) is int and abs(x) > np.iinfo(dtype).max for x in numbers)
+    largest = np.iinfo(dtype).max
+    return wraps_soon(dtype) or any(type(x) is int and abs(x) > largest for x in numbers)
+
+
+def wraps_soon(dtype: np.dtype[Any]) -> bool:
+    """Whether ordinary arithmetic on Python ints could leave the range of these integers."""
+    return dtype.kind == "u" or (dtype.kind == "i" and dtype.itemsize < 4)
 
 
 def ask_type(value: TracedArray, question: Callable[[type], Answer]) -> Answer:

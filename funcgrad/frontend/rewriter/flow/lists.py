@@ -19,7 +19,7 @@ from ....primitives.check import check_p
 from ...bounded import Bounded
 from ...guards.accesses import note_load
 from ...tracer.array import TracedArray, is_weak
-from ...tracer.choices import chosen
+from ...tracer.choices import chosen, wraps_soon
 from ...tracer.conversion import as_traced, new_array, operand_as, result_dtype, to_operand
 from ...tracer.errors import refusal
 from ...tracer.labelled import PackedItems, StandIn
@@ -43,6 +43,14 @@ class Column:
     type: ArrayType
     weak: bool = False
     is_list: bool = False  # of numbers, or of such lists
+    narrow: np.dtype[Any] | None = None  # that of an item, if `np.array` of them all is wider
+
+    @property
+    def promotable(self) -> Any:
+        """What NumPy's arithmetic promotes as it would an item."""
+        if self.narrow is not None:
+            return self.narrow
+        return self.type.dtype.type(0).item() if self.weak else self.type.dtype
 
 
 Form = Any  # a `Column`, or a tuple of forms
@@ -58,7 +66,8 @@ def form_of(item: Any) -> Form:
     if type(item) is list and item:
         inner, (least, most) = form_of_list(item), bounds_of(item)
         if isinstance(inner, Column) and least == most and (inner.is_list or not inner.type.shape):
-            return Column(ArrayType((most, *inner.type.shape), inner.type.dtype), inner.weak, True)
+            type_ = inner.type._replace(shape=(most, *inner.type.shape))
+            return replace(inner, type=type_, is_list=True)
     raise UnlikeItemsError
 
 
@@ -72,12 +81,17 @@ def common_form(forms: Iterable[Form]) -> Form:
             return tuple.__new__(type(first), map(common_form, zip(first, *others, strict=True)))
         kinds = {(x.type.shape, x.is_list) for x in (first, *others) if isinstance(x, Column)}
         if len(kinds) == 1 and (first.is_list or not first.type.shape):
-            dtypes = [
-                x.type.dtype.type(0).item() if x.weak else x.type.dtype for x in (first, *others)
-            ]
-            type_ = first.type._replace(dtype=result_dtype(*dtypes))
-            return Column(type_, all(x.weak for x in (first, *others)), first.is_list)
+            return _common_column([first, *others])
     raise UnlikeItemsError
+
+
+def _common_column(columns: list[Column]) -> Column:
+    wide = result_dtype(*(x.type.dtype for x in columns))
+    narrow = result_dtype(*(x.promotable for x in columns))
+    if narrow != wide and wraps_soon(narrow):
+        raise UnlikeItemsError
+    type_, weak = columns[0].type._replace(dtype=wide), all(x.weak for x in columns)
+    return Column(type_, weak, columns[0].is_list, None if narrow == wide else narrow)
 
 
 def form_of_list(items: list[Any]) -> Form:
@@ -213,14 +227,17 @@ class Rows(PackedItems):
             operand = p.gather(storage.value, [to_operand(index)], (0,))
             if form.is_list:
                 count, *rest = form.type.shape
-                inner = Column(ArrayType(tuple(rest), operand.dtype), form.weak, bool(rest))
+                type_ = ArrayType(tuple(rest), operand.dtype)
+                inner = replace(form, type=type_, is_list=bool(rest))
                 return TracedList(
                     [Rows(inner, (column(operand),), count, count, count, None, True)]
                 )
             if form.type.shape:
                 return chosen(TracedArray(column(operand, [storage])))
             number = TracedArray.holding(operand)
-            number.weak = form.weak
+            number.weak = form.weak or form.narrow is not None
+            if form.narrow is not None:
+                number = TracedArray.holding(operand_as(number, form.narrow))
             return chosen(number)
 
         return fill(self.form)

@@ -32,7 +32,7 @@ def item_at(items: Sequence[Any], index: TracedArray) -> Any:
         as_traced([0] * len(items))[index]  # for its IndexError
         return first
     if all(map(v.is_array, items)) and len({(x.shape, x.dtype) for x in items}) == 1:
-        return _row(items, index)
+        return row_at(items, index)
     is_alike = all(type(x) is type(first) for x in items)
     if is_alike and (v.is_immutable(first) or type(first) is list):
         rows: list[Any] = [v.parts_of(x) for x in items]
@@ -63,7 +63,7 @@ def value_at(table: dict[Any, Any], key: TracedArray) -> Any:
     return item_at(list(table.values()), as_traced(order)[place])
 
 
-def _row(items: Sequence[Any], index: TracedArray) -> TracedArray:
+def row_at(items: Sequence[Any], index: TracedArray) -> TracedArray:
     table = as_traced(list(items))
     table.storage.is_argument = True  # a write to this copy would be lost
     for storage in (v.traced(x).storage for x in items):

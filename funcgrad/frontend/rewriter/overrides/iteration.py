@@ -21,7 +21,7 @@ from ...tracer.conversion import holds_tracer
 from ...tracer.labelled import Labelled
 from ...tracer.overrides import Function, loads_overrides, overrides
 from ...tracer.ownership import current
-from ...tracer.paths import current_path
+from ...tracer.paths import current_path, may_mix_types
 from .. import hooks, operators
 from ..calls import rewritten_for_library, with_hooks
 from ..flow.driver import Fold
@@ -169,6 +169,7 @@ def _has_numbers(items: Any) -> bool:
     return (
         isinstance(form, Column)
         and not (form.weak or form.type.shape)
+        and form.narrow is None
         and has_derivative(form.type.dtype)
     )
 
@@ -235,14 +236,13 @@ def _add(total: tuple[Any, float], item: Any) -> tuple[Any, bool]:
 
 @overrides(sum, when="called")
 def _sum(original: Function, items: Any, /, start: Any = 0) -> Any:
-    if _has_numbers(items) or (
-        isinstance(items, Labelled) and items.plain_type.__name__ == "Series"
-    ):
+    is_series = isinstance(items, Labelled) and items.plain_type.__name__ == "Series"
+    if is_series or _has_numbers(items):
         items = items.array()
-    if isinstance(items, Bounded):
+    if isinstance(items, Bounded) and may_mix_types():  # the sum of no items is the start itself
         wraps = items.dtype.kind in "iu" and type(start) is int  # since the start yields to them
         return start + items.sum(axis=0, dtype=items.dtype if wraps else None)
-    if isinstance(items, TracedArray) and has_derivative(items.dtype) and len(items):
+    if type(items) is TracedArray and has_derivative(items.dtype) and len(items):
         total = items.sum(axis=0)
         return total if type(start) is int and start == 0 else start + total
     if type(items) in (list, tuple, range) and all(type(x) in (int, float) for x in items):

@@ -192,6 +192,60 @@ def test_meaning_is_kept(f):
     check(f)
 
 
+MOVES = [(0, 1), (2, 0.5)]
+
+
+def picks_a_tuple(x):
+    step, weight = MOVES[int(x[0] > 0)]
+    return np.outer(x, x)[[(0, 1), (2, 3)][step // 2]] + weight * x[step]
+
+
+def picks_a_list(x):
+    row = [[1.0, 2.0], [3.0, 4.0]][int(x[0] > 0)]
+    return np.array(row + row)
+
+
+def means_of_what_may_be_nothing(x):
+    total = 0.0
+    for large in x[x > 0.75], [value for value in x if value > 0.75]:
+        try:
+            total += sum(large) / len(large)
+        except ZeroDivisionError:
+            total += x[0]
+    return total
+
+
+@pytest.mark.parametrize("f", [picks_a_tuple, picks_a_list, means_of_what_may_be_nothing])
+def test_what_only_the_run_knows_keeps_its_type(f):
+    check(f)
+
+
+@pytest.mark.parametrize("make", [np.array, list])
+def test_a_write_to_an_item_that_may_have_been_picked_is_refused(make):
+    def f(x):
+        rows = [make([1.0, 2.0]), make([3.0, 4.0])]
+        row = rows[int(x > 0)]
+        rows[1][0] = 9.0
+        return row[0]
+
+    with pytest.raises(fg.TracingError):
+        fg.jit(f)(1.0)
+
+
+@pytest.mark.parametrize(("first", "dtype"), [(0.1, "f4"), (0, "f4"), (0, "i4"), (200, "u1")])
+def test_a_list_that_starts_with_a_python_number_makes_a_wide_array(first, dtype):
+    def f(x):
+        items = [first]
+        for value in (abs(x) * 90).astype(dtype):
+            items.append(value)
+        return np.array(items) * 2, items[-1]
+
+    with using_options(most_unrolled=0), state.having(is_for_jit=True):
+        program = fg.trace(f)(POINTS[0])
+    for found, expected in zip(program(POINTS[1]), f(POINTS[1]), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
 def mean_of_the_large(x):
     total = count = 0
     for value in x:
