@@ -57,6 +57,7 @@ def trace_for_any_values(
         try:
             with state.having(live=live):
                 staged, specialised = given.stage(fun, StateKeeper(log, passed=given.arguments))
+            live.finish()
         except Interruption:
             if log.effect is None:  # it is meant for an enclosing `jit`
                 raise

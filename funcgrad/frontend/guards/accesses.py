@@ -49,6 +49,8 @@ def note_exposed(*values: Any) -> None:
 
 def note_load(value: Any) -> None:
     """A variable, an attribute, an item or a call has given this value."""
+    if type(value) is np.ndarray and state.live is not None:
+        state.live.note_load(value)
     for log in state.logs:
         if id(value) in log.outside:
             log.note_load(value)

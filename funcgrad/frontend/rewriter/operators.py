@@ -19,18 +19,28 @@ from ..tracer.conversion import as_traced, destination, holds_tracer
 from ..tracer.labelled import Labelled
 from ..tracer.ownership import current, refresh, require_own, take_ownership
 from ..tracer.sparse import as_traced_sparse, is_any_sparse, is_sparse, writable
+from ..tracer.state import state
 from ..tracer.text import TracedText, derived
 from .calls import users_method
 from .flow.lists import TracedList
 
 NUMBERS = frozenset({float, int, bool, np.float64, np.int64, TracedArray})
 _ARRAYS = (np.ndarray, np.generic)
+_CHEAP = frozenset({"add", "sub", "mul", "truediv"})  # to repeat, as against comparing an operand
 _FIELD = re.compile(r"%[-#0 +]*\d*(?:\.\d+)?[a-zA-Z%]")
+
+
+def _on_live_arrays(function: Callable[..., Any], *operands: Any) -> list[Any]:
+    """The result in a list of one, or nothing unless a kept program could compute it."""
+    result = None if state.live is None else state.live.applied(function, *operands)
+    return [] if result is None else [result]
 
 
 def unary(value: Any, name: str) -> Any:
     if type(value) in NUMBERS:
         return getattr(operator, name)(value)
+    if box := _on_live_arrays(getattr(operator, name), value):
+        return take_ownership(box)
     if (method := users_method(value, f"__{name}__")) is None:
         note_exposed(value)
     return take_ownership([(method or getattr(operator, name))(value)])
@@ -94,7 +104,11 @@ def _operator(name: str, *, in_place: bool) -> Callable[[Any, Any], Any]:
         if in_place and isinstance(a, list | deque) and type(b) is TracedList:
             b = b.unpacked()  # or its `__radd__` would go first, and make a new list
         if type(a) is TracedArray or (type(b) is TracedArray and not in_place):
+            if state.live is not None and name != "matmul":
+                a, b = state.live.recomputed(a), state.live.recomputed(b)
             a, b = as_live(a), as_live(b)
+        elif name in _CHEAP and not in_place and (box := _on_live_arrays(plain, a, b)):
+            return take_ownership(box)
         if not (users_method(a, f"__{name}__") or users_method(b, f"__r{name}__")):
             note_exposed(a, b)
             if not isinstance(a, list | tuple):  # which only moves references

@@ -24,6 +24,8 @@ inner, product = fg.jit(lambda x: a @ x), fg.jit(predict)
         "x @ a.T / len(a) + a.shape[1]",
         "fortran @ x",
         "counts @ x",
+        "(1.0 - a) * x + x / (2 * counts + 1)",
+        "-(a - fortran) / 2 * x",
         "column * x[0]",
         "a[::2, 1:] @ x[1:] + a[3] @ x",
         "a.reshape(-1, 20) @ x[:20]",
@@ -54,6 +56,34 @@ def test_an_edit_is_seen_without_a_trace_or_a_comparison(expression):
     assert not any(type(x) is bytes for each in entry.guard.conditions for x in each.objects)
     with fg.disable_jit():
         assert_allclose(results[-1], world["f"](x))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "(1 - a).sum() * x",
+        "(1 - a)[0, 1] * x + a[0] * x",
+        "(1 - a) @ x",
+        "(b := 1 - a) * x + b.max()",
+        "(b := 1 - a).__imul__(2) * x",
+        "np.negative(b := 1 - a, out=b) * x",
+        "(lambda b: b.max() + b * x)(1 - a)",
+        "(1 - a) * (a.max() * x)",
+        "(1 - a) * 2 * (a.max() * x)",
+        "[1 - a][0] * x",
+        "(1 - a, x)[0]",
+        "inner(x)[:, None] * (1 - a) + product(1 - a, x)[0]",
+        "fg.jit(lambda y: (1 - a).max() * y)(x)",
+        "sum((1 - a)[k % 60] * x + (1 - a) * x for k in range(300))",
+    ],
+)
+def test_an_edit_is_seen_through_a_plain_result(expression):
+    world, x = {"__name__": __name__}, np.linspace(1, 2, 40)
+    exec(f"{WORLD}\nf = lambda x: {expression}", world)
+    compiled = fg.jit(world["f"])
+    for change in 0, 0, 1:
+        world["a"] += change
+        assert_allclose(compiled(x), world["f"](x))
 
 
 def test_a_result_shares_no_memory_with_it():
