@@ -22,9 +22,11 @@ from .approach import UP, nudged, without_checks
 from .findings import any_of, anywhere
 from .witnesses import holds_solver
 
-# As powers of the precision: the step, the least error that counts against the slopes, and the
-# least gap between the sides that counts against that error.
-_STEP, _ERROR, _GAP = 0.7, 0.5, 0.2
+# These are powers of the precision.
+_STEP = 0.7
+_STEP_AT_ZERO = 1.75  # zero tells nothing of the scale, and on a small one a curve looks like a kink
+_ERROR = 0.5  # the least that counts, against the slopes
+_GAP = 0.2  # the least between the sides that counts, against that error
 
 
 def cancellation(counted: Program, live: tuple[bool, ...]) -> Program:
@@ -41,16 +43,19 @@ def cancellation(counted: Program, live: tuple[bool, ...]) -> Program:
     def test(*inputs: Operand) -> list[Operand]:
         moves = {k: _move(Term(inputs[k]), k) for k in compress(range(len(live)), live)}
 
+        def moved(k: int, side: Operand) -> Operand:
+            x = Term(inputs[k])
+            step = where(x == 0, eps**_STEP_AT_ZERO, eps**_STEP, like=x)
+            point: Operand = (x + _like(side, inputs[k]) * step * moves[k]).operand
+            return point
+
         def along(_: list[Operand], rows: list[Operand]) -> list[Operand]:
-            point = [
-                (Term(x) + _like(rows[0], x) * moves[k]).operand if k in moves else x
-                for k, x in enumerate(inputs)
-            ]
+            point = [moved(k, rows[0]) if k in moves else x for k, x in enumerate(inputs)]
             results = evaluate(forward, point + [x.operand for x in moves.values()])
             return results[len(counted.outputs) - 1 :]
 
-        steps = eps**_STEP * np.array([-1.0, 0.0, 1.0])
-        ties, *slopes = map(_rows, scan(along, [], [steps], Steps.fixed(len(steps))))
+        sides = np.array([-1.0, 0.0, 1.0])
+        ties, *slopes = map(_rows, scan(along, [], [sides], Steps.fixed(len(sides))))
         is_missed = any_of(anywhere(_is_missed(x, eps)) for x in slopes)
         return [is_missed, (ties[0] + ties[2]).operand]
 

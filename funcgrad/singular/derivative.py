@@ -162,7 +162,8 @@ class Derivative:
 
         def cancels() -> list[Operand]:
             is_missed, left = map(Term, evaluate(self._cancellation, arguments))
-            is_stuck = (left >= here + there) & (here != there)  # rounding has swallowed the steps
+            # Rounding may swallow the steps. It also decides how many sums of the same terms tie.
+            is_stuck = (left > np.minimum(3 * there, here + there - 1)) & (here != there)
             return [both(clash, (is_missed | is_stuck).operand)]
 
         if possible_findings(self.function, self.live, self.wanted).clash:

@@ -117,6 +117,7 @@ SLOPES = {
     "trimmed": (lambda c: np.polyval(np.trim_zeros(c), 2), [0, 1], [2, 1]),
     "extracted": (lambda x: np.extract(x, x).sum() + x[np.argwhere(x)].sum(), [0, 1], [2, 2]),
     "lost step": (lambda x: positive_part(x * SIGNS + [1e6, 0] - [1e6, 0]) @ SIGNS, 0, 1),
+    "small scale": (lambda x: positive_part(x * SIGNS) @ SIGNS * np.exp(x / 1e-12), 0, 1),
     "midrange": (lambda x: np.max(x * np.array([1, 2, 4])) + np.min(x * np.array([1, 2, 4])), 0, 5),
     "shift": (lambda x: (m := x[x.argmax()]) + np.log(np.exp(x - m).sum()), [1, 1], [0.5, 0.5]),
     # These have no derivative, or not in every variable.
