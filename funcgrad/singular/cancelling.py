@@ -24,7 +24,7 @@ from .witnesses import holds_solver
 
 # These are powers of the precision.
 _STEP = 0.7
-_STEP_AT_ZERO = 1.75  # zero tells nothing of the scale, and on a small one a curve looks like a kink
+_STEP_AT_ZERO = 1.75  # zero gives no scale, and on a small one a curve looks like a kink
 _ERROR = 0.5  # the least that counts, against the slopes
 _GAP = 0.2  # the least between the sides that counts, against that error
 

@@ -144,6 +144,8 @@ def _at_site(
     """What can be found at a site, and the context after it."""
     if kind is Kind.POLE:
         return Findings(pole=True), context
+    if kind is not Kind.EQUALITY and not lineage.is_sloped:
+        return Findings(), context
     if kind is Kind.EQUALITY or (kind is Kind.KINK and not context.first_order):
         return Findings(doubt=True), context
 

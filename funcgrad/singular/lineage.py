@@ -31,6 +31,7 @@ class Lineage(NamedTuple):
     is_mixed: bool = False  # its elements may depend on the same element of an input
     is_kinked: bool = False
     is_curved: bool = False  # if so, it may touch a threshold without crossing it
+    is_sloped: bool = True  # not once it is rounded, when its ties say nothing new
 
 
 Lineages = tuple[Lineage | None, ...]
@@ -80,6 +81,8 @@ def passed_on(equation: Equation, given: Lineages, lineage: Lineage, bit: int) -
     is_curved = not (is_straight or traits.identity)
     if not _keeps_offsets(equation):
         lineage = lineage._replace(offsets=0)
+    if primitive.name in ("floor", "ceil", "trunc", "rint", "floor_divide"):
+        lineage = lineage._replace(is_sloped=False)
     if traits.elementwise:
         return lineage._replace(is_curved=is_curved or lineage.is_curved)
     before, after = equation.operands[0] if given else None, equation.outputs[0]

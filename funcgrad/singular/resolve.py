@@ -74,10 +74,10 @@ def _by_probes(
     has_pole: bool,
 ) -> list[Array] | None:
     of_values, of_slopes = trends[: len(values)], trends[len(values) :]
-    wrong = [~y.is_clear | y.differs_from(x) for x, y in zip(slopes, of_slopes, strict=True)]
-    hides_infinity = has_pole and _any(
-        y.diverges & np.isfinite(x) for x, y in zip(slopes, of_slopes, strict=True)
-    )
+    undefined = derivative.blame([~np.isfinite(y) for y in values], arguments, slopes)
+    rows = [*zip(slopes, of_slopes, undefined, strict=True)]
+    wrong = [(~y.is_clear | y.differs_from(x)) & ~z for x, y, z in rows]
+    hides_infinity = has_pole and _any(y.diverges & np.isfinite(x) & ~z for x, y, z in rows)
     if not (hides_infinity or _any(wrong)):
         return slopes
     if (work := _work(derivative.values_and_slopes)) <= MOST_SERIES_WORK:

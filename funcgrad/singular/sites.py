@@ -94,7 +94,15 @@ def _copysign(equation: Equation, live: Flags, first_order: bool) -> Site | None
 
 
 def _convert(equation: Equation, live: Flags, first_order: bool) -> Site | None:
-    return Site(Kind.EQUALITY, _at(0)) if equation.params["dtype"].kind == "b" else None
+    kind = equation.params["dtype"].kind
+    if kind in "iu" and is_real_float(equation.operands[0].dtype):
+        return Site(Kind.BRANCH, _is_cut)
+    return Site(Kind.EQUALITY, _at(0)) if kind == "b" else None
+
+
+def _is_cut(x: Any, _: Any) -> Any:
+    """Where rounding towards zero jumps."""
+    return _equal(x, np.trunc(x)) & (x != 0)
 
 
 def _fold(equation: Equation, live: Flags, first_order: bool) -> Site | None:
@@ -136,6 +144,12 @@ def _is_shared(x: Any, _: Any, found: Any) -> Any:
     return _several(
         _equal(*(Term(p.broadcast(y, shape)) for y in (each, wanted))), (len(shape) - 1,)
     )
+
+
+def _splits_ties(x: Any, ranks: Any, order: Any) -> Any:
+    last = x.operand.ndim - 1
+    inside = np.minimum(np.maximum(ranks, 0), x.operand.shape[last] - 1)
+    return _is_shared(x, ranks, Term(pick(x.operand, pick(order.operand, inside.operand))))
 
 
 def _several(mask: Any, axes: tuple[int, ...]) -> Any:
@@ -197,6 +211,12 @@ _SITES = {
     **_rows(Kind.BRANCH, _at(0), "sign signbit"),
     **_rows(Kind.BRANCH, _equal, "less less_equal greater greater_equal floor ceil"),
     **_rows(Kind.BRANCH, _has_equal_elements, "argsort"),
+    **_rows(Kind.BRANCH, _splits_ties, "argpartition"),
+    **_rows(Kind.BRANCH, _is_cut, "trunc"),
+    **_rows(Kind.BRANCH, lambda x, out: abs(x - out) == 0.5, "rint"),
+    **_rows(Kind.BRANCH, lambda x, y, out: out == 0, "remainder"),
+    **_rows(Kind.BRANCH, lambda x, y, out: (out == 0) & (x != 0), "fmod"),
+    **_rows(Kind.BRANCH, lambda x, y, _: x % y == 0, "floor_divide"),
     **_rows(Kind.EQUALITY, _equal, "equal not_equal"),
     **_rows(Kind.POLE, _at(0), "sqrt cbrt log log2 log10 entr"),
     **_rows(Kind.POLE, _at(0), "complex_sqrt complex_log complex_log2 complex_log10"),

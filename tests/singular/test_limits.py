@@ -6,7 +6,7 @@ import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 import funcgrad as fg
 from funcgrad.singular import resolve
@@ -118,6 +118,12 @@ SLOPES = {
     "extracted": (lambda x: np.extract(x, x).sum() + x[np.argwhere(x)].sum(), [0, 1], [2, 2]),
     "lost step": (lambda x: positive_part(x * SIGNS + [1e6, 0] - [1e6, 0]) @ SIGNS, 0, 1),
     "small scale": (lambda x: positive_part(x * SIGNS) @ SIGNS * np.exp(x / 1e-12), 0, 1),
+    "cast": (lambda x: (x * SIGNS + 1).astype(int) * x * SIGNS @ SIGNS, 0, 1),
+    "rounded": (lambda x: np.round(x * SIGNS + 0.5) * x * SIGNS @ SIGNS, 0, 1),
+    "quotient": (lambda x: (x * SIGNS // 1 + 1) * x * SIGNS @ SIGNS, 0, 1),
+    "wrapped": (lambda x: ((y := x * SIGNS % 1) - y * y) @ SIGNS, 0, 0),
+    "partition": (lambda x: (y := x * np.array([4, 1, 2]))[np.argpartition(y, 1)[1]], 0, 2),
+    "filtered": (lambda x: (y := x[x > 0])[y.argmax()] + y[y.argmin()], [1, 1, -1], [1, 1, 0]),
     "midrange": (lambda x: np.max(x * np.array([1, 2, 4])) + np.min(x * np.array([1, 2, 4])), 0, 5),
     "shift": (lambda x: (m := x[x.argmax()]) + np.log(np.exp(x - m).sum()), [1, 1], [0.5, 0.5]),
     # These have no derivative, or not in every variable.
@@ -163,7 +169,9 @@ def test_slope(name):
     check(fg.jacfwd(f), x, expected)
 
 
-@pytest.mark.parametrize("name", ["mixture", "skipped term", "box-cox", "polar factor", "while"])
+@pytest.mark.parametrize(
+    "name", ["mixture", "skipped term", "box-cox", "polar factor", "while", "filtered"]
+)
 def test_compiled_slope(name):
     f, x, expected = SLOPES[name]
     check(fg.jit(fg.grad(f)), x, expected)
@@ -307,6 +315,13 @@ def test_a_large_hessian_needs_no_series(monkeypatch):
     x = np.random.default_rng(0).normal(size=(5000, 6))
     hessian = fg.jit(fg.hessian(lambda w: np.mean(logistic_loss(x @ w))))
     assert_allclose(hessian(np.zeros(6)), x.T @ x / 20_000, rtol=0, atol=1e-12)
+
+
+def test_results_that_are_not_finite_call_for_no_series(monkeypatch):
+    monkeypatch.setattr(resolve, "limits_by_series", None)
+    x = np.array([-1.0, 0, 0.5, 1, 2])
+    _, slopes = fg.jvp(lambda a: stats.beta.logcdf(x, a, 1.0), (2.0,), (1.0,))
+    assert_allclose(slopes[2:], [np.log(0.5), 0, 0])
 
 
 def test_running_the_other_branch_leaves_the_state_of_one_call():

@@ -90,6 +90,20 @@ def reservoir(rate):
     return np.sum(fg.scan(step, 0.0, np.array([0.0, 0, 1, 0, 0, 0, 0, 2]))[1])
 
 
+def pooled_twice(x):
+    """Each winner equals the maximum, which is no tie."""
+    for _ in range(2):
+        out = np.full(2, -np.inf) + 0 * x[0]
+        np.maximum.at(out, [0, 0, 1, 1], x)
+        x = np.partition(np.outer(out, [1.0, 1.1]).ravel(), 1)
+    return np.sum(x)
+
+
+def looked_up(x):
+    cell = np.clip(np.floor(np.exp(x)), 0, 2).astype(int)
+    return np.sum(np.arange(3.0)[cell] * x)
+
+
 def by_where(x):
     return np.where(x > 0, x, 0)
 
@@ -104,6 +118,8 @@ ROUTINE = {
     "one vector": (from_one_vector, np.zeros(12)),
     "reservoir": (reservoir, 0.7),
     "clip by where": (lambda x: np.sum(np.where(x < 0, 0, np.where(x > 1, 1, x))), X),
+    "winners": (pooled_twice, np.array([1.0, 2, 4, 5])),
+    "cells": (looked_up, X + 0.1),
     "argmax": (lambda x: x[np.argmax(x)], X),
     "clip": (lambda x: np.sum(np.clip(x, 0, 1) ** 2), X),
     "lasso": (lambda x: np.sum(abs(x)) + np.max(x) + np.median(x), X),

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ... import primitives as p
 from ...ir import bind, has_derivative
 from ...primitives.reductions import Op
-from ...primitives.ties import tied_p
+from ...primitives.ties import choice_p, tied_p
 from ..tracer.array import TracedArray
 from ..tracer.constants import supported_dtype
 from ..tracer.conversion import as_traced, new_array, to_operand
@@ -103,8 +103,6 @@ def position(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = Fals
     """`argmax` or `argmin`: the first place that holds the extreme, or a NaN."""
     a = as_bounded(a)
     axes = _axes(axis, a.ndim)
-    if has_derivative(a.dtype):
-        a = as_bounded(from_slab(combine(p.stop_gradient, [a.slab])))
     message = "attempt to get the position of an extreme of an empty sequence"
     places: Any = 0
     for k in axes:
@@ -115,7 +113,11 @@ def position(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = Fals
         )
         column = from_slab(combine(lambda x: x, [ranks]))[(..., *[None] * (a.ndim - k - 1))]
         places = places * as_number([extent]) + column
-    best = _with_axes(from_slab(fold(a.slab, FOLDS[ufunc], axes)), axes, a.ndim)
+    extreme = fold(a.slab, FOLDS[ufunc], axes)
+    if has_derivative(a.dtype):
+        extreme = combine(functools.partial(bind, choice_p), [extreme])
+        a = as_bounded(from_slab(combine(p.stop_gradient, [a.slab])))
+    best = _with_axes(from_slab(extreme), axes, a.ndim)
     wins = (a == best) | (a != a)
     return np.min(np.where(wins, places, np.iinfo(np.int64).max), axes, keepdims=keepdims)
 

@@ -9,7 +9,7 @@ import numpy as np
 from ... import primitives as p
 from ...ir.dtypes import is_complex, is_real_float
 from ...primitives import sorting
-from ...primitives.elementwise import Term, tied
+from ...primitives.elementwise import Term, attains
 from ..tracer.conversion import destination, new_array
 from ..tracer.errors import require_default
 from ..tracer.overrides import overrides
@@ -79,12 +79,12 @@ def _partition_order(x: Array, ranks: Array) -> Array:
 def _in_partition_order(x: Array, ranks: Array) -> Array:
     if is_complex(x.dtype) or ranks.size > sorting.FEW_RANKS or not x.size:
         return in_order(x)
-    arranged = pick(x, _partition_order(x, ranks))
+    arranged = pick(x, _partition_order(frozen(x), ranks))
     if is_real_float(x.dtype):  # those that tie with a pivot share its derivative
         pivots = of_ranks(x, np.broadcast_to(ranks, (*x.shape[:-1], ranks.size)))
         for k in range(ranks.size):
             pivot: Array = np.broadcast_to(pivots[..., k : k + 1], x.shape)
-            is_tied = new_array(tied(Term(arranged.operand), Term(pivot.operand)).operand)
+            is_tied = new_array(attains(Term(arranged.operand), Term(pivot.operand)).operand)
             arranged = np.where(is_tied, pivot, arranged)
     return arranged
 

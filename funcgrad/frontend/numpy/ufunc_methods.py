@@ -32,6 +32,7 @@ from .support import (
     positions,
     sharing_slopes,
     tied,
+    totals,
 )
 
 _IGNORING_NAN: dict[np.ufunc, tuple[np.ufunc, float]] = {
@@ -148,8 +149,12 @@ def _extremes_at(ufunc: np.ufunc, base: Array, places: Array, values: Array) -> 
 
     rivals, places = np.concatenate([base, values]), np.concatenate([positions(base.shape), places])
     goal, losers = pick(frozen(best), places), len(base)
-    groups = np.where(tied(rivals, goal) | (np.isnan(rivals) & np.isnan(goal)), places, losers)
-    shared = sharing_slopes(rivals, groups, losers + 1)
+    is_lost = np.isnan(rivals) & np.isnan(goal)
+    groups = np.where(tied(frozen(rivals), goal) | is_lost, places, losers)
+    # Asked only where several win, since every `tied` that holds counts as a singular point.
+    is_crowded = pick(totals(filled((), 1, rivals.dtype), groups, losers + 1), groups) > 1
+    shares = np.where(is_crowded, tied(rivals, goal) | is_lost, False)
+    shared = np.where(shares, sharing_slopes(rivals, groups, losers + 1), rivals)
     return placed(np.pad(base, (0, 1)), groups, shared)[:losers]
 
 

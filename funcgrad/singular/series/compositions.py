@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...primitives.elementwise import Term, apply, logistic, where
+from ...primitives.elementwise import Term, apply, logistic, standard, where
 
 
 def _below_peak(x: Any, peak: Any) -> Any:
@@ -31,11 +31,23 @@ def _hypot(x: Any, y: Any) -> Any:
     return where((unit == 0) | np.isinf(unit), unit, length)
 
 
+def _divmod(x: Any, y: Any, divide: np.ufunc, sign: Any) -> tuple[Any, Any]:
+    """The quotient and the remainder, which wraps if it leaves zero against that `sign`."""
+    x0, y0 = standard(x), standard(y)
+    rest = divide(x0, y0)
+    whole = np.rint((x0 - rest) / y0)
+    rest = rest + (x - x0) - where(whole == 0, 0, whole * (y - y0))
+    turn = where(rest * sign < 0, sign * np.sign(y0), 0)
+    return whole - turn, rest + where(turn == 0, 0, turn * y)
+
+
 COMPOSITIONS: dict[str, Callable[..., Term]] = {
     "absolute": lambda x: np.maximum(x, -x),
     "below_peak": _below_peak,
     "cbrt": lambda x: np.copysign(abs(x) ** (1 / 3), x),
     "exp2": lambda x: np.exp(math.log(2) * x),
+    "floor_divide": lambda x, y: _divmod(x, y, np.remainder, np.sign(standard(y)))[0],
+    "fmod": lambda x, y: _divmod(x, y, np.fmod, np.sign(standard(x)))[1],
     "hypot": _hypot,
     "log10": lambda x: np.log(x) / math.log(10),
     "log2": lambda x: np.log(x) / math.log(2),
@@ -44,5 +56,6 @@ COMPOSITIONS: dict[str, Callable[..., Term]] = {
     "logit": lambda x: np.log(x / (1 - x)),
     "minimum": lambda x, y: -np.maximum(-x, -y),
     "reciprocal": lambda x: 1 / x,
+    "remainder": lambda x, y: _divmod(x, y, np.remainder, np.sign(standard(y)))[1],
     "sech_squared": lambda x: 4 * apply(logistic, 2 * x) * apply(logistic, -2 * x),
 }

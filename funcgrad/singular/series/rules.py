@@ -204,7 +204,6 @@ RULES: dict[str, Rule] = {
     "eigh": _eigh,
     "exp": _plain(functions.exp),
     "expm1": _plain(functions.expm1),
-    "floor_divide": _at_limit,
     "isfinite": _plain(_is_finite),
     "isinf": _plain(lambda x: np.isinf(x.term(arithmetic.NONFINITE))),
     "isnan": _plain(lambda x: np.isnan(x.term(arithmetic.NONFINITE))),
