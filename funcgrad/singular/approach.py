@@ -85,7 +85,7 @@ class Direction(NamedTuple):
 UP = Direction(up=1)
 
 
-def nudged(x: Any, direction: Direction, seed: int, step: float) -> Any:
+def nudged(x: Any, direction: Direction, seed: int, step: float | Term) -> Any:
     """The term `x`, moved by a small part of its size, or of 1 where it is zero."""
     size = Term(p.convert(abs(x).operand, x.operand.dtype))
     return x + step * where(x == 0, 1, size) * direction.vector(x, seed)
