@@ -199,3 +199,10 @@ def test_a_kink_beyond_the_last_node_of_a_panel():
         p=[0.5004],
         tolerance=1e-6,
     )
+
+
+def test_an_integrand_that_is_nan_ends_the_search_at_once(monkeypatch):
+    slope = fg.value_and_grad(lambda a: integrate.dblquad(lambda y, x: a**0.5 * x, 0, 1, 0, 1)[0])
+    monkeypatch.setattr(integrate, "quad", None)
+    with pytest.warns(integrate.IntegrationWarning):
+        assert np.isnan(slope(np.float64(-1))).all()

@@ -70,16 +70,20 @@ def _integrate(
             raise TypeError(f"{solver.__name__} needs a scalar, but got the shape {y.shape}")
         return [y.reshape(())]
 
-    def by_quadpack(problem: Integral) -> Outcome:
+    def by_quadpack(data: tuple[Integral, Array]) -> Outcome:
         """It extrapolates at singularities, and knows what to say if that fails too."""
+        problem, is_nan = data
+        if is_nan:  # it would use up all its panels, and so would each integral inside this one
+            warnings.warn_explicit("The integrand is NaN.", integrate.IntegrationWarning, *source)
+            return [np.nan], (np.nan, False)
         options = {name: getattr(problem, name).item() for name in ("epsabs", "epsrel", "limit")}
         found: Any = integrate.quad(lambda x: problem.f(x)[0], *problem.domain, (), 1, **options)
         for message in found[3:4]:
             warnings.warn_explicit(message, integrate.IntegrationWarning, *source)
         return [found[0]], (found[1], len(found) == 3)
 
-    def fallback(problem: Integral) -> Outcome:
-        return in_scipy(by_quadpack, ([ZERO], (ZERO, np.True_)), problem)
+    def fallback(*data: Any) -> Outcome:
+        return in_scipy(by_quadpack, ([ZERO], (ZERO, np.True_)), data)
 
     def piece(low: Array, high: Array) -> tuple[Array, Array]:
         tolerances = (

@@ -52,8 +52,8 @@ class Integral(NamedTuple):
 Outcome = tuple[list[Array], tuple[Array, Array]]  # the values, the error, and whether it converged
 
 
-def integral(problem: Integral, fallback: Callable[[Integral], Outcome]) -> Outcome:
-    """A scalar integral. The fallback takes what needs more panels than the limit."""
+def integral(problem: Integral, fallback: Callable[[Integral, Array], Outcome]) -> Outcome:
+    """A scalar integral. The fallback takes what needs more panels than the limit, or is NaN."""
 
     def tolerance(size: Array) -> Array:
         return np.maximum(problem.epsabs, problem.epsrel * size)
@@ -67,7 +67,7 @@ def integral(problem: Integral, fallback: Callable[[Integral], Outcome]) -> Outc
         is_accurate = end.errors[0] <= tolerance(abs(end.values[0]))
         found = end.values, (end.errors[0], np.True_)
         is_done = end.is_complete & is_accurate & (end.panels <= problem.limit)
-        return cond(is_done, lambda: found, lambda: fallback(problem))
+        return cond(is_done, lambda: found, lambda: fallback(problem, end.is_hopeless))
 
     inside = Sampling(problem.f, lambda _, x: x.domain.at(SAMPLES, 1 - SAMPLES)[0], ((),))
     limits = Sampling(problem.f, lambda _, x: np.stack(x.domain), (problem.domain,), order=-1)

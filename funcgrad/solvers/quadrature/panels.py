@@ -81,6 +81,11 @@ class Progress(NamedTuple):
     def is_complete(self) -> Array:
         return self.panel.start == 1
 
+    @property
+    def is_hopeless(self) -> Array:
+        """Whether it stopped at a panel in which the integrand is NaN throughout."""
+        return self.panel.width == 0
+
 
 Judge = Callable[[list[Estimate], Progress], Array]
 
@@ -103,13 +108,15 @@ def sweep(
 
     def attempt(state: Progress) -> Progress:
         points = state.panel.nodes(domain)
-        found = list(map(estimate, vmap(lambda x, slope: [slope * y for y in f(x)])(*points)))
+        at_nodes = vmap(lambda x, slope: [slope * y for y in f(x)])(*points)
+        found = list(map(estimate, at_nodes))
         pairs = zip(state.masses, found, strict=True)
         masses = [np.where(np.isfinite(x.mass), np.maximum(old, x.mass), old) for old, x in pairs]
         accepted = is_good(found, state._replace(masses=masses))
         values = [total + x.value for total, x in zip(state.values, found, strict=True)]
         errors = [total + x.error for total, x in zip(state.errors, found, strict=True)]
-        halved = Panel(state.panel.start, state.panel.width / 2)
+        is_hopeless = np.any(np.stack([np.isnan(y).all(axis=0).any() for y in at_nodes]))
+        halved = Panel(state.panel.start, np.where(is_hopeless, 0, state.panel.width / 2))
         onwards = state.panel.following(), values, errors
         return Progress(
             *pick(accepted, onwards, (halved, state.values, state.errors)),
