@@ -57,6 +57,7 @@ class Options:
     longest_function: int = 6000  # expressions
     least_tiled_work: int = 300_000  # instructions, a few microseconds' worth in vectors
     tile_work: int = 150_000
+    cache_bytes: int = 2**20  # that a thread can keep close at hand
     shortest_stream: int = 8  # a loop that cannot take so many steps is not vectorised
     partial_cost: int = 96  # the work that makes each element of a tile's partial result pay
 

@@ -10,9 +10,10 @@ from .lower import lower
 from .lower.unrolling import choose_unrollings
 from .passes.expand_complex import expand_complex, has_complex
 from .passes.simplify import simplify
+from .schedule.blocking import plan_products
 from .schedule.fuse import fuse
 from .schedule.outline import outline
-from .schedule.tile import tile
+from .schedule.tiling import tile
 from .schedule.vectorise import vectorise
 
 
@@ -21,7 +22,8 @@ def to_loops(program: Program, options: Options) -> LoopProgram:
     if has_complex(program):
         program = simplify(expand_complex(program))
     loops = _fused_loops(program, options)
-    tile(loops.body, options)
+    tile(loops, options)
+    plan_products(loops)
     outline(loops.body, options.longest_function)
     return loops
 

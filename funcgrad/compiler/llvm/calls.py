@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..loop_ir.expressions import Load
-from ..loop_ir.matmul import Tiling
 from ..loop_ir.nodes import Call
 from .builder import BOOL, I8, I32, PTR, VOID, Function, Module, Value, constant, register_type
 from .gemm import Sizes, redo_nans
-from .matmul import emit_matmul
 from .sorting import emit_argsort
 from .values import Scope
 
@@ -26,11 +24,6 @@ def emit_call(scope: Scope, call: Call) -> None:
         _callback(scope, call.arguments)
     elif call.routine == "argsort":
         emit_argsort(scope, *call.arguments)
-    elif call.routine == "matmul":
-        arrays, tiling = call.arguments[:4], Tiling(*call.arguments[4:])
-        if scope.frame.layout.has_plain_products:
-            tiling = tiling._replace(absorbing=False)
-        emit_matmul(scope.f, [*map(scope.address, arrays)], tiling, arrays[0].dtype, scope.target)
     elif call.routine == "gemm":
         _gemm(scope, *call.arguments)
     else:

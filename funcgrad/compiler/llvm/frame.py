@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ..loop_ir.expressions import Buffer
 from ..loop_ir.program import LoopProgram
 from ..schedule.memory import ALIGNMENT, MemoryPlan
 from ..target import Target
-from .builder import I8, PTR, Function, Type, Value, register_type
+from .builder import I8, I64, PTR, Function, Module, Type, Value, register_type
 from .heap import HEAP_BYTES, Heap
 
 _HEAP = 8
@@ -16,6 +18,11 @@ def memory_type(buffer: Buffer, lanes: int = 1) -> Type:
     if buffer.dtype.kind == "O":
         return PTR
     return Type("i8", lanes) if buffer.dtype.kind == "b" else register_type(buffer.dtype, lanes)
+
+
+def aligned(f: Function, pointer: Value) -> Value:
+    negated = f.binary("sub", 0, f.cast("ptrtoint", pointer, I64))
+    return f.offset(pointer, I8, f.binary("and", negated, ALIGNMENT - 1))
 
 
 class Layout:
@@ -37,12 +44,22 @@ class Layout:
         self.arena_bytes = header + plan.arena_bytes
 
 
+class Strip(NamedTuple):
+    """The part of an axis that a step covers for now. Most strips have this `length`."""
+
+    axis: int
+    length: int
+    start: Value
+    stop: Value
+
+
 class Frame:
     def __init__(self, f: Function, layout: Layout, arena: Value | None = None) -> None:
         self.f, self.layout = f, layout
         self.table, self.arena = f.parameters[0], arena or f.parameters[1]
         self._slots: dict[Buffer, Value] = {}
         self.stack: dict[Buffer, Value] = {}
+        self.private: dict[Buffer, Value] = {}  # where each would start, were it stored whole
 
     def in_arena(self, offset: int) -> Value:
         return self.f.offset(self.arena, I8, offset)
@@ -61,8 +78,8 @@ class Frame:
 
     def pointer(self, buffer: Buffer) -> Value:
         f, layout = self.f, self.layout
-        if buffer in self.stack:
-            return self.stack[buffer]
+        if known := self.stack.get(buffer) or self.private.get(buffer):
+            return known
         if buffer in layout.arguments:
             slot = f.offset(self.table, PTR, layout.arguments[buffer])
             return f.invariant_load(PTR, slot)
@@ -72,3 +89,11 @@ class Frame:
             return self.in_arena(layout.offsets[buffer])
         self.stack[buffer] = f.allocate(memory_type(buffer), max(buffer.size, 1))
         return self.stack[buffer]
+
+
+def new_frame(
+    module: Module, layout: Layout, result: Type, parameters: list[Type], attributes: str
+) -> Frame:
+    """Start another function of the kernel. Its first parameters are the table and the arena."""
+    name = f"part{len(module.functions)}"
+    return Frame(module.function(name, result, parameters, attributes), layout)

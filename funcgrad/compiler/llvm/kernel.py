@@ -24,19 +24,21 @@ from ..loop_ir.nodes import (
     Subroutine,
     Swap,
     Switch,
-    Tiles,
     While,
 )
+from ..loop_ir.product import Product
 from ..loop_ir.program import LoopProgram
+from ..loop_ir.tiles import Tiles
 from ..schedule.memory import ALIGNMENT, plan_memory
 from ..target import Target
-from .builder import I8, I32, I64, PTR, VOID, Function, Module, Type, Value, constant
+from .builder import I8, I32, I64, PTR, Function, Module, Value, constant
 from .calls import emit_call
-from .frame import Frame, Layout
-from .nest import Cut, emit_nest
+from .frame import Frame, Layout, aligned, new_frame
+from .matmul import emit_product
+from .nest import emit_nest
 from .polling import WORK_BETWEEN_POLLS, counted, poll, work_of_step
 from .tapes import NO_ROOM, emit_tape_step
-from .threads import run_tiles
+from .tiles import emit_tiles
 from .values import Scope
 
 ENTRY = "funcgrad_kernel"
@@ -69,7 +71,7 @@ def _define_entry(
     if arena_on_stack:
         arena = f.allocate(I8, layout.arena_bytes)
     else:
-        arena = _aligned(f, f.load(PTR, f.offset(table, PTR, len(layout.arguments))))
+        arena = aligned(f, f.load(PTR, f.offset(table, PTR, len(layout.arguments))))
     frame = Frame(f, layout, arena)
     f.store(constant(I64, WORK_BETWEEN_POLLS), arena)
     for buffer in layout.pointers:
@@ -86,22 +88,13 @@ def _define_entry(
     f.ret(status)
 
 
-def _aligned(f: Function, pointer: Value) -> Value:
-    negated = f.binary("sub", 0, f.cast("ptrtoint", pointer, I64))
-    return f.offset(pointer, I8, f.binary("and", negated, ALIGNMENT - 1))
-
-
 class _KernelWriter:
     def __init__(self, layout: Layout) -> None:
         self.layout, self.module = layout, Module()
         self.statuses: dict[Failure, int] = {}
 
-    def _function(self, result: Type, parameters: list[Type], attributes: str) -> Frame:
-        name = f"part{len(self.module.functions)}"
-        return Frame(self.module.function(name, result, parameters, attributes), self.layout)
-
     def subroutine(self, block: Block, attributes: str) -> Function:
-        frame = self._function(I32, [PTR, PTR], attributes)
+        frame = new_frame(self.module, self.layout, I32, [PTR, PTR], attributes)
         self._block(frame, block)
         frame.f.ret(constant(I32, 0))
         return frame.f
@@ -119,7 +112,9 @@ class _KernelWriter:
             case Nest():
                 emit_nest(frame, node)
             case Tiles():
-                run_tiles(f, self._task(node), node.count, frame.table, frame.arena)
+                emit_tiles(frame, node)
+            case Product():
+                emit_product(frame, node)
             case For():
                 with counted(frame, node, Scope(frame).value(node.count)) as index:
                     f.store(index, frame.pointer(node.index))
@@ -156,17 +151,3 @@ class _KernelWriter:
                 callee = self.subroutine(node.body, "noinline")
                 status = f.call(callee.name, I32, frame.table, frame.arena)
                 f.return_if(f.compare("ne", status, 0), status)
-
-    def _task(self, tiles: Tiles) -> Function:
-        frame = self._function(VOID, [PTR, PTR, I64], "noinline")
-        f, number = frame.f, frame.f.parameters[2]
-        frame.stack[tiles.number] = f.variable(number).pointer
-        start = f.binary("mul", number, tiles.length)
-        is_last = f.compare("eq", number, tiles.count - 1)
-        stop = f.select(is_last, tiles.extent, f.binary("add", start, tiles.length))
-        for nest in tiles.body:
-            assert isinstance(nest, Nest)
-            axis = tiles.axes.get(nest)
-            emit_nest(frame, nest, None if axis is None else Cut(axis, tiles.length, start, stop))
-        f.ret()
-        return f

@@ -3,8 +3,8 @@
 BLAS has threads of its own, which spin between calls. Among fused loops the two pools then fight
 for the cores, and lose more than such a product takes. BLAS also cannot read general views.
 
-A tile copies a stretch of its columns of B to the stack, in panels. It then keeps a block of the
-result in registers while it runs down one panel.
+For a block of the result, a stretch of its columns of B is copied to the stack, in panels. A few
+rows of the block then stay in registers while they run down one panel.
 """
 
 from __future__ import annotations
@@ -12,17 +12,17 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..loop_ir.expressions import DType
-from ..loop_ir.matmul import LONGEST_STRETCH, TILE_BYTES, Tiling
+from ..loop_ir.product import BLOCK_BYTES, LONGEST_STRETCH, Blocking, Product
 from ..target import Target
 from .builder import I8, I32, I64, PTR, VOID, Function, Module, Type, Value, constant, register_type
 from .elementwise import emit_elementwise
-from .threads import run_tiles
+from .frame import Frame, Strip
+from .threads import TASK_PARAMETERS, run_tasks
+from .values import Scope
 
 MATMUL_PREFIX = "funcgrad_matmul_"
 
@@ -38,60 +38,71 @@ class _Variant(NamedTuple):
     absorbing: int
 
 
-def emit_matmul(
-    f: Function, arrays: Sequence[Value], tiling: Tiling, dtype: DType, target: Target
-) -> None:
-    """The arrays are A, B, C and the table."""
-    lanes = target.vector_bytes // dtype.itemsize
+def emit_product(frame: Frame, product: Product, strip: Strip | None = None) -> None:
+    f, target, plans = frame.f, frame.layout.target, product.plans
+    itemsize, blocking = product.result.dtype.itemsize, plans[0].blocking
+    lanes = target.vector_bytes // itemsize
     # Wide panels load least, unless too many of their lanes are padding.
     choices = (4, 2, 1) if target.has_avx512 else (2,)
-    vectors = min(choices, key=lambda n: math.ceil(tiling.columns / lanes / n) * (n + 0.5))
-    variant = _Variant(dtype.itemsize, vectors, int(tiling.absorbing))
-    name = MATMUL_PREFIX + "_".join(map(str, variant))
-    addresses, numbers = f.allocate(PTR, len(arrays)), f.allocate(I64, len(tiling))
+    vectors = min(choices, key=lambda n: math.ceil(blocking.columns / lanes / n) * (n + 0.5))
+    absorbing = product.absorbing and not frame.layout.has_plain_products
+    name = MATMUL_PREFIX + "_".join(map(str, _Variant(itemsize, vectors, int(absorbing))))
+    tables = [frame.pointer(plan.table) for plan in plans]
+    numbers = [constant(Type("i64", len(blocking)), [*plan.blocking]) for plan in plans]
+    scope, table, own = Scope(frame), tables[0], numbers[0]
+    if strip is not None:
+        scope = scope.at(strip.axis, strip.start)
+        is_usual = f.compare("eq", f.binary("sub", strip.stop, strip.start), strip.length)
+        table, own = (f.select(is_usual, each[0], each[-1]) for each in (tables, numbers))
+    arrays = [*map(scope.address, (*product.pairs[0], product.result)), table]
+    addresses, held = f.allocate(PTR, len(arrays)), f.allocate(I64, len(blocking))
     for position, array in enumerate(arrays):
         f.store(array, f.offset(addresses, PTR, position))
-    f.store(constant(Type("i64", len(tiling)), [*tiling]), numbers)
-    if tiling.tiles == tiling.task_tiles:
-        f.call(name, VOID, addresses, numbers, constant(I64, 0))
+    f.store(own, held)
+    tasks, no_scratch = math.ceil(blocking.blocks / blocking.task_blocks), Value(PTR, "null")
+    if tasks == 1:
+        f.call(name, VOID, addresses, held, no_scratch, constant(I64, 0))
     else:
-        f.module.declarations[name] = f"declare void @{name}(ptr, ptr, i64)"
-        run_tiles(f, name, math.ceil(tiling.tiles / tiling.task_tiles), addresses, numbers)
+        f.module.declarations[name] = f"declare void @{name}(ptr, ptr, ptr, i64)"
+        run_tasks(f, name, tasks, addresses, held, no_scratch)
 
 
 def matmul_module(symbol: str, target: Target) -> Module:
-    """The module that defines a symbol of `emit_matmul`'s."""
+    """The module that defines a symbol of `emit_product`'s."""
     variant = _Variant(*map(int, symbol.removeprefix(MATMUL_PREFIX).split("_")))
-    f = Module().function(symbol, VOID, [PTR, PTR, I64])
-    f.linkage, writer = "external", _TileWriter(f, variant, target)
-    first = f.binary("mul", f.parameters[2], writer.tiling.task_tiles)
-    stop = f.intrinsic(
-        "smin", f.binary("add", first, writer.tiling.task_tiles), writer.tiling.tiles
-    )
-    with f.count(first, stop) as tile:
-        writer.tile(tile)
+    f = Module().function(symbol, VOID, TASK_PARAMETERS)
+    f.linkage, writer = "external", _BlockWriter(f, variant, target)
+    blocking = writer.blocking
+    first = f.binary("mul", f.parameters[-1], blocking.task_blocks)
+    stop = f.intrinsic("smin", f.binary("add", first, blocking.task_blocks), blocking.blocks)
+    with f.count(first, stop) as number:
+        writer.block(number)
     f.ret()
     return f.module
 
 
-class _TileWriter:
+class _BlockWriter:
     def __init__(self, f: Function, variant: _Variant, target: Target) -> None:
         self.f, self.variant, self.target = f, variant, target
         self.dtype = np.dtype(f"f{variant.itemsize}")
         self.width = variant.vectors * target.vector_bytes // variant.itemsize
         self.height = 8 if target.has_avx512 and variant.vectors < 4 else 6
         self.scalar, self.wide = register_type(self.dtype), register_type(self.dtype, self.width)
-        addresses, numbers, _ = f.parameters
+        addresses, numbers, *_ = f.parameters
         self.a, self.b, self.c, table = (f.load(PTR, f.offset(addresses, PTR, k)) for k in range(4))
         loaded: list[Any] = [
-            f.load(I64, f.offset(numbers, I64, k)) for k in range(len(Tiling._fields))
+            f.load(I64, f.offset(numbers, I64, k)) for k in range(len(Blocking._fields))
         ]
-        self.tiling: Any = Tiling(*loaded)
-        lengths = [*[self.tiling.matrices] * 3, *[self.tiling.rows] * 2, *[self.tiling.terms] * 2]
+        self.blocking: Any = Blocking(*loaded)
+        lengths = [
+            *[self.blocking.matrices] * 3,
+            *[self.blocking.rows] * 2,
+            *[self.blocking.terms] * 2,
+        ]
         *self.matrices, self.a_rows, self.c_rows, self.a_terms, self.b_terms, self.b_columns = (
             itertools.accumulate(lengths, lambda at, n: f.offset(at, I64, n), initial=table)
         )
-        self.packed = f.allocate(I8, LONGEST_STRETCH * TILE_BYTES)
+        self.packed = f.allocate(I8, LONGEST_STRETCH * BLOCK_BYTES)
 
     def _at(self, base: Value, offsets: Value, position: Value) -> Value:
         return self.f.offset(base, I8, self.f.load(I64, self.f.offset(offsets, I64, position)))
@@ -99,29 +110,30 @@ class _TileWriter:
     def _split(
         self, number: Value, extent: Value, length: Value | int
     ) -> tuple[Value, Value, Value]:
-        """Take a piece of an axis from a tile's number: its start, its stop, and what is left."""
+        """Take a piece of an axis from a block's number: its start, its stop, and what is left."""
         f = self.f
         count = f.binary("udiv", f.binary("add", f.binary("sub", extent, 1), length), length)
         start = f.binary("mul", f.binary("urem", number, count), length)
         stop = f.intrinsic("smin", f.binary("add", start, length), extent)
         return start, stop, f.binary("udiv", number, count)
 
-    def tile(self, number: Value) -> None:
+    def block(self, number: Value) -> None:
         """Neighbours share their rows, whose elements tend to lie together across a stack."""
-        f, tiling = self.f, self.tiling
-        left, right, number = self._split(number, tiling.columns, TILE_BYTES // self.dtype.itemsize)
-        matrix, _, number = self._split(number, tiling.matrices, 1)
-        top, bottom, part = self._split(number, tiling.rows, tiling.tile_rows)
-        first, last, _ = self._split(part, tiling.terms, tiling.part_terms)
-        bases = self.a, self.b, f.offset(self.c, I8, f.binary("mul", part, tiling.part_bytes))
+        f, blocking = self.f, self.blocking
+        left, right, number = self._split(
+            number, blocking.columns, BLOCK_BYTES // self.dtype.itemsize
+        )
+        matrix, _, number = self._split(number, blocking.matrices, 1)
+        top, bottom, _ = self._split(number, blocking.rows, blocking.block_rows)
+        bases, last = (self.a, self.b, self.c), blocking.terms
         a, b, c = (self._at(*pair, matrix) for pair in zip(bases, self.matrices, strict=True))
-        start = f.variable(first)
+        start = f.variable(constant(I64, 0))
         with f.loop() as stretches:
             stretches.leave_unless(f.compare("slt", term := start.get(), last))
-            depth = f.intrinsic("smin", f.binary("sub", last, term), tiling.stretch)
+            depth = f.intrinsic("smin", f.binary("sub", last, term), blocking.stretch)
             start.set(f.binary("add", term, depth))
             self._pack(b, left, right, term, depth)
-            adds = f.binary("or", tiling.accumulates, f.binary("sub", term, first))
+            adds = f.binary("or", blocking.accumulates, term)
             with f.count(top, bottom, self.height) as row:
                 # Past the last row, that row is done again, with the same result.
                 end = f.binary("sub", bottom, 1)
@@ -131,11 +143,11 @@ class _TileWriter:
                 factors = [self._at(a, self.a_rows, each) for each in rows]
                 places = [self._at(c, self.c_rows, each) for each in rows]
                 with f.count(left, right, self.width) as column:
-                    sums = self._block(factors, self._panel(left, column), term, depth)
+                    sums = self._sums(factors, self._panel(left, column), term, depth)
                     self._store(sums, places, column, f.compare("ne", adds, 0))
 
     def _panel(self, left: Value, column: Value) -> Value:
-        position = self.f.binary("mul", self.f.binary("sub", column, left), self.tiling.stretch)
+        position = self.f.binary("mul", self.f.binary("sub", column, left), self.blocking.stretch)
         return self.f.offset(self.packed, self.scalar, position)
 
     def _row(self, panel: Value, step: Value) -> Value:
@@ -144,20 +156,20 @@ class _TileWriter:
     def _inside(self, column: Value) -> tuple[Value, Value]:
         """How many of a panel's columns exist, and a mask of them."""
         f, lanes = self.f, constant(Type("i32", self.width), list(range(self.width)))
-        count = f.intrinsic("smin", f.binary("sub", self.tiling.columns, column), self.width)
+        count = f.intrinsic("smin", f.binary("sub", self.blocking.columns, column), self.width)
         return count, f.compare("slt", lanes, f.splat(f.cast("trunc", count, I32), self.width))
 
     def _pack(self, b: Value, left: Value, right: Value, term: Value, depth: Value) -> None:
         """Copy in the order of B's memory. The last panel is padded."""
         f, terms = self.f, self.f.offset(self.b_terms, I64, term)
-        with f.when(f.compare("ne", self.tiling.is_adjacent, 0)), f.count(0, depth) as step:
+        with f.when(f.compare("ne", self.blocking.is_adjacent, 0)), f.count(0, depth) as step:
             source = self._at(b, terms, step)
             with f.count(left, right, self.width) as column:
                 _, inside = self._inside(column)
                 row = f.masked_load(self.wide, f.offset(source, self.scalar, column), inside)
                 f.store(row, self._row(self._panel(left, column), step))
         with (
-            f.when(f.compare("eq", self.tiling.is_adjacent, 0)),
+            f.when(f.compare("eq", self.blocking.is_adjacent, 0)),
             f.count(left, right, self.width) as column,
         ):
             last = f.binary("sub", right, 1)
@@ -171,7 +183,7 @@ class _TileWriter:
                     elements = [f.load(self.scalar, self._at(x, terms, step)) for x in sources]
                     f.store(f.vector(elements), self._row(copy, step))
 
-    def _block(self, factors: list[Value], panel: Value, term: Value, depth: Value) -> list[Value]:
+    def _sums(self, factors: list[Value], panel: Value, term: Value, depth: Value) -> list[Value]:
         """Each stretch is summed from zero, as one long sum would lose digits that BLAS keeps."""
         f, terms = self.f, self.f.offset(self.a_terms, I64, term)
         totals = [f.variable(constant(self.wide, 0)) for _ in factors]

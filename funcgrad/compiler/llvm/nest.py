@@ -18,7 +18,7 @@ from ..loop_ir.expressions import Constant, DType, Expr, Load, Position
 from ..loop_ir.nodes import Nest, Statement, Store, neutral
 from ..loop_ir.stream import Stream
 from .builder import I32, I64, Type, Value, Variable, constant, register_type
-from .frame import Frame
+from .frame import Frame, Strip
 from .loop_plan import Band, band, interior, plan_loops
 from .packing import compute_pack, find_packs
 from .stream import emit_stream
@@ -28,31 +28,22 @@ _WORTH_TWO_BODIES = 80  # expressions; beside more, the masks of the last vector
 _LONGEST_FLOAT32_SUM = 64  # terms in one lane; longer sums are kept in float64
 
 
-class Cut(NamedTuple):
-    """The part of an axis that one tile covers."""
-
-    axis: int
-    length: int
-    start: Value
-    stop: Value
-
-
 class _Total(NamedTuple):
     variable: Variable
     dtype: DType
 
 
-def emit_nest(frame: Frame, nest: Nest, cut: Cut | None = None) -> None:
+def emit_nest(frame: Frame, nest: Nest, strip: Strip | None = None) -> None:
     if isinstance(nest, Stream):
         emit_stream(frame, nest)
     else:
-        _NestWriter(frame, nest, cut).write()
+        _NestWriter(frame, nest, strip).write()
 
 
 class _NestWriter:
-    def __init__(self, frame: Frame, nest: Nest, cut: Cut | None) -> None:
-        self.frame, self.f, self.nest, self.cut = frame, frame.f, nest, cut
-        tiled = cut and (cut.axis, cut.length)
+    def __init__(self, frame: Frame, nest: Nest, strip: Strip | None) -> None:
+        self.frame, self.f, self.nest, self.strip = frame, frame.f, nest, strip
+        tiled = strip and (strip.axis, strip.length)
         self.loops, self.vector_axis, self.lanes = plan_loops(nest, frame.layout.target, tiled)
         self.stored = nest.stored
         self.totals: dict[tuple[Statement, int], _Total] = {}
@@ -88,11 +79,11 @@ class _NestWriter:
         domain = tuple(n if place.depends_on(k) else 1 for k, n in enumerate(self.nest.domain))
         nothing = Constant(identity(statement.op, place.dtype), absent=False)
         stores = [Store(place, nothing) for place, _ in statement.stores]
-        emit_nest(self.frame, Nest(domain, [Statement(domain, stores)]), self.cut)
+        emit_nest(self.frame, Nest(domain, [Statement(domain, stores)]), self.strip)
 
     def _bounds(self, axis: int) -> tuple[Value, Value]:
-        if self.cut is not None and self.cut.axis == axis:
-            return self.cut.start, self.cut.stop
+        if self.strip is not None and self.strip.axis == axis:
+            return self.strip.start, self.strip.stop
         return constant(I64, 0), constant(I64, self.nest.domain[axis])
 
     def _level(self, scope: Scope, depth: int) -> None:

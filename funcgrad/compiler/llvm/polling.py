@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterator
 
 from ..loop_ir.nodes import Call, For, Nest, Node, While
+from ..loop_ir.product import Product
 from .builder import I32, I64, Value, constant
 from .calls import PYTHON_RAISED, is_interrupted
 from .frame import Frame
@@ -21,7 +22,7 @@ def work_of_step(loop: For | While) -> int:
 
 
 def _unpolled_work(node: Node) -> int:
-    if isinstance(node, Nest | Call):
+    if isinstance(node, Nest | Product | Call):
         return node.work
     if isinstance(node, For):
         work = max(node.most, 0) * work_of_step(node)

@@ -8,8 +8,10 @@ lost in a fork or serving another caller.
 
 from __future__ import annotations
 
+from ..loop_ir.tiles import SCRATCH_BYTES
 from ..target import is_x86
 from .builder import BOOL, I8, I32, I64, PTR, VOID, Function, Module, Value, constant
+from .frame import aligned
 
 POOL_SYMBOL, YIELD_SYMBOL, SHARE_OUT = "funcgrad_pool", "funcgrad_yield", "funcgrad_share_out"
 MOST_WORKERS = 63
@@ -24,11 +26,14 @@ POOL_BYTES = _BEDS + 16 * MOST_WORKERS
 
 _SPINS = 2**13  # about 0.2 ms
 
+TASK_PARAMETERS = [PTR, PTR, PTR, I64]
 
-def run_tiles(f: Function, task: Function | str, count: int, table: Value, arena: Value) -> None:
-    """Call `task(table, arena, k)` for each k below `count`. A string names an outside task."""
-    name = task if isinstance(task, str) else task.name
-    f.call(SHARE_OUT, VOID, Value(PTR, f"@{name}"), table, arena, constant(I64, count))
+
+def run_tasks(
+    f: Function, task: str, count: int, table: Value, arena: Value, scratch: Value
+) -> None:
+    """Call `task(table, arena, scratch, k)` for k below `count`. Workers have their own scratch."""
+    f.call(SHARE_OUT, VOID, Value(PTR, f"@{task}"), table, arena, scratch, constant(I64, count))
 
 
 def pool_module() -> Module:
@@ -63,8 +68,8 @@ def _pause(f: Function) -> None:
 
 def _define_take(module: Module) -> None:
     """Run tiles until none is left, and return how many that was."""
-    f = module.function("take_tiles", I64, [BOOL], "noinline")
-    (from_front,), taken = f.parameters, f.variable(constant(I64, 0))
+    f = module.function("take_tiles", I64, [BOOL, PTR], "noinline")
+    (from_front, scratch), taken = f.parameters, f.variable(constant(I64, 0))
     with f.loop() as loop:
         both = _read(f, _field(f, _UNTAKEN))
         front, back = f.binary("and", both, 2**32 - 1), f.binary("lshr", both, 32)
@@ -75,7 +80,7 @@ def _define_take(module: Module) -> None:
             # The job cannot end, and so cannot change, until we report this tile as finished.
             task, table, arena = (f.load(PTR, _field(f, k)) for k in (_TASK, _TABLE, _ARENA))
             tile = f.select(from_front, front, f.binary("sub", back, 1))
-            f.do(f"call void {task.name}({table}, {arena}, {tile})")
+            f.do(f"call void {task.name}({table}, {arena}, {scratch}, {tile})")
             taken.set(f.binary("add", taken.get(), 1))
             _update(f, "add", _field(f, _FINISHED), 1)
     f.ret(taken.get())
@@ -84,8 +89,11 @@ def _define_take(module: Module) -> None:
 def _define_worker(module: Module) -> None:
     f = module.function("work", VOID, [PTR], "noinline")
     (bed,), idle = f.parameters, f.variable(constant(I64, 0))
+    memory = f.call("PyMem_RawMalloc", PTR, constant(I64, SCRATCH_BYTES))
+    f.return_if(f.compare("eq", memory, Value(PTR, "null")))
+    scratch = aligned(f, memory)
     with f.loop():
-        taken = f.call("take_tiles", I64, constant(BOOL, False))
+        taken = f.call("take_tiles", I64, constant(BOOL, False), scratch)
         idle.set(f.select(f.compare("eq", taken, 0), f.binary("add", idle.get(), 1), 0))
         _pause(f)
         with f.when(f.compare("sgt", idle.get(), _SPINS)):
@@ -102,19 +110,19 @@ def _bed(f: Function, worker: Value) -> Value:
 
 
 def _define_share_out(module: Module) -> None:
-    f = module.function(SHARE_OUT, VOID, [PTR, PTR, PTR, I64])
+    f = module.function(SHARE_OUT, VOID, [PTR, *TASK_PARAMETERS])
     f.linkage = "external"
-    task, table, arena, count = f.parameters
+    task, table, arena, scratch, count = f.parameters
     with f.when(f.compare("ne", _update(f, "xchg", _field(f, _IN_USE), 1), 0)):
         with f.count(0, count) as tile:
-            f.do(f"call void {task.name}({table}, {arena}, {tile})")
+            f.do(f"call void {task.name}({table}, {arena}, {scratch}, {tile})")
         f.return_if(constant(BOOL, True))
     for offset, pointer in ((_TASK, task), (_TABLE, table), (_ARENA, arena)):
         f.store(pointer, _field(f, offset))
     _write(f, _field(f, _FINISHED), constant(I64, 0))
     _write(f, _field(f, _UNTAKEN), f.binary("shl", count, 32))
     _wake_workers(f, f.binary("sub", count, 1))
-    f.call("take_tiles", I64, constant(BOOL, True))
+    f.call("take_tiles", I64, constant(BOOL, True), scratch)
     waited = f.variable(constant(I64, 0))
     with f.loop() as loop:
         loop.leave_unless(f.compare("ne", _read(f, _field(f, _FINISHED)), count))

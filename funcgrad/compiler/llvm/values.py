@@ -165,7 +165,8 @@ class Scope:
         """Under a mask, a lane's address may be outside the buffer. That lane is not read."""
         f, safe = self.f, load.safe_offsets
         type = memory_type(load.buffer, self.width(load))
-        inside = None if load.at.lies_in(safe, self.box) else self._lies_in(load.at, safe)
+        is_safe = load.buffer in self.frame.private or load.at.lies_in(safe, self.box)
+        inside = None if is_safe else self._lies_in(load.at, safe)
         if self._is_adjacent(load):
             address = self._lowest_address(load)
             if inside is None:

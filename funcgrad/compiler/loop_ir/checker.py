@@ -23,13 +23,14 @@ from .nodes import (
     Statement,
     Swap,
     Switch,
-    Tiles,
     While,
     walk,
 )
+from .product import Product
 from .program import LoopProgram
 from .ranges import Ranges
 from .stream import Stream
+from .tiles import SCRATCH_BYTES, Member, Tiles
 
 
 def check_loops(program: LoopProgram) -> None:
@@ -47,6 +48,7 @@ class _Checker:
         self.ready = set(self.read_only)  # written by some earlier step, and still in scope
         self.indices: set[Buffer] = set()  # of the loops around
         self.rows: dict[Buffer, Expr | None] = {}  # of each tape, unless it grows with its loop
+        self.private: set[Buffer] = set()  # whose addresses `tiles` has proved
         self.writes = Counter(x for node in walk(program.body) for x in _written_by(node))
         self.loads: defaultdict[Buffer, set[Load]] = defaultdict(set)
         for load in (load for node in walk(program.body) for load in node.loads):
@@ -82,7 +84,12 @@ class _Checker:
             self.require(node.condition.dtype == BOOL, "a condition is no bool")
             self.block(node.body)
         elif isinstance(node, Tiles):
-            self.loop(node.number, Algebra().constant(node.count, INT64), node.body)
+            self.tiles(node)
+        elif isinstance(node, Product):
+            self.read(node.exprs, box := [range(n) for n in node.domain])
+            for load in (*node.loads, node.result):
+                self.inside(load, box)
+            self.ready.add(node.result.buffer)
         else:
             self.step(node)
 
@@ -94,6 +101,30 @@ class _Checker:
         self.block(body)
         self.ready.remove(index)
         self.indices.remove(index)
+
+    def tiles(self, tiles: Tiles) -> None:
+        room = tiles.scratch.nbytes if tiles.scratch else 0
+        ends = [offset + buffer.nbytes for buffer, (offset, _) in tiles.private.items()]
+        self.require(max(ends, default=0) <= room < SCRATCH_BYTES, "scratch memory is too small")
+        for member, axis in tiles.members.items():
+            self.strip(tiles, member, axis)
+        (body,), self.private = tiles.blocks(), set(tiles.private)
+        self.loop(tiles.number, Algebra().constant(tiles.cut.tiles, INT64), body)
+        self.ready -= self.private
+        self.private = set()
+
+    def strip(self, tiles: Tiles, member: Member, axis: int) -> None:
+        self.require(member.domain[axis] == tiles.cut.extent, "a step is cut along another axis")
+        box = [range(tiles.cut.longest if k == axis else n) for k, n in enumerate(member.domain)]
+        for load in (*member.loads, *member.places):
+            if private := tiles.private.get(load.buffer):
+                self.require(load.at.stride(axis) == private.stride, "a strip has another stride")
+                self.require(load.at.lies_in(load.safe_offsets, box), "a strip is too short")
+
+    def inside(self, load: Load, box: Box) -> None:
+        is_inside = load.buffer in self.private or load.at.lies_in(load.safe_offsets, box)
+        self.require(is_inside, "an address may leave its buffer")
+        self.lookups(load)
 
     def step(self, node: Node) -> None:
         # A routine is passed the addresses of its results as loads.
@@ -141,8 +172,7 @@ class _Checker:
         for place, value in statement.stores:
             self.require(place.buffer is buffer, "a statement stores to two buffers")
             self.require(place.dtype == value.dtype, "a store changes its value's dtype")
-            self.require(place.at.lies_in(place.safe_offsets, box), "a store may leave its buffer")
-            self.lookups(place)
+            self.inside(place, box)
             if self.writes[buffer] == buffer.size == 1 and not statement.op and not box:
                 self.ranges.declare_equal(place, value)
         self.ready.add(buffer)

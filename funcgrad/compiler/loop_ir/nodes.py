@@ -37,6 +37,11 @@ class Node:
     def loads(self) -> list[Load]:
         return [expr for expr in self.exprs if isinstance(expr, Load)]
 
+    @property
+    def places(self) -> list[Load]:
+        """Where the step itself stores elements."""
+        return []
+
     def reads(self) -> list[Buffer]:
         return list({load.buffer: None for node in walk([self]) for load in node.loads})
 
@@ -82,6 +87,10 @@ class Statement(Node):
     @property
     def buffer(self) -> Buffer:
         return self.stores[0].place.buffer
+
+    @property
+    def places(self) -> list[Load]:
+        return [place for place, _ in self.stores]
 
     @cached_property
     def is_injective(self) -> bool:
@@ -135,6 +144,10 @@ class Nest(Node):
     def stores(self) -> list[Store]:
         return [store for statement in self.stored for store in statement.stores]
 
+    @property
+    def places(self) -> list[Load]:
+        return [place for place, _ in self.stores]
+
     @cached_property
     def forwarded(self) -> set[Load]:
         return {store.place for statement in self.statements for store in statement.forwarded}
@@ -161,25 +174,7 @@ class Nest(Node):
         return [root for statement in self.statements for root in statement.roots()]
 
     def targets(self) -> Iterable[Buffer]:
-        return [place.buffer for place, _ in self.stores]
-
-
-@dataclass(eq=False)
-class Tiles(Node):
-    """Nests that run one tile after another, each cut along one of its axes; or on threads.
-
-    All tiles but the last have `length` positions. The scalar `number` says which one is running.
-    """
-
-    body: Block
-    axes: dict[Node, int]  # a nest that is not here runs whole in each tile
-    extent: int
-    length: int
-    count: int
-    number: Buffer
-
-    def blocks(self) -> Iterable[Block]:
-        return (self.body,)
+        return [place.buffer for place in self.places]
 
 
 @dataclass(eq=False)

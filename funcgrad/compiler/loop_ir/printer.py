@@ -23,11 +23,12 @@ from .nodes import (
     Subroutine,
     Swap,
     Switch,
-    Tiles,
     While,
     walk,
 )
+from .product import Product
 from .stream import Stream
+from .tiles import Member, Tiles
 
 if TYPE_CHECKING:
     from .program import LoopProgram
@@ -68,7 +69,9 @@ class _Printer:
 
     def lines(self) -> Iterator[str]:
         yield f"kernel({', '.join(map(self.declare, self.program.arguments))}):"
-        written = (buffer for node in walk(self.program.body) for buffer in node.targets())
+        nodes = list(walk(self.program.body))
+        private = {buffer for x in nodes if isinstance(x, Tiles) for buffer in x.private}
+        written = (buffer for node in nodes for buffer in node.targets() if buffer not in private)
         arrays = {b: None for b in written if b not in self.names and (b.size > 1 or b.is_tape)}
         yield from (f"  {'tape' if b.is_tape else 'temporary'} {self.declare(b)}" for b in arrays)
         yield from self.block(self.program.body)
@@ -88,13 +91,11 @@ class _Printer:
             case Stream():
                 yield f"for i in range({self.expr(node.count)}):"
                 yield from _indented(self.statements(node))
-            case Nest():
-                yield from self.nest(node, None)
+            case Nest() | Product():
+                yield from self.loops(node, None)
             case Tiles():
-                yield f"for {self.name(node.number)} in threads({node.count}):"
-                for nest in node.body:
-                    assert isinstance(nest, Nest)
-                    yield from _indented(self.nest(nest, node.axes.get(nest)))
+                yield f"for {self.name(node.number)} in threads({node.cut.tiles}):"
+                yield from _indented(self.tile(node))
             case For():
                 index = self.indices[node.index] = f"s{len(self.indices)}"
                 yield f"for {index} in steps({self.expr(node.count)}):"
@@ -136,13 +137,24 @@ class _Printer:
                 yield "subroutine:"
                 yield from self.block(node.body)
 
-    def nest(self, nest: Nest, tiled: int | None) -> Iterator[str]:
-        for axis, extent in enumerate(nest.domain):
-            yield (
-                "  " * axis
-                + f"for {_index(axis)} in {'tile' if axis == tiled else 'range'}({extent}):"
-            )
-        yield from _indented(self.statements(nest), len(nest.domain))
+    def tile(self, tiles: Tiles) -> Iterator[str]:
+        yield from (f"private {self.declare(buffer)}" for buffer in tiles.private)
+        yield from (line for nest in tiles.setup for line in self.node(nest))
+        yield f"for strip in strips({tiles.cut.extent}, {tiles.cut.length}):"
+        for member, axis in tiles.members.items():
+            yield from _indented(self.loops(member, axis))
+
+    def loops(self, node: Member, cut: int | None) -> Iterator[str]:
+        ranges = ["strip" if k == cut else f"range({n})" for k, n in enumerate(node.domain)]
+        headers = [f"for {_index(axis)} in {each}" for axis, each in enumerate(ranges)]
+        if isinstance(node, Product):
+            self.shared = {}
+            terms = " + ".join(f"{self.expr(a)} * {self.expr(b)}" for a, b in node.pairs)
+            assign = "+=" if node.accumulates else "="
+            yield f"{self.expr(node.result)} {assign} matmul({terms} {' '.join(headers)})"
+        else:
+            yield from ("  " * depth + f"{header}:" for depth, header in enumerate(headers))
+            yield from _indented(self.statements(node), len(node.domain))
 
     def statements(self, nest: Nest) -> Iterator[str]:
         self.shared = {}

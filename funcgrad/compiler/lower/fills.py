@@ -26,11 +26,7 @@ def narrow_fills(writer: Writer, outputs: Iterable[Buffer]) -> None:
 
 
 def _accesses(nodes: Iterable[Node]) -> list[Load]:
-    found = []
-    for node in walk(nodes):
-        found += node.loads
-        found += [place for place, _ in node.stores] if isinstance(node, Statement) else []
-    return found
+    return [load for node in walk(nodes) for load in (*node.loads, *node.places)]
 
 
 def _is_fill(node: Node) -> bool:

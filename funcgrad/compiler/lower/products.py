@@ -1,4 +1,4 @@
-"""Large matrix products, as calls of our own tiles or of BLAS."""
+"""Large matrix products, by our own routine or by BLAS."""
 
 from __future__ import annotations
 
@@ -6,18 +6,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ...ir.dtypes import sum_dtype
 from ...primitives.contraction import Labels, Spec, label_extents, label_groups
-from ..loop_ir.algebra import INT64, as_masked
-from ..loop_ir.expressions import Buffer
-from ..loop_ir.matmul import choose_tiling
+from ..loop_ir.algebra import as_masked
+from ..loop_ir.expressions import Affine, Load
+from ..loop_ir.product import Groups, Product
 from ..passes.products import layout, sides
 from .arrays import Formula, MemRef, as_memref, row_major
 from .contraction import contract, is_sparse
 from .lowering import Lowering, lowers
-from .reductions import reduce
 from .updates import update
 
 Pair = tuple[Formula, Formula]
@@ -25,6 +22,7 @@ Pair = tuple[Formula, Formula]
 _TERMS_IN_A_BLOCK = 256  # about as many as a matrix product sums apart from the rest
 # Beyond both, BLAS's blocking for the outer caches wins more than its spinning threads cost ours.
 _MOST_PRODUCTS, _LONGEST_THIN_SIDE = 2**27, 128
+_MOST_ROWS_FOR_ANY_COLUMNS = 400  # with more, one copy of B beats gathering it for each block
 
 
 @lowers("stored")
@@ -43,10 +41,10 @@ def _products(
     pairs = list(zip(factors[::2], factors[1::2], strict=True))
     if spec[2][-1] in label_groups(spec)[1]:  # the transpose is laid out as the result is read
         spec, pairs = (spec[1], spec[0], spec[2]), [(y, x) for x, y in pairs]
-    if window is not None and _are_tiled(pairs, spec, absorbing):
+    if window is not None and _are_ours(pairs, spec, absorbing):
         (ref,), safe = lowering.writable(operands[:1], [x for pair in pairs for x in pair])
         pairs = list(zip(safe[::2], safe[1::2], strict=True))
-        if _has_adjacent_columns(ref.window(window), spec):
+        if _has_adjacent_columns(ref.window(window), spec[2], spec):
             _multiply(lowering, pairs, spec, absorbing, ref.window(window))
             return lowering.read(ref)
         operands = (lowering.read(ref),)
@@ -56,7 +54,7 @@ def _products(
     return update(lowering, operands[0], total, window=window, mode="add")
 
 
-def _are_tiled(pairs: Sequence[Pair], spec: Spec, absorbing: bool) -> bool:
+def _are_ours(pairs: Sequence[Pair], spec: Spec, absorbing: bool) -> bool:
     (_, *each), dtype = sides(spec, *pairs[0]), pairs[0][0].dtype
     is_huge = math.prod(each) > _MOST_PRODUCTS and min(each) > _LONGEST_THIN_SIDE
     is_widened = sum_dtype(dtype, each[1] // _TERMS_IN_A_BLOCK) != dtype
@@ -64,7 +62,7 @@ def _are_tiled(pairs: Sequence[Pair], spec: Spec, absorbing: bool) -> bool:
 
 
 def _sum_of_products(lowering: Lowering, pairs: list[Pair], spec: Spec, absorbing: bool) -> Formula:
-    if _are_tiled(pairs, spec, absorbing):
+    if _are_ours(pairs, spec, absorbing):
         return _multiply(lowering, pairs, spec, absorbing, None)
     if len(pairs) > 1:
         halves = (_sum_of_products(lowering, x, spec, absorbing) for x in (pairs[:1], pairs[1:]))
@@ -80,64 +78,38 @@ def _sum_of_products(lowering: Lowering, pairs: list[Pair], spec: Spec, absorbin
     return lowering.elementwise("convert", product, dtype=x.dtype)
 
 
-def _offsets(ref: MemRef, labels: Labels, group: Sequence[int]) -> np.ndarray[Any, Any]:
-    """Of each position along a group of axes, in elements."""
-    offsets = np.zeros((), np.int64)
-    for axis in map(labels.index, group):
-        offsets = np.add.outer(offsets, ref.strides[axis] * np.arange(ref.shape[axis]))
-    return offsets.ravel()
-
-
-def _are_adjacent(offsets: np.ndarray[Any, Any]) -> bool:
-    return bool(np.all(np.diff(offsets) == 1))
-
-
-def _has_adjacent_columns(result: MemRef, spec: Spec) -> bool:
-    return _are_adjacent(_offsets(result, spec[2], label_groups(spec)[3]))
+def _has_adjacent_columns(ref: MemRef, labels: Labels, spec: Spec) -> bool:
+    return ref.permuted([*map(labels.index, label_groups(spec)[3])]).is_row_major
 
 
 def _multiply(
     lowering: Lowering, pairs: list[Pair], spec: Spec, absorbing: bool, into: MemRef | None
 ) -> Formula:
-    """Run our own tiles. Products of views of the same two arrays are one, with more terms."""
-    (left, right, out), dtype = spec, pairs[0][0].dtype
-    batch, rows, summed, columns = label_groups(spec)
-    alike: dict[tuple[MemRef, MemRef], list[tuple[int, int]]] = {}
+    """Use our own routine. Products of views of the same two arrays are one, with more terms."""
+    (left, right, out), extents = spec, label_extents(spec, *pairs[0])
+    labels = [label for group in label_groups(spec) for label in group]
+    groups = Groups(*([*map(labels.index, group)] for group in label_groups(spec)))
+
+    def element(ref: MemRef, own: Labels) -> Load:
+        strides = [ref.strides[own.index(x)] if x in own else 0 for x in labels]
+        return lowering.algebra.load(ref.buffer, Affine.of(ref.offset, strides), ref.lookups)
+
+    alike: dict[tuple[MemRef, MemRef], list[tuple[Load, Load]]] = {}
     for a, b in (map(lowering.memref, pair) for pair in pairs):
-        alike.setdefault((a._replace(offset=0), b._replace(offset=0)), []).append(
-            (a.offset, b.offset)
-        )
-    for (a, b), starts in alike.items():
-        terms = [
-            np.add.outer(offsets, _offsets(ref, labels, summed)).ravel()
-            for offsets, ref, labels in zip(np.transpose(starts), (a, b), spec, strict=False)
-        ]
-        count, height, _, width = sides(spec, a, b)
-        across = _offsets(b, right, columns)
-        tiling = choose_tiling(
-            (count, height, len(terms[0]), width),
-            dtype.itemsize,
-            absorbing=absorbing,
-            accumulates=into is not None,
-            is_adjacent=_are_adjacent(across),
-        )
-        if (c := into) is None:
-            extents = label_extents(spec, a, b)
-            shape = (tiling.parts, *(extents[label] for label in out))
-            order = sorted(layout(spec, 2, shape[1:]), key=lambda axis: out[axis] in columns)
-            parts = lowering.allocate(shape, dtype, [0, *(1 + axis for axis in order)])
-            c = parts._replace(shape=parts.shape[1:], strides=parts.strides[1:])
-        table = [_offsets(ref, labels, batch) for ref, labels in zip((a, b, c), spec, strict=True)]
-        table += [_offsets(a, left, rows), _offsets(c, out, rows), *terms, across]
-        holder = Buffer(INT64, sum(map(len, table)))
-        lowering.constants[holder] = np.concatenate(table) * dtype.itemsize
-        arguments = [a, b, c, MemRef(holder, (), ()), *tiling]
-        lowering.call("matmul", arguments, [c], work=math.prod(tiling[:4]))
-        if tiling.parts > 1:
-            c = lowering.copy(reduce(lowering, lowering.read(parts), op="add", axes=[0]), order)
-        into = c
-    assert into is not None
-    return lowering.read(into)
+        is_reread = len(pairs) == 1 and sides(spec, a, b)[1] > _MOST_ROWS_FOR_ANY_COLUMNS
+        if is_reread and not _has_adjacent_columns(b, right, spec):
+            order = [right.index(label) for label in labels if label in right]
+            b = lowering.copy(lowering.read(b), order)
+        key = a._replace(offset=0), b._replace(offset=0)
+        alike.setdefault(key, []).append((element(a, left), element(b, right)))
+    shape, domain = (tuple(extents[label] for label in each) for each in (out, labels))
+    order = sorted(layout(spec, 2, shape), key=lambda axis: out[axis] in label_groups(spec)[3])
+    c = into or lowering.allocate(shape, pairs[0][0].dtype, order)
+    for number, loads in enumerate(alike.values()):
+        adds = into is not None or number > 0
+        lowering.block.append(Product(domain, groups, loads, element(c, out), absorbing, adds))
+        c.buffer.version += 1
+    return lowering.read(c)
 
 
 def _with_blas(lowering: Lowering, x: Formula, y: Formula, spec: Spec, absorbing: bool) -> Formula:

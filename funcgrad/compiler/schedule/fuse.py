@@ -12,6 +12,7 @@ from collections import defaultdict
 
 from ..loop_ir.expressions import Buffer
 from ..loop_ir.nodes import Block, Domain, Nest, Node, Statement, walk
+from ..loop_ir.product import Product
 from ..loop_ir.program import LoopProgram
 
 
@@ -78,7 +79,7 @@ def _dependences(nodes: list[Node]) -> list[dict[int, bool]]:
         earlier += [(reader, buffer) for buffer in writes for reader in readers.pop(buffer, ())]
         for j, buffer in earlier:
             followers[j][k] = followers[j].get(k, True) and _can_share_loops(nodes[j], node, buffer)
-        if not isinstance(node, Statement):  # these may fail or never end, so they keep their order
+        if not isinstance(node, Statement | Product):  # these may fail, so they keep their order
             if last_control is not None:
                 followers[last_control][k] = False
             last_control = k

@@ -7,8 +7,9 @@ import heapq
 from typing import NamedTuple
 
 from ..loop_ir.expressions import Buffer, Load
-from ..loop_ir.nodes import Block, Call, For, Nest, Subroutine, Swap, Tiles, While, walk
+from ..loop_ir.nodes import Block, Call, For, Subroutine, Swap, While, walk
 from ..loop_ir.program import LoopProgram
+from ..loop_ir.tiles import Tiles
 
 ALIGNMENT = 64
 _PAGE = 4096
@@ -26,8 +27,8 @@ class MemoryPlan(NamedTuple):
 def plan_memory(program: LoopProgram) -> MemoryPlan:
     lifetimes = _Lifetimes()
     lifetimes.visit(program.body, program)
-    for argument in program.arguments:
-        lifetimes.spans.pop(argument, None)
+    for placed in (*program.arguments, *lifetimes.private):
+        lifetimes.spans.pop(placed, None)
     tapes = [buffer for buffer in lifetimes.spans if buffer.is_tape]
     swaps = [tuple(node.targets()) for node in walk(program.body) if isinstance(node, Swap)]
     swapped = _live_together(swaps, lifetimes.spans)
@@ -39,7 +40,7 @@ def plan_memory(program: LoopProgram) -> MemoryPlan:
         and (buffer in lifetimes.addressed or len(lifetimes.users[buffer]) > 1)
     }
     shared = [tape for tape in tapes if len(lifetimes.users[tape]) > 1]
-    return MemoryPlan(*_pack(spans), shared + swapped, bool(tapes))
+    return MemoryPlan(*pack(spans), shared + swapped, bool(tapes))
 
 
 def _live_together(swaps: list[tuple[Buffer, ...]], spans: dict[Buffer, list[int]]) -> list[Buffer]:
@@ -58,19 +59,22 @@ class _Lifetimes:
         self.spans: dict[Buffer, list[int]] = {}  # the first and last step, in order of the first
         self.users: dict[Buffer, set[object]] = {}  # functions
         self.addressed: set[Buffer] = set()  # large, or reached at an address that varies
+        self.private: list[Buffer] = []
         self._loop_starts: dict[Buffer, int] = {}  # of finished loops in which it came to life
         self._step = 0
 
     def visit(self, block: Block, function: object) -> None:
         for node in block:
             start = self._step = self._step + 1
-            places = [place for place, _ in node.stores] if isinstance(node, Nest) else []
-            for load in (*node.loads, *places):
+            for load in (*node.loads, *node.places):
                 self._touch(load.buffer, function)
                 if isinstance(node, Call) or _needs_address(load):
                     self.addressed.add(load.buffer)
             for buffer in node.targets():
                 self._touch(buffer, function)
+            if isinstance(node, Tiles):
+                self.private += node.private
+                self.addressed.update(node.targets())
             for inner in node.blocks():
                 self.visit(inner, node if isinstance(node, Subroutine | Tiles) else function)
             if isinstance(node, For | While | Tiles):
@@ -94,8 +98,8 @@ def _needs_address(load: Load) -> bool:
     return bool(load.axes or load.lookups or load.buffer.size > 256)
 
 
-def _pack(spans: dict[Buffer, list[int]]) -> tuple[dict[Buffer, int], int]:
-    """First fit, in the order in which buffers come to life."""
+def pack(spans: dict[Buffer, list[int]]) -> tuple[dict[Buffer, int], int]:
+    """An offset for each buffer, by first fit as they come to life, and the bytes in all."""
     offsets: dict[Buffer, int] = {}
     gaps: list[tuple[int, int]] = []  # start and stop, ascending, none adjacent
     alive: list[tuple[int, int, int]] = []  # last step, start, stop

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..loop_ir.nodes import Block, Nest, Node, Subroutine, Tiles
+from ..loop_ir.nodes import Block, Nest, Node, Subroutine
+from ..loop_ir.tiles import Tiles
 
 _LOOP_OVERHEAD = 100
 

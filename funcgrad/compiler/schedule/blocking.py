@@ -1,0 +1,74 @@
+"""Plans each matrix product: its table of offsets, and the blocks that threads share out."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..loop_ir.algebra import INT64
+from ..loop_ir.expressions import Buffer, Load
+from ..loop_ir.nodes import walk
+from ..loop_ir.product import BLOCK_BYTES, LONGEST_STRETCH, Blocking, Plan, Product
+from ..loop_ir.program import LoopProgram
+from ..loop_ir.tiles import Tiles
+
+_TASK_PRODUCTS = 2**18
+_ENOUGH_BLOCKS = 8
+_ROWS_UNIT = 24  # a multiple of the height of every block of registers
+
+
+def plan_products(program: LoopProgram) -> None:
+    for node in walk(program.body):
+        if isinstance(node, Product) and not node.plans:
+            node.plans = [_plan(program, node, is_shared_out=True)]
+        for member, axis in node.members.items() if isinstance(node, Tiles) else ():
+            if isinstance(member, Product):
+                lengths = dict.fromkeys((node.cut.length, node.cut.last))
+                strips = (_shortened(member, axis, length) for length in lengths)
+                member.plans = [_plan(program, strip, is_shared_out=False) for strip in strips]
+
+
+def _shortened(product: Product, axis: int, length: int) -> Product:
+    domain = tuple(length if k == axis else n for k, n in enumerate(product.domain))
+    return dataclasses.replace(product, domain=domain)
+
+
+def _plan(program: LoopProgram, product: Product, *, is_shared_out: bool) -> Plan:
+    (a, b), c, (matrices, rows, terms, columns) = product.pairs[0], product.result, product.groups
+
+    def offsets(load: Load, axes: Sequence[int], starts: Sequence[int] = (0,)) -> Any:
+        found = np.array(starts, np.int64)
+        for axis in axes:
+            found = np.add.outer(found, load.at.stride(axis) * np.arange(product.domain[axis]))
+        return found.ravel()
+
+    table = [*(offsets(x, matrices) for x in (a, b, c)), offsets(a, rows), offsets(c, rows)]
+    for first, *rest in zip(*product.pairs, strict=True):
+        table.append(offsets(first, terms, [x.at.offset - first.at.offset for x in (first, *rest)]))
+    table.append(offsets(b, columns))
+    holder = Buffer(INT64, sum(map(len, table)))
+    program.constants[holder] = np.concatenate(table) * c.dtype.itemsize
+    is_adjacent = bool(np.all(np.diff(table[-1]) == 1))
+    return Plan(holder, _blocking(product, is_adjacent, is_shared_out))
+
+
+def _blocking(product: Product, is_adjacent: bool, is_shared_out: bool) -> Blocking:
+    matrices, rows, terms, columns = product.sides
+    across = matrices * math.ceil(columns * product.result.dtype.itemsize / BLOCK_BYTES)
+    # Each block copies its columns of B, which takes longer if they are not adjacent.
+    down = math.ceil(rows / (96 if is_adjacent and is_shared_out else 240))
+    if is_shared_out:
+        down = max(down, math.ceil(min(_ENOUGH_BLOCKS, product.work // _TASK_PRODUCTS) / across))
+    block_rows = _ROWS_UNIT * math.ceil(rows / down / _ROWS_UNIT)
+    blocks = across * math.ceil(rows / block_rows)
+    in_a_task = math.ceil(_TASK_PRODUCTS * blocks / product.work) if is_shared_out else blocks
+    return Blocking(
+        *(matrices, rows, terms, columns, product.accumulates, is_adjacent, block_rows),
+        stretch=math.ceil(terms / math.ceil(terms / LONGEST_STRETCH)),
+        blocks=blocks,
+        task_blocks=min(blocks, in_a_task),
+    )

@@ -1,0 +1,75 @@
+"""What a step touches of each buffer while it is at one position of an axis."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from ...loop_ir.expressions import Buffer, Load
+from ...loop_ir.nodes import Domain
+
+
+def slab_stride(load: Load, domain: Domain, axis: int) -> int | None:
+    """The stride along the axis, if the load stays within slab i of its buffer at position i.
+
+    Seen as an array of shape `(outer, domain[axis], stride)`, a buffer has the slabs `[:, i, :]`.
+    """
+    stride = load.at.stride(axis)
+    if stride <= 0:
+        return None
+    period = stride * domain[axis]
+    moves = [(load.at.stride(k), extent) for k, extent in enumerate(domain) if k != axis]
+    moves += [(lookup.stride, lookup.extent) for lookup in load.lookups]
+    reaches = [step * (extent - 1) for step, extent in moves if step % period]
+    least = load.at.offset % period + sum(reach for reach in reaches if reach < 0)
+    return stride if 0 <= least < stride - sum(map(abs, reaches)) else None
+
+
+def _pattern(load: Load, domain: Domain, axis: int) -> Hashable:
+    if not (load.is_affine and load.at.stride(axis)):
+        return None
+    steps = [(load.at.stride(k), n) for k, n in enumerate(domain) if k != axis]
+    return load.at.stride(axis), load.lookups, *sorted(step for step in steps if step[0])
+
+
+class Access(NamedTuple):
+    """One step's reads of a buffer, or its writes. They may keep to slabs, or to one pattern."""
+
+    buffer: Buffer
+    writes: bool
+    slab: int | None
+    pattern: Hashable
+    offsets: frozenset[int]
+
+    @staticmethod
+    def of(loads: list[Load], domain: Domain, axis: int, *, writes: bool) -> Access:
+        slabs = {slab_stride(load, domain, axis) for load in loads}
+        patterns = {_pattern(load, domain, axis) for load in loads}
+        return Access(
+            loads[0].buffer,
+            writes,
+            slabs.pop() if len(slabs) == 1 else None,
+            patterns.pop() if len(patterns) == 1 else None,
+            frozenset(load.at.offset for load in loads),
+        )
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether two positions of the axis may touch the same element."""
+        return self.slab is None and self.pattern is None
+
+    def stays_in_strip(self, other: Access) -> bool:
+        """Whether neither depends on what the other does at another position."""
+        if not (self.writes or other.writes) or (self.slab and self.slab == other.slab):
+            return True
+        writer, reader = (self, other) if self.writes else (other, self)
+        is_alike = writer.pattern is not None and writer.pattern == reader.pattern
+        return is_alike and reader.offsets <= writer.offsets
+
+
+def reads(loads: list[Load], domain: Domain, axis: int) -> list[Access]:
+    by_buffer = defaultdict[Buffer, list[Load]](list)
+    for load in loads:
+        by_buffer[load.buffer].append(load)
+    return [Access.of(each, domain, axis, writes=False) for each in by_buffer.values()]
