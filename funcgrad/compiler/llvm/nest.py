@@ -21,6 +21,7 @@ from .builder import I32, I64, Type, Value, Variable, constant, register_type
 from .frame import Frame, Strip
 from .loop_plan import Band, band, interior, plan_loops
 from .packing import compute_pack, find_packs
+from .prefetch import plan_prefetches, prefetch
 from .stream import emit_stream
 from .values import Scope
 
@@ -44,7 +45,12 @@ class _NestWriter:
     def __init__(self, frame: Frame, nest: Nest, strip: Strip | None) -> None:
         self.frame, self.f, self.nest, self.strip = frame, frame.f, nest, strip
         tiled = strip and (strip.axis, strip.length)
-        self.loops, self.vector_axis, self.lanes = plan_loops(nest, frame.layout.target, tiled)
+        plan = plan_loops(nest, frame.layout.target, tiled)
+        self.loops, self.vector_axis, self.lanes = plan
+        extents = [
+            strip.length if strip and strip.axis == k else n for k, n in enumerate(nest.domain)
+        ]
+        self.prefetches = plan_prefetches(nest, plan, extents)
         self.stored = nest.stored
         self.totals: dict[tuple[Statement, int], _Total] = {}
 
@@ -225,6 +231,9 @@ class _NestWriter:
 
     def _body(self, scope: Scope, fresh: Value | None) -> None:
         """Emit one iteration. `fresh` masks out the lanes that an earlier vector covered."""
+        for load, lines, writes in self.prefetches:
+            for ahead in lines:
+                prefetch(self.f, scope.address(load), ahead, writes=writes)
         statements = self.nest.statements
         packs = find_packs(statements, scope.target.vector_bytes) if self.lanes == 1 else {}
         for statement in statements:

@@ -89,6 +89,12 @@ def _dependences(nodes: list[Node]) -> list[dict[int, bool]]:
     return followers
 
 
+def _size(node: Node) -> int:
+    if isinstance(node, Product):
+        return node.result.buffer.size
+    return math.prod(node.domain) if isinstance(node, Statement) else 2  # after the scalars
+
+
 class _Scheduler:
     def __init__(self, nodes: list[Node], largest_nest: int) -> None:
         self.nodes, self.followers, self.largest_nest = nodes, _dependences(nodes), largest_nest
@@ -107,8 +113,7 @@ class _Scheduler:
         node = self.nodes[k]
         if isinstance(node, Statement):
             heapq.heappush(self.by_domain[node.domain], k)
-        size = math.prod(node.domain) if isinstance(node, Statement) else 2  # after the scalars
-        heapq.heappush(self.by_size, (size, k))
+        heapq.heappush(self.by_size, (_size(node), k))
 
     def run(self) -> Block:
         block: Block = []

@@ -97,11 +97,11 @@ class Group:
         if isinstance(member, Product):
             shortest = max(shortest, _shortest_strip(member, axis, self.options))
             resident = resident | {access.buffer for access in accesses if access.is_shared}
-            if self.extent // shortest < min(_ENOUGH_TILES, member.work // self.options.tile_work):
+            if self.extent // shortest < self._tiles_alone(member):
                 return False
         if shortest > 1 or resident:  # out of the cache, a product is better off by itself
             strip = shortest * _live_bytes([*self._accesses, accesses]) // self.extent
-            if strip + sum(x.nbytes for x in resident) > self.options.cache_bytes:
+            if strip + sum(x.nbytes for x in resident) > 2 * self.options.cache_bytes:
                 return False
         self._shortest, self._resident = shortest, resident
         self._accesses.append(accesses)
@@ -117,13 +117,18 @@ class Group:
             count, rows, terms, columns = first.sides
             if not self.partial or count >= _ENOUGH_TILES or terms < 16 * max(rows, columns):
                 return False
-        return self.cut().strips > 1
+        products = [x for x in self.members if isinstance(x, Product)]
+        return self.cut().strips >= max([2, *map(self._tiles_alone, products)])
+
+    def _tiles_alone(self, product: Product) -> int:
+        """How many threads a product must still be able to use."""
+        return min(_ENOUGH_TILES, product.work // self.options.tile_work)
 
     def cut(self) -> Cut:
         tiles = self._tile_count()
         length = math.ceil(self.extent / tiles)
         if len(self.members) > 1:
-            room = (self.options.cache_bytes - sum(x.nbytes for x in self._resident)) // 2
+            room = self.options.cache_bytes // 2
             while length > 1 and length * _live_bytes(self._accesses) > room * self.extent:
                 length = math.ceil(length / 2)
         length = max(length, self._shortest)
