@@ -284,7 +284,9 @@ class Function:
         self.start(after)
 
     @contextlib.contextmanager
-    def count(self, start: Value | int, stop: Value | int, step: int = 1) -> Iterator[Value]:
+    def count(
+        self, start: Value | int, stop: Value | int, step: Value | int = 1
+    ) -> Iterator[Value]:
         """`for i in range(start, stop, step)`, with a positive step."""
         counter = self.variable(start if isinstance(start, Value) else constant(I64, start))
         with self.loop() as loop:

@@ -96,4 +96,6 @@ def new_frame(
 ) -> Frame:
     """Start another function of the kernel. Its first parameters are the table and the arena."""
     name = f"part{len(module.functions)}"
+    # Otherwise each vector that LLVM spills straddles two cache lines, and costs twice as much.
+    attributes += f" alignstack({layout.target.vector_bytes})"
     return Frame(module.function(name, result, parameters, attributes), layout)

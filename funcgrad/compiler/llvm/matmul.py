@@ -3,8 +3,8 @@
 BLAS has threads of its own, which spin between calls. Among fused loops the two pools then fight
 for the cores, and lose more than such a product takes. BLAS also cannot read general views.
 
-For a block of the result, a stretch of its columns of B is copied to the stack, in panels. A few
-rows of the block then stay in registers while they run down one panel.
+A few rows of the result stay in registers while they run down a panel of B. The first rows to do so
+also pack the panel on the stack, for the others.
 """
 
 from __future__ import annotations
@@ -16,11 +16,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..loop_ir.product import BLOCK_BYTES, LONGEST_STRETCH, Blocking, Product
+from ..loop_ir.product import LINE, LONGEST_STRETCH, Blocking, Product
 from ..target import Target
-from .builder import I8, I32, I64, PTR, VOID, Function, Module, Type, Value, constant, register_type
+from .builder import (
+    I8,
+    I32,
+    I64,
+    PTR,
+    VOID,
+    Function,
+    Module,
+    Type,
+    Value,
+    Variable,
+    constant,
+    register_type,
+)
 from .elementwise import emit_elementwise
 from .frame import Frame, Strip
+from .prefetch import prefetch
 from .threads import TASK_PARAMETERS, run_tasks
 from .values import Scope
 
@@ -41,10 +55,7 @@ class _Variant(NamedTuple):
 def emit_product(frame: Frame, product: Product, strip: Strip | None = None) -> None:
     f, target, plans = frame.f, frame.layout.target, product.plans
     itemsize, blocking = product.result.dtype.itemsize, plans[0].blocking
-    lanes = target.vector_bytes // itemsize
-    # Wide panels load least, unless too many of their lanes are padding.
-    choices = (4, 2, 1) if target.has_avx512 else (2,)
-    vectors = min(choices, key=lambda n: math.ceil(blocking.columns / lanes / n) * (n + 0.5))
+    vectors = blocking.block_columns * itemsize // LINE if target.has_avx512 else 2
     absorbing = product.absorbing and not frame.layout.has_plain_products
     name = MATMUL_PREFIX + "_".join(map(str, _Variant(itemsize, vectors, int(absorbing))))
     tables = [frame.pointer(plan.table) for plan in plans]
@@ -81,28 +92,35 @@ def matmul_module(symbol: str, target: Target) -> Module:
     return f.module
 
 
+class _Panel(NamedTuple):
+    """A stretch of a few columns of one matrix of B."""
+
+    matrix: Value
+    column: Value
+    term: Value
+    depth: Value
+
+
 class _BlockWriter:
     def __init__(self, f: Function, variant: _Variant, target: Target) -> None:
         self.f, self.variant, self.target = f, variant, target
         self.dtype = np.dtype(f"f{variant.itemsize}")
-        self.width = variant.vectors * target.vector_bytes // variant.itemsize
-        self.height = 8 if target.has_avx512 and variant.vectors < 4 else 6
-        self.scalar, self.wide = register_type(self.dtype), register_type(self.dtype, self.width)
+        self.lanes = target.vector_bytes // variant.itemsize
+        self.width = variant.vectors * self.lanes
+        self.height = 8 if target.has_avx512 and variant.vectors < 3 else 6
+        self.scalar, self.vector = register_type(self.dtype), register_type(self.dtype, self.lanes)
         addresses, numbers, *_ = f.parameters
         self.a, self.b, self.c, table = (f.load(PTR, f.offset(addresses, PTR, k)) for k in range(4))
         loaded: list[Any] = [
             f.load(I64, f.offset(numbers, I64, k)) for k in range(len(Blocking._fields))
         ]
         self.blocking: Any = Blocking(*loaded)
-        lengths = [
-            *[self.blocking.matrices] * 3,
-            *[self.blocking.rows] * 2,
-            *[self.blocking.terms] * 2,
-        ]
+        matrices, rows, terms = loaded[:3]
+        lengths = [*[matrices] * 3, *[rows] * 2, *[terms] * 2]
         *self.matrices, self.a_rows, self.c_rows, self.a_terms, self.b_terms, self.b_columns = (
             itertools.accumulate(lengths, lambda at, n: f.offset(at, I64, n), initial=table)
         )
-        self.packed = f.allocate(I8, LONGEST_STRETCH * BLOCK_BYTES)
+        self.packed = f.allocate(I8, LONGEST_STRETCH * self.width * variant.itemsize)
 
     def _at(self, base: Value, offsets: Value, position: Value) -> Value:
         return self.f.offset(base, I8, self.f.load(I64, self.f.offset(offsets, I64, position)))
@@ -120,110 +138,138 @@ class _BlockWriter:
     def block(self, number: Value) -> None:
         """Neighbours share their rows, whose elements tend to lie together across a stack."""
         f, blocking = self.f, self.blocking
-        left, right, number = self._split(
-            number, blocking.columns, BLOCK_BYTES // self.dtype.itemsize
-        )
+        left, right, number = self._split(number, blocking.columns, blocking.block_columns)
         matrix, _, number = self._split(number, blocking.matrices, 1)
         top, bottom, _ = self._split(number, blocking.rows, blocking.block_rows)
-        bases, last = (self.a, self.b, self.c), blocking.terms
-        a, b, c = (self._at(*pair, matrix) for pair in zip(bases, self.matrices, strict=True))
-        start = f.variable(constant(I64, 0))
-        with f.loop() as stretches:
-            stretches.leave_unless(f.compare("slt", term := start.get(), last))
-            depth = f.intrinsic("smin", f.binary("sub", last, term), blocking.stretch)
-            start.set(f.binary("add", term, depth))
-            self._pack(b, left, right, term, depth)
-            adds = f.binary("or", blocking.accumulates, term)
-            with f.count(top, bottom, self.height) as row:
-                # Past the last row, that row is done again, with the same result.
-                end = f.binary("sub", bottom, 1)
-                rows = [
-                    f.intrinsic("smin", f.binary("add", row, k), end) for k in range(self.height)
-                ]
-                factors = [self._at(a, self.a_rows, each) for each in rows]
-                places = [self._at(c, self.c_rows, each) for each in rows]
-                with f.count(left, right, self.width) as column:
-                    sums = self._sums(factors, self._panel(left, column), term, depth)
-                    self._store(sums, places, column, f.compare("ne", adds, 0))
-
-    def _panel(self, left: Value, column: Value) -> Value:
-        position = self.f.binary("mul", self.f.binary("sub", column, left), self.blocking.stretch)
-        return self.f.offset(self.packed, self.scalar, position)
-
-    def _row(self, panel: Value, step: Value) -> Value:
-        return self.f.offset(panel, self.scalar, self.f.binary("mul nsw", step, self.width))
-
-    def _inside(self, column: Value) -> tuple[Value, Value]:
-        """How many of a panel's columns exist, and a mask of them."""
-        f, lanes = self.f, constant(Type("i32", self.width), list(range(self.width)))
-        count = f.intrinsic("smin", f.binary("sub", self.blocking.columns, column), self.width)
-        return count, f.compare("slt", lanes, f.splat(f.cast("trunc", count, I32), self.width))
-
-    def _pack(self, b: Value, left: Value, right: Value, term: Value, depth: Value) -> None:
-        """Copy in the order of B's memory. The last panel is padded."""
-        f, terms = self.f, self.f.offset(self.b_terms, I64, term)
-        with f.when(f.compare("ne", self.blocking.is_adjacent, 0)), f.count(0, depth) as step:
-            source = self._at(b, terms, step)
+        bases = zip((self.a, self.b, self.c), self.matrices, strict=True)
+        a, b, c = (self._at(*pair, matrix) for pair in bases)
+        is_adjacent, end = f.compare("ne", blocking.is_adjacent, 0), f.binary("sub", bottom, 1)
+        with f.count(0, blocking.terms, blocking.stretch) as term:
+            depth = f.intrinsic("smin", f.binary("sub", blocking.terms, term), blocking.stretch)
             with f.count(left, right, self.width) as column:
-                _, inside = self._inside(column)
-                row = f.masked_load(self.wide, f.offset(source, self.scalar, column), inside)
-                f.store(row, self._row(self._panel(left, column), step))
-        with (
-            f.when(f.compare("eq", self.blocking.is_adjacent, 0)),
-            f.count(left, right, self.width) as column,
-        ):
-            last = f.binary("sub", right, 1)
-            columns = [
-                f.intrinsic("smin", f.binary("add", column, k), last) for k in range(self.width)
-            ]
-            for first in range(0, self.width, _GATHERED):
-                sources = [self._at(b, self.b_columns, k) for k in columns[first:][:_GATHERED]]
-                copy = f.offset(self._panel(left, column), self.scalar, first)
-                with f.count(0, depth) as step:
-                    elements = [f.load(self.scalar, self._at(x, terms, step)) for x in sources]
-                    f.store(f.vector(elements), self._row(copy, step))
+                panel = _Panel(b, column, term, depth)
+                with f.when(f.binary("xor", is_adjacent, True)):
+                    self._gather(panel)
+                with f.count(top, bottom, self.height) as row:
+                    # Past the last row, that row is done again, with the same result.
+                    rows = [
+                        f.intrinsic("smin", f.binary("add", row, k), end)
+                        for k in range(self.height)
+                    ]
+                    packs = f.binary("and", is_adjacent, f.compare("eq", row, top))
+                    self._rows(a, c, rows, panel, packs)
 
-    def _sums(self, factors: list[Value], panel: Value, term: Value, depth: Value) -> list[Value]:
+    def _rows(self, a: Value, c: Value, rows: list[Value], panel: _Panel, packs: Value) -> None:
+        f = self.f
+
+        def places() -> list[Value]:
+            firsts = (
+                f.offset(self._at(c, self.c_rows, x), self.scalar, panel.column) for x in rows
+            )
+            return [place for first in firsts for place in self._across(first)]
+
+        for place in places():
+            prefetch(f, place, 0, writes=True)
+        sums = self._sums([self._at(a, self.a_rows, row) for row in rows], panel, packs)
+        self._store(sums, places(), panel)
+
+    def _across(self, first: Value) -> list[Value]:
+        """The address of each vector in a row of a panel."""
+        return [self.f.offset(first, self.scalar, k) for k in range(0, self.width, self.lanes)]
+
+    def _packed_row(self, step: Value) -> Value:
+        return self.f.offset(self.packed, self.scalar, self.f.binary("mul nsw", step, self.width))
+
+    def _inside(self, column: Value) -> tuple[Value, list[Value]]:
+        """How many of a panel's columns exist, and for each vector a mask of them."""
+        f, type = self.f, Type("i32", self.lanes)
+        count = f.intrinsic("smin", f.binary("sub", self.blocking.columns, column), self.width)
+        limit = f.splat(f.cast("trunc", count, I32), self.lanes)
+        numbers = (list(range(k, k + self.lanes)) for k in range(0, self.width, self.lanes))
+        return count, [f.compare("slt", constant(type, each), limit) for each in numbers]
+
+    def _gather(self, panel: _Panel) -> None:
+        """Pack columns that are not adjacent. The last panel repeats the last of them."""
+        f, terms = self.f, self.f.offset(self.b_terms, I64, panel.term)
+        with f.count(0, self.width, _GATHERED) as first:
+            start, last = (
+                f.binary("add", panel.column, first),
+                f.binary("sub", self.blocking.columns, 1),
+            )
+            columns = (
+                f.intrinsic("smin", f.binary("add", start, k), last) for k in range(_GATHERED)
+            )
+            sources = [self._at(panel.matrix, self.b_columns, k) for k in columns]
+            with f.count(0, panel.depth) as step:
+                elements = [f.load(self.scalar, self._at(x, terms, step)) for x in sources]
+                f.store(f.vector(elements), f.offset(self._packed_row(step), self.scalar, first))
+
+    def _packed(self, step: Value) -> list[Value]:
+        return [self.f.load(self.vector, x) for x in self._across(self._packed_row(step))]
+
+    def _packing(self, panel: _Panel, step: Value) -> list[Value]:
+        """Read a row of adjacent columns from B itself, and keep a copy, padded with zeros."""
+        f, (_, masks) = self.f, self._inside(panel.column)
+        first, term = (
+            f.offset(panel.matrix, self.scalar, panel.column),
+            f.binary("add", panel.term, step),
+        )
+        sources = zip(self._across(self._at(first, self.b_terms, term)), masks, strict=True)
+        row = [f.masked_load(self.vector, *source) for source in sources]
+        for x, copy in zip(row, self._across(self._packed_row(step)), strict=True):
+            f.store(x, copy)
+        return row
+
+    def _sums(self, factors: list[Value], panel: _Panel, packs: Value) -> list[Variable]:
         """Each stretch is summed from zero, as one long sum would lose digits that BLAS keeps."""
-        f, terms = self.f, self.f.offset(self.a_terms, I64, term)
-        totals = [f.variable(constant(self.wide, 0)) for _ in factors]
+        f, zero, depth = self.f, constant(self.vector, 0), panel.depth
+        rows = [[f.variable(zero) for _ in range(self.variant.vectors)] for _ in factors]
+        terms, totals = f.offset(self.a_terms, I64, panel.term), [x for row in rows for x in row]
 
-        def add_term(step: Value, multiply_add: Any) -> None:
-            across = f.load(self.wide, self._row(panel, step))
-            for total, factor in zip(totals, factors, strict=True):
-                x = f.splat(f.load(self.scalar, self._at(factor, terms, step)), self.width)
-                total.set(multiply_add(x, across, total.get()))
+        def add_term(step: Value, across: list[Value], multiply_add: Any) -> None:
+            offset = f.load(I64, f.offset(terms, I64, step))
+            for row, factor in zip(rows, factors, strict=True):
+                x = f.splat(f.load(self.scalar, f.offset(factor, I8, offset)), self.lanes)
+                for total, y in zip(row, across, strict=True):
+                    total.set(multiply_add(x, y, total.get()))
 
         def absorbing(x: Value, y: Value, total: Value) -> Value:
             product = emit_elementwise(f, "scale", [x, y], self.dtype, self.target)
             return f.binary("fadd", total, product)
 
-        plain, most = functools.partial(f.intrinsic, "fmuladd"), f.binary("and", depth, -_UNROLLED)
-        with f.count(0, most, _UNROLLED) as step:
-            for k in range(_UNROLLED):
-                add_term(f.binary("add nsw", step, k), plain)
-        with f.count(most, depth) as step:
-            add_term(step, plain)
+        plain = functools.partial(f.intrinsic, "fmuladd")
+        with f.when(packs), f.count(0, depth) as step:
+            add_term(step, self._packing(panel, step), plain)
+        with f.when(f.binary("xor", packs, True)):
+            # With registers to spare, LLVM would load for several terms at once, and then spill.
+            is_unrolled = self.variant.vectors == (4 if self.target.has_avx512 else 2)
+            most = f.binary("and", depth, -_UNROLLED if is_unrolled else 0)
+            with f.count(0, most, _UNROLLED) as first:
+                for step in (f.binary("add nsw", first, k) for k in range(_UNROLLED)):
+                    add_term(step, self._packed(step), plain)
+            with f.count(most, depth) as step:
+                add_term(step, self._packed(step), plain)
         if self.variant.absorbing:  # a sum is NaN if any term is, and most often none is
-            whole = functools.reduce(functools.partial(f.binary, "fadd"), [x.get() for x in totals])
-            spoiled = f.cast("bitcast", f.compare("uno", whole, 0), Type(f"i{self.width}"))
-            with f.when(f.compare("ne", spoiled, 0)):
+            pairs = zip(totals[::2], totals[1::2], strict=True)
+            spoiled = (f.compare("uno", x.get(), y.get()) for x, y in pairs)
+            anywhere = functools.reduce(functools.partial(f.binary, "or"), spoiled)
+            with f.when(f.compare("ne", f.cast("bitcast", anywhere, Type(f"i{self.lanes}")), 0)):
                 for total in totals:
-                    total.set(constant(self.wide, 0))
+                    total.set(zero)
                 with f.count(0, depth) as step:
-                    add_term(step, absorbing)
-        return [total.get() for total in totals]
+                    add_term(step, self._packed(step), absorbing)
+        return totals
 
-    def _store(self, sums: list[Value], rows: list[Value], column: Value, adds: Value) -> None:
-        f, (count, inside) = self.f, self._inside(column)
-        places = [f.offset(row, self.scalar, column) for row in rows]
-        totals = [f.variable(each) for each in sums]
+    def _store(self, sums: list[Variable], places: list[Value], panel: _Panel) -> None:
+        f, (count, masks) = self.f, self._inside(panel.column)
+        each = list(zip(sums, places, masks * self.height, strict=True))
+        adds = f.compare("ne", f.binary("or", self.blocking.accumulates, panel.term), 0)
         with f.when(adds):  # all loads come first, since a row may repeat
-            for total, place in zip(totals, places, strict=True):
-                total.set(f.binary("fadd", f.masked_load(self.wide, place, inside), total.get()))
+            for total, place, mask in each:
+                total.set(f.binary("fadd", f.masked_load(self.vector, place, mask), total.get()))
         with f.when(f.compare("eq", count, self.width)):  # masked stores are slow on AMD's
-            for total, place in zip(totals, places, strict=True):
+            for total, place, _ in each:
                 f.store(total.get(), place)
         with f.when(f.compare("ne", count, self.width)):
-            for total, place in zip(totals, places, strict=True):
-                f.masked_store(total.get(), place, inside)
+            for total, place, mask in each:
+                f.masked_store(total.get(), place, mask)

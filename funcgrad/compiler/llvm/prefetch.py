@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from ..loop_ir.expressions import Load
 from ..loop_ir.nodes import Nest
+from ..loop_ir.product import LINE
 from .builder import I8, I32, VOID, Function, Value, constant
 from .loop_plan import LoopPlan
 
-LINE = 64
 _DISTANCE = 4096  # bytes
 _SMALLEST_BUFFER = 2**20  # bytes; a smaller one is likely to be in the cache
 _MOST_LINES = 64  # in one iteration
@@ -56,6 +56,7 @@ def _lines(loads: list[Load], plan: LoopPlan, extents: Sequence[int]) -> list[in
     lines = {(start + lane) * itemsize % advance // LINE for start in starts for lane in lanes}
     steps, row = math.ceil(_DISTANCE / (LINE * len(lines))), math.ceil(extents[axis] / step)
     distance = steps * advance
+    outer = [each for each in outer if extents[each] > 1]
     if outer and row < 4 * steps:  # what comes next is in a later row
         distance = math.ceil(steps / row) * at.stride(outer[-1]) * itemsize
     return [distance + LINE * line for line in sorted(lines)] if distance else []

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from .expressions import Buffer, Expr, Load
 from .nodes import Domain, Node
 
-BLOCK_BYTES = 256  # of a row of the result
+LINE = 64  # bytes; a row of a block has a few of these
 LONGEST_STRETCH = 160  # terms that are summed in registers
 
 
@@ -24,6 +24,7 @@ class Blocking(NamedTuple):
     accumulates: bool
     is_adjacent: bool  # whether the columns of B are
     block_rows: int
+    block_columns: int
     stretch: int
     blocks: int
     task_blocks: int  # that a thread takes at a time

@@ -12,7 +12,7 @@ import numpy as np
 from ..loop_ir.algebra import INT64
 from ..loop_ir.expressions import Buffer, Load
 from ..loop_ir.nodes import walk
-from ..loop_ir.product import BLOCK_BYTES, LONGEST_STRETCH, Blocking, Plan, Product
+from ..loop_ir.product import LINE, LONGEST_STRETCH, Blocking, Plan, Product
 from ..loop_ir.program import LoopProgram
 from ..loop_ir.tiles import Tiles
 
@@ -58,7 +58,11 @@ def _plan(program: LoopProgram, product: Product, *, is_shared_out: bool) -> Pla
 
 def _blocking(product: Product, is_adjacent: bool, is_shared_out: bool) -> Blocking:
     matrices, rows, terms, columns = product.sides
-    across = matrices * math.ceil(columns * product.result.dtype.itemsize / BLOCK_BYTES)
+    line = LINE // product.result.dtype.itemsize
+    # Wide blocks load least, unless too many of their columns are padding.
+    widths = (lines * line for lines in (4, 3, 2, 1))
+    width = min(widths, key=lambda width: math.ceil(columns / width) * (width + line / 2))
+    across = matrices * math.ceil(columns / width)
     # Each block copies its columns of B, which takes longer if they are not adjacent.
     down = math.ceil(rows / (96 if is_adjacent and is_shared_out else 240))
     if is_shared_out:
@@ -67,7 +71,7 @@ def _blocking(product: Product, is_adjacent: bool, is_shared_out: bool) -> Block
     blocks = across * math.ceil(rows / block_rows)
     in_a_task = math.ceil(_TASK_PRODUCTS * blocks / product.work) if is_shared_out else blocks
     return Blocking(
-        *(matrices, rows, terms, columns, product.accumulates, is_adjacent, block_rows),
+        *(matrices, rows, terms, columns, product.accumulates, is_adjacent, block_rows, width),
         stretch=math.ceil(terms / math.ceil(terms / LONGEST_STRETCH)),
         blocks=blocks,
         task_blocks=min(blocks, in_a_task),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ....options import Options
@@ -15,23 +16,64 @@ from ...loop_ir.tiles import Cut, Member
 from .accesses import Access, reads
 
 _ENOUGH_TILES, _MOST_TILES = 8, 64
+_WORK_OF_A_BYTE = 4  # to or from beyond the cache
 _MOST_STRIPS = 256  # of a tile, whose partial sums are added one after another
 
 
 def best_group(nodes: Block, options: Options) -> Group | None:
-    """The group with the most work that starts with the first of these."""
+    """The group that gains most, of those that start with the first of these."""
     first, best = nodes[0], None
     if not isinstance(first, Member) or first.work < options.least_tiled_work // 20:
         return None
-    effects = [_Effects(node, set(node.reads()), set(node.writes())) for node in nodes]
-    for axis, extent in enumerate(first.domain):
-        group = Group(extent, options)
-        if group.admit(first, axis):
-            group.admit_followers(effects)
+    steps = [_Effects(node, set(node.reads()), set(node.writes())) for node in nodes]
+    for axis in range(len(first.domain)):
+        if (group := _gather(steps, axis, options)) and group.pays():
             # An outer axis leaves the inner loops whole, so another must gain clearly.
-            if group.pays() and (best is None or group.work > 1.5 * best.work):
-                best = group
+            margin = 1.5 if axis == len(first.domain) - 1 else 1.1
+            best = group if best is None or group.gain > margin * best.gain else best
     return best
+
+
+def _gather(steps: list[_Effects], axis: int, options: Options) -> Group | None:
+    """Take each step that can be cut alike, if those that it waits for can go first."""
+    first = steps[0].node
+    assert isinstance(first, Member)
+    group = Group(first.domain[axis], options)
+    if not group.admit(first, axis):
+        return None
+    admitted, behind = steps[:1], list[_Effects]()
+    for step in steps[1:]:
+        node, awaited = step.node, list[_Effects]()
+        if isinstance(node, Member) and group.extent in node.domain:
+            for earlier in reversed(behind):
+                if earlier.conflicts([step, *awaited]):
+                    awaited.insert(0, earlier)
+            can_go = (isinstance(x.node, Member) and not x.conflicts(admitted) for x in awaited)
+            axes = (axis for axis, extent in enumerate(node.domain) if extent == group.extent)
+            if all(can_go) and any(group.admit(node, axis) for axis in axes):
+                admitted.append(step)
+                group.ahead += [x.node for x in awaited]
+                behind = [x for x in behind if x.node not in group.ahead]
+                continue
+        behind.append(step)
+    if len(admitted) > 1 and _belongs_later(admitted[-1], admitted[:-1], behind, options):
+        return _gather(steps[: steps.index(admitted[-1])], axis, options)
+    return group
+
+
+def _belongs_later(
+    step: _Effects, group: list[_Effects], behind: list[_Effects], options: Options
+) -> bool:
+    """Whether a step hands on far more to those that were left behind than it takes from a group."""
+    taken = step.reads & {buffer for x in group for buffer in x.reads | x.writes}
+    given = step.writes & {
+        buffer for x in behind if isinstance(x.node, Member) for buffer in x.reads
+    }
+    return _bytes(given) > max(2 * _bytes(taken), options.cache_bytes)
+
+
+def _bytes(buffers: Iterable[Buffer]) -> int:
+    return sum(buffer.nbytes for buffer in buffers)
 
 
 class _Effects(NamedTuple):
@@ -57,24 +99,6 @@ class Group:
         self._shortest = 1  # strip
         self._resident: set[Buffer] = set()  # what products read or write whole in every strip
 
-    def admit_followers(self, steps: list[_Effects]) -> None:
-        """Take each step that can be cut alike, if those that it waits for can go first."""
-        admitted, behind = steps[:1], list[_Effects]()
-        for step in steps[1:]:
-            node, awaited = step.node, list[_Effects]()
-            if isinstance(node, Member) and self.extent in node.domain:
-                for earlier in reversed(behind):
-                    if earlier.conflicts([step, *awaited]):
-                        awaited.insert(0, earlier)
-                can_go = (isinstance(x.node, Member) and not x.conflicts(admitted) for x in awaited)
-                axes = (axis for axis, extent in enumerate(node.domain) if extent == self.extent)
-                if all(can_go) and any(self.admit(node, axis) for axis in axes):
-                    admitted.append(step)
-                    self.ahead += [x.node for x in awaited]
-                    behind = [x for x in behind if x.node not in self.ahead]
-                    continue
-            behind.append(step)
-
     def admit(self, member: Member, axis: int) -> bool:
         """Add a step, cut along `axis`, if no strip would then depend on another."""
         if not _can_be_cut(member, axis):
@@ -95,13 +119,22 @@ class Group:
             return False
         shortest, resident = self._shortest, self._resident
         if isinstance(member, Product):
-            shortest = max(shortest, _shortest_strip(member, axis, self.options))
-            resident = resident | {access.buffer for access in accesses if access.is_shared}
+            own = _shortest_strip(member, axis, self.options)
+            whole = {access.buffer for access in accesses if access.is_shared}
+            if (
+                own * _live_bytes([accesses]) // self.extent + _bytes(whole)
+                > self.options.cache_bytes
+            ):
+                return False
+            shortest, resident = max(shortest, own), resident | whole
             if self.extent // shortest < self._tiles_alone(member):
+                return False
+            operands = _bytes(x.buffer for x in accesses if not x.is_shared)
+            if 1.5 * _ENOUGH_TILES * _bytes(partial.values()) > operands:
                 return False
         if shortest > 1 or resident:  # out of the cache, a product is better off by itself
             strip = shortest * _live_bytes([*self._accesses, accesses]) // self.extent
-            if strip + sum(x.nbytes for x in resident) > 2 * self.options.cache_bytes:
+            if strip + _bytes(resident) > 2 * self.options.cache_bytes:
                 return False
         self._shortest, self._resident = shortest, resident
         self._accesses.append(accesses)
@@ -109,6 +142,22 @@ class Group:
         self.partial |= partial
         self.work += member.work
         return True
+
+    @property
+    def gain(self) -> int:
+        """The work that threads share, and that which the traffic with memory would have cost."""
+        cut, cut_up = (
+            self.cut(),
+            [{x.buffer for x in each if not x.is_shared} for each in self._accesses],
+        )
+        spared = sum(map(_bytes, cut_up)) - _bytes(set().union(*cut_up))
+        added = 3 * cut.tiles * _bytes(self.partial.values())
+        if self._strip_bytes(cut.length) + _bytes(self._resident) > self.options.cache_bytes:
+            added += cut.strips * _bytes(self._resident)
+        return max(1, self.work + _WORK_OF_A_BYTE * (spared - added))
+
+    def _strip_bytes(self, length: int) -> int:
+        return length * _live_bytes(self._accesses) // self.extent
 
     def pays(self) -> bool:
         (first, *others) = self.members
@@ -128,8 +177,7 @@ class Group:
         tiles = self._tile_count()
         length = math.ceil(self.extent / tiles)
         if len(self.members) > 1:
-            room = self.options.cache_bytes // 2
-            while length > 1 and length * _live_bytes(self._accesses) > room * self.extent:
+            while length > 1 and self._strip_bytes(length) > self.options.cache_bytes // 2:
                 length = math.ceil(length / 2)
         length = max(length, self._shortest)
         length += -length % self._unit(length)
