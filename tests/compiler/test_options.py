@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import funcgrad as fg
-from funcgrad.compiler.loop_ir.nodes import Tiles, walk
+from funcgrad.compiler.loop_ir.nodes import walk
+from funcgrad.compiler.loop_ir.tiles import Tiles
 from funcgrad.options import Options, current_options, using_options
 
 

@@ -1,10 +1,11 @@
-"""Matrix products by each route: fused sums, our own tiles, and BLAS."""
+"""Matrix products by each route: fused sums, our own routine, and BLAS."""
 
 import numpy as np
 import pytest
 
 import funcgrad as fg
 from funcgrad.compiler.loop_ir.nodes import Call, Nest, walk
+from funcgrad.compiler.loop_ir.product import Product
 
 SIDES = [(5, 40, 33), (13, 300, 50), (70, 129, 64), (200, 257, 190), (40, 130, 13), (420, 410, 400)]
 
@@ -51,13 +52,13 @@ def small_integers(*shapes):
 
 
 def calls(function, *args):
-    return [node for node in walk(function.lower(*args).body) if isinstance(node, Call)]
+    return [node for node in walk(function.lower(*args).body) if isinstance(node, Call | Product)]
 
 
 def test_a_sum_over_shifted_windows_is_one_product_without_copies():
     x, w = small_integers((3, 20, 20, 17), (3, 3, 17, 21))
     np.testing.assert_array_equal(fg.jit(windows)(x, w), windows(x, w))
-    assert [type(node) for node in fg.jit(windows).lower(x, w).body] == [Call]
+    assert [type(node) for node in fg.jit(windows).lower(x, w).body] == [Product]
 
     slopes = fg.grad(lambda x, w: np.sum(windows(2 * x, w) ** 2), (0, 1))
     for compiled, interpreted in zip(fg.jit(slopes)(x, w), slopes(x, w), strict=True):

@@ -11,7 +11,9 @@ import funcgrad as fg
 from funcgrad.compiler.llvm.kernel import emit_kernel
 from funcgrad.compiler.llvm.loop_plan import band, plan_loops
 from funcgrad.compiler.loop_ir.expressions import Apply
-from funcgrad.compiler.loop_ir.nodes import Call, For, Nest, Reserve, Subroutine, Tiles, walk
+from funcgrad.compiler.loop_ir.nodes import Call, For, Nest, Reserve, Subroutine, walk
+from funcgrad.compiler.loop_ir.product import Product
+from funcgrad.compiler.loop_ir.tiles import Tiles
 from funcgrad.compiler.schedule.memory import plan_memory
 from funcgrad.compiler.target import Target
 from funcgrad.options import using_options
@@ -84,21 +86,21 @@ def test_the_long_axis_is_vectorised_even_when_it_is_outermost():
 @pytest.mark.parametrize("jacobian", [fg.jacfwd, fg.jacrev])
 def test_the_basis_of_a_jacobian_is_never_multiplied_by(jacobian):
     program = lower(jacobian(lambda x, a: np.tanh(a @ x)), (200,), (200, 200))
-    assert not nodes(program, Call)
+    assert not nodes(program, Call | Product)
     assert max(math.prod(nest.domain) for nest in nodes(program, Nest)) == 200 * 200
     assert plan_memory(program).arena_bytes < 8 * 200 * 200
 
 
 def test_large_products_are_calls_with_no_copy_for_a_transpose():
     program = lower(lambda a, b: a.T @ b.T, (300, 200), (100, 300))
-    assert [type(node) for node in program.body] == [Call]
+    assert [type(node) for node in program.body] == [Product]
 
 
 def test_matrix_vector_products_pass_over_the_data_in_one_set_of_tiles():
     program = lower(fg.grad(lambda w, x: np.sum(np.tanh(x @ w))), (32,), (50_000, 32))
     (tiles,) = nodes(program, Tiles)
-    assert not nodes(program, Call)
-    assert long_nests(program, 50_000) == [nest for nest in tiles.body if nest in tiles.axes]
+    assert not nodes(program, Call | Product)
+    assert long_nests(program, 50_000) == list(tiles.members)
 
 
 def test_repeats_are_shared_constants_folded_and_dead_code_dropped():

@@ -19,6 +19,7 @@ from funcgrad.options import using_options
 # Small programs take the paths of large ones when these are lowered.
 THRESHOLDS = [
     {"least_tiled_work": 100, "tile_work": 50, "partial_cost": 1},
+    {"least_tiled_work": 100, "tile_work": 400, "partial_cost": 1, "cache_bytes": 1000},
     {"recompute_limit": 2},
     {"unroll_budget": 0},
     {"unroll_budget": 200},

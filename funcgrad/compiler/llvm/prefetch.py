@@ -1,7 +1,7 @@
 """Asks for the memory that a nest will reach a little later.
 
-The processor's own prefetcher starts afresh on each page, so by itself it leaves a loop over a large
-array waiting for a good part of its time.
+The processor's own prefetcher starts afresh on each page, so by itself it leaves a loop over a
+large array waiting for a good part of its time.
 """
 
 from __future__ import annotations

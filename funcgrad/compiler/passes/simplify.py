@@ -14,13 +14,10 @@ from ...control.loops import LoopParams, hoist
 from ...control.nesting import with_inputs
 from ...ir import Equation, Operand, Program, Var, interpret
 from ...ir.cse import application_key
-from ...ir.dims import without_axes
 from ...ir.trace import run
 from ...ir.traits import is_speculatable
-from ...primitives.linear import scale_p
-from ...primitives.reductions import reduce_p
-from ...primitives.shape import broadcast_p, reshape_p
 from .accumulations import without_round_trips
+from .sums import with_known_sums
 
 _LARGEST_CHEAP_FOLD = 1024
 
@@ -34,7 +31,8 @@ def _simplified(program: Program, known: Mapping[int, Operand]) -> Program:
     inputs = tuple(Var(var.type) for var in program.inputs)
     simplifier = _Simplifier()
     outputs = simplifier.inline(program, [known.get(k, var) for k, var in enumerate(inputs)])
-    return without_round_trips(Program(inputs, tuple(simplifier.equations), tuple(outputs)))
+    shared = Program(inputs, tuple(simplifier.equations), tuple(outputs))
+    return with_known_sums(without_round_trips(shared))
 
 
 def _is_simple(equation: Equation) -> bool:
@@ -47,7 +45,6 @@ class _Simplifier:
     def __init__(self) -> None:
         self.equations: list[Equation] = []
         self._seen: dict[Hashable, Sequence[Operand]] = {}
-        self._producers: dict[Var, Equation] = {}
 
     def inline(self, program: Program, arguments: Sequence[Operand]) -> list[Operand]:
         return interpret(program, arguments, self._apply, lambda array: array)
@@ -69,9 +66,6 @@ class _Simplifier:
             result = run(primitive, operands, params)
             return result if primitive.multiple_results else [result]
         key = application_key(primitive, operands, params)
-        if primitive is reduce_p and params["op"] == "add" and key not in self._seen:
-            if (total := self._from_known_sum(equation, operands[0])) is not None:
-                return [total]
         if key not in self._seen:
             if primitive is scan_p or primitive is while_p:
                 operands, params = self._hoist(LoopParams.of(params), operands)
@@ -81,37 +75,7 @@ class _Simplifier:
             outputs = tuple([Var(var.type) for var in equation.outputs])
             self._seen[key] = outputs
             self.equations.append(Equation(primitive, operands, outputs, params, equation.source))
-            self._producers.update(dict.fromkeys(outputs, self.equations[-1]))
         return self._seen[key]
-
-    def _from_known_sum(self, total: Equation, x: Operand) -> Operand | None:
-        """A derivative's sum of `c * y` as `c * sum(y)`, where that sum is computed anyway.
-
-        This spares a pass in the gradient of a normalisation, such as a softmax.
-        """
-
-        def apply(like: Equation, *operands: Operand, **params: Any) -> Operand:
-            made = like._replace(outputs=total.outputs, params=params)
-            return self._apply(made, operands)[0]
-
-        made = self._producers.get(x) if isinstance(x, Var) else None
-        if made and made.primitive.name == "negative":
-            inner = self._from_known_sum(total, made.operands[0])
-            return None if inner is None else apply(made, inner)
-        if not made or made.primitive is not scale_p:
-            return None
-        for factor, y in (made.operands, made.operands[::-1]):
-            known = self._seen.get(application_key(reduce_p, (y,), total.params))
-            spread = self._producers.get(factor) if isinstance(factor, Var) else None
-            if known and spread and spread.primitive is broadcast_p:
-                (c,), (result,) = spread.operands, total.outputs
-                if (
-                    without_axes(c.shape, total.params["axes"]) == result.shape
-                    and c.size == result.size
-                ):
-                    c = apply(made._replace(primitive=reshape_p), c, shape=result.shape)
-                    return apply(made, c, known[0])
-        return None
 
     def _hoist(
         self, loop: LoopParams, operands: tuple[Operand, ...]

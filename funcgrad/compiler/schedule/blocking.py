@@ -25,11 +25,12 @@ def plan_products(program: LoopProgram) -> None:
     for node in walk(program.body):
         if isinstance(node, Product) and not node.plans:
             node.plans = [_plan(program, node, is_shared_out=True)]
-        for member, axis in node.members.items() if isinstance(node, Tiles) else ():
-            if isinstance(member, Product):
-                lengths = dict.fromkeys((node.cut.length, node.cut.last))
-                strips = (_shortened(member, axis, length) for length in lengths)
-                member.plans = [_plan(program, strip, is_shared_out=False) for strip in strips]
+        elif isinstance(node, Tiles):
+            lengths = dict.fromkeys((node.cut.length, node.cut.last))
+            for member, axis in node.members.items():
+                if isinstance(member, Product):
+                    strips = (_shortened(member, axis, length) for length in lengths)
+                    member.plans = [_plan(program, x, is_shared_out=False) for x in strips]
 
 
 def _shortened(product: Product, axis: int, length: int) -> Product:

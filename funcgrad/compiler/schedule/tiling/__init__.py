@@ -11,7 +11,7 @@ from ....options import Options
 from ...loop_ir.nodes import Block
 from ...loop_ir.program import LoopProgram
 from .contraction import contract_arrays
-from .groups import best_group
+from .gathering import best_group
 from .partial import as_tiles
 
 _LOOK_AHEAD = 32

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from ...loop_ir.expressions import Buffer, Load
@@ -73,3 +73,20 @@ def reads(loads: list[Load], domain: Domain, axis: int) -> list[Access]:
     for load in loads:
         by_buffer[load.buffer].append(load)
     return [Access.of(each, domain, axis, writes=False) for each in by_buffer.values()]
+
+
+def total_bytes(buffers: Iterable[Buffer]) -> int:
+    return sum(buffer.nbytes for buffer in buffers)
+
+
+def live_bytes(accesses: list[list[Access]]) -> int:
+    """Given each step's accesses: the whole size of the cut buffers that are in use at once."""
+    spans: dict[Buffer, list[int]] = {}
+    for step, each in enumerate(accesses):
+        for access in each:
+            if not access.is_shared and not access.buffer.is_tape:
+                spans.setdefault(access.buffer, [step, step])[1] = step
+    return max(
+        sum(buffer.nbytes for buffer, (first, last) in spans.items() if first <= step <= last)
+        for step in range(len(accesses))
+    )

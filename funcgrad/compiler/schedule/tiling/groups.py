@@ -1,90 +1,21 @@
-"""Chooses which steps to cut together, along which axis, and how finely."""
+"""Steps that are cut together: which may join, and how finely to cut them."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import NamedTuple
 
 from ....options import Options
 from ...loop_ir.expressions import Buffer
-from ...loop_ir.nodes import Block, Nest, Node, Statement
+from ...loop_ir.nodes import Block, Nest, Statement
 from ...loop_ir.product import Product
 from ...loop_ir.stream import Stream
 from ...loop_ir.tiles import Cut, Member
-from .accesses import Access, reads
+from .accesses import Access, live_bytes, reads, total_bytes
 
 _ENOUGH_TILES, _MOST_TILES = 8, 64
-_WORK_OF_A_BYTE = 4  # to or from beyond the cache
 _MOST_STRIPS = 256  # of a tile, whose partial sums are added one after another
-
-
-def best_group(nodes: Block, options: Options) -> Group | None:
-    """The group that gains most, of those that start with the first of these."""
-    first, best = nodes[0], None
-    if not isinstance(first, Member) or first.work < options.least_tiled_work // 20:
-        return None
-    steps = [_Effects(node, set(node.reads()), set(node.writes())) for node in nodes]
-    for axis in range(len(first.domain)):
-        if (group := _gather(steps, axis, options)) and group.pays():
-            # An outer axis leaves the inner loops whole, so another must gain clearly.
-            margin = 1.5 if axis == len(first.domain) - 1 else 1.1
-            best = group if best is None or group.gain > margin * best.gain else best
-    return best
-
-
-def _gather(steps: list[_Effects], axis: int, options: Options) -> Group | None:
-    """Take each step that can be cut alike, if those that it waits for can go first."""
-    first = steps[0].node
-    assert isinstance(first, Member)
-    group = Group(first.domain[axis], options)
-    if not group.admit(first, axis):
-        return None
-    admitted, behind = steps[:1], list[_Effects]()
-    for step in steps[1:]:
-        node, awaited = step.node, list[_Effects]()
-        if isinstance(node, Member) and group.extent in node.domain:
-            for earlier in reversed(behind):
-                if earlier.conflicts([step, *awaited]):
-                    awaited.insert(0, earlier)
-            can_go = (isinstance(x.node, Member) and not x.conflicts(admitted) for x in awaited)
-            axes = (axis for axis, extent in enumerate(node.domain) if extent == group.extent)
-            if all(can_go) and any(group.admit(node, axis) for axis in axes):
-                admitted.append(step)
-                group.ahead += [x.node for x in awaited]
-                behind = [x for x in behind if x.node not in group.ahead]
-                continue
-        behind.append(step)
-    if len(admitted) > 1 and _belongs_later(admitted[-1], admitted[:-1], behind, options):
-        return _gather(steps[: steps.index(admitted[-1])], axis, options)
-    return group
-
-
-def _belongs_later(
-    step: _Effects, group: list[_Effects], behind: list[_Effects], options: Options
-) -> bool:
-    """Whether a step hands on far more to those that were left behind than it takes from a group."""
-    taken = step.reads & {buffer for x in group for buffer in x.reads | x.writes}
-    given = step.writes & {
-        buffer for x in behind if isinstance(x.node, Member) for buffer in x.reads
-    }
-    return _bytes(given) > max(2 * _bytes(taken), options.cache_bytes)
-
-
-def _bytes(buffers: Iterable[Buffer]) -> int:
-    return sum(buffer.nbytes for buffer in buffers)
-
-
-class _Effects(NamedTuple):
-    node: Node
-    reads: set[Buffer]
-    writes: set[Buffer]
-
-    def conflicts(self, others: list[_Effects]) -> bool:
-        return any(
-            self.writes & x.writes or self.writes & x.reads or self.reads & x.writes for x in others
-        )
+_WORK_OF_A_BYTE = 4  # to or from beyond the cache
 
 
 class Group:
@@ -96,11 +27,12 @@ class Group:
         self.ahead: Block = []  # later steps that must now run before the members
         self.partial: dict[Statement | Product, Buffer] = {}  # what folds across tiles, into what
         self._accesses: list[list[Access]] = []  # of each member
+        self._by_buffer = defaultdict[Buffer, list[Access]](list)
         self._shortest = 1  # strip
         self._resident: set[Buffer] = set()  # what products read or write whole in every strip
 
     def admit(self, member: Member, axis: int) -> bool:
-        """Add a step, cut along `axis`, if no strip would then depend on another."""
+        """Add a step, cut along `axis`, if no strip would then depend on another and it pays."""
         if not _can_be_cut(member, axis):
             return False
         writers = member.stored if isinstance(member, Nest) else [member]
@@ -111,53 +43,44 @@ class Group:
         if any(self.options.partial_cost * x.size > member.work for x in partial.values()):
             return False
         accesses = [*reads(member.loads, member.domain, axis), *written.values()]
-        earlier = (old for each in self._accesses for old in each)
-        by_buffer = defaultdict[Buffer, list[Access]](list)
-        for access in accesses:
-            by_buffer[access.buffer].append(access)
-        if not all(old.stays_in_strip(new) for old in earlier for new in by_buffer[old.buffer]):
+        if not all(old.stays_in_strip(x) for x in accesses for old in self._by_buffer[x.buffer]):
             return False
         shortest, resident = self._shortest, self._resident
         if isinstance(member, Product):
-            own = _shortest_strip(member, axis, self.options)
-            whole = {access.buffer for access in accesses if access.is_shared}
-            if (
-                own * _live_bytes([accesses]) // self.extent + _bytes(whole)
-                > self.options.cache_bytes
-            ):
+            length = _shortest_strip(member, axis, self.options)
+            if not self._suits(member, accesses, length):
                 return False
-            shortest, resident = max(shortest, own), resident | whole
-            if self.extent // shortest < self._tiles_alone(member):
-                return False
-            operands = _bytes(x.buffer for x in accesses if not x.is_shared)
-            if 1.5 * _ENOUGH_TILES * _bytes(partial.values()) > operands:
-                return False
-        if shortest > 1 or resident:  # out of the cache, a product is better off by itself
-            strip = shortest * _live_bytes([*self._accesses, accesses]) // self.extent
-            if strip + _bytes(resident) > 2 * self.options.cache_bytes:
-                return False
+            shortest, resident = max(shortest, length), resident | _shared(accesses)
+        # Somewhat past the cache, what a longer chain spares still outweighs what it reads again.
+        needed = self._strip_bytes([*self._accesses, accesses], shortest) + total_bytes(resident)
+        if resident and needed > 2 * self.options.cache_bytes:
+            return False
         self._shortest, self._resident = shortest, resident
         self._accesses.append(accesses)
+        for access in accesses:
+            self._by_buffer[access.buffer].append(access)
         self.members[member] = axis
         self.partial |= partial
         self.work += member.work
         return True
 
-    @property
-    def gain(self) -> int:
-        """The work that threads share, and that which the traffic with memory would have cost."""
-        cut, cut_up = (
-            self.cut(),
-            [{x.buffer for x in each if not x.is_shared} for each in self._accesses],
+    def _suits(self, product: Product, accesses: list[Access], length: int) -> bool:
+        """Whether a product does as well in strips of this length as it would by itself."""
+        whole = total_bytes(_shared(accesses))
+        cut_up = total_bytes(x.buffer for x in accesses if not x.is_shared)
+        partial = product.result.buffer.nbytes * accesses[-1].is_shared
+        return (
+            self.extent // length >= self._tiles_alone(product)
+            and self._strip_bytes([accesses], length) + whole <= self.options.cache_bytes
+            and 1.5 * _ENOUGH_TILES * partial <= cut_up
         )
-        spared = sum(map(_bytes, cut_up)) - _bytes(set().union(*cut_up))
-        added = 3 * cut.tiles * _bytes(self.partial.values())
-        if self._strip_bytes(cut.length) + _bytes(self._resident) > self.options.cache_bytes:
-            added += cut.strips * _bytes(self._resident)
-        return max(1, self.work + _WORK_OF_A_BYTE * (spared - added))
 
-    def _strip_bytes(self, length: int) -> int:
-        return length * _live_bytes(self._accesses) // self.extent
+    def _tiles_alone(self, product: Product) -> int:
+        """How many threads a product must still be able to use."""
+        return min(_ENOUGH_TILES, product.work // self.options.tile_work)
+
+    def _strip_bytes(self, accesses: list[list[Access]], length: int) -> int:
+        return length * live_bytes(accesses) // self.extent
 
     def pays(self) -> bool:
         (first, *others) = self.members
@@ -169,15 +92,22 @@ class Group:
         products = [x for x in self.members if isinstance(x, Product)]
         return self.cut().strips >= max([2, *map(self._tiles_alone, products)])
 
-    def _tiles_alone(self, product: Product) -> int:
-        """How many threads a product must still be able to use."""
-        return min(_ENOUGH_TILES, product.work // self.options.tile_work)
+    @property
+    def gain(self) -> int:
+        """The work that threads share, and that which the traffic with memory would have cost."""
+        cut, resident = self.cut(), total_bytes(self._resident)
+        cut_up = [{x.buffer for x in each if not x.is_shared} for each in self._accesses]
+        spared = sum(map(total_bytes, cut_up)) - total_bytes(set().union(*cut_up))
+        added = 3 * cut.tiles * total_bytes(self.partial.values())
+        if self._strip_bytes(self._accesses, cut.length) + resident > self.options.cache_bytes:
+            added += cut.strips * resident
+        return max(1, self.work + _WORK_OF_A_BYTE * (spared - added))
 
     def cut(self) -> Cut:
         tiles = self._tile_count()
-        length = math.ceil(self.extent / tiles)
-        if len(self.members) > 1:
-            while length > 1 and self._strip_bytes(length) > self.options.cache_bytes // 2:
+        length, room = math.ceil(self.extent / tiles), self.options.cache_bytes // 2
+        if len(self.members) > 1:  # a lone step hands nothing on
+            while length > 1 and self._strip_bytes(self._accesses, length) > room:
                 length = math.ceil(length / 2)
         length = max(length, self._shortest)
         length += -length % self._unit(length)
@@ -222,14 +152,5 @@ def _shortest_strip(product: Product, axis: int, options: Options) -> int:
     return 1
 
 
-def _live_bytes(accesses: list[list[Access]]) -> int:
-    """The most that is in use at once of the buffers that are cut, were they not."""
-    spans: dict[Buffer, list[int]] = {}
-    for step, each in enumerate(accesses):
-        for access in each:
-            if not access.is_shared and not access.buffer.is_tape:
-                spans.setdefault(access.buffer, [step, step])[1] = step
-    return max(
-        sum(buffer.nbytes for buffer, (first, last) in spans.items() if first <= step <= last)
-        for step in range(len(accesses))
-    )
+def _shared(accesses: list[Access]) -> set[Buffer]:
+    return {access.buffer for access in accesses if access.is_shared}
