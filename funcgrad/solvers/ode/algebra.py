@@ -34,7 +34,14 @@ from ..support import Array, along, factorise, solve_factored
 _MOST_ALWAYS_DENSE = 128  # states; past them, calling SuperLU costs less than a dense factorisation
 _MOST_DENSITY, _MOST_PER_ROW = 1 / 8, 256
 # The diagonal is large and the pattern nearly symmetric, so this ordering fills in least.
-_OPTIONS = ("permc_spec", "MMD_AT_PLUS_A"), ("diag_pivot_thresh", 0.01)
+# Its supernodes are small, and wide panels would mostly hold zeros.
+_OPTIONS = (
+    ("permc_spec", "MMD_AT_PLUS_A"),
+    ("diag_pivot_thresh", 0.01),
+    ("options", (("SymmetricMode", True),)),
+    ("panel_size", 2),
+    ("relax", 1),
+)
 
 
 class Algebra(Protocol):

@@ -7,6 +7,8 @@ import functools
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
+
 from ...control.fingerprint import fingerprint
 from ...frontend.staging.boundary import separate
 from ...frontend.staging.closure import Closure, as_arrays, convert_closure
@@ -15,6 +17,7 @@ from ...frontend.tracer import to_operand
 from ...frontend.tracer.state import state
 from ...ir import current_source, type_of
 from ...runtime.call import call
+from ..support import SAMPLES, Array
 from .integration import Problem, Report, Settings, Solution, integrate
 from .sensitivity import surrogate
 
@@ -36,6 +39,13 @@ class _Request:
     problem: list[Problem] = dataclasses.field(compare=False)  # a box, emptied by its one use
 
 
+def _occurrences(k: int, found: tuple[Solution, Report], _: Problem) -> tuple[Array, Array]:
+    """The first times and states of an event. NaN, which is never singular, fills the rest."""
+    t, y = (each[k][: len(SAMPLES)] for each in (found[0].t_events, found[0].y_events))
+    is_real = np.arange(len(t)) < found[1].occurrences[k]
+    return np.where(is_real, t, np.nan), np.where(is_real[:, None], y, np.nan)
+
+
 def _identity(problem: Problem) -> Hashable:
     """Equal for problems that differ only in their arrays."""
     programs = [f.program for f in (problem.rate, *problem.events)]
@@ -55,8 +65,10 @@ def _solver(request: _Request) -> Closure:
     )
 
     def differentiable(x: Problem) -> Any:
-        sampling = Sampling(x.rate, lambda found, _: found[1].samples.points(), ((), x))
-        return solved(name, value, again, x, [sampling])
+        samplings = [Sampling(x.rate, lambda found, _: found[1].samples.points(), ((), x))]
+        for k, event in enumerate(x.events):
+            samplings.append(Sampling(event, functools.partial(_occurrences, k), (x, x)))
+        return solved(name, value, again, x, samplings)
 
     with state.having(is_in_solver=True):
         return convert_closure(name, differentiable, request.problem.pop())
