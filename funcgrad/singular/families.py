@@ -16,6 +16,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ from ..control import cond_p, scan_p, while_p
 from ..control.custom.rules import Rule
 from ..control.loops import LoopParams
 from ..control.solver.primitive import Witness, solver_p
-from ..ir import Equation, Program, Var, has_derivative, memoized
+from ..ir import Equation, Primitive, Program, Var, has_derivative, memoized
 from ..ir.flags import Flags, presence
 from ..primitives.linear import stop_gradient_p
 from ..primitives.ties import choice_p, point_p, standard_p
@@ -86,7 +87,14 @@ def analyse(program: Program, scope: Scope) -> Analysis:
     lineages = {x: given._replace(aligned=next(bits)) for x, given in pairs if given}
     entries: dict[int, Entry] = {}
     needed = _needed(program, scope.outputs)
-    chosen = {id(x.operands[0]) for _, x in needed if x.primitive is choice_p}
+    readers: defaultdict[Var, list[Primitive | None]] = defaultdict(list)
+    for primitive, operands in (
+        (None, program.outputs),
+        *((x.primitive, x.operands) for _, x in needed),
+    ):
+        for x in operands:
+            if isinstance(x, Var):
+                readers[x].append(primitive)
     for position, equation in needed:
         given = tuple(lineages.get(x) if isinstance(x, Var) else None for x in equation.operands)
         if any(given) and equation.primitive is not choice_p:
@@ -105,9 +113,11 @@ def analyse(program: Program, scope: Scope) -> Analysis:
             entries[position], results, context = _look_into(equation, given, lineage, context)
             results = tuple(x and x._replace(aligned=next(bits)) for x in results)
         elif site := site_of(equation, presence(given), first_order=context.first_order):
-            if id(equation.outputs[0]) in chosen:
-                site = site._replace(kind=Kind.BRANCH)
-            possible, context = _at_site(equation, site.kind, lineage, context)
+            uses = readers[equation.outputs[0]]
+            kind = Kind.BRANCH if choice_p in uses else site.kind
+            possible, context = _at_site(equation, kind, lineage, context)
+            if equation.primitive.name == "sign" and (possible.kink or possible.branch):
+                possible = _at_sign(uses, context)
             entries[position] = Entry(lineage, possible, site)
             lineage = lineage._replace(is_kinked=lineage.is_kinked or any(possible.ties))
         if position < len(scope.parts) and (part := scope.parts[position]):
@@ -166,6 +176,12 @@ def _at_site(
     is_alone = is_mean and (is_elementwise or ("axes" in params and equation.outputs[0].size == 1))
     is_crowded = lineage.is_mixed and x.size > 1 and not is_alone
     return Findings(clash=True) if is_crowded else Findings(branch=True), after
+
+
+def _at_sign(uses: list[Primitive | None], context: Context) -> Findings:
+    """The sign of zero is that of neither side. Only as one factor does it act as their mean."""
+    is_factor = [each and each.name for each in uses] == ["multiply"]
+    return Findings(branch=True) if is_factor and context.first_order else Findings(clash=True)
 
 
 def _look_into(

@@ -124,6 +124,7 @@ SLOPES = {
     "wrapped": (lambda x: ((y := x * SIGNS % 1) - y * y) @ SIGNS, 0, 0),
     "partition": (lambda x: (y := x * np.array([4, 1, 2]))[np.argpartition(y, 1)[1]], 0, 2),
     "filtered": (lambda x: (y := x[x > 0])[y.argmax()] + y[y.argmin()], [1, 1, -1], [1, 1, 0]),
+    "one sign twice": (lambda x: (s := np.sign(x)) * np.log1p(s * x), 0, 1),
     "midrange": (lambda x: np.max(x * np.array([1, 2, 4])) + np.min(x * np.array([1, 2, 4])), 0, 5),
     "shift": (lambda x: (m := x[x.argmax()]) + np.log(np.exp(x - m).sum()), [1, 1], [0.5, 0.5]),
     # These have no derivative, or not in every variable.
@@ -143,6 +144,7 @@ SLOPES = {
 
 CURVATURES = {
     "logistic": (logistic_loss, 0, 0.25),
+    "signed square": (lambda x: (np.sign(x) * x) ** 2, 0, 2),
     "huber": (lambda x: np.where(abs(x) < 1, abs(x) ** 2 / 2, abs(x) - 0.5), 0, 1),
     "sort": (lambda x: np.sum(np.sort(x) ** 2), [1, 1], 2 * np.eye(2)),
     "variance": (lambda x: np.std(x) ** 2, [1, 1], np.eye(2) - 0.5),

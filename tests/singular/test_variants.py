@@ -120,6 +120,7 @@ ROUTINE = {
     "clip by where": (lambda x: np.sum(np.where(x < 0, 0, np.where(x > 1, 1, x))), X),
     "winners": (pooled_twice, np.array([1.0, 2, 4, 5])),
     "cells": (looked_up, X + 0.1),
+    "soft threshold": (lambda x: np.sum(np.sign(x) * np.maximum(abs(x) - 0.2, 0)), X),
     "argmax": (lambda x: x[np.argmax(x)], X),
     "clip": (lambda x: np.sum(np.clip(x, 0, 1) ** 2), X),
     "lasso": (lambda x: np.sum(abs(x)) + np.max(x) + np.median(x), X),
