@@ -64,6 +64,7 @@ def singularity_at(operation: Operation) -> Singularity | None:
     if not any(live) or (site := site_of(operation.equation, live, first_order=False)) is None:
         return None
     mask = site.test(*(Term(x.array) for x in (*operation.operands, *operation.results))).operand
+    mask = mask.astype(bool)
     return Singularity(operation, mask, site.kind) if mask.any() else None
 
 

@@ -50,11 +50,11 @@ class Motion:
         traits, result = equation.primitive.traits, equation.outputs[:1]
         moves = self._moves(equation, given)
         if traits.elementwise:
-            ties = both(ties, any_of(given)) if ties is not None else None
+            ties = both(ties, any_of(given))
             if has_derivative(equation.operands[-1].dtype) and not has_derivative(result[0].dtype):
                 moves = ties  # a comparison
         elif equation.primitive is reduce_p:
-            ties = both(ties, moves) if ties is not None else None
+            ties = both(ties, moves)
         if traits.selects:
             self._selections[result[0]] = equation
         self.masks.update(dict.fromkeys(equation.outputs, moves))
@@ -67,30 +67,23 @@ class Motion:
         primitive, operands = equation.primitive, equation.operands
         traits = primitive.traits
         if traits.selects:
-            choices = zip(given, self._choices(equation), strict=True)
-            return any_of(mask if k is True else both(mask, k) for mask, k in choices)
-        if primitive is subtract_p:  # `x - min(x, y)` empties a store
-            copies = self._copies(*operands)
-            return both(
-                any_of(given),
-                True if copies is None else (~Term(as_mask(copies, operands[0].shape))).operand,
-            )
+            return any_of(map(both, given, self._choices(equation)))
+        if primitive is subtract_p and (copies := self._copies(*operands)) is not None:
+            differs = ~Term(as_mask(copies, operands[0].shape))  # `x - min(x, y)` empties a store
+            return both(any_of(given), differs.operand)
         if primitive.name == "multiply":
             first, second = map(self._acts, operands)
             return either(both(given[0], second), both(given[1], first))
         if traits.elementwise:
             return any_of(given)
         if primitive is contract_p and self._through_products:
-            sides = (self._lines(equation, k) for k in (0, 1))
-            return both(*sides)
+            return both(self._lines(equation, 0), self._lines(equation, 1))
         if all(x is True for x in given):
             return True
         if primitive is reduce_p:
             return self._reduced(equation, given[0])
         if traits.rearranges:
-            return rebind(
-                equation, [as_mask(m, x.shape) for m, x in zip(given, operands, strict=True)]
-            )[0]
+            return rebind(equation, [as_mask(self.of(x), x.shape) for x in operands])[0]
         if primitive is gather_p and given[0] is not True and all(x is None for x in given[1:]):
             indices = (self._values[x] if isinstance(x, Var) else x for x in operands[1:])
             return rebind(equation, [given[0], *indices])[0]

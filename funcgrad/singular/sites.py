@@ -29,7 +29,10 @@ class Kind(enum.Enum):
 
 
 Test = Callable[..., Any]
-"""Gives the mask of singular elements, from the operands and then the results, as terms."""
+"""Gives the mask of singular elements, from the operands and then the results, as terms.
+
+Where several ties may meet in one element it gives their number, since only some of them may last.
+"""
 
 
 class Site(NamedTuple):
@@ -113,7 +116,7 @@ def _fold(equation: Equation, live: Flags, first_order: bool) -> Site | None:
         axes, shape = equation.params["axes"], x.operand.shape
         kept = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
         wins = _equal(x, Term(p.broadcast(p.reshape(best.operand, kept), shape)))
-        return _several(wins, axes)
+        return _rivals(wins, axes)
 
     def repeats_best(x: Any, best: Any) -> Any:
         axis = equation.params["axis"]
@@ -141,7 +144,7 @@ def _is_shared(x: Any, _: Any, found: Any) -> Any:
     shape = (*found.operand.shape, x.operand.shape[-1])
     each = p.reshape(x.operand, (*shape[:-2], 1, shape[-1]))
     wanted = p.reshape(found.operand, (*shape[:-1], 1))
-    return _several(
+    return _rivals(
         _equal(*(Term(p.broadcast(y, shape)) for y in (each, wanted))), (len(shape) - 1,)
     )
 
@@ -152,8 +155,9 @@ def _splits_ties(x: Any, ranks: Any, order: Any) -> Any:
     return _is_shared(x, ranks, Term(pick(x.operand, pick(order.operand, inside.operand))))
 
 
-def _several(mask: Any, axes: tuple[int, ...]) -> Any:
-    return Term(p.reduce(p.convert(mask.operand, np.int32), "add", axes)) > 1
+def _rivals(mask: Any, axes: tuple[int, ...]) -> Any:
+    """How many hold besides the first."""
+    return np.maximum(Term(p.reduce(p.convert(mask.operand, np.int32), "add", axes)) - 1, 0)
 
 
 def _spectrum(equation: Equation, live: Flags, first_order: bool) -> Site | None:

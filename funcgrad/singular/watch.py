@@ -85,6 +85,7 @@ def _watch(program: Program, scope: Scope, request: _Request) -> Watched:
             results = rebind(equation, operands)
             values.update(zip(equation.outputs, results, strict=True))
             ties = _tested(equation, entry, values) if entry and position in needs else None
+            ties = _as_flags(ties) if wanted and ties is not None else ties
             moving = motion and motion.follow(equation, ties if position in tied else None)
             if ties is not None:
                 found[position] = [moving if position in tied else ties]
@@ -106,7 +107,8 @@ def _watch(program: Program, scope: Scope, request: _Request) -> Watched:
             if entry and entry.scope:
                 closer.masks.update((y, motion.of(y)) for y in equation.outputs)
             elif entry and position in tied:
-                again[position] = [closer.follow(equation, _tested(equation, entry, values))]
+                ties = _as_flags(_tested(equation, entry, values))
+                again[position] = [closer.follow(equation, ties)]
             else:
                 closer.follow(equation, None)
         return [*map(as_mask, compress(summary(again).ties[:3], wanted or ()))]
@@ -144,6 +146,10 @@ def _tested(equation: Equation, entry: Entry, values: dict[Var, Operand]) -> Ope
     )
     mask: Operand = entry.site.test(*(Term(bind(standard_p, x)) for x in given)).operand
     return mask
+
+
+def _as_flags(ties: Operand) -> Operand:
+    return p.convert(ties, _FLAG.dtype)
 
 
 def _count(mask: Operand) -> Operand:

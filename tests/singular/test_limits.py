@@ -125,6 +125,7 @@ SLOPES = {
     "partition": (lambda x: (y := x * np.array([4, 1, 2]))[np.argpartition(y, 1)[1]], 0, 2),
     "filtered": (lambda x: (y := x[x > 0])[y.argmax()] + y[y.argmin()], [1, 1, -1], [1, 1, 0]),
     "one sign twice": (lambda x: (s := np.sign(x)) * np.log1p(s * x), 0, 1),
+    "repeats": (lambda x: (y := x * np.array([1, 1, 2, 4, 4])).max() + y.min(), 0, 5),
     "midrange": (lambda x: np.max(x * np.array([1, 2, 4])) + np.min(x * np.array([1, 2, 4])), 0, 5),
     "shift": (lambda x: (m := x[x.argmax()]) + np.log(np.exp(x - m).sum()), [1, 1], [0.5, 0.5]),
     # These have no derivative, or not in every variable.
@@ -211,6 +212,13 @@ def test_a_limit_in_single_precision_of_a_result_in_double():
     weights = np.array([[0.3, 0.7], [-0.3, -0.7]])
     slope = fg.grad(lambda x: positive_part(weights @ x) @ SIGNS)(np.zeros(2, np.float32))
     assert_allclose(slope, weights[0], rtol=1e-6)
+
+
+def test_the_ties_of_a_maximum_whose_length_only_the_run_decides():
+    def square(x, count):
+        return (x * np.tile(SIGNS, 900))[:count].max() ** 2
+
+    assert_allclose(fg.jit(fg.hessian(square))(0.0, np.array(1000)), 2)
 
 
 def test_limits_in_a_complex_argument():

@@ -91,12 +91,16 @@ def reduce(
 def _extreme(slab: Slab, op: Op, axes: tuple[int, ...]) -> Any:
     """In a running maximum, the last of several ties would get half of the derivative."""
     x: Any = from_slab(combine(lambda x: x, [slab]))
-    frozen = combine(p.stop_gradient, [slab])
-    best = from_slab(fold(frozen, op, axes))
-    spread = _with_axes(best, axes, x.ndim)
-    wins = _tied(from_slab(frozen), spread)
-    zero = np.sum(np.where(wins & np.isfinite(x), spread - x, 0), axes)
+    running = fold(slab, op, axes)
+    best, frozen = (from_slab(combine(p.stop_gradient, [each])) for each in (running, slab))
+    wins = _tied(frozen, _with_axes(_chosen(running), axes, x.ndim))
+    zero = np.sum(np.where(wins & np.isfinite(x), _with_axes(best, axes, x.ndim) - x, 0), axes)
     return best - zero / np.maximum(np.sum(wins, axes, x.dtype), 1)
+
+
+def _chosen(extreme: Slab) -> Any:
+    """An extreme that only serves to find the elements that hold it."""
+    return from_slab(combine(functools.partial(bind, choice_p), [extreme]))
 
 
 def position(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
@@ -114,10 +118,9 @@ def position(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = Fals
         column = from_slab(combine(lambda x: x, [ranks]))[(..., *[None] * (a.ndim - k - 1))]
         places = places * as_number([extent]) + column
     extreme = fold(a.slab, FOLDS[ufunc], axes)
+    best = _with_axes(_chosen(extreme), axes, a.ndim)
     if has_derivative(a.dtype):
-        extreme = combine(functools.partial(bind, choice_p), [extreme])
         a = as_bounded(from_slab(combine(p.stop_gradient, [a.slab])))
-    best = _with_axes(from_slab(extreme), axes, a.ndim)
     wins = (a == best) | (a != a)
     return np.min(np.where(wins, places, np.iinfo(np.int64).max), axes, keepdims=keepdims)
 
