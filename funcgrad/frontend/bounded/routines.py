@@ -139,7 +139,8 @@ def _elementwise(function: Function, /, *args: Any, **kwargs: Any) -> Any:
         if key not in arrays
     }
     if not arrays:  # as `x[:i][..., 0]` has no axes
-        return dispatch(function, *(scalars.pop(k) for k in range(len(args))), **scalars)
+        options = {name: scalars[name] for name in kwargs}
+        return dispatch(function, *(scalars[k] for k in range(len(args))), **options)
     slabs = [slab_of(given[key]) for key in arrays]
     if (
         function is np.power

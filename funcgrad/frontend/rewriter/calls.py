@@ -167,7 +167,12 @@ def _call_with_current(function: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 def _call_cached(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     args, kwargs = with_known_ints(args), {k: with_known_ints(x) for k, x in kwargs.items()}
+    cache: Any = function
+    misses = cache.cache_info().misses
     result = _library_callable(function)(*args, **kwargs)
+    if current_region() and cache.cache_info().misses > misses and holds_tracer(result):
+        cache.cache_clear()  # since the value ends with the region
+        raise RegionError("it keeps a traced value in a cache")
     name = f"{getattr(function, '__name__', 'cache')}()"
     call = functools.partial(function, *args, **kwargs)
     for log in state.logs:

@@ -105,6 +105,8 @@ def _binary(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Any]:
 
 def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     def in_place(self: TracedArray, other: Any) -> Any:
+        if np.ndarray in (self.choices or [plain_type(self)]) and not self.ndim:
+            need_types()  # a join of it with a scalar is a copy
         return NotImplemented if self.is_scalar else dispatch(ufunc, self, other, out=(self,))
 
     return _binary(ufunc), _binary(ufunc, reflected=True), in_place

@@ -16,7 +16,7 @@ from ....ir import has_derivative, is_real_float
 from ...bounded import Bounded
 from ...guards import accesses
 from ...tracer.array import TracedArray, is_weak
-from ...tracer.choices import would_wrap
+from ...tracer.choices import would_round, would_wrap
 from ...tracer.conversion import holds_tracer
 from ...tracer.labelled import Labelled
 from ...tracer.overrides import Function, loads_overrides, overrides
@@ -258,7 +258,7 @@ def _better(original: Function, best: Any, item: Any) -> Any:
     pair = best, item
     if not holds_tracer(pair) or any(isinstance(x, list | tuple) or np.ndim(x) for x in pair):
         return original(best, item)
-    if would_wrap(pair):
+    if would_wrap(pair) or would_round(pair):
         return original(best, item)
     result = (np.minimum if original is min else np.maximum)(best, item)
     if is_real_float(item.dtype) if isinstance(item, TracedArray) else math.isnan(item):

@@ -1,6 +1,7 @@
 """What a rolled loop or a joined branch copies keeps its identity, its type and later writes."""
 
 import copy
+import functools
 import math
 from dataclasses import dataclass
 
@@ -170,6 +171,21 @@ def zip_takes_one_more(x):
     return total + next(items)
 
 
+def memoises(x):
+    @functools.cache
+    def term(k):
+        return x[k] if k < 2 else term(k - 1) * term(k - 2)
+
+    return sum(value * term(4) for value in x)
+
+
+def adds_to_an_array_of_rank_zero(x):
+    first = np.where(x[0] > 0, x[1], x[2])
+    picked = first if x[0] > 0 else 1.0
+    picked += x[1]
+    return first + max(2**60 + 1, x[0]) % 2
+
+
 def sets_a_shape(x):
     grid, total = np.arange(6.0), 0.0
     for value in x:
@@ -186,6 +202,7 @@ def sets_a_shape(x):
         *(long_ints_among_floats, fills_a_row_that_it_has_appended, fills_a_row_that_it_has_stored),
         *(fills_a_row_after_the_loop, writes_to_the_row_that_it_reads, sorts_by_length),
         *(extends_in_place, copies_and_compares, matches, zip_takes_one_more, sets_a_shape),
+        *(memoises, adds_to_an_array_of_rank_zero),
     ],
 )
 def test_meaning_is_kept(f):
