@@ -26,7 +26,7 @@ from .errors import UnhashableError, located, refusal
 from .exact_floats import round_float
 from .overrides import Function, dispatch
 from .paths import Shown, current_path, need_types
-from .python_numbers import check_operator, differs_on_python_scalars, for_power, is_users_operator
+from .python_numbers import check_doubtful_operator, check_operator, for_power, is_users_operator
 from .storage import Part, Storage
 from .text import TracedText, leads_to_raise
 from .values import decide, has_slope, known_value, released_value, value_if_known, visible_value
@@ -56,11 +56,19 @@ def plain_type(value: TracedArray) -> type:
 
 def _operate(ufunc: np.ufunc, *inputs: Any) -> Any:
     """Apply a Python operator. Unlike a ufunc, it takes Python scalars to Python scalars."""
-    if not all(map(is_weak, inputs)):
-        if differs_on_python_scalars(ufunc, inputs):
-            need_types()
-        return dispatch(ufunc, *inputs)
-    return _operate_on_python_scalars(ufunc, inputs)
+    if all(map(is_weak, inputs)):
+        return _operate_on_python_scalars(ufunc, inputs)
+    result = dispatch(ufunc, *inputs)
+    if all(map(_may_be_weak, inputs)):
+        check_doubtful_operator(ufunc, inputs)
+        if type(result) is TracedArray:
+            result.choices = frozenset([plain_type(result), type(result.dtype.type(0).item())])
+    return result
+
+
+def _may_be_weak(value: Any) -> bool:
+    is_traced = isinstance(value, TracedArray)
+    return is_weak(value) or (is_traced and not value.choices.isdisjoint(_PYTHON_SCALARS))
 
 
 def _operate_on_python_scalars(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:

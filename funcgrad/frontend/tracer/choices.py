@@ -6,7 +6,7 @@ neither the identity of the object nor, if the choices differ in it, its type.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -37,11 +37,11 @@ def is_chosen(value: Any) -> bool:
     return isinstance(value, TracedArray) and bool(value.choices)
 
 
-def may_join(numbers: Sequence[Any]) -> bool:
+def may_join(numbers: Sequence[Any], variable: Hashable) -> bool:
     """Whether one traced number of their common dtype can stand for each of these."""
     if len(frozenset().union(*map(possible_types, numbers))) == 1:
         return True
-    return not (would_round(numbers) or would_wrap(numbers)) and may_mix_types()
+    return not (would_round(numbers) or would_wrap(numbers)) and may_mix_types(variable)
 
 
 def would_round(numbers: Sequence[Any]) -> bool:

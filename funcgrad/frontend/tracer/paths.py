@@ -153,16 +153,17 @@ def current_path() -> Path | None:
     return path if path is not None and path.trace is current_trace() else None
 
 
-def may_mix_types() -> bool:
-    """Whether numbers of different types may become one. If so, they are taken to."""
-    if (path := current_path()) is None:
-        return True
-    path.notes.has_mixed_types = not path.notes.keeps_types
-    return path.notes.has_mixed_types
+def may_mix_types(variable: Hashable) -> bool:
+    """Whether numbers of different types may become one there. If so, they are taken to."""
+    path = current_path()
+    if path is not None and not path.notes.keeps_types:
+        notes = path.notes
+        notes.mixed[variable] = max(notes.mixed.get(variable, 1), notes.open_loops)
+    return path is None or not path.notes.keeps_types
 
 
 def need_types() -> None:
-    """Say that the types of numbers matter here. If any were mixed, tracing will start again."""
+    """Say that the types of numbers matter here. If a few were mixed, tracing starts again."""
     if (path := current_path()) is not None:
         path.notes.has_used_types = True
 

@@ -15,6 +15,7 @@ import numpy as np
 from ... import primitives as p
 from ...ir import Operand, TracingError, UnknownValueError, Var, value_of
 from .errors import IntegerOverflowError
+from .paths import need_types
 from .state import state
 
 Range = tuple[int, int]  # the least and the greatest value
@@ -31,6 +32,14 @@ _COMPLEX_POWER = (
 _FRACTIONAL_POWER = (
     "a negative power of a Python int is a float, but a traced dtype cannot depend on values. "
     "Make the base a float, as in 2.0 ** k."
+)
+_DOUBTFUL_DIVISION = (
+    "this divides by zero inside a try, which raises for Python's numbers and not for NumPy's, and "
+    "a loop or a branch may have given either. Test the divisor first."
+)
+_DOUBTFUL_SUM = (
+    "True + True is 2 for Python's bools and True for NumPy's, and a loop or a branch may have "
+    "given either. Write int(a) + int(b), or a | b."
 )
 _INEXACT_TIE = (
     "a traced Python int past 53 bits is too close to this float to be compared with it. Convert "
@@ -189,19 +198,15 @@ def _may_be_zero(value: Any) -> bool:
     return low <= 0 <= high
 
 
-def differs_on_python_scalars(ufunc: np.ufunc, inputs: Sequence[Any]) -> bool:
-    """Whether the operator might go on otherwise if these NumPy scalars were Python's."""
-    is_division = ufunc in _DIVISIONS
-    if not (is_division or ufunc is np.add) or not all(map(_is_scalar, inputs)):
-        return False
-    if not is_division:
-        return all(_kind(x) == "b" for x in inputs)
-    may_raise = hasattr(inputs[1], "operand") or inputs[1] == 0
-    return bool(may_raise and state.handlers and state.handlers.would_catch(ZeroDivisionError))
-
-
-def _is_scalar(value: Any) -> bool:
-    return isinstance(value, int | float | np.generic) or getattr(value, "is_scalar", False)
+def check_doubtful_operator(ufunc: np.ufunc, inputs: Sequence[Any]) -> None:
+    """For NumPy's scalars that a join has made of what may be Python's, which behave otherwise."""
+    if ufunc is np.add and all(_kind(x) == "b" for x in inputs):
+        need_types()
+        _require(np.logical_not(np.logical_and(*inputs)), TracingError, _DOUBTFUL_SUM)
+    may_raise = ufunc in _DIVISIONS and (hasattr(inputs[1], "operand") or inputs[1] == 0)
+    if may_raise and state.handlers is not None and state.handlers.would_catch(ZeroDivisionError):
+        need_types()
+        _require(np.not_equal(inputs[1], 0), TracingError, _DOUBTFUL_DIVISION)
 
 
 def for_power(base: Any, exponent: Any) -> tuple[Any, Any]:

@@ -12,6 +12,8 @@ from ...options import current_options
 
 # An operation that the user wrote weighs this much. What tracing and transforms add weighs 1.
 _WEIGHT = 16
+# Each variable that keeps its types may double the states to trace, at each level of a nest.
+_MOST_TYPED = 2
 _FIX = "Each step of a loop that is unrolled is recorded anew."
 
 NO_REGIONS = 3
@@ -29,7 +31,8 @@ class LoopNotes:
         # From 1, loops are unrolled if they can be. From 2, no branch joins.
         self.caution = caution
         self.keeps_types = keeps_types  # so numbers of different types are not joined
-        self.has_mixed_types = self.has_used_types = False
+        self.mixed: dict[Hashable, int] = {}  # the variables in which some were, with their depths
+        self.has_used_types = False
         self.is_spoiled = False  # by a region's change that could not be undone
         self.has_regions = False
         self.has_guessed = False  # how much room a list needs
@@ -45,7 +48,7 @@ class LoopNotes:
     @property
     def needs_types(self) -> bool:
         """Whether tracing must start again, and keep them."""
-        return self.has_mixed_types and self.has_used_types
+        return self.has_used_types and 0 < sum(self.mixed.values()) <= _MOST_TYPED
 
     def anew(self) -> LoopNotes:
         """Start on another path, which must make the same choices on its way as the first."""

@@ -72,7 +72,7 @@ class Template:
         loose: Container[int] = (),
         loop: LoopShape | None = None,
     ) -> None:
-        self._loop, self._rooms = loop, set[Hashable]()
+        self._plan, self._loop, self._rooms = id(plan), loop, set[Hashable]()
         self.states, self.block = list(states), states[0].block
         self.leaves: dict[Key, Leaf] = {}
         self.constants: list[Any] = []
@@ -335,7 +335,7 @@ class Template:
             map(v.is_spoiled, values, self.states)
         ):
             raise MismatchError(path, values)
-        if not may_join(values):
+        if not may_join(values, (self._plan, path)):
             raise MismatchError(path, values)
         dtype = result_dtype(*[x if is_weak(x) else x.dtype for x in values])
         if self._loop is None:

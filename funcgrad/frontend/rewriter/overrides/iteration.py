@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from ....ir import has_derivative, is_real_float
+from ....ir import current_source, has_derivative, is_real_float
 from ...bounded import Bounded
 from ...guards import accesses
 from ...tracer.array import TracedArray, is_weak
-from ...tracer.choices import would_round, would_wrap
+from ...tracer.choices import chosen, would_round, would_wrap
 from ...tracer.conversion import holds_tracer
 from ...tracer.labelled import Labelled
 from ...tracer.overrides import Function, loads_overrides, overrides
@@ -239,9 +239,10 @@ def _sum(original: Function, items: Any, /, start: Any = 0) -> Any:
     is_series = isinstance(items, Labelled) and items.plain_type.__name__ == "Series"
     if is_series or _has_numbers(items):
         items = items.array()
-    if isinstance(items, Bounded) and may_mix_types():  # the sum of no items is the start itself
+    if isinstance(items, Bounded) and may_mix_types(current_source()):
         wraps = items.dtype.kind in "iu" and type(start) is int  # since the start yields to them
-        return start + items.sum(axis=0, dtype=items.dtype if wraps else None)
+        total = start + items.sum(axis=0, dtype=items.dtype if wraps else None)
+        return chosen(total, [total, start]) if items.ndim == 1 and is_weak(start) else total
     if type(items) is TracedArray and has_derivative(items.dtype) and len(items):
         total = items.sum(axis=0)
         return total if type(start) is int and start == 0 else start + total

@@ -277,7 +277,7 @@ def mean_of_the_large(x):
 def counts_truths(x):
     count = 0
     for k in range(N):
-        count += (k > 1 or x[k] > 0) + (k > 2 or x[k] > -9)
+        count += (k > 1 or x[k] > 0) + (k > 2)
     return count
 
 
@@ -329,3 +329,19 @@ def test_an_identity_that_only_the_run_knows_is_refused():
 
     with pytest.raises(fg.TracingError):
         fg.jit(f)(POINTS[0])
+
+
+def test_a_division_among_many_mixed_types_is_refused_only_at_zero():
+    def f(x):
+        gain = loss = peak = low = 0
+        for value in x:
+            gain, loss = (gain + value, loss) if value > 0 else (gain, loss - value)
+            peak, low = value if value > peak else peak, value if value < low else low
+        try:
+            return (gain + peak) / (loss - low)
+        except ZeroDivisionError:
+            return x[0]
+
+    check(f)
+    with pytest.raises(fg.TracingError, match="Test the divisor first"):
+        fg.jit(f)(abs(POINTS[0]))
