@@ -33,3 +33,6 @@ tied_p = elementwise_primitive("tied", np.equal, elementwise(), np.dtype(bool))
 
 tolerance_p = _marker("tolerance")
 """Marks a comparison with a tolerance, which takes points that are merely close for the same."""
+
+patience_p = _marker("patience")
+"""Marks a solver's will to go on, which is false at points that the user did not ask for."""

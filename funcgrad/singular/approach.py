@@ -25,7 +25,7 @@ from ..ir.dtypes import is_complex
 from ..primitives import Term
 from ..primitives.check import check_p
 from ..primitives.elementwise import standard, where
-from ..primitives.ties import point_p
+from ..primitives.ties import patience_p, point_p
 from .series import epsilon_p
 
 Replacement = Callable[[Equation, list[Operand]], Sequence[Operand]]
@@ -104,7 +104,11 @@ def approaching(program: Program, direction: Direction, step: float | None = Non
     return replacing(without_checks(program), {point_p: move})
 
 
+def _false(equation: Equation, operands: list[Operand]) -> list[Operand]:
+    return [p.zeros(equation.outputs[0].type)]
+
+
 @memoized
 def without_checks(program: Program) -> Program:
-    """Outside the function's domain it gives NaN, where the function itself would raise."""
-    return replacing(program, {check_p: lambda *_: []})
+    """It gives NaN where the function itself would raise, or a solver would all but never end."""
+    return replacing(program, {check_p: lambda *_: [], patience_p: _false})

@@ -48,7 +48,7 @@ def test_the_slope_is_the_limit(name):
     ("f", "expected"),
     [
         (lambda a: optimize.newton(lambda x: x - np.cos(np.sqrt(a * x)), 1.0), 7 / 12),
-        (lambda a: quad(identity, -1, a)[0], 1),
+        (lambda a: quad(identity, 0, a)[0], 1),
     ],
     ids=["root", "limit of an integral"],
 )
@@ -68,6 +68,19 @@ def test_a_tank_that_has_run_empty_needs_no_limit(monkeypatch):
 
     monkeypatch.setattr(resolve, "limits_by_extrapolation", None)
     assert_allclose(fg.grad(level)(4.0), -1 / 8, rtol=1e-6)
+
+
+def test_a_solution_that_would_chatter_nearby_is_not_followed():
+    slope = fg.grad(lambda a: final(lambda v: -np.sign(v) - v * abs(v), [a]))(0.0)
+    assert np.isnan(slope)
+
+
+def test_an_event_at_a_singular_point():
+    def time(a):
+        found = solve_ivp(lambda *_: 1, (0, 3), [-1.0], events=lambda t, y: identity(t - 1) - a)
+        return found.t_events[0][0]
+
+    assert_allclose(fg.grad(time)(0.0), 1)
 
 
 def cube(x):

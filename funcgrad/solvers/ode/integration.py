@@ -9,11 +9,15 @@ import numpy as np
 
 from ...api.loops import while_loop
 from ...frontend.staging.closure import Closure
+from ...frontend.tracer import from_operand, to_operand
+from ...ir import bind
+from ...primitives.ties import patience_p
 from ..support import NONE, SAMPLES, Array
 from .algebra import Algebra
 from .events import Kind, Log, watch
 from .stepping import Method, Position, Step, System, advance, first_size, work
 
+_MANY_STEPS = 100_000  # for a hundredth of the span
 _JUST_AFTER = 1e-9  # the start, as a part of the span
 
 
@@ -113,6 +117,10 @@ class _Run(NamedTuple):
     samples: Samples
 
 
+def _if_patient(flag: Array) -> Array:
+    return from_operand(bind(patience_p, to_operand(flag)))
+
+
 def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
     rate, start, y0, count = problem.rate, problem.start, problem.y0[None], len(problem.times)
     system = System(
@@ -158,7 +166,9 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
         reached, y = write_outputs(run, step, np.where(is_last, direction * np.inf, end))
         steps = run.steps + accepted
         since = np.where(reached > run.reached, steps, run.steps_at_output)
-        has_failed = step.is_stuck
+        # Beside a state at rest, dry friction makes the solution chatter in steps of about `atol`.
+        is_crawling = steps > _MANY_STEPS * (1 + 100 * abs((at.t - start) / (problem.stop - start)))
+        has_failed = step.is_stuck | (is_crawling & ~_if_patient(is_crawling))
         if problem.most_steps is not None:
             has_failed = has_failed | (steps - since > problem.most_steps)
         if settings.recorded_steps:
