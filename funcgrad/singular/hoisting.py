@@ -1,6 +1,6 @@
 """Moving out of a solver's function those singular sites that depend on its parameters alone.
 
-Nothing watches the inside of a solver, so `if rate != 0` there would hide the slope in `rate`.
+Outside, a site such as `if rate != 0` is tested once and for certain. Inside, only at samples.
 """
 
 from __future__ import annotations

@@ -206,3 +206,16 @@ def test_an_integrand_that_is_nan_ends_the_search_at_once(monkeypatch):
     monkeypatch.setattr(integrate, "quad", None)
     with pytest.warns(integrate.IntegrationWarning):
         assert np.isnan(slope(np.float64(-1))).all()
+
+
+def test_a_table_with_many_knots():
+    knots = np.linspace(0, 1, 400)
+    slope = fg.jit(fg.grad(lambda y: quad(lambda t: np.interp(t, knots, y), 0, 1)[0]))
+    np.testing.assert_allclose(slope(knots), integrate.trapezoid(np.eye(400), knots), atol=1e-9)
+
+
+def test_a_guarded_singularity_that_moves_with_its_limit():
+    assert_exact(
+        lambda p: quad(lambda x: abs(p[0] - p[1] * x * x) ** -0.5, 0, np.sqrt(p[0] / p[1]))[0],
+        lambda p: np.pi / 2 / np.sqrt(p[1]),
+    )

@@ -25,15 +25,14 @@ from ...ir.flags import presence, present, spread
 from ...primitives import zeros
 from ..support import SAMPLES, ZERO, Array, along, unchecked, undefined_unless
 from ..switches import switching_functions
-from .jumps import MOST_JUMPS, Brackets, bracket, jump_terms, may_switch
-from .kronrod import Estimate
+from .jumps import Brackets, bracket, jump_terms, may_hide_zeros
+from .kronrod import NODES, WITH_RIMS, Estimate
 from .panels import Domain, Progress, sweep
 
 _NAME = "quad"
 _SHARE = 1 / 16  # of the tolerance, for each of several panels
 _GUIDE_TOLERANCE = 1e-3
 _PATIENCE = 1000  # attempts, after which a derivative's errors may be those of rounding
-_ATTEMPTS_PER_SWITCH = 64
 _STEEP = 1e5
 
 
@@ -74,19 +73,19 @@ def integral(problem: Integral, fallback: Callable[[Integral, Array], Outcome]) 
     return solved(_NAME, solve, _surrogate, problem, [inside, limits])
 
 
-def _sweep_closely(problem: Integral, *watching: Any) -> Progress:
-    """Make each element accurate relative to its own size, since a tangent has no natural one."""
-    guide = problem.guide or problem.f
-    relative = np.maximum(np.where(problem.epsrel > 0, problem.epsrel, 1.49e-8), 1e-13)
-    switches = [f for kinks in (False, True) if (f := switching_functions(guide, kinks=kinks))]
+def _sweep_closely(problem: Integral, switches: Closure | None = None) -> Progress:
+    """Make each element accurate relative to its own size, since a tangent has no natural one.
 
-    def hides_switch(found: list[Estimate], so_far: Progress) -> Array:
-        """One may lie only in a narrow panel, or far out, where there may be no end of them."""
-        pairs = zip(found, so_far.masses, strict=True)
-        is_slight = np.all(np.stack([np.all(x.mass <= relative * most) for x, most in pairs]))
-        is_tail = np.isinf(problem.domain.high - problem.domain.low) & (found[-1].mass > 0)
-        has_one = np.any(np.stack([may_switch(f, problem.domain, so_far.panel) for f in switches]))
-        return has_one & (so_far.panel.width > relative / _SHARE) & ~(is_tail & is_slight)
+    It sees the `Brackets` of the `switches`, if it is given any.
+    """
+    guide, domain = problem.guide or problem.f, problem.domain
+    relative = np.maximum(np.where(problem.epsrel > 0, problem.epsrel, 1.49e-8), 1e-13)
+
+    def hides_zeros(f: Closure, found: Estimate, so_far: Progress) -> Array:
+        """A narrow panel may, and so may one far out, where there can be no end of them."""
+        is_slight = (found.mass > 0) & (found.mass <= relative * so_far.masses[-1])
+        is_tail = np.isinf(domain.high - domain.low) & is_slight
+        return may_hide_zeros(f, domain, so_far.panel) & (so_far.panel.width > relative) & ~is_tail
 
     def is_good(found: list[Estimate], so_far: Progress) -> Array:
         floor = np.where(so_far.attempts > _PATIENCE, _SHARE * problem.epsabs, 0)
@@ -96,18 +95,22 @@ def _sweep_closely(problem: Integral, *watching: Any) -> Progress:
 
         own = np.all(np.stack([is_within(k, relative) for k in range(len(found) - 1)]))
         if switches:
-            own = own & ~hides_switch(found, so_far)
+            own = own & ~hides_zeros(switches, found[-1], so_far)
         # Where a singularity moves with a limit, the two derivatives diverge and only their sum
         # does not. They are then those of the rule that suits the integral itself.
         is_excused = np.any(so_far.panel.crowds & problem.moves_singularity)
         return np.where(is_excused, is_within(-1, relative), own & is_within(-1, _GUIDE_TOLERANCE))
 
     like = [*problem.f.program.output_types, ZERO]
-    count = min(sum(f.program.outputs[0].size for f in switches), MOST_JUMPS)
-    most = 4 * _PATIENCE + 10 * problem.limit + _ATTEMPTS_PER_SWITCH * count
-    return sweep(
-        lambda x: [*problem.f(x), guide(x)[0]], like, problem.domain, is_good, most, *watching
-    )
+    watching: Any = (functools.partial(bracket, switches, domain), Brackets()) if switches else ()
+    is_piecewise = any(switching_functions(guide, kinks=flag) for flag in (False, True))
+    most = (32 if is_piecewise else 4) * _PATIENCE + 10 * problem.limit
+
+    def both(x: Array) -> list[Array]:
+        return [*problem.f(x), guide(x)[0]]
+
+    nodes = WITH_RIMS if is_piecewise else NODES
+    return sweep(both, like, domain, is_good, most, *watching, nodes=nodes)
 
 
 def _solve_derivative(problem: Integral) -> Outcome:
@@ -213,8 +216,7 @@ def _surrogate(found: Outcome, fixed: Integral, moved: Integral) -> list[Array]:
         moves = [x is not y and var in switches.program.last_uses for x, y, var in pairs]
         if limits_move or any(moves):
             known, moving = stop_gradient(switches), switches.capturing(g.captured)
-            visit = functools.partial(bracket, known, stop_gradient(domain))
-            end = _sweep_closely(stop_gradient(inner._replace(f=f)), visit, Brackets())
+            end = _sweep_closely(stop_gradient(inner._replace(f=f)), known)
             jumps, is_clear = jump_terms(
                 f, switches, lambda x: moving(stretched(x)[0]), moves, end.seen
             )

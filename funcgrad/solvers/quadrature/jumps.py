@@ -33,20 +33,14 @@ def _changes(first: Array, second: Array) -> Array:
     return abs(np.sign(first) - np.sign(second)) > 0
 
 
-def may_switch(switches: Function, domain: Domain, panel: Panel) -> Array:
-    """Whether a switching function may have a zero in the panel.
-
-    An estimate of the error misses a jump beyond the last node, and the even steps of a staircase.
-    """
+def may_hide_zeros(switches: Function, domain: Domain, panel: Panel) -> Array:
+    """Whether a switching function is steep enough to reach zero and turn back between nodes."""
     (low, high), nodes = panel.edges(domain), panel.nodes(domain)[0]
     points = np.concatenate([low[None], nodes, high[None]])
     middles = points[:-1] + np.diff(points) / 2
     values = vmap(switches)(np.concatenate([points, middles, middles + _SHORT * np.diff(points)]))
     ends, middle, beyond = np.split(values, [len(points), len(points) + len(middles)])
-    left, right, trend = ends[:-1], ends[1:], (beyond - middle) / _SHORT
-    # A change against the trend is no zero. That of a rounding turns back halfway to the next.
-    crosses = (left * right < 0) & ((right - left) * trend >= 0)
-    return np.any(crosses | (abs(trend) > 1.5 * (abs(left) + abs(right))))
+    return np.any(abs(beyond - middle) / _SHORT > 1.5 * (abs(ends[:-1]) + abs(ends[1:])))
 
 
 def bracket(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from ..support import EPSILON, Array
+from ..support import EPSILON, Array, finite_or_zero
 
 
 def _rule(count: int) -> tuple[Array, Array, Array]:
@@ -29,6 +29,10 @@ def _rule(count: int) -> tuple[Array, Array, Array]:
 
 NODES, _WEIGHTS, _GAUSS_WEIGHTS = _rule(10)
 
+WITH_RIMS = np.array([2.0**-20, *NODES, 1 - 2.0**-20])  # two more, just inside the ends
+_BASIS = legendre.legvander(2 * WITH_RIMS - 1, len(NODES) - 1)
+_TO_RIMS = _BASIS[[0, -1]] @ np.linalg.inv(_BASIS[1:-1])
+
 
 class Estimate(NamedTuple):
     value: Array
@@ -36,8 +40,14 @@ class Estimate(NamedTuple):
     mass: Array  # the integral of the absolute value
 
 
-def estimate(values: Array) -> Estimate:
-    """From an integrand at the nodes, which run along the first axis."""
+def estimate(samples: Array) -> Estimate:
+    """From an integrand at the `NODES` or at those `WITH_RIMS`, along the first axis.
+
+    The rims show what the two rules both miss: a jump beyond the last node, or the even steps of a
+    staircase. In either case the polynomial through the nodes does not lead to them.
+    """
+    has_rims = len(samples) > len(NODES)
+    values = samples[1:-1] if has_rims else samples
 
     def total(terms: Array, weights: Array = _WEIGHTS) -> Array:
         return np.sum(weights.reshape(-1, *[1] * (values.ndim - 1)) * terms, axis=0)
@@ -46,4 +56,7 @@ def estimate(values: Array) -> Estimate:
     # The Gauss rule's error far exceeds Kronrod's. This is QUADPACK's way of allowing for that.
     spread, gap = total(abs(values - value)), abs(total(values, _WEIGHTS - _GAUSS_WEIGHTS))
     error = spread * np.minimum(1, 200 * gap / np.maximum(spread, 1e-300)) ** 1.5
+    for k in (0, -1) if has_rims else ():
+        missed = NODES[0] * abs(samples[k] - total(values, _TO_RIMS[k]))
+        error = np.maximum(error, finite_or_zero(missed))
     return Estimate(value, np.maximum(error, 50 * EPSILON * mass), mass)

@@ -14,7 +14,7 @@ import numpy as np
 from ...api.loops import while_loop
 from ...api.vmap import vmap
 from ..support import NONE, ZERO, Array, pick
-from .kronrod import NODES, Estimate, estimate
+from .kronrod import NODES, WITH_RIMS, Estimate, estimate
 
 _NARROW = 2.0**-6  # a panel this narrow at an end suggests a singularity there
 _NARROWEST = 1e-290
@@ -43,14 +43,19 @@ class Panel(NamedTuple):
         """For each end of the domain, whether the nodes are crowded towards it."""
         return (self.width <= _NARROW) & np.stack([self.start == 0, self.start + self.width == 1])
 
-    def nodes(self, domain: Domain) -> tuple[Array, Array]:
-        """The points, and the slopes of the map to them. Squaring undoes an inverse square root."""
-        (left, right), back = self.crowds, NODES[::-1]
-        forwards = np.where(left, NODES**2, np.where(right, NODES * (1 + back), NODES))
-        backwards = np.where(left, back * (1 + NODES), np.where(right, back**2, back))
+    def nodes(self, domain: Domain, u: Array = NODES) -> tuple[Array, Array]:
+        """The points for a symmetric `u`, and the slopes of the map to them.
+
+        Squaring undoes an inverse square root.
+        """
+        (left, right), back = self.crowds, u[::-1]
+        forwards = np.where(left, u**2, np.where(right, u * (1 + back), u))
+        backwards = np.where(left, back * (1 + u), np.where(right, back**2, back))
         rest = 1 - (self.start + self.width)
         x, slope = domain.at(self.start + self.width * forwards, rest + self.width * backwards)
-        return x, slope * self.width * np.where(left, 2 * NODES, np.where(right, 2 * back, 1))
+        if u is WITH_RIMS:  # a rim that is crowded too would show only rounding errors
+            slope = np.where(np.minimum(forwards, backwards) < u[0] / 2, np.nan, slope)
+        return x, slope * self.width * np.where(left, 2 * u, np.where(right, 2 * back, 1))
 
     def edges(self, domain: Domain) -> Array:
         """Its two ends, which are far out instead of infinite."""
@@ -98,6 +103,8 @@ def sweep(
     most_attempts: Array,
     visit: Callable[[Array, Panel, Any], Any] = lambda *_: None,
     seen: Any = None,
+    *,
+    nodes: Array = NODES,
 ) -> Progress:
     """Integrate arrays of the types in `like`. `visit(is_accepted, panel, seen)` sees each try."""
 
@@ -107,7 +114,7 @@ def sweep(
         return ~state.is_complete & can_halve & (state.attempts < most_attempts)
 
     def attempt(state: Progress) -> Progress:
-        points = state.panel.nodes(domain)
+        points = state.panel.nodes(domain, nodes)
         at_nodes = vmap(lambda x, slope: [slope * y for y in f(x)])(*points)
         found = list(map(estimate, at_nodes))
         pairs = zip(state.masses, found, strict=True)
