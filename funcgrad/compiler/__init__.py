@@ -12,6 +12,7 @@ from .passes.expand_complex import expand_complex, has_complex
 from .passes.simplify import simplify
 from .schedule.blocking import plan_products
 from .schedule.fuse import fuse
+from .schedule.in_place import update_in_place
 from .schedule.outline import outline
 from .schedule.tiling import tile
 from .schedule.vectorise import vectorise
@@ -23,6 +24,7 @@ def to_loops(program: Program, options: Options) -> LoopProgram:
         program = simplify(expand_complex(program))
     loops = _fused_loops(program, options)
     tile(loops, options)
+    update_in_place(loops, options)
     plan_products(loops)
     outline(loops.body, options.longest_function)
     return loops

@@ -81,6 +81,38 @@ def test_a_softmax_gradient_sums_its_exponentials_once():
     assert len([nest for nest in nodes(slope.lower(x), Nest) if nest.domain == (1000,)]) == 3
 
 
+def test_a_large_result_takes_over_the_memory_of_its_last_operand():
+    def softmax(x):
+        y = np.exp(np.sin(x))
+        return y / np.sum(y)
+
+    x = np.random.default_rng(0).normal(size=300_001)
+    np.testing.assert_allclose(fg.jit(softmax)(x), softmax(x), rtol=1e-12)
+    assert plan_memory(fg.jit(softmax).lower(x)).arena_bytes < x.nbytes / 10
+
+
+def test_an_array_that_neighbours_still_read_is_not_overwritten():
+    def smoothed(x):
+        y = np.exp(np.sin(x))
+        y = y / np.sum(y)
+        z = np.exp(np.roll(y, 1) - np.roll(y, -1))
+        return z / np.sum(z) + y
+
+    x = np.random.default_rng(0).normal(size=300_001)
+    np.testing.assert_allclose(fg.jit(smoothed)(x), smoothed(x), rtol=1e-12)
+
+
+@pytest.mark.parametrize("n", [200_000, 2**18 + 1, 2**18 + 33])
+def test_a_stencil_and_its_transpose_share_their_tiles(n):
+    def roughness(x):
+        return np.sum((x[2:] - 2 * x[1:-1] + x[:-2]) ** 2)
+
+    x = np.random.default_rng(0).integers(-9, 9, n).astype(float)
+    both = fg.jit(fg.value_and_grad(roughness))
+    np.testing.assert_equal(both(x), (roughness(x), 2 * np.convolve(np.diff(x, 2), [1, -2, 1])))
+    assert len(nodes(both.lower(x), Tiles)) == 1
+
+
 def test_only_large_arrays_are_prefetched_and_a_stencil_once():
     def prefetched(n):
         program = fg.jit(lambda x: x[2:] - 2 * x[1:-1] + x[:-2]).lower(np.zeros(n))
@@ -112,6 +144,7 @@ def _steps(rng, n):
         lambda x: x - np.sum(x, axis=0),
         lambda x: np.roll(x, 1, 0) + x,
         lambda x: np.roll(x, 1, 2) - x[::-1],
+        lambda x: np.concatenate([x[:1], x[1:] * wide[:-1] @ w]) + np.sum(x[:-1] * wide[1:]),
         lambda x: np.cumsum(x, axis=2) + x[..., picks],
         lambda x: (x.reshape(n, 27) * wide.reshape(n, 27)).reshape(x.shape),
         lambda x: np.concatenate([x[:, 1:] @ w + x[:, :-1] @ w.T, x[:, :1]], axis=1),

@@ -30,11 +30,11 @@ def _write_tile(frame: Frame, tiles: Tiles) -> None:
             f.binary("mul nsw", strip, cut.length),
             f.compare("eq", strip, cut.strips - 1),
         )
-        end = f.select(is_last, cut.extent, f.binary("add nsw", start, cut.length))
         for buffer, (offset, stride) in tiles.private.items():
             own, before = f.offset(scratch, I8, offset), f.binary("mul nsw", start, -stride)
             frame.private[buffer] = f.offset(own, memory_type(buffer), before)
         for member, axis in tiles.members.items():
+            end = f.select(is_last, member.domain[axis], f.binary("add nsw", start, cut.length))
             if isinstance(member, Nest):
                 emit_nest(frame, member, Strip(axis, cut.length, start, end))
             else:

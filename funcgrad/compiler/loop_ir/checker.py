@@ -114,7 +114,8 @@ class _Checker:
         self.private = set()
 
     def strip(self, tiles: Tiles, member: Member, axis: int) -> None:
-        self.require(member.domain[axis] == tiles.cut.extent, "a step is cut along another axis")
+        last = tiles.cut.last(member.domain[axis])
+        self.require(0 < last <= tiles.cut.longest, "a step is cut along another axis")
         box = [range(tiles.cut.longest if k == axis else n) for k, n in enumerate(member.domain)]
         for load in (*member.loads, *member.places):
             if private := tiles.private.get(load.buffer):
@@ -169,6 +170,7 @@ class _Checker:
         buffer = statement.buffer
         if buffer.is_tape or (statement.op and not statement.starts):
             self.require(buffer in self.ready, "a buffer is updated before it is made")
+        self.require(not (statement.starts and statement.is_injective), "a fold has one term")
         for place, value in statement.stores:
             self.require(place.buffer is buffer, "a statement stores to two buffers")
             self.require(place.dtype == value.dtype, "a store changes its value's dtype")

@@ -42,6 +42,10 @@ class Node:
         """Where the step itself stores elements."""
         return []
 
+    def buffers(self) -> set[Buffer]:
+        """Those that the step itself touches."""
+        return {*(load.buffer for load in self.loads), *self.targets()}
+
     def reads(self) -> list[Buffer]:
         return list({load.buffer: None for node in walk([self]) for load in node.loads})
 

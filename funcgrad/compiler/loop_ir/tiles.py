@@ -16,20 +16,22 @@ Member = Nest | Product
 
 
 class Cut(NamedTuple):
-    """An axis in strips, of which each tile takes a run. All but the last have one `length`."""
+    """An axis in strips, of which each tile takes a run. All but the last have one `length`.
+
+    Where a step's axis is shorter than `extent`, so is its last strip.
+    """
 
     extent: int
     length: int
     strips: int
     tiles: int
 
-    @property
-    def last(self) -> int:
-        return self.extent - (self.strips - 1) * self.length
+    def last(self, extent: int) -> int:
+        return extent - (self.strips - 1) * self.length
 
     @property
     def longest(self) -> int:
-        return max(self.length, self.last)
+        return max(self.length, self.last(self.extent))
 
 
 class Private(NamedTuple):

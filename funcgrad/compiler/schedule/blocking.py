@@ -26,9 +26,9 @@ def plan_products(program: LoopProgram) -> None:
         if isinstance(node, Product) and not node.plans:
             node.plans = [_plan(program, node, is_shared_out=True)]
         elif isinstance(node, Tiles):
-            lengths = dict.fromkeys((node.cut.length, node.cut.last))
             for member, axis in node.members.items():
                 if isinstance(member, Product):
+                    lengths = dict.fromkeys((node.cut.length, node.cut.last(member.domain[axis])))
                     strips = (_shortened(member, axis, length) for length in lengths)
                     member.plans = [_plan(program, x, is_shared_out=False) for x in strips]
 

@@ -10,11 +10,15 @@ from ...loop_ir.expressions import Buffer, Load
 from ...loop_ir.nodes import Domain
 
 
-def slab_stride(load: Load, domain: Domain, axis: int) -> int | None:
-    """The stride along the axis, if the load stays within slab i of its buffer at position i.
+class Slab(NamedTuple):
+    """Seen as an array of shape `(outer, extent, stride)`, a buffer has the slabs `[:, i, :]`."""
 
-    Seen as an array of shape `(outer, domain[axis], stride)`, a buffer has the slabs `[:, i, :]`.
-    """
+    extent: int
+    stride: int
+
+
+def slab(load: Load, domain: Domain, axis: int) -> Slab | None:
+    """The slabs of the load's buffer, if it stays within slab i at position i of the axis."""
     stride = load.at.stride(axis)
     if stride <= 0:
         return None
@@ -23,7 +27,7 @@ def slab_stride(load: Load, domain: Domain, axis: int) -> int | None:
     moves += [(lookup.stride, lookup.extent) for lookup in load.lookups]
     reaches = [step * (extent - 1) for step, extent in moves if step % period]
     least = load.at.offset % period + sum(reach for reach in reaches if reach < 0)
-    return stride if 0 <= least < stride - sum(map(abs, reaches)) else None
+    return Slab(domain[axis], stride) if 0 <= least < stride - sum(map(abs, reaches)) else None
 
 
 def _pattern(load: Load, domain: Domain, axis: int) -> Hashable:
@@ -38,13 +42,13 @@ class Access(NamedTuple):
 
     buffer: Buffer
     writes: bool
-    slab: int | None
+    slab: Slab | None
     pattern: Hashable
     offsets: frozenset[int]
 
     @staticmethod
     def of(loads: list[Load], domain: Domain, axis: int, *, writes: bool) -> Access:
-        slabs = {slab_stride(load, domain, axis) for load in loads}
+        slabs = {slab(load, domain, axis) for load in loads}
         patterns = {_pattern(load, domain, axis) for load in loads}
         return Access(
             loads[0].buffer,

@@ -47,12 +47,11 @@ def _gather(steps: list[_Effects], axis: int, options: Options) -> Group | None:
     admitted, behind = steps[:1], list[_Effects]()
     for step in steps[1:]:
         node, awaited = step.node, list[_Effects]()
-        if isinstance(node, Member) and group.extent in node.domain:
+        if isinstance(node, Member) and (axes := group.axes_for(node)):
             for earlier in reversed(behind):
                 if earlier.conflicts([step, *awaited]):
                     awaited.insert(0, earlier)
             can_go = (isinstance(x.node, Member) and not x.conflicts(admitted) for x in awaited)
-            axes = (axis for axis, extent in enumerate(node.domain) if extent == group.extent)
             if all(can_go) and any(group.admit(node, axis) for axis in axes):
                 admitted.append(step)
                 group.ahead += [x.node for x in awaited]

@@ -15,11 +15,12 @@ from .accesses import Access, live_bytes, reads, total_bytes
 
 _ENOUGH_TILES, _MOST_TILES = 8, 64
 _MOST_STRIPS = 256  # of a tile, whose partial sums are added one after another
+_LEEWAY = 8  # positions, such as a stencil leaves out at the ends
 _WORK_OF_A_BYTE = 4  # to or from beyond the cache
 
 
 class Group:
-    """Steps that are to be cut together, each along an axis of this `extent`."""
+    """Steps that are to be cut together, each along an axis of about this `extent`."""
 
     def __init__(self, extent: int, options: Options) -> None:
         self.extent, self.options, self.work = extent, options, 0
@@ -30,6 +31,11 @@ class Group:
         self._by_buffer = defaultdict[Buffer, list[Access]](list)
         self._shortest = 1  # strip
         self._resident: set[Buffer] = set()  # what products read or write whole in every strip
+
+    def axes_for(self, member: Member) -> list[int]:
+        """Those along which it might be cut. A nest's may be a little longer or shorter."""
+        leeway = min(_LEEWAY, self.extent // 64) if isinstance(member, Nest) else 0
+        return [axis for axis, n in enumerate(member.domain) if abs(n - self.extent) <= leeway]
 
     def admit(self, member: Member, axis: int) -> bool:
         """Add a step, cut along `axis`, if no strip would then depend on another and it pays."""
@@ -89,8 +95,8 @@ class Group:
             count, rows, terms, columns = first.sides
             if not self.partial or count >= _ENOUGH_TILES or terms < 16 * max(rows, columns):
                 return False
-        products = [x for x in self.members if isinstance(x, Product)]
-        return self.cut().strips >= max([2, *map(self._tiles_alone, products)])
+        cut, products = self.cut(), [x for x in self.members if isinstance(x, Product)]
+        return cut.tiles > 1 and cut.strips >= max(map(self._tiles_alone, products), default=0)
 
     @property
     def gain(self) -> int:
@@ -111,10 +117,11 @@ class Group:
                 length = math.ceil(length / 2)
         length = max(length, self._shortest)
         length += -length % self._unit(length)
-        whole, rest = divmod(self.extent, length)
+        extents = [member.domain[axis] for member, axis in self.members.items()]
+        whole, rest = divmod(min(extents), length)
         strips = max(1, whole + (rest >= math.gcd(length, 64)))  # no strip is less than a vector
         tiles = max(min(tiles, strips), math.ceil(strips / _MOST_STRIPS))
-        return Cut(self.extent, length, strips, tiles)
+        return Cut(max(extents), length, strips, tiles)
 
     def _tile_count(self) -> int:
         options = self.options
