@@ -13,6 +13,7 @@ from ..ir import Equation, Primitive, Var, is_real_float, type_of
 from ..ir.flags import Flags
 from ..ir.hashing import compact
 from ..primitives import Term
+from ..primitives.elementwise import attains, where
 from ..primitives.linalg.spectral import REPEATED_WITHIN, pairs
 from ..primitives.sorting import pick
 
@@ -105,7 +106,7 @@ def _convert(equation: Equation, live: Flags, first_order: bool) -> Site | None:
 
 def _is_cut(x: Any, _: Any) -> Any:
     """Where rounding towards zero jumps."""
-    return _equal(x, np.trunc(x)) & (x != 0)
+    return (x == np.trunc(x)) & (x != 0)
 
 
 def _fold(equation: Equation, live: Flags, first_order: bool) -> Site | None:
@@ -115,8 +116,10 @@ def _fold(equation: Equation, live: Flags, first_order: bool) -> Site | None:
     def has_rival(x: Any, best: Any) -> Any:
         axes, shape = equation.params["axes"], x.operand.shape
         kept = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
-        wins = _equal(x, Term(p.broadcast(p.reshape(best.operand, kept), shape)))
-        return _rivals(wins, axes)
+        # Counted as the derivative counts them, so that a kernel does it once.
+        wins = attains(x, Term(p.broadcast(p.reshape(best.operand, kept), shape))) | np.isnan(x)
+        count = Term(p.reduce(p.convert(wins.operand, x.operand.dtype), "add", axes))
+        return where(np.isfinite(best), count - 1, 0)
 
     def repeats_best(x: Any, best: Any) -> Any:
         axis = equation.params["axis"]

@@ -101,6 +101,7 @@ def _watch(program: Program, scope: Scope, request: _Request) -> Watched:
     def moving_ties(motion: Motion) -> list[Operand]:
         """Matrices are searched for rows of zeros only once a tie is met."""
         closer, again = Motion(values, through_products=True), dict(found)
+        is_finer = False
         closer.masks.update((x, motion.of(x)) for x in program.inputs)
         for position, equation in enumerate(program.equations[: max(tied) + 1]):
             entry = analysis.entries.get(position)
@@ -109,9 +110,12 @@ def _watch(program: Program, scope: Scope, request: _Request) -> Watched:
             elif entry and position in tied:
                 ties = _as_flags(_tested(equation, entry, values))
                 again[position] = [closer.follow(equation, ties)]
+                is_finer |= again[position][0] is not ties
             else:
                 closer.follow(equation, None)
-        return [*map(as_mask, compress(summary(again).ties[:3], wanted or ()))]
+        # Reading the values again would keep the compiler from fusing them away.
+        findings = summary(again) if is_finer else Findings(True, True, True)
+        return [*map(as_mask, compress(findings[:3], wanted or ()))]
 
     with Trace() as trace:
         inputs: list[Operand] = [trace.new_input(type) for type in program.input_types]
