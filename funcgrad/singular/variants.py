@@ -1,7 +1,8 @@
 """The versions of a program that are compiled, each only when a call finds the last one wanting.
 
 1. Products are plain. It gives up at a doubtful tie, or if a slope is not finite.
-2. Zero absorbs infinity and NaN. It gives up at a doubtful tie or a pole.
+2. Zero absorbs infinity and NaN, and ties of padding do not count. It gives up at other doubtful
+   ties, or at a pole.
 3. It takes limits, by calling Python.
 """
 
@@ -9,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -26,13 +28,15 @@ from ..ir import (
     has_derivative,
     memoized,
     record,
+    type_of,
 )
 from ..ir.flags import Flags
 from ..ir.traits import cost_of
 from ..options import current_options
-from ..primitives import Term
+from ..primitives import Term, full
 from ..primitives.check import check_p
 from ..primitives.linear import scale_p
+from ..primitives.ties import refinement_p
 from .approach import replacing
 from .findings import any_of, anywhere, when
 from .resolve import Run
@@ -53,22 +57,37 @@ class Variant(NamedTuple):
 
 def first_variant(program: Program, run: Run) -> Variant:
     """`run` compiles and runs the further programs that a singular call may need."""
-    if (products := _count_products(program)) < _FEWEST_PRODUCTS:
+    spoilable = _to_check(program)
+    is_plain = spoilable is not None
+    if not is_plain and refinement_p not in program.primitives:
         return _absorbing(program, run)
-    try:
-        spoilable = _spoilable(program, (False,) * len(program.inputs))
-    except _SwallowedError:
-        return _absorbing(program, run)
-    if products < _PRODUCTS_PER_CHECK * sum(y.size for y in program.outputs):
-        return _absorbing(program, run)
-    settled = replacing(program, {settle_p: partial(_unless_singular, plain=True)})
+    settled = replacing(
+        program,
+        {
+            settle_p: partial(_unless_singular, plain=is_plain),
+            refinement_p: lambda _, flags: [full(type_of(flags[0]), True)],
+        },
+    )
 
     def checked(*inputs: Operand) -> list[Operand]:
         outputs = evaluate(settled, inputs)
-        _require_finite([y for y, flag in zip(outputs, spoilable, strict=True) if flag])
+        _require_finite([*compress(outputs, spoilable or ())])
         return outputs
 
-    return Variant(record(checked, program.input_types), True, partial(_absorbing, program, run))
+    return Variant(
+        record(checked, program.input_types), is_plain, partial(_absorbing, program, run)
+    )
+
+
+def _to_check(program: Program) -> Flags | None:
+    """The outputs that plain products could spoil, or `None` if those are unsafe or do not pay."""
+    least = max(_FEWEST_PRODUCTS, _PRODUCTS_PER_CHECK * sum(y.size for y in program.outputs))
+    if _count_products(program) < least:
+        return None
+    try:
+        return _spoilable(program, (False,) * len(program.inputs))
+    except _SwallowedError:
+        return None
 
 
 def _absorbing(program: Program, run: Run) -> Variant:

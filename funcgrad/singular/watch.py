@@ -33,7 +33,7 @@ from ..ir.flags import Flags, spread
 from ..primitives import Term
 from ..primitives.contraction import contract_p
 from ..primitives.linear import select_p
-from ..primitives.ties import standard_p
+from ..primitives.ties import refinement_p, standard_p
 from .families import Analysis, Entry, Scope, analyse, at_top, summary_of, witnessed
 from .findings import Findings, Flag, any_of, anywhere, both, either, when
 from .motion import Motion, as_mask
@@ -136,7 +136,8 @@ def _watch(program: Program, scope: Scope, request: _Request) -> Watched:
             before = program.equations[: max(tied, default=0)]
             if motion and any(x.primitive is contract_p for x in before):
                 met, none = as_mask(any_of(first)), [as_mask(None)] * len(first)
-                flags[: len(first)] = map(both, first, when(met, lambda: moving_ties(motion), none))
+                moving = when(met, lambda: moving_ties(motion), none)
+                flags[: len(first)] = map(both, first, (bind(refinement_p, x) for x in moving))
             reported = compress(program.outputs, request.reported)
             extras = [*map(as_mask, [*(motion and motion.of(y) for y in reported), *flags])]
         derived, _ = trace.finish([*outputs, *extras])

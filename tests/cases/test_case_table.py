@@ -171,8 +171,8 @@ def test_every_primitive_has_a_case():
     used.update(["packed_call", "products", "stored"])  # which only the compiler binds
     if "custom_vjp" in used:
         used.add("pullback")  # which lasts only from that one's jvp to its transposition
-    used |= {"point", "settle", "epsilon"}  # only derivatives bind them; see tests/singular
     used |= {"patience"}  # only an ODE solver does; see tests/solvers
+    used |= {"point", "refinement", "settle", "epsilon"}  # only derivatives bind them
     used.add("missing_derivative")  # which only raises
     missing = sorted(set(Primitive.registry) - used)
     assert not missing, f"no row uses {' '.join(missing)}"

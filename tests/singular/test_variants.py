@@ -136,6 +136,18 @@ def test_routine_ties_and_masks_leave_no_doubt(name, monkeypatch):
     assert all(np.isfinite(leaf).all() for leaf in fg.tree.leaves(fg.grad(f)(x)))
 
 
+def test_padding_is_looked_for_once_a_call_meets_a_tie(compiled):
+    def loss(w, x):
+        return np.sum(by_where(by_where(x @ w) @ w))
+
+    w, x = np.array([[1.0, -2.0], [0.5, 3.0]]), np.array([[1.0, 2.0], [3.0, 4.0]])
+    gradient = fg.jit(fg.grad(loss))
+    gradient(w, x)
+    assert len(compiled) == 1
+    assert_allclose(gradient(w, x * [[1], [0]]), fg.grad(loss)(w, x[:1]))
+    assert len(compiled) == 2
+
+
 def test_ties_that_last_never_leave_the_kernel(monkeypatch):
     def energy(x):
         distances = np.sqrt((x[:, None] - x) ** 2)
