@@ -39,6 +39,9 @@ from .findings import Findings, Flag, any_of, anywhere, both, either, when
 from .motion import Motion, as_mask
 from .witnesses import testimony
 
+Wanted = Flags | None
+"""Which fields of `Findings` or, with `None`, a count of all ties."""
+
 _SINGULAR = (False, False, True, True, True)
 _FLAG = type_of(as_mask(None))
 
@@ -59,7 +62,7 @@ class Watched(NamedTuple):
 
 
 class _Request(NamedTuple):
-    wanted: Flags | None  # the fields of `Findings` or, with `None`, a count of all ties
+    wanted: Wanted
     masked: Flags = ()  # the inputs that come with a mask of motion; the others may all move
     reported: Flags = ()  # the outputs that get one
 
@@ -161,9 +164,9 @@ def _count(mask: Operand) -> Operand:
     return p.reduce(p.convert(mask, INDEX.dtype), "add", tuple(range(mask.ndim)))
 
 
-def _needs(analysis: Analysis, wanted: Flags | None) -> dict[int, Flags | None]:
+def _needs(analysis: Analysis, wanted: Wanted) -> dict[int, Wanted]:
     """The entries that bear on the wanted findings, and which of their own findings do."""
-    needs: dict[int, Flags | None] = {}
+    needs: dict[int, Wanted] = {}
     for family in analysis.families:
         together = summary_of([family], lambda at: analysis.entries[at].possible, lambda x: x)
         positions = [position for group in family for position in group]
@@ -190,11 +193,7 @@ def _carries(equation: Equation) -> bool:
 
 
 def _through(
-    equation: Equation,
-    operands: list[Operand],
-    scope: Scope,
-    wanted: Flags | None,
-    motion: Motion | None,
+    equation: Equation, operands: list[Operand], scope: Scope, wanted: Wanted, motion: Motion | None
 ) -> tuple[list[Operand], list[Flag]]:
     """Apply an equation that holds programs, and give their findings too."""
     primitive, params, count = equation.primitive, equation.params, len(equation.outputs)
@@ -231,11 +230,7 @@ def _through(
 
 
 def _through_loop(
-    equation: Equation,
-    operands: list[Operand],
-    scope: Scope,
-    wanted: Flags | None,
-    motion: Motion | None,
+    equation: Equation, operands: list[Operand], scope: Scope, wanted: Wanted, motion: Motion | None
 ) -> tuple[list[Operand], list[Flag]]:
     """(carry, xs) -> (carry, ys) becomes (carry, extras, xs) -> (carry, extras, ys).
 
