@@ -1,9 +1,11 @@
 """The versions of a program that are compiled, each only when a call finds the last one wanting.
 
 1. Products are plain. It gives up at a doubtful tie, or if a slope is not finite.
-2. Zero absorbs infinity and NaN, and ties of padding do not count. It gives up at other doubtful
-   ties, or at a pole.
+2. Zero absorbs infinity and NaN. It gives up at a doubtful tie or a pole.
 3. It takes limits, by calling Python.
+
+Telling the ties of padding from doubtful ones reads arrays that could otherwise be fused away. So
+where a program does that, one more version comes first, which gives up at both.
 """
 
 from __future__ import annotations
@@ -57,26 +59,23 @@ class Variant(NamedTuple):
 
 def first_variant(program: Program, run: Run) -> Variant:
     """`run` compiles and runs the further programs that a singular call may need."""
-    spoilable = _to_check(program)
-    is_plain = spoilable is not None
-    if not is_plain and refinement_p not in program.primitives:
+    if refinement_p not in program.primitives:
+        return _plain(program, run)
+    coarse = replacing(program, {refinement_p: lambda _, xs: [full(type_of(xs[0]), True)]})
+    return _plain(coarse, run)._replace(fallback=partial(_plain, program, run))
+
+
+def _plain(program: Program, run: Run) -> Variant:
+    if (spoilable := _to_check(program)) is None:
         return _absorbing(program, run)
-    settled = replacing(
-        program,
-        {
-            settle_p: partial(_unless_singular, plain=is_plain),
-            refinement_p: lambda _, flags: [full(type_of(flags[0]), True)],
-        },
-    )
+    settled = replacing(program, {settle_p: partial(_unless_singular, plain=True)})
 
     def checked(*inputs: Operand) -> list[Operand]:
         outputs = evaluate(settled, inputs)
-        _require_finite([*compress(outputs, spoilable or ())])
+        _require_finite([*compress(outputs, spoilable)])
         return outputs
 
-    return Variant(
-        record(checked, program.input_types), is_plain, partial(_absorbing, program, run)
-    )
+    return Variant(record(checked, program.input_types), True, partial(_absorbing, program, run))
 
 
 def _to_check(program: Program) -> Flags | None:
