@@ -113,6 +113,33 @@ def test_a_stencil_and_its_transpose_share_their_tiles(n):
     assert len(nodes(both.lower(x), Tiles)) == 1
 
 
+@pytest.mark.parametrize("rows", [2, 3])
+def test_a_slice_that_runs_into_the_next_row_waits_for_it(rows):
+    def f(x):
+        y = np.exp(np.sin(x * np.arange(1.0, rows + 1)[:, None]))
+        return y, np.cos(y.ravel()[: len(x) + 2])
+
+    x = np.random.default_rng(0).normal(size=200_000)
+    compiled = fg.jit(f)
+    np.testing.assert_allclose(compiled(x)[1], f(x)[1], atol=1e-14)
+    assert all(len(tiles.members) == 1 for tiles in nodes(compiled.lower(x), Tiles))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n", [20_040, 20_072, 20_100])
+def test_a_product_adds_once_to_a_last_strip_of_another_length(dtype, n):
+    def f(w, v, x, y):
+        return np.abs(w @ x + v @ y)
+
+    rng = np.random.default_rng(0)
+    shapes = [(20, 16), (20, 16), (16, n), (16, n)]
+    arguments = [rng.integers(-3, 4, shape).astype(dtype) for shape in shapes]
+    compiled = fg.jit(f)
+    np.testing.assert_array_equal(compiled(*arguments), f(*arguments))
+    (tiles,) = nodes(compiled.lower(*arguments), Tiles)
+    assert any(isinstance(x, Product) and x.accumulates for x in tiles.members)
+
+
 def test_only_large_arrays_are_prefetched_and_a_stencil_once():
     def prefetched(n):
         program = fg.jit(lambda x: x[2:] - 2 * x[1:-1] + x[:-2]).lower(np.zeros(n))

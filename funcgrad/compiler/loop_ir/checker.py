@@ -89,6 +89,8 @@ class _Checker:
             self.read(node.exprs, box := [range(n) for n in node.domain])
             for load in (*node.loads, node.result):
                 self.inside(load, box)
+            widths = {plan.blocking.block_columns for plan in node.plans}
+            self.require(len(widths) <= 1, "the plans of a product need different routines")
             self.ready.add(node.result.buffer)
         else:
             self.step(node)

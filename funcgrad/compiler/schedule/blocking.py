@@ -14,23 +14,30 @@ from ..loop_ir.expressions import Buffer, Load
 from ..loop_ir.nodes import walk
 from ..loop_ir.product import LINE, LONGEST_STRETCH, Blocking, Plan, Product
 from ..loop_ir.program import LoopProgram
-from ..loop_ir.tiles import Tiles
+from ..loop_ir.tiles import Cut, Tiles
 
 _TASK_PRODUCTS = 2**18
 _ENOUGH_BLOCKS = 8
 _ROWS_UNIT = 24  # a multiple of the height of every block of registers
+_FEW_ROWS, _MANY_ROWS = 96, 240  # of a block
 
 
 def plan_products(program: LoopProgram) -> None:
     for node in walk(program.body):
         if isinstance(node, Product) and not node.plans:
-            node.plans = [_plan(program, node, is_shared_out=True)]
+            node.plans = [_plan(program, node, _block_columns(node), is_shared_out=True)]
         elif isinstance(node, Tiles):
             for member, axis in node.members.items():
                 if isinstance(member, Product):
-                    lengths = dict.fromkeys((node.cut.length, node.cut.last(member.domain[axis])))
-                    strips = (_shortened(member, axis, length) for length in lengths)
-                    member.plans = [_plan(program, x, is_shared_out=False) for x in strips]
+                    member.plans = _strip_plans(program, member, axis, node.cut)
+
+
+def _strip_plans(program: LoopProgram, product: Product, axis: int, cut: Cut) -> list[Plan]:
+    """For most strips, and for the last. One routine runs both, so their blocks have one width."""
+    lengths = dict.fromkeys((cut.length, cut.last(product.domain[axis])))
+    strips = [_shortened(product, axis, length) for length in lengths]
+    width = _block_columns(strips[0])
+    return [_plan(program, strip, width, is_shared_out=False) for strip in strips]
 
 
 def _shortened(product: Product, axis: int, length: int) -> Product:
@@ -38,7 +45,7 @@ def _shortened(product: Product, axis: int, length: int) -> Product:
     return dataclasses.replace(product, domain=domain)
 
 
-def _plan(program: LoopProgram, product: Product, *, is_shared_out: bool) -> Plan:
+def _plan(program: LoopProgram, product: Product, width: int, *, is_shared_out: bool) -> Plan:
     (a, b), c, (matrices, rows, terms, columns) = product.pairs[0], product.result, product.groups
 
     def offsets(load: Load, axes: Sequence[int], starts: Sequence[int] = (0,)) -> Any:
@@ -54,25 +61,32 @@ def _plan(program: LoopProgram, product: Product, *, is_shared_out: bool) -> Pla
     holder = Buffer(INT64, sum(map(len, table)))
     program.constants[holder] = np.concatenate(table) * c.dtype.itemsize
     is_adjacent = bool(np.all(np.diff(table[-1]) == 1))
-    return Plan(holder, _blocking(product, is_adjacent, is_shared_out))
+    return Plan(holder, _blocking(product, width, is_adjacent, is_shared_out))
 
 
-def _blocking(product: Product, is_adjacent: bool, is_shared_out: bool) -> Blocking:
-    matrices, rows, terms, columns = product.sides
-    line = LINE // product.result.dtype.itemsize
-    # Wide blocks load least, unless too many of their columns are padding.
+def _block_columns(product: Product) -> int:
+    """Wide blocks load least, unless too many of their columns are padding."""
+    columns, line = product.sides[-1], LINE // product.result.dtype.itemsize
     widths = (lines * line for lines in (4, 3, 2, 1))
-    width = min(widths, key=lambda width: math.ceil(columns / width) * (width + line / 2))
+    return min(widths, key=lambda width: math.ceil(columns / width) * (width + line / 2))
+
+
+def _blocking(product: Product, width: int, is_adjacent: bool, is_shared_out: bool) -> Blocking:
+    matrices, rows, terms, columns = product.sides
     across = matrices * math.ceil(columns / width)
     # Each block copies its columns of B, which takes longer if they are not adjacent.
-    down = math.ceil(rows / (96 if is_adjacent and is_shared_out else 240))
+    down = math.ceil(rows / (_FEW_ROWS if is_adjacent and is_shared_out else _MANY_ROWS))
     if is_shared_out:
         down = max(down, math.ceil(min(_ENOUGH_BLOCKS, product.work // _TASK_PRODUCTS) / across))
     block_rows = _ROWS_UNIT * math.ceil(rows / down / _ROWS_UNIT)
     blocks = across * math.ceil(rows / block_rows)
     in_a_task = math.ceil(_TASK_PRODUCTS * blocks / product.work) if is_shared_out else blocks
     return Blocking(
-        *(matrices, rows, terms, columns, product.accumulates, is_adjacent, block_rows, width),
+        *product.sides,
+        accumulates=product.accumulates,
+        is_adjacent=is_adjacent,
+        block_rows=block_rows,
+        block_columns=width,
         stretch=math.ceil(terms / math.ceil(terms / LONGEST_STRETCH)),
         blocks=blocks,
         task_blocks=min(blocks, in_a_task),

@@ -31,10 +31,18 @@ def slab(load: Load, domain: Domain, axis: int) -> Slab | None:
 
 
 def _pattern(load: Load, domain: Domain, axis: int) -> Hashable:
+    """How the address moves with the loops, whatever their order. `None` if not along the axis."""
     if not (load.is_affine and load.at.stride(axis)):
         return None
     steps = [(load.at.stride(k), n) for k, n in enumerate(domain) if k != axis]
     return load.at.stride(axis), load.lookups, *sorted(step for step in steps if step[0])
+
+
+def _is_outermost(loads: list[Load], domain: Domain, axis: int) -> bool:
+    """For loads of one pattern: whether a step along the axis takes them past all they touch."""
+    at, offsets = loads[0].at, [load.at.offset for load in loads]
+    reach = sum(abs(at.stride(k)) * (n - 1) for k, n in enumerate(domain) if k != axis)
+    return max(offsets) - min(offsets) + reach < abs(at.stride(axis))
 
 
 class Access(NamedTuple):
@@ -45,6 +53,8 @@ class Access(NamedTuple):
     slab: Slab | None
     pattern: Hashable
     offsets: frozenset[int]
+    extent: int  # of the axis
+    is_outermost: bool
 
     @staticmethod
     def of(loads: list[Load], domain: Domain, axis: int, *, writes: bool) -> Access:
@@ -56,6 +66,8 @@ class Access(NamedTuple):
             slabs.pop() if len(slabs) == 1 else None,
             patterns.pop() if len(patterns) == 1 else None,
             frozenset(load.at.offset for load in loads),
+            domain[axis],
+            _is_outermost(loads, domain, axis),
         )
 
     @property
@@ -69,7 +81,9 @@ class Access(NamedTuple):
             return True
         writer, reader = (self, other) if self.writes else (other, self)
         is_alike = writer.pattern is not None and writer.pattern == reader.pattern
-        return is_alike and reader.offsets <= writer.offsets
+        # Past the end of one of the writer's rows lies the start of the next.
+        overruns = reader.extent > writer.extent and not writer.is_outermost
+        return is_alike and reader.offsets <= writer.offsets and not overruns
 
 
 def reads(loads: list[Load], domain: Domain, axis: int) -> list[Access]:
