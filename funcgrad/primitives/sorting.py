@@ -114,15 +114,23 @@ def sort(x: Operand) -> Operand:
     return bind(sort_p, x) if x.size and x.shape[-1] > 1 else x
 
 
+def run_numbers(ordered: Operand) -> Operand:
+    """Number the runs of equal elements in sorted rows, which are laid end to end."""
+    last, length = ordered.ndim - 1, ordered.shape[-1]
+    later, earlier = (Term(slice_along(ordered, last, range(k, length - 1 + k))) for k in (1, 0))
+    first = full(ArrayType((*ordered.shape[:-1], 1), np.dtype(bool)), True)
+    begins_run = convert(concatenate([first, (~tied(later, earlier)).operand], last), _INT64)
+    numbers: Operand = (
+        Term(accumulate(reshape(begins_run, (ordered.size,)), "add", 0)) - 1
+    ).operand
+    return numbers
+
+
 @sort_p.rule
 def _sort_jvp(primals: list[Operand], tangents: list[Operand]) -> tuple[Operand, Operand]:
     order = argsort(*primals)
     ordered, moved = pick(primals[0], order), pick(tangents[0], order)
-    last, length, flat = order.ndim - 1, order.shape[-1], (order.size,)
-    later, earlier = (Term(slice_along(ordered, last, range(k, length - 1 + k))) for k in (1, 0))
-    first = full(ArrayType((*order.shape[:-1], 1), np.dtype(bool)), True)
-    begins_run = convert(concatenate([first, (~tied(later, earlier)).operand], last), _INT64)
-    runs = [(Term(accumulate(reshape(begins_run, flat), "add", 0)) - 1).operand]
+    flat, runs = (order.size,), [run_numbers(ordered)]
     nothing = zeros(ArrayType(flat, ordered.dtype))
     sizes = scatter(nothing, full(type_of(nothing), 1), runs, (0,), "add")
     totals = scatter(nothing, reshape(moved, flat), runs, (0,), "add")

@@ -15,7 +15,7 @@ from ..ir.hashing import compact
 from ..primitives import Term
 from ..primitives.elementwise import attains, where
 from ..primitives.linalg.spectral import REPEATED_WITHIN, pairs
-from ..primitives.sorting import pick
+from ..primitives.sorting import pick, run_numbers
 
 
 class Kind(enum.Enum):
@@ -133,13 +133,18 @@ def _part(x: Any, axis: int, start: int) -> Any:
     return Term(p.slice_along(x.operand, axis, range(start, start + x.operand.shape[axis] - 1)))
 
 
-def _has_equal_neighbours(_: Any, ordered: Any) -> Any:
-    last = ordered.operand.ndim - 1
-    return _equal(_part(ordered, last, 0), _part(ordered, last, 1))
+def _repeats(x: Any, ordered: Any) -> Any:
+    """How many in each row equal a finite one before. A kernel shares the runs with the slopes."""
+    shape = x.operand.shape
+    runs, last = Term(p.reshape(run_numbers(ordered.operand), shape)), len(shape) - 1
+    steps = p.reduce((_part(runs, last, 1) - _part(runs, last, 0)).operand, "add", (last,))
+    infinite = _rivals(x == np.inf, (last,)) + _rivals(x == -np.inf, (last,))
+    return shape[last] - 1 - Term(p.convert(steps, np.int32)) - infinite
 
 
 def _has_equal_elements(x: Any, order: Any) -> Any:
-    return _has_equal_neighbours(x, Term(pick(x.operand, order.operand)))
+    ordered, last = Term(pick(x.operand, order.operand)), x.operand.ndim - 1
+    return _equal(_part(ordered, last, 0), _part(ordered, last, 1))
 
 
 def _is_shared(x: Any, _: Any, found: Any) -> Any:
@@ -213,7 +218,7 @@ _SITES = {
     **_rows(Kind.KINK, _at(0), "absolute i0e i1e"),
     **_rows(Kind.KINK, _equal, "maximum minimum tied"),
     **_rows(Kind.KINK, _origin, "hypot"),
-    **_rows(Kind.KINK, _has_equal_neighbours, "sort"),
+    **_rows(Kind.KINK, _repeats, "sort"),
     **_rows(Kind.KINK, _is_shared, "order_statistics"),
     **_rows(Kind.BRANCH, _at(0), "sign signbit"),
     **_rows(Kind.BRANCH, _equal, "less less_equal greater greater_equal floor ceil"),

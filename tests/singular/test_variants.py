@@ -122,6 +122,12 @@ ROUTINE = {
     "cells": (looked_up, X + 0.1),
     "soft threshold": (lambda x: np.sum(np.sign(x) * np.maximum(abs(x) - 0.2, 0)), X),
     "argmax": (lambda x: x[np.argmax(x)], X),
+    "masked sort": (
+        lambda x: np.sort(np.where(x > 0.7, np.cumsum(x) * x.size + np.arange(x.size), -np.inf))[
+            -1
+        ],
+        X,
+    ),
     "clip": (lambda x: np.sum(np.clip(x, 0, 1) ** 2), X),
     "lasso": (lambda x: np.sum(abs(x)) + np.max(x) + np.median(x), X),
     "masked root": (lambda x: np.sum(np.where(x > 0, np.sqrt(x), 0)), X),
