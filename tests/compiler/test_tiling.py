@@ -64,6 +64,12 @@ def test_a_lone_long_sum_of_products_is_shared_out():
     assert tiles.cut.tiles >= 8
 
 
+def test_partial_sums_are_not_cut_again_without_end():
+    x = np.arange(64.0 * 81).reshape(64, 81)
+    with using_options(least_tiled_work=100, tile_work=100, partial_cost=1):
+        np.testing.assert_array_equal(fg.jit(lambda x: np.sum(x, axis=0))(x), np.sum(x, axis=0))
+
+
 def test_a_product_with_a_matrix_beyond_the_cache_is_not_cut():
     program = fg.jit(lambda x, w: np.tanh(x @ w)).lower(
         np.zeros((4000, 100)), np.zeros((100, 3000))

@@ -33,7 +33,7 @@ def update_in_place(program: LoopProgram, options: Options) -> None:
 def _update_block(
     block: Block, users: dict[Buffer, list[Node]], arguments: set[Buffer], options: Options
 ) -> None:
-    owners: dict[Node, Tiles | None] = {}
+    owners: dict[Node, Tiles | None] = {}  # the steps that can be rewritten, and their tiles
     for node in block:
         if isinstance(node, Tiles):
             owners |= dict.fromkeys(node.members, node)
@@ -59,7 +59,7 @@ def _update_block(
 
 
 def _overwritable(nest: Nest, least_bytes: int) -> Iterator[tuple[Buffer, Buffer]]:
-    """For statements that fill a buffer: another that the nest has done with at each place."""
+    """Pairs of an old buffer and a new one. Each new element is stored once the old one is read."""
     written = nest.writes()
     for statement in nest.stored:
         new = statement.buffer

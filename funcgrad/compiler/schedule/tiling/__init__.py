@@ -14,7 +14,7 @@ from .contraction import contract_arrays
 from .gathering import best_group
 from .partial import as_tiles
 
-_LOOK_AHEAD = 32
+_LOOK_AHEAD = 32  # steps; a bound keeps the time linear in the length of a block
 
 
 def tile(program: LoopProgram, options: Options) -> None:
@@ -23,10 +23,10 @@ def tile(program: LoopProgram, options: Options) -> None:
 
 
 def _tile_block(block: Block, options: Options) -> None:
-    pending, tiled = block[::-1], Block()
     for node in block:
         for inner in node.blocks():
             _tile_block(inner, options)
+    pending, tiled = block[::-1], Block()  # the next step is the last
     while pending:
         group = best_group(pending[: -_LOOK_AHEAD - 1 : -1], options)
         if group is None:

@@ -25,6 +25,7 @@ def slab(load: Load, domain: Domain, axis: int) -> Slab | None:
     period = stride * domain[axis]
     moves = [(load.at.stride(k), extent) for k, extent in enumerate(domain) if k != axis]
     moves += [(lookup.stride, lookup.extent) for lookup in load.lookups]
+    # A move by whole periods stays in its slab.
     reaches = [step * (extent - 1) for step, extent in moves if step % period]
     least = load.at.offset % period + sum(reach for reach in reaches if reach < 0)
     return Slab(domain[axis], stride) if 0 <= least < stride - sum(map(abs, reaches)) else None
@@ -86,11 +87,15 @@ class Access(NamedTuple):
         return is_alike and reader.offsets <= writer.offsets and not overruns
 
 
-def reads(loads: list[Load], domain: Domain, axis: int) -> list[Access]:
-    by_buffer = defaultdict[Buffer, list[Load]](list)
+def by_buffer(loads: list[Load]) -> dict[Buffer, list[Load]]:
+    found = defaultdict[Buffer, list[Load]](list)
     for load in loads:
-        by_buffer[load.buffer].append(load)
-    return [Access.of(each, domain, axis, writes=False) for each in by_buffer.values()]
+        found[load.buffer].append(load)
+    return found
+
+
+def reads(loads: list[Load], domain: Domain, axis: int) -> list[Access]:
+    return [Access.of(each, domain, axis, writes=False) for each in by_buffer(loads).values()]
 
 
 def total_bytes(buffers: Iterable[Buffer]) -> int:

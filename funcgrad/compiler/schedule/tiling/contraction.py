@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from ...loop_ir.program import LoopProgram
 from ...loop_ir.rewriting import Home, Mover
 from ...loop_ir.tiles import SCRATCH_BYTES, Cut, Member, Private, Tiles
 from ..memory import ALIGNMENT, pack
-from .accesses import Slab, slab
+from .accesses import Slab, by_buffer, slab
 
 
 def contract_arrays(program: LoopProgram) -> None:
@@ -27,17 +26,18 @@ def contract_arrays(program: LoopProgram) -> None:
 
 
 def _contract(tiles: Tiles, users: Counter[Buffer]) -> None:
-    steps, slabs = defaultdict[Buffer, list[int]](list), defaultdict[Buffer, set[Any]](set)
+    steps = defaultdict[Buffer, list[int]](list)
+    slabs = defaultdict[Buffer, set[Slab | None]](set)
     for step, (member, axis) in enumerate(tiles.members.items()):
-        for buffer in (loads := _by_buffer(member)):
+        for buffer, loads in by_buffer([*member.loads, *member.places]).items():
             steps[buffer].append(step)
-            slabs[buffer].update(_slab(x, member, axis) for x in loads[buffer])
+            slabs[buffer].update(_slab(x, member, axis) for x in loads)
     strips = {
         buffer: _Strip(buffer, first, tiles.cut)
         for buffer, (first, *others) in slabs.items()
         if first and not others and len(steps[buffer]) == users[buffer]
     }
-    while True:
+    while True:  # the largest stay whole until the rest fit in a thread's scratch memory
         offsets, size = pack({x.buffer: [steps[k][0], steps[k][-1]] for k, x in strips.items()})
         if size <= SCRATCH_BYTES - ALIGNMENT:
             break
@@ -47,13 +47,6 @@ def _contract(tiles: Tiles, users: Counter[Buffer]) -> None:
         tiles.members = {mover.step(member): axis for member, axis in tiles.members.items()}
         tiles.private = {x.buffer: Private(offsets[x.buffer], x.stride) for x in strips.values()}
         tiles.scratch = Buffer(np.dtype(np.uint8), size)
-
-
-def _by_buffer(member: Member) -> dict[Buffer, list[Load]]:
-    loads = defaultdict[Buffer, list[Load]](list)
-    for load in (*member.loads, *member.places):
-        loads[load.buffer].append(load)
-    return loads
 
 
 def _slab(load: Load, member: Member, axis: int) -> Slab | None:

@@ -15,8 +15,9 @@ from .accesses import Access, live_bytes, reads, total_bytes
 
 _ENOUGH_TILES, _MOST_TILES = 8, 64
 _MOST_STRIPS = 256  # of a tile, whose partial sums are added one after another
-_LEEWAY = 8  # positions, such as a stencil leaves out at the ends
+_LEEWAY = 8  # by which the members' extents may differ, as a stencil's does from its input's
 _WORK_OF_A_BYTE = 4  # to or from beyond the cache
+_LEAST_PARTIAL_COST = 4  # above that of combining partial results, so that cutting those ends
 
 
 class Group:
@@ -29,7 +30,7 @@ class Group:
         self.partial: dict[Statement | Product, Buffer] = {}  # what folds across tiles, into what
         self._accesses: list[list[Access]] = []  # of each member
         self._by_buffer = defaultdict[Buffer, list[Access]](list)
-        self._shortest = 1  # strip
+        self._shortest = 1  # the least length of a strip that suits the products
         self._resident: set[Buffer] = set()  # what products read or write whole in every strip
 
     def axes_for(self, member: Member) -> list[int]:
@@ -57,7 +58,7 @@ class Group:
             if not self._suits(member, accesses, length):
                 return False
             shortest, resident = max(shortest, length), resident | _shared(accesses)
-        # Somewhat past the cache, what a longer chain spares still outweighs what it reads again.
+        # A strip may overflow the cache somewhat: a longer chain still spares more than it rereads.
         needed = self._strip_bytes([*self._accesses, accesses], shortest) + total_bytes(resident)
         if resident and needed > 2 * self.options.cache_bytes:
             return False
@@ -86,9 +87,11 @@ class Group:
         return min(_ENOUGH_TILES, product.work // self.options.tile_work)
 
     def _strip_bytes(self, accesses: list[list[Access]], length: int) -> int:
+        """The most that a strip of this length has in use at once."""
         return length * live_bytes(accesses) // self.extent
 
     def pays(self) -> bool:
+        """Whether cutting is better than leaving the members as they are."""
         (first, *others) = self.members
         if isinstance(first, Product) and not others:
             # Threads share out the blocks of a product's result, unless those are few.
@@ -100,7 +103,7 @@ class Group:
 
     @property
     def gain(self) -> int:
-        """The work that threads share, and that which the traffic with memory would have cost."""
+        """The work that threads share, plus the cost of the memory traffic that strips spare."""
         cut, resident = self.cut(), total_bytes(self._resident)
         cut_up = [{x.buffer for x in each if not x.is_shared} for each in self._accesses]
         spared = sum(map(total_bytes, cut_up)) - total_bytes(set().union(*cut_up))
@@ -110,6 +113,7 @@ class Group:
         return max(1, self.work + _WORK_OF_A_BYTE * (spared - added))
 
     def cut(self) -> Cut:
+        """Tiles enough for the threads, in strips that fit the cache."""
         tiles = self._tile_count()
         length, room = math.ceil(self.extent / tiles), self.options.cache_bytes // 2
         if len(self.members) > 1:  # a lone step hands nothing on
@@ -129,8 +133,9 @@ class Group:
             return 1
         most = min(_MOST_TILES, self.work // options.tile_work)
         if partial := sum(buffer.size for buffer in self.partial.values()):
-            paid = self.work // (options.partial_cost * partial)
-            most = min(most, max(min(paid, _ENOUGH_TILES), paid // 8))  # more must cost less
+            paid = self.work // (max(options.partial_cost, _LEAST_PARTIAL_COST) * partial)
+            # A tile beyond those that the threads need must be paid for many times over.
+            most = min(most, max(min(paid, _ENOUGH_TILES), paid // 8))
         return 1 << (max(most, 1).bit_length() - 1)
 
     def _unit(self, length: int) -> int:
@@ -138,7 +143,7 @@ class Group:
         innermost = [x for x, axis in self.members.items() if axis == len(x.domain) - 1]
         nests = [x for x in innermost if isinstance(x, Nest)]
         if 4 * sum(x.work for x in nests if len(x.domain) > 1) > self.work:
-            return 256  # and pays for the loops around it
+            return 256  # short inner loops would not pay for the loops around them
         is_vectorised = length >= 32 or 16 * sum(x.work for x in nests) > self.work
         return 32 if length >= 128 else 16 if is_vectorised else 1
 
@@ -152,7 +157,7 @@ def _can_be_cut(member: Member, axis: int) -> bool:
 
 
 def _shortest_strip(product: Product, axis: int, options: Options) -> int:
-    """So many positions make a side long enough to pay for a pass over the matrix without it."""
+    """Each strip passes over the whole of one matrix. This many positions pay for that."""
     for group, side in zip(product.groups[1:], product.sides[1:], strict=True):
         if axis in group:
             return math.ceil(4 * options.shortest_matmul_side * product.domain[axis] / side)
