@@ -6,9 +6,6 @@ switching function `t - duration` tells where the jump is and how fast it moves.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from .. import primitives as p
@@ -21,46 +18,23 @@ from ..ir import (
     ArrayType,
     Equation,
     Operand,
-    Primitive,
     Program,
     evaluate,
-    has_derivative,
     interpret,
-    is_real_float,
     memoized,
     prune,
     rebind,
     record,
 )
 from ..ir.flags import Flags
-from ..primitives import ELEMENTWISE, Term
+from ..primitives import Term
 from ..primitives.elementwise import where
-from ..primitives.linear import convert_p, stop_gradient_p
+from ..primitives.linear import stop_gradient_p
+from .switch_rules import quotients, switches_of
 
-Rules = dict[Primitive, Callable[..., Any]]
 Marked = tuple[Operand, bool]  # a value, and whether it depends on the function's arguments
 
 _FLOAT64 = np.dtype(np.float64)
-
-
-def _from_whole(x: Any) -> Any:
-    return x - np.rint(x)
-
-
-def _rules(*groups: tuple[Callable[..., Any], list[Any]]) -> Rules:
-    return {ELEMENTWISE[function]: rule for rule, functions in groups for function in functions}
-
-
-_JUMPS = _rules(
-    (np.subtract, [np.less, np.less_equal, np.greater, np.greater_equal]),
-    (lambda x: x, [np.sign, np.signbit]),
-    (lambda _, y: y, [np.copysign]),
-    (_from_whole, [np.floor, np.ceil, np.trunc]),
-    (lambda x: _from_whole(x + 0.5), [np.rint]),
-    # A quotient may round to a whole number on either side of the jump, but a remainder is exact.
-    (lambda x, y: _from_whole(np.fmod(x, y) / y), [np.remainder, np.fmod, np.floor_divide]),
-)
-_KINKS = _rules((np.subtract, [np.maximum, np.minimum]), (lambda x: x, [np.absolute]))
 
 
 def switching_functions(f: Closure, *, kinks: bool = False) -> Closure | None:
@@ -78,13 +52,18 @@ def switching_functions(f: Closure, *, kinks: bool = False) -> Closure | None:
 @memoized
 def _exposing(program: Program, varies: Flags, kinks: bool) -> Program:
     """The program with its switching functions as one more output."""
-    found: list[Operand] = []
+    program, count, found = prune(program), len(program.outputs), list[Operand]()
+    suspects = [] if kinks else list(quotients(program))
+    shown = [x for each in suspects for x in (each.argument, each.divisor)]
+    showing = Program(program.inputs, program.equations, (*program.outputs, *shown))
 
     def apply(equation: Equation, marked: list[Marked]) -> list[Marked]:
         operands, flags = [x for x, _ in marked], tuple(flag for _, flag in marked)
         if any(flags):
-            equation, switches = _widened(equation, flags, kinks), _own(equation, operands, kinks)
-            found.extend(switches)
+            if equation.primitive in (scan_p, while_p) and equation.params.get("length") is None:
+                found.extend(_nearest_in_loop(LoopParams.of(equation.params), operands, kinks))
+            found.extend(switches_of(equation, operands, program, kinks=kinks))
+            equation = _widened(equation, flags, kinks)
         results, count = rebind(equation, operands), len(equation.outputs)
         found.extend(results[count:])
         moves = any(flags) and equation.primitive is not stop_gradient_p
@@ -92,22 +71,12 @@ def _exposing(program: Program, varies: Flags, kinks: bool) -> Program:
 
     def exposed(*inputs: Operand) -> list[Operand]:
         marked = list(zip(inputs, varies, strict=True))
-        results = interpret(prune(program), marked, apply, lambda array: (array, False))
-        return [*(y for y, _ in results), _joined(found)]
+        results = interpret(showing, marked, apply, lambda array: (array, False))
+        rows = zip(suspects, results[count::2], results[count + 1 :: 2], strict=True)
+        found.extend(each.switch(Term(x)).operand for each, (x, a), (_, b) in rows if a and b)
+        return [*(y for y, _ in results[:count]), _joined(found)]
 
     return record(exposed, program.input_types)
-
-
-def _own(equation: Equation, operands: list[Operand], kinks: bool) -> list[Operand]:
-    if equation.primitive in (scan_p, while_p) and equation.params.get("length") is None:
-        return _nearest_in_loop(LoopParams.of(equation.params), operands, kinks)
-    rule = (_KINKS if kinks else _JUMPS).get(equation.primitive)
-    if equation.primitive is convert_p and not kinks:
-        dtype = equation.params["dtype"]
-        rule = None if has_derivative(dtype) or dtype.kind == "b" else _from_whole
-    if rule is None or not is_real_float(operands[0].dtype):
-        return []
-    return [rule(*map(Term, operands)).operand]
 
 
 def _nearest_in_loop(loop: LoopParams, operands: list[Operand], kinks: bool) -> list[Operand]:

@@ -85,6 +85,10 @@ def jump_terms(
     known = stop_gradient(fixed)
     direction = generic_direction(known.captured, moves)
 
+    def value_at(x: Array, is_on_zero: Array) -> list[Array]:
+        """A zero is an end of two brackets, so its value cancels. It may be 0 / 0."""
+        return [np.where(is_on_zero & np.isnan(y), 0, y) for y in f(x)]
+
     def add(k: Array, state: tuple[list[Array], Array]) -> tuple[list[Array], Array]:
         left, right = found.ends[k]
         sides = [stop_gradient(along(fixed, (x,), (1.0,))) for x in (left, right)]
@@ -105,7 +109,8 @@ def jump_terms(
             return fori_loop(0, _ORDERS, newton, np.float64(0))
 
         shift, motion = displacement(fixed), displacement(moved)
-        pairs = list(zip(f(left + shift), f(right + shift), strict=True))
+        is_on_zero = [values[which] == 0 for values, _ in sides]
+        pairs = list(zip(*map(value_at, (left + shift, right + shift), is_on_zero), strict=True))
         jumps = [np.any(abs(a - b) > 1e-9 * (abs(a) + abs(b)) + 1e-14) for a, b in pairs]
         velocities = along(lambda f: f(x), (known,), (known.capturing(direction),))[1] / speeds
         is_zero = abs(sides[0][0] - sides[1][0]) <= 1e-6 * abs(speeds) * np.maximum(abs(x), 1)
