@@ -6,6 +6,9 @@ switching function `t - duration` tells where the jump is and how fast it moves.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from .. import primitives as p
@@ -47,6 +50,12 @@ def switching_functions(f: Closure, *, kinks: bool = False) -> Closure | None:
     if not program.outputs[-1].size:
         return None
     return Closure(f.captured, prune(program, program.outputs[-1:]), next)
+
+
+def all_switches(f: Closure) -> Callable[..., Any] | None:
+    """Those of its jumps and of its kinks. Between their zeros `f` has one smooth formula."""
+    found = [g for flag in (False, True) if (g := switching_functions(f, kinks=flag))]
+    return (lambda *args: np.concatenate([g(*args) for g in found])) if found else None
 
 
 @memoized

@@ -244,6 +244,17 @@ def test_a_solution_that_slides_along_a_jump_has_no_derivative():
     assert_undefined(f, transforms=[fg.jacfwd])
 
 
+def test_a_radial_equation_that_starts_at_its_pole():
+    def f(p, slope=0.0):
+        def rate(r, y):
+            return [y[1], -(p[0] ** 2) * y[0] - 2 * y[1] / r if r > 0 else -(p[0] ** 2) * y[0] / 3]
+
+        return solve_ivp(rate, (0, 2), [p[1], slope], **TIGHT).y[0, -1]
+
+    assert_exact(f, lambda p: p[1] * np.sin(2 * p[0]) / (2 * p[0]), "jit, forward")
+    assert np.isnan(fg.grad(f, 1)(POINT, 0.0))
+
+
 def test_a_complex_state():
     def f(p):
         return solve_ivp(lambda t, y: 1j * p[0] * y, (0, 2), [p[1] + 0j], **TIGHT).y[0, -1].imag

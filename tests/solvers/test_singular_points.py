@@ -18,6 +18,11 @@ def final(rate, start, **options):
     return solve_ivp(lambda _, y: rate(y), (0, 1), start, rtol=1e-8, atol=1e-10, **options).y[0, -1]
 
 
+def pulse(t, a):
+    """It lies between any two of 24 points that are evenly spread over the unit interval."""
+    return np.sqrt(a * np.maximum(1 - abs(t - 0.51) / 0.01, 0) ** 3) ** 2
+
+
 def own_root(a):
     return fg.custom_root(
         lambda x: x + identity(x) - a, 1.0, lambda *_: a / 2, lambda g, y: y / g(1.0)
@@ -30,6 +35,11 @@ SLOPES_AT_ZERO = {
     "true kink in it": (lambda a: quad(lambda t: abs(a * t), 0, 1)[0], 0),
     "ties at rest": (lambda a: final(lambda y: -identity(y), [a]), np.exp(-1)),
     "drag": (lambda a: final(lambda v: -v - v * np.sqrt(v @ v), [a, 0]), np.exp(-1)),
+    "brief pole": (lambda a: quad(lambda t: pulse(t, a), 0, 1, points=[0.5])[0], 1 / 200),
+    "brief pole in a rate": (
+        lambda a: final(lambda y: [pulse(y[1], a), 1], [0, 0], max_step=0.004),
+        1 / 200,
+    ),
     "brentq": (lambda a: optimize.brentq(lambda x: x + identity(x) - a, -1, 1), 1 / 2),
     "fsolve": (lambda a: optimize.fsolve(lambda x: x + identity(x) / 9 - a, 1)[0], 0.9),
     "custom_root": (own_root, 1 / 2),

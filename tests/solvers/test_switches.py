@@ -85,3 +85,14 @@ def test_smooth_rates_have_none():
         return k
 
     fg.grad(outer)(1.0)
+
+
+def test_a_square_root_that_sets_in():
+    def area(p):
+        return quad(lambda x: np.sqrt(np.maximum(p[0] ** 2 - x * x, 0)), -1, p[1], limit=99)[0]
+
+    def spill(p):
+        return solve_ivp(lambda t, _: max(t - p[0], 0) ** 0.5, (0, p[1]), [0], **TIGHT).y[0, -1]
+
+    assert_exact(area, lambda p: np.pi / 2 * p[0] ** 2, "jit", tolerance=1e-6)
+    assert_exact(spill, lambda p: (p[1] - p[0]) ** 1.5 / 1.5, "forward", tolerance=1e-5)

@@ -12,13 +12,14 @@ from ...frontend.staging.closure import Closure
 from ...frontend.tracer import from_operand, to_operand
 from ...ir import bind
 from ...primitives.ties import patience_p
-from ..support import NONE, SAMPLES, Array
+from ..support import NONE, Array, unchecked
+from ..switches import all_switches
 from .algebra import Algebra
 from .events import Kind, Log, watch
+from .samples import Samples
 from .stepping import Method, Position, Step, System, advance, first_size, work
 
 _MANY_STEPS = 100_000  # for a hundredth of the span
-_JUST_AFTER = 1e-9  # the start, as a part of the span
 
 
 class Status(enum.IntEnum):
@@ -62,36 +63,6 @@ class Solution(NamedTuple):
     y_events: list[Array]
 
 
-class Samples(NamedTuple):
-    """The states of the steps that passed some fixed times, to look for singular points in."""
-
-    taken: Array
-    t: Array
-    y: Array
-
-    @staticmethod
-    def none(start: Array, stop: Array, size: int) -> Samples:
-        t = start + (stop - start) * np.append(_JUST_AFTER, SAMPLES)
-        return Samples(NONE, t, np.zeros((len(t), size)))
-
-    def after(self, step: Step, at: Position, direction: Array) -> Samples:
-        def is_due(samples: Samples) -> Array:
-            t = samples.t[np.minimum(samples.taken, len(self.t) - 1)]
-            is_passed = step.attempt.is_accepted & (direction * t <= direction * at.t)
-            return is_passed & (samples.taken < len(self.t))
-
-        def take(samples: Samples) -> Samples:
-            samples.y[samples.taken] = at.y[0]
-            return samples._replace(taken=samples.taken + 1)
-
-        return while_loop(is_due, take, self)
-
-    def points(self) -> tuple[Array, Array]:
-        """The last that was taken stands in for those that an event or a failure cut off."""
-        rows = np.minimum(np.arange(len(self.t)), np.maximum(self.taken - 1, 0))
-        return self.t[rows], self.y[rows]
-
-
 class Report(NamedTuple):
     status: Array
     reached: Array  # how many of the times
@@ -132,6 +103,8 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
     )
     method, direction = settings.method(system), np.where(problem.stop >= start, 1.0, -1.0)
     times = np.append(problem.times, problem.stop)  # so that there is always a next one
+
+    switches = all_switches(unchecked(rate))
 
     def bound(run: _Run) -> Array:
         found = times[run.reached] if settings.lands_on_times else problem.stop
@@ -175,7 +148,7 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
             run.step_times[np.minimum(steps, settings.recorded_steps - 1)] = end
         status = np.where(has_failed, Status.FAILED.value, status)
         done = run.work + step.attempt.work
-        samples = run.samples.after(step, at, direction)
+        samples = run.samples.after(step, at, direction, switches)
         return _Run(at, status, reached, y, logs, done, steps, since, run.step_times, samples)
 
     f, size = system.rate(start, y0), problem.first_size
@@ -191,7 +164,7 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
         NONE,
         NONE,
         np.broadcast_to(start, settings.recorded_steps),
-        Samples.none(start, problem.stop, y0.size),
+        Samples.none(start, problem.stop, y0.size, is_piecewise=switches is not None),
     )
     run = while_loop(lambda run: run.status == Status.RUNNING.value, take_step, run)
     events = [log.t[:-1] for log in run.logs], [log.y[:-1] for log in run.logs]

@@ -13,10 +13,14 @@ import numpy as np
 
 from ...api.conditionals import cond
 from ...frontend.staging.closure import Closure, convert_closure
-from ...ir import TracingError
+from ...ir import Program, TracingError
 from ..support import ZERO, Array, along, finite_or_zero
 from .algebra import Algebra
-from .stepping import System
+from .stepping import System, least_size
+
+
+def _divides(program: Program) -> bool:
+    return any(each.name in ("divide", "power") for each in program.primitives)
 
 
 class Probe(NamedTuple):
@@ -29,6 +33,18 @@ class Probe(NamedTuple):
     def slope(self, f: Closure, t: Array, y: Array, dy: Array) -> Any:
         """The value and the derivative of a function that captured what the rate did."""
         return along(lambda f, y: f(t, y), (f, y), (self.direction, dy))
+
+    @property
+    def may_start_at_pole(self) -> bool:
+        program = self.rate.program
+        return program.inputs[-2] in program.last_uses and _divides(program)
+
+    def pinned(self, start: Array, stop: Array, y: Array, dy: Array) -> Array:
+        """The initial values that a pole allows no change of, as in `y / r` from `r = 0`."""
+        offset = np.maximum(least_size(start), 1e-100)
+        t = start + np.copysign(offset, stop - start)
+        slope = along(lambda y: self.rate(t, y), (y,), (dy,))[1]
+        return offset * abs(slope) > 1e-3 * abs(dy)
 
     def system(self, rtol: Array, atol: Array, algebra: Algebra) -> System:
         size = self.rate.program.input_types[-1].size

@@ -13,6 +13,8 @@ import numpy as np
 from ...api.conditionals import cond
 from ...api.derivatives import stop_gradient
 from ...api.loops import scan, while_loop
+from ...frontend.tracer import from_operand, to_operand
+from ...primitives.linear import scale
 from ..support import (
     EPSILON,
     Array,
@@ -26,7 +28,11 @@ from .crossings import Switches
 from .events import follow
 from .integration import Problem, Report, Settings, Solution, Status
 from .probe import Probe
-from .stepping import Position, advance
+from .stepping import Position, advance, least_size
+
+# Where `sqrt(max(x, 0))` sets in, the derivative's rate is infinite, and no step is short enough
+# for a tight tolerance. Steps that are this near the least size have a looser one.
+_TINY, _LOOSE_TOLERANCE = 1e4, 1e-5
 
 
 def surrogate(
@@ -58,6 +64,12 @@ def surrogate(
     return undefined_unless(is_defined, Solution(y, end, y_end, t_events, y_events), fixed, moved)
 
 
+def _without_derivative(x: Array, flags: Array) -> Array:
+    """`x`, with a NaN for the derivative of the flagged elements, unless they are constant."""
+    nothing, weights = x - stop_gradient(x), np.where(flags, np.nan, 0)
+    return x + from_operand(scale(to_operand(nothing), to_operand(weights)))
+
+
 class _Walk(NamedTuple):
     t: Array
     y: Array
@@ -75,6 +87,10 @@ def _visit(
     moves[0] |= fixed.start is not moved.start
     change, *direction = generic_direction([known.y0, *known.rate.captured], moves)
     probe = Probe(unchecked(known.rate), direction, is_higher_order(fixed))
+    y0 = moved.y0
+    if moves[0] and probe.may_start_at_pole:
+        is_pinned = probe.pinned(known.start, known.stop, known.y0, change)
+        change, y0 = np.where(is_pinned, 0, change), _without_derivative(y0, is_pinned)
     kind = settings.method.for_derivatives()
     rtol, atol = np.maximum(kind.margin * known.rtol, 100 * EPSILON), kind.margin * known.atol
     system = probe.system(rtol, atol, settings.algebra)
@@ -82,11 +98,14 @@ def _visit(
 
     def take_step(walk: _Walk, target: Array) -> tuple[_Walk, Array]:
         (t, y, at, is_sound), bound, most_size = walk, stop_gradient(target), known.most_size
+        stepper = method
         if switches.groups:
             size = np.minimum(np.minimum(at.size, most_size), abs(bound - at.t))
             crossing = switches.next_crossing(at, np.copysign(size, bound - at.t))
             most_size, is_sound = np.minimum(most_size, crossing.most_size), ~crossing.is_undefined
-        step = advance(method, at, bound, most_size)
+            slack = np.where(size < _TINY * least_size(at.t), _LOOSE_TOLERANCE / np.max(rtol), 1)
+            stepper = kind(system._replace(slack=np.maximum(slack, 1)))
+        step = advance(stepper, at, bound, most_size)
         accepted, end, stages = step.attempt.is_accepted, step.end.y[0], step.attempt.stages
         arrives = accepted & (step.end.t == bound)
         if switches.groups:
@@ -110,6 +129,6 @@ def _visit(
     rows = np.stack([known.y0, change, np.zeros(change.shape)])
     memory = method.remember(known.start, rows, system.rate(known.start, rows), size)
     at = Position(known.start, rows, size, np.False_, memory)
-    start = _Walk(moved.start, moved.y0, at, report.status != Status.FAILED.value)
+    start = _Walk(moved.start, y0, at, report.status != Status.FAILED.value)
     walk, states = scan(reach, start, times)
     return states, walk.is_sound

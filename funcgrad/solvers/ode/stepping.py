@@ -23,6 +23,7 @@ class System(NamedTuple):
     rtol: Array
     atol: Array
     algebra: Algebra
+    slack: Array = 1.0  # by which the derivatives' errors may exceed the tolerance
 
     def scale(self, y: Array) -> Array:
         return self.atol + self.rtol * abs(y)
@@ -30,8 +31,8 @@ class System(NamedTuple):
     def norm(self, error: Array, scale: Array) -> Array:
         """The root mean square in the worst row. A derivative that has overflowed is left out."""
         rows = np.moveaxis(error / scale, -2, 0)
-        squares = [np.mean(rows[0] ** 2), *(np.mean(finite_or_zero(x) ** 2) for x in rows[1:])]
-        return np.sqrt(np.max(np.stack(squares)))
+        others = [np.mean(finite_or_zero(x) ** 2) / self.slack**2 for x in rows[1:]]
+        return np.sqrt(np.max(np.stack([np.mean(rows[0] ** 2), *others])))
 
 
 class Attempt(NamedTuple):

@@ -23,17 +23,19 @@ from ...frontend.tracer.state import state
 from ...ir import Operand, Program, prune, record, type_of
 from ...ir.flags import presence, present, spread
 from ...primitives import zeros
-from ..support import SAMPLES, ZERO, Array, along, unchecked, undefined_unless
-from ..switches import switching_functions
+from ..support import SAMPLES, ZERO, Array, along, real, unchecked, undefined_unless
+from ..switches import all_switches, switching_functions
 from .jumps import Brackets, bracket, jump_terms, may_hide_zeros
 from .kronrod import NODES, WITH_RIMS, Estimate
-from .panels import Domain, Progress, sweep
+from .panels import Domain, Panel, Progress, sweep
 
 _NAME = "quad"
 _SHARE = 1 / 16  # of the tolerance, for each of several panels
 _GUIDE_TOLERANCE = 1e-3
 _PATIENCE = 1000  # attempts, after which a derivative's errors may be those of rounding
 _STEEP = 1e5
+_SLIVER = 1e-12  # between zeros that only rounding sets apart
+_TINY_PANEL_TOLERANCE = 3e-7
 
 
 class Integral(NamedTuple):
@@ -68,9 +70,25 @@ def integral(problem: Integral, fallback: Callable[[Integral, Array], Outcome]) 
         is_done = end.is_complete & is_accurate & (end.panels <= problem.limit)
         return cond(is_done, lambda: found, lambda: fallback(problem, end.is_hopeless))
 
-    inside = Sampling(problem.f, lambda _, x: x.domain.at(SAMPLES, 1 - SAMPLES)[0], ((),))
+    inside = Sampling(problem.f, _samples, ((),))
     limits = Sampling(problem.f, lambda _, x: np.stack(x.domain), (problem.domain,), order=-1)
     return solved(_NAME, solve, _surrogate, problem, [inside, limits])
+
+
+def _samples(_: Outcome, problem: Integral) -> Array:
+    """Points all over the domain, and one in each of the integrand's first pieces."""
+    domain, switches = problem.domain, all_switches(unchecked(problem.f))
+    spread = domain.at(SAMPLES, 1 - SAMPLES)[0]
+    if switches is None:
+        return spread
+    whole = Panel(real(0), real(1))
+    count, ends = bracket(switches, domain, np.True_, whole, Brackets(), most=2 * len(SAMPLES))
+    rows, (low, high) = np.arange(2 * len(SAMPLES)), whole.edges(domain)
+    lefts = np.append(low, ends[rows[:-1], 1])
+    widths = np.where(rows < count, ends[rows, 0], high) - lefts
+    inside = lefts + 0.5**0.5 * np.minimum(widths, np.maximum(abs(lefts), 1))
+    is_piece = (rows <= count) & (widths > _SLIVER * abs(lefts))
+    return np.append(spread, np.where(is_piece, inside, spread[0]))
 
 
 def _sweep_closely(problem: Integral, switches: Closure | None = None) -> Progress:
@@ -91,6 +109,8 @@ def _sweep_closely(problem: Integral, switches: Closure | None = None) -> Progre
         floor = np.where(so_far.attempts > _PATIENCE, _SHARE * problem.epsabs, 0)
 
         def is_within(k: int, tolerance: Array) -> Array:
+            # Where `sqrt(max(x, 0))` sets in, the slope is infinite and no panel is narrow enough.
+            tolerance = np.maximum(tolerance, so_far.panel.is_tiny * _TINY_PANEL_TOLERANCE)
             return np.all(found[k].error <= np.maximum(tolerance * so_far.masses[k], floor))
 
         own = np.all(np.stack([is_within(k, relative) for k in range(len(found) - 1)]))
@@ -103,7 +123,7 @@ def _sweep_closely(problem: Integral, switches: Closure | None = None) -> Progre
 
     like = [*problem.f.program.output_types, ZERO]
     watching: Any = (functools.partial(bracket, switches, domain), Brackets()) if switches else ()
-    is_piecewise = any(switching_functions(guide, kinks=flag) for flag in (False, True))
+    is_piecewise = all_switches(guide) is not None
     most = (32 if is_piecewise else 4) * _PATIENCE + 10 * problem.limit
 
     def both(x: Array) -> list[Array]:

@@ -44,7 +44,12 @@ def may_hide_zeros(switches: Function, domain: Domain, panel: Panel) -> Array:
 
 
 def bracket(
-    switches: Function, domain: Domain, is_accepted: Array, panel: Panel, seen: Brackets
+    switches: Function,
+    domain: Domain,
+    is_accepted: Array,
+    panel: Panel,
+    seen: Brackets,
+    most: int = MOST_JUMPS,
 ) -> Brackets:
     """Add the jumps of one panel, from left to right."""
     (low, high), nodes = panel.edges(domain), panel.nodes(domain)[0]
@@ -55,19 +60,27 @@ def bracket(
         return (points > low) & _changes(switches(low), at_points).any(axis=1)
 
     def has_more(state: tuple[Array, Brackets]) -> Array:
-        return is_accepted & differing(state[0]).any() & (state[1].number <= MOST_JUMPS)
+        return is_accepted & differing(state[0]).any() & (state[1].number <= most)
 
     def find(state: tuple[Array, Brackets]) -> tuple[Array, Brackets]:
         low, (number, ends) = state
         high = points[np.argmax(differing(low))]
 
-        def halve(_: Any, pair: tuple[Array, Array]) -> tuple[Array, Array]:
-            middle = pair[0] / 2 + pair[1] / 2
-            is_past = _changes(switches(low), switches(middle)).any()
-            return pick(is_past, (pair[0], middle), (middle, pair[1]))
+        signs = switches(low)
+
+        def can_halve(state: tuple[Array, Array, Array]) -> Array:
+            left, right, count = state
+            middle = left / 2 + right / 2
+            return (left < middle) & (middle < right) & (count < _MOST_BISECTIONS)
+
+        def halve(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            left, right, count = state
+            middle = left / 2 + right / 2
+            is_past = _changes(signs, switches(middle)).any()
+            return *pick(is_past, (left, middle), (middle, right)), count + 1
 
         last_alike = np.maximum(np.where(points < high, points, low).max(), low)
-        pair = fori_loop(0, _MOST_BISECTIONS, halve, (last_alike, high))
+        pair = while_loop(can_halve, halve, (last_alike, high, NONE))[:2]
         ends[number] = np.stack(pair)
         return pair[1], Brackets(number + 1, ends)
 

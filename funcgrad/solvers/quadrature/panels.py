@@ -17,6 +17,7 @@ from ..support import NONE, ZERO, Array, pick
 from .kronrod import NODES, WITH_RIMS, Estimate, estimate
 
 _NARROW = 2.0**-6  # a panel this narrow at an end suggests a singularity there
+_TINY = 2.0**-39
 _NARROWEST = 1e-290
 
 
@@ -42,6 +43,11 @@ class Panel(NamedTuple):
     def crowds(self) -> Array:
         """For each end of the domain, whether the nodes are crowded towards it."""
         return (self.width <= _NARROW) & np.stack([self.start == 0, self.start + self.width == 1])
+
+    @property
+    def is_tiny(self) -> Array:
+        """Whether it is so narrow for its place that few digits tell its nodes apart."""
+        return self.width < _TINY * np.minimum(self.start, 1 - self.start - self.width)
 
     def nodes(self, domain: Domain, u: Array = NODES) -> tuple[Array, Array]:
         """The points for a symmetric `u`, and the slopes of the map to them.
