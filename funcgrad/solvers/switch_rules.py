@@ -1,9 +1,9 @@
-"""The switching functions of single operations, and of the few that jump only in combination."""
+"""The switching functions of single operations."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -98,64 +98,3 @@ def _gaps_in_order(x: Array) -> Array:
     gaps = np.diff(np.take_along_axis(x, order, -1), prepend=-np.inf, append=np.inf)
     nearest = np.minimum(gaps[..., :-1], gaps[..., 1:]) * (-1.0) ** np.arange(x.shape[-1])
     return np.take_along_axis(nearest, np.argsort(order), -1)
-
-
-class Quotient(NamedTuple):
-    """A jump that comes of a division by zero, as in `v / abs(v)` or `arctan(y / x)`."""
-
-    argument: Operand
-    divisor: Operand  # there is no jump unless this varies too
-    switch: Callable[[Any], Any] = lambda x: x  # a function of the argument
-
-
-_PRODUCTS = {"multiply", "scale", "divide", "negative", "broadcast", "reshape", "convert"}
-_SUMS = {"add", "subtract"}
-_SATURATING = {"arctan", "tanh", "logistic", "erf", "erfc", "ndtr"}
-
-
-def quotients(program: Program) -> Iterator[Quotient]:
-    """Those that may be bounded. To follow the zeros of every divisor would slow most solves."""
-    definitions = {y: each for each in program.equations for y in each.outputs}
-
-    def behind(x: Operand, through: set[str]) -> Iterator[Equation]:
-        """The equations that lead to `x` by way of those primitives only."""
-        pending, seen = [x], set[Var]()
-        while pending:
-            y = pending.pop()
-            if isinstance(y, Var) and y in definitions and y not in seen:
-                seen.add(y)
-                yield definitions[y]
-                if definitions[y].primitive.name in through:
-                    pending += definitions[y].operands
-
-    def inside_magnitudes(x: Operand) -> Iterator[Operand]:
-        for each in behind(x, _PRODUCTS):
-            if each.primitive.name == "absolute":
-                yield each.operands[0]
-            elif each.primitive.name == "sqrt":
-                yield from (
-                    y.operands[0] for y in behind(each.operands[0], _PRODUCTS) if _is_power(y)
-                )
-
-    for equation in program.equations:
-        if (divisor := _divisor(equation)) is not None:
-            for operand in equation.operands:
-                yield from (Quotient(x, divisor) for x in inside_magnitudes(operand))
-        elif equation.primitive.name in _SATURATING:
-            for each in behind(equation.operands[0], _PRODUCTS | _SUMS):
-                if (divisor := _divisor(each)) is not None:
-                    yield Quotient(divisor, divisor)
-                elif each.primitive.name == "tan":
-                    yield Quotient(each.operands[0], each.operands[0], np.cos)
-
-
-def _divisor(equation: Equation) -> Operand | None:
-    name, operands = equation.primitive.name, equation.operands
-    if name == "power" and not isinstance(operands[1], Var) and (operands[1] < 0).any():
-        return operands[0]
-    return operands[1] if name == "divide" else None
-
-
-def _is_power(equation: Equation) -> bool:
-    name, operands = equation.primitive.name, equation.operands
-    return name in ("square", "power") or (name == "multiply" and operands[0] is operands[1])

@@ -33,7 +33,8 @@ from ..ir.flags import Flags
 from ..primitives import Term
 from ..primitives.elementwise import where
 from ..primitives.linear import stop_gradient_p
-from .switch_rules import quotients, switches_of
+from .quotients import quotients
+from .switch_rules import switches_of
 
 Marked = tuple[Operand, bool]  # a value, and whether it depends on the function's arguments
 

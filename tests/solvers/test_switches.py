@@ -21,6 +21,7 @@ SIGNS = {
     "quotient": lambda u: 2 * u / (2 * abs(u)),
     "inverse quotient": lambda u: abs(u) / u,
     "root of a square": lambda u: u * np.sqrt(u * u) ** -1.0,
+    "power of a square": lambda u: u * (u**2) ** -0.5,
     "argmax": lambda u: np.take(LEVELS, np.argmax(rivals(u))),
     "argmin": lambda u: np.take(LEVELS, np.argmin(-np.stack([rivals(u)] * 2, 1), axis=0))[1],
     "argsort": lambda u: np.take(LEVELS, np.argsort(rivals(u))[-1]),
