@@ -33,7 +33,7 @@ from ..ir.flags import Flags
 from ..primitives import Term
 from ..primitives.elementwise import where
 from ..primitives.linear import stop_gradient_p
-from .quotients import quotients
+from .compound_jumps import compound_jumps
 from .switch_rules import switches_of
 
 Marked = tuple[Operand, bool]  # a value, and whether it depends on the function's arguments
@@ -63,8 +63,8 @@ def all_switches(f: Closure) -> Callable[..., Any] | None:
 def _exposing(program: Program, varies: Flags, kinks: bool) -> Program:
     """The program with its switching functions as one more output."""
     program, count, found = prune(program), len(program.outputs), list[Operand]()
-    suspects = [] if kinks else list(quotients(program))
-    shown = [x for each in suspects for x in (each.argument, each.divisor)]
+    jumps = [] if kinks else list(compound_jumps(program))
+    shown = [x for each in jumps for x in (each.cause, *each.arguments)]
     showing = Program(program.inputs, program.equations, (*program.outputs, *shown))
 
     def apply(equation: Equation, marked: list[Marked]) -> list[Marked]:
@@ -82,8 +82,11 @@ def _exposing(program: Program, varies: Flags, kinks: bool) -> Program:
     def exposed(*inputs: Operand) -> list[Operand]:
         marked = list(zip(inputs, varies, strict=True))
         results = interpret(showing, marked, apply, lambda array: (array, False))
-        rows = zip(suspects, results[count::2], results[count + 1 :: 2], strict=True)
-        found.extend(each.switch(Term(x)).operand for each, (x, a), (_, b) in rows if a and b)
+        extras = iter(results[count:])
+        for each in jumps:
+            (_, is_caused), *given = (next(extras) for _ in (each.cause, *each.arguments))
+            if is_caused and any(flag for _, flag in given):
+                found.append(each.switch(*(Term(x) for x, _ in given)).operand)
         return [*(y for y, _ in results[:count]), _joined(found)]
 
     return record(exposed, program.input_types)

@@ -22,6 +22,9 @@ SIGNS = {
     "inverse quotient": lambda u: abs(u) / u,
     "root of a square": lambda u: u * np.sqrt(u * u) ** -1.0,
     "power of a square": lambda u: u * (u**2) ** -0.5,
+    "plateau": lambda u: np.where(np.clip(u, 0, 2) == 0, -1, 1),
+    "above a plateau": lambda u: np.where(np.maximum(u, 0) > 0, 1, -1),
+    "domain": lambda u: np.nan_to_num(1 + 0 * np.sqrt(u), nan=-1),
     "argmax": lambda u: np.take(LEVELS, np.argmax(rivals(u))),
     "argmin": lambda u: np.take(LEVELS, np.argmin(-np.stack([rivals(u)] * 2, 1), axis=0))[1],
     "argsort": lambda u: np.take(LEVELS, np.argsort(rivals(u))[-1]),
@@ -57,7 +60,7 @@ def test_in_an_integral(name):
     assert_exact(f, weighted)
 
 
-@pytest.mark.parametrize("name", ["quotient", "argmax"])
+@pytest.mark.parametrize("name", ["quotient", "argmax", "above a plateau"])
 def test_in_an_ode(name):
     def f(p):
         def rate(t, y):
