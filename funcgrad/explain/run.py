@@ -18,7 +18,7 @@ from ..control.loops import LoopParams
 from ..ir import ArrayType, Equation, Program, attributed_to, evaluate, interpret, type_of
 from ..ir.tapes import length_of, read_rows
 from ..primitives.tapes import map_rows_p
-from ..primitives.ties import choice_p, point_p, refinement_p, standard_p, tolerance_p
+from ..primitives.ties import choice_p, crowd_p, point_p, refinement_p, standard_p, tolerance_p
 from ..singular.settle import settle_p
 from .rules import Array, Rules, results_of
 
@@ -123,7 +123,7 @@ class Run:
         if primitive is cond_p:
             taken = equation.params["branches"][int(operands[0].array)]
             return interpret(taken, operands[1:], self._apply, _constant)
-        if primitive in (choice_p, point_p, refinement_p, standard_p, tolerance_p):
+        if primitive in (choice_p, crowd_p, point_p, refinement_p, standard_p, tolerance_p):
             return operands
         if primitive is settle_p:  # it is shown only where it changes the slopes
             slopes, arrays = operands[-len(equation.outputs) :], [x.array for x in operands]

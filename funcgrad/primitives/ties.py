@@ -25,6 +25,9 @@ point_p = _marker("point")
 choice_p = _marker("choice")
 """Marks an extreme that is wanted only for its place. Of several that tie, the first wins."""
 
+crowd_p = _marker("crowd")
+"""Marks a `tied` that stands for a tie of three or more, although it compares only two."""
+
 refinement_p = _marker("refinement")
 """Marks a costly flag that only rules doubts out. A fast kernel may take it to be true."""
 

@@ -27,7 +27,7 @@ from ..control.solver.primitive import Witness, solver_p
 from ..ir import Equation, Primitive, Program, Var, has_derivative, memoized
 from ..ir.flags import Flags, presence
 from ..primitives.linear import stop_gradient_p
-from ..primitives.ties import choice_p, point_p, standard_p
+from ..primitives.ties import choice_p, crowd_p, point_p, standard_p
 from .findings import Findings, Flag
 from .lineage import Lineage, Lineages, combined, merged, new_bits, of_inputs, passed_on, union
 from .sites import Kind, Site, may_be_singular, site_of
@@ -118,6 +118,8 @@ def analyse(program: Program, scope: Scope) -> Analysis:
             possible, context = _at_site(equation, kind, lineage, context)
             if equation.primitive.name == "sign" and (possible.kink or possible.branch):
                 possible = _at_sign(uses, context)
+            elif crowd_p in uses and any(possible.ties):
+                possible = Findings(clash=True)
             entries[position] = Entry(lineage, possible, site)
             lineage = lineage._replace(is_kinked=lineage.is_kinked or any(possible.ties))
         if position < len(scope.parts) and (part := scope.parts[position]):

@@ -19,6 +19,13 @@ def positive_part(x):
     return np.where(x > 0, x, 0)
 
 
+def range_by_places(x):
+    ends = np.array([-1.0, 1.0]) + 0 * x
+    np.maximum.at(ends, [0, 0, 0], x * np.array([1, 2, 4]))
+    np.minimum.at(ends, [1, 1, 1], x * np.array([1, 2, 4]))
+    return ends.sum()
+
+
 def bessel(x):
     """Smooth at 0, with the slope -1/2 and the curvature 1/12."""
     return np.cos(np.sqrt(x))
@@ -127,6 +134,8 @@ SLOPES = {
     "one sign twice": (lambda x: (s := np.sign(x)) * np.log1p(s * x), 0, 1),
     "repeats": (lambda x: (y := x * np.array([1, 1, 2, 4, 4])).max() + y.min(), 0, 5),
     "midrange": (lambda x: np.max(x * np.array([1, 2, 4])) + np.min(x * np.array([1, 2, 4])), 0, 5),
+    "maximum.at": (range_by_places, 0, 5),
+    "reduceat": (lambda x: np.fmax.reduceat(x * np.kron(SIGNS, [1, 2, 4]), [0, 3]) @ SIGNS, 0, 5),
     "shift": (lambda x: (m := x[x.argmax()]) + np.log(np.exp(x - m).sum()), [1, 1], [0.5, 0.5]),
     # These have no derivative, or not in every variable.
     "root": (lambda x: np.sqrt(np.sqrt(x) ** 2), 0, np.inf),

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ...ir import has_derivative, is_real_float
+from ...ir import bind, has_derivative, is_real_float
 from ...ir.dims import without_axes
-from ..tracer.conversion import deliver, destination, new_array
+from ...primitives.ties import crowd_p
+from ..tracer.conversion import deliver, destination, new_array, to_operand
 from ..tracer.overrides import dispatch, find_override, overridden, overrides
 from .indexing import fitted
 from .sorting import order_of
@@ -152,8 +153,10 @@ def _extremes_at(ufunc: np.ufunc, base: Array, places: Array, values: Array) -> 
     is_lost = np.isnan(rivals) & np.isnan(goal)
     groups = np.where(tied(frozen(rivals), goal) | is_lost, places, losers)
     # Asked only where several win, since every `tied` that holds counts as a singular point.
-    is_crowded = pick(totals(filled((), 1, rivals.dtype), groups, losers + 1), groups) > 1
-    shares = np.where(is_crowded, tied(rivals, goal) | is_lost, False)
+    count = pick(totals(filled((), 1, rivals.dtype), groups, losers + 1), groups)
+    in_crowd = new_array(bind(crowd_p, to_operand(tied(rivals, goal))))
+    shares = np.where(count > 2, in_crowd, np.where(count > 1, tied(rivals, goal), False))
+    shares |= is_lost & (count > 1)
     shared = np.where(shares, sharing_slopes(rivals, groups, losers + 1), rivals)
     return placed(np.pad(base, (0, 1)), groups, shared)[:losers]
 
