@@ -19,33 +19,41 @@ from ..ir import Operand, Program, TracingError, evaluate, record
 from ..primitives import Term
 from ..primitives.elementwise import where
 from .approach import UP, nudged, without_checks
-from .findings import any_of, anywhere
+from .findings import any_of, anywhere, either
 from .witnesses import holds_solver
 
 # These are powers of the precision.
 _STEP = 0.7
 _STEP_AT_ZERO = 1.75  # zero gives no scale, and on a small one a curve looks like a kink
+_SAFE_STEP = 0.5  # one that rounding does not swallow
 _ERROR = 0.5  # the least that counts, against the slopes
 _GAP = 0.2  # the least between the sides that counts, against that error
+
+_BLUR = 16  # of many ties that last, a long step may gain or lose one in so many by chance
 
 
 def cancellation(counted: Program, live: tuple[bool, ...]) -> Program:
     """From a program that gives the results and a count of ties, the one that tests them.
 
-    It tells whether a slope may have been missed, and how many ties were left on both sides.
+    That also takes the counts at the point and a long step away. It tells whether a slope may have
+    been missed.
     """
-    forward = _forward(counted, live)
+    forward, types = _forward(counted, live), [*counted.input_types, INDEX, INDEX]
     if forward is None:
-        return record(lambda *_: [np.array(True), p.zeros(INDEX)], counted.input_types)
+        return record(lambda *_: [np.array(True)], types)
     floats = [*compress(counted.inputs, live), *forward.outputs[len(counted.outputs) :]]
     eps = max(float(np.finfo(x.dtype).eps) for x in floats)
 
-    def test(*inputs: Operand) -> list[Operand]:
+    def test(*operands: Operand) -> list[Operand]:
+        inputs, (here, there) = operands[:-2], map(Term, operands[-2:])
+        # The counts then cannot show that rounding swallowed a step, so the step is a longer one.
+        is_blurred = abs(here - there) * _BLUR < there
         moves = {k: _move(Term(inputs[k]), k) for k in compress(range(len(live)), live)}
 
         def moved(k: int, side: Operand) -> Operand:
             x = Term(inputs[k])
-            step = where(x == 0, eps**_STEP_AT_ZERO, eps**_STEP, like=x)
+            least = _like(is_blurred.operand, inputs[k]) * eps**_SAFE_STEP
+            step = where(x == 0, eps**_STEP_AT_ZERO, eps**_STEP, like=x) + least
             point: Operand = (x + _like(side, inputs[k]) * step * moves[k]).operand
             return point
 
@@ -57,9 +65,11 @@ def cancellation(counted: Program, live: tuple[bool, ...]) -> Program:
         sides = np.array([-1.0, 0.0, 1.0])
         ties, *slopes = map(_rows, scan(along, [], [sides], Steps.fixed(len(sides))))
         is_missed = any_of(anywhere(_is_missed(x, eps)) for x in slopes)
-        return [is_missed, (ties[0] + ties[2]).operand]
+        # Rounding may swallow the steps. It also decides how many sums of the same terms tie.
+        is_stuck = ties[0] + ties[2] > np.minimum(3 * there, here + there - 1)
+        return [either(is_missed, (is_stuck & (here != there) & ~is_blurred).operand)]
 
-    return record(test, counted.input_types)
+    return record(test, types)
 
 
 def _forward(program: Program, live: tuple[bool, ...]) -> Program | None:

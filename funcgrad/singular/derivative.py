@@ -146,7 +146,12 @@ class Derivative:
         counted = count_ties(self.function, self.live, self.wanted)
         outputs = [*self._picked(counted.outputs), counted.outputs[-1]]
         test = cancellation(prune(counted, outputs), self.live)
-        return self._recorded(lambda inputs, _: evaluate(test, inputs))
+        count = len(self.live)
+        types = [*self.function.input_types, *self._seed_types, *test.input_types[count:]]
+        program = record(lambda *xs: evaluate(test, [*xs[:count], *xs[-2:]]), types)
+        for size, flags in self.batches:
+            program = batch_fully(program, size, (*flags, True, True))
+        return program
 
     def confirmed(self, findings: Sequence[Operand], arguments: Sequence[Operand]) -> list[Operand]:
         """The clash, doubt and pole that call for a limit, as far as a kernel can tell.
@@ -161,10 +166,8 @@ class Derivative:
         clash, doubt, pole = (both(x, lanes) for x in findings)
 
         def cancels() -> list[Operand]:
-            is_missed, left = map(Term, evaluate(self._cancellation, arguments))
-            # Rounding may swallow the steps. It also decides how many sums of the same terms tie.
-            is_stuck = (left > np.minimum(3 * there, here + there - 1)) & (here != there)
-            return [both(clash, (is_missed | is_stuck).operand)]
+            (is_missed,) = evaluate(self._cancellation, [*arguments, here.operand, there.operand])
+            return [both(clash, is_missed)]
 
         if possible_findings(self.function, self.live, self.wanted).clash:
             (clash,) = when(anywhere(clash), cancels, [clash])

@@ -52,7 +52,7 @@ def watch(program: Program, live: Flags, outputs: Flags) -> Watched:
 
 
 def count_ties(program: Program, live: Flags, outputs: Flags) -> Program:
-    """Add an output: the number of singular elements."""
+    """Add an output: a weighted count of the singular elements."""
     return _watch(program, at_top(program, live, outputs), _Request(None)).program
 
 
@@ -130,7 +130,11 @@ def _watch(program: Program, scope: Scope, request: _Request) -> Watched:
         for position, mask in _selections(program, found, values).items():
             found[position] = [both(found[position][0], mask)]
         if wanted is None:
-            counts = (_count(x) for each in found.values() for x in each)
+            counts = (
+                (Term(_count(x)) * _weight(at, analysis.entries[at])).operand
+                for at, each in found.items()
+                for x in each
+            )
             zero: Operand = p.zeros(INDEX)
             extras = [functools.reduce(p.add, counts, zero)]
         else:
@@ -162,6 +166,11 @@ def _as_flags(ties: Operand) -> Operand:
 
 def _count(mask: Operand) -> Operand:
     return p.reduce(p.convert(mask, INDEX.dtype), "add", tuple(range(mask.ndim)))
+
+
+def _weight(position: int, entry: Entry) -> int:
+    """Weights differ a little, so that ties gained at one site do not hide those lost at another."""
+    return 127 + position % 61 if entry.site else 1
 
 
 def _needs(analysis: Analysis, wanted: Wanted) -> dict[int, Wanted]:

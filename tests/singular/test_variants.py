@@ -172,6 +172,28 @@ def test_true_kinks_that_might_have_cancelled_need_no_limit(transform, monkeypat
     assert transform(fg.grad(f))(0.0) == 3
 
 
+PIXELS = np.linspace(0, 2, 4000)
+
+
+def pooled(w):
+    """In each window a constant background ties with itself, unless one pixel is brighter."""
+    return np.sum(np.max(np.stack([np.ones(4000) * w[0]] * 3 + [PIXELS * w[1]]), axis=0))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_ties_that_last_need_no_limit_though_a_step_changes_their_number(order, monkeypatch):
+    w, expected = np.array([1.0, 1.0]), [2000, PIXELS[2000:].sum()]
+    monkeypatch.setattr(settle, "resolve", None)
+    assert_allclose(fg.grad(lambda w: pooled(w[::order]))(w)[::order], expected)
+
+
+def test_ties_that_cancel_are_found_among_many_that_last():
+    def f(w):
+        return pooled(w[:2]) + by_where(w[2] * np.array([1, -1]) + 1 - 1) @ np.array([1, -1])
+
+    assert_allclose(fg.grad(f)(np.array([1.0, 1, 0])), [2000, PIXELS[2000:].sum(), 1])
+
+
 def test_a_true_singularity_needs_no_series(monkeypatch):
     monkeypatch.setattr(resolve, "limits_by_series", None)
     gradient = fg.jit(fg.grad(lambda x: np.sum(np.where(x != 0, x * np.log(abs(x)), 0))))
