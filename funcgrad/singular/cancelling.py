@@ -26,17 +26,17 @@ from .witnesses import holds_solver
 _STEP = 0.7
 _STEP_AT_ZERO = 1.75  # zero gives no scale, and on a small one a curve looks like a kink
 _SAFE_STEP = 0.5  # one that rounding does not swallow
-_ERROR = 0.5  # the least that counts, against the slopes
-_GAP = 0.2  # the least between the sides that counts, against that error
+_ERROR = 0.5  # the least error of the chain rule that counts, relative to the slopes
+_GAP = 0.2  # the least gap between the sides that makes a kink, relative to that error
 
 _BLUR = 16  # of many ties that last, a long step may gain or lose one in so many by chance
 
 
 def cancellation(counted: Program, live: tuple[bool, ...]) -> Program:
-    """From a program that gives the results and a count of ties, the one that tests them.
+    """The program that tells whether the chain rule may have missed a slope.
 
-    That also takes the counts at the point and a long step away. It tells whether a slope may have
-    been missed.
+    `counted` gives the function's results and then a count of its ties. The new program takes the
+    same inputs, and then that count at the point and a long step away.
     """
     forward, types = _forward(counted, live), [*counted.input_types, INDEX, INDEX]
     if forward is None:
@@ -46,7 +46,7 @@ def cancellation(counted: Program, live: tuple[bool, ...]) -> Program:
 
     def test(*operands: Operand) -> list[Operand]:
         inputs, (here, there) = operands[:-2], map(Term, operands[-2:])
-        # The counts then cannot show that rounding swallowed a step, so the step is a longer one.
+        # Counts that differ by chance cannot show a step lost to rounding, so it is made longer.
         is_blurred = abs(here - there) * _BLUR < there
         moves = {k: _move(Term(inputs[k]), k) for k in compress(range(len(live)), live)}
 

@@ -14,6 +14,7 @@ from .. import primitives as p
 from ..autodiff import jvp_program, linearize_program, transpose_program
 from ..batching.batch import batch_fully
 from ..control.fingerprint import fingerprint
+from ..control.loops import INDEX
 from ..ir import (
     ArrayType,
     Equation,
@@ -94,11 +95,13 @@ class Derivative:
             return list(compress(self.function.input_types, self.live))
         return [self.function.output_types[k] for k in self._results]
 
-    def _recorded(self, apply: Any) -> Program:
-        """The program of `apply(inputs, seeds)`, in all lanes."""
-        count, types = len(self.live), self.function.input_types + self._seed_types
+    def _recorded(self, apply: Any, extras: Sequence[ArrayType] = ()) -> Program:
+        """The program of `apply(inputs, seeds + extras)`, in all lanes. Extras differ by lane."""
+        count, types = len(self.live), [*self.function.input_types, *self._seed_types, *extras]
         program = record(lambda *xs: apply(list(xs[:count]), list(xs[count:])), types)
-        return functools.reduce(lambda x, batch: batch_fully(x, *batch), self.batches, program)
+        for size, flags in self.batches:
+            program = batch_fully(program, size, flags + (True,) * len(extras))
+        return program
 
     def _picked(self, outputs: Sequence[Operand]) -> list[Operand]:
         return [outputs[k] for k in self._results]
@@ -132,7 +135,7 @@ class Derivative:
 
     @cached_property
     def ties(self) -> Program:
-        """Counts the singular elements."""
+        """Counts the singular elements, with weights: such counts are only ever compared."""
         return self._recorded(lambda inputs, _: evaluate(self._counting, inputs))
 
     @cached_property
@@ -146,12 +149,7 @@ class Derivative:
         counted = count_ties(self.function, self.live, self.wanted)
         outputs = [*self._picked(counted.outputs), counted.outputs[-1]]
         test = cancellation(prune(counted, outputs), self.live)
-        count = len(self.live)
-        types = [*self.function.input_types, *self._seed_types, *test.input_types[count:]]
-        program = record(lambda *xs: evaluate(test, [*xs[:count], *xs[-2:]]), types)
-        for size, flags in self.batches:
-            program = batch_fully(program, size, (*flags, True, True))
-        return program
+        return self._recorded(lambda inputs, rest: evaluate(test, inputs + rest[-2:]), [INDEX] * 2)
 
     def confirmed(self, findings: Sequence[Operand], arguments: Sequence[Operand]) -> list[Operand]:
         """The clash, doubt and pole that call for a limit, as far as a kernel can tell.
@@ -176,11 +174,11 @@ class Derivative:
     @cached_property
     def probe(self) -> Program:
         """Gives the values and slopes, and then the number of ties."""
-        both = record(
+        joined = record(
             lambda *xs: evaluate(self.values_and_slopes, xs) + evaluate(self.ties, xs),
             self.ties.input_types,
         )
-        return without_checks(both)
+        return without_checks(joined)
 
     def blame(self, masks: list[Any], arguments: Sequence[Any], slopes: Sequence[Any]) -> list[Any]:
         """The slopes that are made from the masked elements of the results."""

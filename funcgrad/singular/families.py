@@ -38,7 +38,7 @@ class Context(NamedTuple):
 
     first_order: bool
     claimed: int = 0  # those that a tie depends on
-    one_sided: int = 0  # the offsets that must push a tie to one side
+    one_sided: int = 0  # the offsets that are spent on pushing a tie to the side that it takes
 
 
 class Scope(NamedTuple):
@@ -164,6 +164,7 @@ def _at_site(
     x, params = equation.operands[0], equation.params
     is_elementwise, is_mean = equation.primitive.traits.elementwise, kind is Kind.KINK
     axes = () if is_elementwise else params.get("axes", [params.get("axis", x.ndim - 1)])
+    # An offset decides a tie only if it can move the tied elements apart.
     is_steered = not lineage.repeats & union(1 << k for k in axes)
     offsets = lineage.offsets & ~context.claimed if is_steered else 0
     follows = lineage.is_kinked or lineage.sources & context.one_sided
@@ -230,7 +231,7 @@ def witnessed(solver: Equation, scope: Scope) -> Iterator[tuple[Witness, Scope]]
 
 
 def _carried(before: Lineage | None, after: Lineage | None) -> Lineage | None:
-    """A carry counts as curved only if it starts so: a state often rests on its threshold."""
+    """A carry is curved only if it starts so. Else every state at rest would raise a doubt."""
     either = merged(before, after)
     return either and either._replace(is_curved=bool(before and before.is_curved))
 

@@ -69,7 +69,7 @@ def anywhere(mask: Flag) -> Flag:
 def when(
     holds: Operand, compute: Callable[[], list[Operand]], otherwise: list[Operand]
 ) -> list[Operand]:
-    """A branch whose first side is not even traced if it is known not to be taken."""
+    """`compute()` if it `holds`. Where that is known to be false, nothing is traced."""
     if isinstance(holds, np.ndarray):
         return compute() if holds else otherwise
     return cond(holds, [lambda: otherwise, compute])

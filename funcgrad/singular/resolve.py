@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..control import scan_p, while_p
-from ..control.loops import LoopParams
 from ..control.solver.primitive import solver_p
-from ..ir import Program, evaluate, memoized
+from ..ir import Equation, Program, evaluate
 from ..primitives import Term
 from ..primitives.ties import point_p, tolerance_p
 from .approach import UP, nudged
@@ -22,6 +20,7 @@ from .limits import limits_by_series
 from .probes import STEPS, Array, Trend, trend
 from .sites import is_equality
 from .witnesses import holds_solver
+from .work import total
 
 Run = Callable[[Program, Sequence[Any]], list[Any]]
 
@@ -30,7 +29,6 @@ Run = Callable[[Program, Sequence[Any]], list[Any]]
 # rule's slopes, though series might find some of its partial derivatives.
 MOST_SERIES_WORK, _MOST_WORK_AT_KINK = 300_000, 10_000_000
 _CALL_WORK = 300  # what one call of NumPy costs, in elements
-_MANY_STEPS = 1000
 
 
 def resolve(
@@ -165,13 +163,10 @@ def _calls_back(program: Program) -> bool:
     )
 
 
-@memoized
 def _work(program: Program) -> float:
     """What it takes to interpret a program, in elements."""
-    total = 0.0
-    for equation in program.equations:
-        inner = sum(map(_work, equation.subprograms()))
-        if equation.primitive is scan_p or equation.primitive is while_p:
-            inner *= LoopParams.of(equation.params).length or _MANY_STEPS
-        total += inner + _CALL_WORK + sum(y.size for y in equation.outputs)
-    return total
+    return total(program, _own_work)
+
+
+def _own_work(equation: Equation) -> float:
+    return _CALL_WORK + sum(y.size for y in equation.outputs)

@@ -9,12 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import primitives as p
-from ..ir import (
-    Operand,
-    Primitive,
-    bind,
-    evaluate,
-)
+from ..ir import Operand, Primitive, bind, evaluate
 from ..ir.flags import Flags
 from ..ir.traits import Traits, per_element
 from .derivative import Derivative

@@ -43,12 +43,12 @@ from .approach import replacing
 from .findings import any_of, anywhere, when
 from .resolve import Run
 from .settle import settle_p
+from .work import total
 
 GIVES_UP = Failure(ArithmeticError, "this call needs a more careful version of the program")
 
 # Plain products must save more than it costs to check the results, and to be ready to give up.
 _PRODUCTS_PER_CHECK, _FEWEST_PRODUCTS = 4, 256
-_MANY_STEPS = 1000
 
 
 class Variant(NamedTuple):
@@ -81,7 +81,7 @@ def _plain(program: Program, run: Run) -> Variant:
 def _to_check(program: Program) -> Flags | None:
     """The outputs that plain products could spoil, or `None` if those are unsafe or do not pay."""
     least = max(_FEWEST_PRODUCTS, _PRODUCTS_PER_CHECK * sum(y.size for y in program.outputs))
-    if _count_products(program) < least:
+    if total(program, _tested_products) < least:
         return None
     try:
         return _spoilable(program, (False,) * len(program.inputs))
@@ -137,22 +137,15 @@ def _absorbs(equation: Equation) -> bool:
     return is_product and has_derivative(equation.outputs[0].dtype)
 
 
-@memoized
-def _count_products(program: Program) -> float:
-    """Roughly how many products in a run would have to test their factors for zero."""
-    total = 0.0
-    for equation in program.equations:
-        inner = sum(map(_count_products, equation.subprograms()))
-        if equation.primitive is scan_p or equation.primitive is while_p:
-            inner *= LoopParams.of(equation.params).length or _MANY_STEPS
-        elif _absorbs(equation):
-            sizes = [x.size for x in (*equation.operands, *equation.outputs)]
-            if equation.primitive is scale_p:
-                inner = sizes[0] * all(isinstance(x, Var) for x in equation.operands)
-            elif cost_of(equation) < current_options().shortest_matmul_side * max(sizes):
-                inner = cost_of(equation)  # a thicker product tests only its result
-        total += inner
-    return total
+def _tested_products(equation: Equation) -> float:
+    """Roughly how many of its products would have to test their factors for zero."""
+    if not _absorbs(equation):
+        return 0
+    sizes = [x.size for x in (*equation.operands, *equation.outputs)]
+    if equation.primitive is scale_p:
+        return sizes[0] * all(isinstance(x, Var) for x in equation.operands)
+    is_thin = cost_of(equation) < current_options().shortest_matmul_side * max(sizes)
+    return cost_of(equation) if is_thin else 0  # a thicker product tests only its result
 
 
 @memoized

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import operator
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -32,11 +30,11 @@ from ..ir import (
 from ..ir.flags import Flags, spread
 from ..primitives import Term
 from ..primitives.contraction import contract_p
-from ..primitives.linear import select_p
 from ..primitives.ties import refinement_p, standard_p
 from .families import Analysis, Entry, Scope, analyse, at_top, summary_of, witnessed
 from .findings import Findings, Flag, any_of, anywhere, both, either, when
 from .motion import Motion, as_mask
+from .selections import where_selected
 from .witnesses import testimony
 
 Wanted = Flags | None
@@ -74,6 +72,7 @@ def _watch(program: Program, scope: Scope, request: _Request) -> Watched:
     values: dict[Var, Operand] = {}
     found: dict[int, list[Flag]] = {}
     positions = iter(range(len(program.equations)))
+    # The positions whose ties count only where their operands can move.
     tied = {at for at, own in needs.items() if own and any(Findings(*own).ties)}
     motion = Motion(values) if tied or any(request.reported) else None
 
@@ -102,7 +101,7 @@ def _watch(program: Program, scope: Scope, request: _Request) -> Watched:
         return summary_of(analysis.families, findings, anywhere)
 
     def moving_ties(motion: Motion) -> list[Operand]:
-        """Matrices are searched for rows of zeros only once a tie is met."""
+        """The flags of ties again, now leaving out those that a matrix's rows of zeros pin."""
         closer, again = Motion(values, through_products=True), dict(found)
         is_finer = False
         closer.masks.update((x, motion.of(x)) for x in program.inputs)
@@ -127,7 +126,7 @@ def _watch(program: Program, scope: Scope, request: _Request) -> Watched:
         if motion:
             motion.masks.update(dict.fromkeys(compress(program.inputs, scope.inputs), True) | masks)
         outputs = interpret(program, inputs, apply, lambda array: array)
-        for position, mask in _selections(program, found, values).items():
+        for position, mask in where_selected(program, found, values).items():
             found[position] = [both(found[position][0], mask)]
         if wanted is None:
             counts = (
@@ -152,6 +151,7 @@ def _watch(program: Program, scope: Scope, request: _Request) -> Watched:
 
 
 def _tested(equation: Equation, entry: Entry, values: dict[Var, Operand]) -> Operand:
+    """The mask of its singular elements, or their number in each element."""
     assert entry.site is not None
     given = (
         values[x] if isinstance(x, Var) else x for x in (*equation.operands, *equation.outputs)
@@ -169,7 +169,7 @@ def _count(mask: Operand) -> Operand:
 
 
 def _weight(position: int, entry: Entry) -> int:
-    """Weights differ a little, so that ties gained at one site do not hide those lost at another."""
+    """Weights differ a little, so that ties gained at one site hide none lost at another."""
     return 127 + position % 61 if entry.site else 1
 
 
@@ -191,7 +191,7 @@ def _needs(analysis: Analysis, wanted: Wanted) -> dict[int, Wanted]:
 
 
 def _is_number(x: Operand) -> bool:
-    """Masks of motion enter and leave programs only for these, which cost next to nothing."""
+    """Only a scalar takes its mask of motion into or out of a program, since that is cheap."""
     return not x.shape and has_derivative(x.dtype) and not type_of(x).is_tape
 
 
@@ -293,40 +293,3 @@ def _through_loop(
         clash = both(findings.branch, (Term(flags[-1]) > 1).operand)
         flags = [*compress(findings.or_else(Findings(clash=clash)), wanted or ())]
     return [*results[:count], *results[count + len(extras) :]], flags
-
-
-def _selections(
-    program: Program, found: Iterable[int], values: dict[Var, Operand]
-) -> dict[int, Operand]:
-    """For the elementwise equations whose results only a selection may use, where it does."""
-    always = {y for y in program.outputs if isinstance(y, Var)}
-    masks: defaultdict[Var, Flag] = defaultdict(lambda: None)
-    watched, selections = set(found), {}
-
-    def value(x: Operand) -> Operand:
-        return values[x] if isinstance(x, Var) else x
-
-    count = len(program.equations)
-    for position in reversed(range(min(watched, default=count), count)):
-        equation = program.equations[position]
-        traits, mask = equation.primitive.traits, None
-        if traits.elementwise and equation.outputs[0] not in always:
-            mask = masks[equation.outputs[0]]
-            if position in watched and mask is not None:
-                selections[position] = mask
-        for k, x in enumerate(equation.operands):
-            if not isinstance(x, Var) or x in always:
-                continue
-            own = None
-            if equation.primitive is select_p and k:
-                condition = Term(value(equation.operands[0]))
-                own = (condition if k == 1 else ~condition).operand
-            elif traits.selects and has_derivative(x.dtype):
-                pair = (Term(bind(standard_p, values[y])) for y in (x, equation.outputs[0]))
-                own = operator.eq(*pair).operand
-            own = own if mask is None else mask if own is None else both(mask, own)
-            if own is None:
-                always.add(x)
-            elif masks[x] is not own:
-                masks[x] = either(masks[x], own)
-    return selections
