@@ -30,6 +30,7 @@ _ERROR = 0.5  # the least error of the chain rule that counts, relative to the s
 _GAP = 0.2  # the least gap between the sides that makes a kink, relative to that error
 
 _BLUR = 16  # of many ties that last, a long step may gain or lose one in so many by chance
+_MOST_ROOM = 1e-8  # over a longer step, a curve may look like a kink
 
 
 def cancellation(counted: Program, live: tuple[bool, ...]) -> Program:
@@ -46,14 +47,13 @@ def cancellation(counted: Program, live: tuple[bool, ...]) -> Program:
 
     def test(*operands: Operand) -> list[Operand]:
         inputs, (here, there) = operands[:-2], map(Term, operands[-2:])
-        # Counts that differ by chance cannot show a step lost to rounding, so it is made longer.
         is_blurred = abs(here - there) * _BLUR < there
+        steps = _steps(here, is_blurred, eps)
         moves = {k: _move(Term(inputs[k]), k) for k in compress(range(len(live)), live)}
 
         def moved(k: int, side: Operand) -> Operand:
             x = Term(inputs[k])
-            least = _like(is_blurred.operand, inputs[k]) * eps**_SAFE_STEP
-            step = where(x == 0, eps**_STEP_AT_ZERO, eps**_STEP, like=x) + least
+            step = where(x == 0, *(_like(each, inputs[k]) for each in steps))
             point: Operand = (x + _like(side, inputs[k]) * step * moves[k]).operand
             return point
 
@@ -70,6 +70,16 @@ def cancellation(counted: Program, live: tuple[bool, ...]) -> Program:
         return [either(is_missed, (is_stuck & (here != there) & ~is_blurred).operand)]
 
     return record(test, types)
+
+
+def _steps(ties: Any, is_blurred: Any, eps: float) -> tuple[Operand, Operand]:
+    """The step from zero, and the relative step from any other value."""
+    ties, is_blurred = (Term(p.convert(x.operand, np.float64)) for x in (ties, is_blurred))
+    # Counts that differ by chance cannot show that a step was lost to rounding, so none may be.
+    least = is_blurred * eps**_SAFE_STEP
+    # A step of fewer roundings than there are ties would leave some of them in place by chance.
+    room = np.minimum(ties * eps, _MOST_ROOM)
+    return (least + eps**_STEP_AT_ZERO).operand, (least + room + eps**_STEP).operand
 
 
 def _forward(program: Program, live: tuple[bool, ...]) -> Program | None:

@@ -194,6 +194,15 @@ def test_ties_that_cancel_are_found_among_many_that_last():
     assert_allclose(fg.grad(f)(np.array([1.0, 1, 0])), [2000, PIXELS[2000:].sum(), 1])
 
 
+def test_many_true_kinks_need_no_limit_though_rounding_could_keep_a_few_tied(monkeypatch):
+    def rises(x):
+        first, second = np.triu_indices(len(x), 1)
+        return np.sum(by_where(x[first] - x[second]))
+
+    monkeypatch.setattr(settle, "resolve", None)
+    assert not fg.grad(rises)(np.ones(1000)).any()
+
+
 def test_a_true_singularity_needs_no_series(monkeypatch):
     monkeypatch.setattr(resolve, "limits_by_series", None)
     gradient = fg.jit(fg.grad(lambda x: np.sum(np.where(x != 0, x * np.log(abs(x)), 0))))
