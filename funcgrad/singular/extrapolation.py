@@ -18,14 +18,14 @@ from ..primitives import Term
 from ..primitives.ties import point_p, tolerance_p
 from .approach import UP, Direction, nudged, without_checks
 from .derivative import Derivative
+from .probes import Array
 
-Array = np.ndarray[Any, Any]
 Run = Callable[[Program, Sequence[Any]], list[Any]]
 
 _STEPS = np.linspace(0.2, 0.8, 7)  # as powers of the precision
-_LONG_STEPS = np.linspace(0.15, 0.3, 4)  # which a comparison with a tolerance can tell from none
+_LONG_STEPS = np.linspace(0.15, 0.3, 4)  # long enough to exceed the tolerance of `isclose`
 _CORNERS = Direction(1, 0, 30), Direction(-1, 0, 30)  # for a point at which several bounds meet
-_NOISE = 2**-8  # of a solver at its default tolerance
+_NOISE = 2**-8  # the relative error of a solver at its default tolerance
 _SLOWEST = 0.6  # the ratio of successive changes, beyond which they do not converge
 
 

@@ -1,4 +1,4 @@
-"""What a solver's function meets at the points on which its solution rests.
+"""Testing a solver's function for poles and ties, at the points that its solution depends on.
 
 The solver's own steps are not watched. They visit points that do not matter, and their number
 changes from one call to the next, which would make every tie look as if it ended nearby.
@@ -49,6 +49,9 @@ def _is_flag(x: Operand) -> bool:
 
 
 def _over_points(x: Operand) -> Operand:
-    """A sum of the counts would change with the time at which a state comes to rest."""
+    """Whether any point is flagged, or the greatest count of ties plus the least.
+
+    A sum over the points would change with the time at which a state comes to rest.
+    """
     most = p.reduce(x, "maximum", (0,))
     return most if _is_flag(x) else p.add(most, p.reduce(x, "minimum", (0,)))

@@ -13,8 +13,10 @@ import numpy as np
 
 from ..ir import Equation, Operand, Program, Var, is_real_float
 
-_PRODUCTS = {"multiply", "scale", "divide", "negative", "broadcast", "reshape", "convert"}
-_ARITHMETIC = _PRODUCTS | {"add", "subtract", "square", "sqrt", "power", "maximum", "minimum"}
+_COPIES = {"broadcast", "reshape", "transpose", "convert", "select"}
+_PRODUCTS = _COPIES | {"multiply", "scale", "divide", "negative"}
+_SUMS = {"add", "reduce"}
+_ARITHMETIC = _PRODUCTS | _SUMS | {"subtract", "square", "sqrt", "power", "maximum", "minimum"}
 _POWERS = {-1: "divide", 0.5: "sqrt", -0.5: "sqrt", 2: "square"}
 
 
@@ -41,13 +43,20 @@ def compound_jumps(program: Program) -> Iterator[Jump]:
                     pending += definitions[y].operands
 
     def inside_magnitudes(x: Operand) -> Iterator[Operand]:
-        """Each `u` for which `abs(u)` or `sqrt(u * u)` is a factor of `x`."""
+        """The components of each magnitude that is a factor of `x`, such as `abs(u)`."""
         for each in behind(x, _PRODUCTS):
             if _operation(each) == "absolute":
                 yield each.operands[0]
+            elif _operation(each) == "hypot" and not _has_offset(each):
+                yield from each.operands
             elif _operation(each) == "sqrt":
-                factors = behind(each.operands[0], _PRODUCTS)
-                yield from (y.operands[0] for y in factors if _operation(y) == "square")
+                terms = list(behind(each.operands[0], _PRODUCTS | _SUMS))
+                sums = [y for y in terms if _operation(y) in _SUMS]
+                if all(is_square(z) for y in sums for z in y.operands):
+                    yield from (y.operands[0] for y in terms if _operation(y) == "square")
+
+    def is_square(x: Operand) -> bool:
+        return any(_operation(each) == "square" for each in behind(x, _PRODUCTS | _SUMS))
 
     for equation in program.equations:
         operation = _operation(equation)
@@ -91,9 +100,13 @@ _SOURCES = {
 def _operation(equation: Equation) -> str:
     """The primitive's name, or that of the one which it acts like here."""
     name, operands = equation.primitive.name, equation.operands
-    if name == "multiply" and operands[0] is operands[1]:
+    if name in ("multiply", "contract") and operands[0] is operands[1]:
         return "square"
     return _POWERS.get(_exponent(equation), name)
+
+
+def _has_offset(equation: Equation) -> bool:
+    return any(isinstance(x, np.ndarray) and x.all() for x in equation.operands)
 
 
 def _exponent(equation: Equation) -> float:

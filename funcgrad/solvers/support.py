@@ -23,11 +23,12 @@ from ..frontend.staging.implicit import moving_leaves
 from ..frontend.tracer import from_operand, to_operand
 from ..frontend.tracer.conversion import as_traced
 from ..frontend.tracer.state import state
-from ..ir import Program, current_source, has_derivative, memoized, prune, record
+from ..ir import Program, current_source, has_derivative, memoized, record
 from ..ir.flags import spread
 from ..primitives import linalg
 from ..primitives.check import check_p
 from ..runtime.call import call
+from ..singular.approach import replacing
 
 Array = Any  # traced, as a rule
 T = TypeVar("T")
@@ -132,19 +133,7 @@ def unchecked(f: Closure) -> Closure:
 
 @memoized
 def _without_checks(program: Program) -> Program:
-    def within(param: Any) -> Any:
-        if type(param) is tuple:
-            return tuple(map(within, param))
-        return _without_checks(param) if isinstance(param, Program) else param
-
-    if check_p not in program.primitives:
-        return program
-    equations = [
-        each._replace(params={name: within(param) for name, param in each.params.items()})
-        for each in program.equations
-        if each.primitive is not check_p
-    ]
-    return prune(Program(program.inputs, tuple(equations), program.outputs))
+    return replacing(program, {check_p: lambda *_: []})
 
 
 def factorise(matrix: Array) -> tuple[Array, Array]:

@@ -22,6 +22,10 @@ SIGNS = {
     "inverse quotient": lambda u: abs(u) / u,
     "root of a square": lambda u: u * np.sqrt(u * u) ** -1.0,
     "power of a square": lambda u: u * (u**2) ** -0.5,
+    "unit vector": lambda u: u / np.linalg.norm(u * np.array([0.6, 0.8])),
+    "by a dot product": lambda u: u / np.sqrt((v := u * np.array([0.6, 0.8])) @ v),
+    "by a sum": lambda u: u / np.sqrt((0.6 * u) ** 2 + (0.8 * u) ** 2),
+    "by hypot": lambda u: u / np.hypot(0.6 * u, 0.8 * u),
     "plateau": lambda u: np.where(np.clip(u, 0, 2) == 0, -1, 1),
     "above a plateau": lambda u: np.where(np.maximum(u, 0) > 0, 1, -1),
     "domain": lambda u: np.nan_to_num(1 + 0 * np.sqrt(u), nan=-1),
@@ -83,7 +87,8 @@ def test_the_kink_of_an_extreme_bends_an_integral(largest):
 def test_smooth_rates_have_none():
     def outer(k):
         def rate(y):
-            return y / (k + y) + np.exp(-k / y) + y * abs(y) / k + np.tanh(y / k) + y / np.sqrt(y)
+            softened = y / np.sqrt(y @ y + k) + y / np.hypot(y, 1) + y / np.linalg.norm(y) ** 3
+            return y / (k + y) + np.exp(-k / y) + y * abs(y) / k + np.tanh(y / k) + softened
 
         assert switching_functions(convert_closure("test", rate, np.ones(2))) is None
         return k

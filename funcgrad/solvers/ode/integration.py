@@ -88,8 +88,9 @@ class _Run(NamedTuple):
     samples: Samples
 
 
-def _if_patient(flag: Array) -> Array:
-    return from_operand(bind(patience_p, to_operand(flag)))
+def _if_probing(flag: Array) -> Array:
+    """False in the user's own solve, and the flag in those nearby that a limit asks for."""
+    return flag & ~from_operand(bind(patience_p, to_operand(flag)))
 
 
 def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
@@ -141,7 +142,7 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
         since = np.where(reached > run.reached, steps, run.steps_at_output)
         # Beside a state at rest, dry friction makes the solution chatter in steps of about `atol`.
         is_crawling = steps > _MANY_STEPS * (1 + 100 * abs((at.t - start) / (problem.stop - start)))
-        has_failed = step.is_stuck | (is_crawling & ~_if_patient(is_crawling))
+        has_failed = step.is_stuck | _if_probing(is_crawling)
         if problem.most_steps is not None:
             has_failed = has_failed | (steps - since > problem.most_steps)
         if settings.recorded_steps:
