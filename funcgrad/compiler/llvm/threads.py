@@ -20,10 +20,11 @@ MOST_WORKERS = 63
 WORKERS_WANTED = 0
 _WORKERS_STARTED, _IN_USE = 8, 16
 _UNTAKEN, _TASK, _TABLE, _ARENA = 128, 136, 144, 152  # the first packs two 32-bit tile numbers
-_FINISHED = 256
+_FINISHED = 256  # tiles that workers have run
 _BEDS = 384  # for each worker: whether it sleeps, and its lock
 POOL_BYTES = _BEDS + 16 * MOST_WORKERS
 
+_ONE = constant(I64, 1)
 _SPINS = 2**13  # about 0.2 ms
 
 TASK_PARAMETERS = [PTR, PTR, PTR, I64]
@@ -57,8 +58,8 @@ def _write(f: Function, field: Value, number: Value) -> None:
     f.do(f"store atomic {number}, {field} release, align 8")
 
 
-def _update(f: Function, operation: str, field: Value, number: int) -> Value:
-    return f.let(I64, f"atomicrmw {operation} {field}, i64 {number} acq_rel")
+def _update(f: Function, operation: str, field: Value, number: Value) -> Value:
+    return f.let(I64, f"atomicrmw {operation} {field}, {number} acq_rel")
 
 
 def _pause(f: Function) -> None:
@@ -82,7 +83,6 @@ def _define_take(module: Module) -> None:
             tile = f.select(from_front, front, f.binary("sub", back, 1))
             f.do(f"call void {task.name}({table}, {arena}, {scratch}, {tile})")
             taken.set(f.binary("add", taken.get(), 1))
-            _update(f, "add", _field(f, _FINISHED), 1)
     f.ret(taken.get())
 
 
@@ -94,10 +94,13 @@ def _define_worker(module: Module) -> None:
     scratch = aligned(f, memory)
     with f.loop():
         taken = f.call("take_tiles", I64, constant(BOOL, False), scratch)
-        idle.set(f.select(f.compare("eq", taken, 0), f.binary("add", idle.get(), 1), 0))
+        idle.set(f.binary("add", idle.get(), 1))
+        with f.when(f.compare("ne", taken, 0)):
+            _update(f, "add", _field(f, _FINISHED), taken)
+            idle.set(constant(I64, 0))
         _pause(f)
         with f.when(f.compare("sgt", idle.get(), _SPINS)):
-            _write(f, bed, constant(I64, 1))
+            _write(f, bed, _ONE)
             f.call(
                 "PyThread_acquire_lock", I32, f.load(PTR, f.offset(bed, I8, 8)), constant(I32, 1)
             )
@@ -113,7 +116,7 @@ def _define_share_out(module: Module) -> None:
     f = module.function(SHARE_OUT, VOID, [PTR, *TASK_PARAMETERS])
     f.linkage = "external"
     task, table, arena, scratch, count = f.parameters
-    with f.when(f.compare("ne", _update(f, "xchg", _field(f, _IN_USE), 1), 0)):
+    with f.when(f.compare("ne", _update(f, "xchg", _field(f, _IN_USE), _ONE), 0)):
         with f.count(0, count) as tile:
             f.do(f"call void {task.name}({table}, {arena}, {scratch}, {tile})")
         f.return_if(constant(BOOL, True))
@@ -122,10 +125,10 @@ def _define_share_out(module: Module) -> None:
     _write(f, _field(f, _FINISHED), constant(I64, 0))
     _write(f, _field(f, _UNTAKEN), f.binary("shl", count, 32))
     _wake_workers(f, f.binary("sub", count, 1))
-    f.call("take_tiles", I64, constant(BOOL, True), scratch)
+    others = f.binary("sub", count, f.call("take_tiles", I64, constant(BOOL, True), scratch))
     waited = f.variable(constant(I64, 0))
     with f.loop() as loop:
-        loop.leave_unless(f.compare("ne", _read(f, _field(f, _FINISHED)), count))
+        loop.leave_unless(f.compare("ne", _read(f, _field(f, _FINISHED)), others))
         _pause(f)
         waited.set(f.binary("add", waited.get(), 1))
         with f.when(f.compare("sgt", waited.get(), _SPINS)):  # its worker may need this core
@@ -144,7 +147,7 @@ def _wake_workers(f: Function, most: Value) -> None:
             _write(f, bed, constant(I64, 0))
             f.call("PyThread_release_lock", VOID, f.load(PTR, lock_field))
         with f.when(f.compare("eq", worker, _read(f, _field(f, _WORKERS_STARTED)))):
-            _update(f, "add", _field(f, _WORKERS_STARTED), 1)
+            _update(f, "add", _field(f, _WORKERS_STARTED), _ONE)
             lock = f.call("PyThread_allocate_lock", PTR)
             with f.when(f.let(BOOL, f"icmp ne {lock}, null")):
                 f.call("PyThread_acquire_lock", I32, lock, constant(I32, 1))
