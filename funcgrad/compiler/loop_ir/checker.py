@@ -28,6 +28,7 @@ from .nodes import (
 )
 from .product import Product
 from .program import LoopProgram
+from .races import has_race
 from .ranges import Ranges
 from .stream import Stream
 from .tiles import SCRATCH_BYTES, Member, Tiles
@@ -108,6 +109,7 @@ class _Checker:
         room = tiles.scratch.nbytes if tiles.scratch else 0
         ends = [offset + buffer.nbytes for buffer, (offset, _) in tiles.private.items()]
         self.require(max(ends, default=0) <= room < SCRATCH_BYTES, "scratch memory is too small")
+        self.require(not has_race(tiles), "a strip touches what another one writes")
         for member, axis in tiles.members.items():
             self.strip(tiles, member, axis)
         (body,), self.private = tiles.blocks(), set(tiles.private)

@@ -1,7 +1,7 @@
-"""Writes a derivative's `sum(c * y)` as `c * sum(y)`, where that sum is computed anyway.
+"""Writes a derivative's `sum(c * exp(y))` as `c * sum(exp(y))`, where that sum is computed anyway.
 
-This spares a pass over the data in the gradient of a normalisation, such as a softmax. No new sum
-is made, since it might overflow where the scaled one does not.
+This spares a pass over the data in the gradient of a softmax. Positive terms cannot cancel, so a
+factor that is not finite has the same effect. The sum overflows only where the function's own does.
 """
 
 from __future__ import annotations
@@ -27,14 +27,15 @@ class _Rewriter:
     def __init__(self) -> None:
         self.equations: list[Equation] = []
         self._producers: dict[int, Equation] = {}
-        self._sums: dict[Hashable, Var] = {}
+        self._sums: dict[Hashable, Var] = {}  # of exponentials
 
     def add(self, equation: Equation) -> None:
         steps = None
         if equation.primitive is reduce_p and equation.params["op"] == "add":
             (x,), (total,), axes = equation.operands, equation.outputs, equation.params["axes"]
             steps = self._factored(x, axes, total)
-            self._sums[id(x), axes] = total
+            if (made := self._producers.get(id(x))) and made.primitive.name == "exp":
+                self._sums[id(x), axes] = total
         self.equations += steps or [equation]
         self._producers.update((id(y), equation) for y in equation.outputs)
 
