@@ -151,9 +151,9 @@ def test_a_product_adds_once_to_a_last_strip_of_another_length(dtype, n):
 
 def test_a_sum_that_cancels_does_not_swallow_an_infinite_factor():
     def slope(x, factor):
-        return fg.grad(lambda gain: factor * np.sum(gain * x))(np.ones(())), np.sum(x)
+        return np.sum(x), fg.grad(lambda gain: factor * np.sum(gain * x))(np.ones(()))
 
-    assert np.isnan(fg.jit(slope)(np.tile([1.0, -1.0], 50), np.float64(np.inf))[0])
+    assert np.isnan(fg.jit(slope)(np.tile([1.0, -1.0], 50), np.float64(np.inf))[1])
 
 
 def test_the_checker_finds_a_race_between_strips():
