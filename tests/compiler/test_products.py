@@ -1,11 +1,15 @@
 """Matrix products by each route: fused sums, our own routine, and BLAS."""
 
+import re
+
 import numpy as np
 import pytest
 
 import funcgrad as fg
+from funcgrad.compiler.llvm.matmul import MATMUL_PREFIX, matmul_module
 from funcgrad.compiler.loop_ir.nodes import Call, Nest, walk
 from funcgrad.compiler.loop_ir.product import Product
+from funcgrad.compiler.target import Target
 
 SIDES = [(5, 40, 33), (13, 300, 50), (70, 129, 64), (200, 257, 190), (40, 130, 13), (420, 410, 400)]
 
@@ -111,3 +115,11 @@ def test_a_huge_product_goes_to_blas():
     slope = fg.jit(lambda b, t: fg.jvp(lambda a: a @ b, (t,), (t,))[1])
     assert [call.routine for call in calls(slope, b, a)] == ["gemm"]
     np.testing.assert_array_equal(slope(b, a), a @ np.nan_to_num(b, posinf=0))
+
+
+@pytest.mark.parametrize("vector_bytes", [16, 32])
+def test_no_store_of_the_routine_is_wider_than_a_panel(vector_bytes):
+    target = Target(vector_bytes, has_fma=False, has_avx512=False)
+    text = str(matmul_module(MATMUL_PREFIX + "8_2_0", target))
+    widths = {int(lanes) for lanes in re.findall(r"store <(\d+) x double>", text)}
+    assert max(widths) == 2 * vector_bytes // 8

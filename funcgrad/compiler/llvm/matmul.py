@@ -191,14 +191,10 @@ class _BlockWriter:
     def _gather(self, panel: _Panel) -> None:
         """Pack columns that are not adjacent. The last panel repeats the last of them."""
         f, terms = self.f, self.f.offset(self.b_terms, I64, panel.term)
-        with f.count(0, self.width, _GATHERED) as first:
-            start, last = (
-                f.binary("add", panel.column, first),
-                f.binary("sub", self.blocking.columns, 1),
-            )
-            columns = (
-                f.intrinsic("smin", f.binary("add", start, k), last) for k in range(_GATHERED)
-            )
+        count, last = min(_GATHERED, self.width), f.binary("sub", self.blocking.columns, 1)
+        with f.count(0, self.width, count) as first:
+            start = f.binary("add", panel.column, first)
+            columns = (f.intrinsic("smin", f.binary("add", start, k), last) for k in range(count))
             sources = [self._at(panel.matrix, self.b_columns, k) for k in columns]
             with f.count(0, panel.depth) as step:
                 elements = [f.load(self.scalar, self._at(x, terms, step)) for x in sources]
@@ -210,12 +206,9 @@ class _BlockWriter:
     def _packing(self, panel: _Panel, step: Value) -> list[Value]:
         """Read a row of adjacent columns from B itself, and keep a copy, padded with zeros."""
         f, (_, masks) = self.f, self._inside(panel.column)
-        first, term = (
-            f.offset(panel.matrix, self.scalar, panel.column),
-            f.binary("add", panel.term, step),
-        )
-        sources = zip(self._across(self._at(first, self.b_terms, term)), masks, strict=True)
-        row = [f.masked_load(self.vector, *source) for source in sources]
+        source = self._at(panel.matrix, self.b_terms, f.binary("add", panel.term, step))
+        sources = zip(self._across(f.offset(source, self.scalar, panel.column)), masks, strict=True)
+        row = [f.masked_load(self.vector, address, mask) for address, mask in sources]
         for x, copy in zip(row, self._across(self._packed_row(step)), strict=True):
             f.store(x, copy)
         return row
