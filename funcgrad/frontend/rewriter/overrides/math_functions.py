@@ -42,6 +42,13 @@ def _hypot(*coordinates: Any) -> Any:
     return functools.reduce(np.hypot, others, first) if others else abs(first)
 
 
+def _log(x: Any, base: Any = None) -> Any:
+    if base is None:
+        return np.log(x)
+    p.check(to_operand(base != 1), ZeroDivisionError, "division by zero in math.log")
+    return np.log(x) / np.log(base)
+
+
 _FORMULAS: dict[str, Function] = {
     name: getattr(np, name)
     for name in (
@@ -55,7 +62,7 @@ _FORMULAS |= {
     "isclose": is_close,
     "ldexp": lambda x, exponent: np.ldexp(x, exponent.astype(int)),
     "lgamma": _special("gammaln"),
-    "log": lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base),
+    "log": _log,
 }
 
 _OVERFLOWING = frozenset("cosh exp exp2 expm1 gamma ldexp lgamma pow sinh".split())
@@ -64,13 +71,17 @@ _OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
     "acosh": lambda x: x < 1,
     "asin": lambda x: abs(x) > 1,
     "atanh": lambda x: abs(x) >= 1,
-    "fmod": lambda x, y: y == 0,
-    **dict.fromkeys(("gamma", "lgamma"), lambda x: (x <= 0) & (x % 1 == 0)),
+    **dict.fromkeys(("cos", "sin", "tan"), np.isinf),
+    "fmod": lambda x, y: (np.isinf(x) & ~np.isnan(y)) | ((y == 0) & ~np.isnan(x)),
+    "gamma": lambda x: (x <= 0) & (x == np.floor(x)),
+    "lgamma": lambda x: (x <= 0) & (x % 1 == 0),
     "log": lambda x, base=2.0: (x <= 0) | (base <= 0),
     "log10": lambda x: x <= 0,
     "log1p": lambda x: x <= -1,
     "log2": lambda x: x <= 0,
-    "pow": lambda x, y: ((x < 0) & (y % 1 > 0)) | ((x == 0) & (y < 0)),
+    "pow": lambda x, y: (
+        (((x < 0) & (y % 1 > 0)) | ((x == 0) & (y < 0))) & np.isfinite(x) & np.isfinite(y)
+    ),
     "sqrt": lambda x: x < 0,
 }
 
