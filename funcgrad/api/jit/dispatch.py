@@ -17,9 +17,12 @@ from ...frontend.staging.signature import IsSame, Question, Signature
 from ...frontend.staging.state_keeper import StateError
 from ...frontend.staging.transformed import Function, Wrapper, name_of
 from ...frontend.tracer import from_operand
+from ...frontend.tracer.assumptions import AssumptionError
 from ...frontend.tracer.paths import is_one_of_several
+from ...frontend.tracer.state import state
 from ...ir import (
     Program,
+    TracingError,
     UnknownValueError,
     current_source,
     current_trace,
@@ -53,8 +56,19 @@ def disable_jit(disable: bool = True) -> Iterator[None]:
         is_jit_disabled.reset(token)
 
 
+@contextlib.contextmanager
+def _only_once() -> Iterator[None]:
+    """For a call that has changed state, and so cannot be made again in a wary way."""
+    try:
+        yield
+    except AssumptionError as error:
+        raise TracingError(*error.args) from None
+
+
 class Jitted(Wrapper):
     """A function that is traced and compiled once for each signature that it is called with."""
+
+    _is_wary = False
 
     def __init__(self, fun: Function, argnums: tuple[int, ...], argnames: tuple[str, ...]) -> None:
         super().__init__(jit, fun, static_argnums=argnums, static_argnames=argnames)
@@ -77,10 +91,24 @@ class Jitted(Wrapper):
                     raise
                 self._cache.clear()
                 self._caller = self._call
+            except AssumptionError:
+                if current_trace() is not None or self._is_wary:
+                    raise
+                break
+        return self._wary(*args, **kwargs)
+
+    @functools.cached_property
+    def _wary(self) -> Jitted:
+        """The same function, traced without assumptions, for the calls that break one."""
+        twin = Jitted(self._fun, *self._options.values())
+        twin._is_wary = True
+        return twin
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if is_jit_disabled.get():
             return rewritten(self._fun)(*args, **kwargs)
+        if state.is_wary and not self._is_wary:
+            return self._wary(*args, **kwargs)
         given = Signature(args, kwargs, self._static_in(args))
         try:
             entry = self._resolve(given, patiently=True)
@@ -96,12 +124,14 @@ class Jitted(Wrapper):
                 raise actual from None
             raise
         if entry is None:
-            return self._call_with_values(given)
+            with _only_once():
+                return self._call_with_values(given)
         operands = [*entry.captured_operands(), *given.operands]
         if current_trace() is not None:
             results = call(entry.program, operands)
         elif entry.obstacle is not None:
-            results = self._kernels.run(entry.program, operands)
+            with _only_once():
+                results = self._kernels.run(entry.program, operands)
         else:
             results = call(entry.program, operands)
             self._add_fast_path(entry, args, kwargs)
@@ -219,7 +249,8 @@ class Jitted(Wrapper):
         return found.guard.change()
 
     def _trace(self, given: Signature, changed: str | None) -> Entry:
-        entry = trace_for_any_values(self._fun, given)
+        with state.having(is_wary=self._is_wary):
+            entry = trace_for_any_values(self._fun, given)
         self._calm_calls.pop(given.key, None)
         self._retraces.record_unkept(given, entry.obstacle)
         if entry.is_lasting and entry.obstacle is None:

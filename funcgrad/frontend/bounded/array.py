@@ -43,11 +43,12 @@ class Bounded(TracedArray):
     TracedArray(float64[≤5, 2])
     """
 
-    __slots__ = ("region", "root")
+    __slots__ = ("listed", "region", "root")
 
     def __init__(self, root: Root, region: Region) -> None:
         super().__init__(root.array.storage, readonly=root.array.readonly)
         self.root, self.region = root, region
+        self.listed: Operand | None = None  # the length of the list of rows that it was made of
 
     @staticmethod
     def of(padded: TracedArray, lengths: Sequence[Operand | None]) -> Bounded:

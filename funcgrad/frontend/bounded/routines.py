@@ -24,6 +24,7 @@ from . import reductions, subscripts
 from .array import Bounded, as_bounded, cast_slab, combine, from_slab, slab_of
 from .extents import Extent, all_in_use, bounds_of, require_equal
 from .integers import Index, plus
+from .listed import call_on_listed, is_listed
 from .slabs import Slab
 from .sweeps import assign
 
@@ -44,6 +45,8 @@ def _routine(*functions: Function) -> Function:
 
 @overrides(Bounded, when="argument")
 def _apply(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if any(map(is_listed, args)):
+        return call_on_listed(function, args, kwargs)
     routine = ROUTINES.get(function) or _of_any_ufunc(function, args, kwargs)
     if routine is not None:
         if function not in _TAKE_SEQUENCES:

@@ -10,8 +10,10 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ... import primitives as p
 from ..tracer.array import TracedArray
+from ..tracer.choices import is_chosen
 from ..tracer.constants import supported_dtype
 from ..tracer.conversion import as_traced, deliver, new_array, to_operand
+from ..tracer.mixed_numbers import require_digits
 from ..tracer.operands import convert, require_castable
 from ..tracer.overrides import overrides
 from .array_creation import as_shape, astype
@@ -50,11 +52,14 @@ def concatenate(
 
 @overrides(np.stack)
 def stack(arrays: Any, axis: int = 0, out: Any = None, **options: Any) -> TracedArray:
+    arrays = list(arrays)
     pieces = [to_operand(x) for x in arrays]
     shapes = {piece.shape for piece in pieces}
     if len(shapes) != 1:
         raise ValueError(f"need arrays of one shape to stack, not of {sorted(shapes)}")
     (shape,) = shapes
+    for number in filter(is_chosen, arrays):
+        require_digits(number, np.result_type(*{piece.dtype for piece in pieces}))
     axis = normalize_axis_index(axis, len(shape) + 1)
     slabs = [new_array(p.reshape(x, (*shape[:axis], 1, *shape[axis:]))) for x in pieces]
     return concatenate(slabs, axis, out, **options)

@@ -31,6 +31,7 @@ from ..tracer.ownership import (
 from ..tracer.regions import RegionError, current_region
 from ..tracer.state import state
 from . import code_cache
+from .containers import is_search, search
 from .numpy_calls import call_library, call_method, with_known_ints
 from .random_draws import call_random, is_random
 from .text import following_text
@@ -65,6 +66,8 @@ def rewritten(callee: Any) -> Any:
     kind = type(callee)
     if kind is BuiltinFunctionType and type(callee.__self__) is list and callee.__name__ == "sort":
         return functools.partial(rewritten(list.sort), callee.__self__)
+    if kind is BuiltinFunctionType and is_search(callee):
+        return logged(callee, functools.partial(search, callee))
     if kind is MethodWrapperType and callee.__objclass__ is object:  # as `super()` gives
         return MethodType(rewritten(getattr(object, callee.__name__)), callee.__self__)
     if kind is FunctionType:

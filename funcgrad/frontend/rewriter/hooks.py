@@ -15,6 +15,7 @@ import numpy as np
 
 from ...ir import TracingError, has_derivative
 from ..bounded import Bounded
+from ..bounded.listed import require_rows
 from ..bounded.subscripts import gives_bounded
 from ..guards import accesses
 from ..guards.libraries import is_library, is_users
@@ -98,6 +99,8 @@ def read_attribute(owner: Any, name: str) -> Any:
     kind: Any = type(owner)
     if kind is TracedArray and name == "view":  # the method, and not our attribute of that name
         return owner.__getattr__(name)
+    if kind is Bounded and name in ("ndim", "shape"):
+        require_rows(owner)
     if kind is TracedArray or kind is Bounded:
         return getattr(owner, name)
     accesses.note_attribute(owner, name)

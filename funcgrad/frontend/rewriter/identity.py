@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import tree
-from ..tracer.array import TracedArray
+from ..tracer.array import TracedArray, choices_of
 from ..tracer.choices import is_chosen, possible_types
 from ..tracer.errors import refusal
 from ..tracer.labelled import is_labelled
@@ -17,7 +17,8 @@ from ..tracer.overrides import overrides
 from ..tracer.paths import need_types
 from ..tracer.state import state
 from .code_cache import HOOKS
-from .flow.lists import FrozenList, is_copy, raw
+from .flow.forms import raw
+from .flow.lists import FrozenList, is_copy
 from .flow.values import is_immutable, parts_of
 
 _SAME_IF_EQUAL = {bool, np.bool_, int}  # for ints, Python leaves it open
@@ -71,7 +72,7 @@ def identical(a: Any, b: Any) -> bool:
     if len(kinds | _kinds(b)) == 1 and kinds <= _SAME_IF_EQUAL and TracedArray in map(type, (a, b)):
         return bool(a == b)
     if (_is_rebuilt(a) or _is_rebuilt(b)) and not _differ_in_shape(a, b):
-        need_types()
+        need_types(choices_of(a).joins | choices_of(b).joins)
         raise refusal(
             "`is` cannot tell which object this is, since it depends on a traced value or on the "
             "step of a loop. Compare indices, or keep a flag."

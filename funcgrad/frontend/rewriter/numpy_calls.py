@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ... import primitives as p
+from ... import tree
 from ...ir import TracingError, UnknownValueError, value_of
 from ..bounded import Bounded
 from ..tracer.array import TracedArray
-from ..tracer.conversion import as_traced, destination, holds_tracer, unlabelled
+from ..tracer.choices import note_made_of
+from ..tracer.conversion import as_traced, destination, holds_tracer, to_operand, unlabelled
 from ..tracer.labelled import is_labelled
 from ..tracer.layout import is_in_c_order
 from ..tracer.overrides import Function, dispatch, find_override, method_override
@@ -25,7 +28,8 @@ from ..tracer.ownership import (
 )
 from ..tracer.regions import current_region
 from ..tracer.state import state
-from .flow.lists import TracedList, joined_rows
+from .flow.lists import TracedList
+from .flow.values import is_array
 
 _LIKE = frozenset({"empty_like", "full_like", "ones_like", "zeros_like"})
 _SHAPING = _LIKE | frozenset(
@@ -33,6 +37,9 @@ _SHAPING = _LIKE | frozenset(
     "reshape resize swapaxes tile transpose tri zeros".split()
 )
 """Their integer arguments decide a shape, so they give a plain array if only those are traced."""
+
+_SOURCES_OF_DTYPE = {"array": 1, "asarray": 1, "full": 2, "hstack": 1, "stack": 1}
+"""With this many arguments, the last gives the new array its dtype."""
 
 _WRITE_TO_FIRST = frozenset(
     "at copyto fill_diagonal place put put_along_axis putmask shuffle".split()
@@ -73,6 +80,21 @@ def _unqueued(value: Any) -> Any:
     return list(value) if type(value) is deque and holds_tracer(list(value)) else value
 
 
+def _joined_rows(function: Any, items: TracedList, axis: Any = 0, **options: Any) -> Any:
+    """`np.stack` and its kin without an operation for each item, if the call is one of those."""
+    if options or function not in (np.stack, np.vstack, np.column_stack, np.concatenate):
+        return None
+    if type(count := items.length()) is not int or not count:
+        p.check(to_operand(count > 0), ValueError, "need at least one array to join")
+    rows: Any = items.array()
+    if function is np.stack:
+        return rows if type(axis) is int and axis == 0 else np.moveaxis(rows, 0, axis)
+    if rows.ndim == 2 and function in (np.vstack, np.column_stack):
+        return rows if function is np.vstack else rows.T
+    is_flat = function is np.concatenate and axis == 0 and rows.ndim > 1
+    return rows.reshape(-1, *rows.shape[2:]) if is_flat else None
+
+
 def _call_plain(function: Function, args: Any, kwargs: Any, written: list[Any]) -> Any:
     out = kwargs.get("out")
     candidates = [*written, *(out if isinstance(out, tuple) else [out])]
@@ -103,7 +125,7 @@ def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function or a method of a library that has overrides."""
     name = getattr(function, "__name__", "")
     is_rows = len(args) == 1 and isinstance(current(args[0]), TracedList)
-    if is_rows and (joined := joined_rows(function, current(args[0]), **kwargs)) is not None:
+    if is_rows and (joined := _joined_rows(function, current(args[0]), **kwargs)) is not None:
         return joined
     args, kwargs = with_current((tuple(map(_unqueued, args)), kwargs))
     is_traced = holds_tracer([*args, *kwargs.values()])
@@ -113,7 +135,10 @@ def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if is_traced:
         if find_override(function) is not None:
             kwargs.pop("like", None)
-            return dispatch(function, *args, **kwargs)
+            result = dispatch(function, *args, **kwargs)
+            if _SOURCES_OF_DTYPE.get(name) == len(args) and not kwargs and is_array(result):
+                note_made_of(result, tree.leaves(args[-1]))
+            return result
         if (override := method_override(function)) is not None:
             if not is_labelled(function.__self__):
                 args = tuple(map(unlabelled, args))

@@ -33,7 +33,6 @@ _UNARY = {"UNARY_NEGATIVE": "neg", "UNARY_POSITIVE": "pos", "UNARY_INVERT": "inv
 
 # These read or change a value in ways that no hook follows. Each has its depths on the stack.
 _EXPOSING = {
-    "CONTAINS_OP": (1, 2),
     "CONVERT_VALUE": (1,),
     "DELETE_ATTR": (1,),
     "DELETE_SUBSCR": (2,),
@@ -103,6 +102,11 @@ def _show(hook: str, *depths: int) -> Iterator[Step]:
     """Call a hook on each of the values at these depths, and leave the stack as it is."""
     for depth in depths:
         yield from [("COPY", depth), *apply(hook, 1), ("POP_TOP",)]
+
+
+def _show_pair(hook: str) -> list[Step]:
+    """Call a hook on the top two values, and leave the stack as it is."""
+    return [("COPY", 2), ("COPY", 2), *apply(hook, 2), ("POP_TOP",)]
 
 
 def _has_null(call: Instr, previous: Instr) -> bool:
@@ -199,9 +203,11 @@ def _replacement(name: str, arg: Any) -> Iterator[Step]:
         yield from [(name,), *apply("caught", 1)]
     elif name == "CHECK_EXC_MATCH":
         yield from [*apply("handled_classes", 1), (name,)]
+    elif name == "CONTAINS_OP":
+        yield from [*_show_pair("searched"), (name, arg)]
     elif name == "COMPARE_OP":
         plain = Compare[arg.name.removesuffix("_CAST")]  # from 3.13, it may also make a bool
-        yield from _show("exposed", 1, 2)
+        yield from _show_pair("compared")
         yield from [*apply("with_current", 1), (name, plain), *_after_result()]
         yield from apply("truth", 1) if plain is not arg else ()
     elif name in ("TO_BOOL", "UNARY_NOT"):

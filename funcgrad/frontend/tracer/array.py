@@ -24,16 +24,15 @@ from ...primitives import stop_gradient
 from .constants import Constant
 from .errors import UnhashableError, located, refusal
 from .exact_floats import round_float
+from .mixed_numbers import PYTHON_SCALARS, Choice, Choices, follow_operator
 from .overrides import Function, dispatch
-from .paths import Shown, current_path, need_types
-from .python_numbers import check_doubtful_operator, check_operator, for_power, is_users_operator
+from .paths import Shown, current_path, need_arrays
+from .python_numbers import check_operator, exact_quotient, for_power, is_users_operator
 from .storage import Part, Storage
 from .text import TracedText, leads_to_raise
 from .values import decide, has_slope, known_value, released_value, value_if_known, visible_value
 from .views import Parent, View
 
-_PYTHON_SCALARS = (float, int, bool, complex)
-_NO_CHOICES: frozenset[type] = frozenset()
 _ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
 _KEEP_BOOL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
 _INTEGER_FIX = (
@@ -44,7 +43,7 @@ _INTEGER_FIX = (
 
 def is_weak(leaf: Any) -> bool:
     """Whether it is a Python scalar, traced or not, and so yields to the dtype that it meets."""
-    return leaf.weak if isinstance(leaf, TracedArray) else type(leaf) in _PYTHON_SCALARS
+    return leaf.weak if isinstance(leaf, TracedArray) else type(leaf) in PYTHON_SCALARS
 
 
 def plain_type(value: TracedArray) -> type:
@@ -54,21 +53,25 @@ def plain_type(value: TracedArray) -> type:
     return type(value.dtype.type(0).item()) if value.weak else value.dtype.type
 
 
+def choices_of(value: Any) -> Choices:
+    if not isinstance(value, TracedArray):
+        return Choices(frozenset([Choice.of(value)]))
+    return value.choices or Choices(frozenset([Choice(plain_type(value))]))
+
+
+def _is_mixed(value: Any) -> bool:
+    return type(value) is TracedArray and value.choices is not None and value.choices.is_mixed
+
+
 def _operate(ufunc: np.ufunc, *inputs: Any) -> Any:
     """Apply a Python operator. Unlike a ufunc, it takes Python scalars to Python scalars."""
-    if all(map(is_weak, inputs)):
-        return _operate_on_python_scalars(ufunc, inputs)
-    result = dispatch(ufunc, *inputs)
-    if all(map(_may_be_weak, inputs)):
-        check_doubtful_operator(ufunc, inputs)
-        if type(result) is TracedArray:
-            result.choices = frozenset([plain_type(result), type(result.dtype.type(0).item())])
+    is_pythons = all(map(is_weak, inputs))
+    result = _operate_on_python_scalars(ufunc, inputs) if is_pythons else dispatch(ufunc, *inputs)
+    if any(map(_is_mixed, inputs)) and is_users_operator():
+        results = result if isinstance(result, tuple) else (result,)
+        if type(results[0]) is TracedArray and results[0].is_scalar:
+            follow_operator(ufunc, inputs, [choices_of(x) for x in inputs], results)
     return result
-
-
-def _may_be_weak(value: Any) -> bool:
-    is_traced = isinstance(value, TracedArray)
-    return is_weak(value) or (is_traced and not value.choices.isdisjoint(_PYTHON_SCALARS))
 
 
 def _operate_on_python_scalars(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
@@ -83,6 +86,8 @@ def _operate_on_python_scalars(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
         inputs = for_power(*inputs)
     result = dispatch(ufunc, *inputs)
     check_operator(ufunc, inputs, result)
+    if ufunc is np.divide:
+        result = exact_quotient(inputs[0], inputs[1], result)
     for each in result if isinstance(result, tuple) else (result,):
         each.weak = True
     return result
@@ -113,8 +118,8 @@ def _binary(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[..., Any]:
 
 def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     def in_place(self: TracedArray, other: Any) -> Any:
-        if np.ndarray in (self.choices or [plain_type(self)]) and not self.ndim:
-            need_types()  # a join of it with a scalar is a copy
+        if not self.ndim and (not self.is_scalar or np.ndarray in choices_of(self).kinds):
+            need_arrays()  # a join of it with a scalar is a copy
         return NotImplemented if self.is_scalar else dispatch(ufunc, self, other, out=(self,))
 
     return _binary(ufunc), _binary(ufunc, reflected=True), in_place
@@ -145,7 +150,7 @@ class TracedArray:
     def __init__(self, storage: Storage, view: View | None = None, readonly: bool = False) -> None:
         self.storage, self.view, self.readonly = storage, view, readonly
         self.is_scalar = self.weak = False  # a scalar is immutable, unlike an array of rank 0
-        self.choices = _NO_CHOICES  # the types of the objects that it may be, if there are several
+        self.choices: Choices | None = None  # if it may be one of several objects
         self._cached: tuple[Operand, Trace | None, Operand] | None = None
 
     @staticmethod

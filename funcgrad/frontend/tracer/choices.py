@@ -6,15 +6,20 @@ neither the identity of the object nor, if the choices differ in it, its type.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from .array import TracedArray, is_weak, plain_type
+from ...ir import has_derivative
+from .array import TracedArray, choices_of, is_weak
 from .conversion import result_dtype
 from .errors import refusal
+from .mixed_numbers import Choices, is_whole, require_fractions
 from .paths import may_mix_types, need_types
+from .python_numbers import EXACT_INTS
 
 Answer = TypeVar("Answer")
 Array = TypeVar("Array", bound=TracedArray)
@@ -22,31 +27,50 @@ Array = TypeVar("Array", bound=TracedArray)
 
 def possible_types(value: Any) -> frozenset[type]:
     """Those that the value may have in the plain call."""
-    if not isinstance(value, TracedArray):
-        return frozenset([type(value)])
-    return value.choices or frozenset([plain_type(value)])
+    return choices_of(value).kinds if isinstance(value, TracedArray) else frozenset([type(value)])
 
 
-def chosen(result: Array, choices: Iterable[Any] = ()) -> Array:
+def mixed_in(variable: Hashable, parts: Sequence[Choices], dtype: np.dtype[Any]) -> Choices:
+    """The choices of a number that stands for each of the parts in a variable."""
+    choices = Choices.union(parts, dtype)
+    is_new = variable is not None and any(x.kinds != choices.kinds for x in parts)
+    return replace(choices, joins=choices.joins | {variable}) if is_new else choices
+
+
+def chosen(result: Array, among: Sequence[Any] = (), variable: Hashable = None) -> Array:
     """Mark a new traced value as one of these or, without them, of several of its own type."""
-    result.choices = frozenset().union(*map(possible_types, choices)) or possible_types(result)
+    parts = [choices_of(x) for x in among]
+    result.choices = mixed_in(variable, parts, result.dtype) if parts else choices_of(result)
     return result
 
 
 def is_chosen(value: Any) -> bool:
-    return isinstance(value, TracedArray) and bool(value.choices)
+    return isinstance(value, TracedArray) and value.choices is not None
 
 
 def may_join(numbers: Sequence[Any], variable: Hashable) -> bool:
     """Whether one traced number of their common dtype can stand for each of these."""
-    if len(frozenset().union(*map(possible_types, numbers))) == 1:
+    kinds = set(map(possible_types, numbers))
+    if len(kinds) == 1 and len(*kinds) == 1:
         return True
-    return not (would_round(numbers) or would_wrap(numbers)) and may_mix_types(variable)
+    if would_round(numbers) or would_wrap(numbers):
+        return False
+    return may_mix_types(variable, has_array=any(np.ndarray in each for each in kinds))
+
+
+def note_made_of(array: TracedArray, numbers: Sequence[Any]) -> None:
+    """Say that a new array has taken its dtype from these, which may have been ints."""
+    choices = [choices_of(x) for x in numbers]
+    may_be_ints = all(any(map(is_whole, x.kinds)) for x in choices)
+    if may_be_ints and has_derivative(array.dtype) and any(x.is_mixed for x in choices):
+        array.storage.before_write = functools.partial(require_fractions, numbers, choices)
 
 
 def would_round(numbers: Sequence[Any]) -> bool:
     """Whether a Python int among them is too long for their dtype, which is a float."""
-    return any(type(x) is int and abs(x) > 2**53 for x in numbers) and _dtype(numbers).kind == "f"
+    return (
+        any(type(x) is int and abs(x) > EXACT_INTS for x in numbers) and _dtype(numbers).kind == "f"
+    )
 
 
 def _dtype(numbers: Sequence[Any]) -> np.dtype[Any]:
@@ -71,7 +95,7 @@ def ask_type(value: TracedArray, question: Callable[[type], Answer]) -> Answer:
     """The answer for the value's type, whichever that is."""
     answer, *others = set(map(question, kinds := possible_types(value)))
     if others:
-        need_types()
+        need_types(choices_of(value).joins)
         names = " or ".join(sorted(kind.__name__ for kind in kinds))
         raise refusal(
             f"only the run will know whether this is of type {names}. Give it one type in all "

@@ -14,6 +14,7 @@ from .constants import supported_dtype, to_constant
 from .errors import refusal
 from .fields import TracedFields
 from .labelled import Labelled, is_labelled
+from .mixed_numbers import require_digits
 from .operands import convert, elementwise
 from .overrides import dispatch
 from .ownership import contents, current, is_own, mirrored, require_own
@@ -128,6 +129,8 @@ def operand_as(value: Any, dtype: np.dtype[Any]) -> Operand:
     operand = to_operand(value)
     if operand.dtype == dtype:
         return operand
+    if isinstance(value, TracedArray):
+        require_digits(value, dtype)
     if is_weak(value) and operand.dtype.kind == "c" and dtype.kind not in "bc":
         raise TypeError(f"a Python complex cannot be converted to {dtype}. Take .real or abs.")
     if is_weak(value) and operand.dtype.kind == "i" and dtype.kind in "iu":

@@ -40,6 +40,23 @@ def round_float(x: Any, digits: int) -> Any:
     return np.where(abs(scaled) < 2.0**52, nearest / unit if digits >= 0 else nearest * unit, x)[()]
 
 
+def _as_two_floats(n: Any) -> tuple[Any, Any]:
+    """An int as the nearest float, and what is left of it."""
+    if not hasattr(n, "operand"):
+        return float(n), float(n - int(float(n)))
+    low = np.bitwise_and(n, 2**32 - 1)
+    high, nearest = np.multiply(np.subtract(n, low), 1.0), np.multiply(n, 1.0)
+    return nearest, (high - nearest) + low
+
+
+def divide_ints(x: Any, y: Any, rounded: Any) -> Any:
+    """Correct the quotient of two ints that were `rounded` to floats first, by its remainder."""
+    (a, a_rest), (b, b_rest) = _as_two_floats(x), _as_two_floats(y)
+    rounded = np.positive(rounded)  # no Python float, whose arithmetic would be checked
+    remainder = ((a - rounded * b) - _product_error(rounded, b)) + (a_rest - rounded * b_rest)
+    return np.copysign(rounded + remainder / b, rounded)
+
+
 def sum_and_errors(x: Any) -> tuple[Any, Any]:
     """A vector's pairwise sum, and what rounding took from each addition, by Knuth's TwoSum."""
     errors = [np.zeros(1)]

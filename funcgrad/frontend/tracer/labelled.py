@@ -24,6 +24,8 @@ class StandIn:
 class PackedItems:
     """What a list holds in place of the items that a rolled loop has put in it."""
 
+    form: Any
+
     def standing_for(self, items: list[Any]) -> StandIn:
         raise NotImplementedError
 

@@ -6,7 +6,7 @@ import contextlib
 import dis
 import operator
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ...ir import (
@@ -153,19 +153,27 @@ def current_path() -> Path | None:
     return path if path is not None and path.trace is current_trace() else None
 
 
-def may_mix_types(variable: Hashable) -> bool:
+def may_mix_types(variable: Hashable, *, has_array: bool = False) -> bool:
     """Whether numbers of different types may become one there. If so, they are taken to."""
-    path = current_path()
-    if path is not None and not path.notes.keeps_types:
-        notes = path.notes
-        notes.mixed[variable] = max(notes.mixed.get(variable, 1), notes.open_loops)
-    return path is None or not path.notes.keeps_types
+    if (path := current_path()) is None:
+        return True
+    notes = path.notes
+    if variable not in notes.typed:
+        notes.mixed[variable] = max(notes.mixed.get(variable, 0), notes.open_loops)
+        notes.with_arrays.update([variable] if has_array else [])
+    return variable not in notes.typed
 
 
-def need_types() -> None:
-    """Say that the types of numbers matter here. If a few were mixed, tracing starts again."""
+def need_types(variables: Iterable[Hashable]) -> None:
+    """Say that the types that were mixed there matter. If they are few, tracing starts again."""
     if (path := current_path()) is not None:
-        path.notes.has_used_types = True
+        path.notes.needed.update(variables)
+
+
+def need_arrays() -> None:
+    """Say that an array of rank 0 is changed, which a number that stands for it would miss."""
+    if (path := current_path()) is not None:
+        path.notes.changes_arrays = True
 
 
 def note_copy(items: list[Any]) -> None:
@@ -199,9 +207,9 @@ def explore(function: Callable[[Trace], Any], on_error: OnError) -> list[Path]:
             return _attempt(function, on_error, LoopNotes(NO_REGIONS))
         if notes.needs_types:
             errors.clear()
-            notes = LoopNotes(notes.caution, keeps_types=True)
+            notes = LoopNotes(notes.caution, notes.typed | notes.needs_types)
         else:
-            notes = LoopNotes(notes.caution + 1, keeps_types=notes.keeps_types)
+            notes = LoopNotes(notes.caution + 1, notes.typed)
     try:
         raise errors.pop()
     finally:

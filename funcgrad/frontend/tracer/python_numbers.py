@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import operator
 import sys
@@ -14,12 +15,14 @@ import numpy as np
 
 from ... import primitives as p
 from ...ir import Operand, TracingError, UnknownValueError, Var, value_of
+from .assumptions import assume
 from .errors import IntegerOverflowError
-from .paths import need_types
+from .exact_floats import divide_ints
 from .state import state
 
 Range = tuple[int, int]  # the least and the greatest value
 
+EXACT_INTS = 2**53  # a float holds every int up to here
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 _TOO_LARGE = (
     "a traced Python int has passed 64 bits. Compute with floats (float(n) ** 3), or pass the "
@@ -33,21 +36,17 @@ _FRACTIONAL_POWER = (
     "a negative power of a Python int is a float, but a traced dtype cannot depend on values. "
     "Make the base a float, as in 2.0 ** k."
 )
-_DOUBTFUL_DIVISION = (
-    "this divides by zero inside a try, which raises for Python's numbers and not for NumPy's, and "
-    "a loop or a branch may have given either. Test the divisor first."
-)
-_DOUBTFUL_SUM = (
-    "True + True is 2 for Python's bools and True for NumPy's, and a loop or a branch may have "
-    "given either. Write int(a) + int(b), or a | b."
-)
 _INEXACT_TIE = (
     "a traced Python int past 53 bits is too close to this float to be compared with it. Convert "
     "one of them, with int() or float()."
 )
+_LONG_QUOTIENT = (
+    "this divides Python ints past 53 bits. Convert them with float(), or put jit around the whole "
+    "computation."
+)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _RELAYS = ("funcgrad.frontend.tracer.", "funcgrad.frontend.rewriter.")
-_DIVISIONS = (np.divide, np.floor_divide, np.remainder, np.divmod)
+DIVISIONS = (np.divide, np.floor_divide, np.remainder, np.divmod)
 
 
 def declare_range(operand: Operand, low: int, high: int) -> None:
@@ -93,7 +92,7 @@ def _power(x: Range, y: Range) -> Range:
 
 
 # The range of the exact result. An exponent past 64 overflows just as 64 does.
-_RANGES: dict[np.ufunc, Callable[..., Range]] = {
+RANGES: dict[np.ufunc, Callable[..., Range]] = {
     np.add: _at_corners(operator.add),
     np.subtract: _at_corners(operator.sub),
     np.multiply: _at_corners(operator.mul),
@@ -134,14 +133,14 @@ def _require_exact(
 
 def _check_ints(ufunc: np.ufunc, inputs: Sequence[Any], result: Any) -> None:
     ranges = [range_of(getattr(x, "operand", x)) for x in inputs]
-    if ufunc in _DIVISIONS and ranges[1][0] <= 0 <= ranges[1][1]:
+    if ufunc in DIVISIONS and ranges[1][0] <= 0 <= ranges[1][1]:
         _require(inputs[1] != 0, ZeroDivisionError, "integer division or modulo by zero")
     if ufunc in (np.left_shift, np.right_shift) and ranges[1][0] < 0:
         _require(inputs[1] >= 0, ValueError, "negative shift count")
     if ufunc is np.divmod:
         ufunc, result = np.floor_divide, result[0]
-    if ufunc in _RANGES:
-        low, high = _RANGES[ufunc](*ranges)
+    if ufunc in RANGES:
+        low, high = RANGES[ufunc](*ranges)
         if low < _LOWEST or high > _HIGHEST:
             _require_exact(ufunc, inputs, ranges, result)
         declare_range(result.operand, max(low, _LOWEST), min(high, _HIGHEST))
@@ -182,10 +181,10 @@ def _check_power(base: Any, exponent: Any, result: Any) -> None:
 
 def _check_comparison(whole: Any, real: Any) -> None:
     """Python compares these exactly. Rounding the int matters only where that makes a tie."""
-    is_small = _magnitude(range_of(getattr(whole, "operand", whole))) <= 2**53
-    if is_small or not (hasattr(real, "operand") or abs(real) >= 2**53):
+    is_small = _magnitude(range_of(getattr(whole, "operand", whole))) <= EXACT_INTS
+    if is_small or not (hasattr(real, "operand") or abs(real) >= EXACT_INTS):
         return
-    is_exact = np.logical_and(whole <= 2**53, whole >= -(2**53))
+    is_exact = np.logical_and(whole <= EXACT_INTS, whole >= -EXACT_INTS)
     _require(np.logical_or(is_exact, np.not_equal(whole, real)), IntegerOverflowError, _INEXACT_TIE)
 
 
@@ -193,20 +192,9 @@ def _kind(value: Any) -> str:
     return np.dtype(getattr(value, "dtype", type(value))).kind
 
 
-def _may_be_zero(value: Any) -> bool:
+def may_be_zero(value: Any) -> bool:
     low, high = range_of(getattr(value, "operand", value)) if _kind(value) == "i" else (0, 0)
     return low <= 0 <= high
-
-
-def check_doubtful_operator(ufunc: np.ufunc, inputs: Sequence[Any]) -> None:
-    """For NumPy's scalars that a join has made of what may be Python's, which behave otherwise."""
-    if ufunc is np.add and all(_kind(x) == "b" for x in inputs):
-        need_types()
-        _require(np.logical_not(np.logical_and(*inputs)), TracingError, _DOUBTFUL_SUM)
-    may_raise = ufunc in _DIVISIONS and (hasattr(inputs[1], "operand") or inputs[1] == 0)
-    if may_raise and state.handlers is not None and state.handlers.would_catch(ZeroDivisionError):
-        need_types()
-        _require(np.not_equal(inputs[1], 0), TracingError, _DOUBTFUL_DIVISION)
 
 
 def for_power(base: Any, exponent: Any) -> tuple[Any, Any]:
@@ -220,7 +208,7 @@ def for_power(base: Any, exponent: Any) -> tuple[Any, Any]:
     if low >= 0:
         return base, exponent
     bases = range_of(getattr(base, "operand", base))
-    if high < 64 and _magnitude(bases) ** max(high, 0) <= 2**53:  # so a float holds every result
+    if high < 64 and _magnitude(bases) ** max(high, 0) <= EXACT_INTS:  # as for every result
         return base * 1.0, exponent
     if bases == (-1, -1):
         return base, exponent % 2
@@ -228,12 +216,29 @@ def for_power(base: Any, exponent: Any) -> tuple[Any, Any]:
     return base, exponent
 
 
+def exact_quotient(x: Any, y: Any, rounded: Any) -> Any:
+    """Python's `x / y`, given NumPy's, which rounds ints to floats before it divides them."""
+    if not {_kind(x), _kind(y)} <= {"i", "b"}:
+        return rounded
+    dividends, divisors = (range_of(getattr(each, "operand", each)) for each in (x, y))
+    is_scaling = divisors[0] == divisors[1] and divisors[0].bit_count() == 1
+    pairs = (x, dividends), (y, divisors)
+    long = [each for each, bounds in pairs if _magnitude(bounds) > EXACT_INTS]
+    if is_scaling or not long or not is_users_operator():
+        return rounded
+    if state.is_for_jit and all(hasattr(each, "operand") for each in long):
+        sizes = (np.abs(np.multiply(each, 1.0)) for each in long)
+        if assume(functools.reduce(np.maximum, sizes) < EXACT_INTS, _LONG_QUOTIENT):
+            return rounded
+    return divide_ints(x, y, rounded)
+
+
 def check_operator(ufunc: np.ufunc, inputs: Sequence[Any], result: Any) -> None:
     """Raise where Python's operator would on these Python scalars, or where we cannot be right."""
     dtype = (result[0] if isinstance(result, tuple) else result).dtype
     if dtype.kind == "i" or (ufunc is np.divide and all(_kind(x) in "ib" for x in inputs)):
         _check_ints(ufunc, inputs, result)
-    elif ufunc in _DIVISIONS and _may_be_zero(inputs[1]) and is_users_operator():
+    elif ufunc in DIVISIONS and may_be_zero(inputs[1]) and is_users_operator():
         _require(inputs[1] != 0, ZeroDivisionError, "division by zero")
     elif ufunc in _COMPARISONS and {*map(_kind, inputs)} == {"i", "f"} and is_users_operator():
         _check_comparison(*sorted(inputs, key=_kind, reverse=True))

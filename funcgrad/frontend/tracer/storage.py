@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from ... import primitives as p
@@ -42,7 +42,7 @@ class Storage:
     """It is a `Place`, so that a region can undo a write."""
 
     __slots__ = (
-        *("__weakref__", "_doubt", "_value", "aliases"),
+        *("__weakref__", "_doubt", "_value", "aliases", "before_write"),
         *("in_c_order", "is_argument", "trace"),
     )
 
@@ -52,6 +52,7 @@ class Storage:
         self.is_argument = False
         self.in_c_order = True
         self.aliases: weakref.WeakSet[Storage] | None = None  # which may be the same memory
+        self.before_write: Callable[[], None] | None = None
         self._doubt = _ALIAS
 
     @property
@@ -115,6 +116,8 @@ class Storage:
                 alias.write(SPOILED)
 
     def replace(self, value: Operand) -> None:
+        if self.before_write is not None:
+            self.before_write()
         self.prepare_write()
         self.write(Contents(value))
 

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from ...ir import Equation, Source, TracingError, warn
 from ...ir.recording import recording
 from ...options import current_options
+from .state import state
 
 # An operation that the user wrote weighs this much. What tracing and transforms add weighs 1.
 _WEIGHT = 16
 # Each variable that keeps its types may double the states to trace, at each level of a nest.
-_MOST_TYPED = 2
+_MOST_TYPED, _MOST_TYPED_IF_WARY = 2, 6
 _FIX = "Each step of a loop that is unrolled is recorded anew."
 
 NO_REGIONS = 3
@@ -27,12 +28,15 @@ class LimitError(TracingError):
 class LoopNotes:
     """Kept for one call of a user's function. It counts the operations that are recorded."""
 
-    def __init__(self, caution: int = 0, *, keeps_types: bool = False) -> None:
+    def __init__(self, caution: int = 0, typed: dict[Hashable, int] | None = None) -> None:
         # From 1, loops are unrolled if they can be. From 2, no branch joins.
         self.caution = caution
-        self.keeps_types = keeps_types  # so numbers of different types are not joined
-        self.mixed: dict[Hashable, int] = {}  # the variables in which some were, with their depths
-        self.has_used_types = False
+        # These two have variables, with how many loops each is in.
+        self.typed = typed or {}  # where numbers of different types are not joined
+        self.mixed: dict[Hashable, int] = {}  # where some were
+        self.needed: set[Hashable] = set()  # the variables whose types have mattered
+        self.with_arrays: set[Hashable] = set()  # those that may have held an array of rank 0
+        self.changes_arrays = False  # of that rank
         self.is_spoiled = False  # by a region's change that could not be undone
         self.has_regions = False
         self.has_guessed = False  # how much room a list needs
@@ -46,9 +50,15 @@ class LoopNotes:
         self.anew()
 
     @property
-    def needs_types(self) -> bool:
-        """Whether tracing must start again, and keep them."""
-        return self.has_used_types and 0 < sum(self.mixed.values()) <= _MOST_TYPED
+    def needs_types(self) -> dict[Hashable, int]:
+        """The variables for whose types tracing must start again, if that is affordable."""
+        needed = self.needed | self.with_arrays if self.changes_arrays else self.needed
+        found = {variable: depth for variable, depth in self.mixed.items() if variable in needed}
+        cost = sum(max(depth, 1) for depth in (self.typed | found).values())
+        return found if cost <= (_MOST_TYPED_IF_WARY if state.is_wary else _MOST_TYPED) else {}
+
+    def is_mixed_in_loop(self, variables: Iterable[Hashable]) -> bool:
+        return any(map(self.mixed.get, variables))
 
     def anew(self) -> LoopNotes:
         """Start on another path, which must make the same choices on its way as the first."""

@@ -1,10 +1,12 @@
 """Python's own semantics under each transform, compared with the plain call."""
 
 import contextlib
+import itertools
 import json
 import logging
 import math
 import operator
+import random
 import subprocess
 import sys
 import warnings
@@ -551,3 +553,28 @@ def test_inverting_a_python_bool_is_arithmetic():
         fg.jit(lambda x: np.where(~(x > 0), x, 0))(1.0)
     doubled = fg.while_loop(lambda s: ~s[1], lambda s: (2 * s[0], s[0] > 5), (1.0, False))
     assert doubled == (16, True)
+
+
+SPECIAL = [0.0, 1.0, -1.0, -2.5, 0.5, math.inf, -math.inf, math.nan]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", "sin cos tan gamma lgamma sqrt atanh log1p fmod pow log".split())
+def test_math_raises_where_python_does(name):
+    f, count = getattr(math, name), 2 if name in ("fmod", "pow", "log") else 1
+    program = fg.trace(lambda *x: f(*x))(*[1.0] * count)
+    for args in itertools.product(SPECIAL, repeat=count):
+        got, want = outcome(program, *args), outcome(f, *args)
+        assert got == pytest.approx(want, nan_ok=True), args
+
+
+def test_ints_past_53_bits_are_divided_exactly():
+    draw = random.Random(0)
+    pairs = [
+        tuple(draw.choice([1, -1]) * (draw.getrandbits(draw.choice([5, 55, 62])) + 1) for _ in "ab")
+        for _ in range(2000)
+    ]
+    ties = [(3 * (2**53 + k), 3) for k in (1, 3, 5)]
+    divide = fg.jit(lambda a, b: (a / b, a / (2**61 - 1), (2**60 + 1) / b))
+    for a, b in [(1, 3), (0, -(2**60)), (-(2**63), 7), (2**63 - 1, 2**63 - 2), *ties, *pairs]:
+        assert divide(a, b) == (a / b, a / (2**61 - 1), (2**60 + 1) / b), (a, b)

@@ -1,12 +1,13 @@
-"""How much room a list needs, if a loop adds to it."""
+"""What grows from step to step of a loop: the room in a list, and the choices of a number."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ....ir import Failure, TracingError, Var
+from ...tracer.mixed_numbers import Choice, Choices
 from ...tracer.values import value_if_known
 from .iterators import ENDLESS
 from .plan import Guess
@@ -106,6 +107,26 @@ class LoopShape:
         )
         lowest = first.least if fewest >= 0 else least
         return Room(lowest, first.most + (steps - 1) * max(most, 0), False, failure)
+
+    def choices(
+        self, found: Choices, states: Sequence[State], parts: Sequence[Choices], dtype: Any
+    ) -> Choices:
+        """Those for the start of any step, from those in each state. They settle in few trials."""
+        if not found.is_mixed:
+            return Choices(frozenset(map(Choice, found.kinds)))
+        pairs = list(zip(states, parts, strict=True))
+        starts = [x for each, x in pairs if each in self.starts]
+        if not starts:
+            return found
+        if any(x.is_mixed for x in starts):
+            return found.forgetting(found.each.difference(*(x.each for x in starts)), dtype)
+        # The trial did not know the first value. The next one will show if a step makes others.
+        heads = [x for each, x in pairs if each not in (*self.starts, *self.ends)]
+        if not heads:
+            return found
+        first = Choices.union(heads, dtype)
+        vague = {Choice(kind) for kind in first.kinds} - first.each
+        return Choices(found.each - vague | first.each, found.joins, first.is_rounded)
 
     def _guessed_room(self, path: Hashable, rooms: Sequence[Room]) -> Room:
         """With several variants, no end tells which start it grew from. So the run checks."""

@@ -16,106 +16,32 @@ import numpy as np
 from .... import primitives as p
 from ....ir import ArrayType, Failure, Operand, bind
 from ....primitives.check import check_p
-from ...bounded import Bounded
+from ...bounded.listed import first_rows
 from ...guards.accesses import note_load
-from ...tracer.array import TracedArray, is_weak
-from ...tracer.choices import chosen, wraps_soon
-from ...tracer.conversion import as_traced, new_array, operand_as, result_dtype, to_operand
+from ...tracer.array import TracedArray
+from ...tracer.choices import chosen
+from ...tracer.conversion import as_traced, new_array, operand_as, to_operand
 from ...tracer.errors import refusal
 from ...tracer.labelled import PackedItems, StandIn
 from ...tracer.paths import note_copy
 from ...tracer.python_numbers import declare_range
 from ...tracer.storage import Storage
 from . import values as v
+from .forms import (
+    Column,
+    Form,
+    UnlikeItemsError,
+    bounds_of,
+    common_form,
+    flat,
+    form_of,
+    form_of_list,
+    is_packed,
+    raw,
+)
 from .iterators import Count, python_int
 
 Reader = Callable[[Storage], Operand]
-
-
-class UnlikeItemsError(Exception):
-    """The items of a list differ in more than their numbers."""
-
-
-@dataclass(frozen=True)
-class Column:
-    """What one number or array of each item is."""
-
-    type: ArrayType
-    weak: bool = False
-    is_list: bool = False  # of numbers, or of such lists
-    narrow: np.dtype[Any] | None = None  # that of an item, if `np.array` of them all is wider
-
-    @property
-    def promotable(self) -> Any:
-        """What NumPy's arithmetic promotes as it would an item."""
-        if self.narrow is not None:
-            return self.narrow
-        return self.type.dtype.type(0).item() if self.weak else self.type.dtype
-
-
-Form = Any  # a `Column`, or a tuple of forms
-
-
-def form_of(item: Any) -> Form:
-    item = raw(item)
-    if isinstance(item, tuple) and v.is_immutable(item):
-        return tuple.__new__(type(item), map(form_of, item))
-    if v.is_number(item) or v.is_array(item):
-        array = item if hasattr(item, "dtype") else np.asarray(item)
-        return Column(ArrayType(array.shape, array.dtype), is_weak(item))
-    if type(item) is list and item:
-        inner, (least, most) = form_of_list(item), bounds_of(item)
-        if isinstance(inner, Column) and least == most and (inner.is_list or not inner.type.shape):
-            type_ = inner.type._replace(shape=(most, *inner.type.shape))
-            return replace(inner, type=type_, is_list=True)
-    raise UnlikeItemsError
-
-
-def common_form(forms: Iterable[Form]) -> Form:
-    """The form that holds all of these. That of a list with no items is `None`."""
-    first, *others = list(dict.fromkeys(x for x in forms if x is not None)) or [None]
-    if not others:
-        return first
-    if all(type(x) is type(first) for x in others):
-        if isinstance(first, tuple) and all(len(x) == len(first) for x in others):
-            return tuple.__new__(type(first), map(common_form, zip(first, *others, strict=True)))
-        kinds = {(x.type.shape, x.is_list) for x in (first, *others) if isinstance(x, Column)}
-        if len(kinds) == 1 and (first.is_list or not first.type.shape):
-            return _common_column([first, *others])
-    raise UnlikeItemsError
-
-
-def _common_column(columns: list[Column]) -> Column:
-    wide = result_dtype(*(x.type.dtype for x in columns))
-    narrow = result_dtype(*(x.promotable for x in columns))
-    if narrow != wide and wraps_soon(narrow):
-        raise UnlikeItemsError
-    type_, weak = columns[0].type._replace(dtype=wide), all(x.weak for x in columns)
-    return Column(type_, weak, columns[0].is_list, None if narrow == wide else narrow)
-
-
-def form_of_list(items: list[Any]) -> Form:
-    return common_form(x.form if type(x) is Rows else form_of(x) for x in items)
-
-
-def bounds_of(items: list[Any]) -> tuple[int, int]:
-    """The least and the greatest length that the list may have."""
-    if not is_packed(items):
-        return len(items), len(items)
-    return items[0].least + len(items) - 1, items[0].most + len(items) - 1
-
-
-def flat(tree: Any) -> list[Any]:
-    """The leaves of an item or of a form."""
-    return [x for part in tree for x in flat(part)] if isinstance(tree, tuple) else [tree]
-
-
-def is_packed(items: Any) -> bool:
-    return type(items) is list and bool(items) and type(items[0]) is Rows
-
-
-def raw(value: Any) -> Any:
-    return value.items if type(value) is TracedList else value
 
 
 def is_copy(items: Any) -> bool:
@@ -232,13 +158,14 @@ class Rows(PackedItems):
                 return TracedList(
                     [Rows(inner, (column(operand),), count, count, count, None, True)]
                 )
-            if form.type.shape:
+            if form.choices.kinds == {np.ndarray}:
                 return chosen(TracedArray(column(operand, [storage])))
             number = TracedArray.holding(operand)
             number.weak = form.weak or form.narrow is not None
             if form.narrow is not None:
                 number = TracedArray.holding(operand_as(number, form.narrow))
-            return chosen(number)
+            number.choices = form.choices
+            return number
 
         return fill(self.form)
 
@@ -332,9 +259,7 @@ class TracedList(StandIn):
             return as_traced(self.unpacked())
         columns = [new_array(x.value) for x in rows.columns]
         whole: Any = np.stack(columns, axis=1) if isinstance(rows.form, tuple) else columns[0]
-        if type(rows.count) is int:
-            return new_array(whole[: rows.count].operand)
-        return Bounded.of(whole, [rows.count.operand, *[None] * (whole.ndim - 1)])
+        return first_rows(whole, rows.count)
 
     def append(self, item: Any) -> None:
         if is_packed(self.items):
@@ -427,19 +352,6 @@ class FrozenList(list[Any]):
 
 def raw_items(value: Any) -> Any:
     return TracedList(raw(value)).unpacked() if is_packed(raw(value)) else raw(value)
-
-
-def joined_rows(function: Any, items: TracedList, axis: Any = 0, **options: Any) -> Any:
-    """`np.stack` and its kin without an operation for each item, if the call is one of those."""
-    if options or function not in (np.stack, np.vstack, np.column_stack, np.concatenate):
-        return None
-    rows: Any = items.array()
-    if function is np.stack:
-        return rows if type(axis) is int and axis == 0 else np.moveaxis(rows, 0, axis)
-    if rows.ndim == 2 and function in (np.vstack, np.column_stack):
-        return rows if function is np.vstack else rows.T
-    is_flat = function is np.concatenate and axis == 0 and rows.ndim > 1
-    return rows.reshape(-1, *rows.shape[2:]) if is_flat else None
 
 
 def length_of(items: Sequence[Any]) -> Count:

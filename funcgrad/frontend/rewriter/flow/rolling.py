@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 
 _INDEX, _TRUTH = ArrayType((), np.dtype(np.int64)), ArrayType((), np.dtype(bool))
 _MOST_TRIALS = 12
+_MOST_STEPS = 2**52  # that any run has the time for
 _UNKNOWN_STEPS = (1000, 1000, 1)  # by caution: as a last resort, hope that inner loops are short
 _MOST_RESERVED = 2**20  # steps, for a loop that may take far fewer
 
@@ -162,7 +163,7 @@ class Roll:
 
         def body(region: Region) -> list[State]:
             counter, new = region.trace.new_input(_INDEX), region.trace.new_input
-            most = self.count if type(self.count) is int else 2**62
+            most = self.count if type(self.count) is int else _MOST_STEPS
             if isinstance(self.count, TracedArray):
                 most = min(most, range_of(self.count.operand)[1])
             declare_range(counter, 0, max(most - 1, 0))

@@ -16,14 +16,16 @@ import numpy as np
 
 from ....ir import ArrayType, Operand, type_of
 from ...bounded import Bounded, to_padded
+from ...bounded.listed import require_rows
 from ...guards import note_joined
-from ...tracer.array import TracedArray, is_weak
-from ...tracer.choices import chosen, may_join
+from ...tracer.array import TracedArray, choices_of, is_weak
+from ...tracer.choices import chosen, may_join, mixed_in
 from ...tracer.conversion import from_operand, holds_tracer, operand_as, result_dtype, to_operand
+from ...tracer.mixed_numbers import Choices
 from ...tracer.ownership import current
 from ...tracer.regions import Place
 from ...tracer.storage import SPOILED, Contents, Storage
-from . import lists
+from . import forms, lists
 from . import values as v
 from .growth import LoopShape, Room, widest
 from .iterators import LOST, Walk, python_int
@@ -46,6 +48,7 @@ class Leaf:
     read: Callable[[int], Operand]  # its value in one of the states, computed in that one's trace
     spare: Operand | None = None  # what costs nothing to give where the leaf is not needed
     weak: bool = False
+    choices: Choices | None = None  # of a number that a loop carries
     is_plain: bool = False  # in the states that no region has made
     storages: list[list[Storage]] = field(default_factory=list)  # for an array, in each state
     aliases: list[Storage] = field(default_factory=list)  # older arrays that it may be
@@ -113,7 +116,7 @@ class Template:
     def signature(self) -> Hashable:
         """Equal for templates that build the same states."""
         leaves = (
-            (key, leaf.weak, frozenset(map(id, leaf.aliases)), frozenset(leaf.peers))
+            (key, leaf.weak, leaf.choices, frozenset(map(id, leaf.aliases)), frozenset(leaf.peers))
             for key, leaf in self.leaves.items()
         )
         written = (place.key for place, _ in self._writes)
@@ -154,7 +157,7 @@ class Template:
         if any(x is FORGOTTEN for x in values):
             return _constant(FORGOTTEN)
         if any(type(x) is lists.TracedList for x in values):
-            node = self._node([lists.raw(x) for x in values], path)
+            node = self._node([forms.raw(x) for x in values], path)
             return lambda builder: current(node(builder))
         first = values[0]
         may_stay = not (is_loose and (v.is_number(first) or isinstance(first, tuple)))
@@ -185,32 +188,32 @@ class Template:
         for value, each in zip(values, self.states, strict=True):
             with applied(each):
                 now.append(value.copy())
-        if len(set(map(len, now))) == 1 and not any(map(lists.is_packed, now)):
+        if len(set(map(len, now))) == 1 and not any(map(forms.is_packed, now)):
             return self._compound(values, path, is_loose=False)
         try:
             return self._rows(now, path)
-        except lists.UnlikeItemsError:
+        except forms.UnlikeItemsError:
             raise MismatchError(path, values) from None
 
     def _rows(self, values: list[list[Any]], path: Any) -> Node:
         """Lists of different lengths."""
-        form = lists.common_form(map(lists.form_of_list, values))
+        form = forms.common_form(map(forms.form_of_list, values))
         storages = [lists.storages_in(x) for x in values]
         for k, (items, each) in enumerate(zip(values, self.states, strict=True)):
-            for inner in (x for item in items for x in map(lists.raw, lists.flat(item))):
+            for inner in (x for item in items for x in map(forms.raw, forms.flat(item))):
                 if type(inner) is list and not self._take(k, inner):
-                    raise lists.UnlikeItemsError
+                    raise forms.UnlikeItemsError
             if any(each.read(x).value is None for x in storages[k]):
-                raise lists.UnlikeItemsError
+                raise forms.UnlikeItemsError
         rooms = [_room_of(x) for x in values]
         room = widest(rooms) if self._loop is None else self._loop.room(path, self.states, rooms)
         size = max(
-            1, *(x.most for x in (*rooms, room)), *(x[0].room for x in values if lists.is_packed(x))
+            1, *(x.most for x in (*rooms, room)), *(x[0].room for x in values if forms.is_packed(x))
         )
         if self._loop is not None:
             size = max(size, self._loop.last.get(path, room).most)
         if room.when_full is not None and (self._loop is None or self._loop.is_last):
-            size = max(x[0].room for x in values if lists.is_packed(x))
+            size = max(x[0].room for x in values if forms.is_packed(x))
         self._rooms.add((path, form, room))
 
         @functools.cache
@@ -221,10 +224,10 @@ class Template:
             return packed(k).columns[column].value
 
         leaves = []
-        for j, each in enumerate(lists.flat(form)):
+        for j, each in enumerate(forms.flat(form)):
             type_ = ArrayType((size, *each.type.shape), each.type.dtype)
             leaves.append(self._leaf((*path, j, len), type_, functools.partial(read, j)))
-            self._link(leaves[-1], storages if each.type.shape else [])
+            self._link(leaves[-1], storages if each.type.shape or each.may_be_array else [])
         count = self._leaf((*path, len), _INDEX, lambda k: to_operand(packed(k).count))
         for leaf in (*leaves, count):
             leaf.is_plain = not any(holds_tracer(values[k]) for k in self._outer)
@@ -270,6 +273,7 @@ class Template:
 
         @functools.cache
         def padded(k: int) -> tuple[Operand, list[Operand]]:
+            require_rows(arrays[k])
             return to_padded(v.as_of(arrays[k], self.states[k]), bounds)
 
         def length(axis: int, k: int) -> Operand:
@@ -347,9 +351,17 @@ class Template:
         leaf = self._leaf(path, ArrayType((), dtype), read)
         leaf.weak = all(map(is_weak, values))
         leaf.is_plain = not any(holds_tracer(values[k]) for k in self._outer)
-        return lambda builder: chosen(
-            from_operand(builder.operands[leaf.key], weak=leaf.weak), values
-        )
+        parts = [choices_of(x) for x in values]
+        choices = mixed_in((self._plan, path), parts, dtype)
+        if self._loop is not None:
+            choices = leaf.choices = self._loop.choices(choices, self.states, parts, dtype)
+
+        def build(builder: _Builder) -> TracedArray:
+            number: TracedArray = from_operand(builder.operands[leaf.key], weak=leaf.weak)
+            number.choices = choices
+            return number
+
+        return build
 
     def _array(self, values: list[Any], path: Any) -> Node:
         if any(map(v.is_spoiled, values, self.states)):
@@ -400,9 +412,9 @@ class Template:
 
 
 def _room_of(items: list[Any]) -> Room:
-    rows = items[0] if lists.is_packed(items) else None
+    rows = items[0] if forms.is_packed(items) else None
     is_exact = rows is None or type(rows.count) is int
-    return Room(*lists.bounds_of(items), is_exact, rows and rows.when_full)
+    return Room(*forms.bounds_of(items), is_exact, rows and rows.when_full)
 
 
 def _ids(values: Sequence[Any]) -> Hashable:

@@ -18,7 +18,7 @@ from ....primitives.linear import stop_gradient_p
 from ...bounded import Bounded
 from ...guards.places import ABSENT
 from ...tracer.array import TracedArray
-from ...tracer.choices import ask_type
+from ...tracer.choices import ask_type, possible_types
 from ...tracer.conversion import as_traced, operand_as
 from ...tracer.errors import located
 from ...tracer.labelled import StandIn
@@ -66,7 +66,8 @@ def _float(original: Function, *args: Any) -> Any:
     if not _is_one_tracer(args):
         require_unrelated(args[0] if args else None)
         return original(*args)
-    result, plain = python_scalar(args[0], float), _released(args[0])
+    is_float = possible_types(args[0]) == {float}  # which Python gives back as it is
+    result, plain = args[0] if is_float else python_scalar(args[0], float), _released(args[0])
     return result if plain is None else original(plain)
 
 

@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ....ir import current_source, has_derivative, is_real_float
+from .... import control
+from ....ir import Operand, current_source, has_derivative, is_real_float
 from ...bounded import Bounded
 from ...guards import accesses
+from ...numpy.support import frozen, standard
 from ...tracer.array import TracedArray, is_weak
-from ...tracer.choices import chosen, would_round, would_wrap
-from ...tracer.conversion import holds_tracer
+from ...tracer.choices import chosen, may_join, would_round
+from ...tracer.conversion import as_traced, holds_tracer, new_array, operand_as, to_operand
 from ...tracer.labelled import Labelled
 from ...tracer.overrides import Function, loads_overrides, overrides
 from ...tracer.ownership import current
@@ -25,6 +27,7 @@ from ...tracer.paths import current_path, may_mix_types
 from .. import hooks, operators
 from ..calls import rewritten_for_library, with_hooks
 from ..flow.driver import Fold
+from ..flow.forms import Column, form_of_list, is_packed
 from ..flow.hooks import folded, negation, plain_if_visible, truth
 from ..flow.iterators import (
     Mapped,
@@ -35,7 +38,7 @@ from ..flow.iterators import (
     known_if_visible,
     python_int,
 )
-from ..flow.lists import Column, TracedList, form_of_list, is_packed
+from ..flow.lists import TracedList
 from .builtin_functions import python_scalar
 
 _NOTHING: Any = object()  # the total of `min` or `max` before the first item
@@ -239,10 +242,11 @@ def _sum(original: Function, items: Any, /, start: Any = 0) -> Any:
     is_series = isinstance(items, Labelled) and items.plain_type.__name__ == "Series"
     if is_series or _has_numbers(items):
         items = items.array()
-    if isinstance(items, Bounded) and may_mix_types(current_source()):
+    if isinstance(items, Bounded) and may_mix_types(source := current_source()):
         wraps = items.dtype.kind in "iu" and type(start) is int  # since the start yields to them
         total = start + items.sum(axis=0, dtype=items.dtype if wraps else None)
-        return chosen(total, [total, start]) if items.ndim == 1 and is_weak(start) else total
+        is_mixed = items.ndim == 1 and is_weak(start)
+        return chosen(total, [total, start], source) if is_mixed else total
     if type(items) is TracedArray and has_derivative(items.dtype) and len(items):
         total = items.sum(axis=0)
         return total if type(start) is int and start == 0 else start + total
@@ -259,12 +263,37 @@ def _better(original: Function, best: Any, item: Any) -> Any:
     pair = best, item
     if not holds_tracer(pair) or any(isinstance(x, list | tuple) or np.ndim(x) for x in pair):
         return original(best, item)
-    if would_wrap(pair) or would_round(pair):
-        return original(best, item)
-    result = (np.minimum if original is min else np.maximum)(best, item)
+    if may_join(pair, source := current_source()):
+        result = _first_extreme(original, best, item)
+        weak = is_weak(best) and is_weak(item)
+        return chosen(python_scalar(result) if weak else result, pair, source)
+    winner = original(best, item)
+    if would_round(pair) or not is_real_float(dtype := as_traced(winner).dtype):
+        return winner
+    # It has the winner's type, but a tie still shares the derivative.
+    result = _first_extreme(original, *(TracedArray.holding(operand_as(x, dtype)) for x in pair))
+    return chosen(python_scalar(result) if is_weak(winner) else result)
+
+
+def _first_extreme(original: Function, best: Any, item: Any) -> Any:
+    """Of two zeros, a kernel's `maximum` gives the second."""
+    result = (np.minimum if original is min else np.maximum)(item, best)
     if is_real_float(item.dtype) if isinstance(item, TracedArray) else math.isnan(item):
-        result = np.where(np.isnan(item), best, result)[()]
-    return python_scalar(result) if is_weak(best) and is_weak(item) else result
+        return np.where(np.isnan(item), best, result)[()]
+    return result
+
+
+def _signed_as_first(extreme: TracedArray, items: Any) -> Any:
+    """If the extreme of a vector is zero, give it the sign of the first zero among the items."""
+    if not is_real_float(extreme.dtype):
+        return extreme
+
+    def is_negative() -> list[Operand]:
+        return [to_operand(np.signbit(items[np.argmax(np.logical_not(items))]))]
+
+    zero = np.logical_not(standard(frozen(extreme)))
+    (negative,) = control.cond(to_operand(zero), [lambda: [np.array(False)], is_negative])
+    return np.where(new_array(negative), -(0 - extreme), extreme + 0)[()]
 
 
 def _best_by(items: Any, key: Function, is_least: bool) -> Any:
@@ -288,9 +317,10 @@ def _extreme(original: Function, *args: Any, key: Any = None, **options: Any) ->
     elif isinstance(items, Bounded) and items.ndim == 1 and not options:
         best = np.nanmin(items) if original is min else np.nanmax(items)
         best = np.where(np.isnan(first := items[0]), first, best)[()]  # nothing beats a first NaN
+        return _signed_as_first(best, items)
     elif type(items) is TracedArray and items.ndim == 1 and items.size:
         ufunc: Any = np.minimum if original is min else np.maximum
-        return ufunc.reduce(np.where(np.isnan(items), items[0], items))
+        return _signed_as_first(ufunc.reduce(np.where(np.isnan(items), items[0], items)), items)
     elif type(items) in (GeneratorType, TracedList, Bounded):
         best = _fold(items, lambda best, item: (_better(original, best, item), False), _NOTHING)
     else:

@@ -53,7 +53,7 @@ _FORMULAS: dict[str, Function] = {
     name: getattr(np, name)
     for name in (
         "acos acosh asin asinh atan atan2 atanh cbrt copysign cos cosh degrees exp exp2 expm1 fabs "
-        "fmod isfinite isinf isnan log10 log1p log2 modf frexp pow radians sin sinh sqrt tan tanh"
+        "fmod isfinite isinf isnan log10 log1p log2 modf frexp radians sin sinh sqrt tan tanh"
     ).split()
 }
 _FORMULAS |= {name: _special(name) for name in ("erf", "erfc", "gamma")}
@@ -61,8 +61,9 @@ _FORMULAS |= {
     "hypot": _hypot,
     "isclose": is_close,
     "ldexp": lambda x, exponent: np.ldexp(x, exponent.astype(int)),
-    "lgamma": _special("gammaln"),
+    "lgamma": lambda x: np.where(np.isinf(x), np.inf, _special("gammaln")(x)),
     "log": _log,
+    "pow": lambda x, y: np.power(np.where(np.isinf(x) & (y % 1 > 0), np.inf, x), y),
 }
 
 _OVERFLOWING = frozenset("cosh exp exp2 expm1 gamma ldexp lgamma pow sinh".split())

@@ -1,0 +1,281 @@
+"""What a loop or a join seldom meets: empty lists, NaN, zeros, and numbers of the other type."""
+
+import itertools
+import math
+import operator
+from collections import deque
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import funcgrad as fg
+from funcgrad.frontend.tracer.assumptions import AssumptionError
+from funcgrad.frontend.tracer.state import state
+from funcgrad.options import using_options
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+SOME, NONE = np.linspace(-0.9, 2, 7), np.linspace(-2, -0.3, 7)
+ROLLED = {"most_unrolled": 0, "most_interpreted": 0, "most_plain": 0}
+
+
+def outcome(f, *args):
+    try:
+        return f(*args)
+    except (ArithmeticError, LookupError, ValueError) as error:
+        return type(error)
+
+
+def assert_same(found, expected, rtol=1e-14):
+    if isinstance(expected, type) or isinstance(found, type):
+        assert found is expected
+    else:
+        assert np.shape(found) == np.shape(expected)
+        assert_allclose(found, np.asarray(expected, float), rtol=rtol)
+
+
+def program_of(f, x, *, is_wary=False):
+    with using_options(**ROLLED), state.having(is_for_jit=True, is_wary=is_wary):
+        return fg.trace(f)(x)
+
+
+def as_jit_would(f, x):
+    """Interpreted, since compiling is most of the cost."""
+    try:
+        return program_of(f, x)(x)
+    except AssumptionError:
+        return program_of(f, x, is_wary=True)(x)
+
+
+def check(f, *points, rtol=1e-14):
+    for x in points:
+        assert_same(outcome(as_jit_would, f, x), outcome(f, x), rtol)
+
+
+# Lists
+
+
+def rows(x):
+    return [np.array([value, 1.0]) for value in x if value > 0]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "np.array(r).ndim",
+        "len(np.shape(2 * np.array(r)[1:]))",
+        "np.array(r).shape[-1]",
+        "np.array(r)[:, 0].sum()",
+        "np.sum(np.array(r) - np.ones(2))",
+        "np.sum(np.sum(r, axis=0) + 1)",
+        "np.sum(np.array(r).T[1])",
+        "np.concatenate([np.array(r), np.ones((1, 2))]).sum()",
+        "np.stack(r).sum()",
+        "np.vstack(r).sum()",
+    ],
+)
+def test_the_array_of_an_empty_list_has_one_axis(use):
+    f = eval(f"lambda r: {use}")
+    check(lambda x: f(rows(x)), SOME, NONE)
+
+
+def test_uses_that_suit_an_empty_array_assume_nothing():
+    def f(x):
+        points = np.array(rows(x))
+        total = np.sum(points**2) + points.size + sum(row[0] for row in points)
+        return total + points[:, 0].sum() if len(points) else total
+
+    program = program_of(f, SOME)
+    for x in SOME, NONE:
+        assert_same(program(x), f(x))
+
+
+def changed_in_the_loop(x):
+    total, history = np.array(0.0), []
+    for value in x:
+        total += value
+        history.append(total)
+    return np.array(history)
+
+
+def changed_after_the_loop(x):
+    level = np.array(x[0])
+    history = [0.0] + [level for _ in x]
+    level += 1
+    return np.array(history)
+
+
+def changed_through_the_list(x):
+    history = [np.array(value) for value in x]
+    first = history[0]
+    first += 1
+    return np.array(history)
+
+
+@pytest.mark.parametrize(
+    "f", [changed_in_the_loop, changed_after_the_loop, changed_through_the_list]
+)
+def test_a_list_shows_changes_to_an_array_of_rank_zero(f):
+    check(f, SOME)
+
+
+def test_a_list_of_new_arrays_of_rank_zero_is_rolled():
+    program = program_of(lambda x: np.array([np.where(v > 0, v, 0) for v in x]), np.ones(500))
+    assert str(program).count(" = ") < 50
+
+
+# Zeros and NaN
+
+
+def test_min_and_max_give_the_first_of_two_zeros():
+    def f(x):
+        found = [max(x[0], x[1]), min(x[0], x[1]), max(0.0, x[0]), min(x[0], -0.0)]
+        return np.signbit([*found, max(x), min(x), max(x[x < 1]), min(x[x < 1])])
+
+    jitted = fg.jit(f)
+    for x in itertools.product([0.0, -0.0], repeat=3):
+        assert jitted(np.array(x)).tolist() == f(np.array(x)).tolist()
+    assert fg.grad(lambda x: max(x))(np.array([0.0, -1.0, -0.0])).tolist() == [0.5, 0, 0.5]
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        lambda a: a in [1.0, math.nan],
+        lambda a: (a, 1) in deque([(math.nan, 1)]),
+        lambda a: [a] == [math.nan],
+        lambda a: {"k": (a,)} != {"k": (math.nan,)},
+        lambda a: (math.nan, 1.0).count(a),
+        lambda a: operator.contains([math.nan], a),
+    ],
+)
+def test_a_nan_that_may_be_the_one_in_a_container_is_refused(search):
+    for f in search, lambda a: search(1.0 if a == 1 else math.nan):
+        program = fg.trace(f)(1.0)
+        assert program(1.0) == search(1.0)
+        with pytest.raises(fg.TracingError, match="one object"):
+            program(math.nan)
+
+
+def test_a_nan_whose_identity_is_known_is_found_or_not():
+    def f(a):
+        return [a in [a], float(a) in [a], a + 1 in [math.nan], [a].count(a)]
+
+    assert fg.jit(f)(math.nan) == f(math.nan)
+
+
+# Numbers of two types
+
+
+def mean_of_the_positive(x):
+    total = count = 0
+    for value in x:
+        if value > 0:
+            total, count = total + value, count + 1
+    return total / count
+
+
+def weighted_mean(x):
+    total = weights = 0.0
+    for value in x:
+        if value > 0:
+            total, weights = total + value * x[0], weights + value * x[1]
+    return total / weights
+
+
+def test_a_call_that_breaks_an_assumption_gets_another_kernel(capsys):
+    def noisy(x):
+        print("traced")
+        return weighted_mean(x)
+
+    jitted, outer = fg.jit(noisy), fg.jit(lambda x: 2 * fg.jit(weighted_mean)(x))
+    zeros = np.array([0.0, 0, 1, 2, 3, 4, 5])
+    with using_options(**ROLLED):
+        for x in [SOME, SOME, SOME, NONE, zeros]:
+            assert_same(outcome(jitted, x), outcome(weighted_mean, x))
+        capsys.readouterr()
+        assert np.isnan(jitted(zeros)) and np.isnan(outer(zeros))
+        assert not capsys.readouterr().out
+        assert outcome(outer, NONE) is ZeroDivisionError
+
+
+def test_a_call_that_has_changed_state_is_not_made_again():
+    calls = [0]
+
+    def f(x):
+        calls[0] += 1
+        return fg.fori_loop(0, 9, lambda k, t: t + 1 / max(0.0, x[k % 7]), 0.0)
+
+    with pytest.raises(fg.TracingError, match="divides by zero"):
+        fg.jit(f)(NONE)
+    assert calls == [1]
+
+
+def test_without_jit_the_types_are_kept_too():
+    with using_options(**ROLLED):
+        assert outcome(fg.grad(mean_of_the_positive), NONE) is ZeroDivisionError
+    inverse = fg.vmap(lambda x: 1 / (x if x > -1 else 0))
+    assert inverse(np.array([0.0, 2.0])).tolist() == [np.inf, 0.5]
+    assert outcome(inverse, np.array([-2.0, 2.0])) is ZeroDivisionError
+
+
+def counts_or_not(x):
+    n = 3
+    for value in x:
+        n = n * 101 if value < 0 else n + value
+    return n * 1001 % 7
+
+
+def first_of_a_list(x):
+    items = [0]
+    for value in x:
+        items.append(value)
+    return x[0] + isinstance(items[0], int)
+
+
+def fills_with_either(x):
+    out = np.full(3, 1 if x[0] < -1 else x[0])
+    out[1] = 2.5
+    return out
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        *(mean_of_the_positive, weighted_mean, counts_or_not, first_of_a_list, fills_with_either),
+        lambda x: 1 / max(0.0, x[-1]),
+        lambda x: sum(x[x > 0]) / len(x[x > 0]),
+        lambda x: isinstance(min(0, x[-1]) + 1, int),
+    ],
+)
+def test_a_number_that_is_still_pythons_acts_so(f):
+    check(f, SOME, NONE)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("constant", [0, 3, 0.0, 0.1, -2.0, 1e300])
+def test_operators_on_a_number_of_two_types(constant, dtype):
+    uses = "1 / a; 1 % a; a**-1; a**2; a**40 % 7; (a + 1e-9) - a; a > 0.100000000001"
+    widened = "a * np.float64(3); float(a); np.array([a, 1.0]); np.float64(a / 3)"
+    for use in f"{uses}; {widened}".split("; "):
+        f = eval(f"lambda x: (lambda a: {use})({constant} if x < 0 else x)")
+        for x in map(dtype, (-1, 0)):
+            expected, found = outcome(f, x), outcome(as_jit_would, f, x)
+            if use in widened or isinstance(expected, type):
+                assert_same(found, expected)
+            else:  # the result of a function has one dtype
+                assert_same(found, found.dtype.type(expected), 1e-6 if dtype is np.float32 else 0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_constant_that_cannot_fail_needs_no_check(dtype):
+    def f(x):
+        level = 0.5
+        for value in x:
+            if value > 0:
+                level = value / (1 + level**2) + 1 / (2 + level)
+        return np.float64(level)
+
+    assert "AssumptionError" not in str(program_of(f, SOME.astype(dtype)))
+    check(f, SOME.astype(dtype), rtol=1e-6)
