@@ -21,7 +21,7 @@ from ..tracer.conversion import (
     to_operand,
 )
 from ..tracer.errors import require_default
-from ..tracer.mixed_numbers import require_digits
+from ..tracer.mixed_numbers import converted
 from ..tracer.operands import convert, require_castable, select
 from ..tracer.overrides import Function, overrides
 from ..tracer.values import known_value, released_value, value_if_known
@@ -58,8 +58,7 @@ def astype(
     require_castable(array.dtype, dtype, casting)
     wrap = TracedArray.holding if array.is_scalar else new_array
     if dtype != array.dtype:
-        require_digits(array, dtype)
-        return wrap(convert(to_operand(array), dtype))
+        return wrap(converted(array, to_operand(array), dtype))
     return wrap(array.operand) if copy or array.weak else array
 
 

@@ -13,7 +13,7 @@ from ..tracer.array import TracedArray
 from ..tracer.choices import is_chosen
 from ..tracer.constants import supported_dtype
 from ..tracer.conversion import as_traced, deliver, new_array, to_operand
-from ..tracer.mixed_numbers import require_digits
+from ..tracer.mixed_numbers import converted
 from ..tracer.operands import convert, require_castable
 from ..tracer.overrides import overrides
 from .array_creation import as_shape, astype
@@ -58,8 +58,10 @@ def stack(arrays: Any, axis: int = 0, out: Any = None, **options: Any) -> Traced
     if len(shapes) != 1:
         raise ValueError(f"need arrays of one shape to stack, not of {sorted(shapes)}")
     (shape,) = shapes
-    for number in filter(is_chosen, arrays):
-        require_digits(number, np.result_type(*{piece.dtype for piece in pieces}))
+    if not shape and not options:
+        dtype = np.result_type(*{piece.dtype for piece in pieces})
+        pairs = zip(arrays, pieces, strict=True)
+        pieces = [converted(x, piece, dtype) if is_chosen(x) else piece for x, piece in pairs]
     axis = normalize_axis_index(axis, len(shape) + 1)
     slabs = [new_array(p.reshape(x, (*shape[:axis], 1, *shape[axis:]))) for x in pieces]
     return concatenate(slabs, axis, out, **options)

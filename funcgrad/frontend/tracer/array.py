@@ -143,7 +143,7 @@ class TracedArray:
     TracedArray(f64[2])
     """
 
-    __slots__ = ("_cached", "choices", "is_scalar", "readonly", "storage", "view", "weak")
+    __slots__ = ("_cached", "choices", "is_scalar", "readonly", "storage", "view", "weak", "wide")
 
     __pandas_priority__ = 5000  # above a DataFrame's, so that pandas leaves operators to us
 
@@ -151,6 +151,7 @@ class TracedArray:
         self.storage, self.view, self.readonly = storage, view, readonly
         self.is_scalar = self.weak = False  # a scalar is immutable, unlike an array of rank 0
         self.choices: Choices | None = None  # if it may be one of several objects
+        self.wide: Operand | None = None  # for a narrow float that may be one of Python's
         self._cached: tuple[Operand, Trace | None, Operand] | None = None
 
     @staticmethod

@@ -14,8 +14,8 @@ from .constants import supported_dtype, to_constant
 from .errors import refusal
 from .fields import TracedFields
 from .labelled import Labelled, is_labelled
-from .mixed_numbers import require_digits
-from .operands import convert, elementwise
+from .mixed_numbers import converted
+from .operands import elementwise
 from .overrides import dispatch
 from .ownership import contents, current, is_own, mirrored, require_own
 from .sparse_types import SparseStandIn, is_sparse
@@ -129,8 +129,6 @@ def operand_as(value: Any, dtype: np.dtype[Any]) -> Operand:
     operand = to_operand(value)
     if operand.dtype == dtype:
         return operand
-    if isinstance(value, TracedArray):
-        require_digits(value, dtype)
     if is_weak(value) and operand.dtype.kind == "c" and dtype.kind not in "bc":
         raise TypeError(f"a Python complex cannot be converted to {dtype}. Take .real or abs.")
     if is_weak(value) and operand.dtype.kind == "i" and dtype.kind in "iu":
@@ -139,7 +137,7 @@ def operand_as(value: Any, dtype: np.dtype[Any]) -> Operand:
         below = elementwise(np.less_equal, operand, np.array(min(limits.max, 2**63 - 1)))
         fits = elementwise(np.bitwise_and, above, below)
         p.check(fits, OverflowError, f"Python integer out of bounds for {dtype}")
-    return convert(operand, dtype)
+    return converted(value, operand, dtype)
 
 
 def destination(out: Any) -> TracedArray:

@@ -17,10 +17,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ir import has_derivative
+from ...ir import Operand, has_derivative
 from ...primitives import Term
 from ...primitives.elementwise import held
 from .assumptions import assume, refuse_unless
+from .narrow_floats import WIDE, is_narrow, may_keep_wide, redone, restored
+from .operands import convert
 from .paths import current_path, need_types
 from .python_numbers import DIVISIONS, EXACT_INTS, RANGES, may_be_zero, range_of
 from .state import state
@@ -90,7 +92,7 @@ class Choices:
     @staticmethod
     def union(parts: Sequence[Choices], dtype: np.dtype[Any]) -> Choices:
         """Those of a number of this dtype that is one of the parts."""
-        is_rounded = _is_narrow(dtype) and any(
+        is_rounded = is_narrow(dtype) and any(
             x.is_rounded or (Choice(float) in x.each and x.kinds.issubset(PYTHON_SCALARS))
             for x in parts
         )
@@ -109,17 +111,13 @@ class Choices:
         return Choices(self.each - gone | {Choice(x.kind) for x in gone}, self.joins, is_rounded)
 
 
-def _is_narrow(dtype: np.dtype[Any]) -> bool:
-    return has_derivative(dtype) and np.finfo(dtype).bits < 64
-
-
 def _cast(value: Any, dtype: np.dtype[Any]) -> Any:
     with np.errstate(all="ignore"):
         return dtype.type(value)
 
 
 def _loses_digits(value: Any, dtype: np.dtype[Any]) -> bool:
-    return _is_narrow(dtype) and value == value and _cast(value, dtype).item() != value
+    return is_narrow(dtype) and value == value and _cast(value, dtype).item() != value
 
 
 def _frozen(x: Any) -> Any:
@@ -133,7 +131,7 @@ def _has_value(x: Any, value: Any) -> Any:
     x, value = _frozen(x), _cast(value, x.dtype)
     if np.isnan(value):
         return np.isnan(x)
-    if not (_is_narrow(x.dtype) and value and np.isfinite(value)):
+    if not (is_narrow(x.dtype) and value and np.isfinite(value)):
         return np.equal(x, value)
     return np.less_equal(np.abs(np.subtract(x, value)), _ULPS * np.spacing(abs(value)))
 
@@ -151,16 +149,20 @@ def _rule_out(cases: Sequence[Any], joins: frozenset[Hashable], problem: str, no
         need_types(joins)
 
 
-def require_digits(number: Any, dtype: np.dtype[Any]) -> None:
-    """For a traced number that is being converted, which would not bring back what it has lost."""
-    choices, own = number.choices, number.dtype
-    if choices is None or not (_is_narrow(own) and has_derivative(dtype)):
-        return
-    if np.finfo(dtype).bits > np.finfo(own).bits:
-        lossy = [x.value for x in choices.each if x.value and _loses_digits(x.value, own)]
-        cases = [True] if choices.is_rounded else [_has_value(number, x) for x in _ordered(lossy)]
-        if cases:
-            _rule_out(cases, choices.joins, _ROUNDED, now=False)
+def converted(number: Any, operand: Operand, dtype: np.dtype[Any]) -> Operand:
+    """A value's operand in another dtype. A wider one brings back a Python float's digits."""
+    choices, own = getattr(number, "choices", None), operand.dtype
+    result = convert(operand, dtype)
+    is_widened = is_narrow(own) and has_derivative(dtype) and not is_narrow(dtype)
+    if not (is_widened and isinstance(choices, Choices)):
+        return result
+    if number.wide is not None:
+        return convert(restored(convert(operand, WIDE), number.wide), dtype)
+    lossy = [x.value for x in choices.each if x.value and _loses_digits(x.value, own)]
+    cases = [True] if choices.is_rounded else [_has_value(number, x) for x in _ordered(lossy)]
+    if cases:
+        _rule_out(cases, choices.joins, _ROUNDED, now=not state.is_for_jit)
+    return result
 
 
 def require_fractions(numbers: Sequence[Any], choices: Sequence[Choices]) -> None:
@@ -195,6 +197,9 @@ def follow_operator(
         operation.outcome(x) for x in itertools.product(*(_ordered(x.each) for x in choices))
     ]
     joins = frozenset().union(*(x.joins for x in choices))
+    is_pythons = any(x.kind in PYTHON_SCALARS for x in outcomes if x is not None)
+    if operation.has_wide and is_pythons and (operation.is_wrong or results[0].dtype != bool):
+        redone(ufunc, inputs, results[0], is_wrong=operation.is_wrong)
     if operation.cases:
         is_sum = ufunc is np.add and results[0].dtype == bool
         kind = ZeroDivisionError if ufunc in DIVISIONS else OverflowError
@@ -214,6 +219,10 @@ class _Operation:
     def __init__(self, ufunc: np.ufunc, inputs: Sequence[Any], result: Any) -> None:
         self.ufunc, self.inputs, self.result = ufunc, inputs, result
         self.cases: list[Any] = []  # in which the result is not the plain call's
+        narrow = [x.dtype for x in inputs if hasattr(x, "operand") and is_narrow(x.dtype)]
+        self.narrow = narrow[0] if narrow else None
+        self.has_wide = bool(narrow) and ufunc.nout == 1 and may_keep_wide(inputs, narrow[0])
+        self.is_wrong = False  # for want of the digits that the wide operands have
 
     def outcome(self, given: Sequence[Choice]) -> Choice | None:
         """What the plain call gives for one choice of each input, unless it raises."""
@@ -239,9 +248,11 @@ class _Operation:
             if not self.result.weak:  # else it has the checks of Python's numbers already
                 self._differs(given, True)
             return None
-        if not self._gives(exact, values):
+        is_near = self._can_hold(exact) and self._is_near(exact, values)
+        if not is_near and not (self.has_wide and self._can_hold(exact)):
             self._differs(given, True)
             return None
+        self.is_wrong |= not is_near
         return Choice.of(exact)
 
     def _is_huge(self, values: Sequence[Any]) -> bool:
@@ -254,18 +265,18 @@ class _Operation:
                 where = has_value if where is True else np.logical_and(where, has_value)
         self.cases.append(where)
 
-    def _gives(self, exact: Any, values: Sequence[Any]) -> bool:
-        """Whether the program has that result for inputs with these values."""
+    def _can_hold(self, exact: Any) -> bool:
         dtype = self.result.dtype
-        if not np.can_cast(type(exact), dtype, "same_kind"):
-            return False
-        if type(exact) is int and abs(exact) > (EXACT_INTS if dtype.kind in "fc" else 2**63 - 1):
-            return False
-        narrow = [x.dtype for x in self.inputs if hasattr(x, "operand") and _is_narrow(x.dtype)]
-        if not narrow:
+        most = EXACT_INTS if has_derivative(dtype) else 2**63 - 1
+        is_long = type(exact) is int and abs(exact) > most
+        return np.can_cast(type(exact), dtype, "same_kind") and not is_long
+
+    def _is_near(self, exact: Any, values: Sequence[Any]) -> bool:
+        """Whether the program has about that result for inputs with these values."""
+        if self.narrow is None:
             return True
         with np.errstate(all="ignore"):
-            return bool(_has_value(self.ufunc(*(_cast(x, narrow[0]) for x in values)), exact))
+            return bool(_has_value(self.ufunc(*(_cast(x, self.narrow) for x in values)), exact))
 
     def _check_unknown(self, given: Sequence[Choice], kind: type) -> None:
         ufunc, inputs, result = self.ufunc, self.inputs, self.result

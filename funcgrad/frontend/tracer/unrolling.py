@@ -14,7 +14,7 @@ from .state import state
 # An operation that the user wrote weighs this much. What tracing and transforms add weighs 1.
 _WEIGHT = 16
 # Each variable that keeps its types may double the states to trace, at each level of a nest.
-_MOST_TYPED, _MOST_TYPED_IF_WARY = 2, 6
+_FEW_TYPED, _MOST_TYPED = 2, 6
 _FIX = "Each step of a loop that is unrolled is recorded anew."
 
 NO_REGIONS = 3
@@ -52,10 +52,13 @@ class LoopNotes:
     @property
     def needs_types(self) -> dict[Hashable, int]:
         """The variables for whose types tracing must start again, if that is affordable."""
+        if any(log.effect for log in state.logs[:1]):  # which would happen twice
+            return {}
         needed = self.needed | self.with_arrays if self.changes_arrays else self.needed
         found = {variable: depth for variable, depth in self.mixed.items() if variable in needed}
         cost = sum(max(depth, 1) for depth in (self.typed | found).values())
-        return found if cost <= (_MOST_TYPED_IF_WARY if state.is_wary else _MOST_TYPED) else {}
+        is_committed = state.is_wary or self.typed  # so less would be of no use
+        return found if cost <= (_MOST_TYPED if is_committed else _FEW_TYPED) else {}
 
     def is_mixed_in_loop(self, variables: Iterable[Hashable]) -> bool:
         return any(map(self.mixed.get, variables))

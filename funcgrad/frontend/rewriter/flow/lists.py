@@ -23,6 +23,7 @@ from ...tracer.choices import chosen
 from ...tracer.conversion import as_traced, new_array, operand_as, to_operand
 from ...tracer.errors import refusal
 from ...tracer.labelled import PackedItems, StandIn
+from ...tracer.narrow_floats import wide_if_rounded
 from ...tracer.paths import note_copy
 from ...tracer.python_numbers import declare_range
 from ...tracer.storage import Storage
@@ -164,6 +165,7 @@ class Rows(PackedItems):
             number.weak = form.weak or form.narrow is not None
             if form.narrow is not None:
                 number = TracedArray.holding(operand_as(number, form.narrow))
+                number.wide = wide_if_rounded(operand, number.operand)
             number.choices = form.choices
             return number
 

@@ -22,6 +22,7 @@ from ...tracer.array import TracedArray, choices_of, is_weak
 from ...tracer.choices import chosen, may_join, mixed_in
 from ...tracer.conversion import from_operand, holds_tracer, operand_as, result_dtype, to_operand
 from ...tracer.mixed_numbers import Choices
+from ...tracer.narrow_floats import WIDE, may_keep_wide, wide_of
 from ...tracer.ownership import current
 from ...tracer.regions import Place
 from ...tracer.storage import SPOILED, Contents, Storage
@@ -355,10 +356,14 @@ class Template:
         choices = mixed_in((self._plan, path), parts, dtype)
         if self._loop is not None:
             choices = leaf.choices = self._loop.choices(choices, self.states, parts, dtype)
+        wide = None
+        if self._loop is None and may_keep_wide(values, dtype):  # a carry would cost too much
+            wide = self._leaf((*path, WIDE), ArrayType((), WIDE), lambda k: wide_of(values[k]))
+            wide.is_plain = leaf.is_plain
 
         def build(builder: _Builder) -> TracedArray:
             number: TracedArray = from_operand(builder.operands[leaf.key], weak=leaf.weak)
-            number.choices = choices
+            number.choices, number.wide = choices, wide and builder.operands[wide.key]
             return number
 
         return build

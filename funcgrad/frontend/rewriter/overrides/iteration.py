@@ -21,6 +21,8 @@ from ...tracer.array import TracedArray, is_weak
 from ...tracer.choices import chosen, may_join, would_round
 from ...tracer.conversion import as_traced, holds_tracer, new_array, operand_as, to_operand
 from ...tracer.labelled import Labelled
+from ...tracer.narrow_floats import may_keep_wide, wide_of
+from ...tracer.operands import select
 from ...tracer.overrides import Function, loads_overrides, overrides
 from ...tracer.ownership import current
 from ...tracer.paths import current_path, may_mix_types
@@ -265,6 +267,12 @@ def _better(original: Function, best: Any, item: Any) -> Any:
         return original(best, item)
     if may_join(pair, source := current_source()):
         result = _first_extreme(original, best, item)
+        if may_keep_wide(pair, result.dtype):
+            beats = np.less if original is min else np.greater
+            wins = beats(
+                *(standard(frozen(new_array(operand_as(x, result.dtype)))) for x in pair[::-1])
+            )
+            result.wide = select(wins.operand, wide_of(item), wide_of(best))
         weak = is_weak(best) and is_weak(item)
         return chosen(python_scalar(result) if weak else result, pair, source)
     winner = original(best, item)

@@ -331,7 +331,8 @@ def test_an_identity_that_only_the_run_knows_is_refused():
         fg.jit(f)(POINTS[0])
 
 
-def test_a_division_among_many_mixed_types_is_refused_only_at_zero():
+@pytest.mark.filterwarnings("ignore:divide by zero")
+def test_a_handler_catches_a_division_among_many_mixed_types():
     def f(x):
         gain = loss = peak = low = 0
         for value in x:
@@ -343,5 +344,4 @@ def test_a_division_among_many_mixed_types_is_refused_only_at_zero():
             return x[0]
 
     check(f)
-    with pytest.raises(fg.TracingError, match="Test the divisor first"):
-        fg.jit(f)(abs(POINTS[0]))
+    assert fg.jit(f)(abs(POINTS[0])) == f(abs(POINTS[0]))

@@ -268,6 +268,48 @@ def test_operators_on_a_number_of_two_types(constant, dtype):
                 assert_same(found, found.dtype.type(expected), 1e-6 if dtype is np.float32 else 0)
 
 
+def floored_logs(x):
+    return sum(math.log(max(value, 1e-12)) + math.log(1 - min(value, 0.999)) for value in x)
+
+
+def clipped_levels(x):
+    level, total = 0.5, np.float64(0)
+    for value in x:
+        level = level / 2 + value
+        if level > 0.9:
+            level = 0.9
+        total += level
+    return total
+
+
+def first_of_narrow_items(x):
+    items = [0.1]
+    for value in x:
+        items.append(value)
+    return float(items[0]) + float(items[1])
+
+
+@pytest.mark.parametrize("f", [floored_logs, clipped_levels, first_of_narrow_items])
+def test_a_python_float_among_float32_keeps_its_digits_in_one_program(f):
+    x = np.array([0.9, 1e-12, -1, 0.25, 2, 0.999, 0.1], np.float32)
+    assert_same(program_of(f, x)(x), f(x))
+    with using_options(**ROLLED):
+        value, slope = fg.value_and_grad(f)(x)
+    assert_same(value, f(x))
+    assert_allclose(slope[3], fg.grad(f)(x.astype(float))[3], rtol=1e-6)
+
+
+def test_a_python_float_that_outlasts_a_float32_loop_keeps_its_digits():
+    def f(x):
+        least = 1e300
+        for value in x.astype(np.float32):
+            if 0 < value < least:
+                least = value
+        return float(least)
+
+    check(f, SOME, NONE)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_constant_that_cannot_fail_needs_no_check(dtype):
     def f(x):
