@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, ValuesView
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,6 @@ from .flow.lists import TracedList
 
 _SEQUENCES = (list, tuple, deque, TracedList)
 _NUMBERS = (float, complex, np.inexact)
-_VALUES = type({}.values())
 _WHICH_NAN = (
     "this compares NaN with NaN inside a container, which is true only if they are one object, and "
     "tracing cannot tell. Test with math.isnan or np.isnan."
@@ -79,7 +78,7 @@ def searched(item: Any, container: Any) -> None:
     """Python is about to look for the item, without hooks."""
     note_exposed(item, container)
     may_hold_nan = _may_be_nan(item) or isinstance(item, (*_SEQUENCES, dict))
-    if may_hold_nan and isinstance(container, (*_SEQUENCES, _VALUES)):
+    if may_hold_nan and isinstance(container, (*_SEQUENCES, ValuesView)):
         for each in current(container):
             _refuse_nans(item, each)
 

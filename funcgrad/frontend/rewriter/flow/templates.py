@@ -363,7 +363,8 @@ class Template:
 
         def build(builder: _Builder) -> TracedArray:
             number: TracedArray = from_operand(builder.operands[leaf.key], weak=leaf.weak)
-            number.choices, number.wide = choices, wide and builder.operands[wide.key]
+            number.choices = choices
+            number.wide = None if wide is None else builder.operands[wide.key]
             return number
 
         return build
