@@ -151,7 +151,7 @@ def test_min_and_max_give_the_first_of_two_zeros():
     ],
 )
 def test_a_nan_that_may_be_the_one_in_a_container_is_refused(search):
-    for f in search, lambda a: search(1.0 if a == 1 else math.nan):
+    for f in search, lambda a: search([math.nan, 1.0][int(a == 1)]):
         program = fg.trace(f)(1.0)
         assert program(1.0) == search(1.0)
         with pytest.raises(fg.TracingError, match="one object"):
