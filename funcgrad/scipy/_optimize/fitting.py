@@ -17,6 +17,7 @@ from ...frontend.tracer import TracedArray
 from ...frontend.tracer.conversion import holds_tracer
 from ...frontend.tracer.overrides import Function
 from ...solvers.roots.derivative import Refined
+from ...solvers.roots.minima import refine_minimum
 from ...solvers.support import ZERO, Array, solve, unchecked
 from .._results import OptimizeResult
 from .._solver_calls import as_options, real_array, refuse_options, solver_override, traced_function
@@ -24,7 +25,6 @@ from .solutions import (
     REPORT,
     bound_arrays,
     raise_unless_found,
-    refine_minimum,
     solution,
     traced_derivative,
     unless_it_gives_up,
@@ -56,7 +56,7 @@ class _Fit:
 
     def refined(self, x: Array, data: Any, moved: Any) -> Refined:
         costs = self.cost(data), self.cost(moved)
-        return refine_minimum(costs, (data["bounds"], moved["bounds"]), x)
+        return refine_minimum(costs, (data["bounds"], moved["bounds"]), x, is_squared=True)
 
     def jacobian(self, x: Array, data: Any) -> Array:
         """SciPy's, whose rows are weighted so that its square approximates the cost's Hessian."""
@@ -116,7 +116,7 @@ def _least_squares(
     def run(data: Any) -> Any:
         return solver(data["f"], data["x0"], **_passed_on(data))
 
-    return solution(solver, run, as_options(data), fit.refined, exact, like, report)
+    return solution(solver, run, as_options(data), fit.refined, exact, like, report, least="cost")
 
 
 def _weighted_residuals(data: Any) -> Function:
@@ -187,8 +187,10 @@ def _curve_fit(
 
     def exact(x: Array, moved: Any) -> dict[str, Array]:
         matrix = fit.jacobian(x, moved)
-        normal = matrix.T @ matrix
-        covariance = vmap(lambda column: solve(normal, column))(np.eye(count))
+        padded = np.pad(matrix, [(0, max(count - len(matrix), 0)), (0, 0)])
+        factor = np.linalg.qr(padded, mode="r")  # its square would lose twice the digits
+        inverse = vmap(lambda column: solve(factor, column))(np.eye(count))
+        covariance = inverse.T @ inverse
         freedom = np.float64(len(matrix) - count)
         return {
             "covariance": covariance * (1 if absolute_sigma else 2 * fit.cost(moved)(x) / freedom)

@@ -12,6 +12,7 @@ from ...frontend.rewriter import rewritten
 from ...frontend.tracer.overrides import Function
 from ...solvers.roots.constrained import refine_constrained
 from ...solvers.roots.derivative import Refined
+from ...solvers.roots.minima import refine_minimum
 from ...solvers.support import MOST_DENSE_UNKNOWNS, ZERO, Array, unchecked
 from .._results import OptimizeResult
 from .._solver_calls import (
@@ -23,11 +24,10 @@ from .._solver_calls import (
     traced_function,
 )
 from .constraints import for_scipy, stacked, traced_constraints
-from .solutions import bound_arrays, refine_minimum, solution, traced_derivative
+from .solutions import bound_arrays, solution, traced_derivative
 
-_IGNORING_CONSTRAINTS = (
-    "bfgs cg dogleg l-bfgs-b nelder-mead newton-cg powell tnc trust-exact trust-krylov trust-ncg"
-).split()
+_IGNORING_BOUNDS = "bfgs cg dogleg newton-cg trust-exact trust-krylov trust-ncg".split()
+_IGNORING_CONSTRAINTS = [*_IGNORING_BOUNDS, "l-bfgs-b", "nelder-mead", "powell", "tnc"]
 
 
 def _cost(data: Any) -> Function:
@@ -37,6 +37,10 @@ def _cost(data: Any) -> Function:
 
 def _refined(x: Array, data: Any, moved: Any) -> Refined:
     return refine_minimum((_cost(data), _cost(moved)), (data["bounds"], moved["bounds"]), x)
+
+
+def _refined_freely(x: Array, data: Any, moved: Any) -> Refined:
+    return refine_minimum((_cost(data), _cost(moved)), (None, None), x)
 
 
 def _refined_within_constraints(x: Array, data: Any, moved: Any) -> Refined:
@@ -93,10 +97,10 @@ def _minimize(
     ends = None if bounds is None else bound_arrays(solver, bounds, x0.size)
     f = traced_function(solver, fun, args, x0)
     data = {"f": f, "x0": x0, "bounds": ends, "constraints": constraints, "options": options}
-    refined = _refined_within_constraints if is_constrained else _refined
-    return solution(
-        solver, run, as_options(data), refined, exact, {"x": x0, "fun": ZERO, slope: x0}
-    )
+    refined = _refined_freely if method in _IGNORING_BOUNDS else _refined
+    refined = _refined_within_constraints if is_constrained else refined
+    like = {"x": x0, "fun": ZERO, slope: x0}
+    return solution(solver, run, as_options(data), refined, exact, like, least="fun")
 
 
 @solver_override(optimize.minimize_scalar)
@@ -113,4 +117,4 @@ def _minimize_scalar(
     f = traced_function(solver, fun, as_tuple(args), ZERO)
     ends = None if bounds is None else bound_arrays(solver, bounds, 1)
     data = as_options({"f": f, "bounds": ends, "options": options})
-    return solution(solver, run, data, _refined, exact, {"x": ZERO, "fun": ZERO})
+    return solution(solver, run, data, _refined, exact, {"x": ZERO, "fun": ZERO}, least="fun")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
@@ -46,6 +46,11 @@ _FLAGS: dict[int, str] = {
 }
 
 
+class _Bracket(NamedTuple):
+    a: Any
+    b: Any
+
+
 def _scalar_function(solver: Function, f: Function, args: Any, example: Any) -> Closure:
     def value(x: Any) -> Any:
         result = as_traced(rewritten(f)(x, *args))
@@ -62,8 +67,10 @@ def _scalar(solver: Function, x: Any) -> Any:
 
 
 def _refined(found: tuple[Any, Any], data: Any, moved: Any) -> Refined:
-    """The data starts with the function."""
-    return refine(unchecked(data[0]), unchecked(moved[0]), found[0], elementwise_inverse)
+    """The data starts with the function, which a bracket may follow."""
+    bracket = data[1] if isinstance(data[1], _Bracket) else None
+    functions = unchecked(data[0]), unchecked(moved[0])
+    return refine(*functions, found[0], elementwise_inverse, bracket=bracket)
 
 
 def _solved(name: str, solve: Function, surrogate: Function, data: Any) -> Any:
@@ -113,7 +120,8 @@ def _search_bracket(
     else:
         require(limits.rtol >= 4 * EPSILON, ValueError, "rtol too small: the least is 4 eps")
         find, data = _BRACKETING[solver.__name__], [limits]
-    search = _differentiable(solver, find, function, _scalar(solver, a), _scalar(solver, b), *data)
+    ends = _Bracket(_scalar(solver, a), _scalar(solver, b))
+    search = _differentiable(solver, lambda f, x, *rest: find(f, *x, *rest), function, ends, *data)
     require(~_is(search, Outcome.SAME_SIGNS), ValueError, "f(a) and f(b) must have different signs")
     return search._replace(
         x=from_operand(to_operand(search.x), weak=solver is not optimize.toms748)
@@ -201,8 +209,8 @@ def _newton(
 ) -> Any:
     start, functions = as_traced(x0), [func, fprime, fprime2]
     if start.size > 1:
-        refuse_options(solver, {"full_output for an array": full_output})
-        return _newton_on_array(real_array(solver, start), functions, args, tol, maxiter)
+        found = _newton_on_array(real_array(solver, start), functions, args, tol, maxiter)
+        return found if full_output else found.root
     refuse_options(solver, {"complex numbers": is_complex(start.dtype)})
     if start.ndim:  # the functions then get arrays of one element
         functions = [None if f is None else partial(_on_shape, f, start.shape) for f in functions]
@@ -222,24 +230,34 @@ def _on_shape(f: Function, shape: tuple[int, ...], x: Any, *args: Any) -> Any:
     return rewritten(f)(x.reshape(shape), *args)
 
 
+class _Roots(NamedTuple):
+    root: Any
+    converged: Any
+    zero_der: Any
+
+
 def _newton_on_array(
     x0: Any, functions: list[Function | None], args: Any, tol: Any, maxiter: Any
-) -> Any:
+) -> _Roots:
     """Independent equations. SciPy steps them together, and raises or warns as they fail."""
 
-    def run(data: Any) -> tuple[Any, None]:
+    def run(data: Any) -> _Roots:
         f, slope, curvature, x0, options = data
-        return optimize.newton(f, x0, slope, fprime2=curvature, **options), None
+        return _Roots(
+            *optimize.newton(f, x0, slope, fprime2=curvature, full_output=True, **options)
+        )
 
     def surrogate(found: Any, data: Any, moved: Any) -> Any:
         root = _refined(found, data, moved)
-        return undefined_unless(root.is_simple & root.is_close, root.x, data, moved)
+        is_found = (found.converged & ~found.zero_der) | root.is_close
+        return undefined_unless(root.is_simple & is_found, root.x, data, moved)
 
     staged = [
         None if f is None else traced_function(optimize.newton, f, args, x0) for f in functions
     ]
     data = *staged, x0, as_options({"tol": tol, "maxiter": maxiter})
-    return _solved("newton", lambda x: in_scipy(run, (x[3], None), x), surrogate, data)[0]
+    like = _Roots(np.zeros(x0.shape), *np.zeros((2, *x0.shape), bool))
+    return _Roots(*_solved("newton", partial(in_scipy, run, like), surrogate, data))
 
 
 @solver_override(optimize.root_scalar)

@@ -9,20 +9,17 @@ import numpy as np
 from scipy import optimize
 
 from ... import tree
-from ...api.derivatives import grad, stop_gradient
-from ...api.jacobians import jacobian
 from ...frontend.rewriter.calls import with_hooks
 from ...frontend.staging.closure import Closure
 from ...frontend.staging.implicit import Sampling, solved
 from ...frontend.tracer.conversion import as_traced
 from ...frontend.tracer.overrides import Function, overrides
-from ...solvers.roots.derivative import Refined, refine
-from ...solvers.support import MOST_DENSE_UNKNOWNS, Array, undefined_unless
+from ...solvers.roots.derivative import Refined
+from ...solvers.support import Array, is_higher_order, undefined_unless
 from .._results import Message, OptimizeResult, code_of
 from .._solver_calls import in_scipy, real_array, refuse_options, traced_function
 
 Fields = dict[str, Any]
-Bounds = tuple[Array, Array] | None
 
 REPORT: Fields = {"success": False, "status": 0, "message": 0, "nfev": 0, "njev": 0, "nit": 0}
 
@@ -37,11 +34,12 @@ def solution(
     report: Fields = REPORT,
     *,
     is_minimum: bool = True,
+    least: str | None = None,
 ) -> OptimizeResult:
     """The result of `run(data)`, whose fields are those of `like` and of `report`.
 
     The former have derivatives. `refined(x, data, moved)` gives that of `x`, and `exact(x, moved)`
-    has a formula for each of the others.
+    has a formula for each of the others. The field `least` is the one that was minimised.
     """
 
     def plain(data: Any) -> tuple[Fields, Fields]:
@@ -50,11 +48,20 @@ def solution(
         return _conformed(found, like, np.nan), _conformed(found, report, 0)
 
     def surrogate(found: tuple[Fields, Fields], data: Any, moved: Any) -> Fields:
+        def is_defined(root: Refined) -> Array:
+            # A solver that ends on rounding errors reports a failure, though it has the solution.
+            return root.is_simple & (found[1]["success"] | root.is_close)
+
+        def fields_at(root: Refined) -> Fields:
+            x = root.x.reshape(found[0]["x"].shape)
+            return {"x": x, **exact(x, moved)}
+
         root = refined(found[0]["x"].ravel(), data, moved)
-        x = root.x.reshape(found[0]["x"].shape)
-        # A solver that ends on rounding errors reports a failure, though it has the solution.
-        is_defined = root.is_simple & (found[1]["success"] | root.is_close)
-        return undefined_unless(is_defined, {"x": x, **exact(x, moved)}, data, moved)
+        fields = undefined_unless(is_defined(root), fields_at(root), data, moved)
+        if least and root.flat:  # by the envelope theorem, its slope needs none of x
+            suffices = is_defined(root.flat) & ~is_defined(root) & ~is_higher_order(data)
+            fields[least] = np.where(suffices, fields_at(root.flat)[least], fields[least])
+        return fields
 
     def points(found: tuple[Fields, Fields], data: Any) -> Array:
         x = found[0]["x"]
@@ -125,26 +132,3 @@ def traced_derivative(solver: Function, f: Any, args: Any, *examples: Array, **k
     """An option such as `jac`: a function, or the name of a way to do without one."""
     refuse_options(solver, {"complex steps ('cs')": isinstance(f, str) and f == "cs"})
     return traced_function(solver, f, args, *examples, **kwargs) if callable(f) else f
-
-
-def refine_minimum(
-    costs: tuple[Function, Function], bounds: tuple[Bounds, Bounds], x: Array
-) -> Refined:
-    """`refine` for the stationary point of a cost. Each pair is the fixed and the moved.
-
-    A variable that presses against a bound has the equation that it equals the bound.
-    """
-    slopes = [grad(cost) for cost in costs]
-    if bounds[0] is None:
-        return refine(slopes[0], slopes[1], x)
-    # Some methods stop short of a bound, so ask where a Newton step along each axis would lead.
-    is_small = x.size <= MOST_DENSE_UNKNOWNS
-    curvature = abs(np.diagonal(jacobian(slopes[0])(x))) if is_small else 1.0
-    ahead = stop_gradient(x - slopes[0](x) / curvature)
-    (low, high), slack = bounds[0], 1e-6 * (1 + abs(x))  # and some ignore bounds altogether
-    is_low, is_high = (ahead < low) & (x + slack >= low), (ahead > high) & (x - slack <= high)
-
-    def residual(slope: Function, ends: Any) -> Function:
-        return lambda x: np.where(is_low, x - ends[0], np.where(is_high, x - ends[1], slope(x)))
-
-    return refine(residual(slopes[0], bounds[0]), residual(slopes[1], bounds[1]), x)

@@ -13,6 +13,7 @@ from ...frontend.staging.closure import Closure
 from ...frontend.tracer.overrides import Function
 from ...ir import current_source
 from ...solvers.roots.derivative import Refined, refine
+from ...solvers.roots.minima import refine_minimum
 from ...solvers.support import Array, unchecked
 from .._results import OptimizeResult
 from .._solver_calls import (
@@ -24,7 +25,7 @@ from .._solver_calls import (
     traced_function,
     without_writing,
 )
-from .solutions import raise_unless_found, refine_minimum, solution, unless_it_gives_up
+from .solutions import raise_unless_found, solution, unless_it_gives_up
 
 
 def _equations(solver: Function, f: Function, args: Any, x0: Array) -> Closure:
@@ -41,7 +42,7 @@ def _refine_root(x: Array, data: Any, moved: Any) -> Refined:
         return refine(fixed, moving, x)
     # Levenberg and Marquardt's method also takes more equations than unknowns.
     costs = (lambda x: np.sum(fixed(x) ** 2)), (lambda x: np.sum(moving(x) ** 2))
-    return refine_minimum(costs, (None, None), x)
+    return refine_minimum(costs, (None, None), x, is_squared=True)
 
 
 def _on_vectors(f: Closure) -> Function:

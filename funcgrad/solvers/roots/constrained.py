@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...api.callback import pure_callback
 from ...api.derivatives import grad, stop_gradient
 from ...api.jacobians import jacobian
+from ...lazy import importing
 from ..support import Array, solve
 from .derivative import Refined, refine
 
@@ -37,8 +39,35 @@ def _lagrangian_slope(cost: Cost, constraints: Constraints, multipliers: Array) 
     return grad(lambda x: cost(x) + multipliers @ constraints.f(x))
 
 
-def _active_set(cost: Cost, constraints: Constraints, x: Array) -> tuple[Array, Array]:
-    """The sides and the multipliers.
+def _independent(slope: Array, normals: Array, sides: Array, is_equality: Array) -> Array:
+    """Of the active constraints, independent ones that bear the slope. It runs on plain arrays.
+
+    At a corner of a simplex, more are active than there are unknowns. Where the minimum has a
+    derivative they all stay active as it moves, so those that are left out change nothing.
+    """
+    with importing:
+        from scipy.optimize import nnls
+
+    if not (np.isfinite(slope).all() and np.isfinite(normals[sides != 0]).all()):
+        return sides
+    lengths = np.linalg.norm(normals, axis=1, keepdims=True)
+    units = np.divide(normals, lengths, out=np.zeros(normals.shape), where=lengths > 0)
+    if np.linalg.matrix_rank(units[sides != 0], _ROUNDING) == np.count_nonzero(sides):
+        return sides
+    is_kept = np.zeros(len(sides), bool)
+    for k in np.flatnonzero(is_equality):
+        if (length := np.linalg.norm(units[k])) > _ROUNDING:
+            is_kept[k], direction = True, units[k] / length
+            units -= np.outer(units @ direction, direction)
+    others = (sides != 0) & ~is_equality & (np.linalg.norm(units, axis=1) > _ROUNDING)
+    if others.any():
+        borne = np.linalg.lstsq(units[others].T, slope)[0] @ units[others]
+        is_kept[others] = nnls((sides[:, None] * units)[others].T, -borne)[0] > 0
+    return np.where(is_kept, sides, 0)
+
+
+def _active_set(cost: Cost, constraints: Constraints, x: Array) -> tuple[Array, Array, Array]:
+    """The sides, the multipliers, and the sizes of the constraints' terms.
 
     Barrier methods stop short of a limit, so nearness gives only a first guess. Newton steps
     correct it: they drop a constraint that pulls, and add one that they would cross.
@@ -52,15 +81,18 @@ def _active_set(cost: Cost, constraints: Constraints, x: Array) -> tuple[Array, 
         gaps = np.where(sides == 0, 0, constraints.excess(values, sides))
         return np.split(solve(matrix, -np.concatenate([slope, gaps])), [x.size])
 
-    slack = _NEAR * np.abs(x).max() * np.abs(normals).max(axis=1) + _ROUNDING**2
-    sides = np.where(is_equality, -1, constraints.sides_reached(values, slack))
+    sizes = np.abs(x).max() * np.abs(normals).max(axis=1)
+    near = constraints.sides_reached(values, _NEAR * sizes + _ROUNDING**2)
+    guess = stop_gradient((slope, normals, np.where(is_equality, -1, near), is_equality))
+    sides = pure_callback(_independent, near, *guess)
     multipliers = newton_step(np.eye(x.size), sides)[1]
     hessian = jacobian(_lagrangian_slope(cost, constraints, multipliers))(x)
     for _ in range(_CORRECTIONS):
         step, multipliers = newton_step(hessian, sides)
         kept = np.where(is_equality | (sides * multipliers >= 0), sides, 0)
-        sides = np.where(sides == 0, constraints.sides_reached(values + normals @ step, 0), kept)
-    return sides, multipliers
+        crossed = constraints.sides_reached(values + normals @ step, -_ROUNDING * sizes)
+        sides = np.where(sides == 0, crossed, kept)
+    return sides, multipliers, sizes
 
 
 def refine_constrained(
@@ -68,7 +100,7 @@ def refine_constrained(
 ) -> Refined:
     """`refine` for the unknowns and the multipliers. Each pair is the fixed and the moved."""
     fixed = constraints[0]
-    sides, multipliers = stop_gradient(_active_set(costs[0], fixed, x))
+    sides, multipliers, sizes = stop_gradient(_active_set(costs[0], fixed, x))
 
     def residual(cost: Cost, constraints: Constraints) -> Callable[[Array], Array]:
         def conditions(both: Array) -> Array:
@@ -86,7 +118,7 @@ def refine_constrained(
     presses = (fixed.low >= fixed.high) | (
         sides * multipliers >= -_ROUNDING * abs(multipliers).max()
     )
-    is_inside = fixed.sides_reached(values, -_ROUNDING * abs(values)) == 0
+    is_inside = fixed.sides_reached(values, -_ROUNDING * (abs(values) + sizes)) == 0
     is_optimal = np.all(np.where(sides == 0, is_inside, presses))
     is_simple = root.is_simple & is_optimal
     return Refined(root.x[: x.size], is_simple, root.is_close, root.points[:, : x.size])

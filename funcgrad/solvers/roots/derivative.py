@@ -8,17 +8,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...api.callback import pure_callback
+from ...api.conditionals import cond
 from ...api.derivatives import linearize, stop_gradient
 from ...api.implicit import custom_linear_solve
 from ...api.jacobians import jacobian
 from ...api.loops import while_loop
 from ...frontend.staging.closure import convert_closure
 from ...lazy import importing
-from ..support import MOST_DENSE_UNKNOWNS, NONE, Array, along, compiled, factorise, solve
+from ..support import (
+    EPSILON,
+    MOST_DENSE_UNKNOWNS,
+    NONE,
+    Array,
+    along,
+    compiled,
+    factorise,
+    pick,
+    solve,
+)
 
 Residual = Callable[[Array], Array]
 
 _CONTRACTION = 0.25  # at a multiple root, Newton's method reaches only a half
+_POLISHED, _POLISHING = 1e-4, 0.2  # of a step, what the next would be if it is worth taking
+_MOST_POLISHING = 6
+_JUST_INSIDE = 1e-100
 _LEAST_PIVOT = 1e-14
 _NOISE, _LEAST_NOISE = 1e-5, 1e-10  # a step this small says nothing, relative to x and absolutely
 _CONVERGED = 1e-6
@@ -72,7 +86,40 @@ class Refined(NamedTuple):
     x: Array  # it has the root's derivative
     is_simple: Array  # whether the root is one at which that exists
     is_close: Array  # whether the solver had all but reached it
-    points: Array  # the two from which the steps were taken
+    points: Array  # the solver's, and that from which the last step was taken
+    flat: Refined | None = None  # of a minimum that is not simple, a point at which its value moves
+
+
+def _polished(
+    residual: Residual, x: Array, inverse_at: Callable[[Residual, Array], Inverse], size: Residual
+) -> tuple[Array, Array, Array]:
+    """Newton's steps, while they gain digits: their end, the last one, and its residual."""
+
+    def step(state: Any) -> Any:
+        count, goes_on, error, kept = state
+        inverse = inverse_at(residual, kept[0])
+        change = inverse.apply(error)
+        left = residual(kept[0] - change)
+        ratio = size(inverse.apply(left)) / size(change)
+        kept = pick(goes_on, (kept[0] - change, change, error), kept)
+        return count + 1, goes_on & (ratio > _POLISHED) & (ratio < _POLISHING), left, kept
+
+    error = residual(x)
+    start = NONE, np.ones(size(x).shape, bool), error, (x, error, error)
+    end = while_loop(lambda s: (s[0] < _MOST_POLISHING) & np.any(s[1]), step, start)
+    return end[3]  # type: ignore[no-any-return]
+
+
+def _off_a_kink(residual: Residual, x: Array, a: Array, b: Array) -> Array:
+    """The root or, if it is a kink at an end of the bracket, a point just inside."""
+
+    def at_end() -> Array:
+        inside = x + np.sign(a + b - 2 * x) * (EPSILON * abs(x) + _JUST_INSIDE)
+        here, there = (along(residual, (y,), (np.float64(1),))[1] for y in (x, inside))
+        is_kink = np.isfinite(here) & (abs(there - here) > _CONVERGED * abs(there))
+        return np.where(is_kink, inside, x)
+
+    return cond((x == a) | (x == b), at_end, lambda: x)
 
 
 def refine(
@@ -80,25 +127,33 @@ def refine(
     moved: Residual,
     x: Array,
     inverse_at: Callable[[Residual, Array], Inverse] = system_inverse,
+    *,
+    bracket: tuple[Array, Array] | None = None,
+    is_squared: bool = False,
 ) -> Refined:
-    """Take two Newton steps from a solver's result, the second with the `moved` residual.
+    """Take Newton steps from a solver's result, the last with the `moved` residual.
 
-    The first makes up for a loose tolerance. Together they show whether the root is simple, which
+    The others make up for a loose tolerance. The last two show whether the root is simple, which
     the Jacobian at an approximation cannot: Newton's method converges fast only at such a root.
+    At an end of its `bracket`, the slope is that from inside. Normal equations are marked
+    `is_squared`, since forming their matrix loses twice the digits that the problem does.
     """
-    error = fixed(x)
-    first = stop_gradient(inverse_at(fixed, x).apply(error))
-    start, x = x, x - first
-    inverse = inverse_at(fixed, x)
-    second = inverse.apply(moved(x))
 
     def size(v: Array) -> Array:
         return abs(v) if inverse_at is elementwise_inverse else np.abs(v).max()
 
+    start = x
+    end, first, error = stop_gradient(_polished(fixed, x, inverse_at, size))
+    inside = end if bracket is None else stop_gradient(_off_a_kink(fixed, end, *bracket))
+    x = inside + (start - stop_gradient(start))
+    inverse, change = inverse_at(fixed, x), moved(x)
+    second = inverse.apply(change)
+    if is_squared:
+        second = second + inverse.apply(change - along(fixed, (x,), (second,))[1])
     allowed = _CONTRACTION * size(first)
     keeps_slope = size(inverse.apply(error) - first) <= allowed
     contracts = size(second) <= allowed + _NOISE * size(x) + _LEAST_NOISE
-    is_close = size(first) <= _CONVERGED * size(x) + _LEAST_NOISE
+    is_close = size(end - start) <= _CONVERGED * size(x) + _LEAST_NOISE
     flattest = inverse.apply(np.random.default_rng(0).uniform(1, 2, x.shape))
     flattest = stop_gradient(flattest / size(flattest))
     if inverse_at is system_inverse:  # on a curve of roots, the slope along it vanishes on arrival
@@ -106,7 +161,9 @@ def refine(
         keeps_slope = keeps_slope & ~(size(inverse.apply(ahead) - flattest) > _CONTRACTION)
     responds = _responds(lambda x: inverse.apply(fixed(x)), x, flattest, size)
     is_simple = inverse.is_regular & keeps_slope & contracts & responds
-    return Refined(x - second, is_simple, is_close, np.stack([start, x]))
+    return Refined(
+        x - second, is_simple, is_close, np.stack([start, start + stop_gradient(end - start)])
+    )
 
 
 def _responds(residual: Residual, x: Array, direction: Array, size: Residual) -> Array:
