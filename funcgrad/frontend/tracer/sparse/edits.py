@@ -7,24 +7,54 @@ from typing import Any
 
 import numpy as np
 
+from ....ir import Operand
 from ....lazy import importing
-from ..conversion import as_traced
-from .entries import Array, Entries, distinct, joined, picked
+from ..conversion import as_traced, to_operand
+from .entries import Array, Entries, at_once, distinct, joined, picked, totals
 from .layout import Layout, flat_keys
 
 
 class Edits:
-    """Writes on top of a matrix. Each costs as much as it writes, whatever the matrix's size."""
+    """Writes on top of a matrix. Each costs as much as it writes, whatever the matrix's size.
+
+    In `a[block] += x`, each block is computed from those that it overlaps. The result is made of
+    the increments instead, which do not wait for each other and so can be packed.
+    """
 
     def __init__(self, base: Entries) -> None:
         self.base = distinct(base)
         self._parts: list[Array] = [self.base.data]
         self._written: dict[int, tuple[int, int]] = {}  # by key: a part, and a position in it
+        self._terms: dict[int, list[tuple[int, int]]] = {}  # those that a key's value is the sum of
+        self._block: tuple[Entries, Any] | None = None  # read since the last write, and its keys
+        self._sum: tuple[Operand, Array] | None = None  # of that block and an increment
 
     def write(self, keys: Any, values: Array) -> None:
-        part = len(self._parts)
+        flat, increment = keys.ravel().tolist(), self._increment(keys, values)
+        if increment is not None:
+            self._parts.append(increment)
+            for k, (key, source) in enumerate(zip(flat, self._sources(keys).T, strict=True)):
+                self._terms.setdefault(key, [tuple(source)]).append((len(self._parts) - 1, k))
+        for key in flat if increment is None else ():
+            self._terms.pop(key, None)
         self._parts.append(values)
-        self._written.update((key, (part, k)) for k, key in enumerate(keys.ravel().tolist()))
+        self._written.update((key, (len(self._parts) - 1, k)) for k, key in enumerate(flat))
+        self._block = self._sum = None
+
+    def read_block(self, keys: Any) -> Entries:
+        layout = layout_like(self.base.layout, np.nonzero(self.has(keys)), keys.shape)
+        self._block, self._sum = (Entries(layout, self.read(keys[layout.coordinates])), keys), None
+        return self._block[0]
+
+    def note_sum(self, total: Array, block: Entries, increment: Array) -> None:
+        if self._block and self._block[0] is block and total.dtype == self.base.data.dtype:
+            self._sum = to_operand(total), as_traced(increment).astype(total.dtype)
+
+    def _increment(self, keys: Any, values: Array) -> Array | None:
+        if self._block and self._sum and self._sum[0] is to_operand(values):
+            is_once = len(np.unique(keys)) == keys.size
+            return self._sum[1] if is_once and np.array_equal(keys, self._block[1]) else None
+        return None
 
     def _sources(self, keys: Any) -> Any:
         pairs = zip(keys.ravel().tolist(), self.base.layout.find(keys.ravel()), strict=True)
@@ -35,18 +65,24 @@ class Edits:
         return (self._sources(keys)[1] >= 0).reshape(keys.shape)
 
     def read(self, keys: Any) -> Array:
-        parts, positions = self._sources(keys)
-        if not keys.ndim and parts[0] and not self._parts[parts[0]].ndim:
-            return self._parts[parts[0]]
+        if not keys.ndim:
+            part, position = self._written.get(int(keys)) or (0, self.base.layout.find(keys))
+            if position < 0:
+                return as_traced(self.base.data.dtype.type(0))
+            values = self._parts[part]
+            return picked(as_traced(values).reshape(-1), position) if values.ndim else values
         if not keys.size:
             return picked(self.base.data, keys)
+        return self._fetch(*self._sources(keys)).reshape(keys.shape)
+
+    def _fetch(self, parts: Any, positions: Any) -> Array:
         is_base = parts == 0
         used = np.unique(parts[~is_base])
         pieces = [picked(self.base.data, positions[is_base]), *(self._parts[k] for k in used)]
         starts = np.array(list(itertools.accumulate(x.size for x in pieces)))
         where = starts[np.searchsorted(used, parts)] + positions
         where[is_base] = np.arange(starts[0])
-        return picked(joined(pieces), where.reshape(keys.shape))
+        return picked(joined(pieces), where)
 
     def applied(self) -> Entries:
         layout = self.base.layout
@@ -55,7 +91,13 @@ class Edits:
         keys = np.union1d(layout.keys, list(self._written))
         if len(keys) > layout.size:
             layout = layout_like(layout, np.unravel_index(keys, layout.shape), layout.shape)
-        return Entries(layout, as_traced(self.read(layout.keys)))
+        if not self._terms:
+            return Entries(layout, at_once(as_traced(self.read(layout.keys))))
+        pairs = zip(layout.keys.tolist(), self._sources(layout.keys).T, strict=True)
+        terms = [self._terms.get(key, [source]) for key, source in pairs]
+        values = at_once(self._fetch(*np.concatenate(terms).T))
+        groups = np.repeat(np.arange(layout.size), list(map(len, terms)))
+        return Entries(layout, totals(values, groups, layout.size))
 
 
 def layout_like(model: Layout, coordinates: Any, shape: tuple[int, ...]) -> Layout:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .... import primitives as p
+from ....batching.packing import packed
 from ....ir import ArrayType, Operand
 from ..array import TracedArray
 from ..conversion import as_traced, holds_tracer, to_operand
@@ -77,10 +78,16 @@ def joined(parts: Sequence[Array]) -> Array:
     return np.concatenate([as_traced(part).reshape(-1) for part in parts])
 
 
+def at_once(values: Array) -> Array:
+    """The same values. If a loop made them item by item, they now come from array operations."""
+    x = to_operand(values)
+    return values if (found := packed(x)) is x else TracedArray.holding(found)
+
+
 def assembled(model: Any, keys: Any, values: Array, *, prunes: bool) -> Entries:
     """A matrix with the model's places, which holds the sum of the values at each key."""
     layout = Layout(model, prunes=prunes)
-    groups = layout.find(keys)
+    groups, values = layout.find(keys), at_once(values)
     if len(groups) != layout.size or not np.bincount(groups, minlength=layout.size).all():
         return Entries(layout, totals(values, groups, layout.size))
     return Entries(layout, picked(values, np.argsort(groups)))  # nothing is added

@@ -21,7 +21,7 @@ from ..sparse_types import SparseStandIn, is_any_sparse
 from ..values import running_library_function
 from . import entries as e
 from .dense_matrix import as_matrix, without_matrix
-from .edits import Edits, layout_like, selected_keys
+from .edits import Edits, selected_keys
 from .entries import Array, Entries
 from .layout import Layout, flat_keys
 from .sharing import not_own, note_overwritten, note_shared
@@ -55,12 +55,12 @@ class TracedSparse(SparseStandIn):
     __array_ufunc__ = None  # so that arrays, traced or not, leave their operators to us
     __hash__ = None  # type: ignore[assignment]
 
-    def __new__(cls, entries: Entries) -> TracedSparse:
+    def __new__(cls, entries: Entries, *_: Any) -> TracedSparse:
         is_dict = issubclass(entries.layout.kind, dict)
         return dict.__new__(_TracedDictionary) if is_dict else object.__new__(cls)
 
-    def __init__(self, entries: Entries) -> None:
-        self._entries, self._maker = entries, current_trace()
+    def __init__(self, entries: Entries, read_from: Edits | None = None) -> None:
+        self._entries, self._maker, self._read_from = entries, current_trace(), read_from
         self._edits: Edits | None = None
 
     @property  # type: ignore[misc]
@@ -194,7 +194,10 @@ class TracedSparse(SparseStandIn):
             model = first + second if ufunc is np.add else first - -second
             return TracedSparse(e.combined(model, ufunc, *(a, b)[::step]))
         if not _is_scalar(b):
-            total = ufunc(*(e.dense(a), np.broadcast_to(b, a.shape))[::step])
+            spread = np.broadcast_to(b, a.shape)
+            total = ufunc(*(e.dense(a), spread)[::step])
+            if self._read_from and ufunc is np.add:
+                self._read_from.note_sum(total, a, spread)
             return as_matrix(total) if b is not other else self._dense(total)
         message = "adding a nonzero scalar to a sparse array is not supported"
         p.check(to_operand(b == 0), NotImplementedError, message)
@@ -297,8 +300,7 @@ class TracedSparse(SparseStandIn):
             if not keys.ndim:
                 return edits.read(keys)
             if keys.ndim == 2 and not layout.has_vector:
-                block = layout_like(layout, np.nonzero(edits.has(keys)), keys.shape)
-                return TracedSparse(Entries(block, edits.read(keys[block.coordinates])))
+                return TracedSparse(edits.read_block(keys), edits)
         numbering = e.Numbering()
         found = numbering.stand_in(self.entries)[key]
         result = numbering.read(found)
