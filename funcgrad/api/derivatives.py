@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from .. import primitives, tree
+from .. import tree
 from ..control.custom.pullback import ForwardModeError
 from ..frontend.staging.linearization import ArgNums, Linearization
 from ..frontend.staging.transformed import Function, name_of
 from ..frontend.tracer import TracedArray, from_operand, is_weak, to_operand
 from ..frontend.tracer.labelled import Labelled
-from ..ir import TracingError, current_source
+from ..ir import TracingError, bind, current_source
 from ..primitives import full
+from ..primitives.linear import stop_gradient_p
 from .replay import Replaying
 
 
@@ -184,6 +185,7 @@ def stop_gradient(x: Any) -> Any:
             return leaf.mapped(stop)
         if not isinstance(leaf, TracedArray):
             return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
-        return from_operand(primitives.stop_gradient(to_operand(leaf)), weak=is_weak(leaf))
+        constant = bind(stop_gradient_p, to_operand(leaf), declared=True)
+        return from_operand(constant, weak=is_weak(leaf))
 
     return tree.map(stop, x)

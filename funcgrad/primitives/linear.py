@@ -29,7 +29,7 @@ def elementwise_primitive(
     """A primitive on operands of one shape. By default its result has the last one's dtype."""
     primitive = Primitive(name, traits)
 
-    def infer(*types: ArrayType) -> ArrayType:
+    def infer(*types: ArrayType, **_: Any) -> ArrayType:
         assert all(type.shape == types[0].shape for type in types), (name, types)
         return types[-1] if result_dtype is None else ArrayType(types[0].shape, result_dtype)
 
@@ -196,9 +196,11 @@ def _convert_jvp(
 
 
 stop_gradient_p = elementwise_primitive(
-    "stop_gradient", lambda x: x, elementwise(identity=True, takes_complex=True)
+    "stop_gradient", lambda x, **_: x, elementwise(identity=True, takes_complex=True)
 )
-stop_gradient_p.jvp = lambda primals, tangents: (stop_gradient(*primals), None)
+"""If `declared`, its operand counts as a constant. Else it is only kept out of the chain rule."""
+
+stop_gradient_p.jvp = lambda xs, _, **params: (bind(stop_gradient_p, *xs, **params), None)
 
 
 def stop_gradient(x: Operand) -> Operand:

@@ -5,9 +5,12 @@ A limit runs the program on values that are infinitely close to those of the cal
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
-from ..ir import Primitive, bind
+from ..ir import Operand, Primitive, bind
+from ..ir.traits import single_pass
 from .linear import elementwise, elementwise_primitive
 
 
@@ -42,3 +45,23 @@ tolerance_p = _marker("tolerance")
 
 patience_p = _marker("patience")
 """Marks a solver's will to go on, which is false at points that the user did not ask for."""
+
+
+def _staged(name: str, jvp: Callable[..., tuple[Operand, Operand | None]]) -> Primitive:
+    """One that gives its first operand's type, and lasts only until its program's `jvp` is made."""
+    primitive = Primitive(name, single_pass(None, takes_complex=True))
+    primitive.infer, primitive.jvp = lambda x, *_: x, jvp
+    primitive.evaluate = lambda x, *_: x
+    return primitive
+
+
+tangent_p = _staged("tangent", lambda _, dxs: (dxs[0], None))
+"""The tangent of its operand, as a value."""
+
+tangent_p.evaluate = np.zeros_like
+
+graft_p = _staged("graft", lambda xs, _: (xs[0], xs[1]))
+"""Takes `(value, tangent, *causes)`. The value has that tangent, if any of the causes has one."""
+
+undecided_p = _staged("undecided", lambda xs, dxs: (xs[0], dxs[0]))
+"""Takes `(value, mask, *causes)`, and marks the ties that the tangents of the causes left."""

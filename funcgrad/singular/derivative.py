@@ -14,7 +14,7 @@ from .. import primitives as p
 from ..autodiff import jvp_program, linearize_program, transpose_program
 from ..batching.batch import batch_fully
 from ..control.fingerprint import fingerprint
-from ..control.loops import INDEX
+from ..control.nesting import filled
 from ..ir import (
     ArrayType,
     Equation,
@@ -25,15 +25,16 @@ from ..ir import (
     evaluate,
     prune,
     record,
+    type_of,
 )
-from ..ir.flags import Flags
+from ..ir.flags import Flags, spread
 from ..lazy import cached_property
 from ..primitives import Term
 from ..primitives.ties import point_p
 from .approach import UP, approaching, without_checks
-from .cancelling import cancellation
+from .cancelling import cancellation, direction_at, one_sided
 from .families import possible_findings
-from .findings import anywhere, both, when
+from .findings import any_of, anywhere, both, either, when
 from .watch import count_ties
 
 LONG_STEP = 2**-9  # large enough to break a tie at a turning point, even in single precision
@@ -145,31 +146,73 @@ class Derivative:
         return self._recorded(lambda inputs, _: evaluate(nearby, inputs))
 
     @cached_property
-    def _cancellation(self) -> Program:
-        counted = count_ties(self.function, self.live, self.wanted)
-        outputs = [*self._picked(counted.outputs), counted.outputs[-1]]
-        test = cancellation(prune(counted, outputs), self.live)
-        return self._recorded(lambda inputs, rest: evaluate(test, inputs + rest[-2:]), [INDEX] * 2)
+    def _picked_function(self) -> Program:
+        return prune(self.function, self._picked(self.function.outputs))
 
-    def confirmed(self, findings: Sequence[Operand], arguments: Sequence[Operand]) -> list[Operand]:
+    def _cancellation(
+        self, inputs: list[Operand], seeds: list[Operand], gradient: Sequence[Operand]
+    ) -> list[Operand]:
+        """A `gradient`, if there is one, saves running the chain rule forwards."""
+        function, direction = self._picked_function, direction_at([*compress(inputs, self.live)])
+
+        def measure(slopes: list[Operand]) -> list[Operand]:
+            return slopes if self.cotangents is None else [_inner(seeds, slopes)]
+
+        if gradient:
+            chained = [_inner(gradient, direction)]
+        else:
+            usual = jvp_program(without_checks(function), self.live)
+            found = evaluate(usual.program, inputs + direction)[len(usual.live) :]
+            every = (True,) * len(usual.live)
+            chained = measure(filled(spread(found, usual.live), function.output_types, every))
+        return cancellation(function, self.live, inputs, direction, chained, measure)
+
+    @cached_property
+    def cancellation(self) -> Program:
+        """Tells whether the chain rule has missed a slope, and whether a tie may hide one."""
+        return self._recorded(lambda inputs, seeds: self._cancellation(inputs, seeds, ()))
+
+    @cached_property
+    def _cancellation_by_gradient(self) -> Program:
+        """It takes the slopes too. They round otherwise, so it may raise a false alarm."""
+        count, types = len(self._seed_types), [*compress(self.function.input_types, self.live)]
+        return self._recorded(lambda xs, ys: self._cancellation(xs, ys[:count], ys[count:]), types)
+
+    def confirmed(
+        self, findings: Sequence[Operand], arguments: list[Operand], slopes: list[Operand]
+    ) -> list[Operand]:
         """The clash, doubt and pole that call for a limit, as far as a kernel can tell.
 
-        A tie that lasts, as on the diagonal of a matrix of distances, is not singular.
+        A clash remains only where the ties seem to cancel. One that cannot be judged is a doubt.
         """
-        if any(each.traits.opaque for each in self.lasting_ties.primitives):
-            return list(findings)  # the user's own code may refuse another point
-        here, there = (Term(evaluate(x, arguments)[0]) for x in (self.ties, self.lasting_ties))
-        ends = anywhere((here != there).operand)
-        lanes = p.broadcast(p.reshape(ends, (1,) * len(self.batches)), findings[0].shape)
-        clash, doubt, pole = (both(x, lanes) for x in findings)
+        (clash, doubt, pole), no = findings, p.zeros(type_of(findings[0]))
+        possible = possible_findings(self.function, self.live, self.wanted)
+        if any(each.traits.opaque for each in self._counting.primitives):
+            return [no, either(clash, doubt), pole]  # the user's own code may refuse another point
+        if not (possible.clash and one_sided(self._picked_function, self.live)):
+            return [no, *self._ending([either(clash, doubt), pole], arguments)]
 
-        def cancels() -> list[Operand]:
-            (is_missed,) = evaluate(self._cancellation, [*arguments, here.operand, there.operand])
-            return [both(clash, is_missed)]
+        def test() -> list[Operand]:
+            if self.cotangents is None or self.basis_axes or len(slopes) < sum(self.live):
+                return evaluate(self.cancellation, arguments)
+            return evaluate(self._cancellation_by_gradient, arguments + slopes)
 
-        if possible_findings(self.function, self.live, self.wanted).clash:
-            (clash,) = when(anywhere(clash), cancels, [clash])
-        return [clash, doubt, pole]
+        is_missed, is_unsure = (both(clash, x) for x in when(anywhere(clash), test, [no, no]))
+        if point_p in self.function.primitives:
+            return [is_missed, *self._ending([either(is_unsure, doubt), pole], arguments)]
+        if possible.doubt or possible.pole:
+            doubt, pole = self._ending([doubt, pole], arguments)
+        return [is_missed, either(is_unsure, doubt), pole]
+
+    def _ending(self, findings: list[Operand], arguments: list[Operand]) -> list[Operand]:
+        """A tie that lasts, as on the diagonal of a matrix of distances, is not singular."""
+
+        def counted() -> list[Operand]:
+            here, there = (Term(evaluate(x, arguments)[0]) for x in (self.ties, self.lasting_ties))
+            ends = p.reshape(anywhere((here != there).operand), (1,) * len(self.batches))
+            return [both(x, p.broadcast(ends, x.shape)) for x in findings]
+
+        return when(any_of(map(anywhere, findings)), counted, findings)
 
     @cached_property
     def probe(self) -> Program:
@@ -207,3 +250,11 @@ class Derivative:
         if self.cotangents is not None:
             return self.in_lanes(masks, masks)
         return [np.broadcast_to(x.any(self.basis_axes, keepdims=True), x.shape) for x in masks]
+
+
+def _inner(first: Sequence[Operand], second: Sequence[Operand]) -> Operand:
+    """The real part of the sum of all products, in the least precision among them."""
+    products = [p.scale(x, y) for x, y in zip(first, second, strict=True)]
+    sums = [p.reduce(p.real(x), "add", tuple(range(x.ndim))) for x in products]
+    dtype = min((x.dtype for x in sums), key=lambda each: each.itemsize)
+    return functools.reduce(p.add, (p.convert(x, dtype) for x in sums))

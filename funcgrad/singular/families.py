@@ -176,6 +176,8 @@ def _at_site(
         return Findings(kink=True), after._replace(one_sided=one_sided)
     if not is_mean and lineage.is_curved:
         return Findings(doubt=True), after
+    if not is_mean and lineage.is_nonlinear:
+        return Findings(clash=True), after
     is_alone = is_mean and (is_elementwise or ("axes" in params and equation.outputs[0].size == 1))
     is_crowded = lineage.is_mixed and x.size > 1 and not is_alone
     return Findings(clash=True) if is_crowded else Findings(branch=True), after

@@ -30,7 +30,8 @@ class Lineage(NamedTuple):
     repeats: int = 0  # the axes along which an offset cannot move the elements apart
     is_mixed: bool = False  # its elements may depend on the same element of an input
     is_kinked: bool = False
-    is_curved: bool = False  # if so, it may touch a threshold without crossing it
+    is_nonlinear: bool = False  # if so, it may touch a threshold without crossing it
+    is_curved: bool = False  # and by more than products, since the last matrix product or step
     is_sloped: bool = True  # not once it is rounded, when its ties say nothing new
 
 
@@ -76,9 +77,9 @@ def passed_on(equation: Equation, given: Lineages, lineage: Lineage, bit: int) -
     primitive, positions = equation.primitive, {k for k, x in enumerate(given) if x}
     traits = primitive.traits
     is_straight = bool(traits.linear and traits.linear(equation, positions)) or traits.selects
-    if traits.linear and len(given) == 2 and given[0] and given[1] and not is_straight:
-        is_straight = not given[0].aligned & given[1].aligned  # a product of two quantities
-    is_curved = not (is_straight or traits.identity)
+    is_straight |= traits.identity or primitive.name == "absolute"
+    lineage = lineage._replace(is_nonlinear=lineage.is_nonlinear or not is_straight)
+    is_curved = not (is_straight or (traits.linear and len(given) == 2 and all(given)))
     if not _keeps_offsets(equation):
         lineage = lineage._replace(offsets=0)
     if primitive.name in ("floor", "ceil", "trunc", "rint", "floor_divide"):

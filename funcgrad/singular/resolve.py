@@ -16,6 +16,7 @@ from ..primitives.ties import point_p, tolerance_p
 from .approach import UP, nudged
 from .derivative import LONG_STEP, Derivative
 from .extrapolation import limits_by_extrapolation
+from .findings import Findings
 from .limits import limits_by_series
 from .probes import STEPS, Array, Trend, trend
 from .sites import is_equality
@@ -32,24 +33,19 @@ _CALL_WORK = 300  # what one call of NumPy costs, in elements
 
 
 def resolve(
-    derivative: Derivative,
-    doubt: Array,
-    pole: Array,
-    arguments: list[Array],
-    slopes: list[Array],
-    run: Run,
+    derivative: Derivative, met: Findings, arguments: list[Array], slopes: list[Array], run: Run
 ) -> list[Array]:
-    """Correct the `slopes` that the chain rule gave. `doubt` and `pole` flag the lanes."""
+    """Correct the `slopes` that the chain rule gave. What was `met` flags the lanes."""
+    clash, doubt, pole = met.singular
     if derivative.batches:
         size, flags = derivative.batches[-1]
-        lanes = np.flatnonzero((doubt | pole).reshape(size, -1).any(1))
+        lanes = np.flatnonzero((clash | doubt | pole).reshape(size, -1).any(1))
         if 8 * len(lanes) < size:  # so few are not worth compiling for
             batches = (*derivative.batches[:-1], (len(lanes), flags))
             own = [x[lanes] if flag else x for x, flag in zip(arguments, flags, strict=True)]
             few = dataclasses.replace(derivative, batches=batches)
-            found = resolve(
-                few, doubt[lanes], pole[lanes], own, [x[lanes] for x in slopes], evaluate
-            )
+            in_few = Findings(None, None, *(x[lanes] for x in met.singular))
+            found = resolve(few, in_few, own, [x[lanes] for x in slopes], evaluate)
             slopes = [np.array(x) for x in slopes]
             for x, part in zip(slopes, found, strict=True):
                 x[lanes] = part
@@ -58,7 +54,12 @@ def resolve(
     has_pole = bool(pole.any())
     if holds_solver(derivative.function):
         return limits_by_extrapolation(derivative, arguments, values, slopes, has_pole, run)
-    trends = _probed(derivative, arguments, run)
+    work = _work(derivative.values_and_slopes)
+    if clash.any() and work <= MOST_SERIES_WORK:
+        return limits_by_series(derivative, arguments, values, slopes)
+    # Where sums of the same terms meet, as in a large table, rounding decides how many of them tie.
+    spread = 2 if work > _MOST_WORK_AT_KINK and not clash.any() else 1
+    trends = _probed(derivative, arguments, spread, run)
     settled = trends and _by_probes(derivative, arguments, values, slopes, trends, has_pole)
     return settled or limits_by_series(derivative, arguments, values, slopes)
 
@@ -107,8 +108,10 @@ def _any(masks: Iterable[Array]) -> bool:
     return any(mask.any() for mask in masks)
 
 
-def _probed(derivative: Derivative, arguments: list[Array], run: Run) -> list[Trend] | None:
-    """The trends of the values, and then of the slopes."""
+def _probed(
+    derivative: Derivative, arguments: list[Array], spread: int, run: Run
+) -> list[Trend] | None:
+    """The trends of the values, then the slopes. Up to `spread` times the lasting ties may stay."""
     used = derivative.function.primitives
     if tolerance_p in used or _calls_back(derivative.function):
         return None  # a short step would count as none, or the user's code might refuse it
@@ -128,8 +131,6 @@ def _probed(derivative: Derivative, arguments: list[Array], run: Run) -> list[Tr
     # Rounding keeps the ties of a turning point over a short step, but not over a long one. No
     # step moves the point of an inner derivative.
     sides, is_free = [], True
-    # Where sums of the same terms meet, as in a large table, rounding decides how many of them tie.
-    spread = 2 if _work(derivative.values_and_slopes) > _MOST_WORK_AT_KINK else 1
     for sign in 1, -1:
         lasting = at(sign * LONG_STEP)[-1]
         if point_p in used and sign > 0:

@@ -13,6 +13,7 @@ from ..ir import Operand, Primitive, bind, evaluate
 from ..ir.flags import Flags
 from ..ir.traits import Traits, per_element
 from .derivative import Derivative
+from .findings import Findings
 from .resolve import Run, resolve
 
 _TRAITS = Traits(
@@ -40,11 +41,13 @@ def settle(
 def _settle_evaluate(*arrays: Any, derivative: Derivative, count: int, run: Run = evaluate) -> Any:
     findings, arguments, slopes = [*arrays[:3]], [*arrays[3:-count]], [*arrays[-count:]]
     if run is evaluate and any(map(np.any, findings)):  # a kernel has done this itself
-        findings = derivative.confirmed(findings, arguments)
-    if not any(map(np.any, findings)):
-        return slopes
+        findings = derivative.confirmed(findings, arguments, slopes)
     clash, doubt, pole = findings
-    return resolve(derivative, clash | doubt, pole, arguments, slopes, run)
+    if clash.any():
+        clash = clash & run(derivative.cancellation, arguments)[0]
+    if not (clash | doubt | pole).any():
+        return slopes
+    return resolve(derivative, Findings(None, None, clash, doubt, pole), arguments, slopes, run)
 
 
 @settle_p.rule

@@ -230,6 +230,7 @@ _SITES = {
     **_rows(Kind.BRANCH, lambda x, y, out: (out == 0) & (x != 0), "fmod"),
     **_rows(Kind.BRANCH, lambda x, y, _: x % y == 0, "floor_divide"),
     **_rows(Kind.EQUALITY, _equal, "equal not_equal"),
+    **_rows(Kind.POLE, lambda _, mask, *causes: mask, "undecided"),
     **_rows(Kind.POLE, _at(0), "sqrt cbrt log log2 log10 entr"),
     **_rows(Kind.POLE, _at(0), "complex_sqrt complex_log complex_log2 complex_log10"),
     **_rows(Kind.POLE, _at(0), "complex_power complex_reciprocal"),

@@ -1,0 +1,136 @@
+"""How each primitive breaks a tie by the tangents: as a step along them would, however short."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import primitives as p
+from ..ir import Equation, Operand, is_real_float, rebind
+from ..primitives import Term
+from ..primitives.elementwise import where
+from ..primitives.reductions import identity
+from ..primitives.sorting import pick
+from .findings import anywhere, when
+
+_ROUNDINGS = 64  # a tangent below so many of its value's may be that of a turning point
+
+
+class Broken(NamedTuple):
+    value: Operand
+    tangent: Operand | None  # `None` where the result is flat between its jumps
+    undecided: Operand | None = None  # the ties that the tangents share
+
+
+Tiebreak = Callable[[Equation, list[Any], list[Any]], Broken]
+"""Takes the operands and their tangents, as terms."""
+
+
+def tiebreak_of(equation: Equation) -> Tiebreak | None:
+    """For an equation that is a singular site."""
+    is_real = is_real_float(equation.operands[0].dtype)
+    return _TIEBREAKS.get(equation.primitive.name) if is_real else None
+
+
+def _applied(equation: Equation, *terms: Any) -> Any:
+    return Term(rebind(equation, [x.operand for x in terms])[0])
+
+
+def _is_still(x: Any, rate: Any) -> Any:
+    return abs(rate) <= _ROUNDINGS * np.finfo(x.operand.dtype).eps * abs(x)
+
+
+def _comparison(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
+    (x, y), (dx, dy) = xs, dxs
+    tie = (x == y) & np.isfinite(y)
+    holds = _applied(equation, where(tie, dx, x), where(tie, dy, y))
+    return Broken(holds.operand, None, (tie & _is_still(x, dx - dy)).operand)
+
+
+def _staircase(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
+    (x,), (dx,), limits = xs, dxs, np.finfo(xs[0].operand.dtype)
+    step = np.maximum(abs(x) * limits.eps, limits.tiny)
+    below, here, above = (_applied(equation, y) for y in (x - step, x, x + step))
+    tie = (below != above) & (x * 2 == np.floor(x * 2))  # every edge is at a multiple of a half
+    value = where(tie & (dx > 0), above, where(tie & (dx < 0), below, here))
+    return Broken(value.operand, None, (tie & _is_still(x, dx)).operand)
+
+
+def _cone(is_tied: Callable[..., Any]) -> Tiebreak:
+    """At its kink such a function is homogeneous: the slope is its value at the tangents."""
+
+    def tiebreak(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
+        value, usual = equation.rule("jvp")(*([x.operand for x in each] for each in (xs, dxs)))
+        return Broken(value, where(is_tied(*xs), _applied(equation, *dxs), Term(usual)).operand)
+
+    return tiebreak
+
+
+def _extreme(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
+    (x,), (dx,), axes = xs, dxs, equation.params["axes"]
+    shape, dtype = x.operand.shape, x.operand.dtype
+    kept = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
+    best = _applied(equation, x)
+    wins = (x == Term(p.broadcast(p.reshape(best.operand, kept), shape))) | np.isnan(x)
+    slope = _applied(equation, where(wins, dx, identity(equation.params["op"], dtype)))
+    return Broken(best.operand, slope.operand)
+
+
+def _running_extreme(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
+    (x,), (dx,), op, axis = xs, dxs, equation.params["op"], equation.params["axis"]
+    best, length, reach = _applied(equation, x), x.operand.shape[axis], 1
+    slope = where((x == best) | np.isnan(x), dx, identity(op, x.operand.dtype))
+    while reach < length:  # each element covers twice as many of its predecessors as before
+        (before, now), (earlier, later) = (_pairs(y, axis, reach) for y in (best, slope))
+        later = where((before == now) | np.isnan(before), getattr(np, op)(earlier, later), later)
+        head = p.slice_along(slope.operand, axis, range(reach))
+        slope, reach = Term(p.concatenate([head, later.operand], axis)), 2 * reach
+    return Broken(best.operand, slope.operand)
+
+
+def _pairs(x: Any, axis: int, reach: int = 1) -> list[Any]:
+    """The elements that have another `reach` places later, and those others."""
+    length = x.operand.shape[axis]
+    spans = range(length - reach), range(reach, length)
+    return [Term(p.slice_along(x.operand, axis, span)) for span in spans]
+
+
+def _order(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
+    x, dx = xs[0].operand, dxs[0].operand
+
+    def neighbours(order: Operand) -> tuple[Any, Any, Any]:
+        (first, second), (early, late) = (_pairs(Term(pick(y, order)), x.ndim - 1) for y in (x, dx))
+        return (first == second) & np.isfinite(first), first, late - early
+
+    def by_both() -> list[Operand]:
+        by_tangent = p.argsort(dx)
+        return [pick(by_tangent, p.argsort(pick(x, by_tangent)))]
+
+    by_value = p.argsort(x)
+    tie, _, rise = neighbours(by_value)
+    (order,) = when(anywhere((tie & (rise < 0)).operand), by_both, [by_value])
+    tie, value, rise = neighbours(order)
+    return Broken(order, None, (tie & _is_still(value, rise)).operand)
+
+
+def _ordered(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
+    order = _order(equation, xs, dxs).value
+    for ranks in xs[1:]:
+        order = pick(order, np.minimum(np.maximum(ranks, 0), order.shape[-1] - 1).operand)
+    return Broken(pick(xs[0].operand, order), pick(dxs[0].operand, order))
+
+
+_TIEBREAKS: dict[str, Tiebreak] = {
+    **dict.fromkeys(["less", "less_equal", "greater", "greater_equal"], _comparison),
+    **dict.fromkeys(["equal", "not_equal", "tied"], _comparison),
+    **dict.fromkeys(["sign", "signbit", "floor", "ceil", "trunc", "rint", "convert"], _staircase),
+    **dict.fromkeys(["maximum", "minimum"], _cone(np.equal)),
+    "absolute": _cone(lambda x: x == 0),
+    "hypot": _cone(lambda x, y: (x == 0) & (y == 0)),
+    "reduce": _extreme,
+    "accumulate": _running_extreme,
+    **dict.fromkeys(["argsort", "argpartition"], _order),
+    **dict.fromkeys(["sort", "order_statistics"], _ordered),
+}
