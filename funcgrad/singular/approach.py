@@ -82,7 +82,7 @@ class Direction(NamedTuple):
         return Direction(*(-weight for weight in self))
 
 
-UP = Direction(up=1)
+UP, ACROSS, ACROSS_AND_UP = Direction(up=1), Direction(alternating=1), Direction(1, 1)
 
 
 def nudged(x: Any, direction: Direction, seed: int, step: float | Term) -> Any:

@@ -17,17 +17,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ir import memoized
-from .approach import UP, Direction, approaching
+from .approach import ACROSS, ACROSS_AND_UP, UP, Direction, approaching
 from .derivative import Derivative
 from .series import PRECISIONS, Breaks, EndlessLoopError, Interpreter, PrecisionError, Series
 from .series.arithmetic import CONSTANT, NONFINITE
 
 Array = np.ndarray[Any, Any]
 
-_ACROSS, _ACROSS_AND_UP = Direction(alternating=1), Direction(up=1, alternating=1)
 # For a corner of the domain, where several bounds meet, as on a simplex of weights.
 _CORNERS = Direction(1, 0, 1000), Direction(1, 0, -1000), Direction(-1, 0, 1000)
-_SIDES = (UP, -UP), (_ACROSS, -_ACROSS), (_ACROSS_AND_UP,), _CORNERS
+_SIDES = (UP, -UP), (ACROSS, -ACROSS), (ACROSS_AND_UP,), _CORNERS
 _FIRST_ORDER = (1, 0)
 
 
@@ -89,7 +88,7 @@ def _limits(call: _Call, breaks: Breaks, is_open: list[Array]) -> list[tuple[Arr
         holds = [x & ~y for x, y in zip(agree, barred, strict=True)]
         rows = zip(limits, call.slopes, holds, is_open, strict=True)
         changed = np.concatenate([x[a & b & ~_close(x, y)] for x, y, a, b in rows])
-        if not changed.size or (_ACROSS_AND_UP in sides and not np.isnan(changed).any()):
+        if not changed.size or (ACROSS_AND_UP in sides and not np.isnan(changed).any()):
             break
     return list(zip(limits, holds, strict=True))
 
@@ -151,8 +150,8 @@ def _bars(k: int, value: Array, sides: dict[Direction, Side], breaks: Breaks, ep
         barred |= ~(np.isnan(side.values[k]) | is_noise | _close(side.values[k], value, size))
     if breaks == Breaks.ALL:  # a derivative is linear in the direction
         sums = [rate + rates[-d] for d, rate in rates.items() if -d in rates]
-        if _ACROSS_AND_UP in rates:
-            sums.append(rates[_ACROSS_AND_UP] - rates[UP] - rates[_ACROSS])
+        if ACROSS_AND_UP in rates:
+            sums.append(rates[ACROSS_AND_UP] - rates[UP] - rates[ACROSS])
         for total in sums:
             barred |= ~np.isnan(total) & ~_close(total, np.zeros_like(total), size, eps)
         for rate in rates.values():

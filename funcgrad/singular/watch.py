@@ -86,10 +86,11 @@ def _watch(program: Program, scope: Scope, request: _Request) -> Watched:
         else:
             results = rebind(equation, operands)
             values.update(zip(equation.outputs, results, strict=True))
-            ties = _tested(equation, entry, values) if entry and position in needs else None
+            is_tested = position in needs or (motion and _may_flip(equation, entry))
+            ties = _tested(equation, entry, values) if entry and is_tested else None
             ties = _as_flags(ties) if wanted and ties is not None else ties
-            moving = motion and motion.follow(equation, ties if position in tied else None)
-            if ties is not None:
+            moving = motion and motion.follow(equation, ties)
+            if position in needs:
                 found[position] = [moving if position in tied else ties]
         originals.update(zip(results, equation.outputs, strict=True))  # type: ignore[arg-type]
         return results
@@ -113,6 +114,8 @@ def _watch(program: Program, scope: Scope, request: _Request) -> Watched:
                 ties = _as_flags(_tested(equation, entry, values))
                 again[position] = [closer.follow(equation, ties)]
                 is_finer |= again[position][0] is not ties
+            elif entry and _may_flip(equation, entry):
+                closer.follow(equation, _as_flags(_tested(equation, entry, values)))
             else:
                 closer.follow(equation, None)
         # Reading the values again would keep the compiler from fusing them away.
@@ -148,6 +151,11 @@ def _watch(program: Program, scope: Scope, request: _Request) -> Watched:
             extras = [*map(as_mask, [*(motion and motion.of(y) for y in reported), *flags])]
         derived, _ = trace.finish([*outputs, *extras])
     return Watched(prune(derived), originals)
+
+
+def _may_flip(equation: Equation, entry: Entry | None) -> bool:
+    """Whether it is a test that can tie. There what it selects can move, whatever it is now."""
+    return bool(entry and entry.site and any(entry.possible)) and equation.outputs[0].dtype == bool
 
 
 def _tested(equation: Equation, entry: Entry, values: dict[Var, Operand]) -> Operand:

@@ -29,7 +29,7 @@ from ...ir import (
 from ...ir.trace import outside_traces
 from ...primitives import Term
 from ...primitives.linear import subtract_p
-from ...singular.approach import UP, Direction, nudged
+from ...singular.approach import ACROSS, ACROSS_AND_UP, UP, Direction, nudged
 from ...singular.families import possible_findings
 from ..guards import Effect, Log
 from ..tracer import is_weak
@@ -63,7 +63,7 @@ def stage_around(stage: Stage, inputs: Sequence[Input]) -> Staged:
     if not (possible.clash or possible.doubt):
         return staged
     pieces = [staged]
-    for direction in UP, -UP:
+    for direction in UP, -UP, ACROSS, -ACROSS, ACROSS_AND_UP:  # those from which limits are taken
         for step in _STEPS:
             moved = [_moved(x, direction, seed, step) for seed, x in enumerate(inputs)]
             if not any(_holds_at(piece, moved) for piece in pieces):
