@@ -87,6 +87,38 @@ def in_while(x):
     return fg.while_loop(lambda s: s[0] < 3, lambda s: (s[0] + 1, s[1] * bessel(x)), (0, 1.0))[1]
 
 
+def lost_among_padding(x, offset):
+    y = np.concatenate([(offset + x * SIGNS) - offset, np.zeros(398) * x])
+    return positive_part(y) @ np.r_[SIGNS, np.ones(398)]
+
+
+def misordered(x):
+    """Rounding swallows a step in one term and not in the other, which turns the sign."""
+    return positive_part(np.stack([(1e9 + x) - 1e9 - x / 2, -x / 2])) @ SIGNS
+
+
+def guarded_once(x):
+    def step(i, state):
+        guard, total = state
+        return np.where(i == 3, np.sin(x) ** 2, 1.0), total + np.where(guard > 0, x, 0)
+
+    return fg.fori_loop(0, 6, step, (1 + 0 * x, 0 * x))[1]
+
+
+def guarded_by_norm(x):
+    lengths = np.linalg.norm(x) + np.zeros(2)
+    return np.where((lengths * lengths) @ np.ones(2) > 0, x[0], 0)
+
+
+def selected_twice(x):
+    return positive_part(np.sum(x[x > 0])) - positive_part(np.sum(-x[x < 0]))
+
+
+def running_range(x):
+    y = x * np.array([1, 2, 4])
+    return np.maximum.accumulate(y)[-1] + np.minimum.accumulate(y)[-1]
+
+
 SLOPES = {
     "mixture": (mixture, [0, 1], [9, 1]),
     "simplex": (on_simplex, [0, 1], [1, -1]),
@@ -124,6 +156,18 @@ SLOPES = {
     "trimmed": (lambda c: np.polyval(np.trim_zeros(c), 2), [0, 1], [2, 1]),
     "extracted": (lambda x: np.extract(x, x).sum() + x[np.argwhere(x)].sum(), [0, 1], [2, 2]),
     "lost step": (lambda x: positive_part(x * SIGNS + [1e6, 0] - [1e6, 0]) @ SIGNS, 0, 1),
+    "lost in padding": (lambda x: lost_among_padding(x, 1e9), 0, 1),
+    "lost far off": (lambda x: lost_among_padding(x, 1e15), 0, 1),
+    "misordered": (misordered, 0, 0.5),
+    "squared element": (lambda x: np.where(x[0] * x[0] > 0, x[0], 0), [0, 0], [1, 0]),
+    "sum of squares": (lambda x: np.where(x**2 @ np.ones(2) > 0, x[0], 0), [0, 0], [1, 0]),
+    "either sign": (lambda x: x[0] * ((x[0] * x[1] > 0) | (x[0] * x[1] < 0)), [0, 0], [1, 0]),
+    "turning point": (lambda x: np.where(np.sin(x) @ [1] < 1, x[0], np.pi / 2), [np.pi / 2], [1]),
+    "half angle": (lambda x: np.sign(np.pi - x) * np.sqrt(2 + 2 * np.cos(x)), np.pi, -1),
+    "guarded once": (guarded_once, 0, 6),
+    "guarded by a norm": (guarded_by_norm, [0, 0], [1, 0]),
+    "selected twice": (selected_twice, [0, 0], [1, 1]),
+    "running range": (running_range, 0, 5),
     "small scale": (lambda x: positive_part(x * SIGNS) @ SIGNS * np.exp(x / 1e-12), 0, 1),
     "cast": (lambda x: (x * SIGNS + 1).astype(int) * x * SIGNS @ SIGNS, 0, 1),
     "rounded": (lambda x: np.round(x * SIGNS + 0.5) * x * SIGNS @ SIGNS, 0, 1),
@@ -221,6 +265,18 @@ def test_a_limit_in_single_precision_of_a_result_in_double():
     weights = np.array([[0.3, 0.7], [-0.3, -0.7]])
     slope = fg.grad(lambda x: positive_part(weights @ x) @ SIGNS)(np.zeros(2, np.float32))
     assert_allclose(slope, weights[0], rtol=1e-6)
+
+
+def test_a_loop_ends_when_its_values_settle_though_its_tangents_do_not():
+    def f(x):
+        def step(state):
+            y = 2 * (1e17 + x) - 2e17 - state[0]
+            return y, abs(y - state[0]) > 0
+
+        settled = fg.while_loop(lambda state: state[1], step, (0 * x, True))[0]
+        return np.where(settled > 1, 0, 2 * positive_part(x * SIGNS) @ [1, 2] + x)
+
+    assert fg.grad(f)(0.0) == 1
 
 
 def test_the_ties_of_a_maximum_whose_length_only_the_run_decides():

@@ -203,6 +203,40 @@ def test_many_true_kinks_need_no_limit_though_rounding_could_keep_a_few_tied(mon
     assert not fg.grad(rises)(np.ones(1000)).any()
 
 
+def by_selects(a, b):
+    return np.where(a * b > 0, np.where(abs(a) < abs(b), a, b), 0)
+
+
+def by_branches(a, b):
+    return fg.vmap(lambda a, b: fg.cond(a * b > 0, lambda: min(a, b, key=abs), lambda: 0.0))(a, b)
+
+
+@pytest.mark.parametrize("argnums", [0, 1])
+@pytest.mark.parametrize("limiter", [by_selects, by_branches])
+def test_a_limiter_on_flat_data_needs_no_limit(limiter, argnums, monkeypatch):
+    def advected(speed, u):
+        def step(_, u):
+            slope = limiter(u - np.roll(u, 1), np.roll(u, -1) - u)
+            flux = speed * (u + (1 - speed) * slope / 2)
+            return u - flux + np.roll(flux, 1)
+
+        return fg.fori_loop(0, 30, step, u) ** 2 @ np.arange(100.0)
+
+    top_hat = 1.0 + (abs(np.arange(100) - 30) < 10)
+    monkeypatch.setattr(settle, "resolve", None)
+    assert_allclose(
+        fg.grad(advected, argnums)(0.41, top_hat), fg.jacfwd(advected, argnums)(0.41, top_hat)
+    )
+
+
+def test_a_declared_constant_is_no_sign_of_ties_that_cancel(monkeypatch):
+    def f(x):
+        return by_where(x * np.array([1.0, -1.0])) ** 2 @ np.ones(2) + x + fg.stop_gradient(2 * x)
+
+    monkeypatch.setattr(settle, "resolve", None)
+    assert fg.grad(f)(0.0) == 1
+
+
 def test_a_true_singularity_needs_no_series(monkeypatch):
     monkeypatch.setattr(resolve, "limits_by_series", None)
     gradient = fg.jit(fg.grad(lambda x: np.sum(np.where(x != 0, x * np.log(abs(x)), 0))))

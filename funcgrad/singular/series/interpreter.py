@@ -150,6 +150,8 @@ class Interpreter:
         for x in moving:
             x.need_more(x.is_unknown())
         limits = _evaluate(equation, [_standard(x) for x in operands])
+        if equation.primitive.name in ("sin", "cos"):
+            limits = [_without_rounding_of_pi(limits[0], _standard(operands[0]))]
         live = tuple(isinstance(x, Series) for x in operands)
         types, params = tuple(map(_type, operands)), tuple(equation.params.items())
         rule = _tangents(equation.primitive, params, types, live) if self._depth else None
@@ -191,6 +193,12 @@ class Interpreter:
         if not any(isinstance(x, Series) for x in rows):
             return np.array(rows, type.dtype).reshape(type.shape)
         return arithmetic.linear(lambda *terms: np.stack(terms), *map(self._lift, rows))
+
+
+def _without_rounding_of_pi(wave: Array, angle: Array) -> Array:
+    """At the float nearest to π the cosine is -1, so it must turn there too."""
+    rounding = np.finfo(wave.dtype).eps
+    return np.where(abs(wave) < np.minimum(rounding * abs(angle), rounding**0.5), 0, wave)
 
 
 def _evaluate(equation: Equation, arrays: Sequence[Any]) -> list[Array]:
