@@ -10,6 +10,7 @@ import numpy as np
 from ...api.derivatives import grad, linearize, stop_gradient
 from ...api.jacobians import jacobian
 from ...api.loops import while_loop
+from ...frontend.staging.closure import convert_closure
 from ..support import MOST_DENSE_UNKNOWNS, NONE, Array, along
 from .derivative import Refined, Residual, refine, system_inverse
 
@@ -67,16 +68,16 @@ def _active_set(slope: Residual, ends: Any, x: Array) -> tuple[Array, Array]:
     return while_loop(lambda s: (s[0] < _MOST_CORRECTIONS) & ~s[2], correct, start)[1:]
 
 
-def _stationary(cost: Cost, is_free: Array, x: Array) -> tuple[Array, Array]:
+def _stationary(cost: Cost, gradient: Residual, is_free: Array, x: Array) -> tuple[Array, Array]:
     """Whether a smooth minimum is near, and whether it is all but reached.
 
     The Hessian may be singular, so the test is a Newton step along the gradient alone.
     """
-    slope = np.where(is_free, grad(cost)(x), 0)
-    square, bend = slope @ slope, slope @ along(grad(cost), (x,), (slope,))[1]
+    slope = np.where(is_free, gradient(x), 0)
+    square, bend = slope @ slope, slope @ along(gradient, (x,), (slope,))[1]
     step = np.where(square == 0, 0, slope * (square / bend))
     length, scale = np.abs(step).max(), np.abs(x).max()
-    is_smooth = (bend > 0) & (abs(slope @ grad(cost)(x - step)) <= _SMOOTH * square)
+    is_smooth = (bend > 0) & (abs(slope @ gradient(x - step)) <= _SMOOTH * square)
     is_near = (length <= _NEAR * scale) | (slope @ step <= _CONVERGED * abs(cost(x)))
     return (is_smooth & is_near) | (length <= _ROUNDING**1.5 * scale), length <= _CONVERGED * scale
 
@@ -85,13 +86,15 @@ def refine_minimum(
     costs: tuple[Cost, Cost], bounds: tuple[Bounds, Bounds], x: Array, *, is_squared: bool = False
 ) -> Refined:
     """`refine` for the stationary point of a cost. Each pair is the fixed and the moved."""
-    fixed, moved = map(grad, costs)
+    gradient = convert_closure("the gradient", grad(costs[0]), x)  # derived once, for many uses
+    fixed: Residual = gradient
+    moved = grad(costs[1])
     is_free, is_found, resting = np.True_, np.True_, x
     if bounds[0] is not None:
         sides, is_found = stop_gradient(_active_set(fixed, bounds[0], x))
         fixed, moved = _conditions(fixed, sides, bounds[0]), _conditions(moved, sides, bounds[1])
         is_free, resting = sides == 0, _held(sides, bounds[1], x)
     root = refine(fixed, moved, x, is_squared=is_squared)
-    is_smooth, is_close = _stationary(costs[0], is_free, stop_gradient(resting))
+    is_smooth, is_close = _stationary(costs[0], gradient, is_free, stop_gradient(resting))
     flat = Refined(resting, is_smooth & is_found, is_close, root.points)
     return root._replace(is_simple=root.is_simple & is_found, flat=flat)
