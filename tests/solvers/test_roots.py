@@ -231,7 +231,7 @@ def test_what_is_lacking_still_runs_on_known_values_that_have_no_derivative():
         cost = lambda x: np.sum((x - fg.stop_gradient(a)) ** 2)  # noqa: E731
         fixed = {"type": "eq", "fun": lambda x: x[0] - x[1]}
         best = optimize.minimize(cost, [0, 1], jac=fg.grad(cost), constraints=fixed).x[0]
-        return a * (best + optimize.golden(cost))
+        return a * (best + optimize.brute(cost, [(0, 4)], Ns=5, finish=None))
 
     assert fg.grad(f)(2.0) == pytest.approx(4)
 
@@ -322,8 +322,8 @@ LACKING = {
     "callback": lambda p: optimize.minimize(Model(p).energy, [1], callback=lambda x: None),
     "hess_inv": lambda p: optimize.minimize(Model(p).energy, [1]).hess_inv,
     "scipy.optimize.brute": lambda p: optimize.brute(Model(p).energy, [(0, 1)]),
-    "scipy.optimize.leastsq": lambda p: optimize.leastsq(Model(p), [1]),
-    "scipy.optimize.nnls": lambda p: optimize.nnls(np.eye(2), p),
+    "scipy.optimize.fmin_tnc": lambda p: optimize.fmin_tnc(Model(p).energy, [1], approx_grad=True),
+    "scipy.optimize.lsq_linear": lambda p: optimize.lsq_linear(np.eye(2), p),
     "scipy.optimize.linprog": lambda p: optimize.linprog(p),
     "weight": lambda p: integrate.quad(Model(p), 0, 1, weight="cos", wvar=1),
     "full_output": lambda p: integrate.odeint(lambda y, t: p[0] * y, 1, X, full_output=True),

@@ -119,6 +119,28 @@ def _least_squares(
     return solution(solver, run, as_options(data), fit.refined, exact, like, report, least="cost")
 
 
+@solver_override(optimize.nnls)
+def _nnls(solver: Function, *, A: Any, b: Any, **options: Any) -> tuple[Array, Array]:  # noqa: N803
+    matrix, target = real_array(solver, A), real_array(solver, b)
+    if matrix.ndim != 2 or target.shape not in (matrix.shape[:1], (len(matrix), 1)):
+        raise ValueError(f"Incompatible shapes {matrix.shape} of A and {target.shape} of b.")
+    fit, origin = _Fit(solver, lambda data: data["f"], {}), np.zeros(matrix.shape[1])
+
+    @unless_it_gives_up
+    def run(data: Any) -> dict[str, Any]:
+        return dict(zip(like, solver(data["A"], data["b"], **data["options"]), strict=True))
+
+    def exact(x: Array, moved: Any) -> dict[str, Array]:
+        return {"rnorm": np.linalg.norm(moved["f"](x))}
+
+    f = traced_function(solver, lambda x: matrix @ x - target.ravel(), (), origin)
+    data = {"f": f, "A": matrix, "b": target, "f_scale": np.ones(()), "options": options}
+    data, like = data | {"bounds": (origin, origin + np.inf)}, {"x": origin, "rnorm": ZERO}
+    found = solution(solver, run, as_options(data), fit.refined, exact, like)
+    raise_unless_found(found)
+    return found.x, found.rnorm
+
+
 def _weighted_residuals(data: Any) -> Function:
     sigma = data["sigma"]
 
@@ -162,8 +184,8 @@ def _curve_fit(
     full_output: Any,
     nan_policy: Any,
     **options: Any,
-) -> tuple[Array, Array]:
-    refuse_options(solver, {"full_output": full_output, "nan_policy": nan_policy})
+) -> tuple[Any, ...]:
+    refuse_options(solver, {"nan_policy": nan_policy})
     fit = _Fit(solver, _weighted_residuals, options)
     count = _count_parameters(f) if p0 is None else real_array(solver, p0).size
     ends = _bounds(solver, bounds, count)
@@ -180,10 +202,10 @@ def _curve_fit(
             return (lambda _, *x: g(np.array(x))) if callable(g) else g
 
         given = data["xdata"], data["ydata"], data["x0"], data["sigma"], absolute_sigma
-        x, covariance = solver(
-            spread(data["f"]), *given, jac=spread(data["jac"]), **_passed_on(data)
+        x, covariance, info, message, status = solver(
+            spread(data["f"]), *given, jac=spread(data["jac"]), full_output=True, **_passed_on(data)
         )
-        return {"x": x, "covariance": covariance}
+        return {**info, "x": x, "covariance": covariance, "message": message, "status": status}
 
     def exact(x: Array, moved: Any) -> dict[str, Array]:
         matrix = fit.jacobian(x, moved)
@@ -192,9 +214,8 @@ def _curve_fit(
         inverse = vmap(lambda column: solve(factor, column))(np.eye(count))
         covariance = inverse.T @ inverse
         freedom = np.float64(len(matrix) - count)
-        return {
-            "covariance": covariance * (1 if absolute_sigma else 2 * fit.cost(moved)(x) / freedom)
-        }
+        scale = 1 if absolute_sigma else 2 * fit.cost(moved)(x) / freedom
+        return {"covariance": covariance * scale, "fvec": fit.residuals(moved)(x)}
 
     data = {
         "f": traced_function(solver, of_vector(f), (), p0),
@@ -207,7 +228,8 @@ def _curve_fit(
         "bounds": ends,
         "options": options,
     }
-    like = {"x": p0, "covariance": np.zeros((count, count))}
+    like = {"x": p0, "covariance": np.zeros((count, count)), "fvec": data["ydata"].ravel()}
     found = solution(solver, run, as_options(data), fit.refined, exact, like)
     raise_unless_found(found)
-    return found.x, found.covariance
+    extras = OptimizeResult(fvec=found.fvec, nfev=found.nfev), found.message, found.status
+    return found.x, found.covariance, *(extras if full_output else ())

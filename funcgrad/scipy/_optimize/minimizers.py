@@ -49,7 +49,7 @@ def _refined_within_constraints(x: Array, data: Any, moved: Any) -> Refined:
 
 
 @solver_override(optimize.minimize)
-def _minimize(
+def minimize(
     solver: Function,
     *,
     fun: Function,
@@ -104,7 +104,7 @@ def _minimize(
 
 
 @solver_override(optimize.minimize_scalar)
-def _minimize_scalar(
+def minimize_scalar(
     solver: Function, *, fun: Function, args: Any, bounds: Any, **options: Any
 ) -> OptimizeResult:
     def run(data: Any) -> Any:

@@ -28,7 +28,7 @@ from .._solver_calls import (
 from .solutions import raise_unless_found, solution, unless_it_gives_up
 
 
-def _equations(solver: Function, f: Function, args: Any, x0: Array) -> Closure:
+def equations(solver: Function, f: Function, args: Any, x0: Array) -> Closure:
     def call(x: Array) -> Any:
         return without_writing(solver, lambda x: rewritten(f)(x, *args), x)
 
@@ -50,7 +50,7 @@ def _on_vectors(f: Closure) -> Function:
     return lambda x: unchecked(f)(x.reshape(shape)).ravel()
 
 
-def _solve(solver: Function, run: Function, data: dict[str, Any]) -> OptimizeResult:
+def solve_system(solver: Function, run: Function, data: dict[str, Any]) -> OptimizeResult:
     like = {"x": data["x0"], "fun": np.zeros(data["f"].program.output_types[0].size)}
 
     def exact(x: Array, moved: Any) -> dict[str, Array]:
@@ -82,8 +82,8 @@ def _fsolve(
         outcome = {"success": status == 1, "status": status, "message": message}
         return {"x": x, "fun": info["fvec"], **info, **outcome}
 
-    f, jac = (None if g is None else _equations(solver, g, args, x0) for g in (func, fprime))
-    found = _solve(solver, run, {"f": f, "jac": jac, "x0": x0, "options": options})
+    f, jac = (None if g is None else equations(solver, g, args, x0) for g in (func, fprime))
+    found = solve_system(solver, run, {"f": f, "jac": jac, "x0": x0, "options": options})
     if not full_output:
         return found.x
     info = OptimizeResult(fvec=found.fun, nfev=found.nfev, njev=found.njev)
@@ -91,7 +91,7 @@ def _fsolve(
 
 
 @solver_override(optimize.root)
-def _root(
+def root(
     solver: Function,
     *,
     fun: Function,
@@ -112,8 +112,8 @@ def _root(
     def run(data: Any) -> Any:
         return solver(data["f"], data["x0"], method=method, jac=data["jac"], **data["options"])
 
-    f, jac = (None if g is None else _equations(solver, g, args, x0) for g in functions)
-    return _solve(solver, run, {"f": f, "jac": jac, "x0": x0, "options": options})
+    f, jac = (None if g is None else equations(solver, g, args, x0) for g in functions)
+    return solve_system(solver, run, {"f": f, "jac": jac, "x0": x0, "options": options})
 
 
 @solver_override(optimize.fixed_point)
@@ -128,10 +128,10 @@ def _fixed_point(solver: Function, *, func: Function, x0: Any, args: Any, **opti
         fixed, moving = (_on_vectors(each["f"]) for each in (data, moved))
         return refine(lambda x: fixed(x) - x, lambda x: moving(x) - x, x)
 
-    f = _equations(solver, func, args, x0)
+    f = equations(solver, func, args, x0)
     if (shape := np.broadcast_shapes(x0.shape, f.program.output_types[0].shape)) != x0.shape:
         x0 = np.broadcast_to(x0, shape)  # the first step would spread it
-        f = _equations(solver, func, args, x0)
+        f = equations(solver, func, args, x0)
     data = as_options({"f": f, "x0": x0, "options": options})
     found = solution(solver, run, data, refined, lambda *_: {}, {"x": x0}, is_minimum=False)
     raise_unless_found(found)
