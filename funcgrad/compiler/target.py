@@ -7,6 +7,8 @@ import platform
 from collections.abc import Callable
 from typing import NamedTuple
 
+CACHE_LINE = 64  # bytes. Buffers are aligned to it, which suits the widest vectors too.
+
 
 class Target(NamedTuple):
     vector_bytes: int

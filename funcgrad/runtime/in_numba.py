@@ -21,12 +21,12 @@ from numba.np import numpy_support
 
 from ..compiler.llvm.calls import PYTHON_RAISED
 from ..compiler.lower.arrays import row_major
+from ..compiler.target import CACHE_LINE
 from ..ir import ArrayType, Failure, is_real_float
 from .kernel import Kernel
 from .slots import Slot
 
 _INT32, _INT64, _POINTER = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
-_ALIGNMENT = 64
 
 _pinned: list[Any] = []  # Numba never frees the code that holds their addresses
 
@@ -167,7 +167,7 @@ class _CallWriter:
     def _allocate(self, nbytes: int) -> tuple[Any, Any]:
         """Memory that Numba counts references to, and its address."""
         nrt, builder = self.context.nrt, self.builder
-        memory = nrt.meminfo_alloc_aligned_unchecked(builder, _INT64(nbytes), _ALIGNMENT)
+        memory = nrt.meminfo_alloc_aligned_unchecked(builder, _INT64(nbytes), CACHE_LINE)
         exists = cgutils.is_not_null(builder, memory)
         self._require(exists, MemoryError, f"could not allocate {nbytes} bytes")
         place = cgutils.alloca_once_value(builder, _POINTER(None))

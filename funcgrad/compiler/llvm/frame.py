@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ..loop_ir.expressions import Buffer
 from ..loop_ir.program import LoopProgram
-from ..schedule.memory import ALIGNMENT, MemoryPlan
-from ..target import Target
+from ..schedule.memory import MemoryPlan
+from ..target import CACHE_LINE, Target
 from .builder import I8, I64, PTR, Function, Module, Type, Value, register_type
 from .heap import HEAP_BYTES, Heap
 
@@ -22,7 +22,7 @@ def memory_type(buffer: Buffer, lanes: int = 1) -> Type:
 
 def aligned(f: Function, pointer: Value) -> Value:
     negated = f.binary("sub", 0, f.cast("ptrtoint", pointer, I64))
-    return f.offset(pointer, I8, f.binary("and", negated, ALIGNMENT - 1))
+    return f.offset(pointer, I8, f.binary("and", negated, CACHE_LINE - 1))
 
 
 class Layout:
@@ -39,7 +39,7 @@ class Layout:
         self.has_tapes = plan.has_tapes
         self.pointers = {x: _HEAP + HEAP_BYTES + 8 * k for k, x in enumerate(plan.pointers)}
         header = _HEAP + HEAP_BYTES + 8 * len(plan.pointers)
-        header += -header % ALIGNMENT
+        header += -header % CACHE_LINE
         self.offsets = {buffer: header + offset for buffer, offset in plan.offsets.items()}
         self.arena_bytes = header + plan.arena_bytes
 

@@ -29,8 +29,8 @@ from ..loop_ir.nodes import (
 from ..loop_ir.product import Product
 from ..loop_ir.program import LoopProgram
 from ..loop_ir.tiles import Tiles
-from ..schedule.memory import ALIGNMENT, plan_memory
-from ..target import Target
+from ..schedule.memory import plan_memory
+from ..target import CACHE_LINE, Target
 from .builder import I8, I32, I64, PTR, Function, Module, Value, constant
 from .calls import emit_call
 from .frame import Frame, Layout, aligned, new_frame
@@ -58,7 +58,7 @@ def emit_kernel(program: LoopProgram, target: Target) -> Assembly:
     layout, module = writer.layout, writer.module
     on_stack = layout.arena_bytes <= _LARGEST_STACK_ARENA
     _define_entry(module, program, layout, writer.subroutine(program.body, ""), on_stack)
-    arena_bytes = 0 if on_stack else layout.arena_bytes + ALIGNMENT
+    arena_bytes = 0 if on_stack else layout.arena_bytes + CACHE_LINE
     return Assembly(str(module), list(module.declarations), arena_bytes, list(writer.statuses))
 
 

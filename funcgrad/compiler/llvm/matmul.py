@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..loop_ir.product import LINE, LONGEST_STRETCH, Blocking, Product
-from ..target import Target
+from ..loop_ir.product import FEWER_ROWS, LONGEST_STRETCH, MORE_ROWS, Blocking, Product, Table
+from ..target import CACHE_LINE, Target
 from .builder import (
     I8,
     I32,
@@ -55,7 +55,8 @@ class _Variant(NamedTuple):
 def emit_product(frame: Frame, product: Product, strip: Strip | None = None) -> None:
     f, target, plans = frame.f, frame.layout.target, product.plans
     itemsize, blocking = product.result.dtype.itemsize, plans[0].blocking
-    vectors = blocking.block_columns * itemsize // LINE if target.has_avx512 else 2
+    # A block has a whole number of panels: one, or with narrower vectors one or two for each line.
+    vectors = blocking.block_columns * itemsize // CACHE_LINE if target.has_avx512 else 2
     absorbing = product.absorbing and not frame.layout.has_plain_products
     name = MATMUL_PREFIX + "_".join(map(str, _Variant(itemsize, vectors, int(absorbing))))
     tables = [frame.pointer(plan.table) for plan in plans]
@@ -107,7 +108,7 @@ class _BlockWriter:
         self.dtype = np.dtype(f"f{variant.itemsize}")
         self.lanes = target.vector_bytes // variant.itemsize
         self.width = variant.vectors * self.lanes
-        self.height = 8 if target.has_avx512 and variant.vectors < 3 else 6
+        self.height = MORE_ROWS if target.has_avx512 and variant.vectors < 3 else FEWER_ROWS
         self.scalar, self.vector = register_type(self.dtype), register_type(self.dtype, self.lanes)
         addresses, numbers, *_ = f.parameters
         self.a, self.b, self.c, table = (f.load(PTR, f.offset(addresses, PTR, k)) for k in range(4))
@@ -115,10 +116,9 @@ class _BlockWriter:
             f.load(I64, f.offset(numbers, I64, k)) for k in range(len(Blocking._fields))
         ]
         self.blocking: Any = Blocking(*loaded)
-        matrices, rows, terms = loaded[:3]
-        lengths = [*[matrices] * 3, *[rows] * 2, *[terms] * 2]
-        *self.matrices, self.a_rows, self.c_rows, self.a_terms, self.b_terms, self.b_columns = (
-            itertools.accumulate(lengths, lambda at, n: f.offset(at, I64, n), initial=table)
+        lengths = (getattr(self.blocking, name.partition("_")[2]) for name in Table._fields[:-1])
+        self.table = Table(
+            *itertools.accumulate(lengths, lambda at, n: f.offset(at, I64, n), initial=table)
         )
         self.packed = f.allocate(I8, LONGEST_STRETCH * self.width * variant.itemsize)
 
@@ -141,7 +141,7 @@ class _BlockWriter:
         left, right, number = self._split(number, blocking.columns, blocking.block_columns)
         matrix, _, number = self._split(number, blocking.matrices, 1)
         top, bottom, _ = self._split(number, blocking.rows, blocking.block_rows)
-        bases = zip((self.a, self.b, self.c), self.matrices, strict=True)
+        bases = zip((self.a, self.b, self.c), self.table[:3], strict=True)
         a, b, c = (self._at(*pair, matrix) for pair in bases)
         is_adjacent, end = f.compare("ne", blocking.is_adjacent, 0), f.binary("sub", bottom, 1)
         with f.count(0, blocking.terms, blocking.stretch) as term:
@@ -164,13 +164,13 @@ class _BlockWriter:
 
         def places() -> list[Value]:
             firsts = (
-                f.offset(self._at(c, self.c_rows, x), self.scalar, panel.column) for x in rows
+                f.offset(self._at(c, self.table.c_rows, x), self.scalar, panel.column) for x in rows
             )
             return [place for first in firsts for place in self._across(first)]
 
         for place in places():
             prefetch(f, place, 0, writes=True)
-        sums = self._sums([self._at(a, self.a_rows, row) for row in rows], panel, packs)
+        sums = self._sums([self._at(a, self.table.a_rows, row) for row in rows], panel, packs)
         self._store(sums, places(), panel)
 
     def _across(self, first: Value) -> list[Value]:
@@ -190,12 +190,12 @@ class _BlockWriter:
 
     def _gather(self, panel: _Panel) -> None:
         """Pack columns that are not adjacent. The last panel repeats the last of them."""
-        f, terms = self.f, self.f.offset(self.b_terms, I64, panel.term)
+        f, terms = self.f, self.f.offset(self.table.b_terms, I64, panel.term)
         count, last = min(_GATHERED, self.width), f.binary("sub", self.blocking.columns, 1)
         with f.count(0, self.width, count) as first:
             start = f.binary("add", panel.column, first)
             columns = (f.intrinsic("smin", f.binary("add", start, k), last) for k in range(count))
-            sources = [self._at(panel.matrix, self.b_columns, k) for k in columns]
+            sources = [self._at(panel.matrix, self.table.b_columns, k) for k in columns]
             with f.count(0, panel.depth) as step:
                 elements = [f.load(self.scalar, self._at(x, terms, step)) for x in sources]
                 f.store(f.vector(elements), f.offset(self._packed_row(step), self.scalar, first))
@@ -206,7 +206,7 @@ class _BlockWriter:
     def _packing(self, panel: _Panel, step: Value) -> list[Value]:
         """Read a row of adjacent columns from B itself, and keep a copy, padded with zeros."""
         f, (_, masks) = self.f, self._inside(panel.column)
-        source = self._at(panel.matrix, self.b_terms, f.binary("add", panel.term, step))
+        source = self._at(panel.matrix, self.table.b_terms, f.binary("add", panel.term, step))
         sources = zip(self._across(f.offset(source, self.scalar, panel.column)), masks, strict=True)
         row = [f.masked_load(self.vector, address, mask) for address, mask in sources]
         for x, copy in zip(row, self._across(self._packed_row(step)), strict=True):
@@ -217,7 +217,8 @@ class _BlockWriter:
         """Each stretch is summed from zero, as one long sum would lose digits that BLAS keeps."""
         f, zero, depth = self.f, constant(self.vector, 0), panel.depth
         rows = [[f.variable(zero) for _ in range(self.variant.vectors)] for _ in factors]
-        terms, totals = f.offset(self.a_terms, I64, panel.term), [x for row in rows for x in row]
+        terms = f.offset(self.table.a_terms, I64, panel.term)
+        totals = [x for row in rows for x in row]
 
         def add_term(step: Value, across: list[Value], multiply_add: Any) -> None:
             offset = f.load(I64, f.offset(terms, I64, step))

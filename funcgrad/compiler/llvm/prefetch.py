@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ..loop_ir.expressions import Load
 from ..loop_ir.nodes import Nest
-from ..loop_ir.product import LINE
+from ..target import CACHE_LINE
 from .builder import I8, I32, VOID, Function, Value, constant
 from .loop_plan import LoopPlan
 
@@ -49,17 +49,19 @@ def _lines(loads: list[Load], plan: LoopPlan, extents: Sequence[int]) -> list[in
     (*outer, axis), at, itemsize = plan.loops, loads[0].at, loads[0].dtype.itemsize
     step = plan.lanes if axis == plan.vector_axis else 1
     advance = step * at.stride(axis) * itemsize
-    if advance < LINE // 4:
+    if advance < CACHE_LINE // 4:
         return []
     starts = [load.at.offset - at.offset for load in loads]
     lanes = [lane * at.stride(plan.vector_axis) for lane in range(plan.lanes)]
-    lines = {(start + lane) * itemsize % advance // LINE for start in starts for lane in lanes}
-    steps, row = math.ceil(_DISTANCE / (LINE * len(lines))), math.ceil(extents[axis] / step)
+    lines = {
+        (start + lane) * itemsize % advance // CACHE_LINE for start in starts for lane in lanes
+    }
+    steps, row = math.ceil(_DISTANCE / (CACHE_LINE * len(lines))), math.ceil(extents[axis] / step)
     distance = steps * advance
     outer = [each for each in outer if extents[each] > 1]
     if outer and row < 4 * steps:  # what comes next is in a later row
         distance = math.ceil(steps / row) * at.stride(outer[-1]) * itemsize
-    return [distance + LINE * line for line in sorted(lines)] if distance else []
+    return [distance + CACHE_LINE * line for line in sorted(lines)] if distance else []
 
 
 def prefetch(f: Function, address: Value, ahead: int, *, writes: bool = False) -> None:

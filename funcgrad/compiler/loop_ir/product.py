@@ -5,17 +5,24 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from .expressions import Buffer, Expr, Load
 from .nodes import Domain, Node
 
-LINE = 64  # bytes; a row of a block has a few of these
-LONGEST_STRETCH = 160  # terms that are summed in registers
+# The plan (`schedule/blocking.py`) and the routine (`llvm/matmul.py`) agree on these.
+LONGEST_STRETCH = 160  # terms that are summed in registers, and that a packed panel has room for
+BLOCK_LINES = (4, 3, 2, 1)  # the widths that a block may have, in cache lines
+FEWER_ROWS, MORE_ROWS = 6, 8  # that are held in registers at once; a block has a multiple of both
+
+Part = TypeVar("Part")
 
 
 class Blocking(NamedTuple):
-    """The numbers that the routine is given. A block is some rows and columns of one result."""
+    """The numbers that the routine is given. A block is some rows and columns of one result.
+
+    Blocks are numbered with their columns changing fastest, then their matrix, then their rows.
+    """
 
     matrices: int
     rows: int
@@ -30,12 +37,24 @@ class Blocking(NamedTuple):
     task_blocks: int  # that a thread takes at a time
 
 
-class Plan(NamedTuple):
-    """How to compute C = A B.
+class Table(NamedTuple, Generic[Part]):
+    """The parts of a table of offsets in bytes, in their order. So A and B can be any views.
 
-    The table has the offsets, in bytes, of each matrix in A, B and C; of each row in A and C; of
-    each term in A and B; and of each column in B. So A and B can be any views.
+    Each is named for an array, and for the field of `Blocking` that gives its length.
     """
+
+    a_matrices: Part
+    b_matrices: Part
+    c_matrices: Part
+    a_rows: Part
+    c_rows: Part
+    a_terms: Part
+    b_terms: Part
+    b_columns: Part
+
+
+class Plan(NamedTuple):
+    """How to compute C = A B."""
 
     table: Buffer
     blocking: Blocking

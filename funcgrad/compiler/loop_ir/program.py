@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .expressions import Buffer
-from .nodes import Block
+from .nodes import Block, Node, walk
 from .printer import format_loops
 
 
@@ -26,6 +27,14 @@ class LoopProgram:
     @property
     def arguments(self) -> list[Buffer]:
         return [*self.inputs, *self.constants, *self.outputs]
+
+    def users(self) -> dict[Buffer, list[Node]]:
+        """For each buffer, the steps at any depth that read or write it, in their order."""
+        found = defaultdict[Buffer, list[Node]](list)
+        for node in walk(self.body):
+            for buffer in node.buffers():
+                found[buffer].append(node)
+        return found
 
     def __repr__(self) -> str:
         return format_loops(self)

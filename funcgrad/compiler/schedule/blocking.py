@@ -12,14 +12,24 @@ import numpy as np
 from ..loop_ir.algebra import INT64
 from ..loop_ir.expressions import Buffer, Load
 from ..loop_ir.nodes import walk
-from ..loop_ir.product import LINE, LONGEST_STRETCH, Blocking, Plan, Product
+from ..loop_ir.product import (
+    BLOCK_LINES,
+    FEWER_ROWS,
+    LONGEST_STRETCH,
+    MORE_ROWS,
+    Blocking,
+    Plan,
+    Product,
+    Table,
+)
 from ..loop_ir.program import LoopProgram
 from ..loop_ir.tiles import Cut, Tiles
+from ..target import CACHE_LINE
 
 _TASK_PRODUCTS = 2**18
 _ENOUGH_BLOCKS = 8
-_ROWS_UNIT = 24  # a multiple of the height of every block of registers
-_FEW_ROWS, _MANY_ROWS = 96, 240  # of a block
+_ROWS_UNIT = math.lcm(FEWER_ROWS, MORE_ROWS)
+_SHORT_BLOCK, _TALL_BLOCK = 96, 240  # rows
 
 
 def plan_products(program: LoopProgram) -> None:
@@ -54,20 +64,29 @@ def _plan(program: LoopProgram, product: Product, width: int, *, is_shared_out: 
             found = np.add.outer(found, load.at.stride(axis) * np.arange(product.domain[axis]))
         return found.ravel()
 
-    table = [*(offsets(x, matrices) for x in (a, b, c)), offsets(a, rows), offsets(c, rows)]
-    for first, *rest in zip(*product.pairs, strict=True):
-        table.append(offsets(first, terms, [x.at.offset - first.at.offset for x in (first, *rest)]))
-    table.append(offsets(b, columns))
+    a_starts, b_starts = (
+        [x.at.offset - side[0].at.offset for x in side] for side in zip(*product.pairs, strict=True)
+    )
+    table = Table(
+        a_matrices=offsets(a, matrices),
+        b_matrices=offsets(b, matrices),
+        c_matrices=offsets(c, matrices),
+        a_rows=offsets(a, rows),
+        c_rows=offsets(c, rows),
+        a_terms=offsets(a, terms, a_starts),
+        b_terms=offsets(b, terms, b_starts),
+        b_columns=offsets(b, columns),
+    )
     holder = Buffer(INT64, sum(map(len, table)))
     program.constants[holder] = np.concatenate(table) * c.dtype.itemsize
-    is_adjacent = bool(np.all(np.diff(table[-1]) == 1))
+    is_adjacent = bool(np.all(np.diff(table.b_columns) == 1))
     return Plan(holder, _blocking(product, width, is_adjacent, is_shared_out))
 
 
 def _block_columns(product: Product) -> int:
     """Wide blocks load least, unless too many of their columns are padding."""
-    columns, line = product.sides[-1], LINE // product.result.dtype.itemsize
-    widths = (lines * line for lines in (4, 3, 2, 1))
+    columns, line = product.sides[-1], CACHE_LINE // product.result.dtype.itemsize
+    widths = (lines * line for lines in BLOCK_LINES)
     return min(widths, key=lambda width: math.ceil(columns / width) * (width + line / 2))
 
 
@@ -75,7 +94,7 @@ def _blocking(product: Product, width: int, is_adjacent: bool, is_shared_out: bo
     matrices, rows, terms, columns = product.sides
     across = matrices * math.ceil(columns / width)
     # Each block copies its columns of B, which takes longer if they are not adjacent.
-    down = math.ceil(rows / (_FEW_ROWS if is_adjacent and is_shared_out else _MANY_ROWS))
+    down = math.ceil(rows / (_SHORT_BLOCK if is_adjacent and is_shared_out else _TALL_BLOCK))
     if is_shared_out:
         down = max(down, math.ceil(min(_ENOUGH_BLOCKS, product.work // _TASK_PRODUCTS) / across))
     block_rows = _ROWS_UNIT * math.ceil(rows / down / _ROWS_UNIT)

@@ -6,7 +6,6 @@ The store then goes to a line that was just read, and so is in the cache.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 
 from ...options import Options
@@ -21,10 +20,7 @@ from .tiling.accesses import slab
 
 
 def update_in_place(program: LoopProgram, options: Options) -> None:
-    users, arguments = defaultdict[Buffer, list[Node]](list), set(program.arguments)
-    for node in walk(program.body):
-        for buffer in node.buffers():
-            users[buffer].append(node)
+    users, arguments = program.users(), set(program.arguments)
     holders = [node for node in walk(program.body) if not isinstance(node, Tiles)]
     for block in [program.body, *(x for node in holders for x in node.blocks())]:
         _update_block(block, users, arguments, options)

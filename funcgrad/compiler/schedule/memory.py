@@ -10,8 +10,8 @@ from ..loop_ir.expressions import Buffer, Load
 from ..loop_ir.nodes import Block, Call, For, Subroutine, Swap, While, walk
 from ..loop_ir.program import LoopProgram
 from ..loop_ir.tiles import Tiles
+from ..target import CACHE_LINE
 
-ALIGNMENT = 64
 _PAGE = 4096
 
 
@@ -118,9 +118,9 @@ def pack(spans: dict[Buffer, list[int]]) -> tuple[dict[Buffer, int], int]:
 
 
 def _padded(nbytes: int) -> int:
-    size = max(nbytes + -nbytes % ALIGNMENT, ALIGNMENT)
+    size = max(nbytes + -nbytes % CACHE_LINE, CACHE_LINE)
     # Arrays a whole number of pages apart would compete for the same few cache lines.
-    return size + 3 * ALIGNMENT if size % _PAGE == 0 else size
+    return size + 3 * CACHE_LINE if size % _PAGE == 0 else size
 
 
 def _free(gaps: list[tuple[int, int]], start: int, stop: int) -> None:

@@ -1,17 +1,16 @@
-"""Steps that are cut together: which may join, and how finely to cut them."""
+"""Steps that are cut together: which of them it pays to join, and how finely to cut them."""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 
 from ....options import Options
 from ...loop_ir.expressions import Buffer
 from ...loop_ir.nodes import Block, Nest, Statement
 from ...loop_ir.product import Product
-from ...loop_ir.stream import Stream
 from ...loop_ir.tiles import Cut, Member
-from .accesses import Access, live_bytes, reads, total_bytes
+from .accesses import Access, live_bytes, total_bytes
+from .legality import Dependences
 
 _ENOUGH_TILES, _MOST_TILES = 8, 64
 _MOST_STRIPS = 256  # of a tile, whose partial sums are added one after another
@@ -29,7 +28,7 @@ class Group:
         self.ahead: Block = []  # later steps that must now run before the members
         self.partial: dict[Statement | Product, Buffer] = {}  # what folds across tiles, into what
         self._accesses: list[list[Access]] = []  # of each member
-        self._by_buffer = defaultdict[Buffer, list[Access]](list)
+        self._dependences = Dependences()
         self._shortest = 1  # the least length of a strip that suits the products
         self._resident: set[Buffer] = set()  # what products read or write whole in every strip
 
@@ -40,17 +39,10 @@ class Group:
 
     def admit(self, member: Member, axis: int) -> bool:
         """Add a step, cut along `axis`, if no strip would then depend on another and it pays."""
-        if not _can_be_cut(member, axis):
+        if (footprint := self._dependences.footprint(member, axis)) is None:
             return False
-        writers = member.stored if isinstance(member, Nest) else [member]
-        written = {x: Access.of(x.places, member.domain, axis, writes=True) for x in writers}
-        partial = {x: access.buffer for x, access in written.items() if access.is_shared}
-        if any(isinstance(x, Statement) and x.op is None for x in partial):
-            return False
+        accesses, partial = footprint
         if any(self.options.partial_cost * x.size > member.work for x in partial.values()):
-            return False
-        accesses = [*reads(member.loads, member.domain, axis), *written.values()]
-        if not all(old.stays_in_strip(x) for x in accesses for old in self._by_buffer[x.buffer]):
             return False
         shortest, resident = self._shortest, self._resident
         if isinstance(member, Product):
@@ -64,8 +56,7 @@ class Group:
             return False
         self._shortest, self._resident = shortest, resident
         self._accesses.append(accesses)
-        for access in accesses:
-            self._by_buffer[access.buffer].append(access)
+        self._dependences.add(footprint)
         self.members[member] = axis
         self.partial |= partial
         self.work += member.work
@@ -146,14 +137,6 @@ class Group:
             return 256  # short inner loops would not pay for the loops around them
         is_vectorised = length >= 32 or 16 * sum(x.work for x in nests) > self.work
         return 32 if length >= 128 else 16 if is_vectorised else 1
-
-
-def _can_be_cut(member: Member, axis: int) -> bool:
-    if isinstance(member, Product):
-        return axis not in member.groups.columns[1:]  # the result's must stay adjacent
-    runs_along = member.has_running_fold and axis == len(member.domain) - 1
-    # A stream's domain is only a bound on its count.
-    return not (isinstance(member, Stream) or member.is_sequential(axis) or runs_along)
 
 
 def _shortest_strip(product: Product, axis: int, options: Options) -> int:
