@@ -65,6 +65,8 @@ def test_linear_filters(mode):
             ndimage.convolve1d(x, weights[0, :4] * 1j, 0, origin=1, **ends),
             ndimage.gaussian_filter(x, (4 * p[1], 0.5), (1, 2), **ends),
             ndimage.uniform_filter(x, (4, 3), origin=(1, -1), **ends),
+            ndimage.gaussian_laplace(x, 0.8 * p[0], **ends),
+            ndimage.gaussian_gradient_magnitude(x, (1, 0.5), **ends),
             ndimage.laplace(x, **ends) + ndimage.sobel(x, 0, **ends),
         )
 

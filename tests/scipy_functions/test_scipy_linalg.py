@@ -64,6 +64,15 @@ FUNCTIONS = {
     "logm, defective": lambda p: linalg.logm(np.array([[p[0], p[1]], [0, 0.7]])),
     "logm, complex result": lambda p: linalg.logm(general(p) + general(p).T),
     "cosm": lambda p: linalg.cosm(general(p)) + linalg.sinm(hermitian(p) / 9),
+    "coshm": lambda p: linalg.coshm(general(p)) + 2 * linalg.sinhm(general(p)),
+    "fractional power": lambda p: linalg.fractional_matrix_power(definite(p) + OTHER / 3, -p[0]),
+    "whole power": lambda p: linalg.fractional_matrix_power(general(p), -2.0),
+    "polar": lambda p: flat([*linalg.polar(tall(p)), *linalg.polar(general(p), "left")]),
+    "procrustes": lambda p: flat(linalg.orthogonal_procrustes(tall(p), OTHER[:, :3])),
+    "tridiagonal": lambda p: unsigned(linalg.eigh_tridiagonal(general(p)[0], tall(p)[1])),
+    "tridiagonal, some": lambda p: linalg.eigvalsh_tridiagonal(
+        general(p)[0], tall(p)[1], "i", (1, 2)
+    ),
     "sylvester": lambda p: linalg.solve_sylvester(general(p), definite(p)[:3, :3], tall(p)),
     "lyapunov": lambda p: linalg.solve_continuous_lyapunov(stable(p) + 0.1j * BASE, general(p)),
     "discrete lyapunov": lambda p: linalg.solve_discrete_lyapunov(stable(p) * (1 + 0.2j), BASE),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.sparse.linalg
 from scipy import stats
 
 import funcgrad as fg
@@ -59,3 +60,27 @@ def test_the_exponential_of_a_diagonal_that_is_not_finite(diagonal):
     np.testing.assert_allclose(fg.jit(exponential)(d), np.diag(np.exp(d)))
     slope = fg.grad(lambda d: exponential(d)[-1, -1])(d)
     np.testing.assert_allclose(slope, [*np.zeros(len(d) - 1), np.exp(d[-1])])
+
+
+@pytest.mark.filterwarnings("ignore:logm result may be inaccurate")
+@pytest.mark.parametrize(
+    "solve",
+    [
+        scipy.linalg.logm,
+        lambda a: scipy.linalg.solve_discrete_lyapunov(a / 3, a),
+        lambda a: scipy.sparse.linalg.gmres(a, a[0] ** 2)[0],
+    ],
+    ids=["logm", "lyapunov", "gmres"],
+)
+def test_solvers_in_single_precision(solve):
+    a = np.array([[2, 0.5], [0, 1]], np.float32)
+    (value, slope), exact = (
+        fg.value_and_grad(lambda a: solve(a).sum())(x) for x in (a, a.astype(float))
+    )
+    assert (value.dtype, slope.dtype) == (solve(a).dtype, np.float32)
+    np.testing.assert_allclose(slope, exact[1], atol=1e-4)
+
+
+def test_a_quantile_at_the_end_of_its_support_stays_there():
+    slopes = fg.jacfwd(lambda a: stats.beta.ppf([0, 1], a, 3.0))(2.0)
+    np.testing.assert_array_equal(slopes, [0, 0])

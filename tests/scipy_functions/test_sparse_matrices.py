@@ -182,7 +182,7 @@ def test_the_callers_matrices_are_never_written_to():
 @pytest.mark.parametrize(
     ("f", "named"),
     [
-        (lambda a: linalg.eigsh(a, 1), "eigsh"),
+        (lambda a: linalg.svds(a, 1), "svds"),
         (lambda a: csgraph.laplacian(a), "laplacian"),
         (lambda a: a.argmax(), "csr_array.argmax"),
         (lambda a: np.linalg.det(a), "numpy.linalg.det"),

@@ -2,7 +2,13 @@
 
 import numpy as np
 import pytest
-from against_scipy import POINT, assert_close, assert_every_transform, assert_first_order
+from against_scipy import (
+    POINT,
+    assert_close,
+    assert_every_transform,
+    assert_first_order,
+    differences,
+)
 from scipy import sparse
 from scipy.sparse import linalg
 
@@ -159,3 +165,26 @@ def test_cg_on_a_matrix_that_a_boundary_condition_made_unsymmetric():
         return linalg.cg(a.tocsr(), np.array([p[0] - POINT[0], 0, 1]), rtol=1e-12)[0].sum()
 
     np.testing.assert_allclose(fg.grad(f)(POINT), [3 - 2 / POINT[0] ** 2, -1 / POINT[1] ** 2])
+
+
+def test_some_eigenpairs():
+    def modes(p):
+        mass = sparse.diags(X ** p[1], format="csc")
+        values, vectors = linalg.eigsh(operator(p, 0), 2, mass, sigma=0)
+        alone = linalg.eigsh(operator(p, 0), 3, which="SM", return_eigenvectors=False)
+        return values @ vectors[1] ** 2 + alone @ [1, 2, 3]
+
+    assert_first_order(modes)
+    assert_close(fg.hessian(modes)(POINT), differences(fg.grad(modes)), 1e-6)
+
+
+def test_a_repeated_eigenvalue_has_a_slope_and_its_vectors_have_none():
+    side = sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], shape=(5, 5))
+
+    def drum(tension):
+        return linalg.eigsh(tension * sparse.kronsum(side, side), 3, sigma=0)
+
+    values, vectors = fg.jvp(drum, (2.0,), (1.0,))[1]
+    assert_close(values, drum(1.0)[0], 1e-10)
+    assert_close(vectors[:, 0], np.zeros(25), 1e-8)
+    assert np.isnan(vectors[:, 1:]).all()

@@ -51,6 +51,16 @@ def test_long_vectors_are_compared_in_blocks():
     assert_allclose(fg.vjp(f, POINT)[0], f(POINT))
 
 
+def test_means_and_alignments():
+    def f(p):
+        mean = Rotation.from_rotvec(A * p[0]).mean(B[:, 0] ** p[1])
+        turn, misfit = Rotation.align_vectors(A - p[0] * B**2, B, A[:, 0] ** p[1])
+        of_axes = Rotation.align_vectors(np.eye(3) + (p[0] - 0.7) * A[:3], np.eye(3))[0]
+        return flat(mean.as_matrix(), turn.as_quat(), misfit, of_axes.as_rotvec())
+
+    assert_first_order(f, tolerance=1e-7)
+
+
 def test_forms_and_methods_of_rotations():
     keys = Slerp([0, 1, 3], TURNS[:3])
 
@@ -107,8 +117,8 @@ def test_a_python_loop_carries_a_rotation():
 def test_what_is_lacking_is_refused_by_name():
     for name, f in {
         "hamming": lambda p: distance.cdist(A * p, B, "hamming"),
-        "Rotation.mean": lambda p: Rotation.from_rotvec(A * p).mean(),
-        "align_vectors": lambda p: Rotation.align_vectors(A * p, B),
+        "Rotation.reduce": lambda p: Rotation.from_rotvec(A * p).reduce(TURNS),
+        "align_vectors": lambda p: Rotation.align_vectors(A[0] * p, B[0]),
     }.items():
         with pytest.raises(fg.TracingError, match=name):
             fg.grad(f)(0.5)

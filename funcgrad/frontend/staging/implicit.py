@@ -12,6 +12,7 @@ from ...autodiff import jvp_program
 from ...control.solver.primitive import Problem, Tangents, Witness, solver_tangent_p
 from ...ir import Operand, Program, Trace, bind, prune, record
 from ...ir.flags import Flags, presence, present, spread
+from ...primitives import convert
 from ..tracer import from_operand, to_operand
 from ..tracer.state import state
 from .boundary import separate
@@ -70,7 +71,8 @@ class Implicit(Problem):
             )
             merged = [x if y is None else y for x, y in zip(data, spread(moved, live), strict=True)]
             found = self.surrogate(self.fill(results), *map(self.data.fill, (data, merged)))
-            program, _ = trace.finish([to_operand(x) for x in separate(found)[0]])
+            pairs = zip(separate(found)[0], results, strict=False)  # the extras come last
+            program, _ = trace.finish([convert(to_operand(x), y.dtype) for x, y in pairs])
         jvp = jvp_program(program, (False,) * len(results + data) + (True,) * len(moved))
         return prune(jvp.program, jvp.program.outputs[len(program.outputs) :]), jvp.live
 

@@ -13,6 +13,8 @@ from ...frontend.tracer import TracedArray, to_operand
 from ...frontend.tracer.conversion import as_traced
 from ...frontend.tracer.errors import refusal, require_default
 from ...frontend.tracer.overrides import overrides
+from ...ir.dtypes import is_complex
+from ...lazy import importing
 from ...primitives.linalg import matrices as m
 from ...primitives.linalg.triangular import swap_rows
 from .._linear_systems import on_matrices
@@ -238,3 +240,61 @@ def _eigh(
 @overrides(scipy.linalg.eigvalsh)
 def _eigvalsh(a: Any, b: Any = None, **options: Any) -> Array:
     return _eigh(a, b, eigvals_only=True, **options)
+
+
+def _by_lapack(a: Any, _: None, **options: Any) -> Any:
+    return scipy.linalg.eigh_tridiagonal(a.diagonal(), a.diagonal(1), **options)
+
+
+@overrides(scipy.linalg.eigh_tridiagonal)
+def _eigh_tridiagonal(
+    d: Any,
+    e: Any,
+    eigvals_only: bool = False,
+    select: str = "a",
+    select_range: Any = None,
+    check_finite: bool = True,
+    tol: float = 0.0,
+    lapack_driver: str = "auto",
+) -> Any:
+    with importing:  # scipy.sparse is slow to load
+        from .._sparse.eigenpairs import diagonal_matrix, eigenpairs
+
+    require_default("scipy.linalg.eigh_tridiagonal's select", select, "a", "i")
+    d, e = floats(d, e, check_finite=check_finite)
+    if d.ndim != 1 or e.shape != (len(d) - 1,) or is_complex(d.dtype):
+        raise ValueError(
+            f"d {d.shape} must be a real vector, with one more element than e {e.shape}"
+        )
+    first, last = (0, len(d) - 1) if select == "a" else map(int, select_range)
+    if not 0 <= first <= last < len(d):
+        raise ValueError("select_range out of bounds")
+    a = diagonal_matrix(d) + diagonal_matrix(e, 1) + diagonal_matrix(e, -1)
+    options = {"select": select, "select_range": (first, last), "tol": tol}
+    options |= {"lapack_driver": lapack_driver, "check_finite": check_finite}
+    pairs = eigenpairs("eigh_tridiagonal", _by_lapack, last + 1 - first, a, None, options)
+    return pairs[0] if eigvals_only else pairs
+
+
+@overrides(scipy.linalg.eigvalsh_tridiagonal)
+def _eigvalsh_tridiagonal(d: Any, e: Any, *args: Any, **kwargs: Any) -> Array:
+    return _eigh_tridiagonal(d, e, True, *args, **kwargs)
+
+
+@overrides(scipy.linalg.polar)
+def _polar(a: Any, side: str = "right") -> tuple[Array, Array]:
+    if side not in ("right", "left"):
+        raise ValueError("`side` must be either 'right' or 'left'")
+    (a,) = floats(a)
+    u, _, vh = _svd(a, full_matrices=False)
+    turn = u @ vh
+    return turn, turn.mT.conj() @ a if side == "right" else a @ turn.mT.conj()
+
+
+@overrides(scipy.linalg.orthogonal_procrustes)
+def _orthogonal_procrustes(A: Any, B: Any, check_finite: bool = True) -> Any:  # noqa: N803
+    a, b = floats(A, B, check_finite=check_finite)
+    if a.ndim < 2 or a.shape[-2:] != b.shape[-2:]:
+        raise ValueError(f"the shapes of A and B differ ({a.shape} vs {b.shape})")
+    u, values, vh = _svd(a.mT.conj() @ b, check_finite=check_finite)
+    return u @ vh, values.sum(axis=-1)

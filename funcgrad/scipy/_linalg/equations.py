@@ -17,7 +17,7 @@ import scipy.linalg
 from ...api.derivatives import jvp
 from ...frontend.numpy.support import frozen, require
 from ...frontend.staging.implicit import solved
-from ...frontend.tracer.conversion import as_traced
+from ...frontend.tracer.conversion import as_traced, holds_tracer
 from ...frontend.tracer.overrides import overrides
 from ...frontend.tracer.values import value_if_known
 from ...ir import TracingError, has_derivative
@@ -132,6 +132,11 @@ def _coefficients(*given: Any) -> list[Array]:
     return in_one_stack(*map(np.atleast_2d, floats(*given)))
 
 
+def _doubled(a: Array) -> Array:
+    """In double precision, as some of SciPy's results are whatever it is given."""
+    return a.astype(np.result_type(a.dtype, float))
+
+
 def _require_shape(q: Array, rows: Array, columns: Array) -> None:
     require_square(rows, columns)
     if q.shape[-2:] != (shape := (rows.shape[-1], columns.shape[-1])):
@@ -168,14 +173,16 @@ def _solve_discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Array:
 
     a, q = _coefficients(a, q)
     _require_shape(q, a, a)
-    return _solution(scipy.linalg.solve_discrete_lyapunov, step, a, q, like=q, method=method)
+    return _solution(
+        scipy.linalg.solve_discrete_lyapunov, step, a, q, like=_doubled(q), method=method
+    )
 
 
 def _riccati(function: Any, step: Any, given: tuple[Any, ...], balanced: bool) -> Array:
     a, b, q, r = _coefficients(*given)
     _require_shape(q, a, a)
     _require_shape(b, a, r)
-    q = q.astype(np.result_type(q.dtype, float))  # as SciPy's result is
+    q = _doubled(q)
     return _solution(function, step, a, b, q, r, like=q, balanced=bool(balanced))
 
 
@@ -226,7 +233,7 @@ def _logm(A: Any) -> Array:  # noqa: N803 (SciPy's name)
         return undefined_unless(is_regular[..., None, None], found, data, moved)
 
     a = _square(A, check_finite=True)
-    return _solution(scipy.linalg.logm, step, a, like=a)
+    return _solution(scipy.linalg.logm, step, a, like=_doubled(a))
 
 
 def _trigonometric(a: Any, combine: Any, part: Any) -> Array:
@@ -243,3 +250,25 @@ def _cosm(A: Any) -> Array:  # noqa: N803 (SciPy's name)
 @overrides(scipy.linalg.sinm)
 def _sinm(A: Any) -> Array:  # noqa: N803 (SciPy's name)
     return _trigonometric(A, lambda x, y: -0.5j * (x - y), np.imag)
+
+
+@overrides(scipy.linalg.coshm)
+def _coshm(A: Any) -> Array:  # noqa: N803 (SciPy's name)
+    a = _square(A, check_finite=False)
+    return (exponential(a) + exponential(-a)) / 2
+
+
+@overrides(scipy.linalg.sinhm)
+def _sinhm(A: Any) -> Array:  # noqa: N803 (SciPy's name)
+    a = _square(A, check_finite=False)
+    return (exponential(a) - exponential(-a)) / 2
+
+
+@overrides(scipy.linalg.fractional_matrix_power)
+def _fractional_matrix_power(A: Any, t: Any) -> Array:  # noqa: N803 (SciPy's name)
+    a = _square(A, check_finite=True)
+    if not holds_tracer(t) and t == int(t):
+        return np.linalg.matrix_power(a, int(t))
+    message = "fractional_matrix_power does not support a singular matrix when traced. Use sqrtm."
+    require(np.isfinite(np.linalg.slogdet(frozen(a)).logabsdet), TracingError, message)
+    return exponential(t * _logm(_doubled(a)))

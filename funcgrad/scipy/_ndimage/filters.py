@@ -14,6 +14,7 @@ from ...api.loops import fori_loop
 from ...frontend.numpy.support import Array, filled, frozen, owned, positions, require, times
 from ...frontend.tracer import is_weak
 from ...frontend.tracer.conversion import holds_tracer
+from ...frontend.tracer.errors import require_default
 from ...frontend.tracer.overrides import overrides
 from ...frontend.tracer.values import value_if_known
 from ...ir import has_derivative
@@ -236,6 +237,32 @@ def laplace(
     pairs = zip(axes, for_each(mode, len(axes)), strict=True)
     total = sum(_correlated(x, [1.0, -2.0, 1.0], {axis: 0}, ends, cval) for axis, ends in pairs)
     return delivered(total if axes else x, x, output, is_whole=not has_derivative(x.dtype))
+
+
+def _gaussian_slopes(order: int, x: Array, sigma: Any, mode: Any, cval: Any, **given: Any) -> Any:
+    """The derivative of that order along each axis, of the blurred array."""
+    require_default("the axes of a Gaussian derivative", given.pop("axes", None), None)
+    pairs = zip((order * np.eye(x.ndim, dtype=int)).tolist(), for_each(mode, x.ndim), strict=True)
+    return [
+        gaussian_filter(double(x), sigma, row, None, ends, cval, **given) for row, ends in pairs
+    ]
+
+
+@overrides(ndimage.gaussian_laplace)
+def gaussian_laplace(
+    input: Any, sigma: Any, output: Any = None, mode: Any = "reflect", cval: Any = 0.0, **given: Any
+) -> Array:
+    x = owned(input)
+    return delivered(sum(_gaussian_slopes(2, x, sigma, mode, cval, **given)), x, output)
+
+
+@overrides(ndimage.gaussian_gradient_magnitude)
+def gaussian_gradient_magnitude(
+    input: Any, sigma: Any, output: Any = None, mode: Any = "reflect", cval: Any = 0.0, **given: Any
+) -> Array:
+    x = owned(input)
+    slopes = np.stack(_gaussian_slopes(1, x, sigma, mode, cval, **given))
+    return delivered(np.linalg.norm(slopes, axis=0), x, output)
 
 
 def _edges(

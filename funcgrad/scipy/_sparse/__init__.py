@@ -3,7 +3,7 @@
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-from . import building, direct, iterative, methods  # noqa: F401 (they register overrides)
+from . import building, direct, eigenpairs, iterative, methods  # noqa: F401 (for overrides)
 from .calls import refuse_the_rest
 
 refuse_the_rest(sparse, linalg, csgraph)

@@ -112,7 +112,7 @@ class TracedLU:
         )
 
 
-def _entries(matrix: Any) -> e.Entries:
+def entries_of(matrix: Any) -> e.Entries:
     if isinstance(given := operand_of(matrix), e.Entries):
         return given
     numbering = e.Numbering()
@@ -122,13 +122,13 @@ def _entries(matrix: Any) -> e.Entries:
 @sparse_override(linalg.splu, linalg.spilu)
 def _factorisation(function: Function, /, *args: Any, **kwargs: Any) -> TracedLU:
     options = inspect.signature(function).bind(*args, **kwargs).arguments
-    matrix = _entries(options.pop("A"))
+    matrix = entries_of(options.pop("A"))
     return TracedLU(function, matrix, e.known_places(options), warns=False)
 
 
 @sparse_override(linalg.factorized)
 def _factorized(_: Function, A: Any) -> Any:  # noqa: N803 (SciPy's name)
-    return TracedLU(linalg.splu, _entries(A), {}, warns=False).solve
+    return TracedLU(linalg.splu, entries_of(A), {}, warns=False).solve
 
 
 def _solution(a: e.Entries, b: Any, options: Any) -> Array:
@@ -148,12 +148,12 @@ def _spsolve(
     right = operand_of(b)
     right = e.dense(right) if isinstance(right, e.Entries) else as_traced(right)
     is_vector = right.ndim == 1 or right.shape[1:] == (1,)
-    x = _solution(_entries(A), right.ravel() if is_vector else right, {"permc_spec": permc_spec})
+    x = _solution(entries_of(A), right.ravel() if is_vector else right, {"permc_spec": permc_spec})
     if is_vector or not is_any_sparse(b):
         return x
     is_matrix = is_any_sparse(A) and operand_of(A).layout.is_matrix
     kind = sparse.csc_matrix if is_matrix else sparse.csc_array
-    return traced.TracedSparse(e.converted(_entries(x), kind))
+    return traced.TracedSparse(e.converted(entries_of(x), kind))
 
 
 @sparse_override(linalg.spsolve_triangular)
@@ -168,7 +168,7 @@ def _spsolve_triangular(
 ) -> Any:
     offset, triangle = int(unit_diagonal), sparse.tril if lower else sparse.triu
     a = traced.TracedSparse(
-        e.reshaped(_entries(A), lambda x: triangle(x, -offset if lower else offset))
+        e.reshaped(entries_of(A), lambda x: triangle(x, -offset if lower else offset))
     )
     if unit_diagonal:
         a = a + sparse.eye_array(a.shape[0], dtype=a.dtype)

@@ -88,12 +88,17 @@ def nearest_orthogonal(m: Array) -> Array:
     return folded(step, m, positions((_POLAR_STEPS,)))
 
 
-def from_matrix(m: Array) -> Array:
-    """Each row of `4 q qᵀ` is linear in the matrix. That with the largest diagonal is taken."""
+def outer_square(m: Array) -> Array:
+    """`4 q qᵀ`, which is linear in the rotation matrix."""
     transposed, trace = np.swapaxes(m, -1, -2), np.trace(m, axis1=-2, axis2=-1)[..., None]
     axial = (m - transposed)[..., [2, 0, 1], [1, 2, 0]]
     upper = joined(m + transposed + (1 - trace[..., None]) * np.eye(3), axial[..., None])
-    outer = np.concatenate([upper, joined(axial, 1 + trace)[..., None, :]], axis=-2)
+    return np.concatenate([upper, joined(axial, 1 + trace)[..., None, :]], axis=-2)
+
+
+def from_matrix(m: Array) -> Array:
+    """From that row of `4 q qᵀ` whose diagonal element is largest."""
+    outer, trace = outer_square(m), np.trace(m, axis1=-2, axis2=-1)[..., None]
     sizes = frozen(joined(np.diagonal(m, axis1=-2, axis2=-1), trace))
     best = np.argmax(sizes, axis=-1, keepdims=True)[..., None]
     return normalised(np.take_along_axis(outer, best, axis=-2)[..., 0, :])

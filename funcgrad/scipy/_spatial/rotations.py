@@ -9,8 +9,9 @@ import numpy as np
 from scipy.spatial import transform
 
 from ...frontend.numpy.support import Array, finished, frozen, owned, require, standard
-from ...frontend.tracer.errors import refusal
+from ...frontend.tracer.errors import refusal, require_default
 from ...frontend.tracer.overrides import overrides
+from ...ir import TracingError
 from .._objects import TracedObject, as_stand_in, stands_for
 from .._special_ufuncs import as_dtype
 from .._splines import at, interval
@@ -107,6 +108,18 @@ class Rotation(TracedObject):
     def magnitude(self) -> Array:
         return finished(np.linalg.norm(self.as_rotvec(), axis=-1))
 
+    def mean(self, weights: Any = None, axis: Any = None) -> Rotation:
+        require_default("Rotation.mean's axis", axis, None)
+        q = self._quaternion.reshape(-1, 4)
+        weighted = _weights(weights, self.shape).reshape(-1, 1) * q
+        return Rotation(np.linalg.eigh(weighted.T @ q)[1][:, -1])
+
+
+def _weights(weights: Any, shape: tuple[int, ...]) -> Array:
+    w = np.broadcast_to(owned(as_dtype(1 if weights is None else weights, float)), shape)
+    require(~(w < 0), ValueError, "`weights` must be non-negative.")
+    return w
+
 
 @stands_for(Rotation, transform.Rotation)
 def _from_scipy(given: Any) -> Rotation:
@@ -165,6 +178,26 @@ def concatenate(rotations: Any) -> Rotation:
     if not all(isinstance(each, transform.Rotation) for each in rotations):
         raise TypeError("input must contain Rotation objects only")
     return Rotation(np.concatenate([np.atleast_2d(each.as_quat()) for each in rotations]))
+
+
+@overrides(transform.Rotation.align_vectors)
+def align_vectors(
+    a: Any, b: Any, weights: Any = None, return_sensitivity: bool = False
+) -> tuple[Rotation, Array]:
+    """By Davenport's method, whose one eigenvector has a derivative where singular values tie."""
+    require_default("Rotation.align_vectors' return_sensitivity", bool(return_sensitivity), False)
+    a, b = (np.atleast_2d(_ending_in((3,), x, name)) for x, name in ((a, "a"), (b, "b")))
+    if a.ndim != 2 or a.shape != b.shape:
+        raise ValueError(f"Expected `a` and `b` of one shape (N, 3), got {a.shape} and {b.shape}.")
+    w = _weights(weights, (len(a),))
+    message = "Rotation.align_vectors needs two or more traced vectors, with finite weights."
+    if len(a) < 2:
+        raise refusal(message)
+    require(~np.isinf(w), TracingError, message)
+    moments = (w[:, None] * a).T @ b
+    best = np.linalg.eigh(qs.outer_square(moments / np.abs(frozen(moments)).max()))[1][:, -1]
+    found = Rotation(qs.from_matrix(qs.to_matrix(best)))  # for SciPy's sign
+    return found, finished(np.sqrt(w @ np.sum((a - found.apply(b)) ** 2, axis=1)))
 
 
 class Slerp(TracedObject):

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.stats
 
 from ...api.implicit import custom_root
-from ...frontend.numpy.support import require, standard
+from ...frontend.numpy.support import require, standard, times
 from ...frontend.tracer.conversion import holds_tracer
 from ...primitives.routine import Routine
 from .. import special  # noqa: F401 (it registers the ufuncs)
@@ -98,7 +98,7 @@ class Univariate(Distribution):
             lambda x: tail(x, *shapes) - q,
             found,
             lambda _, guess: guess,
-            lambda slope, y: y / slope(np.ones_like(y)),
+            lambda slope, y: times(y, 1 / slope(np.ones_like(y))),  # at an end, both may be 0
         )
 
     def _limits(self, shapes: Any) -> Any:

@@ -1,0 +1,108 @@
+"""Some eigenpairs of a large symmetric matrix. SciPy finds them, and they are differentiated by
+the method of Nelson (1976), which takes one sparse solve for each vector."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import linalg
+
+from ...api.derivatives import stop_gradient
+from ...api.vmap import vmap
+from ...frontend.staging.implicit import solved
+from ...frontend.tracer.overrides import Function
+from ...frontend.tracer.sparse import Layout, TracedSparse
+from ...frontend.tracer.sparse.entries import Entries
+from ...ir.dtypes import is_complex
+from ...solvers.support import undefined_unless
+from .._linear_systems import Array
+from .._solver_calls import as_options, in_scipy, refuse_options, solver_override
+from .direct import TracedLU, entries_of
+
+_UNRESOLVED = 1e-3  # of the gap to the next eigenvalue, the most that rounding may be
+
+
+def diagonal_matrix(values: Array, offset: int = 0) -> TracedSparse:
+    layout = Layout(sparse.eye_array(len(values) + abs(offset), k=offset, format="csr"))
+    return TracedSparse(Entries(layout, values))
+
+
+def _moved_pair(value: Array, v: Array, pencil: Any, moved: Any) -> tuple[Array, Array, Array]:
+    """Functions with the derivatives of a value and its vector, and whether the latter has one."""
+    (a, m), (moved_a, moved_m) = pencil, moved
+    residual = moved_a @ v - value * (moved_m @ v)
+    change = v @ residual
+    # A spring on the largest component makes the singular matrix regular, if the value is simple.
+    stiffness = stop_gradient(np.max(abs(a.entries.data), initial=0))
+    spring = stiffness * (np.arange(len(v)) == np.argmax(abs(stop_gradient(v))))
+    pinned = a - m.multiply(value) + diagonal_matrix(spring)
+    solve = TracedLU(linalg.splu, pinned.entries, {}, warns=True).solve
+    turn = solve(change * (m @ v) - residual)
+    probe = np.random.default_rng(0).normal(size=len(v)).astype(v.dtype)
+    softness = stop_gradient(np.linalg.norm(solve(probe)) / np.linalg.norm(probe))
+    is_simple = np.finfo(v.dtype).eps * stiffness * softness * len(v) ** 0.5 < _UNRESOLVED
+    return change, turn - v * (turn @ (m @ v) + v @ (moved_m @ v) / 2), is_simple
+
+
+def eigenpairs(
+    name: str, find: Callable[..., Any], count: int, a: Any, m: Any, options: dict[str, Any]
+) -> tuple[Array, Array]:
+    """`find(a, m, **options)`, which gives `count` values, and vectors as columns."""
+    size = a.shape[0]
+    like = np.zeros(count, a.dtype), np.zeros((size, count), a.dtype)
+
+    def solve(data: Any) -> Any:
+        return in_scipy(lambda data: find(*data[0], **data[1]), like, data), None
+
+    def pencil(data: Any) -> Any:
+        a, m = data[0]
+        return a, diagonal_matrix(np.ones(size, a.dtype)) if m is None else m
+
+    def surrogate(found: Any, data: Any, moved: Any) -> Any:
+        (values, vectors), pencils = found[0], (pencil(data), pencil(moved))
+        values, rows, is_simple = vmap(lambda *pair: _moved_pair(*pair, *pencils))(
+            values, vectors.T
+        )
+        return values, undefined_unless(is_simple, rows.T, data[0], moved[0])
+
+    values, vectors = solved(name, solve, surrogate, ((a, m), as_options(options)))[0]
+    return values, vectors
+
+
+def _by_arpack(a: Any, m: Any, *, return_eigenvectors: Any, v0: Any = None, **options: Any) -> Any:
+    # SciPy's start is random, and so are its signs. A program that runs again must get the same.
+    is_random = v0 is None and "rng" not in options
+    start = np.random.default_rng(0).uniform(-1, 1, a.shape[0]) if is_random else v0
+    values, vectors = linalg.eigsh(a, M=m, v0=start, **options)
+    if return_eigenvectors:
+        return values, vectors
+    alone = linalg.eigsh(a, M=m, v0=start, return_eigenvectors=False, **options)  # in another order
+    order = np.argsort(values)[np.argsort(np.argsort(alone))]
+    return values[order], vectors[:, order]
+
+
+@solver_override(linalg.eigsh)
+def _eigsh(
+    solver: Function,
+    *,
+    A: Any,  # noqa: N803 (SciPy's name)
+    M: Any,  # noqa: N803
+    k: Any,
+    return_eigenvectors: Any,
+    **options: Any,
+) -> Any:
+    is_operator = any(isinstance(x, linalg.LinearOperator) for x in (A, M))
+    lacking = {name: name in options for name in ("Minv", "OPinv", "mode")}
+    lacking["an rng that is no int"] = not isinstance(options.get("rng", 0), int)
+    refuse_options(solver, lacking | {"a LinearOperator": is_operator})
+    given = [None if x is None else entries_of(x) for x in (A, M)]
+    dtype = np.result_type(np.float32, *(x.data.dtype for x in given if x is not None))
+    a, m = (None if x is None else TracedSparse(x).astype(dtype) for x in given)
+    assert a is not None
+    refuse_options(solver, {"complex numbers": is_complex(dtype), "k >= N": k >= a.shape[0]})
+    options |= {"k": int(k), "return_eigenvectors": bool(return_eigenvectors)}
+    values, vectors = eigenpairs("eigsh", _by_arpack, max(int(k), 0), a, m, options)
+    return (values, vectors) if return_eigenvectors else values
