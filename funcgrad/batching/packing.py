@@ -82,11 +82,11 @@ def _can_pack(equation: Equation) -> bool:
 
 
 def _likeness(equation: Equation) -> Hashable:
-    operands = (
+    operands = tuple(
         (x.shape, x.dtype, type(x)) if x.size <= _LARGEST_LANE else operand_key(x)
         for x in equation.operands
     )
-    return equation.primitive, equation.source, tuple(equation.params.items()), *operands
+    return equation.primitive, equation.source, tuple(equation.params.items()), operands
 
 
 def _steps(trace: Trace, result: Var) -> list[list[Equation]]:

@@ -34,7 +34,7 @@ def _renamed(solver: Function, options: dict[str, Any], names: dict[str, str]) -
 
 
 def _minimum(method: str, options: dict[str, Any], **given: Any) -> OptimizeResult:
-    unused = dict.fromkeys(["hess", "hessp", "bounds", "constraints", "callback"])
+    unused: dict[str, Any] = dict.fromkeys(["hess", "hessp", "bounds", "constraints", "callback"])
     return minimize(optimize.minimize, method=method, options=options, **unused | given)
 
 

@@ -18,6 +18,7 @@ from ...frontend.tracer.conversion import as_traced
 from ...frontend.tracer.overrides import Function
 from ...ir.dtypes import is_complex
 from ...solvers.roots import scalar
+from ...solvers.roots.cancelling import despite_cancelling
 from ...solvers.roots.derivative import Refined, elementwise_inverse, refine
 from ...solvers.roots.scalar import Limits, Outcome, Search
 from ...solvers.support import EPSILON, ZERO, unchecked, undefined_unless, warn_unless
@@ -86,7 +87,8 @@ def _differentiable(solver: Function, find: Function, f: Closure, *data: Any) ->
         return search.x, search
 
     def surrogate(found: tuple[Any, Search], data: Any, moved: Any) -> Any:
-        root = _refined(found, data, moved)
+        functions = unchecked(data[0]), unchecked(moved[0])
+        root = despite_cancelling(*functions, found[0], _refined(found, data, moved))
         is_defined = _is(found[1], Outcome.CONVERGED) & root.is_simple
         return undefined_unless(is_defined, root.x, data, moved)
 

@@ -4,6 +4,7 @@ the method of Nelson (1976), which takes one sparse solve for each vector."""
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,10 +63,8 @@ def eigenpairs(
         return a, diagonal_matrix(np.ones(size, a.dtype)) if m is None else m
 
     def surrogate(found: Any, data: Any, moved: Any) -> Any:
-        (values, vectors), pencils = found[0], (pencil(data), pencil(moved))
-        values, rows, is_simple = vmap(lambda *pair: _moved_pair(*pair, *pencils))(
-            values, vectors.T
-        )
+        moved_pair = partial(_moved_pair, pencil=pencil(data), moved=pencil(moved))
+        values, rows, is_simple = vmap(moved_pair)(found[0][0], found[0][1].T)
         return values, undefined_unless(is_simple, rows.T, data[0], moved[0])
 
     values, vectors = solved(name, solve, surrogate, ((a, m), as_options(options)))[0]

@@ -107,7 +107,7 @@ def _polished(
     error = residual(x)
     start = NONE, np.ones(size(x).shape, bool), error, (x, error, error)
     end = while_loop(lambda s: (s[0] < _MOST_POLISHING) & np.any(s[1]), step, start)
-    return end[3]  # type: ignore[no-any-return]
+    return end[3]
 
 
 def _off_a_kink(residual: Residual, x: Array, a: Array, b: Array) -> Array:
