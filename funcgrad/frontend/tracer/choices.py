@@ -51,7 +51,7 @@ def is_chosen(value: Any) -> bool:
 def may_join(numbers: Sequence[Any], variable: Hashable) -> bool:
     """Whether one traced number of their common dtype can stand for each of these."""
     kinds = set(map(possible_types, numbers))
-    if len(kinds) == 1 and len(*kinds) == 1:
+    if len(kinds) == 1:
         return True
     if would_round(numbers) or would_wrap(numbers):
         return False

@@ -189,12 +189,13 @@ def explore(function: Callable[[Trace], Any], on_error: OnError) -> list[Path]:
     So if tracing fails after one, it starts again with fewer of them.
     """
     errors: list[Exception] = []
-    notes = LoopNotes()
+    notes, with_mixed_types = LoopNotes(), None
     while notes.caution < NO_REGIONS:
         try:
             paths = _attempt(function, on_error, notes)
             if not (notes.is_spoiled or notes.needs_types):
                 return paths
+            with_mixed_types = LoopNotes(notes.caution, notes.typed)
         except Exception as error:
             is_too_much = isinstance(error, LimitError | Warning)
             if not (errors and is_too_much):
@@ -210,6 +211,9 @@ def explore(function: Callable[[Trace], Any], on_error: OnError) -> list[Path]:
             notes = LoopNotes(notes.caution, notes.typed | notes.needs_types)
         else:
             notes = LoopNotes(notes.caution + 1, notes.typed)
+    if with_mixed_types is not None:  # whose run refuses only where a type turns out to matter
+        errors.clear()
+        return _attempt(function, on_error, with_mixed_types)
     try:
         raise errors.pop()
     finally:

@@ -220,6 +220,28 @@ def test_without_jit_the_types_are_kept_too():
     assert outcome(inverse, np.array([-2.0, 2.0])) is ZeroDivisionError
 
 
+def test_types_that_would_make_too_many_paths_stay_mixed():
+    def f(x):
+        a, b, c = (max(float(x[0]), x[k]) for k in (1, 2, 3))
+        return a**2 + b**2 + c**2
+
+    with using_options(most_paths=2):
+        assert_same(fg.vmap(f)(np.array([SOME, NONE[::-1]])), [f(SOME), f(NONE[::-1])])
+
+
+def test_a_variable_that_keeps_its_types_takes_a_number_of_two():
+    def f(x):
+        peak, last = 1.0, 0
+        for value in x:
+            if value > 0:
+                last = max(peak if value > 0.5 else 1.0, peak)
+            peak = max(value, peak)
+        return peak / last
+
+    assert "scan(" in str(program_of(f, SOME, is_wary=True))
+    check(f, SOME, NONE)
+
+
 def counts_or_not(x):
     n = 3
     for value in x:
