@@ -125,7 +125,7 @@ def _stopping_tests(equation: Equation) -> frozenset[int]:
     """Where a loop decides to end. Tangents could keep it going after its values have settled."""
     loop = LoopParams.of(equation.params)
     assert loop.condition is not None
-    carry = zip(loop.condition.inputs[loop.carry], loop.body.outputs, strict=True)
+    carry = zip(loop.condition.inputs[loop.carry], loop.body.outputs, strict=False)
     read = (y for x, y in carry if x in loop.condition.last_uses)
     needed, found = {y for y in read if isinstance(y, Var)}, set()
     for position, each in reversed([*enumerate(loop.body.equations)]):
