@@ -132,7 +132,7 @@ class Derivative:
     @cached_property
     def _counting(self) -> Program:
         counted = count_ties(self.function, self.live, self.wanted)
-        return prune(counted, counted.outputs[-1:])
+        return without_checks(prune(counted, counted.outputs[-1:]))
 
     @cached_property
     def ties(self) -> Program:
