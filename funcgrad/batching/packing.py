@@ -81,7 +81,7 @@ def _can_pack(equation: Equation) -> bool:
     )
 
 
-def _likeness(equation: Equation) -> Hashable:
+def _likeness(equation: Equation) -> tuple[Any, ...]:
     operands = tuple(
         (x.shape, x.dtype, type(x)) if x.size <= _LARGEST_LANE else operand_key(x)
         for x in equation.operands

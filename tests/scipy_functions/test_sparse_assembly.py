@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
+from against_scipy import assert_first_order, flat
+from scipy import linalg, sparse
 
 import funcgrad as fg
 from funcgrad.ir import prune
@@ -39,11 +40,12 @@ def overwritten(k):
     matrix = sparse.lil_matrix((len(k), len(k)))
     for e in range(len(k) - 3):
         here, local = np.ix_([e, e + 1], [e, e + 1]), np.outer(k[e : e + 2], k[:2])
-        total = matrix[here] + local
+        total = matrix[here]
+        total += local
         if e % 6 == 1:
             matrix[e, e] = k[e]
         if e % 6 == 2:
-            total = 2 * total
+            total *= 2
         matrix[np.ix_([e, e + 2], [e, e + 1]) if e % 6 == 3 else here] = total
         if e % 6 == 4:
             matrix[np.ix_([e, e], [e, e + 1])] += local
@@ -88,3 +90,28 @@ def test_the_program_does_not_grow_with_the_mesh(assemble):
     programs = (fg.trace(loss(assemble))(np.ones(n))._staged.program for n in (36, 100))
     small, large = (len(prune(program).equations) for program in programs)
     assert large <= small < 400
+
+
+@pytest.mark.parametrize("kind", [sparse.lil_matrix, sparse.lil_array, sparse.csr_array])
+def test_only_lil_adds_in_place(kind):
+    def add_to(matrix, p):
+        matrix += p[0] * sparse.eye_array(3, k=1)
+        matrix -= np.outer(np.arange(3), [p[1], 0, 1])
+        matrix += np.eye(3)
+
+    def f(p):
+        matrix = kind(np.eye(3))
+        add_to(matrix, p)
+        matrix[:1] *= p[1]
+        return matrix.toarray()
+
+    assert_first_order(f)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_linear_algebra_on_the_result_of_todense():
+    def f(p):
+        a, b = (sparse.csr_matrix([[2.0, 1], [1, 3]]) * p[0]).todense(), p**2
+        return flat(np.linalg.solve(a, b), np.linalg.eigvalsh(a), linalg.expm(a), np.asarray(a.I))
+
+    assert_first_order(f)

@@ -87,7 +87,8 @@ def _interpolated(template: str, values: tuple[Any, ...]) -> str:
 
 
 def _with_traced_sparse(a: Any, b: Any, in_place: str | None) -> tuple[Any, Any]:
-    if is_sparse(a) and in_place in ("mul", "truediv") and not getattr(b, "ndim", 1):
+    is_scaled = in_place in ("mul", "truediv") and not getattr(b, "ndim", 1)
+    if is_sparse(a) and (is_scaled or (in_place in ("add", "sub") and a.format == "lil")):
         a = writable(a)
     elif in_place and isinstance(a, np.ndarray | TracedArray) and a.ndim:
         return destination(a), as_traced_sparse(b).toarray()

@@ -14,7 +14,7 @@ from ...frontend.rewriter.numpy_calls import call_library
 from ...frontend.tracer.conversion import holds_tracer
 from ...frontend.tracer.errors import refusal
 from ...frontend.tracer.overrides import Function, name_of, overrides
-from ...frontend.tracer.ownership import with_current
+from ...frontend.tracer.ownership import take_ownership, with_current
 from ...frontend.tracer.sparse import TracedSparse, as_traced_sparse, is_any_sparse, writable
 from ...frontend.tracer.sparse.entries import converted, distinct, known_places
 from ...frontend.tracer.sparse.matrix import FIX, STAND_INS, matrix_power
@@ -40,7 +40,7 @@ def _method(function: Function, matrix: Any, /, *args: Any, **kwargs: Any) -> An
     if name in _ITEMS:
         args = known_places(args[0]), *args[1:]
     if not holds_tracer([matrix, *args, *kwargs.values()]):
-        return call_library(MethodType(function, matrix), *args, **kwargs)
+        return take_ownership([call_library(MethodType(function, matrix), *args, **kwargs)])
     traced = writable(matrix) if name in _WRITING else as_traced_sparse(matrix)
     return getattr(traced, name)(*args, **kwargs)
 

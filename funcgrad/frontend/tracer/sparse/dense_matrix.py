@@ -14,6 +14,7 @@ from ..overrides import Function, dispatch, name_of, overrides
 from ..storage import Storage
 
 _TO_ARRAYS = (np.array, np.asarray, np.ascontiguousarray, np.shape, np.ndim, np.size)
+_SPECTRA = (np.linalg.eigvals, np.linalg.eigvalsh, np.linalg.slogdet)
 _REDUCTIONS = (np.sum, np.mean, np.max, np.min, np.trace, np.linalg.norm, np.linalg.det)
 _ROWS = (np.ndarray.flatten, np.squeeze)
 _KEEP_MATRICES = (np.transpose, np.copy, np.dot, np.linalg.inv, np.ndarray.copy, np.ndarray.astype)
@@ -26,9 +27,15 @@ class TracedMatrix(TracedArray):
 
     A = property(lambda self: TracedArray(self.storage, self.view))
     A1 = property(lambda self: self.A.ravel())
+    I = property(lambda self: as_matrix(_inverse(self.A)))  # noqa: E741 (NumPy's name)
+    H = property(lambda self: as_matrix(self.A.T.conj()))
 
     def ravel(self) -> Any:
         return as_matrix(self.A1)
+
+
+def _inverse(a: Any) -> Any:
+    return np.linalg.inv(a) if a.shape[0] == a.shape[1] else np.linalg.pinv(a)
 
 
 def as_matrix(value: Any) -> Any:
@@ -51,7 +58,9 @@ def _on_matrices(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     )
     is_element = function is operator.getitem and type(args[1]) is tuple and len(args[1]) == 2
     gives_array = (
-        function in (*_TO_ARRAYS, np.ravel, np.diag)
+        function in (*_TO_ARRAYS, *_SPECTRA, np.ravel, np.diag)
+        or name_of(function).startswith("scipy.linalg.")
+        or (function is np.linalg.solve and without_matrix(args[-1]) is args[-1] and not kwargs)
         or (function in _REDUCTIONS and is_whole)
         or (is_element and all(isinstance(k, int | np.integer) for k in args[1]))
     )

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ....ir import Operand
 from ....lazy import importing
-from ..conversion import as_traced, to_operand
-from .entries import Array, Entries, at_once, distinct, joined, picked, totals
+from ..conversion import as_traced
+from .entries import Array, Entries, at_once, dense, distinct, joined, ones_like, picked, totals
 from .layout import Layout, flat_keys
 
 
@@ -27,10 +26,11 @@ class Edits:
         self._written: dict[int, tuple[int, int]] = {}  # by key: a part, and a position in it
         self._terms: dict[int, list[tuple[int, int]]] = {}  # those that a key's value is the sum of
         self._block: tuple[Entries, Any] | None = None  # read since the last write, and its keys
-        self._sum: tuple[Operand, Array] | None = None  # of that block and an increment
+        self._sum: tuple[Entries, Array] | None = None  # of that block and an increment
 
-    def write(self, keys: Any, values: Array) -> None:
-        flat, increment = keys.ravel().tolist(), self._increment(keys, values)
+    def write(self, keys: Any, values: Array, source: Any) -> None:
+        """The `source` is what the values were taken from."""
+        flat, increment = keys.ravel().tolist(), self._increment(keys, source)
         if increment is not None:
             self._parts.append(increment)
             for k, (key, source) in enumerate(zip(flat, self._sources(keys).T, strict=True)):
@@ -46,12 +46,17 @@ class Edits:
         self._block, self._sum = (Entries(layout, self.read(keys[layout.coordinates])), keys), None
         return self._block[0]
 
-    def note_sum(self, total: Array, block: Entries, increment: Array) -> None:
-        if self._block and self._block[0] is block and total.dtype == self.base.data.dtype:
-            self._sum = to_operand(total), as_traced(increment).astype(total.dtype)
+    def note_sum(self, total: Entries, block: Entries, increment: Any) -> None:
+        dtype = block.data.dtype
+        if (
+            self._block
+            and self._block[0] is block
+            and np.can_cast(as_traced(increment).dtype, dtype)
+        ):
+            self._sum = total, np.broadcast_to(as_traced(increment).astype(dtype), block.shape)
 
-    def _increment(self, keys: Any, values: Array) -> Array | None:
-        if self._block and self._sum and self._sum[0] is to_operand(values):
+    def _increment(self, keys: Any, source: Any) -> Array | None:
+        if self._block and self._sum and self._sum[0] is source:
             is_once = len(np.unique(keys)) == keys.size
             return self._sum[1] if is_once and np.array_equal(keys, self._block[1]) else None
         return None
@@ -106,6 +111,15 @@ def layout_like(model: Layout, coordinates: Any, shape: tuple[int, ...]) -> Layo
 
     ones = coo_array((np.ones(len(coordinates[0])), tuple(coordinates)), shape=shape)
     return Layout(model.kind(ones), prunes=model.prunes or not model.has_vector)
+
+
+def with_dense(a: Entries, ufunc: Any, other: Any) -> Entries:
+    """A sum or a difference with an array, which has entries wherever either may."""
+    total = ufunc(dense(a), np.broadcast_to(other, a.shape)).astype(a.data.dtype)
+    places = np.broadcast_to(ones_like(other), a.shape).astype(bool, order="C")
+    places.flat[a.layout.keys] = True
+    layout = layout_like(a.layout, np.nonzero(places), a.shape)
+    return Entries(layout, picked(total.reshape(-1), layout.keys))
 
 
 def selected_keys(shape: tuple[int, ...], key: Any) -> Any:

@@ -21,7 +21,7 @@ from ..sparse_types import SparseStandIn, is_any_sparse
 from ..values import running_library_function
 from . import entries as e
 from .dense_matrix import as_matrix, without_matrix
-from .edits import Edits, selected_keys
+from .edits import Edits, selected_keys, with_dense
 from .entries import Array, Entries
 from .layout import Layout, flat_keys
 from .sharing import not_own, note_overwritten, note_shared
@@ -194,10 +194,7 @@ class TracedSparse(SparseStandIn):
             model = first + second if ufunc is np.add else first - -second
             return TracedSparse(e.combined(model, ufunc, *(a, b)[::step]))
         if not _is_scalar(b):
-            spread = np.broadcast_to(b, a.shape)
-            total = ufunc(*(e.dense(a), spread)[::step])
-            if self._read_from and ufunc is np.add:
-                self._read_from.note_sum(total, a, spread)
+            total = ufunc(*(e.dense(a), np.broadcast_to(b, a.shape))[::step])
             return as_matrix(total) if b is not other else self._dense(total)
         message = "adding a nonzero scalar to a sparse array is not supported"
         p.check(to_operand(b == 0), NotImplementedError, message)
@@ -207,6 +204,24 @@ class TracedSparse(SparseStandIn):
     __radd__ = functools.partialmethod(_sum_with, ufunc=np.add, on_left=False)
     __sub__ = functools.partialmethod(_sum_with, ufunc=np.subtract, on_left=True)
     __rsub__ = functools.partialmethod(_sum_with, ufunc=np.subtract, on_left=False)
+
+    def _update(self, other: Any, ufunc: Any) -> Any:
+        """Of SciPy's formats, only LIL adds in place."""
+        if self.format != "lil":
+            return NotImplemented
+        self._require_own()
+        a, b = self.entries, operand_of(other)
+        if isinstance(b, Entries) or _is_scalar(b):
+            total = e.converted(self._sum_with(other, ufunc, on_left=True).entries, a.layout.kind)
+            self._entries = total.mapped(lambda x: x.astype(self.dtype))
+            return self
+        self._entries = with_dense(a, ufunc, b)
+        if self._read_from and ufunc is np.add:
+            self._read_from.note_sum(self._entries, a, b)
+        return self
+
+    __iadd__ = functools.partialmethod(_update, ufunc=np.add)
+    __isub__ = functools.partialmethod(_update, ufunc=np.subtract)
 
     def multiply(self, other: Any) -> TracedSparse:
         a, b = self.entries, operand_of(other)
@@ -315,7 +330,7 @@ class TracedSparse(SparseStandIn):
         if is_given or self._maker is not current_trace():
             raise not_own()
 
-    def _write(self, keys: Any, values: Any) -> None:
+    def _write(self, keys: Any, values: Any, source: Any = None) -> None:
         self._require_own()
         values = as_traced(values).astype(self.dtype)
         if values.shape != keys.shape:
@@ -326,7 +341,7 @@ class TracedSparse(SparseStandIn):
             layout = self._entries.layout
             self._unshare(is_in_place=not layout.has_vector or (layout.find(keys) >= 0).any())
             self._edits = Edits(self._entries)
-        self._edits.write(keys, written)
+        self._edits.write(keys, written, source)
 
     def _unshare(self, *, is_in_place: bool) -> None:
         """Before a write, take entries of our own. SciPy's stay shared unless it has to grow."""
@@ -338,12 +353,12 @@ class TracedSparse(SparseStandIn):
     def __setitem__(self, key: Any, value: Any) -> None:
         if not hasattr(kind := self._entries.layout.kind, "__setitem__"):
             raise located(TypeError(f"{kind.__name__!r} object does not support item assignment"))
-        keys, value = selected_keys(self.shape, e.known_places(key)), operand_of(value)
-        value = e.dense(value) if isinstance(value, Entries) else value
+        keys, source = selected_keys(self.shape, e.known_places(key)), operand_of(value)
+        value = e.dense(source) if isinstance(source, Entries) else source
         if keys.ndim and not holds_tracer(value) and not np.any(value):
             # Clearing a row, as for a boundary condition, must not fill it with stored zeros.
             keys, value = keys[(self._edits or Edits(self._entries)).has(keys)], 0
-        self._write(keys, value)
+        self._write(keys, value, source)
 
     def setdiag(self, values: Any, k: int = 0) -> None:
         (height, width), k, values = self.shape, e.known_places(k), as_traced(values)
