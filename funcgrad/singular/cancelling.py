@@ -24,7 +24,7 @@ from .findings import Flag, any_of, anywhere, either, when
 from .one_sided import one_sided_jvp
 from .witnesses import holds_solver
 
-_LEAST_ERROR, _ROUNDINGS = 2**-27, 128  # an error of the chain rule exceeds both, relatively
+_LEAST_ERROR, _ROUNDINGS = 2**-36, 128  # an error of the chain rule exceeds both, relatively
 _STEP = 0.38  # as a power of eps: it parts the tangents at a turning point, and crosses few kinks
 _GAP = 0.2  # the least gap between the sides that makes a kink: this power of eps times that error
 
@@ -84,6 +84,7 @@ def cancellation(
         is_open = where(is_away, is_open, Term(either(errors, no)))
         return [is_open.operand, (is_unsure | ends).operand, found, *slopes]
 
+    # One loop, so that it is compiled once: each side at the point, and then a step away.
     rows = [np.array([1.0, 1, -1, -1]), np.array([0, eps**_STEP] * 2)]
     start = [(~Term(no)).operand, no, p.zeros(INDEX)]
     _, is_unsure, _, *stacks = scan(stage, start, rows, Steps.fixed(4))

@@ -251,6 +251,10 @@ class Derivative:
             return self.in_lanes(masks, masks)
         return [np.broadcast_to(x.any(self.basis_axes, keepdims=True), x.shape) for x in masks]
 
+    def sharing_kink(self, masks: list[Any]) -> list[Any]:
+        """Those too, and without a whole Jacobian to tell the results apart, all of the lane."""
+        return self.alongside(masks) if self.basis_axes else self.in_lanes(masks, masks)
+
 
 def _inner(first: Sequence[Operand], second: Sequence[Operand]) -> Operand:
     """The real part of the sum of all products, in the least precision among them."""

@@ -7,8 +7,8 @@ its tolerance. So the steps start long, and shrink for as long as that improves 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +18,7 @@ from ..primitives import Term
 from ..primitives.ties import point_p, tolerance_p
 from .approach import UP, Direction, nudged, without_checks
 from .derivative import Derivative
-from .probes import Array
-
-Run = Callable[[Program, Sequence[Any]], list[Any]]
+from .probes import Array, Run
 
 _STEPS = np.linspace(0.2, 0.8, 7)  # as powers of the precision
 _LONG_STEPS = np.linspace(0.15, 0.3, 4)  # long enough to exceed the tolerance of `isclose`
@@ -57,15 +55,11 @@ def limits_by_extrapolation(
     ]
     kinks = list(apart[count:])
     if not has_pole:
-        kinks = (derivative.alongside if derivative.basis_axes else _in_lanes(derivative))(kinks)
+        kinks = derivative.sharing_kink(kinks)
     rows = zip(
         limits[count:], slopes, derivative.blame(jumps, arguments, slopes), kinks, strict=True
     )
     return [np.where(a | b, x, _corrected(x, limit, has_pole)) for limit, x, a, b in rows]
-
-
-def _in_lanes(derivative: Derivative) -> Callable[[list[Array]], list[Array]]:
-    return lambda masks: derivative.in_lanes(masks, masks)
 
 
 def _corrected(slope: Array, limit: _Limit, has_pole: bool) -> Array:

@@ -7,12 +7,15 @@ do not: it converges fast, or it diverges as a power or a logarithm.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..ir import Program
+
 Array = np.ndarray[Any, Any]
+Run = Callable[[Program, Sequence[Any]], list[Any]]  # by a kernel, or by the interpreter
 
 STEPS = _FAR, _MIDDLE, _NEAR = 0.4, 0.8, 0.88  # as powers of the precision
 

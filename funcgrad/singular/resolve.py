@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -18,12 +17,10 @@ from .derivative import LONG_STEP, Derivative
 from .extrapolation import limits_by_extrapolation
 from .findings import Findings
 from .limits import limits_by_series
-from .probes import STEPS, Array, Trend, trend
+from .probes import STEPS, Array, Run, Trend, trend
 from .sites import is_equality
 from .witnesses import holds_solver
 from .work import total
-
-Run = Callable[[Program, Sequence[Any]], list[Any]]
 
 # Series give every digit, but at some microseconds for each element and operation. A larger
 # derivative takes the limits that probes find. A far larger one with a true kink keeps the chain
@@ -82,12 +79,7 @@ def _by_probes(
     if (work := _work(derivative.values_and_slopes)) <= MOST_SERIES_WORK:
         return None
 
-    broken = [each.is_broken for each in of_slopes]
-    kinked = (
-        derivative.alongside(broken)
-        if derivative.basis_axes
-        else derivative.in_lanes(broken, broken)
-    )
+    kinked = derivative.sharing_kink([each.is_broken for each in of_slopes])
     jumps = [
         y.is_clear & (y.is_broken | y.differs_from(x))
         for x, y in zip(values, of_values, strict=True)

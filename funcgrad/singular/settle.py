@@ -14,7 +14,8 @@ from ..ir.flags import Flags
 from ..ir.traits import Traits, per_element
 from .derivative import Derivative
 from .findings import Findings
-from .resolve import Run, resolve
+from .probes import Run
+from .resolve import resolve
 
 _TRAITS = Traits(
     cost=per_element(1000), linear=None, speculatable=False, library=True, takes_complex=True

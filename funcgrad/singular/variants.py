@@ -41,7 +41,7 @@ from ..primitives.linear import scale_p
 from ..primitives.ties import refinement_p
 from .approach import replacing
 from .findings import any_of, anywhere, when
-from .resolve import Run
+from .probes import Run
 from .settle import settle_p
 from .work import total
 
