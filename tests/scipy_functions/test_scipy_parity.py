@@ -84,3 +84,15 @@ def test_solvers_in_single_precision(solve):
 def test_a_quantile_at_the_end_of_its_support_stays_there():
     slopes = fg.jacfwd(lambda a: stats.beta.ppf([0, 1], a, 3.0))(2.0)
     np.testing.assert_array_equal(slopes, [0, 0])
+
+
+@pytest.mark.parametrize("family", [stats.multivariate_normal, stats.multivariate_t])
+def test_a_frozen_distribution_keeps_the_matrix_that_it_was_given(family):
+    def mixture(scale):
+        cov, parts = scale * np.eye(2), []
+        for _ in range(2):
+            parts.append(family(np.zeros(2), cov))
+            cov *= 3
+        return sum(each.pdf([1.0, 0.5]) for each in parts)
+
+    np.testing.assert_allclose(fg.value_and_grad(mixture)(0.7)[0], mixture(0.7), rtol=1e-12)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from against_scipy import assert_first_order, flat
 from scipy import linalg, sparse
+from scipy.sparse.linalg import spsolve
 
 import funcgrad as fg
 from funcgrad.ir import prune
@@ -113,5 +114,15 @@ def test_linear_algebra_on_the_result_of_todense():
     def f(p):
         a, b = (sparse.csr_matrix([[2.0, 1], [1, 3]]) * p[0]).todense(), p**2
         return flat(np.linalg.solve(a, b), np.linalg.eigvalsh(a), linalg.expm(a), np.asarray(a.I))
+
+    assert_first_order(f)
+
+
+@pytest.mark.parametrize("use", [abs, lambda a: a.power(2), lambda a: spsolve(a, np.ones(2))])
+def test_what_sorts_a_matrix_in_scipy_sorts_it_here(use):
+    def f(p):
+        matrix = sparse.csr_array((np.array([p[0], p[1], 2]), [1, 0, 1], [0, 2, 3]))
+        use(matrix)
+        return matrix.data
 
     assert_first_order(f)

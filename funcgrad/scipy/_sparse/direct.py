@@ -145,6 +145,8 @@ def _spsolve(
     permc_spec: Any = None,
     use_umfpack: bool = True,
 ) -> Any:
+    if isinstance(A, traced.TracedSparse) and A.format in ("csr", "csc"):
+        A.sum_duplicates()  # as SciPy does, which shows in the order of its `data`
     right = operand_of(b)
     right = e.dense(right) if isinstance(right, e.Entries) else as_traced(right)
     is_vector = right.ndim == 1 or right.shape[1:] == (1,)

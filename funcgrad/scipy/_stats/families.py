@@ -6,8 +6,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import scipy.stats
 
+from ...frontend.numpy.support import owned
 from ...frontend.tracer.conversion import holds_tracer
 from ...frontend.tracer.errors import located, refusal
 from ...frontend.tracer.overrides import overrides
@@ -19,6 +21,12 @@ Formula = Callable[..., Any]
 FAMILIES: dict[type, Distribution] = {}  # by the class of SciPy's distribution
 # What its frozen distributions have besides methods.
 _FIELDS = ("a", "alpha", "b", "cov", "cov_object", "df", "dim", "loc", "mean", "shape")
+
+
+def _snapshot(value: Any) -> Any:
+    if holds_tracer(value):
+        return owned(value)
+    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 class Distribution:
@@ -39,6 +47,9 @@ class Distribution:
     def __call__(self, *parameters: Any, **keywords: Any) -> Any:
         if not holds_tracer([*parameters, *keywords.values()]):
             self._original(*parameters, **keywords)  # for its errors
+        if self._name.startswith("multivariate"):  # SciPy factorises the matrix now, not when used
+            parameters = (*parameters[:1], *map(_snapshot, parameters[1:]))
+            keywords |= {k: _snapshot(keywords[k]) for k in ("cov", "shape") if k in keywords}
         return Frozen(self, parameters, keywords)
 
     def __getattr__(self, method: str) -> Any:

@@ -31,7 +31,7 @@ FIX = "Convert the matrix with .toarray(), or do that outside the transformed fu
 _FORMATS = ("bsr", "coo", "csc", "csr", "dia", "dok", "lil")
 _INDEX_ATTRIBUTES = frozenset("col coords indices indptr nnz row size".split())
 _KEEPING_ZERO = frozenset(
-    "arcsin arcsinh arctan arctanh ceil conj conjugate deg2rad expm1 floor log1p rad2deg rint sign "
+    "arcsin arcsinh arctan arctanh ceil deg2rad expm1 floor log1p rad2deg rint sign "
     "sin sinh sqrt tan tanh trunc".split()
 )
 
@@ -91,6 +91,10 @@ class TracedSparse(SparseStandIn):
     def _mapped(self, function: Callable[[Array], Array]) -> TracedSparse:
         return TracedSparse(self.entries.mapped(function))
 
+    def _elementwise(self, function: Callable[[Array], Array]) -> TracedSparse:
+        self.sum_duplicates()  # as in SciPy, this changes the order of our own `data` too
+        return TracedSparse(e.distinct(self.entries).mapped(function))
+
     def _as_stored(self, name: str) -> Entries:
         """For code that looks at the storage, which must then be as SciPy's would be."""
         layout, data = entries = self.entries
@@ -129,9 +133,7 @@ class TracedSparse(SparseStandIn):
                 part.flags.writeable = False  # a write would be lost
             return found
         if name in _KEEPING_ZERO:
-            return lambda copy=True: TracedSparse(
-                e.distinct(self.entries).mapped(getattr(np, name))
-            )
+            return lambda: self._elementwise(getattr(np, name))
         if name.removeprefix("to") in _FORMATS:
             return functools.partial(self._converted, name)
         raise refusal(f"{type(model).__name__}.{name} is not supported with traced entries. {FIX}")
@@ -264,13 +266,18 @@ class TracedSparse(SparseStandIn):
         return self._mapped(np.negative)
 
     def __abs__(self) -> TracedSparse:
-        return TracedSparse(e.distinct(self.entries).mapped(np.abs))
+        return self._elementwise(np.abs)
+
+    def conjugate(self, copy: bool = True) -> TracedSparse:
+        return self._mapped(np.conj) if copy or self.dtype.kind == "c" else self
+
+    conj = conjugate
 
     def power(self, n: Any) -> TracedSparse:
         if not _is_scalar(n):
             raise located(NotImplementedError("input is not scalar"))
         p.check(to_operand(n != 0), NotImplementedError, "a zero power would be dense")
-        return TracedSparse(e.distinct(self.entries).mapped(lambda x: x**n))
+        return self._elementwise(lambda x: x**n)
 
     def __pow__(self, n: Any) -> TracedSparse:
         return matrix_power(self, n) if self._entries.layout.is_matrix else self.power(n)

@@ -24,6 +24,8 @@ _SHARED = (
 
 def shares_entries(first: Any, second: Any) -> bool:
     """For SciPy's matrices, or arrays."""
+    if isinstance(first, dict) and isinstance(second, dict):  # DOK
+        return first._dict is second._dict  # type: ignore[attr-defined]
     parts = (x if isinstance(x, np.ndarray) else getattr(x, "data", None) for x in (first, second))
     arrays = [x for x in parts if isinstance(x, np.ndarray)]
     return len(arrays) == 2 and np.may_share_memory(arrays[0], arrays[1])
