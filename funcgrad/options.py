@@ -29,7 +29,7 @@ class Options:
     most_interpreted: int = 3000  # without jit, where a rolled loop has to be compiled
     most_plain: int = 100_000  # if it reads no traced value, so that its results stay plain
 
-    fewest_packed_parts: int = 32  # of a sparse matrix's entries, that are computed again as arrays
+    fewest_regrouped_parts: int = 32  # of a sparse matrix's entries, to become array code
 
     # Arrays whose lengths only the run will know
     longest_padded_axis: int = 16  # along one that may be longer, a loop visits just those in use

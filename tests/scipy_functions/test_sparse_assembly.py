@@ -65,7 +65,7 @@ def triplets(k):
 
 
 def recurrence(k):
-    """Each step needs the one before, so only a part of it can be packed."""
+    """Each step needs the one before, so only a part of it can be regrouped."""
     matrix, position = sparse.dok_array((len(k), len(k))), 0.0
     for e in range(len(k)):
         position = position / 2 + k[e]
@@ -78,11 +78,11 @@ def loss(assemble):
 
 
 @pytest.mark.parametrize("assemble", [diffusion, bars, overwritten, triplets, recurrence])
-def test_packing_changes_no_result(assemble):
+def test_regrouping_changes_no_result(assemble):
     k, f = np.random.default_rng(0).uniform(0.5, 1.5, 36), loss(assemble)
     value, slope = fg.value_and_grad(f)(k)
     assert value == pytest.approx(f(k), rel=1e-11)
-    with using_options(fewest_packed_parts=10**9):
+    with using_options(fewest_regrouped_parts=10**9):
         np.testing.assert_allclose(slope, fg.grad(loss(assemble))(k), rtol=1e-9)
 
 

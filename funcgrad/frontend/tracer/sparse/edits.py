@@ -17,7 +17,7 @@ class Edits:
     """Writes on top of a matrix. Each costs as much as it writes, whatever the matrix's size.
 
     In `a[block] += x`, each block is computed from those that it overlaps. The result is made of
-    the increments instead, which do not wait for each other and so can be packed.
+    the increments instead, which do not wait for each other and so can be regrouped.
     """
 
     def __init__(self, base: Entries) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .... import primitives as p
-from ....batching.packing import packed
+from ....batching.regrouping import regrouped
 from ....ir import ArrayType, Operand
 from ..array import TracedArray
 from ..conversion import as_traced, holds_tracer, to_operand
@@ -81,7 +81,7 @@ def joined(parts: Sequence[Array]) -> Array:
 def at_once(values: Array) -> Array:
     """The same values. If a loop made them item by item, they now come from array operations."""
     x = to_operand(values)
-    return values if (found := packed(x)) is x else TracedArray.holding(found)
+    return values if (found := regrouped(x)) is x else TracedArray.holding(found)
 
 
 def assembled(model: Any, keys: Any, values: Array, *, prunes: bool) -> Entries:

@@ -1,4 +1,4 @@
-"""Packing: an array that an unrolled loop made item by item, computed again as whole arrays.
+"""Regrouping: an array that an unrolled loop made item by item, computed again as whole arrays.
 
 Equations that are alike, and equally far from the result, become one with a lane for each. Those
 that only move values become the indices of a gather. The originals are left for `prune`.
@@ -71,7 +71,7 @@ def _moved(equation: Equation) -> Sequence[Operand]:
     return equation.operands if equation.primitive.traits.rearranges else ()
 
 
-def _can_pack(equation: Equation) -> bool:
+def _can_join(equation: Equation) -> bool:
     return (
         hasattr(equation.primitive, "batch")
         and not (equation.primitive.traits.opaque or equation.primitive.traits.effect)
@@ -100,7 +100,7 @@ def _steps(trace: Trace, result: Var) -> list[list[Equation]]:
         distance = max(needed)
         if _moved(equation):
             moves[distance].append([equation])
-        elif _can_pack(equation):
+        elif _can_join(equation):
             groups[distance].setdefault(_likeness(equation), []).append(equation)
             distance += 1
         else:
@@ -115,7 +115,7 @@ def _steps(trace: Trace, result: Var) -> list[list[Equation]]:
 def _is_piecemeal(trace: Trace, x: Operand) -> bool:
     """Whether it comes from joining many parts."""
     while isinstance(x, Var) and (equation := trace.producer(x)) and equation.operands:
-        if len(equation.operands) >= current_options().fewest_packed_parts:
+        if len(equation.operands) >= current_options().fewest_regrouped_parts:
             return True
         if len(_moved(equation) or equation.operands) > 1:
             break
@@ -123,7 +123,7 @@ def _is_piecemeal(trace: Trace, x: Operand) -> bool:
     return False
 
 
-def packed(result: Operand) -> Operand:
+def regrouped(result: Operand) -> Operand:
     """The same values, from fewer equations of the current trace if that is possible."""
     trace = current_trace()
     if trace is None or not isinstance(result, Var) or not _is_piecemeal(trace, result):
