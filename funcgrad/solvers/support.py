@@ -35,6 +35,7 @@ T = TypeVar("T")
 
 MOST_DENSE_UNKNOWNS = 2000  # for which a Jacobian is formed
 EPSILON = float(np.finfo(float).eps)
+ORDERS = 3  # of derivatives that follow a jump. Each of Newton's steps makes one more right
 ZERO, NONE = np.float64(0), np.int64(0)  # a Python scalar would make a loop trace its body twice
 # Parts of an interval at which a function is watched for singular points. None is a round number.
 SAMPLES = (np.arange(24) + 0.5**0.5) / 24

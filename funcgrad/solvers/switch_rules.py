@@ -56,11 +56,9 @@ _KINKS = _rules(
 )
 
 
-def switches_of(
-    equation: Equation, operands: list[Operand], program: Program, *, kinks: bool
-) -> list[Operand]:
+def switches_of(equation: Equation, program: Program, *, kinks: bool) -> list[Operand]:
     """Arrays with a zero wherever an equation of that program jumps, or else has a kink."""
-    primitive, params = equation.primitive, equation.params
+    primitive, operands, params = equation.primitive, equation.operands, equation.params
     if primitive in _BRANCH_CUTS and not kinks:
         return [y.operand for y in _BRANCH_CUTS[primitive](*map(Term, operands))]
     if not (operands and operands[0].size and is_real_float(operands[0].dtype)):

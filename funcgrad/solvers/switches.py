@@ -7,7 +7,7 @@ switching function `t - duration` tells where the jump is and how fast it moves.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from .. import primitives as p
 from ..control import cond_p, scan_p, while_p
 from ..control.loops import LoopParams
 from ..control.scan import Steps, scan
+from ..control.solver.primitive import solver_p
 from ..control.while_loop import while_loop
 from ..frontend.staging.closure import Closure
 from ..ir import (
@@ -33,7 +34,6 @@ from ..ir.flags import Flags
 from ..primitives import Term
 from ..primitives.elementwise import where
 from ..primitives.linear import stop_gradient_p
-from .compound_jumps import compound_jumps
 from .switch_rules import switches_of
 
 Marked = tuple[Operand, bool]  # a value, and whether it depends on the function's arguments
@@ -41,64 +41,76 @@ Marked = tuple[Operand, bool]  # a value, and whether it depends on the function
 _FLOAT64 = np.dtype(np.float64)
 
 
-def switching_functions(f: Closure, *, kinks: bool = False) -> Closure | None:
-    """A function with the arguments of `f`, whose vector has a zero at each jump, or at each kink.
+class Gauge(NamedTuple):
+    """What to read off each equation that depends on a function's arguments."""
+
+    read: Callable[[Equation, Flags, Program], list[Operand]]  # given with its actual values
+    within_rules: Callable[[Program], Gauge | None] = lambda _: None  # for a custom rule's program
+
+
+_JUMPS = Gauge(lambda equation, _, program: switches_of(equation, program, kinks=False))
+_KINKS = Gauge(lambda equation, _, program: switches_of(equation, program, kinks=True))
+
+
+def readings(f: Closure, gauge: Gauge) -> Closure | None:
+    """A function with the arguments of `f`, whose vector has all that the gauge reads.
 
     An element that belongs to a branch that is not taken is NaN.
     """
     varies = tuple(k >= len(f.captured) for k in range(len(f.program.inputs)))
-    program = _exposing(f.program, varies, kinks)
+    program = _exposing(f.program, varies, gauge)
     if not program.outputs[-1].size:
         return None
     return Closure(f.captured, prune(program, program.outputs[-1:]), next)
 
 
+def switching_functions(f: Closure, *, kinks: bool = False) -> Closure | None:
+    """Their vector has a zero at each jump that an operation shows, or at each kink."""
+    return readings(f, _KINKS if kinks else _JUMPS)
+
+
 def all_switches(f: Closure) -> Callable[..., Any] | None:
-    """Those of its jumps and of its kinks. Between their zeros `f` has one smooth formula."""
+    """Those of its jumps and of its kinks. Between their zeros `f` has one formula."""
     found = [g for flag in (False, True) if (g := switching_functions(f, kinks=flag))]
     return (lambda *args: np.concatenate([g(*args) for g in found])) if found else None
 
 
 @memoized
-def _exposing(program: Program, varies: Flags, kinks: bool) -> Program:
-    """The program with its switching functions as one more output."""
-    program, count, found = prune(program), len(program.outputs), list[Operand]()
-    jumps = [] if kinks else list(compound_jumps(program))
-    shown = [x for each in jumps for x in (each.cause, *each.arguments)]
-    showing = Program(program.inputs, program.equations, (*program.outputs, *shown))
+def _exposing(program: Program, varies: Flags, gauge: Gauge) -> Program:
+    """The program with its readings as one more output."""
+    program, found = prune(program), list[Operand]()
 
     def apply(equation: Equation, marked: list[Marked]) -> list[Marked]:
         operands, flags = [x for x, _ in marked], tuple(flag for _, flag in marked)
-        if any(flags):
-            if equation.primitive in (scan_p, while_p) and equation.params.get("length") is None:
-                found.extend(_nearest_in_loop(LoopParams.of(equation.params), operands, kinks))
-            found.extend(switches_of(equation, operands, program, kinks=kinks))
-            equation = _widened(equation, flags, kinks)
-        results, count = rebind(equation, operands), len(equation.outputs)
-        found.extend(results[count:])
-        moves = any(flags) and equation.primitive is not stop_gradient_p
-        return [(y, moves) for y in results[:count]]
+        if not any(flags):
+            return [(y, False) for y in rebind(equation, operands)]
+        primitive, count = equation.primitive, len(equation.outputs)
+        if primitive in (scan_p, while_p) and equation.params.get("length") is None:
+            found.extend(_nearest_in_loop(LoopParams.of(equation.params), operands, gauge))
+        elif primitive.traits.custom_rule and primitive is not solver_p:
+            inner = equation.params["program"]
+            if within := gauge.within_rules(inner):
+                found.append(evaluate(_exposing(inner, flags, within), operands)[-1])
+        results: list[Any] = rebind(_widened(equation, flags, gauge), operands)
+        actual = equation._replace(operands=tuple(operands), outputs=tuple(results[:count]))
+        found.extend([*results[count:], *gauge.read(actual, flags, program)])
+        return [(y, primitive is not stop_gradient_p) for y in results[:count]]
 
     def exposed(*inputs: Operand) -> list[Operand]:
         marked = list(zip(inputs, varies, strict=True))
-        results = interpret(showing, marked, apply, lambda array: (array, False))
-        extras = iter(results[count:])
-        for each in jumps:
-            (_, is_caused), *given = (next(extras) for _ in (each.cause, *each.arguments))
-            if is_caused and any(flag for _, flag in given):
-                found.append(each.switch(*(Term(x) for x, _ in given)).operand)
-        return [*(y for y, _ in results[:count]), _joined(found)]
+        results = interpret(program, marked, apply, lambda array: (array, False))
+        return [*(y for y, _ in results), _joined(found)]
 
     return record(exposed, program.input_types)
 
 
-def _nearest_in_loop(loop: LoopParams, operands: list[Operand], kinks: bool) -> list[Operand]:
+def _nearest_in_loop(loop: LoopParams, operands: list[Operand], gauge: Gauge) -> list[Operand]:
     """Steps of unknown number cannot each have a place, so keep each value nearest to zero."""
     count, inputs = loop.operands(operands)
     constants, carry, xs = loop.inputs(inputs)
     varies = (True,) * len(inputs)
-    body = _exposing(loop.body, varies, kinks)
-    tests = [_exposing(loop.condition, varies, kinks)] if loop.condition else []
+    body = _exposing(loop.body, varies, gauge)
+    tests = [_exposing(loop.condition, varies, gauge)] if loop.condition else []
     if not any(each.outputs[-1].size for each in (body, *tests)):
         return []
 
@@ -120,15 +132,15 @@ def _nearest_in_loop(loop: LoopParams, operands: list[Operand], kinks: bool) -> 
     return scan(step, start, xs, Steps.of(loop, *count))[-1:]
 
 
-def _widened(equation: Equation, varies: Flags, kinks: bool) -> Equation:
-    """An equation that holds programs, with their switching functions as one more result."""
+def _widened(equation: Equation, varies: Flags, gauge: Gauge) -> Equation:
+    """An equation that holds programs, with their readings as one more result."""
     primitive, params = equation.primitive, dict(equation.params)
     if primitive.traits.call and not primitive.traits.custom_rule:
-        params["program"] = _exposing(params["program"], varies, kinks)
+        params["program"] = _exposing(params["program"], varies, gauge)
     elif primitive is scan_p and (params["length"] or 0) > 0:
-        params["body"] = _exposing(params["body"], (True,) * (len(varies) - 1), kinks)
+        params["body"] = _exposing(params["body"], (True,) * (len(varies) - 1), gauge)
     elif primitive is cond_p:
-        branches = [_exposing(each, varies[1:], kinks) for each in params["branches"]]
+        branches = [_exposing(each, varies[1:], gauge) for each in params["branches"]]
         params["branches"] = tuple(_padded(branches, k) for k in range(len(branches)))
     return equation._replace(params=params)
 

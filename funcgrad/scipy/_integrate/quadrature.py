@@ -17,9 +17,9 @@ from ...frontend.tracer import from_operand, to_operand
 from ...frontend.tracer.conversion import as_traced
 from ...frontend.tracer.overrides import Function
 from ...ir import current_source
-from ...solvers.quadrature.integral import Integral, Outcome, integral
+from ...solvers.quadrature.integral import Integral, Outcome, Report, integral
 from ...solvers.quadrature.panels import Domain
-from ...solvers.support import EPSILON, ZERO, Array
+from ...solvers.support import EPSILON, NONE, ZERO, Array
 from .._solver_calls import as_tuple, in_scipy, real_array, refuse_options, solver_override
 
 
@@ -75,15 +75,15 @@ def _integrate(
         problem, is_nan = data
         if is_nan:  # it would use up all its panels, and so would each integral inside this one
             warnings.warn_explicit("The integrand is NaN.", integrate.IntegrationWarning, *source)
-            return [np.nan], (np.nan, False)
+            return [np.nan], Report(np.nan, False, 1)
         options = {name: getattr(problem, name).item() for name in ("epsabs", "epsrel", "limit")}
         found: Any = integrate.quad(lambda x: problem.f(x)[0], *problem.domain, (), 1, **options)
         for message in found[3:4]:
             warnings.warn_explicit(message, integrate.IntegrationWarning, *source)
-        return [found[0]], (found[1], len(found) == 3)
+        return [found[0]], Report(found[1], len(found) == 3, problem.limit)
 
     def fallback(*data: Any) -> Outcome:
-        return in_scipy(by_quadpack, ([ZERO], (ZERO, np.True_)), data)
+        return in_scipy(by_quadpack, ([ZERO], Report(ZERO, np.True_, NONE)), data)
 
     def piece(low: Array, high: Array) -> tuple[Array, Array]:
         tolerances = (
@@ -92,8 +92,8 @@ def _integrate(
             as_traced(limit).astype(int),
         )
         problem = Integral(Domain(low, high), *tolerances, np.zeros(2, bool), None, f)
-        (value,), (error, _) = integral(problem, fallback)
-        return value, error
+        (value,), report = integral(problem, fallback)
+        return value, report.error
 
     f = convert_closure(solver.__name__, integrand, 0.0)
     a, b = (real_array(solver, x).reshape(())[()] for x in limits)

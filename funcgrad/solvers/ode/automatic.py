@@ -48,6 +48,10 @@ class Automatic(Method):
         found: Attempt = cond(is_stiff, implicit, explicit)
         return found._replace(stages=(is_stiff, found.stages))
 
+    def retract(self, is_due: Array, before: Any, after: Any) -> Any:
+        memory = Radau(self.system).retract(is_due, before.implicit, after.implicit)
+        return after._replace(implicit=memory)
+
     def replay(self, rate: Any, t: Array, y: Array, h: Array, end: Array, stages: Any) -> Array:
         implicit, explicit = Radau(self.system), DormandPrince5(self.system)
         return cond(stages[0], implicit.replay, explicit.replay, rate, t, y, h, end, stages[1])

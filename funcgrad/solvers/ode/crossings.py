@@ -16,15 +16,14 @@ from ...api.derivatives import stop_gradient
 from ...api.loops import fori_loop
 from ...api.vmap import vmap
 from ...frontend.staging.closure import Closure
-from ..support import Array, along
+from ..support import ORDERS, Array, along
 from ..switches import switching_functions
 from .probe import Probe
 from .runge_kutta import BogackiShampine3
-from .stepping import Position, System, least_size
+from .stepping import Position, Rate, System, least_size
 
 _REACH = 1.5  # steps
 _WINDOW = 0.05  # steps, on either side of a switch
-_ORDERS = 3  # each step of length zero makes one more order of derivatives right
 
 
 class Crossing(NamedTuple):
@@ -90,12 +89,23 @@ class Switches:
     ) -> tuple[Array, Array, Array]:
         """The start of a step, moving with the switch that it may cross, and whether it does."""
 
-        def follow(_: Any, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            t, y = state
-            value = self._values(rate.captured, t, y)[crossing.switch]
-            nothing = (stop_gradient(value) - value) / crossing.speed
-            return t + nothing, BogackiShampine3.step(rate, t, y, nothing, rate(t, y))[0]
+        def switch(t: Array, y: Array) -> Array:
+            return self._values(rate.captured, t, y)[crossing.switch]
 
         crosses = (h != 0) & (crossing.distance <= _REACH * abs(h))
-        count = crosses * np.where(self.probe.is_higher_order, _ORDERS, 1)
-        return *fori_loop(0, count, follow, (t, y)), crosses
+        count = crosses * np.where(self.probe.is_higher_order, ORDERS, 1)
+        return *keep_pace(rate, switch, crossing.speed, count, t, y), crosses
+
+
+def keep_pace(
+    rate: Closure, switch: Rate, speed: Array, count: Array, t: Array, y: Array
+) -> tuple[Array, Array]:
+    """Take so many steps of length zero, after which the switching function has no derivative."""
+
+    def follow(_: Any, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        t, y = state
+        value = switch(t, y)
+        nothing = (stop_gradient(value) - value) / speed
+        return t + nothing, BogackiShampine3.step(rate, t, y, nothing, rate(t, y))[0]
+
+    return fori_loop(0, count, follow, (t, y))

@@ -77,6 +77,9 @@ class Radau(Method):
             newton.x[:, 0],
         )
 
+    def retract(self, is_due: Array, before: Any, after: Any) -> Any:
+        return pick(is_due, before._replace(matrices=after.matrices), after)
+
     def replay(self, rate: Any, t: Array, y: Array, h: Array, end: Array, stages: Any) -> Array:
         def surrogate(found: Any, data: Any, moved: Any) -> Array:
             rate, t, y, h, _ = moved

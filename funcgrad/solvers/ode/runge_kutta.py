@@ -46,6 +46,9 @@ class RungeKutta(Method):
             slopes,
         )
 
+    def retract(self, is_due: Array, before: Any, after: Any) -> Any:
+        return np.where(is_due, before, after)
+
     @classmethod
     def step(cls, rate: Rate, t: Array, y: Array, h: Array, f: Array) -> tuple[Array, list[Array]]:
         slopes = _extended([f], rate, t, y, h, cls.tableau.A[1:], cls.tableau.C[1:])

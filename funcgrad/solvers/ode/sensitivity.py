@@ -27,6 +27,7 @@ from ..support import (
 from .crossings import Switches
 from .events import follow
 from .integration import Problem, Report, Settings, Solution, Status
+from .lookout import Effort, Lookout
 from .probe import Probe
 from .stepping import Position, advance, least_size
 
@@ -75,6 +76,7 @@ class _Walk(NamedTuple):
     y: Array
     at: Position  # the same with the probe's rows, and without a derivative
     is_sound: Array
+    effort: Effort
 
 
 def _visit(
@@ -95,10 +97,11 @@ def _visit(
     rtol, atol = np.maximum(kind.margin * known.rtol, 100 * EPSILON), kind.margin * known.atol
     system = probe.system(rtol, atol, settings.algebra)
     method, switches = kind(system), Switches(probe, system)
+    lookout = Lookout(probe, method, known)
 
     def take_step(walk: _Walk, target: Array) -> tuple[_Walk, Array]:
-        (t, y, at, is_sound), bound, most_size = walk, stop_gradient(target), known.most_size
-        stepper = method
+        (t, y, at, is_sound, effort), bound = walk, stop_gradient(target)
+        stepper, most_size = method, known.most_size
         if switches.groups:
             size = np.minimum(np.minimum(at.size, most_size), abs(bound - at.t))
             crossing = switches.next_crossing(at, np.copysign(size, bound - at.t))
@@ -106,16 +109,21 @@ def _visit(
             slack = np.where(size < _TINY * least_size(at.t), _LOOSE_TOLERANCE / np.max(rtol), 1)
             stepper = kind(system._replace(slack=np.maximum(slack, 1)))
         step = advance(stepper, at, bound, most_size)
+        if lookout:
+            step, is_located, effort = lookout.review(step, effort)
         accepted, end, stages = step.attempt.is_accepted, step.end.y[0], step.attempt.stages
         arrives = accepted & (step.end.t == bound)
         if switches.groups:
             t, y, crosses = switches.shift(rate, t, y, np.where(accepted, step.h, 0), crossing)
             arrives = arrives & ~crosses
+        if lookout:
+            t, y, crosses, is_defined = lookout.shift(rate, t, y, step, is_located)
+            arrives, is_sound = arrives & ~crosses, is_sound & is_defined & ~effort.is_wasted
         # The last step makes up for all changes of the times, even if its length is zero.
         h = np.where(arrives, target - t, step.h)
         end = cond(accepted, lambda: method.replay(rate, t, y, h, end, stages), lambda: y)
         t = np.where(arrives, target, step.end.t + (t - stop_gradient(t)))
-        return _Walk(t, end, step.end, is_sound & ~step.is_stuck), arrives
+        return _Walk(t, end, step.end, is_sound & ~step.is_stuck, effort), arrives
 
     def reach(walk: _Walk, row: tuple[Array, Array]) -> tuple[_Walk, Array]:
         target, is_wanted = row
@@ -129,6 +137,6 @@ def _visit(
     rows = np.stack([known.y0, change, np.zeros(change.shape)])
     memory = method.remember(known.start, rows, system.rate(known.start, rows), size)
     at = Position(known.start, rows, size, np.False_, memory)
-    start = _Walk(moved.start, y0, at, report.status != Status.FAILED.value)
+    start = _Walk(moved.start, y0, at, report.status != Status.FAILED.value, Effort(known.start))
     walk, states = scan(reach, start, times)
     return states, walk.is_sound

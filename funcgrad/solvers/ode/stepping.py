@@ -72,6 +72,10 @@ class Method:
     def attempt(self, at: Position, h: Array) -> Attempt:
         raise NotImplementedError
 
+    def retract(self, is_due: Array, before: Any, after: Any) -> Any:
+        """The memory `after` an accepted attempt, made fit to try again from its start."""
+        raise NotImplementedError
+
     def replay(self, rate: Any, t: Array, y: Array, h: Array, end: Array, stages: Any) -> Array:
         """The `end` of an accepted step's first row, with its derivative in the first four."""
         raise NotImplementedError

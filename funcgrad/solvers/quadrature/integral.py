@@ -28,6 +28,7 @@ from ..switches import all_switches, switching_functions
 from .jumps import Brackets, bracket, jump_terms, may_hide_zeros
 from .kronrod import NODES, WITH_RIMS, Estimate
 from .panels import Domain, Panel, Progress, sweep
+from .pieces import piece_by_piece
 
 _NAME = "quad"
 _SHARE = 1 / 16  # of the tolerance, for each of several panels
@@ -50,7 +51,14 @@ class Integral(NamedTuple):
     f: Closure
 
 
-Outcome = tuple[list[Array], tuple[Array, Array]]  # the values, the error, and whether it converged
+class Report(NamedTuple):
+    error: Array
+    has_converged: Array
+    panels: Array
+
+
+Outcome = tuple[list[Array], Report]
+_VALUES = -len(Report._fields)  # where they end among the leaves of an outcome
 
 
 def integral(problem: Integral, fallback: Callable[[Integral, Array], Outcome]) -> Outcome:
@@ -66,7 +74,7 @@ def integral(problem: Integral, fallback: Callable[[Integral, Array], Outcome]) 
     def solve(problem: Integral) -> Outcome:
         end = sweep(problem.f, [ZERO], problem.domain, is_good, 3 * problem.limit)
         is_accurate = end.errors[0] <= tolerance(abs(end.values[0]))
-        found = end.values, (end.errors[0], np.True_)
+        found = end.values, Report(end.errors[0], np.True_, end.panels)
         is_done = end.is_complete & is_accurate & (end.panels <= problem.limit)
         return cond(is_done, lambda: found, lambda: fallback(problem, end.is_hopeless))
 
@@ -137,7 +145,7 @@ def _solve_derivative(problem: Integral) -> Outcome:
     end = _sweep_closely(problem)
     pairs = zip(end.values, problem.f.program.output_types, strict=False)
     values = [np.where(end.is_complete, x, np.nan).astype(type.dtype) for x, type in pairs]
-    return values, (ZERO, end.is_complete)
+    return values, Report(ZERO, end.is_complete, end.panels)
 
 
 class _Derivative(Implicit):
@@ -152,7 +160,7 @@ class _Derivative(Implicit):
     def transpose(self, known: list[Operand], cotangents: list[Operand]) -> list[Operand]:
         origin = as_arrays(list(map(zeros, self.program.input_types[len(known) :])))
         problem = self.data.fill(as_arrays(known) + origin)
-        f, weights = problem.f, as_arrays(cotangents[:-2])
+        f, weights = problem.f, as_arrays(cotangents[:_VALUES])
 
         def gradient(x: Array) -> list[Array]:
             def linear(*tangents: Array) -> Any:
@@ -165,7 +173,7 @@ class _Derivative(Implicit):
 
 
 def _bound(problem: Integral, num_linear: int = 0) -> list[Operand]:
-    return _Derivative(problem, num_linear).solve(_operands(problem))[:-2]
+    return _Derivative(problem, num_linear).solve(_operands(problem))[:_VALUES]
 
 
 def _operands(problem: Integral) -> list[Operand]:
@@ -223,27 +231,43 @@ def _surrogate(found: Outcome, fixed: Integral, moved: Integral) -> list[Array]:
         point, slope = stretched(x)
         return [slope * y for y in g(point)]
 
-    limits_move, is_defined = bool(terms), found[1][1]
-    inner = fixed._replace(
+    limits_move, report = bool(terms), found[1]
+    whole = fixed._replace(
         moves_singularity=fixed.moves_singularity | np.stack(is_singular),
         guide=fixed.guide or f,
         f=convert_closure(_NAME, integrand, ZERO) if limits_move else g,
     )
-    terms.append(as_arrays(_UnderTheSign(inner).solve(_operands(inner))))
 
-    if switches := switching_functions(f):
-        pairs = zip(f.captured, g.captured, switches.program.inputs, strict=False)
-        moves = [x is not y and var in switches.program.last_uses for x, y, var in pairs]
-        if limits_move or any(moves):
-            known, moving = stop_gradient(switches), switches.capturing(g.captured)
-            end = _sweep_closely(stop_gradient(inner._replace(f=f)), known)
-            jumps, is_clear = jump_terms(
-                f, switches, lambda x: moving(stretched(x)[0]), moves, end.seen
-            )
-            terms.append(jumps)
-            is_defined = is_defined & is_clear & end.is_complete
+    def moving(switches: Closure) -> Callable[[Array], Array]:
+        return lambda x: switches.capturing(g.captured)(stretched(x)[0])
+
+    moves = [x is not y for x, y in zip(f.captured, g.captured, strict=True)]
+
+    def over(piece: Domain) -> tuple[list[Array], Array]:
+        """The terms of a piece in which operations show all jumps, and whether they are defined."""
+        is_outer = stop_gradient(np.stack(piece)) == stop_gradient(np.stack(domain))
+        inner = whole._replace(domain=piece, moves_singularity=whole.moves_singularity & is_outer)
+        totals = as_arrays(_UnderTheSign(inner).solve(_operands(inner)))
+        switches = switching_functions(f)
+        if not switches or not (limits_move or any(_reads(switches, moves))):
+            return totals, np.True_
+        end = _sweep_closely(stop_gradient(inner._replace(f=f)), stop_gradient(switches))
+        jumps, is_clear = jump_terms(
+            f, switches, moving(switches), _reads(switches, moves), end.seen
+        )
+        return [x + y for x, y in zip(totals, jumps, strict=True)], is_clear & end.is_complete
+
+    inside, is_clear = piece_by_piece(over, f, moving, moves, domain, report.panels)
+    terms.append(inside)
+    is_defined = report.has_converged & is_clear
     totals = [sum(each) for each in zip(*terms, strict=True)]
     return undefined_unless(is_defined, totals, fixed, moved)
+
+
+def _reads(f: Closure, flags: list[bool]) -> list[bool]:
+    """Which of the flagged arrays that `f` captured matter to it."""
+    pairs = zip(flags, f.program.inputs, strict=False)
+    return [flag and var in f.program.last_uses for flag, var in pairs]
 
 
 def _at_limit(

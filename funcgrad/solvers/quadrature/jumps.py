@@ -11,7 +11,7 @@ from ...api.derivatives import stop_gradient
 from ...api.loops import fori_loop, while_loop
 from ...api.vmap import vmap
 from ...frontend.staging.closure import Closure
-from ..support import NONE, Array, along, generic_direction, pick
+from ..support import NONE, ORDERS, Array, along, generic_direction, pick
 from .panels import Domain, Panel
 
 Function = Callable[[Array], Array]
@@ -19,7 +19,6 @@ Function = Callable[[Array], Array]
 MOST_JUMPS = 1024
 _MOST_BISECTIONS = 128
 _SHORT = 2.0**-12  # a part of the gap between two nodes, over which a trend is measured
-_ORDERS = 3  # each of Newton's steps makes one more order of derivatives right
 
 
 class Brackets(NamedTuple):
@@ -87,6 +86,16 @@ def bracket(
     return while_loop(has_more, find, (low, seen))[1]
 
 
+def displacement(switches: Function, which: Array, x: Array, speed: Array) -> Array:
+    """Zero, with the derivatives of the place where a switch has the value that it has at `x`."""
+
+    def newton(_: Any, change: Array) -> Array:
+        value = switches(x + change)[which]
+        return change + (stop_gradient(value) - value) / speed
+
+    return fori_loop(0, ORDERS, newton, np.float64(0))
+
+
 def jump_terms(
     f: Closure, fixed: Closure, moved: Function, moves: list[bool], found: Brackets
 ) -> tuple[list[Array], Array]:
@@ -111,17 +120,8 @@ def jump_terms(
         x, speeds = pick(is_steeper, (left, sides[0][1]), (right, sides[1][1]))
 
         is_flat = speeds[which] == 0  # so Newton's method cannot follow it
-
-        def displacement(switches: Function) -> Array:
-            def newton(_: Any, change: Array) -> Array:
-                value = switches(x + change)[which]
-                return change + (stop_gradient(value) - value) / np.where(
-                    is_flat, np.inf, speeds[which]
-                )
-
-            return fori_loop(0, _ORDERS, newton, np.float64(0))
-
-        shift, motion = displacement(fixed), displacement(moved)
+        speed = np.where(is_flat, np.inf, speeds[which])
+        shift, motion = (displacement(g, which, x, speed) for g in (fixed, moved))
         is_on_zero = [values[which] == 0 for values, _ in sides]
         pairs = list(zip(*map(value_at, (left + shift, right + shift), is_on_zero), strict=True))
         jumps = [np.any(abs(a - b) > 1e-9 * (abs(a) + abs(b)) + 1e-14) for a, b in pairs]

@@ -1,0 +1,105 @@
+"""Steps that close in on the rate's hidden jumps and steep rises, which their errors may miss."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...api.conditionals import cond
+from ...api.vmap import vmap
+from ...frontend.staging.closure import Closure
+from ..hidden_jumps import FINEST, Detector, Line, Verdict, has_slope, local_scale, slopes, stencil
+from ..support import NONE, ORDERS, Array, along, generic_direction
+from .crossings import keep_pace
+from .integration import Problem
+from .probe import Probe
+from .stepping import Method, Position, Step
+
+_NEGLIGIBLE = 0.01  # of the tolerance, for what a jump could add over the whole span
+_INSET = 2.0**-20  # of a step, from the ends of the span, beyond which the rate may not be defined
+_MOST_DOUBTS, _HEADWAY = 2000, 1e-6  # so many suspect steps must cover this part of the span
+
+
+class Effort(NamedTuple):
+    """Suspect steps since a time. A solution that slides along a jump has no end of them."""
+
+    since: Array
+    doubts: Array = NONE
+
+    @property
+    def is_wasted(self) -> Array:
+        return self.doubts > _MOST_DOUBTS
+
+
+class Lookout:
+    def __init__(self, probe: Probe, method: Method, problem: Problem) -> None:
+        self.probe, self.method, self.problem = probe, method, problem
+        self.detector, self.span = Detector(probe.rate), abs(problem.stop - problem.start)
+
+    def __bool__(self) -> bool:
+        return bool(self.detector)
+
+    def review(self, step: Step, effort: Effort) -> tuple[Step, Array, Effort]:
+        """The step, which is rejected if it is suspect and can be halved, and whether it cannot."""
+        start, end, size = step.start, step.end, abs(step.h)
+        scale = local_scale(start.t, self.span)
+        # Steps that are shorter than the finest would follow a rise through its rounding errors.
+        before, ahead = abs(start.t - self.problem.start), abs(self.problem.stop - start.t)
+        width = np.minimum(np.maximum(size, FINEST * scale), ahead)
+        places = stencil(width, scale, before, ahead - width)
+        places = places + _INSET * np.stack([0, before == 0, -1.0 * (width == ahead), 0])
+        t = start.t + places * (width / size) * step.h
+        y = start.y[0] + (places * (width / size))[:, None] * (end.y[0] - start.y[0])
+
+        def matters() -> Array:
+            first, across, last = slopes(places, vmap(self.probe.rate)(t, y))
+            least = self.method.system.scale(start.y[0]) / self.span
+            # Around a kink, the change is anywhere between the two slopes.
+            allowed = np.clip(abs(first - last) / 2, _NEGLIGIBLE * least, least / _NEGLIGIBLE)
+            return ~np.all(abs(across - (first + last) / 2) <= allowed)
+
+        is_suspect = step.attempt.is_accepted & (size > 0) & self.detector.suspects(places, (t, y))
+        is_suspect = cond(is_suspect, matters, lambda: np.False_)
+        is_refused = is_suspect & (size > FINEST * scale)
+        end = Position(
+            np.where(is_refused, start.t, end.t),
+            np.where(is_refused, start.y, end.y),
+            np.where(is_refused, size / 2, end.size),
+            is_refused | end.was_rejected,
+            self.method.retract(is_refused, start.memory, end.memory),
+        )
+        attempt = step.attempt._replace(is_accepted=step.attempt.is_accepted & ~is_refused)
+        is_past = abs(end.t - effort.since) > _HEADWAY * self.span
+        effort = Effort(
+            np.where(is_past, end.t, effort.since), np.where(is_past, 0, effort.doubts + is_suspect)
+        )
+        return step._replace(end=end, attempt=attempt), is_suspect & ~is_refused, effort
+
+    def shift(
+        self, rate: Closure, t: Array, y: Array, step: Step, is_located: Array
+    ) -> tuple[Array, Array, Array, Array]:
+        """A step's start, moving with a jump in it; whether there is one, and a derivative."""
+        start, probe = step.start, self.probe
+        point = start.t, start.y[0]
+        markers = self.detector.markers(*point)
+
+        def change(has_marker: Array) -> Any:
+            # The probe leaves out what jumps add, so it may be zero where the derivative is not.
+            (anywhere,) = generic_direction([start.y[0]], [True])
+            return probe.direction, (0.0, np.where(has_marker, start.y[1], anywhere))
+
+        def examine() -> tuple[Verdict, Array]:
+            scale, slope = local_scale(start.t, self.span), (1.0, probe.rate(*point))
+            line = Line(point, slope)
+            verdict = self.detector.examine(markers, line, 4 * FINEST * scale, scale, change)
+            return verdict, along(markers, point, slope)[1][verdict.marker]
+
+        verdict, speed = cond(is_located, examine, lambda: (Verdict.none(), np.float64(1)))
+        if not has_slope(probe.rate, point):  # so that steps cannot move
+            is_fixed = verdict.marker == markers.program.outputs[0].size - 1
+            return t, y, np.False_, verdict.is_defined & (is_fixed | ~verdict.jumps)
+        moving = markers.capturing(rate.captured)
+        count = verdict.jumps * np.where(probe.is_higher_order, ORDERS, 1)
+        t, y = keep_pace(rate, lambda t, y: moving(t, y)[verdict.marker], speed, count, t, y)
+        return t, y, verdict.jumps, verdict.is_defined
