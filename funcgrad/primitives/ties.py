@@ -34,6 +34,9 @@ crowd_p = _marker("crowd")
 refinement_p = _marker("refinement")
 """Marks a costly flag that only rules doubts out. A fast kernel may take it to be true."""
 
+rarity_p = _marker("rarity")
+"""Marks a value that is nearly always zero. A fast kernel leaves out the code for any other."""
+
 standard_p = _marker("standard")
 """The value that a limit approaches, without the infinitesimal rest."""
 

@@ -5,7 +5,8 @@
 3. It takes limits, by calling Python.
 
 Telling the ties of padding from doubtful ones reads arrays that could otherwise be fused away. So
-where a program does that, one more version comes first, which gives up at both.
+where a program does that, one more version comes first, which gives up at both. So it does where
+code is marked as rarely needed, and the first version lacks that code.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ from ..options import current_options
 from ..primitives import Term, full
 from ..primitives.check import check_p
 from ..primitives.linear import scale_p
-from ..primitives.ties import refinement_p
+from ..primitives.ties import rarity_p, refinement_p
 from .approach import replacing
 from .findings import any_of, anywhere, when
 from .probes import Run
@@ -59,10 +60,15 @@ class Variant(NamedTuple):
 
 def first_variant(program: Program, run: Run) -> Variant:
     """`run` compiles and runs the further programs that a singular call may need."""
-    if refinement_p not in program.primitives:
+    shortcuts = {refinement_p: lambda _, xs: [full(type_of(xs[0]), True)], rarity_p: _only_zero}
+    if (coarse := replacing(program, shortcuts)) is program:
         return _plain(program, run)
-    coarse = replacing(program, {refinement_p: lambda _, xs: [full(type_of(xs[0]), True)]})
     return _plain(coarse, run)._replace(fallback=partial(_plain, program, run))
+
+
+def _only_zero(_: Equation, operands: list[Operand]) -> list[Operand]:
+    _require((Term(operands[0]) == 0).operand)
+    return [full(type_of(operands[0]), 0)]
 
 
 def _plain(program: Program, run: Run) -> Variant:

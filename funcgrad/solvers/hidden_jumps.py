@@ -25,10 +25,11 @@ Arguments = tuple[Array, ...]  # the first is the variable of integration
 
 FINEST = 2.0**-34  # of the local scale, as are the next three: a suspect interval is not halved
 _SHORT = 2.0**-20  # a displacement within which a jump moves in a straight line
-_WIDE = 2.0**-19  # where rounding no longer blurs a jump
-_LEAST_GAP = 2.0**-30
+_WIDE = 2.0**-15  # beyond the tails of any jump
+_LEAST_GAP = 2.0**-38
 _GAP = 2.0**-10  # of an interval, over which a slope is measured
-_FURTHER = 16.0
+_REACHES, _FURTHER = 8, 16.0  # a geometric series of distances, at which a place is examined
+_BLUR = 3  # the first of them at which rounding does not blur a jump
 _LEAST_JUMP, _LEAST_LEVEL, _NOISE = 1e-9, 1e-7, 1e-13  # relative to the values
 
 
@@ -69,8 +70,10 @@ def _leaps(places: Array, levels: Array) -> Array:
     most, least = np.fmax(np.fmax(before, after), 0), np.fmin(np.fmin(before, after), 0)
     excess = np.maximum(across - 1.25 * most, 1.25 * least - across)
     # A jump at an end, or just beyond, passes for a slope that would account for anything.
-    steeper, gentler = np.maximum(abs(before), abs(after)), np.minimum(abs(before), abs(after))
-    excess = np.fmax(excess, _GAP * (steeper - 32 * abs(across) - 4 * gentler))
+    gaps = np.diff(places)
+    for own, other, gap in (before, after, gaps[0]), (after, before, gaps[2]):
+        unexplained = gap * (abs(own) - 4 * abs(other)) - np.minimum(8 * gap, 0.25) * abs(across)
+        excess = np.fmax(excess, unexplained)
     return np.any((excess > _LEAST_LEVEL * abs(levels[1]) + _NOISE) | _enters_branch(levels))
 
 
@@ -95,11 +98,13 @@ class Line(NamedTuple):
 class Verdict(NamedTuple):
     jumps: Array
     marker: Array  # the index of one that moves with the jump
+    speed: Array  # of that marker, along the line
     is_defined: Array  # false at a jump whose motion is not known
+    is_steep: Array  # whether it jumps or not
 
     @staticmethod
     def none() -> Verdict:
-        return Verdict(np.False_, NONE, np.True_)
+        return Verdict(np.False_, NONE, np.float64(1), np.True_, np.False_)
 
 
 class Detector:
@@ -144,36 +149,42 @@ class Detector:
 
         `change(has_marker)` gives a generic change of what `f` captured and of its arguments.
         """
-        f, sides = self.f, np.array([-1.0, 1.0])
-        reaches = np.stack([margin, np.maximum(_WIDE * scale, _FURTHER * margin)])
-        offsets = (reaches[:, None, None] * np.outer([1, _FURTHER], sides)).ravel()
-        values, marks = vmap(lambda s: (_flat(f(*line.at(s))), markers(*line.at(s))))(offsets)
-        rises, floor = values[1::2] - values[::2], _LEAST_JUMP * abs(values[0])
-        is_step, is_blurred_step = abs(rises[1::2] - rises[::2]) < abs(rises[::2]) / 2 - floor
-        if _has_rules(f):
-            is_honest = ~self._is_smoothed(line, offsets[-1], abs(rises[2]) / scale)
-            is_step, is_blurred_step = is_step & is_honest, is_blurred_step & is_honest
+        reaches, count = margin * _FURTHER ** np.arange(_REACHES), _REACHES
+        values, marks = vmap(lambda s: (_flat(self.f(*line.at(s))), markers(*line.at(s))))(
+            np.concatenate([-reaches, reaches])
+        )
+        # What an even slope leaves of a change is the same at any distance only across a step.
+        changes = values[count:] - values[:count]
+        heights = (_FURTHER * changes[:-1] - changes[1:]) / (_FURTHER - 1)
+        least = _LEAST_JUMP * abs(values[0]) + abs(np.diff(heights, axis=0))
+        is_step = (abs(heights[:-1]) / 2 > least) & (reaches[2:, None] < scale / 4)
+        if _has_rules(self.f):
+            is_step = is_step & ~self._is_smoothed(line, _WIDE * scale, abs(changes[2]) / scale)
+        # Rounding blurs some jumps, as that of `sin(u) / sqrt(1 - cos(u) ** 2)`.
+        is_blurred = is_step[_BLUR] & ~(abs(changes[0]) < abs(changes[_BLUR]))
+        jumps, is_blurred = is_step[0].any(), is_blurred.any()
 
-        marks = np.where(is_step.any(), marks[:4], marks[4:])
-        offsets = np.where(is_step.any(), offsets[:4], offsets[4:])
-        near, far = marks[1] - marks[0], marks[3] - marks[2]
-        is_simple_zero = (marks[0] * marks[1] < 0) & (abs(far / near / _FURTHER - 1) < 0.1)
-        has_marker = is_simple_zero[:-1].any()
-        marker = np.argmax(np.append(is_simple_zero[:-1], True))
+        rows = np.where(jumps, 0, _BLUR) + np.arange(2)
+        lefts, rights = marks[rows], marks[rows + count]
+        near, far = (rights - lefts) / reaches[rows, None]
+        is_simple_zero = ((lefts[0] * rights[0] < 0) & (abs(far / near - 1) < 0.1))[:-1]
+        marker, has_marker = np.argmax(np.append(is_simple_zero, True)), is_simple_zero.any()
+        direction, drift = change(has_marker)
+        speed = along(markers, *line)[1][marker]
+        drifts = along(lambda g, xs: g(*xs), (markers, line.point), (direction, drift))[1]
+        velocity = -drifts[marker] / speed
 
         # A marker may vanish there by chance, so see that the jump does go where it says.
-        direction, drift = change(has_marker)
-        drifts = along(lambda g, xs: g(*xs), (markers, line.point), (direction, drift))[1]
-        velocity = -(drifts / far)[marker] * (offsets[3] - offsets[2])
         size = np.maximum(_SHORT, 64 * margin / scale) / np.maximum(abs(velocity) / scale, 1)
-        pairs = zip(f.captured, direction, strict=True)
-        moved = f.capturing([x + size * dx if has_derivative(x.dtype) else x for x, dx in pairs])
+        pairs = zip(self.f.captured, direction, strict=True)
+        moved = self.f.capturing(
+            [x + size * dx if has_derivative(x.dtype) else x for x, dx in pairs]
+        )
         beside = Line(Line(line.at(size * velocity), drift).at(size), line.slope)
-        low, high = vmap(lambda s: _flat(moved(*beside.at(s))))(offsets[2:4])
-        is_followed = np.all(~is_step | (abs(high - low - rises[1]) < 0.01 * abs(rises[1])))
-        stays = has_marker & (velocity == 0)
-        is_clear = np.where(is_step.any(), is_followed, stays | ~is_blurred_step.any())
-        return Verdict(is_step.any(), marker, is_clear)
+        left, right = vmap(lambda s: _flat(moved(*beside.at(s))))(reaches[1] * np.array([-1, 1]))
+        follows = np.all(~is_step[0] | (abs(right - left - changes[1]) < 0.01 * abs(heights[0])))
+        is_defined = np.where(jumps, follows, ~is_blurred | (has_marker & (velocity == 0)))
+        return Verdict(jumps, marker, speed, is_defined, is_step.any() & ~is_blurred)
 
     def _is_smoothed(self, line: Line, distance: Array, least: Array) -> Array:
         """Whether a custom rule gives a slope that `f` lacks, which then stands in for the jump."""

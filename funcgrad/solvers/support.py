@@ -13,7 +13,7 @@ import numpy as np
 from .. import primitives as p
 from .. import tree
 from ..api.callback import pure_callback
-from ..api.conditionals import cond
+from ..api.conditionals import cond, switch
 from ..api.custom import custom_jvp
 from ..api.derivatives import jvp, stop_gradient, vjp
 from ..control.custom.pullback import ForwardModeError
@@ -23,10 +23,11 @@ from ..frontend.staging.implicit import moving_leaves
 from ..frontend.tracer import from_operand, to_operand
 from ..frontend.tracer.conversion import as_traced
 from ..frontend.tracer.state import state
-from ..ir import Program, current_source, has_derivative, memoized, record
+from ..ir import Program, bind, current_source, has_derivative, memoized, record
 from ..ir.flags import spread
 from ..primitives import linalg
 from ..primitives.check import check_p
+from ..primitives.ties import rarity_p
 from ..runtime.call import call
 from ..singular.approach import replacing
 
@@ -50,6 +51,14 @@ def pick(condition: Array, if_true: T, if_false: T) -> T:
     """`np.where` for trees."""
 
     return tree.map(lambda x, y: x if x is y else np.where(condition, x, y), if_true, if_false)
+
+
+def rarely(holds: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
+    """A branch that is compiled only once a call has needed it."""
+    # A tape then keeps the flag, which is smaller, and a backward pass marks it again.
+    index = from_operand(bind(rarity_p, to_operand(holds.astype(np.int64))))
+    found: T = switch(index, [if_false, if_true])
+    return found
 
 
 def finite_or_zero(x: Array) -> Array:
@@ -121,8 +130,11 @@ def along(f: Callable[..., Any], primals: tuple[Any, ...], tangents: tuple[Any, 
 
 def compiled(f: Closure) -> Closure:
     """`f` for a callback to call: under `jit`, as a kernel that is compiled on first use."""
-    if not state.is_for_jit:
-        return f
+    return as_call(f) if state.is_for_jit else f
+
+
+def as_call(f: Closure) -> Closure:
+    """`f` as one equation, where it would otherwise be inlined."""
     program = record(lambda *inputs: call(f.program, inputs), f.program.input_types)
     return dataclasses.replace(f, program=program)
 

@@ -91,7 +91,9 @@ def _integrate(
             real_array(solver, epsrel),
             as_traced(limit).astype(int),
         )
-        problem = Integral(Domain(low, high), *tolerances, np.zeros(2, bool), None, f)
+        problem = Integral(
+            Domain(low, high), *tolerances, np.zeros(2, bool), np.full(2, np.inf), None, f
+        )
         (value,), report = integral(problem, fallback)
         return value, report.error
 

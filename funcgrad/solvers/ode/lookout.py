@@ -10,11 +10,11 @@ from ...api.conditionals import cond
 from ...api.vmap import vmap
 from ...frontend.staging.closure import Closure
 from ..hidden_jumps import FINEST, Detector, Line, Verdict, has_slope, local_scale, slopes, stencil
-from ..support import NONE, ORDERS, Array, along, generic_direction
+from ..support import NONE, ORDERS, Array, generic_direction, pick, rarely
 from .crossings import keep_pace
 from .integration import Problem
 from .probe import Probe
-from .stepping import Method, Position, Step
+from .stepping import Method, Position, Step, System
 
 _NEGLIGIBLE = 0.01  # of the tolerance, for what a jump could add over the whole span
 _INSET = 2.0**-20  # of a step, from the ends of the span, beyond which the rate may not be defined
@@ -26,6 +26,7 @@ class Effort(NamedTuple):
 
     since: Array
     doubts: Array = NONE
+    is_following: Array = np.False_  # all steps since a jump have been of the finest
 
     @property
     def is_wasted(self) -> Array:
@@ -39,6 +40,12 @@ class Lookout:
 
     def __bool__(self) -> bool:
         return bool(self.detector)
+
+    def muted(self, system: System, t: Array, size: Array, effort: Effort) -> System:
+        """Steps that move with a jump need not resolve its slope, which they may be unable to."""
+        is_muted = effort.is_following & (size <= FINEST * local_scale(t, self.span))
+        is_kept = ~is_muted | (np.arange(3)[:, None] == 0)
+        return system._replace(rate=lambda t, rows: np.where(is_kept, system.rate(t, rows), 0))
 
     def review(self, step: Step, effort: Effort) -> tuple[Step, Array, Effort]:
         """The step, which is rejected if it is suspect and can be halved, and whether it cannot."""
@@ -61,7 +68,8 @@ class Lookout:
 
         is_suspect = step.attempt.is_accepted & (size > 0) & self.detector.suspects(places, (t, y))
         is_suspect = cond(is_suspect, matters, lambda: np.False_)
-        is_refused = is_suspect & (size > FINEST * scale)
+        is_finest = size <= FINEST * scale
+        is_refused = is_suspect & ~is_finest
         end = Position(
             np.where(is_refused, start.t, end.t),
             np.where(is_refused, start.y, end.y),
@@ -71,9 +79,8 @@ class Lookout:
         )
         attempt = step.attempt._replace(is_accepted=step.attempt.is_accepted & ~is_refused)
         is_past = abs(end.t - effort.since) > _HEADWAY * self.span
-        effort = Effort(
-            np.where(is_past, end.t, effort.since), np.where(is_past, 0, effort.doubts + is_suspect)
-        )
+        since, doubts = pick(is_past, (end.t, NONE), (effort.since, effort.doubts + is_suspect))
+        effort = Effort(since, doubts, effort.is_following & (~attempt.is_accepted | is_finest))
         return step._replace(end=end, attempt=attempt), is_suspect & ~is_refused, effort
 
     def shift(
@@ -89,17 +96,20 @@ class Lookout:
             (anywhere,) = generic_direction([start.y[0]], [True])
             return probe.direction, (0.0, np.where(has_marker, start.y[1], anywhere))
 
-        def examine() -> tuple[Verdict, Array]:
-            scale, slope = local_scale(start.t, self.span), (1.0, probe.rate(*point))
-            line = Line(point, slope)
-            verdict = self.detector.examine(markers, line, 4 * FINEST * scale, scale, change)
-            return verdict, along(markers, point, slope)[1][verdict.marker]
+        def examine() -> Verdict:
+            scale, line = local_scale(start.t, self.span), Line(point, (1.0, probe.rate(*point)))
+            return self.detector.examine(markers, line, 4 * FINEST * scale, scale, change)
 
-        verdict, speed = cond(is_located, examine, lambda: (Verdict.none(), np.float64(1)))
+        verdict = rarely(is_located, examine, Verdict.none)
         if not has_slope(probe.rate, point):  # so that steps cannot move
             is_fixed = verdict.marker == markers.program.outputs[0].size - 1
             return t, y, np.False_, verdict.is_defined & (is_fixed | ~verdict.jumps)
-        moving = markers.capturing(rate.captured)
-        count = verdict.jumps * np.where(probe.is_higher_order, ORDERS, 1)
-        t, y = keep_pace(rate, lambda t, y: moving(t, y)[verdict.marker], speed, count, t, y)
-        return t, y, verdict.jumps, verdict.is_defined
+
+        def switch(t: Array, y: Array) -> Array:
+            return markers.capturing(rate.captured)(t, y)[verdict.marker]
+
+        def follow() -> tuple[Array, Array]:
+            count = np.where(probe.is_higher_order, ORDERS, 1)
+            return keep_pace(rate, switch, verdict.speed, count, t, y)
+
+        return *rarely(verdict.jumps, follow, lambda: (t, y)), verdict.jumps, verdict.is_defined

@@ -101,14 +101,15 @@ def _visit(
 
     def take_step(walk: _Walk, target: Array) -> tuple[_Walk, Array]:
         (t, y, at, is_sound, effort), bound = walk, stop_gradient(target)
-        stepper, most_size = method, known.most_size
+        most_size = known.most_size
+        size = np.minimum(np.minimum(at.size, most_size), abs(bound - at.t))
+        current = lookout.muted(system, at.t, size, effort) if lookout else system
         if switches.groups:
-            size = np.minimum(np.minimum(at.size, most_size), abs(bound - at.t))
             crossing = switches.next_crossing(at, np.copysign(size, bound - at.t))
             most_size, is_sound = np.minimum(most_size, crossing.most_size), ~crossing.is_undefined
             slack = np.where(size < _TINY * least_size(at.t), _LOOSE_TOLERANCE / np.max(rtol), 1)
-            stepper = kind(system._replace(slack=np.maximum(slack, 1)))
-        step = advance(stepper, at, bound, most_size)
+            current = current._replace(slack=np.maximum(slack, 1))
+        step = advance(kind(current), at, bound, most_size)
         if lookout:
             step, is_located, effort = lookout.review(step, effort)
         accepted, end, stages = step.attempt.is_accepted, step.end.y[0], step.attempt.stages
@@ -119,6 +120,7 @@ def _visit(
         if lookout:
             t, y, crosses, is_defined = lookout.shift(rate, t, y, step, is_located)
             arrives, is_sound = arrives & ~crosses, is_sound & is_defined & ~effort.is_wasted
+            effort = effort._replace(is_following=effort.is_following | crosses)
         # The last step makes up for all changes of the times, even if its length is zero.
         h = np.where(arrives, target - t, step.h)
         end = cond(accepted, lambda: method.replay(rate, t, y, h, end, stages), lambda: y)

@@ -34,6 +34,7 @@ _NAME = "quad"
 _SHARE = 1 / 16  # of the tolerance, for each of several panels
 _GUIDE_TOLERANCE = 1e-3
 _PATIENCE = 1000  # attempts, after which a derivative's errors may be those of rounding
+_NOISE = 2.0**-14  # of the details at a cut, below which the same holds
 _STEEP = 1e5
 _SLIVER = 1e-12  # between zeros that only rounding sets apart
 _TINY_PANEL_TOLERANCE = 3e-7
@@ -47,6 +48,7 @@ class Integral(NamedTuple):
     epsrel: Array
     limit: Array
     moves_singularity: Array  # for each end of the domain
+    details: Array  # for each end, the width of a panel that shows all that is there
     guide: Closure | None  # the original integrand, whose features a derivative must not miss
     f: Closure
 
@@ -107,6 +109,8 @@ def _sweep_closely(problem: Integral, switches: Closure | None = None) -> Progre
     guide, domain = problem.guide or problem.f, problem.domain
     relative = np.maximum(np.where(problem.epsrel > 0, problem.epsrel, 1.49e-8), 1e-13)
 
+    length = np.where(np.isfinite(domain.high - domain.low), domain.high - domain.low, 1)
+
     def hides_zeros(f: Closure, found: Estimate, so_far: Progress) -> Array:
         """A narrow panel may, and so may one far out, where there can be no end of them."""
         is_slight = (found.mass > 0) & (found.mass <= relative * so_far.masses[-1])
@@ -114,7 +118,9 @@ def _sweep_closely(problem: Integral, switches: Closure | None = None) -> Progre
         return may_hide_zeros(f, domain, so_far.panel) & (so_far.panel.width > relative) & ~is_tail
 
     def is_good(found: list[Estimate], so_far: Progress) -> Array:
-        floor = np.where(so_far.attempts > _PATIENCE, _SHARE * problem.epsabs, 0)
+        width = so_far.panel.width * length
+        is_in_noise = np.any(np.isfinite(problem.details) & (width < _NOISE * problem.details))
+        floor = np.where((so_far.attempts > _PATIENCE) | is_in_noise, _SHARE * problem.epsabs, 0)
 
         def is_within(k: int, tolerance: Array) -> Array:
             # Where `sqrt(max(x, 0))` sets in, the slope is infinite and no panel is narrow enough.
@@ -124,6 +130,7 @@ def _sweep_closely(problem: Integral, switches: Closure | None = None) -> Progre
         own = np.all(np.stack([is_within(k, relative) for k in range(len(found) - 1)]))
         if switches:
             own = own & ~hides_zeros(switches, found[-1], so_far)
+        own = own & ~np.any(so_far.panel.ends & (width > problem.details))
         # Where a singularity moves with a limit, the two derivatives diverge and only their sum
         # does not. They are then those of the rule that suits the integral itself.
         is_excused = np.any(so_far.panel.crowds & problem.moves_singularity)
@@ -243,10 +250,14 @@ def _surrogate(found: Outcome, fixed: Integral, moved: Integral) -> list[Array]:
 
     moves = [x is not y for x, y in zip(f.captured, g.captured, strict=True)]
 
-    def over(piece: Domain) -> tuple[list[Array], Array]:
+    def over(piece: Domain, details: Array) -> tuple[list[Array], Array]:
         """The terms of a piece in which operations show all jumps, and whether they are defined."""
         is_outer = stop_gradient(np.stack(piece)) == stop_gradient(np.stack(domain))
-        inner = whole._replace(domain=piece, moves_singularity=whole.moves_singularity & is_outer)
+        inner = whole._replace(
+            domain=piece,
+            moves_singularity=whole.moves_singularity & is_outer,
+            details=np.where(is_outer, whole.details, details),
+        )
         totals = as_arrays(_UnderTheSign(inner).solve(_operands(inner)))
         switches = switching_functions(f)
         if not switches or not (limits_move or any(_reads(switches, moves))):
@@ -257,7 +268,7 @@ def _surrogate(found: Outcome, fixed: Integral, moved: Integral) -> list[Array]:
         )
         return [x + y for x, y in zip(totals, jumps, strict=True)], is_clear & end.is_complete
 
-    inside, is_clear = piece_by_piece(over, f, moving, moves, domain, report.panels)
+    inside, is_clear = piece_by_piece(over, f, whole.f, moving, moves, domain, report.panels)
     terms.append(inside)
     is_defined = report.has_converged & is_clear
     totals = [sum(each) for each in zip(*terms, strict=True)]

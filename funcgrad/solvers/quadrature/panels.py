@@ -28,11 +28,14 @@ class Domain(NamedTuple):
     def at(self, u: Array, v: Array) -> tuple[Array, Array]:
         """The point at `u` and the slope of the map. `v` is `1 - u`, with its own digits."""
         low, high, nearest = self.low, self.high, np.minimum(u, v)
-        finite = np.where(u < v, low + (high - low) * u, high - (high - low) * v), high - low
-        upwards, downwards = (low + u / v, 1 / v**2), (high - v / u, 1 / u**2)
-        both_ways = (u - v) / (2 * nearest), 0.5 / nearest**2
         has_low, has_high = np.isfinite(low), np.isfinite(high)
-        return pick(has_low, pick(has_high, finite, upwards), pick(has_high, downwards, both_ways))
+        # Each map is `origin + top / bottom`, and has the slope `scale / bottom**2`.
+        finite = np.where(u < v, low, high), (high - low) * np.where(u < v, u, -v), 1.0, high - low
+        upwards, downwards = (low, u, v, 1.0), (high, -v, u, 1.0)
+        both_ways = 0.0, u - v, 2 * nearest, 2.0
+        maps = pick(has_high, finite, upwards), pick(has_high, downwards, both_ways)
+        origin, top, bottom, scale = pick(has_low, *maps)
+        return origin + top / bottom, scale / bottom**2
 
 
 class Panel(NamedTuple):
@@ -40,9 +43,14 @@ class Panel(NamedTuple):
     width: Array
 
     @property
+    def ends(self) -> Array:
+        """For each end of the domain, whether it lies there."""
+        return np.stack([self.start == 0, self.start + self.width == 1])
+
+    @property
     def crowds(self) -> Array:
         """For each end of the domain, whether the nodes are crowded towards it."""
-        return (self.width <= _NARROW) & np.stack([self.start == 0, self.start + self.width == 1])
+        return (self.width <= _NARROW) & self.ends
 
     @property
     def is_tiny(self) -> Array:

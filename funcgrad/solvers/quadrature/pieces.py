@@ -6,24 +6,27 @@ The slope of either may be zero at every node, so a derivative's estimate of its
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...api.conditionals import cond
 from ...api.derivatives import stop_gradient
-from ...api.loops import fori_loop, while_loop
-from ...frontend.staging.closure import Closure
+from ...api.loops import while_loop
+from ...api.vmap import vmap
+from ...frontend.staging.closure import Closure, convert_closure
 from ..hidden_jumps import FINEST, Detector, Line, Verdict, local_scale, stencil
-from ..support import NONE, ZERO, Array, along, generic_direction, is_higher_order
+from ..support import NONE, ZERO, Array, as_call, generic_direction, is_higher_order, rarely
 from .jumps import MOST_JUMPS, Function, displacement
 from .panels import Domain
 
 Terms = tuple[list[Array], Array]  # and whether they are defined
 
 _INSET = 2.0**-26  # from the ends of the domain, where the integrand may be singular
-_STEEP = 2.0**-6  # the width of a rise that gets a piece of its own, against the room around it
+_STEEP = 0.1  # about the spacing of a rule's nodes, which are closer near its ends
 _SHARP = 2.0**-26  # of the local scale: a rise whose slope is too rough to integrate
+_CROWDING = 2.0**12  # a panel at an end has nodes within its width over this
+_PLAIN = np.full(2, np.inf)
 _MOST_INTERVALS, _MOST_TRIALS = 256, 200 * MOST_JUMPS
 
 
@@ -36,19 +39,23 @@ class _Search(NamedTuple):
     has_found: Array
     trials: Array
 
+    @property
+    def is_spent(self) -> Array:
+        return self.trials >= _MOST_TRIALS
+
 
 def _scale(domain: Domain, x: Array) -> Array:
     length = domain.high - domain.low
     return local_scale(x, np.where(np.isfinite(length), length, np.maximum(abs(x), 1)))
 
 
-def _next_feature(
-    detector: Detector, domain: Domain, search: _Search, stop: Array, widest: Array
-) -> _Search:
+def _next_feature(detector: Detector, domain: Domain, search: _Search, widest: Array) -> _Search:
     """Go on until a suspect interval proves to hold a steep rise, or cannot be halved."""
 
+    stop = 1 - _INSET
+
     def goes_on(state: _Search) -> Array:
-        return ~state.has_found & (state.start < stop) & (state.trials < _MOST_TRIALS)
+        return ~state.has_found & (state.start < stop) & ~state.is_spent
 
     def trial(state: _Search) -> _Search:
         start, (low, high) = state.start, state.suspect
@@ -59,7 +66,8 @@ def _next_feature(
         u = start + places * width
         is_suspect = detector.suspects(places, (domain.at(u, 1 - u)[0],))
         is_finest, is_cleared = is_suspect & (width <= FINEST * scale), ~is_suspect & (end == high)
-        is_steep = is_cleared & (high - low < _STEEP * np.minimum(low, 1 - high))
+        room = np.minimum(low, 1 - high)
+        is_steep = is_cleared & (high - low < np.minimum(_STEEP * np.sqrt(room), room / 2))
         suspect = np.where(is_cleared & ~is_steep, np.inf, state.suspect)
         return _Search(
             np.where(is_suspect & ~is_finest, start, end),
@@ -75,7 +83,7 @@ def _next_feature(
 
 class _Progress(NamedTuple):
     start: Array  # of the next piece
-    cut: Array  # where that ends at the latest, in the unit interval
+    detail: Array  # at its start
     search: _Search
     totals: list[Array]
     is_defined: Array
@@ -83,8 +91,9 @@ class _Progress(NamedTuple):
 
 
 def piece_by_piece(
-    over: Callable[[Domain], Terms],
+    over: Callable[[Domain, Array], Terms],
     f: Closure,
+    g: Closure,
     moving: Callable[[Closure], Function],
     moves: list[bool],
     domain: Domain,
@@ -92,65 +101,75 @@ def piece_by_piece(
 ) -> Terms:
     """The sum of the pieces' terms, and of zeros that have the derivatives of the jumps between.
 
-    `moving` gives a function with the tangents of what `f` captured, which `moves` flags. The
-    integral itself took so many `panels`, which tells how closely to look.
+    `over(piece, details)` must look at panels as narrow as the details, at either end of the piece.
+    `g` is `f` with the tangents of what it captured, which `moves` flags, and `moving` gives those
+    to another function. The integral itself took so many `panels`, which tells how closely to look.
     """
     if not (detector := Detector(f)):
-        return over(domain)
-    known, markers = stop_gradient(domain), detector.markers(ZERO)
-    direction = generic_direction(markers.captured, moves)
-    widest = 1 / np.clip(panels, 1, _MOST_INTERVALS)
-    # Slopes beside a jump are differences of huge terms, and higher derivatives rest on them.
-    least_margin = np.where(is_higher_order((f, domain)), _SHARP, 4 * FINEST)
+        return over(domain, _PLAIN)
+    known, widest = stop_gradient(domain), 1 / np.clip(panels, 1, _MOST_INTERVALS)
+    over = as_call(
+        convert_closure("quad", over, known, _PLAIN)
+    )  # so that it is differentiated only once
 
     def at(u: Array) -> Array:
         return known.at(u, 1 - u)[0]
 
-    def examine(x: Array, margin: Array, scale: Array) -> tuple[Verdict, Array]:
-        line = Line((x,), (1.0,))
-        verdict = detector.examine(markers, line, margin, scale, lambda _: (direction, (0.0,)))
-        return verdict, along(markers, *line)[1][verdict.marker]
+    def examine(x: Array, margin: Array, scale: Array) -> Verdict:
+        change = generic_direction(markers.captured, moves), (0.0,)
+        return detector.examine(markers, Line((x,), (1.0,)), margin, scale, lambda _: change)
 
     def advance(state: _Progress) -> _Progress:
-        stop = np.minimum(state.cut, 1 - _INSET)
-        search = _next_feature(detector, known, state.search, stop, widest)
+        search = _next_feature(detector, known, state.search, widest)
         low, high = np.where(search.has_found, search.suspect, 0.5)
         x, width = at(low / 2 + high / 2), at(high) - at(low)
         scale = _scale(known, x)
-        margin = np.maximum(4 * width, least_margin * scale)
+        is_cleared = search.has_found & (width > 2 * FINEST * scale)
+        # Slopes beside a jump are differences of huge terms, and higher derivatives rest on them.
+        keeps_away = is_cleared | is_higher_order((f, domain))
+        margin = np.maximum(4 * width, np.where(keeps_away, _SHARP, 4 * FINEST) * scale)
         is_sharp = search.has_found & (width <= _SHARP * scale)
-        verdict, speed = cond(
-            is_sharp, lambda: examine(x, margin, scale), lambda: (Verdict.none(), np.float64(1))
-        )
+        verdict = cond(is_sharp, lambda: examine(x, margin, scale), Verdict.none)
 
-        def jump(_: Any, state: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
+        def jump() -> tuple[Array, list[Array]]:
             both = markers.capturing(f.captured), moving(markers)
-            shift, motion = (displacement(g, verdict.marker, x, speed) for g in both)
-            rows = zip(state[1], f(x - margin + shift), f(x + margin + shift), strict=True)
-            return shift, [total + (left - right) * motion for total, left, right in rows]
+            shift, motion = (displacement(h, verdict.marker, x, verdict.speed) for h in both)
 
-        shift, totals = fori_loop(0, 1 * verdict.jumps, jump, (ZERO, state.totals))
-        is_rise = search.has_found & ~verdict.jumps & (width > FINEST * scale)
-        is_last = ~search.has_found & (state.cut >= 1 - _INSET)
-        start = stop_gradient(state.start)
-        before = np.where(search.has_found, x - margin, at(stop))
-        is_empty = (search.has_found & ~verdict.jumps & ~is_rise) | (before <= start)
-        end = np.where(is_last, domain.high, np.where(is_empty, state.start, before + shift))
-        terms, is_defined = over(Domain(state.start, end))
+            def term(side: Array) -> list[Array]:
+                """That of a limit, and half of the gap's own, which is smooth as it moves along."""
+                pairs = zip(
+                    f(x + side * margin + shift), g(x + side * margin + motion), strict=True
+                )
+                return [margin * inside - side * edge * motion for edge, inside in pairs]
 
-        past = high + (high - low) * (margin / width - 0.5)
+            pairs = zip(state.totals, vmap(term)(np.array([-1.0, 1.0])), strict=True)
+            return shift, [total + each.sum(axis=0) for total, each in pairs]
+
+        shift, totals = cond(verdict.jumps, jump, lambda: (ZERO, state.totals))
+        gap, is_last = np.where(verdict.jumps, margin, 0), ~search.has_found
+        is_cut = (is_cleared | verdict.is_steep) & (x - gap > stop_gradient(state.start))
+        end = np.where(is_last, domain.high, np.where(is_cut, x - gap + shift, state.start))
+        detail = np.where(verdict.jumps, _CROWDING * margin, width / 2)
+        details = np.stack([state.detail, np.where(is_cut, detail, np.inf)])
+        terms, is_defined = over(Domain(state.start, end), details)
+
+        past = low / 2 + high / 2 + (high - low) * gap / width
         return _Progress(
-            np.where(verdict.jumps, x + margin + shift, end),
-            np.where(is_rise, past, np.where(search.has_found, state.cut, 1)),
-            search._replace(start=np.where(verdict.jumps, past, search.start)),
+            np.where(verdict.jumps, x + gap + shift, end),
+            np.where(is_cut, detail, state.detail),
+            search._replace(start=np.maximum(past * verdict.jumps, search.start)),
             [total + term for total, term in zip(totals, terms, strict=True)],
-            is_defined & verdict.is_defined & (search.trials < _MOST_TRIALS),
+            is_defined & (verdict.is_defined | is_cleared & ~verdict.jumps) & ~search.is_spent,
             is_last,
         )
 
-    first = np.where(known.low < known.high, _INSET, 1.0)
+    def in_pieces() -> Terms:
+        totals = [np.zeros(*type) for type in f.program.output_types]
+        start = _Progress(domain.low, np.float64(np.inf), search, totals, np.True_, np.False_)
+        end = while_loop(lambda state: state.is_defined & ~state.is_done, advance, start)
+        return end.totals, end.is_defined
+
+    markers, first = detector.markers(ZERO), np.where(known.low < known.high, _INSET, 1.0)
     search = _Search(first, np.float64(1), np.zeros(2), np.False_, NONE)
-    totals = [np.zeros(*type) for type in f.program.output_types]
-    start = _Progress(domain.low, np.float64(1), search, totals, np.True_, np.False_)
-    end = while_loop(lambda state: state.is_defined & ~state.is_done, advance, start)
-    return end.totals, end.is_defined
+    ahead = _next_feature(detector, known, search, widest)
+    return rarely(ahead.has_found | ahead.is_spent, in_pieces, lambda: over(domain, _PLAIN))
