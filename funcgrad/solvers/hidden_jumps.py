@@ -26,8 +26,9 @@ Arguments = tuple[Array, ...]  # the first is the variable of integration
 FINEST = 2.0**-34  # of the local scale, as are the next three: a suspect interval is not halved
 _SHORT = 2.0**-20  # a displacement within which a jump moves in a straight line
 _WIDE = 2.0**-15  # beyond the tails of any jump
-_LEAST_GAP = 2.0**-38
-_GAP = 2.0**-10  # of an interval, over which a slope is measured
+_LEAST_GAP = 2.0**-38  # over which a slope is measured
+ROUGH = 2.0**-24  # of the span: that for a divisor, which may lose half its digits near a zero
+_GAP, _INSET = 2.0**-10, 2.0**-20  # of an interval
 _REACHES, _FURTHER = 8, 16.0  # a geometric series of distances, at which a place is examined
 _BLUR = 3  # the first of them at which rounding does not blur a jump
 _LEAST_JUMP, _LEAST_LEVEL, _NOISE = 1e-9, 1e-7, 1e-13  # relative to the values
@@ -38,17 +39,22 @@ def local_scale(x: Array, span: Array) -> Array:
     return np.maximum(np.clip(abs(x), 2.0**-10 * span, span), 100 * EPSILON / FINEST * abs(x))
 
 
-def stencil(width: Array, scale: Array, before: Array, after: Array) -> Array:
-    """An interval's ends and a point just outside each, within the room that there is.
+class Interval(NamedTuple):
+    width: Array
+    before: Array  # the room in which the function may be evaluated, as is the next
+    after: Array
+    at: Callable[[Array], Arguments]  # stacked, for places that are measured in widths
 
-    They are measured in widths from its start.
-    """
-    gap = np.clip(_LEAST_GAP * scale / width, _GAP, 0.5)
-    return np.stack([-np.minimum(gap, before / width), 0, 1, 1 + np.minimum(gap, after / width)])
+    def stencil(self, least_gap: Array) -> Array:
+        """The places of its ends, and of a point just outside each. It may lack room for those."""
+        gap = np.clip(least_gap / self.width, _GAP, 0.5)
+        before, after = (np.minimum(gap, room / self.width) for room in (self.before, self.after))
+        inset = np.where(before > 0, 0, _INSET), np.where(after > 0, 0, _INSET)
+        return np.stack([-before, inset[0], 1 - inset[1], 1 + after])
 
 
 def slopes(places: Array, values: Array) -> list[Array]:
-    """Before, across and after the interval of a `stencil`."""
+    """Before, across and after the interval of a stencil."""
     return [(values[k + 1] - values[k]) / (places[k + 1] - places[k]) for k in range(3)]
 
 
@@ -112,18 +118,24 @@ class Detector:
 
     def __init__(self, f: Closure) -> None:
         self.f = stop_gradient(f)
-        tests = (DIVISORS, _nears_zero), (LEVELS, _leaps)
-        self.tests = [(g, test) for gauge, test in tests if (g := readings(self.f, gauge))]
+        self.divisors, self.levels = readings(self.f, DIVISORS), readings(self.f, LEVELS)
 
     def __bool__(self) -> bool:
         """Whether there can be any."""
-        return bool(self.tests)
+        return bool(self.divisors or self.levels)
 
-    def suspects(self, places: Array, arguments: Arguments) -> Array:
-        """Whether there may be one within a `stencil`, given the arguments at its places."""
-        values = vmap(lambda *xs: [g(*xs) for g, _ in self.tests])(*arguments)
-        found = [test(places, x) for (_, test), x in zip(self.tests, values, strict=True)]
-        return np.any(np.stack(found))
+    def suspects(self, interval: Interval, scale: Array, span: Array) -> Array:
+        """Whether there may be one in an interval of the span."""
+        found = np.False_
+        tests = (
+            (self.divisors, _nears_zero, ROUGH * span),
+            (self.levels, _leaps, _LEAST_GAP * scale),
+        )
+        for gauged, test, least_gap in tests:
+            if gauged:
+                places = interval.stencil(least_gap)
+                found = found | test(places, vmap(gauged)(*interval.at(places)))
+        return found
 
     def markers(self, *example: Array) -> Closure:
         """A vector of which one element may move with a jump. The last is the variable itself."""
@@ -161,8 +173,8 @@ class Detector:
         if _has_rules(self.f):
             is_step = is_step & ~self._is_smoothed(line, _WIDE * scale, abs(changes[2]) / scale)
         # Rounding blurs some jumps, as that of `sin(u) / sqrt(1 - cos(u) ** 2)`.
-        is_blurred = is_step[_BLUR] & ~(abs(changes[0]) < abs(changes[_BLUR]))
-        jumps, is_blurred = is_step[0].any(), is_blurred.any()
+        jumps = is_step[0].any()
+        is_blurred = ~jumps & np.any(is_step[_BLUR] & ~(abs(heights[0]) < abs(heights[_BLUR]) / 2))
 
         rows = np.where(jumps, 0, _BLUR) + np.arange(2)
         lefts, rights = marks[rows], marks[rows + count]

@@ -9,7 +9,17 @@ import numpy as np
 from ...api.conditionals import cond
 from ...api.vmap import vmap
 from ...frontend.staging.closure import Closure
-from ..hidden_jumps import FINEST, Detector, Line, Verdict, has_slope, local_scale, slopes, stencil
+from ..hidden_jumps import (
+    FINEST,
+    ROUGH,
+    Detector,
+    Interval,
+    Line,
+    Verdict,
+    has_slope,
+    local_scale,
+    slopes,
+)
 from ..support import NONE, ORDERS, Array, generic_direction, pick, rarely
 from .crossings import keep_pace
 from .integration import Problem
@@ -17,7 +27,6 @@ from .probe import Probe
 from .stepping import Method, Position, Step, System
 
 _NEGLIGIBLE = 0.01  # of the tolerance, for what a jump could add over the whole span
-_INSET = 2.0**-20  # of a step, from the ends of the span, beyond which the rate may not be defined
 _MOST_DOUBTS, _HEADWAY = 2000, 1e-6  # so many suspect steps must cover this part of the span
 
 
@@ -54,20 +63,25 @@ class Lookout:
         # Steps that are shorter than the finest would follow a rise through its rounding errors.
         before, ahead = abs(start.t - self.problem.start), abs(self.problem.stop - start.t)
         width = np.minimum(np.maximum(size, FINEST * scale), ahead)
-        places = stencil(width, scale, before, ahead - width)
-        places = places + _INSET * np.stack([0, before == 0, -1.0 * (width == ahead), 0])
-        t = start.t + places * (width / size) * step.h
-        y = start.y[0] + (places * (width / size))[:, None] * (end.y[0] - start.y[0])
+
+        def on_chord(places: Array) -> tuple[Array, Array]:
+            parts = places * (width / size)
+            return start.t + parts * step.h, start.y[0] + parts[:, None] * (end.y[0] - start.y[0])
+
+        interval = Interval(width, before, ahead - width, on_chord)
 
         def matters() -> Array:
-            first, across, last = slopes(places, vmap(self.probe.rate)(t, y))
+            places = interval.stencil(ROUGH * self.span)
+            first, across, last = slopes(places, vmap(self.probe.rate)(*on_chord(places)))
             least = self.method.system.scale(start.y[0]) / self.span
             # Around a kink, the change is anywhere between the two slopes.
             allowed = np.clip(abs(first - last) / 2, _NEGLIGIBLE * least, least / _NEGLIGIBLE)
             return ~np.all(abs(across - (first + last) / 2) <= allowed)
 
-        is_suspect = step.attempt.is_accepted & (size > 0) & self.detector.suspects(places, (t, y))
-        is_suspect = cond(is_suspect, matters, lambda: np.False_)
+        is_suspect = self.detector.suspects(interval, scale, self.span)
+        is_suspect = cond(
+            step.attempt.is_accepted & (size > 0) & is_suspect, matters, lambda: np.False_
+        )
         is_finest = size <= FINEST * scale
         is_refused = is_suspect & ~is_finest
         end = Position(

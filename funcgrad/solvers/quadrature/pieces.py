@@ -15,7 +15,7 @@ from ...api.derivatives import stop_gradient
 from ...api.loops import while_loop
 from ...api.vmap import vmap
 from ...frontend.staging.closure import Closure, convert_closure
-from ..hidden_jumps import FINEST, Detector, Line, Verdict, local_scale, stencil
+from ..hidden_jumps import FINEST, Detector, Interval, Line, Verdict, local_scale
 from ..support import NONE, ZERO, Array, as_call, generic_direction, is_higher_order, rarely
 from .jumps import MOST_JUMPS, Function, displacement
 from .panels import Domain
@@ -49,6 +49,10 @@ def _scale(domain: Domain, x: Array) -> Array:
     return local_scale(x, np.where(np.isfinite(length), length, np.maximum(abs(x), 1)))
 
 
+def _point(domain: Domain, u: Array) -> Array:
+    return domain.at(u, 1 - u)[0]
+
+
 def _next_feature(detector: Detector, domain: Domain, search: _Search, widest: Array) -> _Search:
     """Go on until a suspect interval proves to hold a steep rise, or cannot be halved."""
 
@@ -62,9 +66,11 @@ def _next_feature(detector: Detector, domain: Domain, search: _Search, widest: A
         end = np.minimum(start + np.minimum(state.width, widest), np.minimum(high, stop))
         width, (x, slope) = end - start, domain.at(start, 1 - start)
         scale = np.maximum(_scale(domain, x) / slope, 2.0**-50 / FINEST)
-        places = stencil(width, scale, start / 2, (1 - end) / 2)
-        u = start + places * width
-        is_suspect = detector.suspects(places, (domain.at(u, 1 - u)[0],))
+
+        def at(places: Array) -> tuple[Array]:
+            return (_point(domain, start + places * width),)
+
+        is_suspect = detector.suspects(Interval(width, start / 2, (1 - end) / 2, at), scale, 1.0)
         is_finest, is_cleared = is_suspect & (width <= FINEST * scale), ~is_suspect & (end == high)
         room = np.minimum(low, 1 - high)
         is_steep = is_cleared & (high - low < np.minimum(_STEEP * np.sqrt(room), room / 2))
@@ -112,9 +118,6 @@ def piece_by_piece(
         convert_closure("quad", over, known, _PLAIN)
     )  # so that it is differentiated only once
 
-    def at(u: Array) -> Array:
-        return known.at(u, 1 - u)[0]
-
     def examine(x: Array, margin: Array, scale: Array) -> Verdict:
         change = generic_direction(markers.captured, moves), (0.0,)
         return detector.examine(markers, Line((x,), (1.0,)), margin, scale, lambda _: change)
@@ -122,7 +125,7 @@ def piece_by_piece(
     def advance(state: _Progress) -> _Progress:
         search = _next_feature(detector, known, state.search, widest)
         low, high = np.where(search.has_found, search.suspect, 0.5)
-        x, width = at(low / 2 + high / 2), at(high) - at(low)
+        x, width = _point(known, (low + high) / 2), _point(known, high) - _point(known, low)
         scale = _scale(known, x)
         is_cleared = search.has_found & (width > 2 * FINEST * scale)
         # Slopes beside a jump are differences of huge terms, and higher derivatives rest on them.
@@ -131,31 +134,31 @@ def piece_by_piece(
         is_sharp = search.has_found & (width <= _SHARP * scale)
         verdict = cond(is_sharp, lambda: examine(x, margin, scale), Verdict.none)
 
+        gap, start = np.where(verdict.jumps, margin, 0), stop_gradient(state.start)
+        left, right = np.maximum(x - gap, start), x + gap
+
         def jump() -> tuple[Array, list[Array]]:
             both = markers.capturing(f.captured), moving(markers)
             shift, motion = (displacement(h, verdict.marker, x, verdict.speed) for h in both)
 
-            def term(side: Array) -> list[Array]:
+            def term(edge: Array, sign: Array) -> list[Array]:
                 """That of a limit, and half of the gap's own, which is smooth as it moves along."""
-                pairs = zip(
-                    f(x + side * margin + shift), g(x + side * margin + motion), strict=True
-                )
-                return [margin * inside - side * edge * motion for edge, inside in pairs]
+                pairs = zip(f(edge + shift), g(edge + motion), strict=True)
+                return [sign * y * motion + (right - left) / 2 * z for y, z in pairs]
 
-            pairs = zip(state.totals, vmap(term)(np.array([-1.0, 1.0])), strict=True)
-            return shift, [total + each.sum(axis=0) for total, each in pairs]
+            terms = vmap(term)(np.stack([left, right]), np.array([1.0, -1.0]))
+            return shift, [a + b.sum(axis=0) for a, b in zip(state.totals, terms, strict=True)]
 
         shift, totals = cond(verdict.jumps, jump, lambda: (ZERO, state.totals))
-        gap, is_last = np.where(verdict.jumps, margin, 0), ~search.has_found
-        is_cut = (is_cleared | verdict.is_steep) & (x - gap > stop_gradient(state.start))
-        end = np.where(is_last, domain.high, np.where(is_cut, x - gap + shift, state.start))
+        is_cut, is_last = is_cleared | verdict.is_steep, ~search.has_found
+        end = np.where(is_last, domain.high, np.where(is_cut, left + shift, state.start))
         detail = np.where(verdict.jumps, _CROWDING * margin, width / 2)
         details = np.stack([state.detail, np.where(is_cut, detail, np.inf)])
         terms, is_defined = over(Domain(state.start, end), details)
 
-        past = low / 2 + high / 2 + (high - low) * gap / width
+        past = (low + high) / 2 + (high - low) * gap / width
         return _Progress(
-            np.where(verdict.jumps, x + gap + shift, end),
+            np.where(verdict.jumps, right + shift, end),
             np.where(is_cut, detail, state.detail),
             search._replace(start=np.maximum(past * verdict.jumps, search.start)),
             [total + term for total, term in zip(totals, terms, strict=True)],
