@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import primitives as p
 from ..control import scan_p, while_p
+from ..control.solver.primitive import solver_p
 from ..ir import Equation, Operand, Program, has_derivative, is_real_float, type_of
 from ..ir.dtypes import is_complex
 from ..ir.flags import Flags
@@ -38,6 +39,8 @@ _LOGARITHMS = _names("log log2 log10 complex_log complex_log2 complex_log10 comp
 _QUOTIENTS = _names("divide complex_divide")
 _TESTS = _names("equal not_equal isnan isinf isfinite")
 _DECOMPOSITIONS = _names("eig eigh svd qr roots pseudoinverse")
+# Their results jump wherever their panels or steps change, but the exact solutions do not.
+_INTEGRATORS = _names("quad solve_ivp odeint")
 _CLAMPS = _names("maximum minimum logaddexp")
 _EVEN = _names("square power hypot sqrt cos cosh")  # they may hide a change of sign
 
@@ -51,6 +54,8 @@ def _real_parts(x: Operand) -> list[Any]:
 def _is_black_box(equation: Equation) -> bool:
     """Whether only its results can tell that it jumps. A loop may sharpen any slope into a step."""
     primitive, traits = equation.primitive, equation.primitive.traits
+    if primitive is solver_p and equation.params["rule"].__name__ in _INTEGRATORS:
+        return False
     is_routine = primitive.name in _DECOMPOSITIONS or primitive in (scan_p, while_p)
     return traits.custom_rule or traits.opaque or is_routine
 

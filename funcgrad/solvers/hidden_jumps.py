@@ -28,7 +28,8 @@ _SHORT = 2.0**-20  # a displacement within which a jump moves in a straight line
 _WIDE = 2.0**-15  # beyond the tails of any jump
 _LEAST_GAP = 2.0**-38  # over which a slope is measured
 ROUGH = 2.0**-24  # of the span: that for a divisor, which may lose half its digits near a zero
-_GAP, _INSET = 2.0**-10, 2.0**-20  # of an interval
+_GAP, _INSET = 2.0**-10, 2.0**-20  # of an interval, as is the next
+_MOST_GAP = 0.4  # at a half, a jump that is halfway up at an end would look like a parabola
 _REACHES, _FURTHER = 8, 16.0  # a geometric series of distances, at which a place is examined
 _BLUR = 3  # the first of them at which rounding does not blur a jump
 _LEAST_JUMP, _LEAST_LEVEL, _NOISE = 1e-9, 1e-7, 1e-13  # relative to the values
@@ -47,7 +48,7 @@ class Interval(NamedTuple):
 
     def stencil(self, least_gap: Array) -> Array:
         """The places of its ends, and of a point just outside each. It may lack room for those."""
-        gap = np.clip(least_gap / self.width, _GAP, 0.5)
+        gap = np.clip(least_gap / self.width, _GAP, _MOST_GAP)
         before, after = (np.minimum(gap, room / self.width) for room in (self.before, self.after))
         inset = np.where(before > 0, 0, _INSET), np.where(after > 0, 0, _INSET)
         return np.stack([-before, inset[0], 1 - inset[1], 1 + after])

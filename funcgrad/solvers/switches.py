@@ -45,7 +45,8 @@ class Gauge(NamedTuple):
     """What to read off each equation that depends on a function's arguments."""
 
     read: Callable[[Equation, Flags, Program], list[Operand]]  # given with its actual values
-    within_rules: Callable[[Program], Gauge | None] = lambda _: None  # for a custom rule's program
+    # What to read in the program of a custom rule, or in the function of a solver.
+    within: Callable[[Program], Gauge | None] | None = None
 
 
 _JUMPS = Gauge(lambda equation, _, program: switches_of(equation, program, kinks=False))
@@ -87,11 +88,12 @@ def _exposing(program: Program, varies: Flags, gauge: Gauge) -> Program:
         primitive, count = equation.primitive, len(equation.outputs)
         if primitive in (scan_p, while_p) and equation.params.get("length") is None:
             found.extend(_nearest_in_loop(LoopParams.of(equation.params), operands, gauge))
-        elif primitive.traits.custom_rule and primitive is not solver_p:
-            inner = equation.params["program"]
-            if within := gauge.within_rules(inner):
-                found.append(evaluate(_exposing(inner, flags, within), operands)[-1])
         results: list[Any] = rebind(_widened(equation, flags, gauge), operands)
+        if gauge.within and primitive.traits.custom_rule:
+            for inner, given in _behind_rule(equation, marked, results):
+                if within := gauge.within(inner):
+                    widened = _exposing(inner, tuple(flag for _, flag in given), within)
+                    found.append(evaluate(widened, [x for x, _ in given])[-1])
         actual = equation._replace(operands=tuple(operands), outputs=tuple(results[:count]))
         found.extend([*results[count:], *gauge.read(actual, flags, program)])
         return [(y, primitive is not stop_gradient_p) for y in results[:count]]
@@ -102,6 +104,29 @@ def _exposing(program: Program, varies: Flags, gauge: Gauge) -> Program:
         return [*(y for y, _ in results), _joined(found)]
 
     return record(exposed, program.input_types)
+
+
+def _behind_rule(
+    equation: Equation, operands: list[Marked], results: list[Operand]
+) -> list[tuple[Program, list[Marked]]]:
+    """A custom rule's program, or a solver's function at one of its points, with their inputs."""
+    if equation.primitive is not solver_p:
+        return [(equation.params["program"], operands)]
+    found = []
+    for witness in equation.params["rule"].witnesses[:1]:
+        if not witness.lanes:
+            given = [p.stop_gradient(x) for x in (*(x for x, _ in operands), *results)]
+            stacks = evaluate(witness.points(), given)[witness.captured :]
+            types = witness.function.input_types[witness.captured :]
+            point = [_some_row(x, type) for x, type in zip(stacks, types, strict=True)]
+            captured = [operands[k] for (k,) in witness.sources[: witness.captured]]
+            found.append((witness.function, captured + [(x, False) for x in point]))
+    return found
+
+
+def _some_row(x: Operand, type: ArrayType) -> Operand:
+    row = p.slice_along(x, 0, range(x.shape[0] // 3, x.shape[0] // 3 + 1))
+    return p.convert(p.reshape(row, type.shape), type.dtype)
 
 
 def _nearest_in_loop(loop: LoopParams, operands: list[Operand], gauge: Gauge) -> list[Operand]:
@@ -135,6 +160,8 @@ def _nearest_in_loop(loop: LoopParams, operands: list[Operand], gauge: Gauge) ->
 def _widened(equation: Equation, varies: Flags, gauge: Gauge) -> Equation:
     """An equation that holds programs, with their readings as one more result."""
     primitive, params = equation.primitive, dict(equation.params)
+    if gauge.within and primitive.traits.trusted:  # a solver's own code
+        return equation
     if primitive.traits.call and not primitive.traits.custom_rule:
         params["program"] = _exposing(params["program"], varies, gauge)
     elif primitive is scan_p and (params["length"] or 0) > 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ class Effort(NamedTuple):
 
     since: Array
     doubts: Array = NONE
-    is_following: Array = np.False_  # all steps since a jump have been of the finest
+    last_jump: Array = np.float64(np.inf)  # its time
 
     @property
     def is_wasted(self) -> Array:
@@ -52,7 +53,9 @@ class Lookout:
 
     def muted(self, system: System, t: Array, size: Array, effort: Effort) -> System:
         """Steps that move with a jump need not resolve its slope, which they may be unable to."""
-        is_muted = effort.is_following & (size <= FINEST * local_scale(t, self.span))
+        is_muted = np.maximum(size, abs(t - effort.last_jump) / 4) <= FINEST * local_scale(
+            t, self.span
+        )
         is_kept = ~is_muted | (np.arange(3)[:, None] == 0)
         return system._replace(rate=lambda t, rows: np.where(is_kept, system.rate(t, rows), 0))
 
@@ -60,27 +63,17 @@ class Lookout:
         """The step, which is rejected if it is suspect and can be halved, and whether it cannot."""
         start, end, size = step.start, step.end, abs(step.h)
         scale = local_scale(start.t, self.span)
-        # Steps that are shorter than the finest would follow a rise through its rounding errors.
-        before, ahead = abs(start.t - self.problem.start), abs(self.problem.stop - start.t)
-        width = np.minimum(np.maximum(size, FINEST * scale), ahead)
+        # A step may dip across a jump and come back, so the chord is not enough.
+        changes = np.stack([end.y[0] - start.y[0], step.attempt.polynomial[0][0]])
 
-        def on_chord(places: Array) -> tuple[Array, Array]:
-            parts = places * (width / size)
-            return start.t + parts * step.h, start.y[0] + parts[:, None] * (end.y[0] - start.y[0])
+        def on_either(test: Callable[[Interval], Array]) -> Array:
+            return vmap(lambda change: test(self._interval(step, change, scale)))(changes).any()
 
-        interval = Interval(width, before, ahead - width, on_chord)
-
-        def matters() -> Array:
-            places = interval.stencil(ROUGH * self.span)
-            first, across, last = slopes(places, vmap(self.probe.rate)(*on_chord(places)))
-            least = self.method.system.scale(start.y[0]) / self.span
-            # Around a kink, the change is anywhere between the two slopes.
-            allowed = np.clip(abs(first - last) / 2, _NEGLIGIBLE * least, least / _NEGLIGIBLE)
-            return ~np.all(abs(across - (first + last) / 2) <= allowed)
-
-        is_suspect = self.detector.suspects(interval, scale, self.span)
+        is_suspect = on_either(lambda x: self.detector.suspects(x, scale, self.span))
         is_suspect = cond(
-            step.attempt.is_accepted & (size > 0) & is_suspect, matters, lambda: np.False_
+            step.attempt.is_accepted & (size > 0) & is_suspect,
+            lambda: on_either(lambda x: self._matters(x, start.y[0])),
+            lambda: np.False_,
         )
         is_finest = size <= FINEST * scale
         is_refused = is_suspect & ~is_finest
@@ -94,8 +87,30 @@ class Lookout:
         attempt = step.attempt._replace(is_accepted=step.attempt.is_accepted & ~is_refused)
         is_past = abs(end.t - effort.since) > _HEADWAY * self.span
         since, doubts = pick(is_past, (end.t, NONE), (effort.since, effort.doubts + is_suspect))
-        effort = Effort(since, doubts, effort.is_following & (~attempt.is_accepted | is_finest))
+        effort = effort._replace(since=since, doubts=doubts)
         return step._replace(end=end, attempt=attempt), is_suspect & ~is_refused, effort
+
+    def _interval(self, step: Step, change: Array, scale: Array) -> Interval:
+        """A line from a step's start. It is no shorter than the finest, to see the whole rise."""
+        start = step.start
+        before, ahead = abs(start.t - self.problem.start), abs(self.problem.stop - start.t)
+        width = np.minimum(np.maximum(abs(step.h), FINEST * scale), ahead)
+
+        def at(places: Array) -> tuple[Array, Array]:
+            parts = places * (width / abs(step.h))
+            return start.t + parts * step.h, start.y[0] + parts[:, None] * change
+
+        return Interval(width, before, ahead - width, at)
+
+    def _matters(self, interval: Interval, y: Array) -> Array:
+        """Whether the rate leaves room for a jump that is not lost in the tolerance."""
+        places = interval.stencil(ROUGH * self.span)
+        first, across, last = slopes(places, vmap(self.probe.rate)(*interval.at(places)))
+        first, last = np.where(np.isnan(first), last, first), np.where(np.isnan(last), first, last)
+        least = self.method.system.scale(y) / self.span
+        # Around a kink, the change is anywhere between the two slopes.
+        allowed = np.clip(abs(first - last) / 2, _NEGLIGIBLE * least, least / _NEGLIGIBLE)
+        return np.any(abs(across - (first + last) / 2) > allowed)
 
     def shift(
         self, rate: Closure, t: Array, y: Array, step: Step, is_located: Array

@@ -120,7 +120,7 @@ def _visit(
         if lookout:
             t, y, crosses, is_defined = lookout.shift(rate, t, y, step, is_located)
             arrives, is_sound = arrives & ~crosses, is_sound & is_defined & ~effort.is_wasted
-            effort = effort._replace(is_following=effort.is_following | crosses)
+            effort = effort._replace(last_jump=np.where(crosses, at.t, effort.last_jump))
         # The last step makes up for all changes of the times, even if its length is zero.
         h = np.where(arrives, target - t, step.h)
         end = cond(accepted, lambda: method.replay(rate, t, y, h, end, stages), lambda: y)
