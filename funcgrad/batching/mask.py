@@ -92,7 +92,10 @@ def mask_program(program: Program, size: int, batched: Flags) -> Masked:
             update = batch_program(_conditional(equation), size, (True, *flags)).program
             return [(*evaluate(update, [active, *operands]), True)]  # type: ignore[list-item]
         if not is_speculatable(equation):
-            arguments = [(_borrow(active, x) if flag else x, flag) for x, flag in arguments]
+            arguments = [
+                (_safe_operand(active, equation, k, x) if flag else x, flag)
+                for k, (x, flag) in enumerate(arguments)
+            ]
         return batch_equation(equation, arguments, size)
 
     with Trace() as trace:
@@ -149,6 +152,14 @@ def with_batch_axes(
     """Give the `wanted` operands the batch axis that the `batched` ones have."""
     as_they_are = [has or not wants for has, wants in zip(batched, wanted, strict=True)]
     return p.with_batch_axis(size, operands, as_they_are)
+
+
+def _safe_operand(active: Operand, equation: Equation, position: int, x: Operand) -> Operand:
+    """A solver's linear operand may be a tangent, which must stay linear. Zero is safe for it."""
+    traits = equation.primitive.traits
+    if traits.custom_rule and traits.linear and traits.linear(equation, {position}):
+        return select_lanes(active, x, p.zeros(type_of(x)))
+    return _borrow(active, x)
 
 
 def _borrow(active: Operand, x: Operand) -> Operand:

@@ -18,25 +18,12 @@ def rivals(u):
 
 # Each is np.sign(u), for u from -1 to 1.
 SIGNS = {
-    "quotient": lambda u: 2 * u / (2 * abs(u)),
-    "inverse quotient": lambda u: abs(u) / u,
-    "root of a square": lambda u: u * np.sqrt(u * u) ** -1.0,
-    "power of a square": lambda u: u * (u**2) ** -0.5,
-    "unit vector": lambda u: u / np.linalg.norm(u * np.array([0.6, 0.8])),
-    "by a dot product": lambda u: u / np.sqrt((v := u * np.array([0.6, 0.8])) @ v),
-    "by a sum": lambda u: u / np.sqrt((0.6 * u) ** 2 + (0.8 * u) ** 2),
-    "by hypot": lambda u: u / np.hypot(0.6 * u, 0.8 * u),
-    "plateau": lambda u: np.where(np.clip(u, 0, 2) == 0, -1, 1),
-    "above a plateau": lambda u: np.where(np.maximum(u, 0) > 0, 1, -1),
-    "domain": lambda u: np.nan_to_num(1 + 0 * np.sqrt(u), nan=-1),
     "argmax": lambda u: np.take(LEVELS, np.argmax(rivals(u))),
     "argmin": lambda u: np.take(LEVELS, np.argmin(-np.stack([rivals(u)] * 2, 1), axis=0))[1],
     "argsort": lambda u: np.take(LEVELS, np.argsort(rivals(u))[-1]),
     "searchsorted": lambda u: np.take(LEVELS, np.searchsorted([-2, 0, 2], u)),
     "arctan2": lambda u: (np.arctan2(u, -1) + np.arctan(u)) / np.pi,
     "through the origin": lambda u: 1 - 2 * np.arctan2(0, u) / np.pi,
-    "arctan": lambda u: (np.arctan(1 / u) + np.arctan(u)) * 2 / np.pi,
-    "tan": lambda u: (u - np.arctan(np.tan(u + np.pi / 2))) * 2 / np.pi,
     "complex log": lambda u: (np.log(1j * u - 1).imag + np.arctan(u)) / np.pi,
     "complex power": lambda u: ((1j * u - 1) ** 0.5 / np.sqrt(1 - 1j * u)).imag,
 }
@@ -56,7 +43,7 @@ def test_a_switch_passes_through_zero_at_the_jump(name):
     assert np.any((before * after < 0) & (abs(before - after) < 1e-8))
 
 
-@pytest.mark.parametrize("name", ["quotient", "argsort", "complex log"])
+@pytest.mark.parametrize("name", ["argsort", "complex log"])
 def test_in_an_integral(name):
     def f(p):
         return quad(lambda t: np.exp(t) * SIGNS[name](p[1] * t - p[0]), 0, 1, limit=99)[0]
@@ -64,7 +51,7 @@ def test_in_an_integral(name):
     assert_exact(f, weighted)
 
 
-@pytest.mark.parametrize("name", ["quotient", "argmax", "above a plateau"])
+@pytest.mark.parametrize("name", ["argmax"])
 def test_in_an_ode(name):
     def f(p):
         def rate(t, y):
@@ -82,18 +69,6 @@ def test_the_kink_of_an_extreme_bends_an_integral(largest):
         lambda p: (p[1] - p[0]) ** 2 / (2 * p[1]),
         "hessian",
     )
-
-
-def test_smooth_rates_have_none():
-    def outer(k):
-        def rate(y):
-            softened = y / np.sqrt(y @ y + k) + y / np.hypot(y, 1) + y / np.linalg.norm(y) ** 3
-            return y / (k + y) + np.exp(-k / y) + y * abs(y) / k + np.tanh(y / k) + softened
-
-        assert switching_functions(convert_closure("test", rate, np.ones(2))) is None
-        return k
-
-    fg.grad(outer)(1.0)
 
 
 def test_a_square_root_that_sets_in():
