@@ -23,6 +23,7 @@ from ...frontend.tracer.state import state
 from ...ir import Operand, Program, prune, record, type_of
 from ...ir.flags import presence, present, spread
 from ...primitives import zeros
+from ...primitives.shape import or_zeros
 from ..support import SAMPLES, ZERO, Array, along, real, unchecked, undefined_unless
 from ..switches import all_switches, switching_functions
 from .jumps import Brackets, bracket, jump_terms, may_hide_zeros
@@ -163,6 +164,15 @@ class _Derivative(Implicit):
             solve = convert_closure(_NAME, _solve_derivative, problem)
         super().__init__(_NAME, solve, _surrogate, problem)
         self.num_linear = num_linear
+
+    def tangents(
+        self, operands: list[Operand], results: list[Operand], tangents: Tangents
+    ) -> Tangents:
+        count = len(operands) - self.num_linear
+        if present(tangents[:count]):
+            return super().tangents(operands, results, tangents)
+        changes = map(or_zeros, tangents[count:], map(type_of, operands[count:]))
+        return [*self.solve([*operands[:count], *changes])[:_VALUES], *[None] * -_VALUES]
 
     def transpose(self, known: list[Operand], cotangents: list[Operand]) -> list[Operand]:
         origin = as_arrays(list(map(zeros, self.program.input_types[len(known) :])))

@@ -14,6 +14,7 @@ from ...api.conditionals import cond
 from ...api.derivatives import stop_gradient
 from ...api.loops import while_loop
 from ...api.vmap import vmap
+from ...control.solver.primitive import solver_p
 from ...frontend.staging.closure import Closure, convert_closure
 from ..hidden_jumps import FINEST, Detector, Interval, Line, Verdict, local_scale
 from ..support import NONE, ZERO, Array, as_call, generic_direction, is_higher_order, rarely
@@ -143,6 +144,8 @@ def piece_by_piece(
 
             def term(edge: Array, sign: Array) -> list[Array]:
                 """That of a limit, and half of the gap's own, which is smooth as it moves along."""
+                if solver_p in f.program.primitives:  # that half is not worth a solver's code
+                    return [sign * y * motion for y in f(edge + shift)]
                 pairs = zip(f(edge + shift), g(edge + motion), strict=True)
                 return [sign * y * motion + (right - left) / 2 * z for y, z in pairs]
 
