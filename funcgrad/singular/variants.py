@@ -60,10 +60,14 @@ class Variant(NamedTuple):
 
 def first_variant(program: Program, run: Run) -> Variant:
     """`run` compiles and runs the further programs that a singular call may need."""
-    shortcuts = {refinement_p: lambda _, xs: [full(type_of(xs[0]), True)], rarity_p: _only_zero}
+    shortcuts = {refinement_p: _true, rarity_p: _only_zero}
     if (coarse := replacing(program, shortcuts)) is program:
         return _plain(program, run)
     return _plain(coarse, run)._replace(fallback=partial(_plain, program, run))
+
+
+def _true(_: Equation, operands: list[Operand]) -> list[Operand]:
+    return [full(type_of(operands[0]), True)]
 
 
 def _only_zero(_: Equation, operands: list[Operand]) -> list[Operand]:

@@ -17,6 +17,8 @@ from funcgrad.solvers.hidden_jumps import Detector, Interval, Line
 
 DRAWS = int(os.environ.get("HIDDEN_JUMPS", "0"))
 
+long_mode = pytest.mark.skipif(not DRAWS, reason="slow to compile")
+
 magnitude = fg.jit(np.abs)
 
 
@@ -113,6 +115,7 @@ def test_second_derivatives():
     assert np.isclose(fg.jit(fg.grad(fg.grad(f)))(0.3), -2 * np.exp(0.3), rtol=1e-7)
 
 
+@long_mode
 def test_a_jump_in_the_outer_variable_of_a_double_integral():
     def f(p):
         return dblquad(lambda y, x: y * SIGNS["steep"](x - p), 0, 1, 0, 1)[0]
@@ -127,6 +130,7 @@ def test_a_slope_that_a_rule_gives_to_a_step_stands_in_for_the_jump():
     assert np.isclose(fg.jit(fg.grad(f))(0.3), -np.sin(0.7) - np.sin(0.3), rtol=1e-7)
 
 
+@long_mode
 @pytest.mark.filterwarnings("ignore::scipy.integrate.IntegrationWarning")
 def test_a_jump_whose_motion_nothing_tells_has_no_derivative():
     def f(p):

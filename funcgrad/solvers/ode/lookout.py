@@ -28,6 +28,7 @@ from .probe import Probe
 from .stepping import Method, Position, Step, System
 
 _NEGLIGIBLE = 0.01  # of the tolerance, for what a jump could add over the whole span
+_CLEARANCE = 2.0**-26  # of the local scale, beyond which the rate is smooth again
 _MOST_DOUBTS, _HEADWAY = 2000, 1e-6  # so many suspect steps must cover this part of the span
 
 
@@ -58,6 +59,10 @@ class Lookout:
         )
         is_kept = ~is_muted | (np.arange(3)[:, None] == 0)
         return system._replace(rate=lambda t, rows: np.where(is_kept, system.rate(t, rows), 0))
+
+    def is_past_jump(self, t: Array, effort: Effort) -> Array:
+        distance = abs(t - effort.last_jump)
+        return np.isfinite(distance) & (distance > _CLEARANCE * local_scale(t, self.span))
 
     def review(self, step: Step, effort: Effort) -> tuple[Step, Array, Effort]:
         """The step, which is rejected if it is suspect and can be halved, and whether it cannot."""

@@ -114,17 +114,22 @@ def _visit(
             step, is_located, effort = lookout.review(step, effort)
         accepted, end, stages = step.attempt.is_accepted, step.end.y[0], step.attempt.stages
         arrives = accepted & (step.end.t == bound)
+        crosses = is_clear_of_jump = np.False_
         if switches.groups:
             t, y, crosses = switches.shift(rate, t, y, np.where(accepted, step.h, 0), crossing)
-            arrives = arrives & ~crosses
         if lookout:
-            t, y, crosses, is_defined = lookout.shift(rate, t, y, step, is_located)
-            arrives, is_sound = arrives & ~crosses, is_sound & is_defined & ~effort.is_wasted
-            effort = effort._replace(last_jump=np.where(crosses, at.t, effort.last_jump))
-        # The last step makes up for all changes of the times, even if its length is zero.
-        h = np.where(arrives, target - t, step.h)
+            t, y, jumps, is_defined = lookout.shift(rate, t, y, step, is_located)
+            crosses, is_sound = crosses | jumps, is_sound & is_defined & ~effort.is_wasted
+            is_clear_of_jump = accepted & ~crosses & lookout.is_past_jump(at.t, effort)
+            last_jump = np.where(jumps, at.t, np.where(is_clear_of_jump, np.inf, effort.last_jump))
+            effort = effort._replace(last_jump=last_jump)
+        # The last step makes up for all changes of the times, even if its length is zero. So does
+        # the first beyond a hidden jump, since a steep rise later on would magnify them.
+        arrives = arrives & ~crosses
+        goal, catches_up = np.where(arrives, target, step.end.t), arrives | is_clear_of_jump
+        h = np.where(catches_up, goal - t, step.h)
         end = cond(accepted, lambda: method.replay(rate, t, y, h, end, stages), lambda: y)
-        t = np.where(arrives, target, step.end.t + (t - stop_gradient(t)))
+        t = np.where(catches_up, goal, step.end.t + (t - stop_gradient(t)))
         return _Walk(t, end, step.end, is_sound & ~step.is_stuck, effort), arrives
 
     def reach(walk: _Walk, row: tuple[Array, Array]) -> tuple[_Walk, Array]:
