@@ -2,12 +2,17 @@
 
 If the first is the chain rule's, that is right. If the two differ, the kink is true and keeps its
 convention. Either way no limit is needed, and the call stays in its kernel.
+
+Where the tangents leave a tie undecided, and it ends nearby, the slopes a short way off stand in.
+On a small scale a curve looks like a kink over a long step, and rounding spoils a short one, so
+those must agree at two lengths.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,13 +25,19 @@ from ..primitives import Term
 from ..primitives.elementwise import where
 from ..primitives.ties import point_p
 from .approach import UP, nudged, without_checks
-from .findings import Flag, any_of, anywhere, either, when
+from .findings import any_of, anywhere, when
+from .motion import as_mask
 from .one_sided import one_sided_jvp
 from .witnesses import holds_solver
 
 _LEAST_ERROR, _ROUNDINGS = 2**-36, 128  # an error of the chain rule exceeds both, relatively
-_STEP = 0.38  # as a power of eps: it parts the tangents at a turning point, and crosses few kinks
-_GAP = 0.2  # the least gap between the sides that makes a kink: this power of eps times that error
+_STEEPER = 64  # the most that a gap may grow by between the steps, as that of a logarithm does
+
+# These are powers of the precision.
+_GAP = 0.2  # the least gap between the sides that makes a kink, relative to the chain rule's error
+_FAR = 0.38  # a step that parts the tangents at a turning point, and crosses few other kinks
+_NEAR, _NEAR_ZERO = 0.7, 1.75  # zero gives no scale
+_FAR_ERROR = 0.5
 
 
 @memoized
@@ -42,9 +53,15 @@ def one_sided(function: Program, live: Flags) -> Program | None:
     return None if is_barred else forward
 
 
-def direction_at(point: Sequence[Operand]) -> list[Operand]:
+def _moves(point: Sequence[Operand]) -> list[Any]:
     moves = (nudged(Term(x), UP, seed, 1) - Term(x) for seed, x in enumerate(point))
-    return [where(np.isfinite(x), x, 0).operand for x in moves]
+    return [where(np.isfinite(x), x, 0) for x in moves]
+
+
+def direction_at(point: Sequence[Operand]) -> list[Operand]:
+    """Between equal and relative changes, so that no input's slope drowns those of the others."""
+    roots = ((x, Term(p.convert(np.sqrt(abs(x)).operand, x.operand.dtype))) for x in _moves(point))
+    return [where(x == 0, x, x / root).operand for x, root in roots]
 
 
 def cancellation(
@@ -62,34 +79,82 @@ def cancellation(
     forward = one_sided(function, live)
     assert forward is not None
     eps = max(float(np.finfo(x.dtype).eps) for x in (*direction, *chained))
-    no, is_nested = p.zeros(INDEX._replace(dtype=np.dtype(bool))), point_p in forward.primitives
+    least = max(_LEAST_ERROR, _ROUNDINGS * eps)
+    no, is_nested = as_mask(None), point_p in forward.primitives
+    moves = _moves([*compress(inputs, live)])
 
-    def run(side: Operand, step: Operand) -> list[Operand]:
+    def run(side: Operand, step: Operand, step_at_zero: Operand) -> list[Operand]:
+        point, left = list(inputs), iter(moves)
+        for k, x in compress(enumerate(inputs), live):
+            length = where(Term(x) == 0, _like(step_at_zero, x), _like(step, x))
+            point[k] = _moved(x, _like(side, x) * length * next(left))
         tangents = [(_like(side, x) * Term(x)).operand for x in direction]
-        moves = iter(_like(step, x) * Term(x) for x in tangents)
-        point = [_moved(x, next(moves)) if on else x for x, on in zip(inputs, live, strict=True)]
         count, *slopes = evaluate(forward, point + tangents)
         pairs = zip(measure(slopes), chained, strict=True)
         return [count, *(p.convert((_like(side, x) * Term(x)).operand, y.dtype) for x, y in pairs)]
 
     def stage(carry: list[Operand], row: list[Operand]) -> list[Operand]:
-        (is_open, is_unsure, count), (side, step) = map(Term, carry), row
-        is_away = Term(step) != 0
-        is_due = where(is_away, count > 0, is_open) & ~is_unsure
-        idle = [p.zeros(INDEX), *chained]
-        found, *slopes = when(is_due.operand, lambda: run(side, step), idle)
-        # Undecided ties do no harm if they last. No step moves the point of an inner derivative.
-        ends = Term(found) > 0 if is_nested else is_away & (Term(found) != count)
-        errors = any_of(anywhere(_errs(*pair, eps)) for pair in zip(slopes, chained, strict=True))
-        is_open = where(is_away, is_open, Term(either(errors, no)))
-        return [is_open.operand, (is_unsure | ends).operand, found, *slopes]
+        (errs, ends, above, below), (side, step, _) = map(Term, carry), map(Term, row)
+        is_up, is_here, is_far = side > 0, step == 0, step == eps**_FAR
+        is_asked, is_left = is_up | errs, Term(no) if is_nested else above + below > 0
+        is_due = ends | (is_asked & (is_here | (is_far & is_left)))
+        count, *slopes = when(is_due.operand, lambda: run(*row), [p.zeros(INDEX), *chained])
+        ends = ends | (is_due & is_far & (Term(count) != where(is_up, above, below)))
+        above, below = (
+            where(is_here & is_own, Term(count), old)
+            for is_own, old in ((is_up, above), (~is_up, below))
+        )
+        found = _any(_errs(Term(x), Term(y), least) for x, y in zip(slopes, chained, strict=True))
+        errs = where(is_here & is_up, found, errs)
+        return [x.operand for x in (errs, ends, above, below)] + slopes
 
-    # One loop, so that it is compiled once: each side at the point, and then a step away.
-    rows = [np.array([1.0, 1, -1, -1]), np.array([0, eps**_STEP] * 2)]
-    start = [(~Term(no)).operand, no, p.zeros(INDEX)]
-    _, is_unsure, _, *stacks = scan(stage, start, rows, Steps.fixed(4))
-    triples = ((_row(x, 0), _row(x, 2), y) for x, y in zip(stacks, chained, strict=True))
-    return [either(any_of(anywhere(_is_missed(*x, eps)) for x in triples), no), is_unsure]
+    # One loop over the sides and the steps, so that the program is compiled once.
+    steps = ([0, eps**_FAR, eps**near] for near in (_NEAR, _NEAR_ZERO))
+    rows = [np.tile([1.0, -1.0], 3), *(np.repeat(x, 2) for x in steps)]
+    start = [no, no, p.zeros(INDEX), p.zeros(INDEX)]
+    _, ends, above, below, *stacks = scan(stage, start, rows, Steps.fixed(6))
+    lines = [
+        [_Line(_row(x, k), _row(x, k + 1), Term(y), eps) for k in (0, 2, 4)]
+        for x, y in zip(stacks, chained, strict=True)
+    ]
+    is_missed = _any(here.errs(least) & ~here.is_kinked for here, _, _ in lines)
+    if is_nested:  # no step moves the point of an inner derivative
+        return [is_missed.operand, (Term(above) + Term(below) > 0).operand]
+    is_unsure = _any(~_is_settled(far, near) for _, far, near in lines)
+    return [(is_missed & ~Term(ends)).operand, (is_unsure & Term(ends)).operand]
+
+
+class _Line(NamedTuple):
+    """The slopes on both sides of the point, and the chain rule's at it."""
+
+    up: Any
+    down: Any
+    chained: Any
+    eps: float
+
+    @property
+    def gap(self) -> Any:
+        return abs(self.up - self.down)
+
+    @property
+    def is_kinked(self) -> Any:
+        return self.gap > self.eps**_GAP * abs((self.up + self.down) / 2 - self.chained)
+
+    def errs(self, least: float) -> Any:
+        return _errs((self.up + self.down) / 2, self.chained, least)
+
+
+def _errs(slope: Any, chained: Any, least: float) -> Any:
+    return ~(abs(slope - chained) <= least * abs(chained)) & np.isfinite(chained)
+
+
+def _is_settled(far: _Line, near: _Line) -> Any:
+    is_kink = far.is_kinked & near.is_kinked & (near.gap < _STEEPER * far.gap)
+    return is_kink | ~(far.errs(far.eps**_FAR_ERROR) | near.errs(far.eps**_FAR_ERROR))
+
+
+def _any(masks: Iterable[Any]) -> Any:
+    return Term(as_mask(any_of(anywhere(x.operand) for x in masks)))
 
 
 def _moved(x: Operand, move: Any) -> Operand:
@@ -101,17 +166,5 @@ def _like(number: Operand, x: Operand) -> Any:
     return Term(p.broadcast(p.reshape(p.convert(number, x.dtype), (1,) * x.ndim), x.shape))
 
 
-def _row(stack: Operand, k: int) -> Operand:
-    return p.reshape(p.slice_along(stack, 0, range(k, k + 1)), stack.shape[1:])
-
-
-def _errs(slope: Operand, chained: Operand, eps: float) -> Flag:
-    x, y = Term(slope), Term(chained)
-    is_close = abs(x - y) <= max(_LEAST_ERROR, _ROUNDINGS * eps) * abs(y)
-    return (~is_close & np.isfinite(y)).operand
-
-
-def _is_missed(up: Operand, down: Operand, chained: Operand, eps: float) -> Flag:
-    mean = (Term(up) + Term(down)) / 2
-    is_kink = abs(Term(up) - Term(down)) > eps**_GAP * abs(mean - Term(chained))
-    return (Term(_errs(mean.operand, chained, eps)) & ~is_kink).operand
+def _row(stack: Operand, k: int) -> Any:
+    return Term(p.reshape(p.slice_along(stack, 0, range(k, k + 1)), stack.shape[1:]))

@@ -174,7 +174,7 @@ def _at_site(
     if offsets or is_plain:
         one_sided = context.one_sided | (0 if is_mean else offsets)
         return Findings(kink=True), after._replace(one_sided=one_sided)
-    if not is_mean and lineage.is_curved:
+    if not is_mean and lineage.is_curved and not context.first_order:
         return Findings(doubt=True), after
     if not is_mean and lineage.is_nonlinear:
         return Findings(clash=True), after

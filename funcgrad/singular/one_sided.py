@@ -2,7 +2,8 @@
 
 No step is taken, so rounding can swallow none. A tie that the tangents share does no harm if the
 function is continuous across it, or if it is between linear values, and so lasts. Any other is
-counted as undecided, and so is every singular element that has no tiebreak.
+counted as undecided. So is one between curved values, whose tangents may be the rounding errors of
+a turning point, and every singular element that has no tiebreak.
 """
 
 from __future__ import annotations
@@ -10,19 +11,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .. import primitives as p
 from ..autodiff import jvp_program
 from ..control import while_p
 from ..control.loops import LoopParams
 from ..control.nesting import filled
+from ..control.while_loop import while_loop
 from ..ir import (
     Equation,
     Operand,
     Program,
     Var,
     bind,
+    evaluate,
     has_derivative,
     interpret,
     memoized,
@@ -33,25 +34,23 @@ from ..ir import (
 )
 from ..ir.flags import Flags, present, spread
 from ..primitives import Term
-from ..primitives.elementwise import where
 from ..primitives.linear import stop_gradient_p
 from ..primitives.ties import choice_p, graft_p, tangent_p, undecided_p
 from .approach import replacing
-from .families import Scope, analyse, at_top
+from .families import Entry, Scope, analyse, at_top
 from .findings import any_of, both
 from .motion import as_mask
-from .tiebreaks import tiebreak_of
+from .tiebreaks import Broken, tiebreak_of
 from .watch import count_ties
 
 _LOGIC = {"bitwise_and", "bitwise_or", "bitwise_xor", "invert"}
-_TINY = 3  # as a power of the precision
 
 
 def one_sided_jvp(function: Program, live: Flags) -> Program:
     """`(inputs, direction) -> (count of undecided ties, slopes of all results)`."""
     every = (True,) * len(function.outputs)
-    thawed = replacing(function, {stop_gradient_p: _thawed, choice_p: _thawed})
-    leaning = _leaning(thawed, at_top(thawed, live, every), frozenset())
+    exposed = _exposed(function)
+    leaning = _leaning(exposed, at_top(exposed, live, every), frozenset())
     forward = jvp_program(count_ties(leaning, live, every), live)
     outputs = forward.program.outputs[len(every) :]
     slopes = filled(spread(outputs[1:], forward.live[:-1]), function.output_types, every)
@@ -60,6 +59,23 @@ def one_sided_jvp(function: Program, live: Flags) -> Program:
         **dict.fromkeys([graft_p, undecided_p], lambda _, xs: xs[:1]),
     }
     return replacing(prune(forward.program, [outputs[0], *slopes]), unmarked)
+
+
+def _exposed(program: Program) -> Program:
+    """The same function, with all its tests among the sites."""
+    return replacing(program, {stop_gradient_p: _thawed, choice_p: _thawed, while_p: _flagged})
+
+
+def _flagged(equation: Equation, operands: list[Operand]) -> list[Operand]:
+    """The loop with its condition at the end of its body."""
+    loop, condition = LoopParams.of(equation.params), _exposed(equation.params["condition"])
+    (constants, carry, _), body = loop.inputs(operands), _exposed(loop.body)
+
+    def step(state: list[Operand]) -> list[Operand]:
+        results = evaluate(body, constants + state[1:])
+        return evaluate(condition, constants + loop.outputs(results)[0]) + results
+
+    return while_loop(lambda state: state[0], step, evaluate(condition, operands) + carry)[1:]
 
 
 def _thawed(equation: Equation, operands: list[Operand]) -> list[Operand]:
@@ -72,33 +88,44 @@ class _Test(NamedTuple):
     undecided: Operand | None
     causes: tuple[Operand, ...]  # the values that it compares
 
-    def counted(self, mask: Operand | None) -> Operand:
-        marked: Operand = bind(undecided_p, self.holds, as_mask(mask), *self.causes)
+    def counted(self, *masks: Operand | None) -> Operand:
+        marked = self.holds
+        for mask in masks:
+            marked = bind(undecided_p, marked, as_mask(mask), *self.causes)
         return marked
 
 
+def _undecided(broken: Broken, entry: Entry, scope: Scope) -> Operand | None:
+    if entry.lineage.is_curved:
+        return broken.ties
+    may_end = entry.lineage.is_nonlinear or not scope.context.first_order
+    return both(broken.ties, broken.is_still) if may_end else None
+
+
 @memoized
-def _leaning(program: Program, scope: Scope, spared: frozenset[int]) -> Program:
-    """With tiebreaks in place of its sites, other than those at the `spared` positions."""
+def _leaning(program: Program, scope: Scope, spared: frozenset[int] | None) -> Program:
+    """With tiebreaks in place of its sites. Tests at the `spared` positions, or all, only count."""
     entries, positions = analyse(program, scope).entries, iter(range(len(program.equations)))
     tests: dict[Var, _Test] = {}
 
     def apply(equation: Equation, operands: list[Operand]) -> Sequence[Operand]:
         position, name = next(positions), equation.primitive.name
-        entry = None if position in spared else entries.get(position)
+        entry, is_spared = entries.get(position), spared is None or position in spared
         given = [tests.get(x) if isinstance(x, Var) else None for x in equation.operands]
         if entry and entry.scope and not equation.primitive.traits.custom_rule:
-            return rebind(_leaning_within(equation, entry.scope), operands)
+            return rebind(_leaning_within(equation, entry.scope, is_spared=is_spared), operands)
         if entry and (tiebreak := tiebreak_of(equation)):
-            broken = tiebreak(equation, *map(list, zip(*map(_dual, operands), strict=True)))
+            xs, dxs = map(list, zip(*map(_dual, operands), strict=True))
+            broken = tiebreak(equation, xs, dxs)
             if broken.tangent is not None:
                 return [bind(graft_p, broken.value, broken.tangent, *operands)]
-            may_end = entry.lineage.is_nonlinear or not scope.context.first_order
-            test = _Test(broken.value, broken.undecided if may_end else None, tuple(operands))
+            test = _Test(broken.value, _undecided(broken, entry, scope), tuple(operands))
+            if is_spared:
+                (usual,) = rebind(equation, [x.operand for x in xs])
+                is_overruled = (Term(usual) != Term(broken.value)).operand
+                return [test._replace(holds=usual).counted(test.undecided, is_overruled)]
             tests[equation.outputs[0]] = test
             return [test.counted(test.undecided)]
-        if name == "multiply" and all(map(_may_move, operands)):
-            return [_product(*operands)]
         if name in _LOGIC and any(given) and equation.outputs[0].dtype.kind == "b":
             tests[equation.outputs[0]] = _joined(equation, given, operands)
         if name == "select" and given[0]:
@@ -110,13 +137,14 @@ def _leaning(program: Program, scope: Scope, spared: frozenset[int]) -> Program:
     )
 
 
-def _leaning_within(equation: Equation, scope: Scope) -> Equation:
-    params = dict(equation.params)
+def _leaning_within(equation: Equation, scope: Scope, *, is_spared: bool) -> Equation:
+    params, spared = dict(equation.params), None if is_spared else frozenset[int]()
+    if equation.primitive is while_p and not is_spared:
+        spared = _stopping_tests(equation)
     if "branches" in params:
-        params["branches"] = (*(_leaning(x, scope, frozenset()) for x in params["branches"]),)
+        params["branches"] = tuple(_leaning(x, scope, spared) for x in params["branches"])
     else:
         name = "body" if "body" in params else "program"
-        spared = _stopping_tests(equation) if equation.primitive is while_p else frozenset()
         params[name] = _leaning(params[name], scope, spared)
     return equation._replace(params=params)
 
@@ -135,25 +163,11 @@ def _stopping_tests(equation: Equation) -> frozenset[int]:
     return frozenset(found)
 
 
-def _may_move(x: Operand) -> bool:
-    return isinstance(x, Var) and has_derivative(x.dtype)
-
-
 def _dual(x: Operand) -> tuple[Any, Any]:
     """Its value and its tangent, as terms that no site counts."""
-    if not _may_move(x):
+    if not (isinstance(x, Var) and has_derivative(x.dtype)):
         return Term(x), Term(p.zeros(type_of(x)))
     return Term(p.stop_gradient(x)), Term(p.stop_gradient(bind(tangent_p, x)))
-
-
-def _product(first: Operand, second: Operand) -> Operand:
-    """That of two zeros gets a tiny tangent with the sign that it takes, as in a limiter."""
-    (x, dx), (y, dy), product = _dual(first), _dual(second), Term(first) * Term(second)
-    tiny = np.finfo(first.dtype).eps ** _TINY * dx * dy
-    value, usual = _dual(product.operand)
-    tangent = where((x == 0) & (y == 0), tiny, usual)
-    grafted: Operand = bind(graft_p, value.operand, tangent.operand, product.operand)
-    return grafted
 
 
 def _joined(equation: Equation, tests: list[_Test | None], operands: list[Operand]) -> _Test:

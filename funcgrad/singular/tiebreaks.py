@@ -21,7 +21,8 @@ _ROUNDINGS = 64  # a tangent below so many of its value's may be that of a turni
 class Broken(NamedTuple):
     value: Operand
     tangent: Operand | None  # `None` where the result is flat between its jumps
-    undecided: Operand | None = None  # the ties that the tangents share
+    ties: Operand | None = None  # of such a result
+    is_still: Operand | None = None  # where the tangents would not break one
 
 
 Tiebreak = Callable[[Equation, list[Any], list[Any]], Broken]
@@ -38,15 +39,16 @@ def _applied(equation: Equation, *terms: Any) -> Any:
     return Term(rebind(equation, [x.operand for x in terms])[0])
 
 
-def _is_still(x: Any, rate: Any) -> Any:
-    return abs(rate) <= _ROUNDINGS * np.finfo(x.operand.dtype).eps * abs(x)
+def _is_still(x: Any, rate: Any) -> Operand:
+    mask: Operand = (abs(rate) <= _ROUNDINGS * np.finfo(x.operand.dtype).eps * abs(x)).operand
+    return mask
 
 
 def _comparison(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
     (x, y), (dx, dy) = xs, dxs
     tie = (x == y) & np.isfinite(y)
     holds = _applied(equation, where(tie, dx, x), where(tie, dy, y))
-    return Broken(holds.operand, None, (tie & _is_still(x, dx - dy)).operand)
+    return Broken(holds.operand, None, tie.operand, _is_still(x, dx - dy))
 
 
 def _staircase(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
@@ -55,7 +57,7 @@ def _staircase(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
     below, here, above = (_applied(equation, y) for y in (x - step, x, x + step))
     tie = (below != above) & (x * 2 == np.floor(x * 2))  # every edge is at a multiple of a half
     value = where(tie & (dx > 0), above, where(tie & (dx < 0), below, here))
-    return Broken(value.operand, None, (tie & _is_still(x, dx)).operand)
+    return Broken(value.operand, None, tie.operand, _is_still(x, dx))
 
 
 def _cone(is_tied: Callable[..., Any]) -> Tiebreak:
@@ -112,7 +114,7 @@ def _order(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
     tie, _, rise = neighbours(by_value)
     (order,) = when(anywhere((tie & (rise < 0)).operand), by_both, [by_value])
     tie, value, rise = neighbours(order)
-    return Broken(order, None, (tie & _is_still(value, rise)).operand)
+    return Broken(order, None, tie.operand, _is_still(value, rise))
 
 
 def _ordered(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
