@@ -32,7 +32,8 @@ _GAP, _INSET = 2.0**-10, 2.0**-20  # of an interval, as is the next
 _MOST_GAP = 0.4  # at a half, a jump that is halfway up at an end would look like a parabola
 _REACHES, _FURTHER = 8, 16.0  # a geometric series of distances, at which a place is examined
 _BLUR = 3  # the first of them at which rounding does not blur a jump
-_LEAST_JUMP, _LEAST_LEVEL, _NOISE = 1e-9, 1e-7, 1e-13  # relative to the values
+_LEAST_JUMP, _LEAST_LEVEL = 1e-9, 1e-7  # relative to the values
+_NOISE = 1e-13  # of a level near zero
 
 
 def local_scale(x: Array, span: Array) -> Array:

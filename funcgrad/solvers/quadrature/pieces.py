@@ -26,7 +26,7 @@ Terms = tuple[list[Array], Array]  # and whether they are defined
 _INSET = 2.0**-26  # from the ends of the domain, where the integrand may be singular
 _STEEP = 0.1  # about the spacing of a rule's nodes, which are closer near its ends
 _SHARP = 2.0**-26  # of the local scale: a rise whose slope is too rough to integrate
-_CROWDING = 2.0**12  # a panel at an end has nodes within its width over this
+_CROWDING = 2.0**12  # margins: a crowded panel this wide has nodes within one of its end
 _PLAIN = np.full(2, np.inf)
 _MOST_INTERVALS, _MOST_TRIALS = 256, 200 * MOST_JUMPS
 
