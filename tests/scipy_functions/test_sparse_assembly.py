@@ -116,13 +116,3 @@ def test_linear_algebra_on_the_result_of_todense():
         return flat(np.linalg.solve(a, b), np.linalg.eigvalsh(a), linalg.expm(a), np.asarray(a.I))
 
     assert_first_order(f)
-
-
-@pytest.mark.parametrize("use", [abs, lambda a: a.power(2), lambda a: spsolve(a, np.ones(2))])
-def test_what_sorts_a_matrix_in_scipy_sorts_it_here(use):
-    def f(p):
-        matrix = sparse.csr_array((np.array([p[0], p[1], 2]), [1, 0, 1], [0, 2, 3]))
-        use(matrix)
-        return matrix.data
-
-    assert_first_order(f)

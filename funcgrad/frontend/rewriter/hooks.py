@@ -38,6 +38,7 @@ from ..tracer.ownership import (
 )
 from ..tracer.paths import current_path
 from ..tracer.regions import RegionError, current_region
+from ..tracer.sparse.sharing import note_lent
 from ..tracer.state import state
 from ..tracer.values import value_if_known
 from .calls import is_rewritable, rewritten, users_method
@@ -106,6 +107,8 @@ def read_attribute(owner: Any, name: str) -> Any:
     accesses.note_attribute(owner, name)
     if kind is np.ndarray:
         return getattr(owner, name)
+    if name in ("data", "rows"):
+        note_lent(owner)
     if kind is super:
         member = class_member(accesses.classes_after(owner), name)
         if type(member) is property and is_users(member.fget):

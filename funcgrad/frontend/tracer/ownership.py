@@ -23,7 +23,7 @@ from .constants import DTYPE_CODES, Constant, to_constant
 from .errors import refusal
 from .labelled import PackedItems, is_labelled
 from .regions import current_region, note_write
-from .sparse_types import is_sparse
+from .sparse_types import SparseStandIn, is_sparse
 from .storage import Contents, Part, Storage, is_ours
 from .strided import in_memory_order, view_into
 from .views import Parent, View
@@ -285,9 +285,14 @@ def is_any_superseded() -> bool:
 
 def with_current(value: Any) -> Any:
     """`current` for a tree, which is rebuilt only if a leaf changes."""
-    if _mirrors and any(current(leaf) is not leaf for leaf in tree.leaves(value)):
-        return tree.map(current, value)
+    if _mirrors and any(current(leaf) is not leaf for leaf in tree.leaves(value, _is_mutable)):
+        return tree.map(current, value, is_leaf=_is_mutable)
     return value
+
+
+def _is_mutable(value: Any) -> bool:
+    """A solver may sort a sparse matrix, which must therefore reach it as the same object."""
+    return isinstance(value, SparseStandIn)
 
 
 def superseded() -> Iterator[tuple[int, TracedArray]]:

@@ -12,7 +12,8 @@ from ...frontend.tracer.conversion import holds_tracer
 from ...frontend.tracer.errors import located, refusal
 from ...frontend.tracer.overrides import OVERRIDES, Function, name_of, overrides
 from ...frontend.tracer.ownership import with_current
-from ...frontend.tracer.sparse.matrix import FIX
+from ...frontend.tracer.sparse.sharing import note_lent, shares_entries
+from ...frontend.tracer.sparse.stored import FIX
 from .._solver_calls import SUPPORTED
 
 F = TypeVar("F", bound=Function)
@@ -24,7 +25,10 @@ def _register(functions: Any, override: Function) -> None:
         args, kwargs = with_current((args, kwargs))
         args, kwargs = with_known_ints(args), {k: with_known_ints(x) for k, x in kwargs.items()}
         if not holds_tracer([*args, *kwargs.values()]):
-            return call_library(function, *args, **kwargs)
+            result = call_library(function, *args, **kwargs)
+            if args and result is not args[0] and shares_entries(result, args[0]):
+                note_lent(result, args[0])
+            return result
         try:
             return override(function, *args, **kwargs)
         except (IndexError, TypeError, ValueError) as error:

@@ -18,7 +18,8 @@ from ...frontend.tracer.errors import located, refusal
 from ...frontend.tracer.overrides import Function, overrides
 from ...frontend.tracer.sparse import entries as e
 from ...frontend.tracer.sparse import is_any_sparse
-from ...frontend.tracer.sparse.matrix import operand_of
+from ...frontend.tracer.sparse.boundary import sum_duplicates
+from ...frontend.tracer.sparse.stored import operand_of
 from ...ir import current_source, type_of
 from ...primitives.routine import Routine
 from ...solvers.superlu import Factoriser, Solve, on_rows
@@ -122,13 +123,15 @@ def entries_of(matrix: Any) -> e.Entries:
 @sparse_override(linalg.splu, linalg.spilu)
 def _factorisation(function: Function, /, *args: Any, **kwargs: Any) -> TracedLU:
     options = inspect.signature(function).bind(*args, **kwargs).arguments
-    matrix = entries_of(options.pop("A"))
-    return TracedLU(function, matrix, e.known_places(options), warns=False)
+    matrix = options.pop("A")
+    if is_any_sparse(matrix) and matrix.format == "csc":
+        sum_duplicates(matrix)
+    return TracedLU(function, entries_of(matrix), e.known_places(options), warns=False)
 
 
 @sparse_override(linalg.factorized)
 def _factorized(_: Function, A: Any) -> Any:  # noqa: N803 (SciPy's name)
-    return TracedLU(linalg.splu, entries_of(A), {}, warns=False).solve
+    return _factorisation(linalg.splu, A).solve
 
 
 def _solution(a: e.Entries, b: Any, options: Any) -> Array:
@@ -145,8 +148,8 @@ def _spsolve(
     permc_spec: Any = None,
     use_umfpack: bool = True,
 ) -> Any:
-    if isinstance(A, traced.TracedSparse) and A.format in ("csr", "csc"):
-        A.sum_duplicates()  # as SciPy does, which shows in the order of its `data`
+    if is_any_sparse(A) and A.format in ("csr", "csc"):
+        sum_duplicates(A)
     right = operand_of(b)
     right = e.dense(right) if isinstance(right, e.Entries) else as_traced(right)
     is_vector = right.ndim == 1 or right.shape[1:] == (1,)
@@ -168,6 +171,8 @@ def _spsolve_triangular(
     overwrite_b: bool = False,
     unit_diagonal: bool = False,
 ) -> Any:
+    if overwrite_A and isinstance(A, traced.TracedSparse):
+        A.lose_order()
     offset, triangle = int(unit_diagonal), sparse.tril if lower else sparse.triu
     a = traced.TracedSparse(
         e.reshaped(entries_of(A), lambda x: triangle(x, -offset if lower else offset))

@@ -15,7 +15,8 @@ from ...api.derivatives import stop_gradient
 from ...api.vmap import vmap
 from ...frontend.staging.implicit import solved
 from ...frontend.tracer.overrides import Function
-from ...frontend.tracer.sparse import Layout, TracedSparse
+from ...frontend.tracer.sparse import Layout, TracedSparse, is_any_sparse
+from ...frontend.tracer.sparse.boundary import sortable
 from ...frontend.tracer.sparse.entries import Entries
 from ...ir.dtypes import is_complex
 from ...solvers.support import undefined_unless
@@ -97,6 +98,9 @@ def _eigsh(
     lacking = {name: name in options for name in ("Minv", "OPinv", "mode")}
     lacking["an rng that is no int"] = not isinstance(options.get("rng", 0), int)
     refuse_options(solver, lacking | {"a LinearOperator": is_operator})
+    for x in (A, M) if M is not None or "sigma" in options else ():
+        if is_any_sparse(x) and x.format != "coo":
+            sortable(x).lose_order()  # SciPy factorises one of them
     given = [None if x is None else entries_of(x) for x in (A, M)]
     dtype = np.result_type(np.float32, *(x.data.dtype for x in given if x is not None))
     a, m = (None if x is None else TracedSparse(x).astype(dtype) for x in given)

@@ -16,13 +16,18 @@ from ...frontend.tracer.errors import refusal
 from ...frontend.tracer.overrides import Function, name_of, overrides
 from ...frontend.tracer.ownership import take_ownership, with_current
 from ...frontend.tracer.sparse import TracedSparse, as_traced_sparse, is_any_sparse, writable
+from ...frontend.tracer.sparse.arithmetic import matrix_power
+from ...frontend.tracer.sparse.boundary import sortable
 from ...frontend.tracer.sparse.entries import converted, distinct, known_places
-from ...frontend.tracer.sparse.matrix import FIX, STAND_INS, matrix_power
+from ...frontend.tracer.sparse.matrix import STAND_INS
+from ...frontend.tracer.sparse.sharing import note_lent
+from ...frontend.tracer.sparse.stored import FIX
 from .building import CLASSES
 from .calls import sparse_override
 
 _ITEMS = ("__getitem__", "__setitem__")
 _WRITING = ("__setitem__", "eliminate_zeros", "setdiag", "sort_indices", "sum_duplicates")
+_LENDING = ("getrowview", "items", "keys", "values")
 _AS_METHODS = {np.sum: "sum", np.mean: "mean", np.transpose: "transpose", np.conjugate: "conj"}
 _AS_ATTRIBUTES = {np.shape: "shape", np.ndim: "ndim", np.real: "real", np.imag: "imag"}
 
@@ -40,19 +45,19 @@ def _method(function: Function, matrix: Any, /, *args: Any, **kwargs: Any) -> An
     if name in _ITEMS:
         args = known_places(args[0]), *args[1:]
     if not holds_tracer([matrix, *args, *kwargs.values()]):
-        return take_ownership([call_library(MethodType(function, matrix), *args, **kwargs)])
-    traced = writable(matrix) if name in _WRITING else as_traced_sparse(matrix)
+        found = [call_library(MethodType(function, matrix), *args, **kwargs)]
+        if name in _LENDING:
+            note_lent(matrix, *found)
+        return take_ownership(found)
+    traced = writable(matrix) if name in _WRITING else sortable(matrix)
     return getattr(traced, name)(*args, **kwargs)
 
 
 @overrides(*(getattr(sparse.csr_array, x).fget for x in ("T", "real", "imag")), when="called")
 def _property(getter: Function, matrix: Any) -> Any:
-    is_traced = holds_tracer(matrix)
-    return (
-        getattr(as_traced_sparse(matrix), getter.__name__)
-        if is_traced
-        else call_library(getter, matrix)
-    )
+    if holds_tracer(matrix):
+        return getattr(sortable(matrix), getter.__name__)
+    return call_library(getter, matrix)
 
 
 @overrides(*STAND_INS, when="argument")
@@ -76,7 +81,8 @@ def _matrix_power(_: Function, A: Any, power: Any) -> Any:  # noqa: N803 (SciPy'
 def _norm(_: Function, x: Any, ord: Any = None, axis: Any = None) -> Any:
     if not is_any_sparse(x):
         raise TypeError("input is not sparse. use numpy.linalg.norm")
-    a = distinct(converted(as_traced_sparse(x).entries, sparse.coo_array))
+    (x := sortable(x)).sort_as_in(lambda model: linalg.norm(model, ord, axis))
+    a = distinct(converted(x.entries, sparse.coo_array))
     if axis is None and ord in (None, "f", "fro"):
         return np.linalg.norm(a.data)
     magnitudes = abs(TracedSparse(a))

@@ -19,6 +19,7 @@ from ...tracer.fields import TracedFields
 from ...tracer.ownership import is_own, mirror_of, mirrored
 from ...tracer.paths import current_path
 from ...tracer.regions import Place
+from ...tracer.sparse import TracedSparse
 from ...tracer.state import state as trace_state
 from ...tracer.storage import Storage
 from .iterators import Walk
@@ -131,6 +132,8 @@ def must_rebuild(value: Any, state: State) -> bool:
         return not all(map(is_outer, held))
     if isinstance(value, Walk):
         return not all(map(is_outer, value.parts()))
+    if isinstance(value, TracedSparse):
+        return not value.is_in_scope
     if is_immutable(value):
         return any(must_rebuild(part, state) for part in (parts_of(value) or {}).values())
     return _is_transparent(type(value)) and state.is_new(value)

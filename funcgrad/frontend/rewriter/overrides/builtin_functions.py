@@ -25,6 +25,7 @@ from ...tracer.labelled import StandIn
 from ...tracer.overrides import Function, overrides
 from ...tracer.ownership import current, superseded, with_current
 from ...tracer.python_numbers import check_whole
+from ...tracer.sparse.sharing import note_lent
 from ...tracer.values import visible_value
 from .. import hooks, operators
 from ..calls import rewritten_for_library, users_method
@@ -213,6 +214,12 @@ def _accumulate(original: Function, iterable: Any, func: Any = None, **options: 
 @overrides(iter, itertools.chain, itertools.islice, itertools.pairwise, when="called")
 def _over_iterables(original: Function, *args: Any, **options: Any) -> Any:
     return original(*map(hooks.iterable, args), **options)
+
+
+@overrides(copy.copy, when="called")
+def _copy(original: Function, x: Any) -> Any:
+    note_lent(x, result := original(current(x)))
+    return result
 
 
 @overrides(copy.deepcopy, when="called")

@@ -21,7 +21,7 @@ class Edits:
     """
 
     def __init__(self, base: Entries) -> None:
-        self.base = distinct(base)
+        self.base, self._given = distinct(base), base.layout
         self._parts: list[Array] = [self.base.data]
         self._written: dict[int, tuple[int, int]] = {}  # by key: a part, and a position in it
         self._terms: dict[int, list[tuple[int, int]]] = {}  # those that a key's value is the sum of
@@ -96,6 +96,9 @@ class Edits:
         keys = np.union1d(layout.keys, list(self._written))
         if len(keys) > layout.size:
             layout = layout_like(layout, np.unravel_index(keys, layout.shape), layout.shape)
+        given = self._given
+        if given.format == "coo" or not (given.is_canonical or layout is given):
+            layout = Layout(layout.ones(), layout, is_shuffled=True)  # SciPy appends to these
         if not self._terms:
             return Entries(layout, at_once(as_traced(self.read(layout.keys))))
         pairs = zip(layout.keys.tolist(), self._sources(layout.keys).T, strict=True)

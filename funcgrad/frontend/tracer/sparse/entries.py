@@ -40,6 +40,10 @@ class Entries(NamedTuple):
     def mapped(self, function: Callable[[Array], Array]) -> Entries:
         return Entries(self.layout, function(as_traced(self.data)))
 
+    def typed(self, dtype: Any) -> Entries:
+        is_same = dtype is None or dtype == self.data.dtype
+        return self if is_same else self.mapped(lambda x: x.astype(dtype))
+
 
 def known_places(value: Any) -> Any:
     """Indices, offsets or a key as plain values."""
@@ -84,9 +88,8 @@ def at_once(values: Array) -> Array:
     return values if (found := regrouped(x)) is x else TracedArray.holding(found)
 
 
-def assembled(model: Any, keys: Any, values: Array, *, prunes: bool) -> Entries:
-    """A matrix with the model's places, which holds the sum of the values at each key."""
-    layout = Layout(model, prunes=prunes)
+def assembled(layout: Layout, keys: Any, values: Array) -> Entries:
+    """The matrix that holds the sum of the values at each key."""
     groups, values = layout.find(keys), at_once(values)
     if len(groups) != layout.size or not np.bincount(groups, minlength=layout.size).all():
         return Entries(layout, totals(values, groups, layout.size))
@@ -98,13 +101,15 @@ def converted(a: Entries, conversion: Callable[[Any], Any]) -> Entries:
     model = conversion(source := a.layout.ones())
     is_shared = shares_entries(model, source)
     if a.layout.has_vector and (is_shared or model.format == "coo"):
-        layout = Layout(model, prunes=a.layout.prunes)
+        layout = Layout(model, a.layout)
         if layout.has_vector and np.array_equal(layout.keys, a.layout.keys):  # duplicates too
             return Entries(layout, a.data if is_shared else as_traced(a.data).copy())
     if a.layout.has_duplicates and hasattr(model, "sum_duplicates"):
         model.sum_duplicates()
     prunes = a.layout.prunes or a.layout.format == "dia"
-    result = assembled(model, a.layout.keys, a.data, prunes=prunes)
+    is_shuffled = (a.layout.format, model.format) == ("dok", "coo")  # as the items were assigned
+    layout = Layout(model, prunes=prunes, is_shuffled=is_shuffled)
+    result = assembled(layout, a.layout.keys, a.data)
     if is_shared:
         note_shared(result.data, a.data)
     return result
@@ -115,7 +120,7 @@ def canonical(a: Entries) -> Entries:
     model = a.layout.ones()
     if a.layout.has_vector:
         model.sum_duplicates()
-    return assembled(model, a.layout.keys, a.data, prunes=a.layout.prunes)
+    return assembled(Layout(model, prunes=a.layout.prunes), a.layout.keys, a.data)
 
 
 def distinct(a: Entries) -> Entries:
@@ -128,13 +133,14 @@ class Numbering:
     def __init__(self) -> None:
         self._parts: list[Array] = []
         self._given: list[tuple[Any, Array]] = []  # each stand-in, and what it stands for
+        self._sources: list[Layout] = []
         self._count, self._prunes = 0, False
 
     def stand_in(self, value: Any) -> Any:
         """For `Entries`, or anything array-like."""
         if isinstance(value, Entries):
             layout, data = distinct(value)
-            self._prunes |= layout.prunes
+            self._sources.append(value.layout)
             self._given.append((layout.filled(self._numbers(data)), value.data))
         else:
             self._prunes = True
@@ -150,7 +156,7 @@ class Numbering:
         """`Entries` for a sparse result, and else an array."""
         values = self._parts[0] if len(self._parts) == 1 else joined(self._parts)
         values = as_traced(values).reshape(-1)
-        layout = Layout(result, prunes=self._prunes) if is_sparse(result) else None
+        layout = Layout(result, *self._sources, prunes=self._prunes) if is_sparse(result) else None
         numbers = np.asarray(result) if layout is None else stored(result).data[: layout.size]
         found = picked(values, numbers - 1)
         for stand_in, source in self._given:
@@ -180,7 +186,9 @@ def combined(model: Any, ufunc: Any, a: Any, b: Any) -> Entries:
     """An elementwise function of two matrices, at the model's places."""
     if model.format in ("coo", "csr", "csc") and Layout(model).has_duplicates:
         model.sum_duplicates()
-    layout = Layout(model, prunes=isinstance(a, Entries) and isinstance(b, Entries))
+    sources = [x.layout for x in (a, b) if isinstance(x, Entries)]
+    is_shuffled = any(x.is_shuffled for x in sources)
+    layout = Layout(model, prunes=len(sources) == 2, is_shuffled=is_shuffled)
     return Entries(
         layout, ufunc(values_at(a, layout.coordinates), values_at(b, layout.coordinates))
     )
@@ -199,7 +207,7 @@ def reshaped(a: Entries, reshape: Callable[[Any], Any]) -> Any:
 def transposed(a: Entries) -> Entries:
     if not a.layout.has_vector:
         return reshaped(a, lambda x: x.T)
-    return Entries(Layout(a.layout.ones().T, prunes=a.layout.prunes), a.data)
+    return Entries(Layout(a.layout.ones().T, a.layout), a.data)
 
 
 def times_dense(a: Entries, other: Any, *, on_left: bool) -> Array:
@@ -227,4 +235,5 @@ def times_sparse(a: Entries, b: Entries) -> Any:
     left = np.repeat(np.arange(len(inner)), counts)
     right = order[np.arange(len(left)) + (lengths.cumsum()[inner] - counts.cumsum())[left]]
     keys = flat_keys((*(x[left] for x in rows), *(x[right] for x in columns)), model.shape)
-    return assembled(model, keys, picked(a.data, left) * picked(b.data, right), prunes=True)
+    layout = Layout(model, a.layout, b.layout, prunes=True)
+    return assembled(layout, keys, picked(a.data, left) * picked(b.data, right))

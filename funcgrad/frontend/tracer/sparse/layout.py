@@ -22,12 +22,18 @@ def stored(matrix: Any) -> Any:
 class Layout:
     """A matrix without its entries. Equal layouts share a compiled kernel.
 
-    It `prunes` if SciPy would have left out those entries that turn out to be zero.
+    It `prunes` if SciPy would have left out those entries that turn out to be zero. It
+    `is_shuffled` if SciPy may hold them in another order. It has both from the `sources` that it
+    was computed from.
     """
 
-    def __init__(self, matrix: Any, *, prunes: bool = False) -> None:
+    def __init__(
+        self, matrix: Any, *sources: Layout, prunes: bool = False, is_shuffled: bool = False
+    ) -> None:
         self.kind, self.format, self.shape = type(matrix), matrix.format, matrix.shape
-        self.prunes, matrix = prunes, stored(matrix)
+        self.prunes: bool = prunes or any(x.prunes for x in sources)
+        self.is_shuffled: bool = is_shuffled or any(x.is_shuffled for x in sources)
+        matrix = stored(matrix)
         self.size: int = matrix.nnz
         self._stored_kind = type(matrix)
         self._index = {x: copy.deepcopy(getattr(matrix, x)) for x in _INDEX_ARRAYS[matrix.format]}
@@ -66,6 +72,21 @@ class Layout:
 
     def ones(self) -> Any:
         return self.filled(np.ones(self.size))
+
+    @cached_property
+    def is_canonical(self) -> bool:
+        """Whether `sum_duplicates` would leave it as it is."""
+        return not self.has_vector or (self.ones().has_canonical_format and not self.is_shuffled)
+
+    def reordered(self, order: Any) -> Layout:
+        """With only these entries, which sort each row of CSR or each column of CSC."""
+        model = self.ones()
+        if self.format == "coo":
+            model.coords, model.data = tuple(x[order] for x in model.coords), model.data[order]
+        else:
+            model.sum_duplicates()
+        # SciPy's `data` keeps its length, with what is left of the duplicates at its end.
+        return Layout(model, prunes=self.prunes, is_shuffled=len(order) < self.size)
 
     @cached_property
     def coordinates(self) -> Coordinates:

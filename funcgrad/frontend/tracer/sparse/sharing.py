@@ -6,6 +6,8 @@ after a write to one side, the other is refused instead of being stale.
 
 from __future__ import annotations
 
+import sys
+import weakref
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,18 @@ from ..array import TracedArray
 from ..conversion import destination
 from ..errors import refusal
 from ..ownership import is_own, mirrored
+from ..sparse_types import is_sparse
 
 _SHARED = (
     "this shares its entries with a sparse matrix or an array that has since been written to, and "
     "funcgrad cannot follow that write. Make the one from a .copy() of the other."
 )
+_SORTED = (
+    "this shares its entries with a sparse matrix that SciPy has since sorted in place, as sum and "
+    "spsolve do. Make the matrix with copy=True, or call .sum_duplicates() before sharing them."
+)
+
+_lent: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by their ids
 
 
 def shares_entries(first: Any, second: Any) -> bool:
@@ -41,6 +50,32 @@ def note_shared(result: TracedArray, source: Any) -> None:
 def note_overwritten(data: Any) -> None:
     """For a write that SciPy does in place, and we do to a copy."""
     destination(data).storage.spoil(_SHARED)
+
+
+def note_sorted(old: TracedArray, new: TracedArray) -> None:
+    """For entries that SciPy sorts in place, and we into a copy."""
+    new.storage.is_argument = old.storage.is_argument
+    old.storage.spoil(_SORTED)
+
+
+def note_lent(*matrices: Any) -> None:
+    """Note that users' code has got at the lists of a LIL matrix, or the dict of a DOK one."""
+    _lent.update({id(x): x for x in matrices if is_sparse(x) and x.format in ("dok", "lil")})
+
+
+def require_unshared(matrix: Any) -> None:
+    """Refuse SciPy's matrix if anything still holds what it has lent."""
+    if id(matrix) not in _lent:
+        return
+    own = vars(matrix)
+    parts = [own[name] for name in ("rows", "data", "_dict") if name in own]
+    parts += [row for k in range(len(parts) * (matrix.format == "lil")) for row in parts[k]]
+    # Its container, `parts` and the argument refer to each.
+    if any(sys.getrefcount(parts[k]) > 3 for k in range(len(parts))):
+        raise refusal(
+            "this matrix shares its entries with another, a row view, or a variable that holds its "
+            ".rows, .data or .values(), none of which would see a traced write. Take copies."
+        )
 
 
 def not_own() -> TracingError:
