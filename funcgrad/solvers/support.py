@@ -82,7 +82,10 @@ def undefined_unless(is_defined: Array, solution: T, data: Any, moved: Any) -> T
     """A surrogate's result, all of whose derivatives are NaN unless they are defined."""
     # A parameter that is NaN is the likeliest cause of a failure, so it must get its NaN too.
     reals = map(np.real, moving_leaves(data, moved))
-    total = sum(np.sum(np.where(np.any(is_defined), finite_or_zero(x), x)) for x in reals)
+    parts = [np.where(np.any(is_defined), finite_or_zero(x), x) for x in reals]
+    # Without weights, a tangent whose elements add up to zero would get no NaN.
+    rng = np.random.default_rng(0)
+    total = sum(np.sum(x * rng.uniform(0.5, 1, x.shape).astype(x.dtype)) for x in parts)
     spoiler = np.where(is_defined, 0.0, np.nan) * np.exp(total - stop_gradient(total))
     return tree.map(lambda x: x + spoiler, solution)
 

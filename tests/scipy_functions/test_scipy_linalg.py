@@ -202,3 +202,19 @@ def test_what_is_missing_is_named():
     ]:
         with pytest.raises(fg.TracingError, match=named):
             fg.vjp(f, definite(POINT))
+
+
+def test_the_first_fractional_power_is_the_matrix_itself():
+    def f(p):
+        a = general(p)
+        linalg.fractional_matrix_power(a, 1)[0] *= p[0]
+        return a
+
+    assert_first_order(f)
+
+
+def test_the_curvature_at_repeated_tridiagonal_eigenvalues():
+    def f(p):
+        return np.sum(linalg.eigvalsh_tridiagonal(1 + np.arange(3) * p[0], np.ones(2) * p[1]) ** 2)
+
+    np.testing.assert_allclose(fg.hessian(f)(np.zeros(2)), np.diag([10, 8]), atol=1e-9)

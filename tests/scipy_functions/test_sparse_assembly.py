@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from against_scipy import assert_first_order, flat
 from scipy import linalg, sparse
-from scipy.sparse.linalg import spsolve
 
 import funcgrad as fg
 from funcgrad.ir import prune

@@ -188,3 +188,16 @@ def test_a_repeated_eigenvalue_has_a_slope_and_its_vectors_have_none():
     assert_close(values, drum(1.0)[0], 1e-10)
     assert_close(vectors[:, 0], np.zeros(25), 1e-8)
     assert np.isnan(vectors[:, 1:]).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_second_derivative_at_a_repeated_eigenvalue_is_never_a_wrong_number():
+    ring = 2 * np.eye(8) - np.roll(np.eye(8), 1, 0) - np.roll(np.eye(8), -1, 0)  # its sum is zero
+
+    def f(p):
+        a = sparse.csr_array(ring) * p[0] + sparse.diags_array(0.1 + np.arange(8) * p[1])
+        return np.sum(linalg.eigsh(a, 3, sigma=0, return_eigenvectors=False) ** 2)
+
+    point = np.array([1.0, 0.0])
+    assert_close(fg.grad(f)(point), differences(f, point), 1e-6)
+    assert np.isnan(fg.jvp(fg.grad(f), (point,), (point,))[1]).all()

@@ -2,7 +2,15 @@
 
 import numpy as np
 import pytest
-from against_scipy import POINT, assert_every_transform, assert_first_order, flat, largest_array
+from against_scipy import (
+    POINT,
+    assert_close,
+    assert_every_transform,
+    assert_first_order,
+    differences,
+    flat,
+    largest_array,
+)
 from numpy.testing import assert_allclose
 from scipy.spatial import distance
 from scipy.spatial.transform import Rotation, Slerp
@@ -130,3 +138,14 @@ def test_a_traced_power_of_minkowskis_distance_may_be_infinite(power):
         return distance.cdist(a, B, "minkowski", p=p)
 
     assert_allclose(fg.jit(f)(A, power), f(A, power))
+
+
+def test_the_mean_of_equal_rotations():
+    def f(p):
+        turns = Rotation.from_rotvec(
+            np.outer([1, 2], [p[0], p[1], p[0] + p[1]]) + np.eye(2, 3) * p[0]
+        )
+        return np.sum(turns.mean().as_matrix() * np.arange(9).reshape(3, 3))
+
+    curvature = differences(lambda q: differences(f, q), np.zeros(2))
+    assert_close(fg.hessian(f)(np.zeros(2)), curvature, 1e-6)

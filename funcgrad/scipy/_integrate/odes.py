@@ -180,24 +180,25 @@ def _solve_ivp(
     )
     kinds = tuple(_event_kind(event, y0.size) for event in functions)
     settings = _settings(solver, method, problem.rate)._replace(events=kinds)
-    return _result(problem, settings, states, t_eval is None, dense_output, events is not None)
+    return _result(problem, settings, states, t_eval, dense_output, events is not None)
 
 
 def _result(
     problem: Problem,
     settings: Settings,
     states: _States,
-    at_each_step: bool,
+    t_eval: Any,
     is_dense: bool,
     has_events: bool,
 ) -> OptimizeResult:
     solution, report = solve("solve_ivp", problem, settings)
     integration = Integration(problem, settings, states.unpack, solution.t_end)
-    t, y = problem.times, states.unpack(solution.y).T
-    if at_each_step:
+    if t_eval is None:
         t, y = AtEachStep.pair(integration, solution.y_end)
-    elif any(kind.terminal for kind in settings.events):
-        t, y = t[: report.reached], y[:, : report.reached]
+    else:
+        t, y = problem.times.astype(as_traced(t_eval).dtype), states.unpack(solution.y).T
+        if any(kind.terminal for kind in settings.events):
+            t, y = t[: report.reached], y[:, : report.reached]
     for kind, count in zip(settings.events, report.occurrences, strict=True):
         message = (
             f"an event occurred over {kind.capacity} times, the most that solve_ivp keeps. "

@@ -21,6 +21,8 @@ from .._linear_systems import on_matrices
 from .._matrix_arguments import Array, floats, in_one_stack, require_square
 from ..linalg import lu_factor, solve, solve_triangular
 
+_MOST_DENSE = 64  # rows of a tridiagonal matrix
+
 
 @overrides(scipy.linalg.inv)
 def _inv(
@@ -269,6 +271,8 @@ def _eigh_tridiagonal(
     first, last = (0, len(d) - 1) if select == "a" else map(int, select_range)
     if not 0 <= first <= last < len(d):
         raise ValueError("select_range out of bounds")
+    if eigvals_only and len(d) <= _MOST_DENSE:  # whose higher derivatives hold at repeated values
+        return np.linalg.eigvalsh(np.diag(d) + np.diag(e, 1) + np.diag(e, -1))[first : last + 1]
     a = diagonal_matrix(d) + diagonal_matrix(e, 1) + diagonal_matrix(e, -1)
     options = {"select": select, "select_range": (first, last), "tol": tol}
     options |= {"lapack_driver": lapack_driver, "check_finite": check_finite}

@@ -268,7 +268,8 @@ def _sinhm(A: Any) -> Array:  # noqa: N803 (SciPy's name)
 def _fractional_matrix_power(A: Any, t: Any) -> Array:  # noqa: N803 (SciPy's name)
     a = _square(A, check_finite=True)
     if not holds_tracer(t) and t == int(t):
-        return np.linalg.matrix_power(a, int(t))
+        given = as_traced(A)  # whose dtype stays, and which is itself its first power
+        return np.linalg.matrix_power(given if given.ndim == 2 else given.copy(), int(t))
     message = "fractional_matrix_power does not support a singular matrix when traced. Use sqrtm."
     require(np.isfinite(np.linalg.slogdet(frozen(a)).logabsdet), TracingError, message)
     return exponential(t * _logm(_doubled(a)))

@@ -7,11 +7,13 @@ from typing import Any
 from scipy import optimize
 
 from ...frontend.numpy.support import require
+from ...frontend.tracer.conversion import as_traced
 from ...frontend.tracer.overrides import Function
 from ...solvers.support import EPSILON, warn_unless
 from .._results import OptimizeResult
 from .._solver_calls import real_array, refuse_options, solver_override
 from .minimizers import minimize, minimize_scalar
+from .precision import POLYNOMIALS, Miniature
 from .systems import equations, root, solve_system
 
 # For each: its method, its own names for options, and the fields of its `full_output`.
@@ -48,7 +50,7 @@ def _fmin(solver: Function, *, x0: Any, args: Any, full_output: Any, **options: 
     refuse_options(solver, {"full_output": full_output and not fields})
     fun, jac = options.pop("func" if "func" in options else "f"), options.pop("fprime", None)
     options = {"disp": True} | _renamed(solver, options, names)
-    x0 = real_array(solver, x0).ravel()
+    x0 = as_traced(x0).ravel()
     return _reported(
         _minimum(method, options, fun=fun, x0=x0, args=args, jac=jac), fields, full_output
     )
@@ -68,7 +70,7 @@ def _fmin_l_bfgs_b(
     **options: Any,
 ) -> tuple[Any, Any, dict[str, Any]]:
     options = _renamed(solver, options, {"m": "maxcor", "pgtol": "gtol", "epsilon": "eps"})
-    jac, x0 = None if approx_grad else fprime or True, real_array(solver, x0).ravel()
+    jac, x0 = None if approx_grad else fprime or True, as_traced(x0).ravel()
     given = {"fun": func, "x0": x0, "args": args, "jac": jac, "bounds": bounds}
     found = _minimum("L-BFGS-B", options | {"ftol": factr * EPSILON}, **given)
     names = {"grad": "jac", "task": "message", "funcalls": "nfev", "nit": "nit"}
@@ -117,8 +119,8 @@ def _nonlinear(solver: Function, *, F: Function, xin: Any, **options: Any) -> An
         except optimize.NoConvergence:
             return {}
 
-    x0 = real_array(solver, xin)
+    tiny, x0 = Miniature(xin), real_array(solver, xin)
     data = {"f": equations(solver, F, (), x0), "x0": x0, "options": options}
     found = solve_system(solver, run, data)
     require(found.success, optimize.NoConvergence, f"{solver.__name__} failed to converge.")
-    return found.x
+    return tiny.narrowed(found.x, lambda: solver(tiny.like(F, POLYNOMIALS[1]), tiny.start, iter=1))

@@ -9,6 +9,7 @@ from scipy import optimize
 
 from ...api.derivatives import grad
 from ...frontend.rewriter import rewritten
+from ...frontend.tracer.conversion import as_traced
 from ...frontend.tracer.overrides import Function
 from ...solvers.roots.constrained import refine_constrained
 from ...solvers.roots.derivative import Refined
@@ -24,6 +25,7 @@ from .._solver_calls import (
     traced_function,
 )
 from .constraints import for_scipy, stacked, traced_constraints
+from .precision import POLYNOMIALS, Miniature
 from .solutions import bound_arrays, solution, traced_derivative
 
 _IGNORING_BOUNDS = "bfgs cg dogleg newton-cg trust-exact trust-krylov trust-ncg".split()
@@ -64,7 +66,8 @@ def minimize(
     **options: Any,
 ) -> OptimizeResult:
     refuse_options(solver, {"callback": callback})
-    x0, args = np.atleast_1d(real_array(solver, x0)), as_tuple(args)
+    x0, args = np.atleast_1d(as_traced(x0)), as_tuple(args)
+    tiny, x0 = Miniature(x0, args), real_array(solver, x0)
     if x0.ndim != 1:
         raise ValueError("'x0' must only have one dimension.")
     if jac is True:
@@ -84,6 +87,15 @@ def minimize(
     def exact(x: Array, moved: Any) -> dict[str, Array]:
         return {"fun": _cost(moved)(x), slope: grad(_cost(moved))(x)}
 
+    def solve_tiny() -> Any:
+        cost = tiny.like(fun, lambda x: POLYNOMIALS[0](x).sum())
+        given = {
+            "jac": tiny.like(jac, POLYNOMIALS[1]),
+            "bounds": None if ends is None else [(1, 2)],
+        }
+        curvature = (lambda x: np.diag(POLYNOMIALS[2](x))) if hess or hessp else None
+        return solver(cost, tiny.start, method=options.get("method"), hess=curvature, **given)
+
     method = str(options.get("method")).lower()
     slope = "grad" if method == "trust-constr" else "jac"  # its `jac` is that of the constraints
     constraints = traced_constraints(solver, constraints, x0)
@@ -100,7 +112,8 @@ def minimize(
     refined = _refined_freely if method in _IGNORING_BOUNDS else _refined
     refined = _refined_within_constraints if is_constrained else refined
     like = {"x": x0, "fun": ZERO, slope: x0}
-    return solution(solver, run, as_options(data), refined, exact, like, least="fun")
+    found = solution(solver, run, as_options(data), refined, exact, like, least="fun")
+    return found if is_constrained else tiny.narrowed(found, solve_tiny)
 
 
 @solver_override(optimize.minimize_scalar)

@@ -14,6 +14,7 @@ from ...frontend.rewriter import rewritten
 from ...frontend.staging.closure import Closure
 from ...frontend.staging.implicit import Sampling, solved
 from ...frontend.tracer import from_operand, to_operand
+from ...frontend.tracer.array import is_weak
 from ...frontend.tracer.conversion import as_traced
 from ...frontend.tracer.overrides import Function
 from ...ir.dtypes import is_complex
@@ -32,6 +33,7 @@ from .._solver_calls import (
     solver_override,
     traced_function,
 )
+from .precision import POLYNOMIALS, Miniature
 
 _BRACKETING: dict[str, Callable[..., Search]] = {
     "bisect": scalar.bisect,
@@ -188,6 +190,19 @@ def _search_near(
     return _differentiable(solver, scalar.secant, f, x0, _scalar(solver, x1), limits), "secant"
 
 
+def _narrowed(search: Search, functions: list[Any], args: Any, x0: Any, x1: Any) -> Search:
+    tiny = Miniature(x0, args)
+
+    def solve() -> Any:
+        f, slope, curvature = map(tiny.like, functions, POLYNOMIALS[1:])
+        second: Any = (
+            None if x1 is None else 1.25 if is_weak(x1) else as_traced(x1).dtype.type(1.25)
+        )
+        return optimize.newton(f, tiny.start, slope, fprime2=curvature, x1=second, disp=False)
+
+    return search._replace(x=tiny.narrowed(search.x, solve))
+
+
 def _warn_if_flat(search: Search) -> Search:
     x = warn_unless(~_is(search, Outcome.FLAT), search.x, RuntimeWarning, "Derivative was zero.")
     return search._replace(x=x)
@@ -224,6 +239,7 @@ def _newton(
         require(_is(search, Outcome.CONVERGED), RuntimeError, "Failed to converge.")
     else:
         search = _warn_if_flat(search)
+    search = _narrowed(search, [func, fprime, fprime2], args, x0, x1)
     search = search._replace(x=search.x.reshape(start.shape)[()])
     return (search.x, _report(search, method)) if full_output else search.x
 
@@ -311,7 +327,8 @@ def _root_scalar(
         functions[1:] = None, None
     chosen = limits(1.48e-8, 0.0, 50)
     refuse_options(solver, dict.fromkeys(given, True))
-    return _report(_warn_if_flat(_search_near(solver, functions, args, x0, x1, chosen)[0]), method)
+    search = _warn_if_flat(_search_near(solver, functions, args, x0, x1, chosen)[0])
+    return _report(_narrowed(search, functions, args, x0, x1), method)
 
 
 def _with_derivatives(f: Function, fprime: Any, fprime2: Any) -> list[Any]:

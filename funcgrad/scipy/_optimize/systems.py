@@ -25,6 +25,7 @@ from .._solver_calls import (
     traced_function,
     without_writing,
 )
+from .precision import POLYNOMIALS, Miniature
 from .solutions import raise_unless_found, solution, unless_it_gives_up
 
 
@@ -101,9 +102,9 @@ def root(
     jac: Any,
     callback: Any,
     **options: Any,
-) -> OptimizeResult:
+) -> Any:
     refuse_options(solver, {"callback": callback})
-    x0, args = real_array(solver, x0), as_tuple(args)
+    tiny, x0 = Miniature(x0, args := as_tuple(args)), real_array(solver, x0)
     x0 = x0.ravel() if method.lower() in ("hybr", "lm") else x0
     functions = [fun, jac if callable(jac) else None]
     if jac and not callable(jac):
@@ -113,12 +114,15 @@ def root(
         return solver(data["f"], data["x0"], method=method, jac=data["jac"], **data["options"])
 
     f, jac = (None if g is None else equations(solver, g, args, x0) for g in functions)
-    return solve_system(solver, run, {"f": f, "jac": jac, "x0": x0, "options": options})
+    found = solve_system(solver, run, {"f": f, "jac": jac, "x0": x0, "options": options})
+    return tiny.narrowed(
+        found, lambda: solver(tiny.like(functions[0], POLYNOMIALS[1]), tiny.start, method=method)
+    )
 
 
 @solver_override(optimize.fixed_point)
 def _fixed_point(solver: Function, *, func: Function, x0: Any, args: Any, **options: Any) -> Any:
-    x0 = real_array(solver, x0)[()]
+    tiny, x0 = Miniature(x0, args), real_array(solver, x0)[()]
 
     @unless_it_gives_up
     def run(data: Any) -> dict[str, Any]:
@@ -135,4 +139,4 @@ def _fixed_point(solver: Function, *, func: Function, x0: Any, args: Any, **opti
     data = as_options({"f": f, "x0": x0, "options": options})
     found = solution(solver, run, data, refined, lambda *_: {}, {"x": x0}, is_minimum=False)
     raise_unless_found(found)
-    return found.x
+    return tiny.narrowed(found.x, lambda: solver(tiny.like(func, np.sqrt), tiny.start, xtol=0.1))

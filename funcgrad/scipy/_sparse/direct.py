@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -25,6 +25,8 @@ from ...primitives.routine import Routine
 from ...solvers.superlu import Factoriser, Solve, on_rows
 from .._linear_systems import Array, run, solve_linear
 from .calls import sparse_override
+
+Reaction = Literal["raise", "warn", "ignore"]  # to a singular matrix, whose solutions are NaN
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,7 +73,7 @@ def _in_direction(name: str, matvec: Any, solve: Any, rhs: Any, trans: str, like
 class TracedLU:
     """Stands for a `SuperLU` object."""
 
-    def __init__(self, function: Function, a: e.Entries, options: Any, *, warns: bool) -> None:
+    def __init__(self, function: Function, a: e.Entries, options: Any, singular: Reaction) -> None:
         if len(a.shape) != 2 or a.shape[0] != a.shape[1]:
             raise ValueError(f"can only factor square matrices, but the shape is {a.shape}")
         self.dtype = np.result_type(np.float32, a.data.dtype)
@@ -80,8 +82,8 @@ class TracedLU:
         given = {name: x for name, x in options.items() if x is not None}
         fixed = ((k, tuple(x.items()) if k == "options" else x) for k, x in given.items())
         self._factorise = Factoriser(function, a.layout, tuple(fixed))
-        self._source = current_source() if warns else None
-        if not warns:
+        self._source = current_source() if singular == "warn" else None
+        if singular == "raise":
             (is_regular,) = run(_IsRegular(self._name, self._factorise), a.data, like=[np.True_])
             require(is_regular, RuntimeError, "Factor is exactly singular")
 
@@ -126,7 +128,7 @@ def _factorisation(function: Function, /, *args: Any, **kwargs: Any) -> TracedLU
     matrix = options.pop("A")
     if is_any_sparse(matrix) and matrix.format == "csc":
         sum_duplicates(matrix)
-    return TracedLU(function, entries_of(matrix), e.known_places(options), warns=False)
+    return TracedLU(function, entries_of(matrix), e.known_places(options), "raise")
 
 
 @sparse_override(linalg.factorized)
@@ -136,7 +138,7 @@ def _factorized(_: Function, A: Any) -> Any:  # noqa: N803 (SciPy's name)
 
 def _solution(a: e.Entries, b: Any, options: Any) -> Array:
     dtype = np.result_type(np.float32, a.data.dtype, b.dtype)
-    factors = TracedLU(linalg.splu, a.mapped(lambda x: x.astype(dtype)), options, warns=True)
+    factors = TracedLU(linalg.splu, a.mapped(lambda x: x.astype(dtype)), options, "warn")
     return factors.solve(b)
 
 

@@ -41,7 +41,7 @@ def _moved_pair(value: Array, v: Array, pencil: Any, moved: Any) -> tuple[Array,
     stiffness = stop_gradient(np.max(abs(a.entries.data), initial=0))
     spring = stiffness * (np.arange(len(v)) == np.argmax(abs(stop_gradient(v))))
     pinned = a - m.multiply(value) + diagonal_matrix(spring)
-    solve = TracedLU(linalg.splu, pinned.entries, {}, warns=True).solve
+    solve = TracedLU(linalg.splu, pinned.entries, {}, "ignore").solve
     turn = solve(change * (m @ v) - residual)
     probe = np.random.default_rng(0).normal(size=len(v)).astype(v.dtype)
     softness = stop_gradient(np.linalg.norm(solve(probe)) / np.linalg.norm(probe))

@@ -157,4 +157,6 @@ def _krylov(solver: Function, A: Any, b: Any, x0: Any, M: Any, **options: Any) -
 
     x, info = solved(solver.__name__, find, correction, (a, b, x0, m, options))
     info.weak = True
-    return x, info
+    # In single precision, some of them give a result in double.
+    model = solver(np.eye(1, dtype=b.dtype), np.ones(1, b.dtype))[0]
+    return x.astype(model.dtype, copy=False), info

@@ -11,10 +11,12 @@ import math
 import numpy as np
 
 from ...frontend.numpy.support import Array, folded, frozen, pick, positions, require
+from ...frontend.staging.implicit import solved
 from ...primitives.special.table import polynomial
-from ...solvers.support import warn_unless
+from ...solvers.support import solve, undefined_unless, warn_unless
 
 _LOCKED = 1e-7  # radians from gimbal lock, as SciPy has it
+_TIED = 1e-13  # a gap between eigenvalues, as a share of the larger, that rounding may make
 _POLAR_STEPS = 9  # enough for any matrix that is regular in float64
 
 
@@ -94,6 +96,21 @@ def outer_square(m: Array) -> Array:
     axial = (m - transposed)[..., [2, 0, 1], [1, 2, 0]]
     upper = joined(m + transposed + (1 - trace[..., None]) * np.eye(3), axial[..., None])
     return np.concatenate([upper, joined(axial, 1 + trace)[..., None, :]], axis=-2)
+
+
+def leading_eigenvector(matrix: Array) -> Array:
+    """Of a symmetric matrix. Unlike those of `eigh`, no derivative minds if other values tie."""
+
+    def find(a: Array) -> tuple[Array, Array]:
+        values, vectors = np.linalg.eigh(a)
+        return vectors[:, -1], values[-1] - values[-2] > _TIED * values[-1]
+
+    def turn(found: tuple[Array, Array], a: Array, moved: Array) -> Array:
+        v, is_simple = found
+        image, regular = moved @ v, (v @ a @ v) * (np.eye(4) + np.outer(v, v)) - a
+        return undefined_unless(is_simple, solve(regular, image - v * (v @ image)), a, moved)
+
+    return solved("eigh", find, turn, matrix)[0]
 
 
 def from_matrix(m: Array) -> Array:

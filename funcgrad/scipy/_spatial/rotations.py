@@ -112,7 +112,7 @@ class Rotation(TracedObject):
         require_default("Rotation.mean's axis", axis, None)
         q = self._quaternion.reshape(-1, 4)
         weighted = _weights(weights, self.shape).reshape(-1, 1) * q
-        return Rotation(np.linalg.eigh(weighted.T @ q)[1][:, -1])
+        return Rotation(qs.leading_eigenvector(weighted.T @ q))
 
 
 def _weights(weights: Any, shape: tuple[int, ...]) -> Array:
@@ -195,7 +195,7 @@ def align_vectors(
         raise refusal(message)
     require(~np.isinf(w), TracingError, message)
     moments = (w[:, None] * a).T @ b
-    best = np.linalg.eigh(qs.outer_square(moments / np.abs(frozen(moments)).max()))[1][:, -1]
+    best = qs.leading_eigenvector(qs.outer_square(moments / np.abs(frozen(moments)).max()))
     found = Rotation(qs.from_matrix(qs.to_matrix(best)))  # for SciPy's sign
     return found, finished(np.sqrt(w @ np.sum((a - found.apply(b)) ** 2, axis=1)))
 
