@@ -100,3 +100,24 @@ def test_a_corner_at_which_more_constraints_meet_than_there_are_unknowns():
         return optimize.minimize(cost, [0.3] * 3, bounds=[(0, p[1])] * 3, constraints=budget).fun
 
     assert_exact(f, lambda p: p[1] ** 2 / 10 - p[0] * p[1])
+
+
+def _split(a, **limits):
+    def cost(y):
+        return (y[0] - a) ** 2 + (y[1] + a) ** 2 + y[0] * y[1]
+
+    return optimize.minimize(cost, [1.0, 1.0], **limits).x
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        lambda a: _split(a, bounds=[(0, None)] * 2),
+        lambda a: _split(a, constraints={"type": "ineq", "fun": lambda y: y}),
+        lambda a: optimize.nnls(np.eye(2), a * np.array([1, -1]))[0],
+        lambda a: optimize.minimize(lambda y: y @ y, [1, 1], bounds=[(a, 3), (-a, 3)]).x,
+    ],
+)
+def test_variables_that_touch_their_bounds_together_share_evenly(parts):
+    """The parts are `max(a, 0)` and `max(-a, 0)`, whose difference is smooth."""
+    np.testing.assert_allclose(fg.jacrev(parts)(0.0), [0.5, -0.5])

@@ -55,8 +55,10 @@ class _Fit:
         return lambda x: scale**2 * np.sum(self.loss((residuals(x) / scale) ** 2)) / 2
 
     def refined(self, x: Array, data: Any, moved: Any) -> Refined:
-        costs = self.cost(data), self.cost(moved)
-        return refine_minimum(costs, (data["bounds"], moved["bounds"]), x, is_squared=True)
+        return refine_minimum(self._problem, data, moved, x, is_squared=True)
+
+    def _problem(self, data: Any) -> tuple[Function, Any]:
+        return self.cost(data), data["bounds"]
 
     def jacobian(self, x: Array, data: Any) -> Array:
         """SciPy's, whose rows are weighted so that its square approximates the cost's Hessian."""

@@ -38,16 +38,18 @@ def _cost(data: Any) -> Function:
 
 
 def _refined(x: Array, data: Any, moved: Any) -> Refined:
-    return refine_minimum((_cost(data), _cost(moved)), (data["bounds"], moved["bounds"]), x)
+    return refine_minimum(lambda each: (_cost(each), each["bounds"]), data, moved, x)
 
 
 def _refined_freely(x: Array, data: Any, moved: Any) -> Refined:
-    return refine_minimum((_cost(data), _cost(moved)), (None, None), x)
+    return refine_minimum(lambda each: (_cost(each), None), data, moved, x)
 
 
 def _refined_within_constraints(x: Array, data: Any, moved: Any) -> Refined:
-    fixed, moving = (stacked(each["constraints"], each["bounds"]) for each in (data, moved))
-    return refine_constrained((_cost(data), _cost(moved)), (fixed, moving), x)
+    def problem(each: Any) -> tuple[Function, Any]:
+        return _cost(each), stacked(each["constraints"], each["bounds"])
+
+    return refine_constrained(problem, data, moved, x)
 
 
 @solver_override(optimize.minimize)

@@ -38,12 +38,15 @@ def equations(solver: Function, f: Function, args: Any, x0: Array) -> Closure:
 
 
 def _refine_root(x: Array, data: Any, moved: Any) -> Refined:
-    fixed, moving = (_on_vectors(each["f"]) for each in (data, moved))
     if data["f"].program.output_types[0].size == x.size:
-        return refine(fixed, moving, x)
+        return refine(_on_vectors(data["f"]), _on_vectors(moved["f"]), x)
     # Levenberg and Marquardt's method also takes more equations than unknowns.
-    costs = (lambda x: np.sum(fixed(x) ** 2)), (lambda x: np.sum(moving(x) ** 2))
-    return refine_minimum(costs, (None, None), x, is_squared=True)
+    return refine_minimum(_squares, data, moved, x, is_squared=True)
+
+
+def _squares(data: Any) -> tuple[Function, None]:
+    residuals = _on_vectors(data["f"])
+    return lambda x: np.sum(residuals(x) ** 2), None
 
 
 def _on_vectors(f: Closure) -> Function:

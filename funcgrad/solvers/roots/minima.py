@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...api.derivatives import grad, linearize, stop_gradient
 from ...api.jacobians import jacobian
 from ...api.loops import while_loop
+from ...api.vmap import vmap
+from ...frontend.staging.boundary import separate
 from ...frontend.staging.closure import convert_closure
-from ..support import MOST_DENSE_UNKNOWNS, NONE, Array, along
+from ...frontend.staging.implicit import moving_leaves
+from ..support import MOST_DENSE_UNKNOWNS, NONE, Array, along, generic_direction, rarely
 from .derivative import Refined, Residual, refine, system_inverse
 
 Cost = Callable[[Array], Array]
 Bounds = tuple[Array, Array] | None
+Problem = Callable[[Any], tuple[Cost, Bounds]]  # from a solver's data
 
+_NO_ENDS = -np.inf, np.inf
 _MOST_CORRECTIONS = 30  # of the active set
 _ROUNDING, _CONVERGED, _NEAR = 1e-9, 1e-6, 1e-3  # lengths, relative to x
 _SMOOTH = 0.5  # of a slope, what a Newton step may leave. Across a kink, all of it is left
@@ -32,8 +37,14 @@ def _conditions(slope: Residual, sides: Array, ends: Any) -> Residual:
     return lambda x: np.where(sides == 0, slope(x), x - _held(sides, ends, x))
 
 
-def _active_set(slope: Residual, ends: Any, x: Array) -> tuple[Array, Array]:
-    """The sides at the minimum of the cost's quadratic model, and whether that was found.
+class _ActiveSet(NamedTuple):
+    sides: Array
+    touching: Array  # the sides of the variables that are at a bound without pressing on it
+    is_found: Array
+
+
+def _active_set(slope: Residual, ends: Any, x: Array) -> _ActiveSet:
+    """That at the minimum of the cost's quadratic model.
 
     Some methods stop short of a bound, so a Newton step along each axis gives a first guess. Full
     steps correct it: they free a variable that pulls, and hold one that they would take outside.
@@ -53,8 +64,8 @@ def _active_set(slope: Residual, ends: Any, x: Array) -> tuple[Array, Array]:
     def crossed(y: Array, slack: Array) -> Array:
         return np.where(y < low - slack, -1, np.where((y > high + slack) | (low == high), 1, 0))
 
-    def correct(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        count, sides, _ = state
+    def correct(state: tuple[Array, _ActiveSet]) -> tuple[Array, _ActiveSet]:
+        count, (sides, _, _) = state
         conditions = _conditions(model, sides, ends)
         y = x - system_inverse(conditions, x).apply(conditions(x))
         slack = _ROUNDING * (abs(x) + abs(y - x))
@@ -62,10 +73,50 @@ def _active_set(slope: Residual, ends: Any, x: Array) -> tuple[Array, Array]:
         new = np.where(sides == 0, crossed(y, slack), np.where(pulls, 0, sides))
         is_singular = ~np.isfinite(y).all()
         new = np.where(is_singular, sides, new)
-        return count + 1, new, np.all(new == sides)
+        slack = newton_slack(x, y - x)
+        is_idle = (abs(model(y)) <= curvature * slack) & (low < high) & ~is_singular
+        reached = np.where(y <= low + slack, -1, np.where(y >= high - slack, 1, 0))
+        return count + 1, _ActiveSet(new, np.where(is_idle, reached, 0), np.all(new == sides))
 
-    start = NONE, crossed(x - value / curvature, 0.0), np.False_
-    return while_loop(lambda s: (s[0] < _MOST_CORRECTIONS) & ~s[2], correct, start)[1:]
+    guess = crossed(x - value / curvature, 0.0)
+    start = NONE, _ActiveSet(guess, 0 * guess, np.False_)
+    return while_loop(lambda s: (s[0] < _MOST_CORRECTIONS) & ~s[1].is_found, correct, start)[1]
+
+
+def generic_rate(f: Callable[[Any], Any], data: Any, moved: Any) -> Any:
+    """How `f(data)` changes with the leaves that move, in a direction that is special in no way."""
+    arrays, template = separate(data)
+    moves = [x is not y for x, y in zip(arrays, separate(moved)[0], strict=True)]
+    return along(f, (data,), (template.fill(generic_direction(arrays, moves)),))[1]
+
+
+def newton_slack(x: Array, step: Array) -> Array:
+    """How far from the solution a Newton step may end: rounding, and the square of the step."""
+    return _ROUNDING * (abs(x) + abs(step)) + np.minimum(step**2, _NEAR * abs(step))
+
+
+def _sides_nearby(problem: Problem, data: Any, moved: Any, x: Array, at: _ActiveSet) -> Array:
+    """The sides after a small, generic change of the data, and after the opposite one.
+
+    Where variables touch their bounds, the minimum's rate of change is itself a bounded minimum.
+    """
+
+    def slope_and_bounds(data: Any) -> Any:
+        cost, bounds = problem(data)
+        return grad(cost)(x), bounds
+
+    drift, rates = generic_rate(slope_and_bounds, data, moved)
+    times = linearize(grad(problem(data)[0]), x)[1]
+    is_touching = at.touching != 0
+    rate = _held(np.where(is_touching, at.touching, at.sides), rates, np.zeros(x.size))
+
+    def after(sign: Array) -> Array:
+        is_limited = (np.where(is_touching, at.touching == k, at.sides != 0) for k in (-1, 1))
+        ends = [np.where(y, sign * rate, end) for y, end in zip(is_limited, _NO_ENDS, strict=True)]
+        found = _active_set(lambda y: times(y) + sign * drift, ends, np.zeros(x.size))
+        return np.where(is_touching & found.is_found, found.sides, at.sides)
+
+    return vmap(after)(np.array([1.0, -1.0]))
 
 
 def _stationary(cost: Cost, gradient: Residual, is_free: Array, x: Array) -> tuple[Array, Array]:
@@ -83,18 +134,37 @@ def _stationary(cost: Cost, gradient: Residual, is_free: Array, x: Array) -> tup
 
 
 def refine_minimum(
-    costs: tuple[Cost, Cost], bounds: tuple[Bounds, Bounds], x: Array, *, is_squared: bool = False
+    problem: Problem, data: Any, moved: Any, x: Array, *, is_squared: bool = False
 ) -> Refined:
-    """`refine` for the stationary point of a cost. Each pair is the fixed and the moved."""
-    gradient = convert_closure("the gradient", grad(costs[0]), x)  # derived once, for many uses
-    fixed: Residual = gradient
-    moved = grad(costs[1])
+    """`refine` for the stationary point of a cost.
+
+    Where several variables touch their bounds, not every active set occurs nearby. The derivative
+    is the mean of those for two that do, so a tie shares evenly, as in `np.maximum`.
+    """
+    (cost, bounds), (moved_cost, moved_bounds) = problem(data), problem(moved)
+    gradient = convert_closure("the gradient", grad(cost), x)  # derived once, for many uses
+
+    def refine_at(sides: Array) -> Refined:
+        fixed = _conditions(gradient, sides, bounds)
+        moving = _conditions(grad(moved_cost), sides, moved_bounds)
+        return refine(fixed, moving, x, is_squared=is_squared)
+
     is_free, is_found, resting = np.True_, np.True_, x
-    if bounds[0] is not None:
-        sides, is_found = stop_gradient(_active_set(fixed, bounds[0], x))
-        fixed, moved = _conditions(fixed, sides, bounds[0]), _conditions(moved, sides, bounds[1])
-        is_free, resting = sides == 0, _held(sides, bounds[1], x)
-    root = refine(fixed, moved, x, is_squared=is_squared)
-    is_smooth, is_close = _stationary(costs[0], gradient, is_free, stop_gradient(resting))
+    if bounds is None:
+        root = refine(gradient, grad(moved_cost), x, is_squared=is_squared)
+    else:
+        at = stop_gradient(_active_set(gradient, bounds, x))
+        is_free, is_found, resting = at.sides == 0, at.is_found, _held(at.sides, moved_bounds, x)
+        root = refine_at(at.sides)
+
+        def shared() -> tuple[Array, Array]:
+            both = vmap(refine_at)(stop_gradient(_sides_nearby(problem, data, moved, x, at)))
+            return both.x.mean(axis=0), both.is_simple.all()
+
+        if x.size > 1 and moving_leaves(data, moved):
+            is_tied = np.count_nonzero(at.touching) > 1
+            point, is_simple = rarely(is_tied, shared, lambda: (root.x, root.is_simple))
+            root = root._replace(x=point, is_simple=is_simple)
+    is_smooth, is_close = _stationary(cost, gradient, is_free, stop_gradient(resting))
     flat = Refined(resting, is_smooth & is_found, is_close, root.points)
     return root._replace(is_simple=root.is_simple & is_found, flat=flat)
