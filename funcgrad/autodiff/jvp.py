@@ -17,6 +17,7 @@ from ..ir import (
     rebind,
 )
 from ..ir.flags import Flags, presence, present
+from ..primitives.ties import tangent_p
 
 Dual = tuple[Operand, Operand | None]
 
@@ -55,7 +56,8 @@ def jvp_program(program: Program, live: Flags, wanted: Flags | None = None) -> J
 def _differentiate(equation: Equation, duals: list[Dual]) -> list[Dual]:
     primals, tangents = [x for x, _ in duals], [dx for _, dx in duals]
     is_discrete = not any(has_derivative(y.dtype) for y in equation.outputs)
-    if is_discrete or not present(tangents):
+    reads_tangents = any(tangent_p in each.primitives for each in equation.subprograms())
+    if (is_discrete and not reads_tangents) or not present(tangents):
         return [(result, None) for result in rebind(equation, primals)]
     result, tangent = equation.rule("jvp")(primals, tangents, **equation.params)
     if equation.primitive.multiple_results:

@@ -9,9 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..ir import Operand, Primitive, bind
+from ..ir import Operand, Primitive, bind, type_of
 from ..ir.traits import single_pass
 from .linear import elementwise, elementwise_primitive
+from .shape import zeros
 
 
 def _marker(name: str) -> Primitive:
@@ -64,7 +65,7 @@ tangent_p = _staged("tangent", lambda _, dxs: (dxs[0], None))
 tangent_p.evaluate = np.zeros_like
 
 graft_p = _staged("graft", lambda xs, _: (xs[0], xs[1]))
-"""Takes `(value, tangent, *causes)`. The value has that tangent, if any of the causes has one."""
+"""Takes `(value, tangent)`, and gives the value with that tangent."""
 
-undecided_p = _staged("undecided", lambda xs, dxs: (xs[0], dxs[0]))
+undecided_p = _staged("undecided", lambda xs, _: (xs[0], zeros(type_of(xs[0]))))
 """Takes `(value, mask, *causes)`, and marks the ties that the tangents of the causes left."""

@@ -31,6 +31,8 @@ from .one_sided import one_sided_jvp
 from .witnesses import holds_solver
 
 _LEAST_ERROR, _ROUNDINGS = 2**-36, 128  # an error of the chain rule exceeds both, relatively
+# They round differently, so an error that is only rounding comes with a gap as large.
+_SIDES = 1.0, -0.7
 _STEEPER = 64  # the most that a gap may grow by between the steps, as that of a logarithm does
 
 # These are powers of the precision.
@@ -91,7 +93,7 @@ def cancellation(
         tangents = [(_like(side, x) * Term(x)).operand for x in direction]
         count, *slopes = evaluate(forward, point + tangents)
         pairs = zip(measure(slopes), chained, strict=True)
-        return [count, *(p.convert((_like(side, x) * Term(x)).operand, y.dtype) for x, y in pairs)]
+        return [count, *(p.convert((Term(x) / _like(side, x)).operand, y.dtype) for x, y in pairs)]
 
     def stage(carry: list[Operand], row: list[Operand]) -> list[Operand]:
         (errs, ends, above, below), (side, step, _) = map(Term, carry), map(Term, row)
@@ -110,7 +112,7 @@ def cancellation(
 
     # One loop over the sides and the steps, so that the program is compiled once.
     steps = ([0, eps**_FAR, eps**near] for near in (_NEAR, _NEAR_ZERO))
-    rows = [np.tile([1.0, -1.0], 3), *(np.repeat(x, 2) for x in steps)]
+    rows = [np.tile(_SIDES, 3), *(np.repeat(x, 2) for x in steps)]
     start = [no, no, p.zeros(INDEX), p.zeros(INDEX)]
     _, ends, above, below, *stacks = scan(stage, start, rows, Steps.fixed(6))
     lines = [

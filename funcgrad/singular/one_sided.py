@@ -117,9 +117,9 @@ def _leaning(program: Program, scope: Scope, spared: frozenset[int] | None) -> P
         if entry and (tiebreak := tiebreak_of(equation)):
             xs, dxs = map(list, zip(*map(_dual, operands), strict=True))
             broken = tiebreak(equation, xs, dxs)
-            if broken.tangent is not None:
-                return [bind(graft_p, broken.value, broken.tangent, *operands)]
             test = _Test(broken.value, _undecided(broken, entry, scope), tuple(operands))
+            if broken.tangent is not None:
+                return [bind(graft_p, test.counted(test.undecided), broken.tangent)]
             if is_spared:
                 (usual,) = rebind(equation, [x.operand for x in xs])
                 is_overruled = (Term(usual) != Term(broken.value)).operand

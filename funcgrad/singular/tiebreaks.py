@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ _ROUNDINGS = 64  # a tangent below so many of its value's may be that of a turni
 class Broken(NamedTuple):
     value: Operand
     tangent: Operand | None  # `None` where the result is flat between its jumps
-    ties: Operand | None = None  # of such a result
+    ties: Operand | None = None  # those at which it jumps
     is_still: Operand | None = None  # where the tangents would not break one
 
 
@@ -35,8 +35,12 @@ def tiebreak_of(equation: Equation) -> Tiebreak | None:
     return _TIEBREAKS.get(equation.primitive.name) if is_real else None
 
 
+def _operands(terms: Sequence[Any]) -> list[Operand]:
+    return [x.operand for x in terms]
+
+
 def _applied(equation: Equation, *terms: Any) -> Any:
-    return Term(rebind(equation, [x.operand for x in terms])[0])
+    return Term(rebind(equation, _operands(terms))[0])
 
 
 def _is_still(x: Any, rate: Any) -> Operand:
@@ -60,11 +64,21 @@ def _staircase(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
     return Broken(value.operand, None, tie.operand, _is_still(x, dx))
 
 
+def _wrap(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
+    """A remainder that leaves zero against the divisor's sign starts again from the divisor."""
+    y = xs[1]
+    rest, slope = map(Term, equation.rule("jvp")(*map(_operands, (xs, dxs))))
+    tie = rest == 0
+    value = where(tie & (slope * np.sign(y) < 0), y, rest)
+    slope = where(value == rest, slope, slope + dxs[1])
+    return Broken(value.operand, slope.operand, tie.operand, _is_still(xs[0], slope))
+
+
 def _cone(is_tied: Callable[..., Any]) -> Tiebreak:
     """At its kink such a function is homogeneous: the slope is its value at the tangents."""
 
     def tiebreak(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
-        value, usual = equation.rule("jvp")(*([x.operand for x in each] for each in (xs, dxs)))
+        value, usual = equation.rule("jvp")(*map(_operands, (xs, dxs)))
         return Broken(value, where(is_tied(*xs), _applied(equation, *dxs), Term(usual)).operand)
 
     return tiebreak
@@ -131,6 +145,7 @@ _TIEBREAKS: dict[str, Tiebreak] = {
     **dict.fromkeys(["maximum", "minimum"], _cone(np.equal)),
     "absolute": _cone(lambda x: x == 0),
     "hypot": _cone(lambda x, y: (x == 0) & (y == 0)),
+    "remainder": _wrap,
     "reduce": _extreme,
     "accumulate": _running_extreme,
     **dict.fromkeys(["argsort", "argpartition"], _order),

@@ -119,6 +119,24 @@ def running_range(x):
     return np.maximum.accumulate(y)[-1] + np.minimum.accumulate(y)[-1]
 
 
+def decay_until(end):
+    def step(state):
+        size = np.minimum(0.25, end - state[0])
+        return state[0] + size, state[1] * np.exp(-size)
+
+    return fg.while_loop(lambda state: state[0] < end, step, (0.0, 1.0))[1]
+
+
+def looked_up(x):
+    """The kink at a knot of the table cancels that of `abs`. The loop gives only an integer."""
+    cell = fg.while_loop(lambda k: k + 1 < x, lambda k: k + 1, 0)
+    return cell**2 + (2 * cell + 1) * (x - cell) - abs(x - 2) + abs(x - 2) - abs(2 - x)
+
+
+def attenuation(x):
+    return np.where(abs(x) > 0, (1 - np.exp(-1e7 * x)) / x, 1e7) / 1e14
+
+
 SLOPES = {
     "mixture": (mixture, [0, 1], [9, 1]),
     "simplex": (on_simplex, [0, 1], [1, -1]),
@@ -164,6 +182,11 @@ SLOPES = {
     "either sign": (lambda x: x[0] * ((x[0] * x[1] > 0) | (x[0] * x[1] < 0)), [0, 0], [1, 0]),
     "turning point": (lambda x: np.where(np.sin(x) @ [1] < 1, x[0], np.pi / 2), [np.pi / 2], [1]),
     "half angle": (lambda x: np.sign(np.pi - x) * np.sqrt(2 + 2 * np.cos(x)), np.pi, -1),
+    "last step": (decay_until, 1, -math.exp(-1)),
+    "looked up": (looked_up, 2, 4),
+    "attenuation": (attenuation, 0, -0.5),
+    "two squares": (lambda x: np.where(x[0] * x[0] < 2 * x @ x, x[0], 0), [0, 0], [1, 0]),
+    "beside a large one": (lambda x: positive_part(x[0] * SIGNS) @ SIGNS + x[1], [0, 1e14], [1, 1]),
     "guarded once": (guarded_once, 0, 6),
     "guarded by a norm": (guarded_by_norm, [0, 0], [1, 0]),
     "selected twice": (selected_twice, [0, 0], [1, 1]),

@@ -229,6 +229,35 @@ def test_a_limiter_on_flat_data_needs_no_limit(limiter, argnums, monkeypatch):
     )
 
 
+def entropy(p):
+    q = p / p.sum()
+    return -np.sum(np.where(q > 0, q * np.log(q), 0))
+
+
+def variation(u):
+    squares = np.diff(u) ** 2
+    return np.sum(np.where(squares > 0, np.sqrt(squares), 0))
+
+
+def lattice_energy(x):
+    gaps = (x[:, None] - x + 2) % 4 - 2
+    return np.exp(-(gaps**2)).sum()
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "expected"),
+    [
+        (entropy, [1, 0, 0, 3], np.log(3) * np.array([3, 0, 0, -1]) / 16),
+        (variation, [0, 0, 0, 1, 1], [0, 0, -1, 1, 0]),
+        (lattice_energy, [0, 1, 2, 3], [0, 0, 0, 0]),
+    ],
+)
+def test_guards_and_wraps_that_tie_need_no_limit(f, x, expected, monkeypatch):
+    monkeypatch.setattr(settle, "resolve", None)
+    found = fg.grad(f)(np.array(x, float))
+    assert_allclose(found[np.nonzero(x)], np.array(expected)[np.nonzero(x)], atol=1e-15)
+
+
 def test_a_declared_constant_is_no_sign_of_ties_that_cancel(monkeypatch):
     def f(x):
         return by_where(x * np.array([1.0, -1.0])) ** 2 @ np.ones(2) + x + fg.stop_gradient(2 * x)
