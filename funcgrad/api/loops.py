@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..frontend.staging.subfunction import call_on_copies, require_functions
 from ..frontend.staging.transformed import Function, name_of
 from ..frontend.tracer import from_operand, to_operand
 from ..frontend.tracer.python_numbers import declare_range, range_of
+from ..frontend.tracer.state import state as tracing
 from ..ir import Operand, TracingError, Var, current_source, type_of
 from ..primitives import Term, check
 
@@ -108,7 +110,8 @@ def while_loop(
         value = call_on_copies(body_fun, carry.tree(state[:count]))
         return carry.operands(value) + [(steps - 1).operand for steps in remaining]
 
-    results = carry.run(lambda start: control.while_loop(holds, step, start + allowed))
+    loop = functools.partial(control.while_loop, holds, step, is_users=not tracing.is_in_solver)
+    results = carry.run(lambda start: loop(start + allowed))
     return carry.tree(results[:count])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from .. import primitives as p
 from ..autodiff.jvp import jvp_program
 from ..autodiff.partial_eval import Prices, partial_eval_program
-from ..ir import ArrayType, Equation, Operand, Primitive, bind, evaluate
+from ..ir import ArrayType, Equation, Operand, Primitive, bind, evaluate, has_derivative
 from ..ir.flags import Flags, partition, presence, present, spread
 from ..ir.traits import Traits
 from ..primitives import Term
@@ -32,9 +32,26 @@ def while_loop(
     holds: Callable[[list[Operand]], Operand],
     step: Callable[[list[Operand]], Operands],
     carry: Operands,
+    *,
+    is_users: bool = False,
 ) -> list[Operand]:
-    """Apply `step`, which gives `(*carry, *rows)`, while the carry `holds`. Both are closures."""
+    """Apply `step`, which gives `(*carry, *rows)`, while the carry `holds`. Both are closures.
+
+    A user's test of floats moves to the end of the body, where a derivative watches for its ties.
+    An equality stays, since at the points that a limit tries the loop might never end.
+    """
     (condition, body), constants = close([lambda state: [holds(state)], step], types_of(carry))
+    read = (x for x in condition.inputs if x in condition.last_uses)
+    is_exact = any(x.name in ("equal", "not_equal") for x in condition.primitives)
+    if is_users and not is_exact and any(has_derivative(x.dtype) for x in read):
+
+        def tested(state: Operands) -> Operands:
+            return [*evaluate(condition, [*constants, *state[: len(carry)]]), *state]
+
+        def tested_step(state: list[Operand]) -> Operands:
+            return tested(evaluate(body, constants + state[1:]))
+
+        return while_loop(lambda state: state[0], tested_step, tested(carry))[1:]
     loop = LoopParams(body, len(constants), len(carry), condition=condition)
     return bind(while_p, *constants, *carry, **loop.as_params())
 

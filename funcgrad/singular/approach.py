@@ -52,8 +52,12 @@ def replacing(program: Program, replacements: Mapping[Primitive, Replacement]) -
 
 
 @functools.lru_cache(maxsize=2)
-def _sizes(seed: int, shape: tuple[int, ...]) -> tuple[Any, Any, Any]:
-    first, second, third = np.random.default_rng(seed).uniform(0.5, 1.5, (3, *shape))
+def _sizes(seed: int, shape: tuple[int, ...], *, are_complex: bool) -> tuple[Any, Any, Any]:
+    rng = np.random.default_rng(seed)
+    first, second, third = rng.uniform(0.5, 1.5, (3, *shape))
+    if are_complex:
+        up, across = rng.uniform(0.5, 1.5, (2, *shape))
+        first, second = first + 1j * up, second - 1j * across
     signs = 1 - 2 * ((np.arange(first.size) + seed) % 2)
     return first, signs.reshape(shape) * second, third
 
@@ -68,9 +72,7 @@ class Direction(NamedTuple):
     def vector(self, x: Any, seed: int) -> Any:
         """The direction at the term `x`."""
         shape, dtype = x.operand.shape, x.operand.dtype
-        first, second, third = _sizes(seed, shape)
-        if is_complex(dtype):
-            first, second = first + 1j * third, second - 1j * third
+        first, second, third = _sizes(seed, shape, are_complex=is_complex(dtype))
         total = self.up * first + self.alternating * second if self.alternating else self.up * first
         fixed = Term(np.asarray(total, dtype))
         if not self.inward:

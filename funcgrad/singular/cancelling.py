@@ -33,12 +33,12 @@ from .witnesses import holds_solver
 _LEAST_ERROR, _ROUNDINGS = 2**-36, 128  # an error of the chain rule exceeds both, relatively
 # They round differently, so an error that is only rounding comes with a gap as large.
 _SIDES = 1.0, -0.7
-_STEEPER = 64  # the most that a gap may grow by between the steps, as that of a logarithm does
+_STEEPER = 64  # the most that a gap may change by between the steps, as that of a logarithm does
 
 # These are powers of the precision.
 _GAP = 0.2  # the least gap between the sides that makes a kink, relative to the chain rule's error
 _FAR = 0.38  # a step that parts the tangents at a turning point, and crosses few other kinks
-_NEAR, _NEAR_ZERO = 0.7, 1.75  # zero gives no scale
+_NEAR, _NEAR_ZERO = 0.88, 1.75  # zero gives no scale
 _FAR_ERROR = 0.5
 
 
@@ -122,7 +122,7 @@ def cancellation(
     is_missed = _any(here.errs(least) & ~here.is_kinked for here, _, _ in lines)
     if is_nested:  # no step moves the point of an inner derivative
         return [is_missed.operand, (Term(above) + Term(below) > 0).operand]
-    is_unsure = _any(~_is_settled(far, near) for _, far, near in lines)
+    is_unsure = _any(~_is_settled(far, near, least) for _, far, near in lines)
     return [(is_missed & ~Term(ends)).operand, (is_unsure & Term(ends)).operand]
 
 
@@ -139,20 +139,26 @@ class _Line(NamedTuple):
         return abs(self.up - self.down)
 
     @property
+    def mean(self) -> Any:
+        """Weighted so that a curve cancels."""
+        return (self.down * _SIDES[0] - self.up * _SIDES[1]) / (_SIDES[0] - _SIDES[1])
+
+    @property
     def is_kinked(self) -> Any:
-        return self.gap > self.eps**_GAP * abs((self.up + self.down) / 2 - self.chained)
+        return self.gap > self.eps**_GAP * abs(self.mean - self.chained)
 
     def errs(self, least: float) -> Any:
-        return _errs((self.up + self.down) / 2, self.chained, least)
+        return _errs(self.mean, self.chained, least)
 
 
 def _errs(slope: Any, chained: Any, least: float) -> Any:
     return ~(abs(slope - chained) <= least * abs(chained)) & np.isfinite(chained)
 
 
-def _is_settled(far: _Line, near: _Line) -> Any:
-    is_kink = far.is_kinked & near.is_kinked & (near.gap < _STEEPER * far.gap)
-    return is_kink | ~(far.errs(far.eps**_FAR_ERROR) | near.errs(far.eps**_FAR_ERROR))
+def _is_settled(far: _Line, near: _Line, least: float) -> Any:
+    is_steady = (near.gap < _STEEPER * far.gap) & (far.gap < _STEEPER * near.gap)
+    is_kink = far.is_kinked & near.is_kinked & is_steady
+    return is_kink | ~(far.errs(far.eps**_FAR_ERROR) | near.errs(least))
 
 
 def _any(masks: Iterable[Any]) -> Any:

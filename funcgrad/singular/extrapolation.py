@@ -50,7 +50,10 @@ def limits_by_extrapolation(
 
     # Where the function jumps or has a true kink, the convention stands.
     jumps = [
-        ~np.isfinite(y) | broken | (abs(x.value - y) > x.error + 4 * _NOISE * x.size)
+        ~np.isfinite(y)
+        | np.isinf(x.value)
+        | broken
+        | (abs(x.value - y) > x.error + 4 * _NOISE * x.size)
         for x, y, broken in zip(limits, values, apart, strict=False)
     ]
     kinks = list(apart[count:])

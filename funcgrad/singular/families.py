@@ -174,9 +174,7 @@ def _at_site(
     if offsets or is_plain:
         one_sided = context.one_sided | (0 if is_mean else offsets)
         return Findings(kink=True), after._replace(one_sided=one_sided)
-    if not is_mean and lineage.is_curved and not context.first_order:
-        return Findings(doubt=True), after
-    if not is_mean and lineage.is_nonlinear:
+    if not is_mean and lineage.is_curved:
         return Findings(clash=True), after
     is_alone = is_mean and (is_elementwise or ("axes" in params and equation.outputs[0].size == 1))
     is_crowded = lineage.is_mixed and x.size > 1 and not is_alone
@@ -200,7 +198,7 @@ def _look_into(
         while True:
             scope = Scope((*constants, *carry, *xs), context)
             body = analyse(loop.body, scope)
-            following = list(map(_carried, carry, body.outputs))
+            following = list(map(merged, carry, body.outputs))
             if following == carry:
                 break
             carry = following
@@ -230,12 +228,6 @@ def witnessed(solver: Equation, scope: Scope) -> Iterator[tuple[Witness, Scope]]
             is_nested = each.order > 0 or point_p in each.function.primitives
             first_order = scope.context.first_order and not is_nested
             yield each, Scope(inputs, scope.context._replace(first_order=first_order))
-
-
-def _carried(before: Lineage | None, after: Lineage | None) -> Lineage | None:
-    """A carry is curved only if it starts so. Else every state at rest would raise a doubt."""
-    either = merged(before, after)
-    return either and either._replace(is_curved=bool(before and before.is_curved))
 
 
 def _detached(lineages: Iterable[Lineage | None]) -> Lineages:

@@ -30,8 +30,7 @@ class Lineage(NamedTuple):
     repeats: int = 0  # the axes along which an offset cannot move the elements apart
     is_mixed: bool = False  # its elements may depend on the same element of an input
     is_kinked: bool = False
-    is_nonlinear: bool = False  # if so, it may touch a threshold without crossing it
-    is_curved: bool = False  # and by more than products, since the last matrix product or step
+    is_curved: bool = False  # if so, it may touch a threshold without crossing it
     is_sloped: bool = True  # not once it is rounded, when its ties say nothing new
 
 
@@ -78,14 +77,13 @@ def passed_on(equation: Equation, given: Lineages, lineage: Lineage, bit: int) -
     traits = primitive.traits
     is_straight = bool(traits.linear and traits.linear(equation, positions)) or traits.selects
     is_straight |= traits.identity or primitive.name == "absolute"
-    lineage = lineage._replace(is_nonlinear=lineage.is_nonlinear or not is_straight)
-    is_curved = not (is_straight or (traits.linear and len(given) == 2 and all(given)))
+    lineage = lineage._replace(is_curved=lineage.is_curved or not is_straight)
     if not _keeps_offsets(equation):
         lineage = lineage._replace(offsets=0)
     if primitive.name in ("floor", "ceil", "trunc", "rint", "floor_divide"):
         lineage = lineage._replace(is_sloped=False)
     if traits.elementwise:
-        return lineage._replace(is_curved=is_curved or lineage.is_curved)
+        return lineage
     before, after = equation.operands[0] if given else None, equation.outputs[0]
     is_injective = primitive is gather_p or traits.view
     if primitive is broadcast_p and before is not None:
@@ -96,10 +94,7 @@ def passed_on(equation: Equation, given: Lineages, lineage: Lineage, bit: int) -
         is_injective &= primitive is not gather_p or all(x.size == 1 for x in equation.operands[1:])
         repeats = 0 if is_injective and not lineage.repeats else _ALL_AXES
     return lineage._replace(
-        aligned=bit,
-        repeats=repeats,
-        is_mixed=lineage.is_mixed or not is_injective,
-        is_curved=is_curved or (lineage.is_curved and traits.fusible),
+        aligned=bit, repeats=repeats, is_mixed=lineage.is_mixed or not is_injective
     )
 
 

@@ -1,29 +1,29 @@
 """The one-sided derivative along a direction, in which the tangents break the ties.
 
-No step is taken, so rounding can swallow none. A tie that the tangents share does no harm if the
-function is continuous across it, or if it is between linear values, and so lasts. Any other is
-counted as undecided. So is one between curved values, whose tangents may be the rounding errors of
-a turning point, and every singular element that has no tiebreak.
+No step is taken, so rounding can swallow none. That settles a tie across which the function is
+continuous, or one between linear values. Curved values may touch, when their tangents tie too or
+differ only by rounding. Their ties count as undecided, as does whatever has no tiebreak.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .. import primitives as p
 from ..autodiff import jvp_program
 from ..control import while_p
 from ..control.loops import LoopParams
 from ..control.nesting import filled
-from ..control.while_loop import while_loop
 from ..ir import (
     Equation,
     Operand,
     Program,
     Var,
     bind,
-    evaluate,
     has_derivative,
     interpret,
     memoized,
@@ -34,11 +34,11 @@ from ..ir import (
 )
 from ..ir.flags import Flags, present, spread
 from ..primitives import Term
+from ..primitives.elementwise import where
 from ..primitives.linear import stop_gradient_p
 from ..primitives.ties import choice_p, graft_p, tangent_p, undecided_p
 from .approach import replacing
 from .families import Entry, Scope, analyse, at_top
-from .findings import any_of, both
 from .motion import as_mask
 from .tiebreaks import Broken, tiebreak_of
 from .watch import count_ties
@@ -49,8 +49,8 @@ _LOGIC = {"bitwise_and", "bitwise_or", "bitwise_xor", "invert"}
 def one_sided_jvp(function: Program, live: Flags) -> Program:
     """`(inputs, direction) -> (count of undecided ties, slopes of all results)`."""
     every = (True,) * len(function.outputs)
-    exposed = _exposed(function)
-    leaning = _leaning(exposed, at_top(exposed, live, every), frozenset())
+    thawed = replacing(function, {stop_gradient_p: _thawed, choice_p: _thawed})
+    leaning = _leaning(thawed, at_top(thawed, live, every), frozenset())
     forward = jvp_program(count_ties(leaning, live, every), live)
     outputs = forward.program.outputs[len(every) :]
     slopes = filled(spread(outputs[1:], forward.live[:-1]), function.output_types, every)
@@ -59,23 +59,6 @@ def one_sided_jvp(function: Program, live: Flags) -> Program:
         **dict.fromkeys([graft_p, undecided_p], lambda _, xs: xs[:1]),
     }
     return replacing(prune(forward.program, [outputs[0], *slopes]), unmarked)
-
-
-def _exposed(program: Program) -> Program:
-    """The same function, with all its tests among the sites."""
-    return replacing(program, {stop_gradient_p: _thawed, choice_p: _thawed, while_p: _flagged})
-
-
-def _flagged(equation: Equation, operands: list[Operand]) -> list[Operand]:
-    """The loop with its condition at the end of its body."""
-    loop, condition = LoopParams.of(equation.params), _exposed(equation.params["condition"])
-    (constants, carry, _), body = loop.inputs(operands), _exposed(loop.body)
-
-    def step(state: list[Operand]) -> list[Operand]:
-        results = evaluate(body, constants + state[1:])
-        return evaluate(condition, constants + loop.outputs(results)[0]) + results
-
-    return while_loop(lambda state: state[0], step, evaluate(condition, operands) + carry)[1:]
 
 
 def _thawed(equation: Equation, operands: list[Operand]) -> list[Operand]:
@@ -96,10 +79,16 @@ class _Test(NamedTuple):
 
 
 def _undecided(broken: Broken, entry: Entry, scope: Scope) -> Operand | None:
-    if entry.lineage.is_curved:
-        return broken.ties
-    may_end = entry.lineage.is_nonlinear or not scope.context.first_order
-    return both(broken.ties, broken.is_still) if may_end else None
+    """A weight for each tie, which changes if a step parts the values or just the tangents.
+
+    At a higher order even a linear tie may end, when the point of the inner derivative moves.
+    """
+    is_curved = entry.lineage.is_curved
+    if broken.ties is None or broken.rates is None or (scope.context.first_order and not is_curved):
+        return None
+    is_still = Term(p.convert((Term(broken.rates) == 0).operand, np.int32))
+    weights: Operand = where(Term(broken.ties), is_still + is_curved, 0).operand
+    return weights
 
 
 @memoized
@@ -129,7 +118,7 @@ def _leaning(program: Program, scope: Scope, spared: frozenset[int] | None) -> P
         if name in _LOGIC and any(given) and equation.outputs[0].dtype.kind == "b":
             tests[equation.outputs[0]] = _joined(equation, given, operands)
         if name == "select" and given[0]:
-            operands[0] = given[0].counted(both(given[0].undecided, _differ(*operands[1:])))
+            operands[0] = given[0].counted(_where_they_differ(given[0].undecided, *operands[1:]))
         return rebind(equation, operands)
 
     return prune(
@@ -173,11 +162,11 @@ def _dual(x: Operand) -> tuple[Any, Any]:
 def _joined(equation: Equation, tests: list[_Test | None], operands: list[Operand]) -> _Test:
     uncounted = [test.holds if test else x for test, x in zip(tests, operands, strict=True)]
     causes = tuple(x for test in present(tests) for x in test.causes)
-    undecided = any_of(test.undecided for test in present(tests))
+    weights = present(test.undecided for test in present(tests))
+    undecided = functools.reduce(p.add, weights) if weights else None
     return _Test(rebind(equation, uncounted)[0], undecided, causes)
 
 
-def _differ(first: Operand, second: Operand) -> Operand:
+def _where_they_differ(weights: Operand | None, first: Operand, second: Operand) -> Operand | None:
     (x, dx), (y, dy) = _dual(first), _dual(second)
-    mask: Operand = ((x != y) | (dx != dy)).operand
-    return mask
+    return None if weights is None else where((x != y) | (dx != dy), Term(weights), 0).operand

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Iterable
@@ -18,6 +19,7 @@ from .extrapolation import limits_by_extrapolation
 from .findings import Findings
 from .limits import limits_by_series
 from .probes import STEPS, Array, Run, Trend, trend
+from .series import NoSeriesError
 from .sites import is_equality
 from .witnesses import holds_solver
 from .work import total
@@ -49,8 +51,21 @@ def resolve(
             return slopes
     values = run(derivative.values, arguments)
     has_pole = bool(pole.any())
-    if holds_solver(derivative.function):
-        return limits_by_extrapolation(derivative, arguments, values, slopes, has_pole, run)
+    if not holds_solver(derivative.function):
+        with contextlib.suppress(NoSeriesError):
+            return _by_probes_or_series(derivative, met, arguments, values, slopes, run)
+    return limits_by_extrapolation(derivative, arguments, values, slopes, has_pole, run)
+
+
+def _by_probes_or_series(
+    derivative: Derivative,
+    met: Findings,
+    arguments: list[Array],
+    values: list[Array],
+    slopes: list[Array],
+    run: Run,
+) -> list[Array]:
+    clash, has_pole = met.clash, bool(met.pole.any())
     work = _work(derivative.values_and_slopes)
     if clash.any() and work <= MOST_SERIES_WORK:
         return limits_by_series(derivative, arguments, values, slopes)

@@ -169,13 +169,14 @@ def _rivals(mask: Any, axes: tuple[int, ...]) -> Any:
 
 
 def _spectrum(equation: Equation, live: Flags, first_order: bool) -> Site | None:
-    """The vectors' slopes divide by the gaps between the values, and in an SVD by the values."""
-    if not equation.params["vectors"]:
-        return None
-    is_svd = len(equation.outputs) == 3
+    """The vectors' slopes divide by the gaps between the values, and in an SVD by the values.
+
+    The values alone have kinks there, as sorted ones do.
+    """
+    is_svd, has_vectors = equation.primitive.name == "svd", equation.params["vectors"]
 
     def is_degenerate(_: Any, *factors: Any) -> Any:
-        values = factors[is_svd].operand
+        values = factors[is_svd and has_vectors].operand
         last = values.ndim - 1
         if is_svd:
             end = p.zeros(type_of(values)._replace(shape=(*values.shape[:-1], 1)))
@@ -184,7 +185,7 @@ def _spectrum(equation: Equation, live: Flags, first_order: bool) -> Site | None
         rounding = REPEATED_WITHIN * np.finfo(values.dtype).eps * (abs(first) + abs(second))
         return abs(second - first) <= rounding
 
-    return Site(Kind.POLE, is_degenerate)
+    return Site(Kind.POLE if has_vectors else Kind.KINK, is_degenerate)
 
 
 def _general_spectrum(equation: Equation, live: Flags, first_order: bool) -> Site | None:
@@ -241,6 +242,7 @@ _SITES = {
     **_rows(Kind.POLE, _at(-1, 1), "arcsin arccos arctanh erfinv"),
     **_rows(Kind.POLE, _at(0, 1), "logit ndtri"),
     **_rows(Kind.POLE, _origin, "arctan2"),
+    **_rows(Kind.POLE, lambda *xs: xs[-1] == -np.inf, "log_determinant"),
     **_rows(Kind.POLE, lambda x, y, _: (x == 0) | (y == 0), "rel_entr"),
     **_rows(Kind.POLE, lambda x, out: np.isinf(out) & (x <= 0), "gamma gammaln psi k0 k1 y0 y1"),
 }

@@ -15,14 +15,12 @@ from ..primitives.reductions import identity
 from ..primitives.sorting import pick
 from .findings import anywhere, when
 
-_ROUNDINGS = 64  # a tangent below so many of its value's may be that of a turning point
-
 
 class Broken(NamedTuple):
     value: Operand
     tangent: Operand | None  # `None` where the result is flat between its jumps
     ties: Operand | None = None  # those at which it jumps
-    is_still: Operand | None = None  # where the tangents would not break one
+    rates: Operand | None = None  # at which the tangents part them
 
 
 Tiebreak = Callable[[Equation, list[Any], list[Any]], Broken]
@@ -43,16 +41,11 @@ def _applied(equation: Equation, *terms: Any) -> Any:
     return Term(rebind(equation, _operands(terms))[0])
 
 
-def _is_still(x: Any, rate: Any) -> Operand:
-    mask: Operand = (abs(rate) <= _ROUNDINGS * np.finfo(x.operand.dtype).eps * abs(x)).operand
-    return mask
-
-
 def _comparison(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
     (x, y), (dx, dy) = xs, dxs
     tie = (x == y) & np.isfinite(y)
     holds = _applied(equation, where(tie, dx, x), where(tie, dy, y))
-    return Broken(holds.operand, None, tie.operand, _is_still(x, dx - dy))
+    return Broken(holds.operand, None, tie.operand, (dx - dy).operand)
 
 
 def _staircase(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
@@ -61,7 +54,7 @@ def _staircase(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
     below, here, above = (_applied(equation, y) for y in (x - step, x, x + step))
     tie = (below != above) & (x * 2 == np.floor(x * 2))  # every edge is at a multiple of a half
     value = where(tie & (dx > 0), above, where(tie & (dx < 0), below, here))
-    return Broken(value.operand, None, tie.operand, _is_still(x, dx))
+    return Broken(value.operand, None, tie.operand, dx.operand)
 
 
 def _wrap(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
@@ -71,7 +64,7 @@ def _wrap(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
     tie = rest == 0
     value = where(tie & (slope * np.sign(y) < 0), y, rest)
     slope = where(value == rest, slope, slope + dxs[1])
-    return Broken(value.operand, slope.operand, tie.operand, _is_still(xs[0], slope))
+    return Broken(value.operand, slope.operand, tie.operand, slope.operand)
 
 
 def _cone(is_tied: Callable[..., Any]) -> Tiebreak:
@@ -116,19 +109,19 @@ def _pairs(x: Any, axis: int, reach: int = 1) -> list[Any]:
 def _order(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
     x, dx = xs[0].operand, dxs[0].operand
 
-    def neighbours(order: Operand) -> tuple[Any, Any, Any]:
+    def neighbours(order: Operand) -> tuple[Any, Any]:
         (first, second), (early, late) = (_pairs(Term(pick(y, order)), x.ndim - 1) for y in (x, dx))
-        return (first == second) & np.isfinite(first), first, late - early
+        return (first == second) & np.isfinite(first), late - early
 
     def by_both() -> list[Operand]:
         by_tangent = p.argsort(dx)
         return [pick(by_tangent, p.argsort(pick(x, by_tangent)))]
 
     by_value = p.argsort(x)
-    tie, _, rise = neighbours(by_value)
+    tie, rise = neighbours(by_value)
     (order,) = when(anywhere((tie & (rise < 0)).operand), by_both, [by_value])
-    tie, value, rise = neighbours(order)
-    return Broken(order, None, tie.operand, _is_still(value, rise))
+    tie, rise = neighbours(order)
+    return Broken(order, None, tie.operand, rise.operand)
 
 
 def _ordered(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:

@@ -71,7 +71,7 @@ def filled(shape: Shape, mark: int = OPAQUE) -> Value:
 
 
 def marked_kind(values: Sequence[Value]) -> Kind:
-    return max(Kind.UNKNOWN, *(value.kind for value in values))
+    return max([Kind.UNKNOWN, *(value.kind for value in values)])
 
 
 class Graph:

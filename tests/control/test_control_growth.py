@@ -110,7 +110,7 @@ each_nest = pytest.mark.parametrize("f", NESTS, ids=lambda f: f.__name__)
 
 
 def start(n):
-    return 0.5 + 0.4 * np.sin(np.arange(n))
+    return 0.5 + 0.4 * np.cos(np.arange(n))  # none is on a threshold, where a call costs more
 
 
 def loss(f):

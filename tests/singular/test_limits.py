@@ -130,7 +130,12 @@ def decay_until(end):
 def looked_up(x):
     """The kink at a knot of the table cancels that of `abs`. The loop gives only an integer."""
     cell = fg.while_loop(lambda k: k + 1 < x, lambda k: k + 1, 0)
-    return cell**2 + (2 * cell + 1) * (x - cell) - abs(x - 2) + abs(x - 2) - abs(2 - x)
+    return cell**2 + (2 * cell + 1) * (x - cell) - abs(x - 2)
+
+
+def stresses(strain):
+    principal = np.linalg.eigvalsh(strain + strain.T)
+    return principal[0] + principal[1] + np.max(principal)
 
 
 def attenuation(x):
@@ -187,6 +192,9 @@ SLOPES = {
     "attenuation": (attenuation, 0, -0.5),
     "two squares": (lambda x: np.where(x[0] * x[0] < 2 * x @ x, x[0], 0), [0, 0], [1, 0]),
     "beside a large one": (lambda x: positive_part(x[0] * SIGNS) @ SIGNS + x[1], [0, 1e14], [1, 1]),
+    "fourth power": (lambda x: np.where(1 + x**4 > 1, x, 0), 0, 1),
+    "expanded": (lambda x: (x[0] - 1e3) * (x @ x - 2e3 * x.sum() + 2e6 > 0), [1e3, 1e3], [1, 0]),
+    "largest eigenvalue": (stresses, np.eye(3), 2 * np.eye(3)),
     "guarded once": (guarded_once, 0, 6),
     "guarded by a norm": (guarded_by_norm, [0, 0], [1, 0]),
     "selected twice": (selected_twice, [0, 0], [1, 1]),
@@ -290,6 +298,15 @@ def test_a_limit_in_single_precision_of_a_result_in_double():
     assert_allclose(slope, weights[0], rtol=1e-6)
 
 
+def test_a_determinant_by_its_logarithm_has_its_slope_at_a_singular_matrix():
+    def rebuilt(a, *, is_guarded=False):
+        sign, logarithm = np.linalg.slogdet(a)
+        return np.where(sign > 0, logarithm, 0) if is_guarded else sign * np.exp(logarithm)
+
+    assert_allclose(fg.grad(rebuilt)(np.ones((2, 2))), [[1, -1], [-1, 1]], rtol=1e-6)
+    assert not fg.grad(rebuilt)(np.ones((2, 2)), is_guarded=True).any()
+
+
 def test_a_loop_ends_when_its_values_settle_though_its_tangents_do_not():
     def f(x):
         def step(state):
@@ -312,6 +329,7 @@ def test_the_ties_of_a_maximum_whose_length_only_the_run_decides():
 def test_limits_in_a_complex_argument():
     assert_allclose(fg.grad(bessel, holomorphic=True)(0j), -0.5)
     assert_allclose(fg.grad(lambda z: (abs(z) * np.sign(z)).imag)(0j), -1j)
+    assert fg.grad(lambda z: positive_part(z.imag * SIGNS) @ SIGNS)(1 + 0j) == -1j
     assert fg.grad(lambda z: 0.0 if z == 0 else (3 * z).real)(0j) == 3
     assert fg.grad(lambda x: (2 * z).imag if (z := 1j * x) else 0.0)(0.0) == 2
 

@@ -237,3 +237,13 @@ def test_dense_intermediates_cost_nothing():
     x = np.linspace(1, 2, 50_000)
     found = fg.sparse_jacobian(lambda x: np.append(x**2, (np.cumsum(x) - x.sum())[-2] + x[0]))(x)
     assert found.nnz == 2 * len(x)
+
+
+def test_a_branch_with_a_result_that_reads_nothing():
+    rotation = pytest.importorskip("scipy.spatial.transform").Rotation
+
+    def f(angles):
+        return rotation.from_euler("xyz", angles).as_euler("xyz")
+
+    found = fg.sparse_jacobian(f)(np.array([0.1, 0.2, 0.3])).toarray()
+    np.testing.assert_allclose(found, np.eye(3), atol=1e-12)

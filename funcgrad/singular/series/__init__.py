@@ -2,13 +2,14 @@
 
 from .arithmetic import PRECISIONS, PrecisionError, Series
 from .interpreter import EndlessLoopError, Interpreter, epsilon_p
-from .rules import Breaks
+from .rules import Breaks, NoSeriesError
 
 __all__ = [
     "PRECISIONS",
     "Breaks",
     "EndlessLoopError",
     "Interpreter",
+    "NoSeriesError",
     "PrecisionError",
     "Series",
     "epsilon_p",

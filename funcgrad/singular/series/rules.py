@@ -27,6 +27,10 @@ Rule = Callable[..., Any]
 """Takes the equation, `Breaks` and the operands, floats as series. `None` declines."""
 
 
+class NoSeriesError(Exception):
+    """The point is one at which a routine has no expansion, as LU has none at a singular matrix."""
+
+
 def _plain(function: Callable[..., Any]) -> Rule:
     return lambda equation, breaks, *operands: function(*operands)
 
@@ -46,6 +50,11 @@ def _comparison(level: Breaks) -> Rule:
 
 def _sign(_: Equation, breaks: Breaks, x: Series) -> Array:
     return functions.side(x, x.like(0), breaks=breaks == Breaks.ALL)
+
+
+def _log_determinant(equation: Equation, breaks: Breaks, *operands: Any) -> None:
+    if np.isinf(_at_limit(equation, breaks, *operands)).any():
+        raise NoSeriesError
 
 
 def _is_negative(equation: Equation, breaks: Breaks, x: Series) -> Array:
@@ -209,6 +218,7 @@ RULES: dict[str, Rule] = {
     "isnan": _plain(lambda x: np.isnan(x.term(arithmetic.NONFINITE))),
     "log": _plain(functions.log),
     "log1p": _plain(functions.log1p),
+    "log_determinant": _log_determinant,
     "maximum": _plain(_maximum),
     "multiply": _plain(Series.__mul__),
     "negative": _plain(Series.__neg__),
