@@ -31,7 +31,7 @@ from ..ir.flags import Flags, spread
 from ..primitives import Term
 from ..primitives.contraction import contract_p
 from ..primitives.ties import refinement_p, standard_p
-from .families import Analysis, Entry, Scope, analyse, at_top, summary_of, witnessed
+from .families import Analysis, Context, Entry, Scope, analyse, at_top, summary_of, witnessed
 from .findings import Findings, Flag, any_of, anywhere, both, either, when
 from .motion import Motion, as_mask
 from .selections import where_selected
@@ -52,6 +52,14 @@ def watch(program: Program, live: Flags, outputs: Flags) -> Watched:
 def count_ties(program: Program, live: Flags, outputs: Flags) -> Program:
     """Add an output: a weighted count of the singular elements."""
     return _watch(program, at_top(program, live, outputs), _Request(None)).program
+
+
+def count_any_ties(program: Program) -> Program:
+    """Only that count, for the elements that a derivative of any order in any input could meet."""
+    live = tuple(has_derivative(x.dtype) for x in program.inputs)
+    scope = at_top(program, live, (True,) * len(program.outputs))
+    counted = _watch(program, scope._replace(context=Context(first_order=False)), _Request(None))
+    return prune(counted.program, counted.program.outputs[-1:])
 
 
 class Watched(NamedTuple):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from .. import primitives as p
 from ..batching.batch import batch_fully
 from ..control.solver.primitive import Witness, solver_p
-from ..ir import Operand, Program, evaluate, memoized, prune, record
+from ..ir import Operand, Program, evaluate, memoized, prune, record, type_of
 from .approach import without_checks
 
 
@@ -33,9 +33,10 @@ def testimony(
 
     def in_one_lane(*given: Operand) -> list[Operand]:
         inputs, types = evaluate(points, given), tests.input_types
+        is_distinct = inputs.pop() if len(inputs) > len(types) else None
         inputs = [p.convert(x, type.dtype) for x, type in zip(inputs, types, strict=True)]
         at_each = evaluate(batch_fully(tests, inputs[-1].shape[0], tuple(stacked)), inputs)
-        return list(map(_over_points, at_each))
+        return [_over_points(x, is_distinct) for x in at_each]
 
     program = prune(record(in_one_lane, points.input_types))
     for size, flags in witness.lanes:
@@ -48,10 +49,15 @@ def _is_flag(x: Operand) -> bool:
     return x.dtype.kind == "b"
 
 
-def _over_points(x: Operand) -> Operand:
-    """Whether any point is flagged, or the greatest count of ties plus the least.
+def _over_points(x: Operand, is_distinct: Operand | None) -> Operand:
+    """Whether any point is flagged, or the greatest count of ties, the least and the distinct.
 
-    A sum over the points would change with the time at which a state comes to rest.
+    A sum over all points would change with the time at which a state comes to rest.
     """
     most = p.reduce(x, "maximum", (0,))
-    return most if _is_flag(x) else p.add(most, p.reduce(x, "minimum", (0,)))
+    if _is_flag(x):
+        return most
+    extremes = p.add(most, p.reduce(x, "minimum", (0,)))
+    if is_distinct is None:
+        return extremes
+    return p.add(extremes, p.reduce(p.select(is_distinct, x, p.zeros(type_of(x))), "add", (0,)))

@@ -80,6 +80,27 @@ def test_a_tank_that_has_run_empty_needs_no_limit(monkeypatch):
     assert_allclose(fg.grad(level)(4.0), -1 / 8, rtol=1e-6)
 
 
+def in_cells(t, p):
+    """The root's operand is zero in the first ten cells, for good, and in one more while p is."""
+    cells = np.arange(101)
+    weight, offset = (np.take(x, int(100 * t)) for x in (cells > 9, (cells > 9) & (cells != 13)))
+    return np.cos(np.sqrt(p * weight + offset))
+
+
+def by_steps(p):
+    options = {"max_step": 0.004, "rtol": 1e-10, "atol": 1e-13}
+    return solve_ivp(lambda t, _: [in_cells(t, p)], (0, 1), [0], **options).y[0, -1]
+
+
+def by_panels(p):
+    return quad(in_cells, 0, 1, (p,), limit=400)[0]
+
+
+@pytest.mark.parametrize("total", [by_steps, by_panels])
+def test_a_narrow_singular_stretch_after_many_pieces_and_one_that_lasts(total):
+    assert_allclose(fg.jit(fg.grad(total))(0.0), -(0.01 + 0.89 * np.sin(1)) / 2, rtol=1e-7)
+
+
 def test_a_solution_that_would_chatter_nearby_is_not_followed():
     slope = fg.grad(lambda a: final(lambda v: -np.sign(v) - v * abs(v), [a]))(0.0)
     assert np.isnan(slope)

@@ -19,7 +19,10 @@ Tangents = list[Operand | None]
 
 
 class Witness(NamedTuple):
-    """A solver's function, and points at which to look for its poles and ties."""
+    """A solver's function, and points at which to look for its poles and ties.
+
+    After the inputs, `points` may give a mask of those that are each singular in their own way.
+    """
 
     function: Program
     sources: tuple[tuple[int, ...], ...]  # for each input, the solver's operands that it moves with

@@ -20,6 +20,13 @@ from .closure import Closure, as_arrays, convert_closure
 from .transformed import Function
 
 
+class Points(NamedTuple):
+    """Stacked arguments, some of which stand for a kind of singular point of their own."""
+
+    arguments: list[Any]
+    is_distinct: Any
+
+
 class Sampling(NamedTuple):
     """Where a solution depends on `f`, a closure in the solver's data.
 
@@ -27,7 +34,7 @@ class Sampling(NamedTuple):
     """
 
     f: Closure
-    points: Function  # from `((solution, extras), data)` to the arguments, stacked
+    points: Function  # from `((solution, extras), data)` to the arguments, stacked, or `Points`
     moves_with: tuple[Any, ...]  # for each array among the arguments, a part of the data
     order: int = 0  # 1 if the solution depends on the slope of `f`, and -1 if on its integral
 

@@ -12,8 +12,8 @@ from ...frontend.staging.closure import Closure
 from ...frontend.tracer import from_operand, to_operand
 from ...ir import bind
 from ...primitives.ties import patience_p
-from ..support import NONE, Array, unchecked
-from ..switches import all_switches
+from ..sightings import classifier
+from ..support import NONE, Array
 from .algebra import Algebra
 from .events import Kind, Log, watch
 from .samples import Samples
@@ -105,7 +105,7 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
     method, direction = settings.method(system), np.where(problem.stop >= start, 1.0, -1.0)
     times = np.append(problem.times, problem.stop)  # so that there is always a next one
 
-    switches = all_switches(unchecked(rate))
+    kind_of_point = classifier(rate)
 
     def bound(run: _Run) -> Array:
         found = times[run.reached] if settings.lands_on_times else problem.stop
@@ -149,7 +149,7 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
             run.step_times[np.minimum(steps, settings.recorded_steps - 1)] = end
         status = np.where(has_failed, Status.FAILED.value, status)
         done = run.work + step.attempt.work
-        samples = run.samples.after(step, at, direction, switches)
+        samples = run.samples.after(step, at, direction, kind_of_point)
         return _Run(at, status, reached, y, logs, done, steps, since, run.step_times, samples)
 
     f, size = system.rate(start, y0), problem.first_size
@@ -165,7 +165,7 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
         NONE,
         NONE,
         np.broadcast_to(start, settings.recorded_steps),
-        Samples.none(start, problem.stop, y0.size, is_piecewise=switches is not None),
+        Samples.none(start, problem.stop, y0.size, is_piecewise=kind_of_point is not None),
     )
     run = while_loop(lambda run: run.status == Status.RUNNING.value, take_step, run)
     events = [log.t[:-1] for log in run.logs], [log.y[:-1] for log in run.logs]

@@ -24,12 +24,13 @@ from ...ir import Operand, Program, prune, record, type_of
 from ...ir.flags import presence, present, spread
 from ...primitives import zeros
 from ...primitives.shape import or_zeros
-from ..support import SAMPLES, ZERO, Array, along, real, unchecked, undefined_unless
+from ..support import ZERO, Array, along, unchecked, undefined_unless
 from ..switches import all_switches, switching_functions
 from .jumps import Brackets, bracket, jump_terms, may_hide_zeros
 from .kronrod import NODES, WITH_RIMS, Estimate
-from .panels import Domain, Panel, Progress, sweep
+from .panels import Domain, Progress, sweep
 from .pieces import piece_by_piece
+from .samples import samples
 
 _NAME = "quad"
 _SHARE = 1 / 16  # of the tolerance, for each of several panels
@@ -37,7 +38,6 @@ _GUIDE_TOLERANCE = 1e-3
 _PATIENCE = 1000  # attempts, after which a derivative's errors may be those of rounding
 _NOISE = 2.0**-14  # of the details at a cut, below which the same holds
 _STEEP = 1e5
-_SLIVER = 1e-12  # between zeros that only rounding sets apart
 _TINY_PANEL_TOLERANCE = 3e-7
 
 
@@ -64,42 +64,32 @@ Outcome = tuple[list[Array], Report]
 _VALUES = -len(Report._fields)  # where they end among the leaves of an outcome
 
 
+def _tolerance(problem: Integral, size: Array) -> Array:
+    return np.maximum(problem.epsabs, problem.epsrel * size)
+
+
+def _is_good(problem: Integral, found: list[Estimate], so_far: Progress) -> Array:
+    whole, part = (_tolerance(problem, x) for x in (abs(found[0].value), so_far.masses[0]))
+    return found[0].error <= np.where(so_far.panel.width == 1, whole, _SHARE * part)
+
+
 def integral(problem: Integral, fallback: Callable[[Integral, Array], Outcome]) -> Outcome:
     """A scalar integral. The fallback takes what needs more panels than the limit, or is NaN."""
 
-    def tolerance(size: Array) -> Array:
-        return np.maximum(problem.epsabs, problem.epsrel * size)
-
-    def is_good(found: list[Estimate], so_far: Progress) -> Array:
-        whole, part = tolerance(abs(found[0].value)), _SHARE * tolerance(so_far.masses[0])
-        return found[0].error <= np.where(so_far.panel.width == 1, whole, part)
-
     def solve(problem: Integral) -> Outcome:
+        is_good = functools.partial(_is_good, problem)
         end = sweep(problem.f, [ZERO], problem.domain, is_good, 3 * problem.limit)
-        is_accurate = end.errors[0] <= tolerance(abs(end.values[0]))
+        is_accurate = end.errors[0] <= _tolerance(problem, abs(end.values[0]))
         found = end.values, Report(end.errors[0], np.True_, end.panels)
         is_done = end.is_complete & is_accurate & (end.panels <= problem.limit)
         return cond(is_done, lambda: found, lambda: fallback(problem, end.is_hopeless))
 
-    inside = Sampling(problem.f, _samples, ((),))
+    def points(_: Outcome, problem: Integral) -> Any:
+        return samples(problem.f, problem.domain, functools.partial(_is_good, problem))
+
+    inside = Sampling(problem.f, points, ((),))
     limits = Sampling(problem.f, lambda _, x: np.stack(x.domain), (problem.domain,), order=-1)
     return solved(_NAME, solve, _surrogate, problem, [inside, limits])
-
-
-def _samples(_: Outcome, problem: Integral) -> Array:
-    """Points all over the domain, and one in each of the integrand's first pieces."""
-    domain, switches = problem.domain, all_switches(unchecked(problem.f))
-    spread = domain.at(SAMPLES, 1 - SAMPLES)[0]
-    if switches is None:
-        return spread
-    whole = Panel(real(0), real(1))
-    count, ends = bracket(switches, domain, np.True_, whole, Brackets(), most=2 * len(SAMPLES))
-    rows, (low, high) = np.arange(2 * len(SAMPLES)), whole.edges(domain)
-    lefts = np.append(low, ends[rows[:-1], 1])
-    widths = np.where(rows < count, ends[rows, 0], high) - lefts
-    inside = lefts + 0.5**0.5 * np.minimum(widths, np.maximum(abs(lefts), 1))
-    is_piece = (rows <= count) & (widths > _SLIVER * abs(lefts))
-    return np.append(spread, np.where(is_piece, inside, spread[0]))
 
 
 def _sweep_closely(problem: Integral, switches: Closure | None = None) -> Progress:
