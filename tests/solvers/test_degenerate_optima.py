@@ -121,3 +121,16 @@ def _split(a, **limits):
 def test_variables_that_touch_their_bounds_together_share_evenly(parts):
     """The parts are `max(a, 0)` and `max(-a, 0)`, whose difference is smooth."""
     np.testing.assert_allclose(fg.jacrev(parts)(0.0), [0.5, -0.5])
+
+
+def test_a_bound_that_is_only_touched_is_a_tie_that_others_may_cancel():
+    root = np.linalg.cholesky([[1, 0.5], [0.5, 1]])
+
+    def split(a):
+        return optimize.nnls(root.T, np.linalg.solve(root, a * np.array([1, -1])))[0] @ [1, -1]
+
+    def clamped(a):
+        found = optimize.minimize(lambda y: (y[0] - a) ** 2, [1.0], bounds=[(0, None)])
+        return found.x[0] - np.maximum(-a, 0)
+
+    np.testing.assert_allclose([fg.grad(f)(0.0) for f in (split, clamped)], 1, rtol=1e-8)

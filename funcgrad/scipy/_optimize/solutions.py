@@ -10,12 +10,12 @@ from scipy import optimize
 
 from ... import tree
 from ...frontend.rewriter.calls import with_hooks
-from ...frontend.staging.closure import Closure
+from ...frontend.staging.closure import Closure, convert_closure
 from ...frontend.staging.implicit import Sampling, solved
 from ...frontend.tracer.conversion import as_traced
 from ...frontend.tracer.overrides import Function, overrides
 from ...solvers.roots.derivative import Refined
-from ...solvers.support import Array, is_higher_order, undefined_unless
+from ...solvers.support import ZERO, Array, is_higher_order, undefined_unless
 from .._results import Message, OptimizeResult, code_of
 from .._solver_calls import in_scipy, real_array, refuse_options, traced_function
 
@@ -67,8 +67,15 @@ def solution(
         x = found[0]["x"]
         return refined(x.ravel(), data, data).points.reshape(-1, *x.shape)
 
+    def room(found: tuple[Fields, Fields], data: Any) -> Array:
+        return np.where(refined(found[0]["x"].ravel(), data, data).touches, np.zeros(1), 1)
+
     parts = tree.leaves([data["f"], data.get("constraints")], is_leaf=lambda x: type(x) is Closure)
     samplings = [Sampling(f, points, (data,), is_minimum) for f in parts if type(f) is Closure]
+    if data.get("bounds") is not None or data.get("constraints"):
+        # To a derivative, a limit that is only touched is an equality that may end nearby.
+        touch = convert_closure(solver.__name__, lambda gap: np.where(gap == 0, 0, gap), ZERO)
+        samplings.append(Sampling(touch, room, (data,)))
     examples = {name: np.zeros(np.shape(x)) for name, x in like.items()}, report
     values, extras = solved(
         solver.__name__, lambda data: in_scipy(plain, examples, data), surrogate, data, samplings

@@ -187,4 +187,5 @@ def refine_constrained(problem: Problem, data: Any, moved: Any, x: Array) -> Ref
     if len(touching) > 1 and moving_leaves(data, moved):
         found = rarely(np.count_nonzero(touching) > 1, shared, lambda: root.x)
     is_simple = root.is_simple & is_optimal
-    return Refined(found[: x.size], is_simple, root.is_close, root.points[:, : x.size])
+    points, touches = root.points[:, : x.size], np.any(touching != 0)
+    return Refined(found[: x.size], is_simple, root.is_close, points, touches=touches)

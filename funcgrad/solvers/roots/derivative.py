@@ -88,6 +88,7 @@ class Refined(NamedTuple):
     is_close: Array  # whether the solver had all but reached it
     points: Array  # the solver's, and that from which the last step was taken
     flat: Refined | None = None  # of a minimum that is not simple, a point at which its value moves
+    touches: Array = False  # whether a minimum is at a limit without pressing on it, which is a tie
 
 
 def _polished(

@@ -165,6 +165,7 @@ def refine_minimum(
             is_tied = np.count_nonzero(at.touching) > 1
             point, is_simple = rarely(is_tied, shared, lambda: (root.x, root.is_simple))
             root = root._replace(x=point, is_simple=is_simple)
+        root = root._replace(touches=np.any(at.touching != 0))
     is_smooth, is_close = _stationary(cost, gradient, is_free, stop_gradient(resting))
     flat = Refined(resting, is_smooth & is_found, is_close, root.points)
     return root._replace(is_simple=root.is_simple & is_found, flat=flat)
