@@ -126,6 +126,12 @@ def _offsets(p):
     return a.toarray()
 
 
+def _entries_after_pruning(p):
+    data = p[0] * np.arange(3.0)
+    sparse.csr_array((data, np.arange(3), np.arange(4))).eliminate_zeros()
+    return data.sum()
+
+
 def _entries_after_a_sort(p):
     values = entries(p)
     sparse.csr_array((values, COLUMNS, STARTS)).sort_indices()
@@ -179,6 +185,7 @@ def _diagonals(p):
         (_after(_with_new_entries), "sorted through another"),
         (_in_a_loop, "index array"),
         (_offsets, "index array"),
+        (_entries_after_pruning, "closed up"),
         (_entries_after_a_sort, "since sorted in place"),
         (lambda p: sparse.csr_array((entries(p), *CAPTURED)).sort_indices(), "given or captured"),
         (_after_a_new_item, "its own order"),

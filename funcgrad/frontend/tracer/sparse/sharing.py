@@ -23,9 +23,9 @@ _SHARED = (
     "this shares its entries with a sparse matrix or an array that has since been written to, and "
     "funcgrad cannot follow that write. Make the one from a .copy() of the other."
 )
-_SORTED = (
+_MOVED = (
     "this shares its entries with a sparse matrix that SciPy has since sorted in place, as sum and "
-    "spsolve do. Make the matrix with copy=True, or call .sum_duplicates() before sharing them."
+    "spsolve do, or closed up, as eliminate_zeros does. Make the matrix with copy=True."
 )
 
 _lent: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by their ids
@@ -52,10 +52,10 @@ def note_overwritten(data: Any) -> None:
     destination(data).storage.spoil(_SHARED)
 
 
-def note_sorted(old: TracedArray, new: TracedArray) -> None:
-    """For entries that SciPy sorts in place, and we into a copy."""
+def note_moved(old: TracedArray, new: TracedArray) -> None:
+    """For entries that SciPy sorts or closes up in place, and we into a copy."""
     new.storage.is_argument = old.storage.is_argument
-    old.storage.spoil(_SORTED)
+    old.storage.spoil(_MOVED)
 
 
 def note_lent(*matrices: Any) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from .... import primitives as p
 from ....ir import TracingError, current_trace
 from ..array import TracedArray
-from ..conversion import as_traced, holds_tracer, to_operand
+from ..conversion import as_traced, holds_tracer, new_array, to_operand
 from ..errors import refusal
 from ..ownership import current, take_ownership
 from ..sparse_types import SparseStandIn, is_any_sparse
@@ -20,7 +20,7 @@ from .edits import Edits
 from .entries import Array, Entries
 from .indices import HeldIndices, index_arrays
 from .layout import Layout
-from .sharing import not_own, note_shared, note_sorted
+from .sharing import not_own, note_moved, note_shared
 
 FIX = "Convert the matrix with .toarray(), or do that outside the transformed function."
 
@@ -138,7 +138,10 @@ class StoredSparse(SparseStandIn):
         self._entries = Entries(Layout(layout.ones()), values)
 
     def eliminate_zeros(self) -> None:
-        layout, data = self.entries
+        layout, old = self.entries
+        data = new_array(old.operand)
+        if self.format != "coo":  # the others close the gaps in place
+            note_moved(old, data)
         self._entries = Entries(Layout(layout.ones(), layout, prunes=True), data)
 
     # Index arrays
@@ -210,7 +213,7 @@ class StoredSparse(SparseStandIn):
                 other._entries = Entries(other._entries.layout.reordered(order), data)
             else:
                 other._use_indices(HeldIndices(is_stale=True))
-        note_sorted(old, data)
+        note_moved(old, data)
 
     def sort_indices(self) -> None:
         if self.entries.layout.has_duplicates:
