@@ -87,7 +87,7 @@ def test_one_accessor_decodes_both_loops():
         return fg.while_loop(lambda x: x < 9.0, lambda x: a * x, x)
 
     found = equations(both, 2.0, 1.0, np.ones(3))
-    for name, sizes in {"scan": [1, 1, 1, 1], "while": [0, 1, 1, 0]}.items():
+    for name, sizes in {"scan": [1, 1, 1, 1], "while": [0, 1, 2, 0]}.items():  # with a flag
         loop = LoopParams.of(found[name].params)
         count, inputs = loop.operands(found[name].operands)
         assert [len(count), *map(len, loop.inputs(inputs))] == sizes
