@@ -140,6 +140,12 @@ class Derivative:
         return self._recorded(lambda inputs, _: evaluate(self._counting, inputs))
 
     @cached_property
+    def marked_ties(self) -> Program:
+        """The same, with a point that can be moved."""
+        marked = at_point(self._counting, self.live)
+        return self._recorded(lambda inputs, _: evaluate(marked, inputs))
+
+    @cached_property
     def lasting_ties(self) -> Program:
         """Counts those that are still there a little way off."""
         nearby = approaching(at_point(self._counting, self.live), UP, LONG_STEP)

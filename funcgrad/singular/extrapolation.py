@@ -6,6 +6,8 @@ its tolerance. So the steps start long, and shrink for as long as that improves 
 
 from __future__ import annotations
 
+import functools
+import itertools
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -23,6 +25,7 @@ from .probes import Array, Run
 _STEPS = np.linspace(0.2, 0.8, 7)  # as powers of the precision
 _LONG_STEPS = np.linspace(0.15, 0.3, 4)  # long enough to exceed the tolerance of `isclose`
 _CORNERS = Direction(1, 0, 30), Direction(-1, 0, 30)  # for a point at which several bounds meet
+_FEWEST_ROWS = 3  # from which to extrapolate
 _NOISE = 2**-8  # the relative error of a solver at its default tolerance
 _SLOWEST = 0.6  # the ratio of successive changes, beyond which they do not converge
 
@@ -90,7 +93,7 @@ def _agreed(sides: Sequence[_Limit]) -> tuple[_Limit, Array]:
 
 def _limits(rows: Iterator[list[Array]], count: int) -> list[_Limit]:
     """The limit of each array. It reads rows until those after the first `count` are settled."""
-    seen = [next(rows) for _ in range(3)]
+    seen = [next(rows) for _ in range(_FEWEST_ROWS)]
     for row in rows:
         seen.append(row)
         found = [_limit(np.stack(column)) for column in zip(*seen, strict=True)]
@@ -141,19 +144,39 @@ def _approach(
     """The values and slopes at ever shorter steps. Beyond its domain a solver raises or warns."""
     program, count = _stepping(derivative.values_and_slopes), len(derivative.values.outputs)
     precision = max(float(np.finfo(x.dtype).eps) for x in (*program.outputs, *_points(program)))
-    for power in _LONG_STEPS if tolerance_p in program.primitives else _STEPS:
-        step = np.array(direction) / np.abs(direction).sum() * precision**power
+    powers = _LONG_STEPS if tolerance_p in program.primitives else _STEPS
+    steps = [np.array(direction) / np.abs(direction).sum() * precision**power for power in powers]
+
+    def at(program: Program, step: Array) -> list[Array]:
         try:
             with warnings.catch_warnings(action="ignore"):
-                arrays = run(program, [*map(np.asarray, step[::2]), *arguments])
+                return run(program, [*map(np.asarray, step[::2]), *arguments])
         except (ArithmeticError, RuntimeError, ValueError):
-            arrays = [np.full(x.shape, np.nan, x.dtype) for x in program.output_types]
+            return [np.full(x.shape, np.nan) for x in program.output_types]
+
+    @functools.cache
+    def ties(k: int) -> Array:
+        return at(_stepping(derivative.marked_ties), steps[k])[0]
+
+    rows: list[list[Array]] = []
+    for k, step in enumerate(steps):
+        if k >= _FEWEST_ROWS and np.any(ties(k) > ties(_FEWEST_ROWS - 1)):
+            # Rounding has swallowed the step on its way to a tie, so the trend stands in.
+            yield list(map(_continued, *rows[-_FEWEST_ROWS:]))
+            return
+        arrays = [
+            x.astype(y.dtype) for x, y in zip(at(program, step), program.outputs, strict=True)
+        ]
         values, slopes = arrays[:count], arrays[count:]
         is_inside = derivative.in_lanes([~np.isnan(x) for x in slopes], values)
-        yield [
-            *(np.where(flag, y, np.nan) for flag, y in zip(is_inside, values, strict=True)),
-            *slopes,
-        ]
+        rows.append([*map(np.where, is_inside, values, itertools.repeat(np.nan)), *slopes])
+        yield rows[-1]
+
+
+def _continued(first: Array, second: Array, third: Array) -> Array:
+    """The next term of a geometric approach."""
+    change = third - second
+    return np.where(second == first, third, third + change * change / (second - first))
 
 
 def _points(program: Program) -> list[Operand]:

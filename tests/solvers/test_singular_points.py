@@ -42,6 +42,10 @@ SLOPES_AT_ZERO = {
     ),
     "brentq": (lambda a: optimize.brentq(lambda x: x + identity(x) - a, -1, 1), 1 / 2),
     "fsolve": (lambda a: optimize.fsolve(lambda x: x + identity(x) / 9 - a, 1)[0], 0.9),
+    "far from zero": (
+        lambda a: optimize.brentq(lambda x: x - identity((1.7e9 + a) - 1.7e9), -1, 2),
+        1,
+    ),
     "custom_root": (own_root, 1 / 2),
     "minimize": (lambda a: optimize.minimize(lambda x: abs(x) ** 2 + (x - a) ** 2, 0).x[0], 1 / 2),
     "least_squares": (lambda a: optimize.least_squares(lambda x: identity(x) - a, 0).x[0], 1),
