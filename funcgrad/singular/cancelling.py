@@ -24,7 +24,7 @@ from ..ir.flags import Flags
 from ..primitives import Term
 from ..primitives.elementwise import where
 from ..primitives.ties import point_p
-from .approach import UP, nudged, without_checks
+from .approach import ACROSS, nudged, without_checks
 from .findings import any_of, anywhere, when
 from .motion import as_mask
 from .one_sided import one_sided_jvp
@@ -56,7 +56,8 @@ def one_sided(function: Program, live: Flags) -> Program | None:
 
 
 def _moves(point: Sequence[Operand]) -> list[Any]:
-    moves = (nudged(Term(x), UP, seed, 1) - Term(x) for seed, x in enumerate(point))
+    """Their signs alternate, so that many inputs add little to the slope and hide no error."""
+    moves = (nudged(Term(x), ACROSS, seed, 1) - Term(x) for seed, x in enumerate(point))
     return [where(np.isfinite(x), x, 0) for x in moves]
 
 

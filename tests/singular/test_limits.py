@@ -513,3 +513,10 @@ def test_log1p_and_expm1_have_limits_at_zero_and_at_their_poles():
         )
 
     assert_allclose(fg.grad(total)(np.array([0.0, -1.0, 1.0])), [1, 1, 0.5])
+
+
+def test_one_tie_among_many_inputs_in_single_precision():
+    def f(x):
+        return positive_part(x[0]) - positive_part(-x[0]) + x[1:].sum()
+
+    assert_allclose(fg.grad(f)(np.r_[0, np.ones(100_000)].astype(np.float32)), 1, rtol=1e-3)
