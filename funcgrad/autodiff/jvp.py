@@ -53,11 +53,16 @@ def jvp_program(program: Program, live: Flags, wanted: Flags | None = None) -> J
     return Jvp(prune(derived), presence(tangents), originals)
 
 
+def _uses_tangents(equation: Equation) -> bool:
+    """One with only discrete results does not, unless tangents break the ties inside it."""
+    return any(has_derivative(y.dtype) for y in equation.outputs) or any(
+        tangent_p in each.primitives for each in equation.subprograms()
+    )
+
+
 def _differentiate(equation: Equation, duals: list[Dual]) -> list[Dual]:
     primals, tangents = [x for x, _ in duals], [dx for _, dx in duals]
-    is_discrete = not any(has_derivative(y.dtype) for y in equation.outputs)
-    reads_tangents = any(tangent_p in each.primitives for each in equation.subprograms())
-    if (is_discrete and not reads_tangents) or not present(tangents):
+    if not (present(tangents) and _uses_tangents(equation)):
         return [(result, None) for result in rebind(equation, primals)]
     result, tangent = equation.rule("jvp")(primals, tangents, **equation.params)
     if equation.primitive.multiple_results:

@@ -47,7 +47,8 @@ def identity(op: str, dtype: np.dtype[Any]) -> Any:
     return dtype.type(np.iinfo(dtype).max if op == "minimum" else np.iinfo(dtype).min)
 
 
-def _spread(reduced: Operand, shape: tuple[int, ...], axes: Axes) -> Operand:
+def unreduced(reduced: Operand, shape: tuple[int, ...], axes: Axes) -> Operand:
+    """Repeated along the `axes` that were folded away, to have the `shape` again."""
     kept = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
     return broadcast(reshape(reduced, kept), shape)
 
@@ -86,11 +87,11 @@ def reduce(x: Operand, op: Op, axes: Axes) -> Operand:
 def _complex_extreme(z: Operand, op: Op, axes: Axes) -> Operand:
     """By the real parts, and among their ties by the imaginary ones. A NaN wins."""
     is_nan, worst = np.isnan(Term(z)), identity(op, real_dtype(z.dtype))
-    rivals = is_nan | ~Term(_spread(reduce(is_nan.operand, "maximum", axes), z.shape, axes))
+    rivals = is_nan | ~Term(unreduced(reduce(is_nan.operand, "maximum", axes), z.shape, axes))
     found = parts(Term(z))
     for part in found:
         best = reduce(where(rivals, part, worst).operand, op, axes)
-        rivals = rivals & ((part == Term(_spread(best, z.shape, axes))) | np.isnan(part))
+        rivals = rivals & ((part == Term(unreduced(best, z.shape, axes))) | np.isnan(part))
     return from_parts(*(reduce(where(rivals, part, worst).operand, op, axes) for part in found))
 
 
@@ -121,7 +122,7 @@ def _reduce_jvp(
         return result, reduce(dx, op, axes)
     if op == "multiply":
         return result, reshape(_product_tangent(x, dx, axes), result.shape)
-    winners = attains(Term(x), Term(_spread(result, x.shape, axes))) | np.isnan(Term(x))
+    winners = attains(Term(x), Term(unreduced(result, x.shape, axes))) | np.isnan(Term(x))
     count = Term(reduce(convert(winners.operand, x.dtype), "add", axes))
     total = reduce(where(winners, Term(dx), 0).operand, "add", axes)
     return result, scale(total, (1 / count).operand)
@@ -143,7 +144,7 @@ def _product_tangent(x: Operand, dx: Operand, axes: Axes) -> Operand:
 
 @reduce_p.rule
 def _reduce_transpose(cotangent: Operand, x: Accumulator, *, op: Op, axes: Axes) -> None:
-    x.add(_spread(cotangent, x.shape, axes))
+    x.add(unreduced(cotangent, x.shape, axes))
 
 
 @reduce_p.rule

@@ -17,7 +17,7 @@ from ..primitives import Term
 from ..primitives.contraction import contract_p
 from ..primitives.indexing import gather_p
 from ..primitives.linear import select_p, subtract_p
-from ..primitives.reductions import reduce_p
+from ..primitives.reductions import reduce_p, unreduced
 from ..primitives.ties import standard_p
 from .families import holds_point
 from .findings import Flag, any_of, both, either
@@ -131,7 +131,6 @@ class Motion:
     def _reduced(self, reduction: Equation, mask: Operand) -> Operand:
         axes, (x,) = reduction.params["axes"], reduction.operands
         if reduction.params["op"] in ("maximum", "minimum") and has_derivative(x.dtype):
-            kept = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
-            best = p.reshape(self._value(reduction.outputs[0]).operand, kept)
-            mask = both(mask, (self._value(x) == Term(p.broadcast(best, x.shape))).operand)
+            best = unreduced(self._value(reduction.outputs[0]).operand, x.shape, axes)
+            mask = both(mask, (self._value(x) == Term(best)).operand)
         return p.reduce(mask, "maximum", axes)

@@ -15,6 +15,7 @@ from ..ir.hashing import compact
 from ..primitives import Term
 from ..primitives.elementwise import attains, where
 from ..primitives.linalg.spectral import REPEATED_WITHIN, pairs
+from ..primitives.reductions import unreduced
 from ..primitives.sorting import pick, run_numbers
 
 
@@ -115,9 +116,8 @@ def _fold(equation: Equation, live: Flags, first_order: bool) -> Site | None:
 
     def has_rival(x: Any, best: Any) -> Any:
         axes, shape = equation.params["axes"], x.operand.shape
-        kept = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
         # Counted as the derivative counts them, so that a kernel does it once.
-        wins = attains(x, Term(p.broadcast(p.reshape(best.operand, kept), shape))) | np.isnan(x)
+        wins = attains(x, Term(unreduced(best.operand, shape, axes))) | np.isnan(x)
         count = Term(p.reduce(p.convert(wins.operand, x.operand.dtype), "add", axes))
         return where(np.isfinite(best), count - 1, 0)
 

@@ -11,7 +11,7 @@ from .. import primitives as p
 from ..ir import Equation, Operand, is_real_float, rebind
 from ..primitives import Term
 from ..primitives.elementwise import where
-from ..primitives.reductions import identity
+from ..primitives.reductions import identity, unreduced
 from ..primitives.sorting import pick
 from .findings import anywhere, when
 
@@ -80,9 +80,8 @@ def _cone(is_tied: Callable[..., Any]) -> Tiebreak:
 def _extreme(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
     (x,), (dx,), axes = xs, dxs, equation.params["axes"]
     shape, dtype = x.operand.shape, x.operand.dtype
-    kept = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
     best = _applied(equation, x)
-    wins = (x == Term(p.broadcast(p.reshape(best.operand, kept), shape))) | np.isnan(x)
+    wins = (x == Term(unreduced(best.operand, shape, axes))) | np.isnan(x)
     slope = _applied(equation, where(wins, dx, identity(equation.params["op"], dtype)))
     return Broken(best.operand, slope.operand)
 
