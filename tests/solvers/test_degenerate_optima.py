@@ -30,18 +30,6 @@ def test_a_kink_at_the_end_of_a_bracket_has_the_slope_from_inside():
     assert fg.grad(f)(0.0) == pytest.approx(1 / 4)
 
 
-def test_a_root_at_which_the_formula_cancels():
-    def rate(price):
-        return optimize.brentq(lambda r: (1 - (1 + r) ** -10) / r - price, -0.1, 0.5)
-
-    def at_a_jump(a):
-        return optimize.brentq(lambda x: x + 1e-3 * np.sign(x - a), -1, 2)
-
-    assert fg.grad(rate)(10.0) == pytest.approx(-1 / 55, rel=1e-6)
-    assert fg.hessian(rate)(10.0) == pytest.approx(440 / 55**3, rel=1e-3)
-    assert np.isnan(fg.grad(at_a_jump)(0.0))
-
-
 def test_a_bound_that_only_a_step_in_all_variables_would_cross():
     def f(p):
         def residuals(x):

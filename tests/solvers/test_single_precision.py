@@ -47,3 +47,10 @@ def test_results_are_as_scipys(name):
         assert x.dtype == slope.dtype == np.asarray(expected).dtype
         np.testing.assert_allclose(x, expected, atol=2e-3)
         assert np.isfinite(slope).all()
+
+
+@pytest.mark.parametrize("method", ["SLSQP", "TNC"])
+def test_a_method_that_has_no_single_precision_gives_double(method):
+    x, slope = fg.jvp(lambda p: minimum(p, method)[0], (ONES / 2,), (ONES,))
+    assert x.dtype == np.float64
+    np.testing.assert_allclose([x, slope], [ONES / 2, ONES], atol=1e-3)

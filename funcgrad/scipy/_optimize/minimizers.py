@@ -30,6 +30,7 @@ from .solutions import bound_arrays, solution, traced_derivative
 
 _IGNORING_BOUNDS = "bfgs cg dogleg newton-cg trust-exact trust-krylov trust-ncg".split()
 _IGNORING_CONSTRAINTS = [*_IGNORING_BOUNDS, "l-bfgs-b", "nelder-mead", "powell", "tnc"]
+_ONLY_IN_DOUBLE = "slsqp", "tnc"  # in single precision, they may raise
 
 
 def _cost(data: Any) -> Function:
@@ -115,7 +116,9 @@ def minimize(
     refined = _refined_within_constraints if is_constrained else refined
     like = {"x": x0, "fun": ZERO, slope: x0}
     found = solution(solver, run, as_options(data), refined, exact, like, least="fun")
-    return found if is_constrained else tiny.narrowed(found, solve_tiny)
+    return (
+        found if is_constrained or method in _ONLY_IN_DOUBLE else tiny.narrowed(found, solve_tiny)
+    )
 
 
 @solver_override(optimize.minimize_scalar)

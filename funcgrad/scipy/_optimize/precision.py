@@ -6,7 +6,6 @@ the function and on the version, so it is asked: it solves a tiny problem with t
 
 from __future__ import annotations
 
-import contextlib
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -51,13 +50,12 @@ class Miniature:
 
     def narrowed(self, found: Any, solve: Callable[[], Any]) -> Any:
         """An array, or the fields of a result, in the dtypes of what `solve` gives."""
-        if self._x0.dtype not in (np.float16, np.float32):
+        if self._x0.dtype != np.float32:
             return found
-        # Some of SciPy's methods refuse single precision.
-        with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"):
             model = solve()
-            if not isinstance(model, Mapping):
-                return found.astype(np.asarray(model).dtype)
-            for name in found.keys() & model.keys() & {"fun", "jac", "x"}:
-                found[name] = found[name].astype(np.asarray(model[name]).dtype)
+        if not isinstance(model, Mapping):
+            return found.astype(np.asarray(model).dtype)
+        for name in found.keys() & model.keys() & {"fun", "jac", "x"}:
+            found[name] = found[name].astype(np.asarray(model[name]).dtype)
         return found

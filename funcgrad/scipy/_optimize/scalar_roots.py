@@ -76,7 +76,16 @@ def _refined(found: tuple[Any, Any], data: Any, moved: Any) -> Refined:
     return refine(*functions, found[0], elementwise_inverse, bracket=bracket)
 
 
-def _solved(name: str, solve: Function, surrogate: Function, data: Any) -> Any:
+def _solved(name: str, solve: Function, is_found: Function, data: Any) -> Any:
+    """`solve(data)`, a root and a report. `is_found(that, refined)` tells whether it succeeded."""
+
+    def surrogate(found: Any, data: Any, moved: Any) -> Any:
+        def checked(root: Refined, data: Any, moved: Any) -> Any:
+            return undefined_unless(root.is_simple & is_found(found, root), root.x, data, moved)
+
+        refined = partial(_refined, found)
+        return despite_cancelling(refined, checked, data[:1], found[0], data, moved)
+
     sampling = Sampling(data[0], lambda found, data: _refined(found, data, data).points, (data,))
     return solved(name, solve, surrogate, data, [sampling])
 
@@ -88,13 +97,10 @@ def _differentiable(solver: Function, find: Function, f: Closure, *data: Any) ->
         search: Search = find(*data)
         return search.x, search
 
-    def surrogate(found: tuple[Any, Search], data: Any, moved: Any) -> Any:
-        functions = unchecked(data[0]), unchecked(moved[0])
-        root = despite_cancelling(*functions, found[0], _refined(found, data, moved))
-        is_defined = _is(found[1], Outcome.CONVERGED) & root.is_simple
-        return undefined_unless(is_defined, root.x, data, moved)
+    def is_found(found: tuple[Any, Search], _: Refined) -> Any:
+        return _is(found[1], Outcome.CONVERGED)
 
-    x, search = _solved(solver.__name__, solve, surrogate, (f, *data))
+    x, search = _solved(solver.__name__, solve, is_found, (f, *data))
     return search._replace(x=x)
 
 
@@ -265,17 +271,15 @@ def _newton_on_array(
             *optimize.newton(f, x0, slope, fprime2=curvature, full_output=True, **options)
         )
 
-    def surrogate(found: Any, data: Any, moved: Any) -> Any:
-        root = _refined(found, data, moved)
-        is_found = (found.converged & ~found.zero_der) | root.is_close
-        return undefined_unless(root.is_simple & is_found, root.x, data, moved)
+    def is_found(found: _Roots, root: Refined) -> Any:
+        return (found.converged & ~found.zero_der) | root.is_close
 
     staged = [
         None if f is None else traced_function(optimize.newton, f, args, x0) for f in functions
     ]
     data = *staged, x0, as_options({"tol": tol, "maxiter": maxiter})
     like = _Roots(np.zeros(x0.shape), *np.zeros((2, *x0.shape), bool))
-    return _Roots(*_solved("newton", partial(in_scipy, run, like), surrogate, data))
+    return _Roots(*_solved("newton", partial(in_scipy, run, like), is_found, data))
 
 
 @solver_override(optimize.root_scalar)

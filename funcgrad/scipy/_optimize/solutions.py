@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import optimize
 
-from ... import tree
 from ...frontend.rewriter.calls import with_hooks
 from ...frontend.staging.closure import Closure, convert_closure
 from ...frontend.staging.implicit import Sampling, solved
 from ...frontend.tracer.conversion import as_traced
 from ...frontend.tracer.overrides import Function, overrides
+from ...solvers.roots.cancelling import despite_cancelling
 from ...solvers.roots.derivative import Refined
 from ...solvers.support import ZERO, Array, is_higher_order, undefined_unless
 from .._results import Message, OptimizeResult, code_of
@@ -47,7 +48,7 @@ def solution(
         found["message"] = code_of(str(found.get("message", "")))
         return _conformed(found, like, np.nan), _conformed(found, report, 0)
 
-    def surrogate(found: tuple[Fields, Fields], data: Any, moved: Any) -> Fields:
+    def fields_of(found: tuple[Fields, Fields], root: Refined, data: Any, moved: Any) -> Fields:
         def is_defined(root: Refined) -> Array:
             # A solver that ends on rounding errors reports a failure, though it has the solution.
             return root.is_simple & (found[1]["success"] | root.is_close)
@@ -56,22 +57,30 @@ def solution(
             x = root.x.reshape(found[0]["x"].shape)
             return {"x": x, **exact(x, moved)}
 
-        root = refined(found[0]["x"].ravel(), data, moved)
         fields = undefined_unless(is_defined(root), fields_at(root), data, moved)
         if least and root.flat:  # by the envelope theorem, its slope needs none of x
             suffices = is_defined(root.flat) & ~is_defined(root) & ~is_higher_order(data)
             fields[least] = np.where(suffices, fields_at(root.flat)[least], fields[least])
         return fields
 
-    def points(found: tuple[Fields, Fields], data: Any) -> Array:
+    def surrogate(found: tuple[Fields, Fields], data: Any, moved: Any) -> Fields:
         x = found[0]["x"]
-        return refined(x.ravel(), data, data).points.reshape(-1, *x.shape)
+        steps = partial(refined, x.ravel()), partial(fields_of, found)
+        return despite_cancelling(*steps, _functions(data), x, data, moved)
 
-    def room(found: tuple[Fields, Fields], data: Any) -> Array:
-        return np.where(refined(found[0]["x"].ravel(), data, data).touches, np.zeros(1), 1)
+    def locate(x: Array, data: Any) -> tuple[Array, Array]:
+        root = refined(x.ravel(), data, data)
+        return root.points.reshape(-1, *x.shape), np.where(root.touches, np.zeros(1), 1)
 
-    parts = tree.leaves([data["f"], data.get("constraints")], is_leaf=lambda x: type(x) is Closure)
-    samplings = [Sampling(f, points, (data,), is_minimum) for f in parts if type(f) is Closure]
+    staged: list[Closure] = []  # traced once, for all the samplings
+
+    def located(part: int, found: tuple[Fields, Fields], data: Any) -> Array:
+        if not staged:
+            staged.append(convert_closure(solver.__name__, locate, found[0]["x"], data))
+        return staged[0](found[0]["x"], data)[part]
+
+    points, room = partial(located, 0), partial(located, 1)
+    samplings = [Sampling(f, points, (data,), is_minimum) for f in _functions(data)]
     if data.get("bounds") is not None or data.get("constraints"):
         # To a derivative, a limit that is only touched is an equality that may end nearby.
         touch = convert_closure(solver.__name__, lambda gap: np.where(gap == 0, 0, gap), ZERO)
@@ -81,6 +90,11 @@ def solution(
         solver.__name__, lambda data: in_scipy(plain, examples, data), surrogate, data, samplings
     )
     return OptimizeResult(**values, **extras | {"message": Message(extras["message"])})
+
+
+def _functions(data: Any) -> list[Closure]:
+    """Those that define the solution. A Jacobian that the user gives only helps to find it."""
+    return [data["f"], *(each["f"] for each in data.get("constraints", ()))]
 
 
 def unless_it_gives_up(run: Callable[[Any], Fields]) -> Callable[[Any], Fields]:

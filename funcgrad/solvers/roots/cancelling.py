@@ -1,51 +1,151 @@
-"""The derivative of a root at which the user's formula cancels, as `(exp(x) - 1) / x` does at 0.
+"""The derivative of a solution near which the user's formula cancels, and its slope is noise.
 
-The function is smooth there, but its computed slope is noise. Points on both sides stand in for it.
+The function is smooth there, so its interpolant from points on both sides stands in for it.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
 import numpy as np
 
-from ...api.conditionals import cond
+from ... import tree
 from ...api.derivatives import stop_gradient
 from ...api.loops import while_loop
 from ...api.vmap import vmap
-from ..support import NONE, Array
-from .derivative import Refined, Residual
+from ...frontend.staging.closure import Closure, convert_closure
+from ...ir import Equation, Operand, Program
+from ...ir.flags import Flags
+from ..support import EPSILON, Array, is_higher_order, pick, rarely, unchecked
+from ..switches import Gauge, readings
+from .derivative import Refined
+from .noise import NEGLIGIBLE, Noise, generic_signs, misfits
 
-_OFFSETS = np.array([-2.0, -1.0, 1.0, 2.0])
-_VALUE, _SLOPE = np.array([-1, 4, 4, -1]) / 6, np.array([1, -8, 8, -1]) / 12  # of fourth order
-_ROUGH_SLOPE, _BEND = np.array([0, -1, 1, 0]) / 2, np.array([1, -1, -1, 1]) / 3
-_LONGEST, _SHORTER, _WIDTHS = 0.03, 0.3, 8  # a geometric series, relative to the root or to 1
-_SMOOTH, _STRAIGHT, _NEAR = 1e-5, 0.1, 1e-3  # shares of the rise over one width
+T = TypeVar("T")
+
+# Shares of noise in a slope. Each further order of derivative loses more digits.
+_HARMLESS_AT_FIRST_ORDER, _USELESS = 1e-10, 1e-5
+_DIFFERENT = 0.01
+
+# Over even steps, rounding errors may themselves lie on a line.
+_OFFSETS = np.sqrt([17.0, 10, 5, 1.3, 1, 3, 7.7, 15]) * np.repeat([-1, 1], 4)
+_WEIGHTS = np.linalg.inv(np.vander(_OFFSETS))[-1]  # which give the value at zero
+_NARROWEST, _WIDE, _WIDEST = 1e-9, 0.02, 100.0  # spacings, relative to the solution or to 1
+_EXCELLENT, _SMOOTH, _ROUGH = 1e-12, 1e-7, 1e-6  # what a polynomial misses of the values' range
+_WIDER, _ROUNDINGS = 1.5, 8
 
 
-def _width(residual: Residual, x: Array, is_wanted: Array) -> tuple[Array, Array]:
-    """A spacing at which the function is smooth and has a simple root at `x`, and if there is one.
+def despite_cancelling(
+    refined: Callable[[Any, Any], Refined],
+    result_at: Callable[[Refined, Any, Any], T],
+    functions: Sequence[Closure],
+    x: Array,
+    data: Any,
+    moved: Any,
+) -> T:
+    """A surrogate: `result_at(refined(data, moved), data, moved)`, for the solution `x`.
 
-    At a jump the two slopes differ, at a multiple root it bends, and at a kink it misses zero.
+    If the slopes are noisy there, interpolants take the place of the `functions` in the data.
+    A root at which they stay so does not count as simple.
     """
 
-    def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        width = np.maximum(abs(x), 1) * _LONGEST * _SHORTER ** state[0]
-        values = vmap(residual)(x + width * _OFFSETS)
-        rise = abs(values @ _SLOPE)
-        is_smooth = abs(values @ (_SLOPE - _ROUGH_SLOPE)) < _SMOOTH * rise
-        is_simple = (abs(values @ _BEND) < _STRAIGHT * rise) & (abs(values @ _VALUE) < _NEAR * rise)
-        return state[0] + 1, width, is_smooth & is_simple
+    def attempt(data: Any, moved: Any) -> tuple[T, Noise]:
+        root = refined(data, moved)
+        noise = root.noise()
+        root = root._replace(is_simple=root.is_simple & (noise.share < _USELESS))
+        return result_at(root, data, moved), noise
 
-    start = NONE, np.float64(1), np.False_
-    return while_loop(lambda s: is_wanted & (s[0] < _WIDTHS) & ~s[2], attempt, start)[1:]
+    def interpolated() -> T:
+        spacing = stop_gradient(_spacing(quotients, x, is_noisy))
+        makers = {f.program: _interpolating(f, spacing) for f in quotients}
+
+        def replaced(leaf: Any) -> Any:
+            is_wanted = _is_closure(leaf) and leaf.program in makers
+            return makers[leaf.program](leaf) if is_wanted else leaf
+
+        mended, left = attempt(*tree.map(replaced, (data, moved), is_leaf=_is_closure))
+        # From afar, a fine ripple looks like noise. But the values follow its slopes.
+        differs = abs(left.slope - noise.slope) > _DIFFERENT * abs(noise.slope)
+        is_ripple = differs.reshape(*is_noisy.shape, -1).any(axis=-1) & (noise.share < _USELESS)
+        return pick(is_ripple, result, mended)
+
+    result, noise = attempt(data, moved)
+    # The second attempt doubles the time to trace, and only a quotient magnifies rounding.
+    if not (quotients := [f for f in functions if readings(f, _DIVISORS)]):
+        return result
+    harmless = np.where(is_higher_order(data), NEGLIGIBLE, _HARMLESS_AT_FIRST_ORDER)
+    is_noisy = ~(noise.share <= harmless)
+    return rarely(np.any(is_noisy), interpolated, lambda: result)
 
 
-def despite_cancelling(fixed: Residual, moved: Residual, x: Array, root: Refined) -> Refined:
-    """The refined `root` or, if it does not seem simple at `x`, a Newton step from around it."""
-    width, is_found = stop_gradient(_width(fixed, x, ~root.is_simple))
+def _divisors(equation: Equation, varies: Flags, _: Program) -> list[Operand]:
+    name, last = equation.primitive.name.removeprefix("complex_"), equation.operands[-1]
+    if name == "power" and varies[0] and not (isinstance(last, np.ndarray) and np.all(last >= 0)):
+        return [np.ones(())]
+    return [np.ones(())] if name in ("divide", "reciprocal") and varies[-1] else []
 
-    def from_around() -> Array:
-        points = x + width * _OFFSETS
-        return x - width * (vmap(moved)(points) @ _VALUE) / (vmap(fixed)(points) @ _SLOPE)
 
-    x = cond(is_found, from_around, lambda: root.x)
-    return root._replace(x=x, is_simple=root.is_simple | is_found)
+_DIVISORS = Gauge(_divisors)
+
+
+def _is_closure(x: Any) -> bool:
+    return type(x) is Closure
+
+
+def _around(f: Closure, x: Array, spacing: Array) -> Array:
+    shape = f.program.input_types[-1].shape
+    return vmap(lambda k: unchecked(f)((x + k * spacing).reshape(shape)))(_OFFSETS)
+
+
+class _Trial(NamedTuple):
+    """How the functions' values at the points of one spacing lie, for each problem."""
+
+    width: Array
+    roughness: Array  # the share of its range that a polynomial misses, in the worst result
+    varying: Array  # the number of results that are not constant
+
+
+def _trial(functions: Sequence[Closure], x: Array, unit: Array, width: Array) -> _Trial:
+    parts = [_around(f, x, width * unit).reshape(len(_OFFSETS), -1) for f in functions]
+    values = np.hstack(parts).reshape(len(_OFFSETS), *width.shape, -1)
+    missed = abs(np.tensordot(misfits(_OFFSETS, 5), values, 1)).max(axis=0)
+    missed, ranges = missed - _ROUNDINGS * EPSILON * abs(values).max(axis=0), np.ptp(values, 0)
+    roughness = np.where(missed <= 0, 0, missed / ranges).max(axis=-1)
+    return _Trial(width, np.maximum(roughness, _EXCELLENT), np.sum(ranges > 0, axis=-1))
+
+
+def _spacing(functions: Sequence[Closure], x: Array, is_wanted: Array) -> Array:
+    """That at which the functions are most like polynomials, or zero if they never are.
+
+    There the interpolant's error is below rounding, so it cannot make a multiple root look simple.
+    The search widens, and so ends at the first feature that wider points might straddle.
+    """
+    unit, zeros = np.maximum(abs(x), 1) * generic_signs(x.shape), np.zeros(is_wanted.shape)
+    nothing = _Trial(zeros, zeros + _SMOOTH, zeros.astype(np.int64))
+
+    def widen(state: tuple[Array, _Trial, _Trial]) -> tuple[Array, _Trial, _Trial]:
+        goes_on, last, best = state
+        new = _trial(functions, x, unit, _WIDER * last.width)
+        # A result that rounding had kept constant was not smooth after all.
+        best = pick(goes_on & (new.varying > best.varying), nothing, best)
+        best = pick(goes_on & (new.roughness <= best.roughness), new, best)
+        is_found = best.width > 0
+        may_improve = is_found & (best.roughness > _EXCELLENT) & (new.width < _WIDEST)
+        # Once, a point may only have come close to where the formula cancels.
+        is_blocked = is_found & ~(np.fmin(new.roughness, last.roughness) < _ROUGH)
+        return goes_on & (may_improve | (new.width < _WIDE)) & ~is_blocked, new, best
+
+    start = is_wanted, nothing._replace(width=zeros + _NARROWEST), nothing
+    return while_loop(lambda state: np.any(state[0]), widen, start)[2].width * unit
+
+
+def _interpolating(f: Closure, spacing: Array) -> Callable[[Closure], Closure]:
+    """What makes the interpolant of `f`, for any captured values."""
+
+    def value(f: Closure, spacing: Array, x: Array) -> Array:
+        return np.tensordot(_WEIGHTS, _around(f, x, spacing), 1)
+
+    spacing = spacing.reshape(f.program.input_types[-1].shape)
+    staged = convert_closure("a solver", value, f, spacing, spacing)
+    return lambda f: staged.capturing([*staged.captured, *f.captured, spacing])

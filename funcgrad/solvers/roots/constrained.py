@@ -15,7 +15,7 @@ from ...frontend.staging.implicit import moving_leaves
 from ...lazy import importing
 from ..support import Array, rarely, solve
 from .derivative import Refined, refine
-from .minima import generic_rate, newton_slack
+from .minima import generic_rate, mean_root, newton_slack
 
 Cost = Callable[[Array], Array]
 
@@ -171,9 +171,8 @@ def refine_constrained(problem: Problem, data: Any, moved: Any, x: Array) -> Ref
         return refine(residual(sides, cost, fixed), residual(sides, *problem(moved)), start)
 
     def shared() -> Array:
-        sides = stop_gradient(_sides_nearby(problem, data, moved, x, at, touching))
-        both = vmap(refine_at)(sides)
-        return np.where(both.is_simple.all(), both.x.mean(axis=0), root.x)
+        mean, is_simple = mean_root(refine_at, _sides_nearby(problem, data, moved, x, at, touching))
+        return np.where(is_simple, mean, root.x)
 
     root, touching = refine_at(at.sides), stop_gradient(_touching(fixed, at, x))
     point, multipliers = np.split(stop_gradient(root.x), [x.size])
@@ -188,4 +187,4 @@ def refine_constrained(problem: Problem, data: Any, moved: Any, x: Array) -> Ref
         found = rarely(np.count_nonzero(touching) > 1, shared, lambda: root.x)
     is_simple = root.is_simple & is_optimal
     points, touches = root.points[:, : x.size], np.any(touching != 0)
-    return Refined(found[: x.size], is_simple, root.is_close, points, touches=touches)
+    return Refined(found[: x.size], is_simple, root.is_close, points, root.noise, touches=touches)

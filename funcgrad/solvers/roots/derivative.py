@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from ..support import (
     pick,
     solve,
 )
+from .noise import Noise, generic_signs, slope_noise
 
 Residual = Callable[[Array], Array]
 
@@ -47,6 +49,8 @@ class Inverse(NamedTuple):
 
     apply: Callable[[Array], Array]
     is_regular: Array
+    rows: Array = 0.0  # the sizes of the Jacobian's rows and columns, where those are known
+    columns: Array = 1.0
 
 
 def elementwise_inverse(residual: Residual, x: Array) -> Inverse:
@@ -59,7 +63,8 @@ def system_inverse(residual: Residual, x: Array) -> Inverse:
     """For a vector of equations: by a dense factorisation, or if that is too large, by GMRES."""
     if x.size > MOST_DENSE_UNKNOWNS:
         slope = linearize(residual, x)[1]
-        return Inverse(lambda y: custom_linear_solve(slope, y, _gmres, _gmres), True)
+        rows = stop_gradient(abs(slope(generic_signs(x.shape))).mean())
+        return Inverse(lambda y: custom_linear_solve(slope, y, _gmres, _gmres), True, rows)
     matrix = jacobian(residual)(x)
     # With its rows and columns of one size, a small pivot shows a lack of rank.
     rows = stop_gradient(np.abs(matrix).max(axis=1))
@@ -67,7 +72,8 @@ def system_inverse(residual: Residual, x: Array) -> Inverse:
     columns = stop_gradient(np.abs(matrix).max(axis=0))
     matrix = matrix / columns
     pivots = np.abs(np.diagonal(factorise(matrix)[0]))
-    return Inverse(lambda y: solve(matrix, y / rows) / columns, pivots.min() > _LEAST_PIVOT)
+    is_regular = pivots.min() > _LEAST_PIVOT
+    return Inverse(lambda y: solve(matrix, y / rows) / columns, is_regular, rows, columns)
 
 
 def _gmres(matvec: Residual, b: Array) -> Array:
@@ -87,6 +93,7 @@ class Refined(NamedTuple):
     is_simple: Array  # whether the root is one at which that exists
     is_close: Array  # whether the solver had all but reached it
     points: Array  # the solver's, and that from which the last step was taken
+    noise: Callable[[], Noise]  # measures the rounding errors in the slopes there
     flat: Refined | None = None  # of a minimum that is not simple, a point at which its value moves
     touches: Array = False  # whether a minimum is at a limit without pressing on it, which is a tie
 
@@ -131,6 +138,7 @@ def refine(
     *,
     bracket: tuple[Array, Array] | None = None,
     is_squared: bool = False,
+    source: Residual | None = None,
 ) -> Refined:
     """Take Newton steps from a solver's result, the last with the `moved` residual.
 
@@ -138,6 +146,7 @@ def refine(
     the Jacobian at an approximation cannot: Newton's method converges fast only at such a root.
     At an end of its `bracket`, the slope is that from inside. Normal equations are marked
     `is_squared`, since forming their matrix loses twice the digits that the problem does.
+    If the residual shows only a part of the function that it comes from, that is its `source`.
     """
 
     def size(v: Array) -> Array:
@@ -162,9 +171,9 @@ def refine(
         keeps_slope = keeps_slope & ~(size(inverse.apply(ahead) - flattest) > _CONTRACTION)
     responds = _responds(lambda x: inverse.apply(fixed(x)), x, flattest, size)
     is_simple = inverse.is_regular & keeps_slope & contracts & responds
-    return Refined(
-        x - second, is_simple, is_close, np.stack([start, start + stop_gradient(end - start)])
-    )
+    noise = partial(slope_noise, source or fixed, x, inverse.rows, inverse.columns, is_simple, size)
+    points = np.stack([start, start + stop_gradient(end - start)])
+    return Refined(x - second, is_simple, is_close, points, noise)
 
 
 def _responds(residual: Residual, x: Array, direction: Array, size: Residual) -> Array:

@@ -119,6 +119,12 @@ def _sides_nearby(problem: Problem, data: Any, moved: Any, x: Array, at: _Active
     return vmap(after)(np.array([1.0, -1.0]))
 
 
+def mean_root(refine_at: Callable[[Array], Refined], sides: Array) -> tuple[Array, Array]:
+    """The mean of the roots for a stack of active sets, and whether all are simple."""
+    points, are_simple = vmap(lambda each: refine_at(each)[:2])(stop_gradient(sides))
+    return points.mean(axis=0), are_simple.all()
+
+
 def _stationary(cost: Cost, gradient: Residual, is_free: Array, x: Array) -> tuple[Array, Array]:
     """Whether a smooth minimum is near, and whether it is all but reached.
 
@@ -147,7 +153,7 @@ def refine_minimum(
     def refine_at(sides: Array) -> Refined:
         fixed = _conditions(gradient, sides, bounds)
         moving = _conditions(grad(moved_cost), sides, moved_bounds)
-        return refine(fixed, moving, x, is_squared=is_squared)
+        return refine(fixed, moving, x, is_squared=is_squared, source=gradient)
 
     is_free, is_found, resting = np.True_, np.True_, x
     if bounds is None:
@@ -158,8 +164,7 @@ def refine_minimum(
         root = refine_at(at.sides)
 
         def shared() -> tuple[Array, Array]:
-            both = vmap(refine_at)(stop_gradient(_sides_nearby(problem, data, moved, x, at)))
-            return both.x.mean(axis=0), both.is_simple.all()
+            return mean_root(refine_at, _sides_nearby(problem, data, moved, x, at))
 
         if x.size > 1 and moving_leaves(data, moved):
             is_tied = np.count_nonzero(at.touching) > 1
@@ -167,5 +172,5 @@ def refine_minimum(
             root = root._replace(x=point, is_simple=is_simple)
         root = root._replace(touches=np.any(at.touching != 0))
     is_smooth, is_close = _stationary(cost, gradient, is_free, stop_gradient(resting))
-    flat = Refined(resting, is_smooth & is_found, is_close, root.points)
+    flat = Refined(resting, is_smooth & is_found, is_close, root.points, root.noise)
     return root._replace(is_simple=root.is_simple & is_found, flat=flat)
