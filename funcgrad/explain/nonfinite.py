@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..ir import Source
-from ..singular.settle import settle_p
+from ..primitives.ties import settle_p
 from .influence import is_elementwise, reached_by, read_for
 from .nodes import Node, to_user
 from .rules import Array, Rules

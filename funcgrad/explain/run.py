@@ -18,8 +18,15 @@ from ..control.loops import LoopParams
 from ..ir import ArrayType, Equation, Program, attributed_to, evaluate, interpret, type_of
 from ..ir.tapes import length_of, read_rows
 from ..primitives.tapes import map_rows_p
-from ..primitives.ties import choice_p, crowd_p, point_p, refinement_p, standard_p, tolerance_p
-from ..singular.settle import settle_p
+from ..primitives.ties import (
+    choice_p,
+    crowd_p,
+    point_p,
+    refinement_p,
+    settle_p,
+    standard_p,
+    tolerance_p,
+)
 from .rules import Array, Rules, results_of
 
 Cotangents = Sequence[Array | None]

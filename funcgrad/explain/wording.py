@@ -15,7 +15,7 @@ from ..primitives.indexing import gather_p
 from ..primitives.linalg.lu import FROM_FACTORS
 from ..primitives.reductions import reduce_p
 from ..primitives.slicing import window_p
-from ..singular.settle import settle_p
+from ..primitives.ties import settle_p
 from .run import Operation
 
 SYMBOLS = {

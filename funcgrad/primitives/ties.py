@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..ir import Operand, Primitive, bind, type_of
-from ..ir.traits import single_pass
+from ..ir.traits import Traits, per_element, single_pass
 from .linear import elementwise, elementwise_primitive
 from .shape import zeros
 
@@ -49,6 +49,17 @@ tolerance_p = _marker("tolerance")
 
 patience_p = _marker("patience")
 """Marks a solver's will to go on, which is false at points that the user did not ask for."""
+
+settle_p = Primitive(
+    "settle",
+    Traits(
+        cost=per_element(1000), linear=None, speculatable=False, library=True, takes_complex=True
+    ),
+    multiple_results=True,
+)
+"""Maps `(clash, doubt, pole, *arguments, *slopes)` to the `count` slopes of a `derivative`."""
+
+settle_p.infer = lambda *types, count, **_: list(types[-count:])
 
 
 def _staged(name: str, jvp: Callable[..., tuple[Operand, Operand | None]]) -> Primitive:

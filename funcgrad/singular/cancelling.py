@@ -25,14 +25,14 @@ from ..primitives import Term
 from ..primitives.elementwise import where
 from ..primitives.ties import point_p
 from .approach import ACROSS, nudged, without_checks
-from .findings import any_of, anywhere, when
+from .findings import any_of, anywhere, either, when
 from .motion import as_mask
 from .one_sided import one_sided_jvp
 from .witnesses import holds_solver
 
 _LEAST_ERROR, _ROUNDINGS = 2**-36, 128  # an error of the chain rule exceeds both, relatively
 # They round differently, so an error that is only rounding comes with a gap as large.
-_SIDES = 1.0, -0.7
+SIDES = 1.0, -0.7
 _STEEPER = 64  # the most that a gap may change by between the steps, as that of a logarithm does
 
 # These are powers of the precision.
@@ -55,7 +55,7 @@ def one_sided(function: Program, live: Flags) -> Program | None:
     return None if is_barred else forward
 
 
-def _moves(point: Sequence[Operand]) -> list[Any]:
+def moves_at(point: Sequence[Operand]) -> list[Any]:
     """Their signs alternate, so that many inputs add little to the slope and hide no error."""
     moves = (nudged(Term(x), ACROSS, seed, 1) - Term(x) for seed, x in enumerate(point))
     return [where(np.isfinite(x), x, 0) for x in moves]
@@ -63,7 +63,9 @@ def _moves(point: Sequence[Operand]) -> list[Any]:
 
 def direction_at(point: Sequence[Operand]) -> list[Operand]:
     """Between equal and relative changes, so that no input's slope drowns those of the others."""
-    roots = ((x, Term(p.convert(np.sqrt(abs(x)).operand, x.operand.dtype))) for x in _moves(point))
+    roots = (
+        (x, Term(p.convert(np.sqrt(abs(x)).operand, x.operand.dtype))) for x in moves_at(point)
+    )
     return [where(x == 0, x, x / root).operand for x, root in roots]
 
 
@@ -75,7 +77,7 @@ def cancellation(
     chained: Sequence[Operand],
     measure: Callable[[list[Operand]], list[Operand]],
 ) -> list[Operand]:
-    """Whether the chain rule has missed a slope, and whether a tie is left that may hide one.
+    """Whether the chain rule has missed a slope, a tie may hide one, and there may be a kink.
 
     `chained` is its slopes along the `direction`, to compare with the `measure` of the one-sided.
     """
@@ -84,17 +86,17 @@ def cancellation(
     eps = max(float(np.finfo(x.dtype).eps) for x in (*direction, *chained))
     least = max(_LEAST_ERROR, _ROUNDINGS * eps)
     no, is_nested = as_mask(None), point_p in forward.primitives
-    moves = _moves([*compress(inputs, live)])
+    moves = moves_at([*compress(inputs, live)])
 
     def run(side: Operand, step: Operand, step_at_zero: Operand) -> list[Operand]:
         point, left = list(inputs), iter(moves)
         for k, x in compress(enumerate(inputs), live):
-            length = where(Term(x) == 0, _like(step_at_zero, x), _like(step, x))
-            point[k] = _moved(x, _like(side, x) * length * next(left))
-        tangents = [(_like(side, x) * Term(x)).operand for x in direction]
+            length = where(Term(x) == 0, like(step_at_zero, x), like(step, x))
+            point[k] = moved(x, like(side, x) * length * next(left))
+        tangents = [(like(side, x) * Term(x)).operand for x in direction]
         count, *slopes = evaluate(forward, point + tangents)
         pairs = zip(measure(slopes), chained, strict=True)
-        return [count, *(p.convert((Term(x) / _like(side, x)).operand, y.dtype) for x, y in pairs)]
+        return [count, *(p.convert((Term(x) / like(side, x)).operand, y.dtype) for x, y in pairs)]
 
     def stage(carry: list[Operand], row: list[Operand]) -> list[Operand]:
         (errs, ends, above, below), (side, step, _) = map(Term, carry), map(Term, row)
@@ -113,18 +115,18 @@ def cancellation(
 
     # One loop over the sides and the steps, so that the program is compiled once.
     steps = ([0, eps**_FAR, eps**near] for near in (_NEAR, _NEAR_ZERO))
-    rows = [np.tile(_SIDES, 3), *(np.repeat(x, 2) for x in steps)]
+    rows = [np.tile(SIDES, 3), *(np.repeat(x, 2) for x in steps)]
     start = [no, no, p.zeros(INDEX), p.zeros(INDEX)]
-    _, ends, above, below, *stacks = scan(stage, start, rows, Steps.fixed(6))
+    errs, ends, above, below, *stacks = scan(stage, start, rows, Steps.fixed(6))
     lines = [
-        [_Line(_row(x, k), _row(x, k + 1), Term(y), eps) for k in (0, 2, 4)]
+        [_Line(row_of(x, k), row_of(x, k + 1), Term(y), eps) for k in (0, 2, 4)]
         for x, y in zip(stacks, chained, strict=True)
     ]
     is_missed = _any(here.errs(least) & ~here.is_kinked for here, _, _ in lines)
     if is_nested:  # no step moves the point of an inner derivative
-        return [is_missed.operand, (Term(above) + Term(below) > 0).operand]
+        return [is_missed.operand, (Term(above) + Term(below) > 0).operand, errs]
     is_unsure = _any(~_is_settled(far, near, least) for _, far, near in lines)
-    return [(is_missed & ~Term(ends)).operand, (is_unsure & Term(ends)).operand]
+    return [(is_missed & ~Term(ends)).operand, (is_unsure & Term(ends)).operand, either(errs, ends)]
 
 
 class _Line(NamedTuple):
@@ -142,7 +144,7 @@ class _Line(NamedTuple):
     @property
     def mean(self) -> Any:
         """Weighted so that a curve cancels."""
-        return (self.down * _SIDES[0] - self.up * _SIDES[1]) / (_SIDES[0] - _SIDES[1])
+        return (self.down * SIDES[0] - self.up * SIDES[1]) / (SIDES[0] - SIDES[1])
 
     @property
     def is_kinked(self) -> Any:
@@ -166,14 +168,14 @@ def _any(masks: Iterable[Any]) -> Any:
     return Term(as_mask(any_of(anywhere(x.operand) for x in masks)))
 
 
-def _moved(x: Operand, move: Any) -> Operand:
-    moved: Operand = where(move == 0, Term(x), Term(x) + move).operand  # which keeps a zero's sign
-    return moved
+def moved(x: Operand, move: Any) -> Operand:
+    there: Operand = where(move == 0, Term(x), Term(x) + move).operand  # which keeps a zero's sign
+    return there
 
 
-def _like(number: Operand, x: Operand) -> Any:
+def like(number: Operand, x: Operand) -> Any:
     return Term(p.broadcast(p.reshape(p.convert(number, x.dtype), (1,) * x.ndim), x.shape))
 
 
-def _row(stack: Operand, k: int) -> Any:
+def row_of(stack: Operand, k: int) -> Any:
     return Term(p.reshape(p.slice_along(stack, 0, range(k, k + 1)), stack.shape[1:]))

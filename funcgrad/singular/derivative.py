@@ -35,6 +35,8 @@ from .approach import UP, approaching, without_checks
 from .cancelling import cancellation, direction_at, one_sided
 from .families import possible_findings
 from .findings import any_of, anywhere, both, either, when
+from .smooth_terms import LONG, SHORT, Scale, proposal, term_by_term
+from .terms import terms_of
 from .watch import count_ties
 
 LONG_STEP = 2**-9  # large enough to break a tie at a turning point, even in single precision
@@ -203,7 +205,14 @@ class Derivative:
                 return evaluate(self.cancellation, arguments)
             return evaluate(self._cancellation_by_gradient, arguments + slopes)
 
-        is_missed, is_unsure = (both(clash, x) for x in when(anywhere(clash), test, [no, no]))
+        is_missed, is_unsure, is_kinked = (
+            both(clash, x) for x in when(anywhere(clash), test, [no] * 3)
+        )
+        if self.has_terms:
+            (is_spoilt,) = when(
+                anywhere(is_kinked), lambda: evaluate(self.proposals[0], arguments)[:1], [no]
+            )
+            is_unsure = either(is_unsure, both(is_kinked, is_spoilt))
         if point_p in self.function.primitives:
             return [is_missed, *self._ending([either(is_unsure, doubt), pole], arguments)]
         if possible.doubt or possible.pole:
@@ -219,6 +228,40 @@ class Derivative:
             return [both(x, p.broadcast(ends, x.shape)) for x in findings]
 
         return when(any_of(map(anywhere, findings)), counted, findings)
+
+    @property
+    def has_terms(self) -> bool:
+        return term_by_term(self._picked_function, self.live) is not None
+
+    @cached_property
+    def proposals(self) -> list[Program]:
+        """Each looks for smooth terms over a step of its own."""
+
+        def over(scale: Scale) -> Program:
+            return self._recorded(
+                lambda xs, _: proposal(self._picked_function, self.live, xs, scale)
+            )
+
+        return [over(SHORT), over(LONG)]
+
+    @cached_property
+    def of_terms(self) -> Derivative:
+        """That of some of the terms. It takes the `term_arguments`."""
+        terms, count = terms_of(self._picked_function, self.live), len(self.live)
+        assert terms is not None
+        every = (True,) * len(self._results)
+        batches = tuple((n, tuple(self._widened(xs, any(xs[:count])))) for n, xs in self.batches)
+        cotangents = None if self.cotangents is None else every
+        return Derivative(terms.program, terms.live, every, cotangents, batches)
+
+    def term_arguments(self, arguments: Sequence[Any], moves: Any) -> list[Any]:
+        """`moves` flags the terms in each lane."""
+        shared = tuple(0 if k in self.basis_axes else slice(None) for k in range(len(self.batches)))
+        return self._widened(arguments, moves[shared])
+
+    def _widened(self, items: Sequence[Any], for_moves: Any) -> list[Any]:
+        count = len(self.live)
+        return [*items[:count], *compress(items, self.live), for_moves, *items[count:]]
 
     @cached_property
     def probe(self) -> Program:

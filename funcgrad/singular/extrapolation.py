@@ -20,7 +20,7 @@ from ..primitives import Term
 from ..primitives.ties import point_p, tolerance_p
 from .approach import UP, Direction, nudged, without_checks
 from .derivative import Derivative
-from .probes import Array, Run
+from .probes import SOLVER_ERRORS, Array, Run
 
 _STEPS = np.linspace(0.2, 0.8, 7)  # as powers of the precision
 _LONG_STEPS = np.linspace(0.15, 0.3, 4)  # long enough to exceed the tolerance of `isclose`
@@ -151,7 +151,7 @@ def _approach(
         try:
             with warnings.catch_warnings(action="ignore"):
                 return run(program, [*map(np.asarray, step[::2]), *arguments])
-        except (ArithmeticError, RuntimeError, ValueError):
+        except SOLVER_ERRORS:
             return [np.full(x.shape, np.nan) for x in program.output_types]
 
     @functools.cache

@@ -67,7 +67,7 @@ class Analysis(NamedTuple):
     context: Context  # after it
 
 
-def _components(members: Iterable[int], bits: Callable[[int], int]) -> list[list[int]]:
+def components(members: Iterable[int], bits: Callable[[int], int]) -> list[list[int]]:
     """Group the members whose sets overlap."""
     groups: dict[int, list[int]] = {}
     for member in members:
@@ -140,11 +140,11 @@ def analyse(program: Program, scope: Scope) -> Analysis:
             by_shape.setdefault(
                 equation.outputs[0].shape if is_elementwise else position, []
             ).append(position)
-        groups = (_components(x, lambda at: entries[at].lineage.aligned) for x in by_shape.values())
+        groups = (components(x, lambda at: entries[at].lineage.aligned) for x in by_shape.values())
         return list(itertools.chain.from_iterable(groups))
 
     members = (position for position, entry in entries.items() if any(entry.possible))
-    grouped = list(map(in_groups, _components(members, lambda at: entries[at].lineage.sources)))
+    grouped = list(map(in_groups, components(members, lambda at: entries[at].lineage.sources)))
     possible = summary_of(grouped, lambda position: entries[position].possible, lambda x: x)
     outputs = (lineages.get(y) if isinstance(y, Var) else None for y in program.outputs)
     return Analysis(entries, grouped, possible, _detached(outputs), context)

@@ -66,7 +66,7 @@ def limits_by_series(
         for k, (limit, holds) in enumerate(_limits(call, breaks, is_open)):
             # Outside the domain on every side, the answer is NaN unless a kept tie guards it.
             holds = holds & is_open[k] & (np.isfinite(limit) | (breaks == Breaks.NONE))
-            settled[k] = np.where(holds & ~_close(limit, slopes[k]), limit, settled[k])
+            settled[k] = np.where(holds & ~close(limit, slopes[k]), limit, settled[k])
             is_open[k] = is_open[k] & ~holds
     return settled
 
@@ -87,7 +87,7 @@ def _limits(call: _Call, breaks: Breaks, is_open: list[Array]) -> list[tuple[Arr
             barred = list(map(np.logical_or, barred, kinked))
         holds = [x & ~y for x, y in zip(agree, barred, strict=True)]
         rows = zip(limits, call.slopes, holds, is_open, strict=True)
-        changed = np.concatenate([x[a & b & ~_close(x, y)] for x, y, a, b in rows])
+        changed = np.concatenate([x[a & b & ~close(x, y)] for x, y, a, b in rows])
         if not changed.size or (ACROSS_AND_UP in sides and not np.isnan(changed).any()):
             break
     return list(zip(limits, holds, strict=True))
@@ -124,7 +124,7 @@ def _rate(y: Series) -> Array:
     return change.shifted(_FIRST_ORDER, -1).standard()
 
 
-def _close(x: Array, y: Array, size: Any = 0, eps: float = 0) -> Array:
+def close(x: Array, y: Array, size: Any = 0, eps: float = 0) -> Array:
     """Whether they are equal but for rounding, in themselves or in terms of that `size`."""
     eps, size = max(eps, np.finfo(x.dtype).eps), abs(x) + abs(y) + np.nan_to_num(size, posinf=0)
     largest = np.max(size, initial=0, where=np.isfinite(size))
@@ -136,7 +136,7 @@ def _agreed(limits: Sequence[Array]) -> tuple[Array, Array]:
     first, agree = limits[0], np.ones(limits[0].shape, bool)
     for limit in limits[1:]:
         first = np.where(np.isnan(first), limit, first)
-        agree = agree & (np.isnan(limit) | _close(first, limit))
+        agree = agree & (np.isnan(limit) | close(first, limit))
     return first, agree
 
 
@@ -147,13 +147,13 @@ def _bars(k: int, value: Array, sides: dict[Direction, Side], breaks: Breaks, ep
     barred = np.zeros(value.shape, bool)
     for side in sides.values() if breaks > Breaks.NONE else ():
         is_noise = abs(side.values[k] - value) < 64 * np.finfo(value.dtype).eps  # as in U @ Vᵀ
-        barred |= ~(np.isnan(side.values[k]) | is_noise | _close(side.values[k], value, size))
+        barred |= ~(np.isnan(side.values[k]) | is_noise | close(side.values[k], value, size))
     if breaks == Breaks.ALL:  # a derivative is linear in the direction
         sums = [rate + rates[-d] for d, rate in rates.items() if -d in rates]
         if ACROSS_AND_UP in rates:
             sums.append(rates[ACROSS_AND_UP] - rates[UP] - rates[ACROSS])
         for total in sums:
-            barred |= ~np.isnan(total) & ~_close(total, np.zeros_like(total), size, eps)
+            barred |= ~np.isnan(total) & ~close(total, np.zeros_like(total), size, eps)
         for rate in rates.values():
             barred |= np.isinf(rate)
     return barred

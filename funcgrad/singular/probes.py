@@ -16,6 +16,7 @@ from ..ir import Program
 
 Array = np.ndarray[Any, Any]
 Run = Callable[[Program, Sequence[Any]], list[Any]]  # by a kernel, or by the interpreter
+SOLVER_ERRORS = ArithmeticError, RuntimeError, ValueError  # what one raises outside its domain
 
 STEPS = _FAR, _MIDDLE, _NEAR = 0.4, 0.8, 0.88  # as powers of the precision
 

@@ -9,7 +9,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..control.solver.primitive import solver_p
 from ..ir import Equation, Program, evaluate
 from ..primitives import Term
 from ..primitives.ties import point_p, tolerance_p
@@ -18,10 +17,10 @@ from .derivative import LONG_STEP, Derivative
 from .extrapolation import limits_by_extrapolation
 from .findings import Findings
 from .limits import limits_by_series
-from .probes import STEPS, Array, Run, Trend, trend
+from .probes import SOLVER_ERRORS, STEPS, Array, Run, Trend, trend
 from .series import NoSeriesError
 from .sites import is_equality
-from .witnesses import holds_solver
+from .witnesses import calls_back, holds_solver
 from .work import total
 
 # Series give every digit, but at some microseconds for each element and operation. A larger
@@ -120,7 +119,7 @@ def _probed(
 ) -> list[Trend] | None:
     """The trends of the values, then the slopes. Up to `spread` times the lasting ties may stay."""
     used = derivative.function.primitives
-    if tolerance_p in used or _calls_back(derivative.function):
+    if tolerance_p in used or calls_back(derivative.function):
         return None  # a short step would count as none, or the user's code might refuse it
     live = [k for k, flag in enumerate(derivative.live) if flag]
     moves = {
@@ -154,21 +153,12 @@ def _probe(derivative: Derivative, arguments: list[Array], run: Run) -> list[Arr
     *types, count = derivative.probe.output_types
     try:
         *arrays, ties = run(derivative.probe, arguments)
-    except (ArithmeticError, RuntimeError, ValueError):
+    except SOLVER_ERRORS:
         return [*(np.full(x.shape, np.nan, x.dtype) for x in types), np.zeros(*count)]
     values = arrays[: len(derivative.values.outputs)]
     slopes = arrays[len(values) :]
     is_inside = derivative.in_lanes([~np.isnan(x) for x in slopes], values)
     return [*map(np.where, is_inside, values, itertools.repeat(np.nan)), *slopes, ties]
-
-
-def _calls_back(program: Program) -> bool:
-    """Whether it calls Python other than within a solver, which picks its own points anyway."""
-    return any(
-        x.primitive.traits.opaque or any(map(_calls_back, x.subprograms()))
-        for x in program.equations
-        if x.primitive is not solver_p
-    )
 
 
 def _work(program: Program) -> float:

@@ -1,30 +1,24 @@
-"""The primitive that corrects slopes at a singular point, and passes them on at any other."""
+"""The rules of `settle`, which corrects slopes at a singular point and passes them on elsewhere."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import primitives as p
-from ..ir import Operand, Primitive, bind, evaluate
+from ..ir import Operand, bind, evaluate
 from ..ir.flags import Flags
-from ..ir.traits import Traits, per_element
+from ..primitives.ties import settle_p
 from .derivative import Derivative
 from .findings import Findings
-from .probes import Run
+from .limits import close
+from .probes import SOLVER_ERRORS, Array, Run
 from .resolve import resolve
-
-_TRAITS = Traits(
-    cost=per_element(1000), linear=None, speculatable=False, library=True, takes_complex=True
-)
-
-settle_p = Primitive("settle", _TRAITS, multiple_results=True)
-"""Maps `(clash, doubt, pole, *arguments, *slopes)` to the `count` slopes of a `derivative`."""
-
-settle_p.infer = lambda *types, count, **_: list(types[-count:])
 
 
 def settle(
@@ -48,7 +42,49 @@ def _settle_evaluate(*arrays: Any, derivative: Derivative, count: int, run: Run 
         clash = clash & run(derivative.cancellation, arguments)[0]
     if not (clash | doubt | pole).any():
         return slopes
-    return resolve(derivative, Findings(None, None, clash, doubt, pole), arguments, slopes, run)
+    met = Findings(None, None, clash, doubt, pole)
+    settled = resolve(derivative, met, arguments, slopes, run)
+    if derivative.has_terms and (split := _split(derivative, arguments, run)):
+        is_spoilt, is_smooth = split
+        met = met._replace(clash=is_spoilt)
+        return list(
+            map(_merged, slopes, settled, *_by_terms(derivative, met, arguments, is_smooth, run))
+        )
+    return settled
+
+
+def _split(derivative: Derivative, arguments: list[Array], run: Run) -> list[Array] | None:
+    """The lanes in which a kink in some terms may hide a slope in the others, and those others."""
+    for proposal in derivative.proposals:
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(*SOLVER_ERRORS):
+            if (found := run(proposal, arguments))[0].any():
+                return found
+    return None
+
+
+def _by_terms(
+    derivative: Derivative, met: Findings, arguments: list[Array], is_smooth: Array, run: Run
+) -> tuple[list[Array], list[Array]]:
+    """The chain rule's slopes, and those with the share of each group of terms corrected.
+
+    The first are found again, because an enclosing limit passes `settle` its own.
+    """
+    part, count = derivative.of_terms, len(derivative.values.outputs)
+    every, *groups = (
+        derivative.term_arguments(arguments, x) for x in (is_smooth | True, is_smooth, ~is_smooth)
+    )
+    totals = chained = run(part.values_and_slopes, every)[count:]
+    for given in groups:
+        before = run(part.values_and_slopes, given)[count:]
+        rows = zip(totals, before, resolve(part, met, given, before, run), strict=True)
+        totals = [np.where(a == b, x, x - a + b) for x, a, b in rows]
+    return chained, totals
+
+
+def _merged(given: Array, settled: Array, chained: Array, by_terms: Array) -> Array:
+    """The terms count only where the function as a whole has kept its conventions."""
+    is_kept = (settled == given) | close(settled, chained)
+    return np.where(is_kept & (by_terms != chained) & np.isfinite(chained), by_terms, settled)
 
 
 @settle_p.rule

@@ -39,11 +39,10 @@ from ..options import current_options
 from ..primitives import Term, full
 from ..primitives.check import check_p
 from ..primitives.linear import scale_p
-from ..primitives.ties import rarity_p, refinement_p
+from ..primitives.ties import rarity_p, refinement_p, settle_p
 from .approach import replacing
 from .findings import any_of, anywhere, when
 from .probes import Run
-from .settle import settle_p
 from .work import total
 
 GIVES_UP = Failure(ArithmeticError, "this call needs a more careful version of the program")

@@ -6,10 +6,13 @@ changes from one call to the next, which would make every tie look as if it ende
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import chain
+
 from .. import primitives as p
 from ..batching.batch import batch_fully
 from ..control.solver.primitive import Witness, solver_p
-from ..ir import Operand, Program, evaluate, memoized, prune, record, type_of
+from ..ir import Operand, Primitive, Program, evaluate, memoized, prune, record, type_of
 from .approach import without_checks
 
 
@@ -22,6 +25,19 @@ def holds_solver(program: Program) -> bool:
         else any(map(holds_solver, x.subprograms()))
         for x in program.equations
     )
+
+
+def outside_solvers(program: Program) -> Iterator[Primitive]:
+    """The primitives that it applies, at any depth, other than for a solver."""
+    for equation in program.equations:
+        if equation.primitive is not solver_p:
+            yield equation.primitive
+            yield from chain.from_iterable(map(outside_solvers, equation.subprograms()))
+
+
+def calls_back(program: Program) -> bool:
+    """Whether it calls Python other than within a solver, which picks its own points anyway."""
+    return any(each.traits.opaque for each in outside_solvers(program))
 
 
 def testimony(

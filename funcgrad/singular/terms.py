@@ -1,0 +1,178 @@
+"""Splitting a function into terms, so that a true kink in one does not hide the slope of another.
+
+A term is a value with ties in it that reaches the results through no further tie, as a loss and its
+penalty do. With the terms that have true kinks held constant, what is left may be smooth.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import primitives as p
+from ..control import cond_p, scan_p, while_p
+from ..control.loops import LoopParams
+from ..ir import (
+    ArrayType,
+    Equation,
+    Operand,
+    Program,
+    Var,
+    evaluate,
+    has_derivative,
+    interpret,
+    memoized,
+    prune,
+    rebind,
+    record,
+    type_of,
+)
+from ..ir.cse import share_repeats
+from ..ir.flags import Flags
+from ..primitives.linear import select_p
+from ..primitives.ties import point_p, settle_p
+from .approach import replacing, without_checks
+from .families import Entry, analyse, at_top, components
+from .lineage import union
+from .witnesses import outside_solvers
+
+_AT_EACH_END = 16  # of many terms, those in the middle count as one: a penalty comes first or last
+
+
+class Terms(NamedTuple):
+    program: Program  # (inputs, the live ones again, a flag for each term that moves) -> outputs
+    live: Flags
+    number: int
+
+
+class _Value(NamedTuple):
+    whole: Operand
+    partial: Operand  # with some terms held
+
+
+@memoized
+def terms_of(function: Program, live: Flags) -> Terms | None:
+    """`None` unless there are several."""
+    flat, types = _flattened(function), function.input_types
+    terms, holds = _terms(flat, live)
+    if len(terms) < 2:
+        return None
+    tail = max(len(terms) - 1 - _AT_EACH_END, _AT_EACH_END)
+    numbers = {
+        at: min(k, _AT_EACH_END) + max(k - tail, 0) for k, term in enumerate(terms) for at in term
+    }
+    edges = [(at, k) for at in numbers for k in holds[at]]
+    at_edges = prune(flat, [flat.equations[at].operands[k] for at, k in edges])
+    at_edges = replacing(at_edges, {point_p: lambda _, xs: xs})  # so that no limit moves them
+
+    def with_some_held(*operands: Operand) -> list[Operand]:
+        inputs, (*copies, moves) = operands[: len(types)], operands[len(types) :]
+        point = [copies.pop(0) if flag else x for x, flag in zip(inputs, live, strict=True)]
+        held = dict(zip(edges, evaluate(at_edges, point), strict=True))
+        positions = iter(range(len(flat.equations)))
+
+        def apply(equation: Equation, values: list[_Value]) -> list[_Value]:
+            at, given = next(positions), [x.partial for x in values]
+            whole = rebind(equation, [x.whole for x in values])
+            for k in holds[at] if at in numbers else ():
+                flag = p.slice_along(moves, 0, range(numbers[at], numbers[at] + 1))
+                given[k] = p.select(_all_over(flag, given[k]), values[k].whole, held[at, k])
+            is_same = all(x is y.whole for x, y in zip(given, values, strict=True))
+            return list(map(_Value, whole, whole if is_same else rebind(equation, given)))
+
+        start = [_Value(x, x) for x in inputs]
+        return [y.partial for y in interpret(flat, start, apply, lambda x: _Value(x, x))]
+
+    flags = ArrayType((max(numbers.values()) + 1,), np.dtype(bool))
+    program = prune(record(with_some_held, [*types, *compress(types, live), flags]))
+    return Terms(program, live + (False,) * (sum(live) + 1), flags.shape[0])
+
+
+def _all_over(flag: Operand, x: Operand) -> Operand:
+    return p.broadcast(p.reshape(flag, (1,) * x.ndim), x.shape)
+
+
+def _flattened(program: Program) -> Program:
+    """Without calls or, where it is safe, branches. What two branches share is then one value."""
+
+    def apply(equation: Equation, operands: list[Operand]) -> Sequence[Operand]:
+        traits = equation.primitive.traits
+        if traits.call and not (traits.custom_rule or traits.trusted):
+            return run(equation.params["program"], operands)
+        if equation.primitive is cond_p and _may_run_both(equation):
+            holds = p.convert(operands[0], np.dtype(bool))
+            pairs = zip(*(run(each, operands[1:]) for each in equation.subprograms()), strict=True)
+            return [p.select(_all_over(holds, y), y, x) for x, y in pairs]
+        return rebind(equation, operands)
+
+    def run(program: Program, operands: Sequence[Operand]) -> list[Operand]:
+        return interpret(program, operands, apply, lambda x: x)
+
+    flat = record(lambda *xs: run(without_checks(program), xs), program.input_types)
+    return prune(share_repeats(flat))
+
+
+def _may_run_both(cond: Equation) -> bool:
+    """A loop on the side that is not taken may never end."""
+    branches = cond.params["branches"]
+    has_loop = any(while_p in outside_solvers(each) for each in branches)
+    return len(branches) == 2 and not (has_loop or any(y.type.is_tape for y in cond.outputs))
+
+
+def _terms(program: Program, live: Flags) -> tuple[list[list[int]], dict[int, list[int]]]:
+    """The positions of each term's equations, and for each the operands that move it."""
+    entries = analyse(program, at_top(program, live, (True,) * len(program.outputs))).entries
+    moving, holds = set(compress(program.inputs, live)), dict[int, list[int]]()
+    # Both hold sets of positions, as bits.
+    last: dict[Var, int] = {}  # the rough equations that reach a value through no other
+    members: dict[int, int] = {}  # those that make up the term which ends at a position
+
+    def last_of(x: Operand) -> int:
+        return last.get(x, 0) if isinstance(x, Var) else 0
+
+    for at, equation in enumerate(program.equations):
+        given, moves = list(map(last_of, equation.operands)), _among(equation, moving)
+        kinked, found = {k for k, bits in enumerate(given) if bits}, union(given)
+        if _is_rough(equation, entries.get(at), kinked):
+            # A total that holds an earlier term may pass through both sides of a test, or a loop.
+            if equation.primitive is select_p:
+                passing, common = {1, 2}, given[1] & given[2]
+            else:
+                passing = kinked & _carried(equation)
+                common = union(given[k] for k in passing)
+            taken = _positions(union(given[k] for k in passing) & ~common)
+            members[at], found = 1 << at | union(members[k] for k in taken), 1 << at | common
+            holds[at] = [k for k in moves - passing if not type_of(equation.operands[k]).is_tape]
+        last.update(dict.fromkeys(equation.outputs, found))
+        moving.update(equation.outputs if moves or found else ())
+    ends = components(_positions(union(map(last_of, program.outputs))), members.__getitem__)
+    return sorted(_positions(union(members[at] for at in each)) for each in ends), holds
+
+
+def _positions(bits: int) -> list[int]:
+    return [k for k, digit in enumerate(reversed(f"{bits:b}")) if digit == "1"]
+
+
+def _among(equation: Equation, values: set[Var]) -> set[int]:
+    return {k for k, x in enumerate(equation.operands) if isinstance(x, Var) and x in values}
+
+
+def _is_rough(equation: Equation, entry: Entry | None, kinked: set[int]) -> bool:
+    """Whether it can make a kink, or combine those of its `kinked` operands into another."""
+    if equation.primitive is settle_p:
+        return False
+    if entry and any(entry.possible._replace(pole=None if kinked else entry.possible.pole)):
+        return True
+    is_linear = equation.primitive.traits.linear
+    is_decided = not all(has_derivative(equation.operands[k].dtype) for k in kinked)
+    return is_decided or (len(kinked) > 1 and not (is_linear and is_linear(equation, kinked)))
+
+
+def _carried(equation: Equation) -> set[int]:
+    if equation.primitive not in (scan_p, while_p):
+        return set()
+    loop = LoopParams.of(equation.params)
+    return set(loop.inputs(loop.operands(range(len(equation.operands)))[1])[1])
