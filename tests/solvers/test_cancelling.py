@@ -68,9 +68,10 @@ def test_a_fine_ripple_is_no_noise():
     [
         lambda x, a: x + 1e-3 * np.sign(x - a),
         lambda x, a: growth(x) - 1 - x / 2 - x**2 / 6 - a,
+        lambda x, a: np.log(abs(np.exp(x) - 1)) - np.log(abs(x)) - 1e-7 - a,
         lambda x, a: growth(x) + abs(x) / 9 - 1 - 1e-7 - a,
     ],
-    ids=["a jump", "a triple root", "a kink beside the root"],
+    ids=["a jump", "a triple root", "logarithms", "a kink beside the root"],
 )
 def test_no_slope_is_made_up(residual):
     assert np.isnan(fg.grad(lambda a: optimize.brentq(residual, -1, 1.3, (a,)))(0.0))

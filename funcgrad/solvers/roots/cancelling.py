@@ -17,16 +17,16 @@ from ...api.vmap import vmap
 from ...frontend.staging.closure import Closure, convert_closure
 from ...ir import Equation, Operand, Program
 from ...ir.flags import Flags
+from ...singular.sites import may_be_singular
 from ..support import EPSILON, Array, is_higher_order, pick, rarely, unchecked
 from ..switches import Gauge, readings
 from .derivative import Refined
-from .noise import NEGLIGIBLE, Noise, generic_signs, misfits
+from .noise import NEGLIGIBLE, USELESS, Noise, generic_signs, misfits
 
 T = TypeVar("T")
 
-# Shares of noise in a slope. Each further order of derivative loses more digits.
-_HARMLESS_AT_FIRST_ORDER, _USELESS = 1e-10, 1e-5
-_DIFFERENT = 0.01
+_HARMLESS_AT_FIRST_ORDER = 1e-10  # each further order loses more digits to the same noise
+_DIFFERENT = 0.01  # slopes, relatively
 
 # Over even steps, rounding errors may themselves lie on a line.
 _OFFSETS = np.sqrt([17.0, 10, 5, 1.3, 1, 3, 7.7, 15]) * np.repeat([-1, 1], 4)
@@ -53,7 +53,7 @@ def despite_cancelling(
     def attempt(data: Any, moved: Any) -> tuple[T, Noise]:
         root = refined(data, moved)
         noise = root.noise()
-        root = root._replace(is_simple=root.is_simple & (noise.share < _USELESS))
+        root = root._replace(is_simple=root.is_simple & (noise.share < USELESS))
         return result_at(root, data, moved), noise
 
     def interpolated() -> T:
@@ -67,16 +67,25 @@ def despite_cancelling(
         mended, left = attempt(*tree.map(replaced, (data, moved), is_leaf=_is_closure))
         # From afar, a fine ripple looks like noise. But the values follow its slopes.
         differs = abs(left.slope - noise.slope) > _DIFFERENT * abs(noise.slope)
-        is_ripple = differs.reshape(*is_noisy.shape, -1).any(axis=-1) & (noise.share < _USELESS)
+        is_ripple = differs.reshape(*is_noisy.shape, -1).any(axis=-1) & (noise.share < USELESS)
         return pick(is_ripple, result, mended)
 
+    quotients = [f for f in functions if readings(f, _DIVISORS)]
+    if not quotients and not any(map(_may_have_pole, functions)):
+        return result_at(refined(data, moved), data, moved)  # nothing magnifies its rounding
     result, noise = attempt(data, moved)
-    # The second attempt doubles the time to trace, and only a quotient magnifies rounding.
-    if not (quotients := [f for f in functions if readings(f, _DIVISORS)]):
+    if not quotients:  # a second attempt doubles the time to trace, and seldom helps the others
         return result
     harmless = np.where(is_higher_order(data), NEGLIGIBLE, _HARMLESS_AT_FIRST_ORDER)
     is_noisy = ~(noise.share <= harmless)
     return rarely(np.any(is_noisy), interpolated, lambda: result)
+
+
+def _may_have_pole(f: Closure) -> bool:
+    return any(
+        may_be_singular(each) or each.traits.custom_rule or each.traits.matrixwise
+        for each in f.program.primitives
+    )
 
 
 def _divisors(equation: Equation, varies: Flags, _: Program) -> list[Operand]:

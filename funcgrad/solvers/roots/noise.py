@@ -16,7 +16,7 @@ from ..support import NONE, Array, along, pick, real
 
 Residual = Callable[[Array], Array]
 
-NEGLIGIBLE = 1e-12
+NEGLIGIBLE, USELESS = 1e-12, 1e-5  # shares of noise in a slope
 
 _OFFSETS = np.sqrt([0.3, 1, 3, 7, 11, 17, 23])  # uneven, or they might miss a sawtooth
 # Relative to x. They start towards zero, away from most edges of a domain, and change sides.
@@ -72,13 +72,17 @@ def slope_noise(
         share += np.where(is_coarse | ~(is_simple | follows), _SUSPECT, 0)
         # An inner solver's values never follow, so over the longest step it is enough that the
         # slopes spread too little to hide a scatter.
-        share += np.where(follows, 0, np.where(count == 0, spread**3, np.nan))
-        found = Noise(size(share), np.where(follows, slopes[-1], np.nan))
+        unseen = np.where(count == 0, spread**3, np.nan)
+        # In a system, the values may follow for the sake of other unknowns. So a wide spread stays
+        # suspect, and so does whatever a longer step has found.
+        share += np.where(follows, np.minimum(spread**4, _SUSPECT), unseen)
+        share = size(share) + np.where(least.share > 0, _SUSPECT, 0)
+        found = Noise(share, np.where(follows, slopes[-1], np.nan))
         is_less = (found.share < least.share) | np.isnan(least.share)
         return count + 1, pick(is_less, found, least)
 
     def goes_on(state: tuple[Array, Noise]) -> Array:
-        return (state[0] < len(_STEPS)) & ~np.all(state[1].share <= NEGLIGIBLE)
+        return (state[0] < len(_STEPS)) & ~np.all(state[1].share < USELESS)
 
     unknown = Noise(np.full(size(x).shape, np.nan), np.full(x.shape, np.nan))
     share, slope = stop_gradient(while_loop(goes_on, attempt, (NONE, unknown))[1])
