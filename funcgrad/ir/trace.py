@@ -123,6 +123,13 @@ class Trace:
 
 def require_live(var: Var) -> None:
     if var.trace is None or not var.trace.is_active:
+        if var.trace is not None and var.trace.home.is_active:
+            raise EscapedTracerError(
+                f"{current_source()}: a traced value ({var.type}) was computed in a long loop or "
+                "in a branch on a traced value, and left it inside something that no program can "
+                "hold, such as a function or a library's object. Carry the numbers out in a "
+                "variable, and make that object afterwards."
+            )
         raise EscapedTracerError(
             f"{current_source()}: a traced value ({var.type}) was used after the function that "
             "it belongs to had returned, or on another thread. Return it from the transformed "

@@ -6,50 +6,22 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ... import tree
 from ..tracer.array import TracedArray
 from ..tracer.conversion import as_traced
 from ..tracer.errors import refusal
+from .contents import Contents
 from .objects import UNKNOWN, TracedFrame, TracedPandas, TracedSeries, assemble, take_apart
 from .positions import row_of
-
-
-class _Contents:
-    """An index or a static column, which is equal to those with the same contents."""
-
-    def __init__(self, values: Any) -> None:
-        self.values = values
-
-    def __hash__(self) -> int:
-        return len(self.values)
-
-    def __eq__(self, other: Any) -> bool:
-        if not isinstance(other, _Contents):
-            return False
-        a, b = self.values, other.values
-        if type(a) is not type(b) or a.dtype != b.dtype:
-            return False
-        if isinstance(a.dtype, pd.CategoricalDtype) and not a.categories.equals(b.categories):
-            return False  # the same labels under other codes
-        if isinstance(a, pd.Index):
-            return bool(a.identical(b))
-        if not isinstance(a, np.ndarray):
-            return bool(a.equals(b))
-        # The bytes of an object array are addresses, and comparing those is far quicker.
-        return a.tobytes() == b.tobytes() or bool(pd.Index(a, object).equals(pd.Index(b, object)))
-
-    def __repr__(self) -> str:
-        return f"{list(self.values[:4])}"[:-1] + (", ...]" if len(self.values) > 4 else "]")
 
 
 @dataclass(frozen=True, repr=False)
 class Labels:
     """All of an object but its numbers."""
 
-    axes: tuple[_Contents, ...]
-    columns: tuple[_Contents | None, ...] | None  # the static ones, unless one array has all
+    axes: tuple[Contents, ...]
+    columns: tuple[Contents | None, ...] | None  # the static ones, unless one array has all
     name: Any = field(compare=False)  # a loop's step or a tangent may have another
     is_row: bool = False  # the arrays are one row's cells, under vmap or scan
 
@@ -116,14 +88,14 @@ def as_table(value: Any) -> Table:
             take_apart(value, np.ascontiguousarray),
             value.name if value.ndim == 1 else None,
         )
-    axes = tuple(_Contents(labels.copy()) for labels in value.axes)
+    axes = tuple(Contents(labels.copy()) for labels in value.axes)
     columns = data if isinstance(data, list) else [data]
     arrays = [x for x in columns if _is_numbers(x)]
     if isinstance(data, list) and len(arrays) == len(data) and len({x.dtype for x in data}) == 1:
         data = np.stack(data, 1)  # as a plain frame with these columns is
     if _is_numbers(data):
         return Table([data], Labels(axes, None, name))
-    statics = tuple(None if _is_numbers(x) else _Contents(x) for x in columns)
+    statics = tuple(None if _is_numbers(x) else Contents(x) for x in columns)
     return Table(arrays, Labels(axes, statics, name))
 
 

@@ -5,19 +5,21 @@ from __future__ import annotations
 import functools
 import inspect
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from ...ir import TracingError
+from ...ir import TracingError, current_trace
 from ..tracer.array import TracedArray
 from ..tracer.constants import DTYPE_CODES
 from ..tracer.conversion import as_traced
 from ..tracer.errors import WITHOUT_VALUES, refusal
-from ..tracer.labelled import Labelled, is_labelled
+from ..tracer.labelled import Labelled, TableContents, is_labelled
 from ..tracer.overrides import Function, dispatch
+from ..tracer.regions import note_write
+from .contents import Contents
 
 F = TypeVar("F", bound=Function)
 
@@ -66,6 +68,7 @@ class TracedPandas(Labelled):
     ) -> None:
         vars(self).update(data=data, axes=list(axes), label=label, present=present)
         vars(self).update(is_argument=False, relatives=[weakref.ref(self)])
+        vars(self).update(is_joined=False, maker=current_trace())
 
     def holding(self, data: Any) -> Any:
         """Other values under our labels."""
@@ -91,7 +94,37 @@ class TracedPandas(Labelled):
                 f"this writes to a {self.plain_type.__name__} that the transformed function was "
                 "given or captured. Work on a copy (x = x.copy()), or use .assign."
             )
-        vars(self).update(vars(other), is_argument=False, relatives=self.relatives)
+        if self.is_joined:
+            raise refusal(
+                f"this writes to a {self.plain_type.__name__} that may have a second name, "
+                "depending on a traced value. Work on a copy (x = x.copy())."
+            )
+        note_write(TableContents(self), self.maker)
+        self.restore(other)
+
+    def restore(self, copy: Any) -> None:
+        vars(self).update(data=copy.data, axes=copy.axes, label=copy.label, present=copy.present)
+
+    def _parts(self) -> list[Any]:
+        return self.data if isinstance(self.data, list) else [self.data]
+
+    def arrays(self) -> list[Any]:
+        return [x for x in (*self._parts(), self.present) if isinstance(x, TracedArray)]
+
+    def is_like(self, other: Any) -> bool:
+        def statics(x: TracedPandas) -> Any:
+            parts = [isinstance(y, TracedArray) or Contents(y) for y in (*x.axes, *x._parts())]
+            return type(x), type(x.data) is list, type(x.label), repr(x.label), parts
+
+        return self.present is other.present is None and statics(self) == statics(other)
+
+    def joined(self, older: Sequence[Any], arrays: Iterable[Any]) -> Any:
+        remaining = iter(arrays)
+        result = self.mapped(lambda _: next(remaining))
+        for each in older:
+            vars(each)["is_joined"] = vars(result)["is_joined"] = True
+            each.relatives.append(weakref.ref(result))
+        return result
 
     def with_part(self, part: Any) -> Any:
         """Note that `part` was taken from this object, and give it back."""
@@ -193,6 +226,10 @@ class TracedPandas(Labelled):
 
     def __reduce__(self) -> Any:
         raise unsupported(f"pickling a {self.plain_type.__name__}")
+
+    def attribute(self, name: str) -> Any:
+        is_pandas = hasattr(self.plain_type, name) and name != "array"
+        return getattr(self, name) if is_pandas or name[0] == "_" else self.__getattr__(name)
 
     def __getattr__(self, name: str) -> Any:
         """A column or a label, as in pandas. What pandas has and we lack is refused by name."""

@@ -25,6 +25,7 @@ from ..tracer.array import TracedArray
 from ..tracer.choices import ask_type
 from ..tracer.conversion import destination, holds_tracer
 from ..tracer.errors import UnhashableError
+from ..tracer.labelled import Labelled
 from ..tracer.overrides import dispatch
 from ..tracer.ownership import (
     current,
@@ -107,6 +108,8 @@ def read_attribute(owner: Any, name: str) -> Any:
     accesses.note_attribute(owner, name)
     if kind is np.ndarray:
         return getattr(owner, name)
+    if isinstance(owner, Labelled):
+        return result([owner.attribute(name)])
     if name in ("data", "rows"):
         note_lent(owner)
     if kind is super:

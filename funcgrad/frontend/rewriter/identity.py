@@ -12,7 +12,7 @@ from ... import tree
 from ..tracer.array import TracedArray, choices_of
 from ..tracer.choices import is_chosen, possible_types
 from ..tracer.errors import refusal
-from ..tracer.labelled import is_labelled
+from ..tracer.labelled import Labelled, is_labelled
 from ..tracer.overrides import overrides
 from ..tracer.paths import need_types
 from ..tracer.state import state
@@ -42,7 +42,7 @@ def _is_rebuilt(value: Any) -> bool:
     """Whether a loop, a join or a traced index has given a copy in place of the object."""
     if is_immutable(value):
         return any(map(_is_rebuilt, (parts_of(value) or {}).values()))
-    return is_chosen(value) or is_copy(value)
+    return is_chosen(value) or is_copy(value) or (isinstance(value, Labelled) and value.is_joined)
 
 
 def _differ_in_shape(a: Any, b: Any) -> bool:

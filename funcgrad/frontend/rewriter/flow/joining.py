@@ -14,9 +14,10 @@ from .... import primitives as p
 from ....ir import Operand, Var, bind, evaluate
 from ....primitives.check import check_p
 from ...tracer.operands import elementwise
+from .leaves import Key
 from .plan import Plan
 from .states import CERTAIN, Outcome, State, negation
-from .templates import Key, Template
+from .templates import Template
 from .variants import templates_for
 
 NEVER = np.array(False)

@@ -30,10 +30,11 @@ from ...tracer.values import value_if_known
 from .growth import LoopShape, require_room
 from .iterators import LOST, Count
 from .joining import any_of, finished, guards_of, leaves_of, spares_of
+from .leaves import Key
 from .overflow import may_overflow, overflows
 from .plan import Guess
 from .states import CERTAIN, Outcome, State, explore
-from .templates import Key, MismatchError, Template
+from .templates import MismatchError, Template
 from .variants import describe, templates_for
 
 if TYPE_CHECKING:

@@ -7,9 +7,7 @@ numbers, such as `None` and a float, have no template, and are traced on separat
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,7 +19,7 @@ from ...guards import note_joined
 from ...tracer.array import TracedArray, choices_of, is_weak
 from ...tracer.choices import chosen, may_join, mixed_in
 from ...tracer.conversion import from_operand, holds_tracer, operand_as, result_dtype, to_operand
-from ...tracer.mixed_numbers import Choices
+from ...tracer.labelled import Labelled, TableContents
 from ...tracer.narrow_floats import WIDE, may_keep_wide, wide_of
 from ...tracer.ownership import current
 from ...tracer.regions import Place
@@ -30,36 +28,17 @@ from . import forms, lists
 from . import values as v
 from .growth import LoopShape, Room, widest
 from .iterators import LOST, Walk, python_int
+from .leaves import Builder, Key, Leaf, find_peers
 from .plan import FORGOTTEN, Plan
 from .states import Logged, State, applied, is_nothing
 
 _INDEX = ArrayType((), np.dtype(np.int64))
 
-Key = tuple[tuple[Hashable, ...], ArrayType]  # the way to a leaf, and its type
-Node = Callable[["_Builder"], Any]
+Node = Callable[[Builder], Any]
 
 
 class MismatchError(Exception):
     """Its arguments are the way to a place, and the values there that cannot be one."""
-
-
-@dataclass(eq=False)
-class Leaf:
-    key: Key
-    read: Callable[[int], Operand]  # its value in one of the states, computed in that one's trace
-    spare: Operand | None = None  # what costs nothing to give where the leaf is not needed
-    weak: bool = False
-    choices: Choices | None = None  # of a number that a loop carries
-    is_plain: bool = False  # in the states that no region has made
-    storages: list[list[Storage]] = field(default_factory=list)  # for an array, in each state
-    aliases: list[Storage] = field(default_factory=list)  # older arrays that it may be
-    peers: list[Key] = field(default_factory=list)  # earlier leaves that may be the same array
-
-
-@dataclass
-class _Builder:
-    operands: Mapping[Key, Operand]
-    made: dict[Hashable, Any] = field(default_factory=dict)
 
 
 def _constant(value: Any) -> Node:
@@ -99,13 +78,13 @@ class Template:
             for place in places.values()
             if not any(v.is_inside(place, each) for each in states if place.key in each.writes)
         ]
-        self._find_peers()
+        find_peers(self.leaves.values())
 
     def build(
         self, operands: Mapping[Key, Operand], guard: Operand, *, is_inside: bool = False
     ) -> State:
         """The state that has these values for the leaves."""
-        builder = _Builder(operands)
+        builder = Builder(operands)
         slots = tuple(node(builder) for node in self._slots)
         writes = {place.key: (place, node(builder)) for place, node in self._writes}
         made = {id(each) for each in builder.made.values()}
@@ -172,6 +151,8 @@ class Template:
             if any(map(v.is_number, values)):
                 return self._number(values, path)
             return self._shared(values, path, lambda: self._array(values, path))
+        if all(isinstance(x, Labelled) for x in values):
+            return self._shared(values, path, lambda: self._table(values, path))
         if v.is_immutable(first):
             return self._compound(values, path, is_loose=is_loose)
         # Another name may refer to an older object, and must see what is written to this one.
@@ -228,13 +209,13 @@ class Template:
         for j, each in enumerate(forms.flat(form)):
             type_ = ArrayType((size, *each.type.shape), each.type.dtype)
             leaves.append(self._leaf((*path, j, len), type_, functools.partial(read, j)))
-            self._link(leaves[-1], storages if each.type.shape or each.may_be_array else [])
+            leaves[-1].link(storages if each.type.shape or each.may_be_array else [])
         count = self._leaf((*path, len), _INDEX, lambda k: to_operand(packed(k).count))
         for leaf in (*leaves, count):
             leaf.is_plain = not any(holds_tracer(values[k]) for k in self._outer)
 
-        def build(builder: _Builder) -> list[Any]:
-            columns = tuple(self._storage(leaf, builder, is_argument=True) for leaf in leaves)
+        def build(builder: Builder) -> list[Any]:
+            columns = tuple(builder.storage(leaf, is_argument=True) for leaf in leaves)
             length = (
                 room.least
                 if room.is_exact
@@ -285,7 +266,7 @@ class Template:
             return all(x.is_fixed for x in extents) and len({x[axis] for x in shapes}) == 1
 
         leaf = self._leaf(path, ArrayType(bounds, arrays[0].dtype), lambda k: padded(k)[0])
-        self._link(leaf, [[x.storage] for x in arrays])
+        leaf.link([[x.storage] for x in arrays])
         is_argument = not all(map(v.is_writable, arrays))
         lengths = [
             None
@@ -294,8 +275,8 @@ class Template:
             for axis in range(len(bounds))
         ]
 
-        def build(builder: _Builder) -> Bounded:
-            whole = TracedArray(self._storage(leaf, builder, is_argument=is_argument))
+        def build(builder: Builder) -> Bounded:
+            whole = TracedArray(builder.storage(leaf, is_argument=is_argument))
             counts = [builder.operands[x.key] if x else None for x in lengths]
             return chosen(Bounded.of(whole, counts))
 
@@ -310,12 +291,24 @@ class Template:
         if (node := self._nodes[ids]) is None:  # it holds itself
             raise MismatchError(path, values)
 
-        def once(builder: _Builder) -> Any:
+        def once(builder: Builder) -> Any:
             if ids not in builder.made:
                 builder.made[ids] = node(builder)
             return builder.made[ids]
 
         return once
+
+    def _table(self, values: list[Labelled], path: Any) -> Node:
+        """Series or DataFrames with the same labels."""
+        tables = [each.read(TableContents(x)) for x, each in zip(values, self.states, strict=True)]
+        older = [x for x in values if x.is_joined or v.is_outer(TableContents(x))]
+        made = [(k, id(x)) for k, x in enumerate(values) if not any(x is y for y in older)]
+        if not (all(map(tables[0].is_like, tables)) and self._opened.isdisjoint(made)):
+            raise MismatchError(path, values)
+        self._opened.update(made)
+        parts = enumerate(zip(*(x.arrays() for x in tables), strict=True))
+        nodes = [self._node(list(arrays), (*path, k)) for k, arrays in parts]
+        return lambda builder: tables[0].joined(older, (node(builder) for node in nodes))
 
     def _compound(self, values: list[Any], path: Any, *, is_loose: bool) -> Node:
         opened = []
@@ -361,7 +354,7 @@ class Template:
             wide = self._leaf((*path, WIDE), ArrayType((), WIDE), lambda k: wide_of(values[k]))
             wide.is_plain = leaf.is_plain
 
-        def build(builder: _Builder) -> TracedArray:
+        def build(builder: Builder) -> TracedArray:
             number: TracedArray = from_operand(builder.operands[leaf.key], weak=leaf.weak)
             number.choices = choices
             number.wide = None if wide is None else builder.operands[wide.key]
@@ -380,41 +373,16 @@ class Template:
             raise MismatchError(path, values)
         leaf = self._leaf(path, types.pop(), lambda k: v.as_of(arrays[k], self.states[k]).operand)
         leaf.is_plain = not any(holds_tracer(values[k]) for k in self._outer)
-        self._link(leaf, [[x.storage] for x in arrays])
+        leaf.link([[x.storage] for x in arrays])
         is_argument = not all(map(v.is_writable, arrays))
         in_c_order = all(map(v.is_contiguous, arrays))
 
-        def build(builder: _Builder) -> TracedArray:
-            storage = self._storage(leaf, builder, is_argument=is_argument)
+        def build(builder: Builder) -> TracedArray:
+            storage = builder.storage(leaf, is_argument=is_argument)
             storage.in_c_order = in_c_order
             return chosen(TracedArray(storage))
 
         return build
-
-    def _link(self, leaf: Leaf, storages: list[list[Storage]]) -> None:
-        leaf.storages = storages
-        related = {id(y): y for row in storages for x in row for y in (x, *(x.aliases or ()))}
-        leaf.aliases = [y for y in related.values() if v.is_outer(y)]
-
-    @staticmethod
-    def _storage(leaf: Leaf, builder: _Builder, *, is_argument: bool) -> Storage:
-        storage = builder.made[leaf.key] = Storage(builder.operands[leaf.key])
-        storage.is_argument = is_argument
-        for other in (*leaf.aliases, *(builder.made[key] for key in leaf.peers)):
-            if not (is_argument and other.is_argument):
-                storage.may_be(other)
-        return storage
-
-    def _find_peers(self) -> None:
-        """Link the arrays that share their memory in some state, so that no write goes unseen."""
-        holders: dict[tuple[int, int], list[Key]] = defaultdict(list)
-        for leaf in self.leaves.values():
-            held = [(k, storage) for k, row in enumerate(leaf.storages) for storage in row]
-            for k, storage in held:
-                for other in (storage, *(storage.aliases or ())):
-                    leaf.peers += [x for x in holders[k, id(other)] if x not in leaf.peers]
-            for k, storage in held:
-                holders[k, id(storage)].append(leaf.key)
 
 
 def _room_of(items: list[Any]) -> Room:

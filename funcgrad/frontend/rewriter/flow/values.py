@@ -16,6 +16,7 @@ from ...tracer.array import TracedArray
 from ...tracer.constants import supported_dtype
 from ...tracer.conversion import as_traced
 from ...tracer.fields import TracedFields
+from ...tracer.labelled import Labelled, TableContents
 from ...tracer.ownership import is_own, mirror_of, mirrored
 from ...tracer.paths import current_path
 from ...tracer.regions import Place
@@ -134,6 +135,9 @@ def must_rebuild(value: Any, state: State) -> bool:
         return not all(map(is_outer, value.parts()))
     if isinstance(value, TracedSparse):
         return not value.is_in_scope
+    if isinstance(value, Labelled):
+        is_new = not is_outer(TableContents(value))
+        return is_new or any(must_rebuild(x, state) for x in value.arrays())
     if is_immutable(value):
         return any(must_rebuild(part, state) for part in (parts_of(value) or {}).values())
     return _is_transparent(type(value)) and state.is_new(value)
@@ -201,5 +205,7 @@ def describe(value: Any) -> str:
             return f"an array of {ArrayType(value.shape, value.dtype)}"
     if type(value) is int:
         return "an int of over 64 bits"
+    if isinstance(value, Labelled):
+        return f"a {value.plain_type.__name__}"
     sized = f" of {len(value)}" if isinstance(value, tuple | list | dict) else ""
     return f"a {type(value).__name__}{sized}"
