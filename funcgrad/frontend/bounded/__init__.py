@@ -4,7 +4,7 @@ Programs keep their static shapes. Such an array is held padded to a bound, and 
 reduced or assigned by a loop over just its own elements.
 """
 
-from . import routines  # noqa: F401 (it registers overrides)
+from . import rearranging, routines  # noqa: F401 (they register overrides)
 from .array import Bounded, to_padded
 
 __all__ = ["Bounded", "to_padded"]

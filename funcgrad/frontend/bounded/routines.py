@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import operator
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 
-from ... import primitives as p
-from ...ir import ArrayType, Operand, has_derivative, is_real_float
-from ...primitives.reductions import identity
+from ...ir import Operand, has_derivative, is_real_float
 from ..tracer.array import TracedArray, is_weak
 from ..tracer.conversion import as_traced, destination, new_array, result_dtype, to_operand
 from ..tracer.operands import require_castable, select
@@ -22,11 +18,9 @@ from ..tracer.overrides import Function, dispatch, name_of, overrides
 from ..tracer.python_numbers import count_true
 from . import reductions, subscripts
 from .array import Bounded, as_bounded, cast_slab, combine, from_slab, slab_of
-from .extents import Extent, all_in_use, bounds_of, require_equal
-from .integers import Index, plus
+from .extents import all_in_use
 from .listed import call_on_listed, is_listed
 from .slabs import Slab
-from .sweeps import assign
 
 ROUTINES: dict[Function, Function] = {}
 _TAKE_SEQUENCES = {
@@ -35,7 +29,7 @@ _TAKE_SEQUENCES = {
 }
 
 
-def _routine(*functions: Function) -> Function:
+def routine_for(*functions: Function) -> Function:
     def register(routine: Function) -> Function:
         ROUTINES.update(dict.fromkeys(functions, routine))
         return routine
@@ -62,7 +56,7 @@ def _apply(function: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 def _stacked_if_listed(x: Any) -> Any:
     is_listed = type(x) in (list, tuple) and any(isinstance(item, Bounded) for item in x)
-    return _stack(x) if is_listed else x
+    return ROUTINES[np.stack](x) if is_listed else x
 
 
 def _accepts(routine: Function, args: Any, kwargs: Any) -> bool:
@@ -186,7 +180,7 @@ _PLACES_OF_OUT: dict[Function, int] = {np.clip: 3, np.round: 2, np.around: 2, np
 ROUTINES.update({f: partial(_unless_given_out, f, at) for f, at in _PLACES_OF_OUT.items()})
 
 
-@_routine(np.nan_to_num)
+@routine_for(np.nan_to_num)
 def _nan_to_num(x: Any, copy: bool = True, *args: Any, **kwargs: Any) -> Any:
     result = _elementwise(np.nan_to_num, x, True, *args, **kwargs)
     return result if copy else _deliver(result, x)
@@ -203,12 +197,12 @@ def _part(function: Function, val: Bounded) -> TracedArray:
 ROUTINES[np.real], ROUTINES[np.imag] = partial(_part, np.real), partial(_part, np.imag)
 
 
-@_routine(np.where)
+@routine_for(np.where)
 def _where(condition: Any, *branches: Any) -> Any:
     return _elementwise(np.where, condition, *branches) if branches else _nonzero(condition)
 
 
-@_routine(np.nonzero)
+@routine_for(np.nonzero)
 def _nonzero(a: Any) -> tuple[TracedArray, ...]:
     return tuple(subscripts.hits(a if a.dtype == bool else a != 0))
 
@@ -216,29 +210,29 @@ def _nonzero(a: Any) -> tuple[TracedArray, ...]:
 ROUTINES[np.flatnonzero] = lambda a: _nonzero(np.ravel(a))[0]
 
 
-@_routine(np.ndarray.astype, np.astype)
+@routine_for(np.ndarray.astype, np.astype)
 def _astype(a: Bounded, dtype: Any, *, copy: bool = True) -> TracedArray:
     if not copy and a.dtype == dtype:
         return a
     return from_slab(combine(lambda x: new_array(x).astype(dtype).operand, [a.slab]))
 
 
-@_routine(np.copy, np.ndarray.copy)
+@routine_for(np.copy, np.ndarray.copy)
 def _copy(a: Bounded) -> TracedArray:
     return from_slab(combine(lambda x: x, [a.slab]))
 
 
-@_routine(np.array)
+@routine_for(np.array)
 def _array(object: Any, dtype: Any = None) -> TracedArray:
     return _astype(object, object.dtype if dtype is None else dtype)
 
 
-@_routine(np.asarray, np.asanyarray)
+@routine_for(np.asarray, np.asanyarray)
 def _asarray(a: Any, dtype: Any = None) -> TracedArray:
     return a if isinstance(a, Bounded) and dtype in (None, a.dtype) else _array(a, dtype)
 
 
-@_routine(np.full_like)
+@routine_for(np.full_like)
 def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> TracedArray:
     values = cast_slab(fill_value, np.dtype(a.dtype if dtype is None else dtype))
     return from_slab(combine(lambda x: x, [values], as_bounded(a).extents))
@@ -261,44 +255,7 @@ ROUTINES[np.add.at] = lambda a, key, x: subscripts.write(destination(a), _entrie
 ROUTINES[np.subtract.at] = lambda a, key, x: ROUTINES[np.add.at](a, key, np.negative(x))
 
 
-@_routine(np.transpose)
-def _transpose(a: Bounded, axes: Any = None) -> TracedArray:
-    order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
-    if len(order) != a.ndim:
-        raise ValueError("axes don't match array")
-    return a.showing(a.region.rearranged(order))
-
-
-@_routine(np.swapaxes)
-def _swapaxes(a: Bounded, axis1: int, axis2: int) -> TracedArray:
-    order = list(range(a.ndim))
-    first, second = (normalize_axis_index(axis, a.ndim) for axis in (axis1, axis2))
-    order[first], order[second] = second, first
-    return _transpose(a, order)
-
-
-@_routine(np.flip)
-def _flip(m: Bounded, axis: Any = None) -> Any:
-    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
-    return m[tuple(slice(None, None, -1 if k in axes else None) for k in range(m.ndim))]
-
-
-@_routine(np.ravel)
-def _ravel(a: Bounded) -> Any:
-    if a.ndim != 1:
-        return NotImplemented
-    (axis,), whole = a.region.axes, a.root.array
-    is_dense = isinstance(axis.step, int) and axis.step == 1 and axis.follows == whole.ndim - 1
-    if is_dense and whole.is_contiguous:
-        return a
-    a.storage.twin((result := _copy(a)).storage)  # NumPy copies all but the shortest
-    return result
-
-
-ROUTINES[np.ndarray.flatten] = lambda a: _copy(a) if a.ndim == 1 else NotImplemented
-
-
-@_routine(np.diff)
+@routine_for(np.diff)
 def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
     before = [slice(None)] * normalize_axis_index(axis, a.ndim)
     for _ in range(n):
@@ -312,84 +269,6 @@ def _outer(ufunc: np.ufunc, a: Any, b: Any, /) -> Any:
 
 
 ROUTINES[np.outer] = lambda a, b: _outer(np.multiply, np.ravel(a), np.ravel(b))
-
-
-@_routine(np.concatenate)
-def _concatenate(arrays: Sequence[Any], axis: int = 0) -> TracedArray:
-    dtype = result_dtype(*map(as_traced, arrays))
-    slabs = [cast_slab(as_bounded(x), dtype) for x in arrays]
-    extents = [x._replace(mask=None) for x in slabs[0].extents]
-    axis = normalize_axis_index(axis, len(extents))
-    if any(len(x.extents) != len(extents) for x in slabs):
-        raise ValueError("all the input arrays must have same number of dimensions")
-    pieces = [x.extents[axis]._replace(mask=None) for x in slabs]
-    is_window = all(x.is_fixed or x.is_window for x in pieces)
-    length = functools.reduce(plus, (x.length for x in pieces))
-    extents[axis] = Extent(sum(bounds_of(pieces)), length, None, is_window)
-    joined = Slab.holding(p.zeros(ArrayType(bounds_of(extents), dtype)), extents)
-    start: Index = 0
-    for slab, piece in zip(slabs, pieces, strict=True):
-        for k, pair in enumerate(zip(slab.extents, extents, strict=True)):
-            if k != axis:
-                require_equal(*pair, ValueError, "the input arrays differ along another axis")
-        place = joined._replace(region=joined.region.moved(axis, start, piece))
-        joined, start = Slab.holding(assign(place, slab), extents), plus(start, piece.length)
-    return from_slab(joined)
-
-
-@_routine(np.stack)
-def _stack(arrays: Sequence[Any], axis: int = 0) -> Any:
-    arrays = [as_traced(x) for x in arrays]
-    before = [slice(None)] * normalize_axis_index(axis, arrays[0].ndim + 1)
-    return _concatenate([x[(*before, None)] for x in arrays], axis)
-
-
-@_routine(np.hstack)
-def _hstack(tup: Sequence[Any]) -> Any:
-    arrays = [x if np.ndim(x) else as_traced(x)[None] for x in tup]
-    return _concatenate(arrays, min(np.ndim(arrays[0]) - 1, 1))
-
-
-ROUTINES[np.column_stack] = lambda tup: _hstack(
-    [x if x.ndim > 1 else x[:, None] for x in map(as_traced, tup)]
-)
-ROUTINES[np.vstack] = lambda tup: _concatenate(
-    [x if x.ndim > 1 else x[None] for x in map(as_traced, tup)]
-)
-
-
-@_routine(np.append)
-def _append(arr: Any, values: Any, axis: Any = None) -> TracedArray:
-    if axis is None:
-        arr, values, axis = np.ravel(as_traced(arr)), np.ravel(as_traced(values)), 0
-    return dispatch(np.concatenate, [arr, values], axis)
-
-
-@_routine(np.sort)
-def _sort(a: Bounded, axis: int = -1) -> TracedArray:
-    """The spare slots get a value that sorts last."""
-    axis, extents = normalize_axis_index(axis, a.ndim), list(a.extents)
-    nan = complex(np.nan, np.nan) if a.dtype.kind == "c" else np.nan
-    last = np.array(nan if has_derivative(a.dtype) else identity("minimum", a.dtype), a.dtype)
-    used, x = all_in_use(extents, [axis]), a.slab.padded()
-    ordered = dispatch(np.sort, new_array(x if used is None else select(used, x, last)), axis)
-    extents[axis] = extents[axis]._replace(mask=None)
-    return from_slab(Slab.holding(ordered.operand, extents))
-
-
-@_routine(np.median)
-def _median(a: Any) -> Any:
-    if a.ndim != 1 or a.dtype.kind == "c":
-        return NotImplemented
-    ordered, size = (
-        np.append(
-            _sort(a if is_real_float(a.dtype) else a.astype(float)),
-            a.dtype.type(np.nan) if is_real_float(a.dtype) else np.nan,
-        ),
-        a.size,
-    )
-    middle = (ordered[(size - 1) // 2] + ordered[size // 2]) / 2
-    return np.where(np.isnan(ordered[size - 1]), np.nan, middle)[()]
 
 
 _REDUCTIONS: dict[np.ufunc, list[Any]] = {

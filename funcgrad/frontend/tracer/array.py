@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -11,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from ...ir import (
-    ArrayType,
     Operand,
     Trace,
     Var,
@@ -24,13 +22,14 @@ from ...primitives import stop_gradient
 from .constants import Constant
 from .errors import UnhashableError, located, refusal
 from .exact_floats import round_float
+from .flat import Flat
 from .mixed_numbers import PYTHON_SCALARS, Choice, Choices, follow_operator
 from .overrides import Function, dispatch
-from .paths import Shown, current_path, need_arrays
+from .paths import need_arrays
 from .python_numbers import check_operator, exact_quotient, for_power, is_users_operator
+from .showing import repr_of, text_of
 from .storage import Part, Storage
-from .text import TracedText, leads_to_raise
-from .values import decide, has_slope, known_value, released_value, value_if_known, visible_value
+from .values import decide, known_value, released_value, value_if_known
 from .views import Parent, View
 
 _ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
@@ -136,7 +135,7 @@ def _method(function: Function) -> Callable[..., Any]:
 class TracedArray:
     """Stands for an ndarray or a scalar while a function is traced, and records what it does.
 
-    >>> from funcgrad.ir import Trace
+    >>> from funcgrad.ir import ArrayType, Trace
     >>> with Trace() as trace:
     ...     x = TracedArray.holding(trace.new_input(ArrayType((3,), np.dtype(float))))
     ...     print(np.sin(x)[1:])
@@ -240,7 +239,7 @@ class TracedArray:
     mT = property(_method(np.matrix_transpose))  # noqa: N815 (NumPy's name)
     real = property(_method(np.real), lambda self, values: self._set_part(0, values))
     imag = property(_method(np.imag), lambda self, values: self._set_part(1, values))
-    flat = property(lambda self: _Flat(self))
+    flat = property(lambda self: Flat(self))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         function = ufunc if method == "__call__" else getattr(ufunc, method)
@@ -378,62 +377,17 @@ class TracedArray:
         return all(x.trace and x.trace.is_active for x in held if isinstance(x, Var))
 
     def shown(self, render: Callable[[Any], str]) -> str:
-        """The text that `render` makes of the plain value.
-
-        An integer is specialised on, since its text may be a key. A message need not wait for that.
-        """
-        value = visible_value(self.operand) if self.is_live else None
-        is_count = self.is_live and self.is_scalar and not has_derivative(self.dtype)
-        if value is None and is_count and not leads_to_raise():
-            value = value_if_known(self.operand)
-        if value is None:
-            return TracedText(self._placeholder(render), is_known=False)
-        text = render(value.item() if self.weak else value[()] if self.is_scalar else value)
-        return TracedText(text, is_known=True) if has_slope(self.operand) else text
-
-    def _placeholder(self, render: Callable[[Any], str]) -> str:
-        """The type. In the message of an exception, the run will put the value in its place."""
-        text, path = f"TracedArray({ArrayType(self.shape, self.dtype)})", current_path()
-        if path is not None and (path.decisions or path.depth) and self.is_live:
-            shown = (lambda value: render(value.item())) if self.weak else render
-            path.shown.append(Shown(text, path.trace.adopt(self.operand), shown))
-        return text
+        """The text that `render` makes of the plain value."""
+        return text_of(self, render)
 
     def __repr__(self) -> str:
-        is_count = self.is_scalar and not has_derivative(self.dtype)
-        if is_count or not self.is_live or visible_value(self.operand) is None:
-            return self.shown(repr)
-        kind = ArrayType(self.shape, self.dtype)
-        # Marked, since the repr of a list is a plain str, from which the numbers could be read.
-        show = functools.partial(np.array2string, separator=", ")
-        return self.shown(lambda value: f"TracedArray({kind}, {show(np.asarray(value))})")
+        return repr_of(self)
 
     def __format__(self, spec: str) -> str:
         return self.shown(lambda value: format(value, spec))
 
     def __str__(self) -> str:
         return self.shown(str)
-
-
-class _Flat:
-    """`array.flat`: the elements in C order, to read, assign to or loop over."""
-
-    def __init__(self, array: TracedArray) -> None:
-        self.array = array
-
-    def __len__(self) -> int:
-        return self.array.size
-
-    def __iter__(self) -> Iterator[TracedArray]:
-        return (self.array[index] for index in np.ndindex(self.array.shape))
-
-    def __getitem__(self, key: Any) -> TracedArray:
-        return self.array.flatten()[key].copy()
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        elements = self.array.flatten()
-        elements[key] = value
-        self.array[...] = elements.reshape(self.array.shape)
 
 
 _SAME_AS_FUNCTION = frozenset(
