@@ -104,6 +104,18 @@ def test_far_tails_keep_their_digits():
         assert_allclose(fg.vjp(f, x)[0], expected, rtol=1e-12)
 
 
+@pytest.mark.parametrize("n", [20.0, 1e4, 1e9, 1e14])
+def test_large_shapes_keep_their_digits(n):
+    def densities(p):
+        binomials = stats.binom.pmf(n / 2, n, p), stats.nbinom.pmf(n, n, p)
+        return np.array([*binomials, stats.beta.pdf(p, n, n), stats.beta.pdf(p / n, 17.5, 40 * n)])
+
+    p = 0.5 + 0.3 / n**0.5
+    np.testing.assert_allclose(fg.jvp(densities, (p,), (p,))[0], densities(p), rtol=1e-8)
+    slope = fg.grad(stats.gamma(n).cdf)(n)
+    assert slope == pytest.approx(np.exp(-1 / (12 * n)) / np.sqrt(2 * np.pi * n), rel=1e-8 + n**-4)
+
+
 def test_every_transform_where_formulas_change():
     def f(p):
         shift, x = p[0] - POINT[0], np.array([0.0, 0.5, 2.0])

@@ -17,6 +17,7 @@ from ..tracer.choices import note_made_of
 from ..tracer.conversion import as_traced, destination, holds_tracer, to_operand, unlabelled
 from ..tracer.labelled import is_labelled
 from ..tracer.layout import is_in_c_order
+from ..tracer.mixed_uses import follow_use
 from ..tracer.overrides import Function, dispatch, find_override, method_override
 from ..tracer.ownership import (
     call_pinning,
@@ -129,6 +130,8 @@ def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return joined
     args, kwargs = with_current((tuple(map(_unqueued, args)), kwargs))
     is_traced = holds_tracer([*args, *kwargs.values()])
+    if is_traced and find_override(function) is not None:
+        follow_use(function, args)
     if is_traced and name in _SHAPING and getattr(np, name, None) is function:
         args, kwargs = _for_shaping(name, args, kwargs)
         is_traced = holds_tracer([*args, *kwargs.values()])

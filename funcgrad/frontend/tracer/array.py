@@ -24,6 +24,7 @@ from .errors import UnhashableError, located, refusal
 from .exact_floats import round_float
 from .flat import Flat
 from .mixed_numbers import PYTHON_SCALARS, Choice, Choices, follow_operator
+from .mixed_uses import follow_operands
 from .overrides import Function, dispatch
 from .paths import need_arrays
 from .python_numbers import check_operator, exact_quotient, for_power, is_users_operator
@@ -64,6 +65,7 @@ def _is_mixed(value: Any) -> bool:
 
 def _operate(ufunc: np.ufunc, *inputs: Any) -> Any:
     """Apply a Python operator. Unlike a ufunc, it takes Python scalars to Python scalars."""
+    follow_operands(ufunc, inputs)
     is_pythons = all(map(is_weak, inputs))
     result = _operate_on_python_scalars(ufunc, inputs) if is_pythons else dispatch(ufunc, *inputs)
     if any(map(_is_mixed, inputs)) and is_users_operator():
@@ -243,6 +245,7 @@ class TracedArray:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         function = ufunc if method == "__call__" else getattr(ufunc, method)
+        follow_operands(function, inputs)
         return dispatch(function, *inputs, **kwargs)
 
     def __array_function__(self, function: Function, types: Any, args: Any, kwargs: Any) -> Any:

@@ -17,8 +17,15 @@ from ...ir import has_derivative
 from .array import TracedArray, choices_of, is_weak
 from .conversion import result_dtype
 from .errors import refusal
-from .mixed_numbers import Choices, is_whole, require_fractions
-from .paths import may_mix_types, need_types
+from .mixed_numbers import (
+    PYTHON_SCALARS,
+    TRUNCATES,
+    Choices,
+    is_whole,
+    require_fractions,
+    wraps_soon,
+)
+from .paths import doubt_zeros, may_mix_types, need_types
 from .python_numbers import EXACT_INTS
 
 Answer = TypeVar("Answer")
@@ -53,9 +60,21 @@ def may_join(numbers: Sequence[Any], variable: Hashable) -> bool:
     kinds = set(map(possible_types, numbers))
     if len(kinds) == 1:
         return True
-    if would_round(numbers) or would_wrap(numbers):
+    if would_round(numbers) or would_wrap(numbers) or _have_other_arithmetic(kinds):
         return False
     return may_mix_types(variable, has_array=any(np.ndarray in each for each in kinds))
+
+
+def _have_other_arithmetic(kinds: set[frozenset[type]]) -> bool:
+    """Whether a NumPy type among them would, once promoted, no longer wrap, saturate or be real."""
+    every = frozenset().union(*kinds) - {np.ndarray}
+    dtypes = {np.dtype(kind) for kind in every if issubclass(kind, np.generic)}
+    common = np.result_type(bool, *dtypes, *(kind() for kind in every if kind in PYTHON_SCALARS))
+    is_complex = common.kind == "c"
+    return any(
+        x != common and (x.kind == "b" or wraps_soon(x) or (is_complex and x.kind != "c"))
+        for x in dtypes
+    )
 
 
 def note_made_of(array: TracedArray, numbers: Sequence[Any]) -> None:
@@ -63,7 +82,10 @@ def note_made_of(array: TracedArray, numbers: Sequence[Any]) -> None:
     choices = [choices_of(x) for x in numbers]
     may_be_ints = all(any(map(is_whole, x.kinds)) for x in choices)
     if may_be_ints and has_derivative(array.dtype) and any(x.is_mixed for x in choices):
-        array.storage.before_write = functools.partial(require_fractions, numbers, choices)
+        array.storage.before_write = functools.partial(
+            require_fractions, numbers, choices, TRUNCATES
+        )
+        doubt_zeros(join for x in choices for join in x.joins)
 
 
 def would_round(numbers: Sequence[Any]) -> bool:
@@ -84,11 +106,6 @@ def would_wrap(numbers: Sequence[Any]) -> bool:
         return False
     largest = np.iinfo(dtype).max
     return wraps_soon(dtype) or any(type(x) is int and abs(x) > largest for x in numbers)
-
-
-def wraps_soon(dtype: np.dtype[Any]) -> bool:
-    """Whether ordinary arithmetic on Python ints could leave the range of these integers."""
-    return dtype.kind == "u" or (dtype.kind == "i" and dtype.itemsize < 4)
 
 
 def ask_type(value: TracedArray, question: Callable[[type], Answer]) -> Answer:

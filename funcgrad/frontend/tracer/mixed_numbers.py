@@ -38,7 +38,7 @@ _DIVISION = (
     f"{_EITHER} Test the divisor first."
 )
 _SUM = f"True + True is 2 for Python's bools and True for NumPy's, {_EITHER} Write int(a) + int(b)."
-_OTHER = (
+DIFFERS = (
     f"the result differs between a Python number and one of another type, {_EITHER} Give the "
     "variable one type, as with np.float64(0) for 0."
 )
@@ -46,7 +46,7 @@ _ROUNDED = (
     f"this needs more digits of a Python number than a narrow float has, {_EITHER} Give the "
     "variable one type, as with np.float32(0.1) for 0.1."
 )
-_TRUNCATES = (
+TRUNCATES = (
     f"this writes to an array that was made of ints or of floats, {_EITHER} Give it a dtype."
 )
 _OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
@@ -120,7 +120,7 @@ def _loses_digits(value: Any, dtype: np.dtype[Any]) -> bool:
     return is_narrow(dtype) and value == value and _cast(value, dtype).item() != value
 
 
-def _frozen(x: Any) -> Any:
+def without_slope(x: Any) -> Any:
     """For a test that is to leave derivatives and their singular points alone."""
     is_live = hasattr(x, "operand") and has_derivative(x.dtype)
     return x.holding(held(Term(x.operand)).operand) if is_live else x
@@ -128,7 +128,7 @@ def _frozen(x: Any) -> Any:
 
 def _has_value(x: Any, value: Any) -> Any:
     """Whether a number, traced or of NumPy's, is what its dtype makes of a Python one."""
-    x, value = _frozen(x), _cast(value, x.dtype)
+    x, value = without_slope(x), _cast(value, x.dtype)
     if np.isnan(value):
         return np.isnan(x)
     if not (is_narrow(x.dtype) and value and np.isfinite(value)):
@@ -136,7 +136,7 @@ def _has_value(x: Any, value: Any) -> Any:
     return np.less_equal(np.abs(np.subtract(x, value)), _ULPS * np.spacing(abs(value)))
 
 
-def _rule_out(cases: Sequence[Any], joins: frozenset[Hashable], problem: str, now: bool) -> None:
+def rule_out(cases: Sequence[Any], joins: frozenset[Hashable], problem: str, now: bool) -> None:
     """Assume that no case holds. Otherwise, or right `now`, the types are traced apart."""
     holds, path = np.logical_not(functools.reduce(np.logical_or, cases)), current_path()
     if not state.is_for_jit and path is not None and not path.notes.is_mixed_in_loop(joins):
@@ -161,24 +161,29 @@ def converted(number: Any, operand: Operand, dtype: np.dtype[Any]) -> Operand:
     lossy = [x.value for x in choices.each if x.value and _loses_digits(x.value, own)]
     cases = [True] if choices.is_rounded else [_has_value(number, x) for x in _ordered(lossy)]
     if cases:
-        _rule_out(cases, choices.joins, _ROUNDED, now=not state.is_for_jit)
+        rule_out(cases, choices.joins, _ROUNDED, now=not state.is_for_jit)
     return result
 
 
-def require_fractions(numbers: Sequence[Any], choices: Sequence[Choices]) -> None:
-    """Before a write to an array of these numbers, which would truncate if they were all ints."""
+def require_fractions(numbers: Sequence[Any], choices: Sequence[Choices], problem: str) -> None:
+    """Before a use of these numbers that would truncate or wrap if they were all ints."""
     are_whole = []
     for x, own in zip(numbers, choices, strict=True):
         if own.is_mixed:
             values = _ordered(each.value for each in own.each if is_whole(each.kind))
-            tests = (_frozen(x) % 1 == 0 if v is None else _has_value(x, v) for v in values)
+            tests = (without_slope(x) % 1 == 0 if v is None else _has_value(x, v) for v in values)
             are_whole.append(functools.reduce(np.logical_or, tests))
     joins = frozenset().union(*(x.joins for x in choices))
-    _rule_out([functools.reduce(np.logical_and, are_whole)], joins, _TRUNCATES, now=False)
+    rule_out([functools.reduce(np.logical_and, are_whole)], joins, problem, now=False)
 
 
 def is_whole(kind: type) -> bool:
     return issubclass(kind, int | np.integer | np.bool_)
+
+
+def wraps_soon(dtype: np.dtype[Any]) -> bool:
+    """Whether ordinary arithmetic on Python ints could leave the range of these integers."""
+    return dtype.kind == "u" or (dtype.kind == "i" and dtype.itemsize < 4)
 
 
 def _ordered(items: Iterable[Any]) -> list[Any]:
@@ -204,8 +209,8 @@ def follow_operator(
         is_sum = ufunc is np.add and results[0].dtype == bool
         kind = ZeroDivisionError if ufunc in DIVISIONS else OverflowError
         is_caught = state.handlers is not None and state.handlers.would_catch(kind)
-        problem = _SUM if is_sum else _DIVISION if ufunc in DIVISIONS else _OTHER
-        _rule_out(operation.cases, joins, problem, now=is_sum or is_caught)
+        problem = _SUM if is_sum else _DIVISION if ufunc in DIVISIONS else DIFFERS
+        rule_out(operation.cases, joins, problem, now=is_sum or is_caught)
     found = Choices(frozenset(x for x in outcomes if x is not None), joins)
     if found.is_mixed:
         found = replace(found, is_rounded=any(x.is_rounded for x in choices))
@@ -284,12 +289,12 @@ class _Operation:
             self._differs(given, np.logical_and(*inputs))
         elif ufunc in DIVISIONS and not result.weak:
             if not given[1].value and may_be_zero(inputs[1]):
-                self._differs(given, np.equal(_frozen(inputs[1]), 0))
+                self._differs(given, np.equal(without_slope(inputs[1]), 0))
         elif ufunc is np.power and not result.weak and has_derivative(result.dtype):
-            finite = np.logical_and(*(np.isfinite(_frozen(x)) for x in inputs))
-            self._differs(given, np.logical_and(finite, ~np.isfinite(_frozen(result))))
+            finite = np.logical_and(*(np.isfinite(without_slope(x)) for x in inputs))
+            self._differs(given, np.logical_and(finite, ~np.isfinite(without_slope(result))))
         if kind is int and has_derivative(result.dtype) and self._may_be_long(given):
-            sizes = (np.abs(_frozen(x)) for x in (result, inputs[0]))
+            sizes = (np.abs(without_slope(x)) for x in (result, inputs[0]))
             largest = functools.reduce(np.maximum, sizes)
             self._differs(given, np.logical_and(largest >= EXACT_INTS, np.isfinite(largest)))
 

@@ -170,6 +170,12 @@ def need_types(variables: Iterable[Hashable]) -> None:
         path.notes.needed.update(variables)
 
 
+def doubt_zeros(variables: Iterable[Hashable]) -> None:
+    """Say that from here on a zero may have the wrong sign, unless those keep their types."""
+    if (path := current_path()) is not None:
+        path.notes.signing.update(variables)
+
+
 def need_arrays() -> None:
     """Say that an array of rank 0 is changed, which a number that stands for it would miss."""
     if (path := current_path()) is not None:

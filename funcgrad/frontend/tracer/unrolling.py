@@ -36,6 +36,7 @@ class LoopNotes:
         self.mixed: dict[Hashable, int] = {}  # where some were
         self.needed: set[Hashable] = set()  # the variables whose types have mattered
         self.with_arrays: set[Hashable] = set()  # those that may have held an array of rank 0
+        self.signing: set[Hashable] = set()  # those that may have given a zero the wrong sign
         self.changes_arrays = False  # of that rank
         self.is_spoiled = False  # by a region's change that could not be undone
         self.has_regions = False

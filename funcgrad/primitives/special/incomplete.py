@@ -7,12 +7,13 @@ quadrature rule, which is a formula, so higher derivatives follow by differentia
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from ..elementwise import Term, times, where
+from ..elementwise import Term, standard, times, where
 from ..linear import stop_gradient
 from ..reductions import reduce
 from ..shape import broadcast, reshape
@@ -23,23 +24,41 @@ from .table import iterative_row
 _STEPS = np.arange(-60, 71) / 16
 _NODES = np.exp(_STEPS - np.exp(-_STEPS))
 _WEIGHTS = _NODES * (1 + np.exp(-_STEPS))
+_LARGE = 16  # an exponent
 
 
-def _split_power(x: Any, log_x: Any, exponent: Any) -> tuple[Any, Any]:
-    """`x ** exponent` as a factor and a logarithm. Only a factor has the right slopes at zero."""
-    is_factor = exponent < 16
-    return where(is_factor, x**exponent, 1), where(is_factor, 0, exponent * log_x)
+def _stirling_rest(z: Any) -> Any:
+    """What Stirling's formula lacks of `gammaln(z)`, for a large `z`."""
+    w = 1 / (z * z)
+    return (1 / 12 - w * (1 / 360 - w * (1 / 1260 - w * (1 / 1680 - w / 1188)))) / z
+
+
+def _log_ratio(x: Any, excess: Any, mean: Any) -> Any:
+    """`log(x / mean)`, given `x - mean` too."""
+    return where(standard(excess / mean) < -0.49, np.log(x / mean), np.log1p(excess / mean))
 
 
 def gamma_density(a: Any, x: Any) -> Any:
-    factor, logarithm = _split_power(x, np.log(x), a - 1)
-    return where(x == np.inf, 0, times(factor, np.exp(logarithm - x - gammaln(a))))
+    """With a large shape, the logarithm's terms would cancel unless taken around the mean."""
+    is_small = a - 1 < _LARGE
+    around = (a - 1) * _log_ratio(x, x - a, a) - (x - a) - np.log(math.tau * a) / 2
+    logarithm = where(is_small, -x - gammaln(a), around - _stirling_rest(a))
+    # Only a power, unlike its logarithm, has the right slopes at zero.
+    return where(x == np.inf, 0, times(where(is_small, x ** (a - 1), 1), np.exp(logarithm)))
 
 
 def beta_density(a: Any, b: Any, x: Any) -> Any:
-    left, log_left = _split_power(x, np.log(x), a - 1)
-    right, log_right = _split_power(1 - x, np.log1p(-x), b - 1)
-    return left * right * np.exp(log_left + log_right - betaln(a, b))
+    """Like `gamma_density`, for each of two shapes."""
+    small_a, small_b, n, excess = a - 1 < _LARGE, b - 1 < _LARGE, a + b, b * x - a * (1 - x)
+    logs = where(small_a, 0, (a - 1) * np.log(x)) + where(small_b, 0, (b - 1) * np.log1p(-x))
+    around = (
+        (a - 1) * _log_ratio(n * x, excess, a)
+        + (b - 1) * _log_ratio(n * (1 - x), -excess, b)
+        + np.log((n / a) * (n / b) * (n / math.tau)) / 2
+        + (_stirling_rest(n) - _stirling_rest(a) - _stirling_rest(b))
+    )
+    powers = where(small_a, x ** (a - 1), 1) * where(small_b, (1 - x) ** (b - 1), 1)
+    return powers * np.exp(where(small_a | small_b, logs - betaln(a, b), around))
 
 
 def _per_node(x: Term) -> Any:

@@ -10,10 +10,9 @@ import numpy as np
 
 from ....ir import ArrayType
 from ...tracer.array import choices_of, is_weak
-from ...tracer.choices import wraps_soon
 from ...tracer.conversion import result_dtype
 from ...tracer.labelled import PackedItems, StandIn
-from ...tracer.mixed_numbers import Choices
+from ...tracer.mixed_numbers import Choices, wraps_soon
 from . import values as v
 
 

@@ -25,7 +25,8 @@ from ...tracer.narrow_floats import may_keep_wide, wide_of
 from ...tracer.operands import select
 from ...tracer.overrides import Function, loads_overrides, overrides
 from ...tracer.ownership import current
-from ...tracer.paths import current_path, may_mix_types
+from ...tracer.paths import current_path, doubt_zeros, may_mix_types
+from ...tracer.regions import current_region
 from .. import hooks, operators
 from ..calls import rewritten_for_library, with_hooks
 from ..flow.driver import Fold
@@ -266,7 +267,7 @@ def _better(original: Function, best: Any, item: Any) -> Any:
     if not holds_tracer(pair) or any(isinstance(x, list | tuple) or np.ndim(x) for x in pair):
         return original(best, item)
     if may_join(pair, source := current_source()):
-        result = _first_extreme(original, best, item)
+        result = _in_order(_first_extreme(original, best, item))
         if may_keep_wide(pair, result.dtype):
             beats = np.less if original is min else np.greater
             wins = beats(
@@ -289,6 +290,17 @@ def _first_extreme(original: Function, best: Any, item: Any) -> Any:
     if is_real_float(item.dtype) if isinstance(item, TracedArray) else math.isnan(item):
         return np.where(np.isnan(item), best, result)[()]
     return result
+
+
+def _in_order(extreme: Any) -> Any:
+    """A rolled loop's running extreme may become a reduction, which gives either of two zeros."""
+    if not ((region := current_region()) and region.is_repeated and is_real_float(extreme.dtype)):
+        return extreme
+    if may_mix_types(variable := (current_source(), _in_order)):
+        doubt_zeros([variable])
+        return extreme
+    # This changes nothing, but it reads the extreme in each step, and so keeps them in order.
+    return np.where(np.signbit(standard(frozen(extreme))), -(0 - extreme), extreme + 0)[()]
 
 
 def _signed_as_first(extreme: TracedArray, items: Any) -> Any:

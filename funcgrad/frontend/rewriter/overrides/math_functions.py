@@ -16,6 +16,7 @@ from ...tracer.array import TracedArray
 from ...tracer.conversion import as_traced, holds_tracer, to_operand
 from ...tracer.errors import located
 from ...tracer.exact_floats import sum_and_errors
+from ...tracer.mixed_uses import follow_use
 from ...tracer.overrides import Function, overrides
 from ...tracer.python_numbers import check_overflow
 from .builtin_functions import python_scalar
@@ -95,6 +96,7 @@ def _of_numbers(original: Function, *args: Any, **options: Any) -> Any:
     if name in _OUTSIDE_DOMAIN:
         inside = np.logical_not(_OUTSIDE_DOMAIN[name](*numbers))
         p.check(to_operand(inside), ValueError, f"math domain error in math.{name}")
+    follow_use(_FORMULAS[name], numbers)
     result = _FORMULAS[name](*numbers, **options)
     if name in _OVERFLOWING:
         check_overflow(result, numbers, f"math range error in math.{name}")

@@ -139,6 +139,40 @@ def test_min_and_max_give_the_first_of_two_zeros():
     assert fg.grad(lambda x: max(x))(np.array([0.0, -1.0, -0.0])).tolist() == [0.5, 0, 0.5]
 
 
+@pytest.mark.parametrize("use", [lambda m: math.copysign(1, m), lambda m: 1 / m])
+def test_so_does_a_running_extreme_whose_sign_shows(use):
+    def f(x):
+        most = x[0]
+        for each in x:
+            most = max(most, each)
+        return use(most)
+
+    rows = np.full((2, 2000), -1.0)
+    rows[:, 5], rows[:, 900:] = [0.0, -0.0], [[-0.0], [0.0]]
+    with np.errstate(divide="ignore"):
+        expected = list(map(f, rows))
+        assert list(map(fg.jit(f), rows)) == fg.vmap(f)(rows).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "use"),
+    [
+        (lambda x: 0, lambda v: np.arctan2(-v * 2.0, -1)),
+        (lambda x: 0, lambda v: np.signbit(-np.array([v, 0]))[0]),
+        (lambda x: 2, np.reciprocal),
+        (lambda x: 1, lambda v: (np.zeros(1, np.uint8) - v)[0]),
+        (lambda x: np.int8(100), np.square),
+        (lambda x: x < 0, lambda v: v + v),
+    ],
+)
+def test_a_number_that_may_be_a_float_keeps_its_own_arithmetic(first, use):
+    def f(x):
+        return float(use(first(x) if x < 0 else x))
+
+    points = np.array([-1.0, 0.0, 3.0])[:: 2 if use is np.reciprocal else 1]
+    assert list(map(fg.jit(f), points)) == fg.vmap(f)(points).tolist() == list(map(f, points))
+
+
 @pytest.mark.parametrize(
     "search",
     [
