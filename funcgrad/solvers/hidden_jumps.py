@@ -23,7 +23,8 @@ from .switches import readings
 
 Arguments = tuple[Array, ...]  # the first is the variable of integration
 
-FINEST = 2.0**-34  # of the local scale, as are the next three: a suspect interval is not halved
+FINEST = 2.0**-34  # of the local scale, as are the next four: a suspect interval is not halved
+SHARP = 2.0**-26  # a rise whose slope is too rough to integrate
 _SHORT = 2.0**-20  # a displacement within which a jump moves in a straight line
 _WIDE = 2.0**-15  # beyond the tails of any jump
 _LEAST_GAP = 2.0**-38  # over which a slope is measured

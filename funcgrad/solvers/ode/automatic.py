@@ -48,6 +48,9 @@ class Automatic(Method):
         found: Attempt = cond(is_stiff, implicit, explicit)
         return found._replace(stages=(is_stiff, found.stages))
 
+    def with_rate(self, memory: Any, f: Array) -> Any:
+        return memory._replace(implicit=memory.implicit._replace(f=f))
+
     def retract(self, is_due: Array, before: Any, after: Any) -> Any:
         memory = Radau(self.system).retract(is_due, before.implicit, after.implicit)
         return after._replace(implicit=memory)

@@ -52,7 +52,7 @@ class Switches:
     def _speeds(self, t: Array, y: Array, f: Array) -> Any:
         return along(lambda t, y: self._values(self.probe.rate.captured, t, y), (t, y), (1.0, f))
 
-    def next_crossing(self, at: Position, h: Array) -> Crossing:
+    def next_crossing(self, at: Position, h: Array, lead: Array) -> Crossing:
         slope = self.system.rate(at.t, at.y)
         values, speeds = self._speeds(at.t, at.y[0], slope[0])
         distances = -values / speeds * np.sign(h)
@@ -72,8 +72,8 @@ class Switches:
             by_row = np.any(across > smooth + 1e-10 * abs(rates[1, :2]), axis=1)
             jumps = by_row[0] | (by_row[1] & self.probe.is_higher_order)
 
-            moves = [self.probe.slope(f, at.t, *at.y[:2])[1] for f, _ in self.groups]
-            velocities = np.concatenate(moves) / speeds
+            moves = [self.probe.slope(f, at.t, *at.y[:2], lead[0])[1] for f, _ in self.groups]
+            velocities = np.concatenate(moves) / speeds - lead[0]
             differs = abs(velocities - velocities[first]) > 1e-3 * abs(velocities[first])
             most = np.where(jumps & differs, distances, np.inf).min() / 2
             turned = self._speeds(t[2], y[2, 0], rates[2, 0])[1][first] / speeds[first]

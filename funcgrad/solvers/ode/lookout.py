@@ -17,18 +17,17 @@ from ..hidden_jumps import (
     Interval,
     Line,
     Verdict,
-    has_slope,
     local_scale,
     slopes,
 )
 from ..support import NONE, ORDERS, Array, generic_direction, pick, rarely
 from .crossings import keep_pace
+from .frames import Turn
 from .integration import Problem
 from .probe import Probe
 from .stepping import Method, Position, Step, System
 
 _NEGLIGIBLE = 0.01  # of the tolerance, for what a jump could add over the whole span
-_CLEARANCE = 2.0**-26  # of the local scale, beyond which the rate is smooth again
 _MOST_DOUBTS, _HEADWAY = 2000, 1e-6  # so many suspect steps must cover this part of the span
 
 
@@ -38,6 +37,7 @@ class Effort(NamedTuple):
     since: Array
     doubts: Array = NONE
     last_jump: Array = np.float64(np.inf)  # its time
+    was_suspect: Array = np.False_  # the last attempt, even if it failed anyway
 
     @property
     def is_wasted(self) -> Array:
@@ -45,12 +45,10 @@ class Effort(NamedTuple):
 
 
 class Lookout:
-    def __init__(self, probe: Probe, method: Method, problem: Problem) -> None:
-        self.probe, self.method, self.problem = probe, method, problem
-        self.detector, self.span = Detector(probe.rate), abs(problem.stop - problem.start)
-
-    def __bool__(self) -> bool:
-        return bool(self.detector)
+    def __init__(self, detector: Detector, probe: Probe, method: Method, problem: Problem) -> None:
+        self.detector, self.probe, self.method, self.problem = detector, probe, method, problem
+        self.span = abs(problem.stop - problem.start)
+        self.markers = detector.markers(problem.start, problem.y0)
 
     def muted(self, system: System, t: Array, size: Array, effort: Effort) -> System:
         """Steps that move with a jump need not resolve its slope, which they may be unable to."""
@@ -59,10 +57,6 @@ class Lookout:
         )
         is_kept = ~is_muted | (np.arange(3)[:, None] == 0)
         return system._replace(rate=lambda t, rows: np.where(is_kept, system.rate(t, rows), 0))
-
-    def is_past_jump(self, t: Array, effort: Effort) -> Array:
-        distance = abs(t - effort.last_jump)
-        return np.isfinite(distance) & (distance > _CLEARANCE * local_scale(t, self.span))
 
     def review(self, step: Step, effort: Effort) -> tuple[Step, Array, Effort]:
         """The step, which is rejected if it is suspect and can be halved, and whether it cannot."""
@@ -75,6 +69,7 @@ class Lookout:
             return vmap(lambda change: test(self._interval(step, change, scale)))(changes).any()
 
         is_suspect = on_either(lambda x: self.detector.suspects(x, scale, self.span))
+        effort = effort._replace(was_suspect=is_suspect)
         is_suspect = cond(
             step.attempt.is_accepted & (size > 0) & is_suspect,
             lambda: on_either(lambda x: self._matters(x, start.y[0])),
@@ -117,33 +112,36 @@ class Lookout:
         allowed = np.clip(abs(first - last) / 2, _NEGLIGIBLE * least, least / _NEGLIGIBLE)
         return np.any(abs(across - (first + last) / 2) > allowed)
 
-    def shift(
-        self, rate: Closure, t: Array, y: Array, step: Step, is_located: Array
-    ) -> tuple[Array, Array, Array, Array]:
-        """A step's start, moving with a jump in it; whether there is one, and a derivative."""
-        start, probe = step.start, self.probe
-        point = start.t, start.y[0]
-        markers = self.detector.markers(*point)
-
-        def change(has_marker: Array) -> Any:
-            # The probe leaves out what jumps add, so it may be zero where the derivative is not.
-            (anywhere,) = generic_direction([start.y[0]], [True])
-            return probe.direction, (0.0, np.where(has_marker, start.y[1], anywhere))
+    def judge(self, start: Position, is_located: Array, lead: Array) -> tuple[Turn, Array]:
+        """The turn that follows a jump in a step, and whether there is a derivative."""
+        probe, point = self.probe, (start.t, start.y[0])
 
         def examine() -> Verdict:
             scale, line = local_scale(start.t, self.span), Line(point, (1.0, probe.rate(*point)))
-            return self.detector.examine(markers, line, 4 * FINEST * scale, scale, change)
+
+            def change(has_marker: Array) -> Any:
+                # The probe may lack what jumps add, and so be zero where the derivative is not.
+                (anywhere,) = generic_direction([start.y[0]], [True])
+                at_fixed_time = start.y[1] - lead[0] * line.slope[1]
+                return probe.direction, (0.0, np.where(has_marker, at_fixed_time, anywhere))
+
+            return self.detector.examine(self.markers, line, 4 * FINEST * scale, scale, change)
 
         verdict = rarely(is_located, examine, Verdict.none)
-        if not has_slope(probe.rate, point):  # so that steps cannot move
-            is_fixed = verdict.marker == markers.program.outputs[0].size - 1
-            return t, y, np.False_, verdict.is_defined & (is_fixed | ~verdict.jumps)
+        turn = Turn(verdict.jumps, verdict.marker, verdict.speed)
+        if probe.moves_time:
+            return turn, verdict.is_defined
+        is_fixed = verdict.marker == self.markers.program.outputs[0].size - 1
+        return turn._replace(is_due=np.False_), verdict.is_defined & (is_fixed | ~verdict.jumps)
+
+    def shift(self, rate: Closure, t: Array, y: Array, turn: Turn) -> tuple[Array, Array]:
+        """A step's start, moving with the marker of a turn that is due."""
 
         def switch(t: Array, y: Array) -> Array:
-            return markers.capturing(rate.captured)(t, y)[verdict.marker]
+            return self.markers.capturing(rate.captured)(t, y)[turn.marker]
 
         def follow() -> tuple[Array, Array]:
-            count = np.where(probe.is_higher_order, ORDERS, 1)
-            return keep_pace(rate, switch, verdict.speed, count, t, y)
+            count = np.where(self.probe.is_higher_order, ORDERS, 1)
+            return keep_pace(rate, switch, turn.speed, count, t, y)
 
-        return *rarely(verdict.jumps, follow, lambda: (t, y)), verdict.jumps, verdict.is_defined
+        return rarely(turn.is_due, follow, lambda: (t, y)) if self.probe.moves_time else (t, y)

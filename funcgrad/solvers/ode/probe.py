@@ -7,6 +7,7 @@ their number.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ from ...api.conditionals import cond
 from ...frontend.staging.closure import Closure, convert_closure
 from ...ir import Program, TracingError
 from ..support import ZERO, Array, along, finite_or_zero
-from .algebra import Algebra
-from .stepping import System, least_size
+from .stepping import least_size
+
+STILL = np.zeros(2)  # the lead of times that have no derivatives
 
 
 def _divides(program: Program) -> bool:
@@ -29,9 +31,12 @@ class Probe(NamedTuple):
     rate: Closure
     direction: list[Array]  # a change of what the rate captured
     is_higher_order: Array
+    moves_time: bool = False  # if not, any derivative of the time is ignored
 
-    def slope(self, f: Closure, t: Array, y: Array, dy: Array) -> Any:
+    def slope(self, f: Closure, t: Array, y: Array, dy: Array, dt: Array) -> Any:
         """The value and the derivative of a function that captured what the rate did."""
+        if self.moves_time:
+            return along(lambda f, t, y: f(t, y), (f, t, y), (self.direction, dt, dy))
         return along(lambda f, y: f(t, y), (f, y), (self.direction, dy))
 
     @property
@@ -46,23 +51,26 @@ class Probe(NamedTuple):
         slope = along(lambda y: self.rate(t, y), (y,), (dy,))[1]
         return offset * abs(slope) > 1e-3 * abs(dy)
 
-    def system(self, rtol: Array, atol: Array, algebra: Algebra) -> System:
-        size = self.rate.program.input_types[-1].size
-        rate = convert_closure("an ODE solver", self._rates, ZERO, np.zeros((3, size)))
-        return System(
-            rate, lambda t, rows: algebra.jacobian(self.rate, t, rows[0]), rtol, atol, algebra
-        )
+    def rates(self) -> Closure:
+        """Those of the rows, from the time's lead, the time and the rows."""
+        rows = np.zeros((3, self.rate.program.input_types[-1].size))
+        return convert_closure("an ODE solver", partial(self.jets, self.rate), STILL, ZERO, rows)
 
-    def _rates(self, t: Array, rows: Array) -> Array:
-        y, dy, ddy = rows
+    def jets(self, f: Closure, lead: Array, t: Array, rows: Array) -> Array:
+        """A function and its first two derivatives, given those of the time and of the state."""
+        (y, dy, ddy), (dt, ddt) = rows, lead
+        value, slope = self.slope(f, t, y, dy, dt)
+
+        def first(f: Closure, y: Array, dy: Array, t: Array = t, dt: Array = dt) -> Array:
+            return self.slope(f, t, y, dy, dt)[1]
 
         def second() -> Array:
-            point, change = (self.rate, y, dy), (self.direction, dy, ddy)
+            count = 5 if self.moves_time else 3
+            point, change = (f, y, dy, t, dt), (self.direction, dy, ddy, dt, ddt)
             try:
-                return along(lambda f, y, dy: self.slope(f, t, y, dy)[1], point, change)[1]
-            except TracingError:  # the rate has one derivative only, so no more can be asked for
-                return np.zeros(y.shape)
+                return along(first, point[:count], change[:count])[1]
+            except TracingError:  # it has one derivative only, so no more can be asked for
+                return np.zeros(value.shape)
 
-        value, slope = self.slope(self.rate, t, y, dy)
-        curvature = cond(self.is_higher_order, second, lambda: np.zeros(y.shape))
+        curvature = cond(self.is_higher_order, second, lambda: np.zeros(value.shape))
         return np.stack([value, finite_or_zero(slope), finite_or_zero(curvature)])

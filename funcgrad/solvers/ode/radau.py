@@ -77,6 +77,9 @@ class Radau(Method):
             newton.x[:, 0],
         )
 
+    def with_rate(self, memory: Any, f: Array) -> Any:
+        return memory._replace(f=f)
+
     def retract(self, is_due: Array, before: Any, after: Any) -> Any:
         return pick(is_due, before._replace(matrices=after.matrices), after)
 

@@ -46,6 +46,9 @@ class RungeKutta(Method):
             slopes,
         )
 
+    def with_rate(self, memory: Any, f: Array) -> Any:
+        return f
+
     def retract(self, is_due: Array, before: Any, after: Any) -> Any:
         return np.where(is_due, before, after)
 

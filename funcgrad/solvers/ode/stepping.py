@@ -23,7 +23,7 @@ class System(NamedTuple):
     rtol: Array
     atol: Array
     algebra: Algebra
-    slack: Array = 1.0  # by which the derivatives' errors may exceed the tolerance
+    slack: Array = (1.0, 1.0)  # for each derivative, a factor of its tolerance
 
     def scale(self, y: Array) -> Array:
         return self.atol + self.rtol * abs(y)
@@ -31,7 +31,7 @@ class System(NamedTuple):
     def norm(self, error: Array, scale: Array) -> Array:
         """The root mean square in the worst row. A derivative that has overflowed is left out."""
         rows = np.moveaxis(error / scale, -2, 0)
-        others = [np.mean(finite_or_zero(x) ** 2) / self.slack**2 for x in rows[1:]]
+        others = [np.mean(finite_or_zero(x / self.slack[k]) ** 2) for k, x in enumerate(rows[1:])]
         return np.sqrt(np.max(np.stack([np.mean(rows[0] ** 2), *others])))
 
 
@@ -70,6 +70,10 @@ class Method:
         raise NotImplementedError
 
     def attempt(self, at: Position, h: Array) -> Attempt:
+        raise NotImplementedError
+
+    def with_rate(self, memory: Any, f: Array) -> Any:
+        """The memory, after a change of the derivatives' rows that makes their rate `f`."""
         raise NotImplementedError
 
     def retract(self, is_due: Array, before: Any, after: Any) -> Any:

@@ -1,0 +1,103 @@
+"""The accuracy of the derivatives across steep rises, which small steps give away.
+
+The steps move with a rise if they can. Two at one place may move apart, and then a peak is left.
+Its errors stay once it has cancelled, so they are judged by the derivative's size away from it.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ...api.conditionals import cond
+from ...frontend.staging.closure import Closure
+from ..hidden_jumps import SHARP, local_scale
+from ..support import EPSILON, ZERO, Array, pick, rarely
+from .frames import Frame, Outlook, Turn, largest, turned
+from .probe import Probe
+from .stepping import Method, Position, Step, System
+
+_SMALL = 0.5  # of a typical step
+_GROWTH = 16  # of a derivative in a typical step, beyond which it may be a peak
+_MOST_NOISE, _HARMLESS_NOISE = 100, 1e-9  # in tolerances, and relative
+
+
+class Course(NamedTuple):
+    """What the steps so far tell. The arrays have an element for each row of the probe."""
+
+    frame: Frame = Frame()
+    steps: Array = ZERO  # one that was cut short counts in part
+    levels: Array = np.ones(3)  # the largest sizes, but for peaks
+    noise: Array = np.zeros(3)  # the most that rounding a time may have cost
+
+
+class Rises(NamedTuple):
+    probe: Probe
+    rates: Closure  # of the probe's rows, given a frame's lead
+    method: Method
+    markers: Closure
+    start: Array
+    span: Array  # which has a sign
+    unit: Array  # the size of each element of the state
+
+    def _typical_step(self, at: Position, course: Course) -> Array:
+        return abs(at.t - self.start) / np.maximum(course.steps, 1)
+
+    def is_sharp(self, at: Position) -> Array:
+        return at.size <= SHARP * local_scale(at.t, abs(self.span))
+
+    def _is_small(self, at: Position, course: Course) -> Array:
+        return (at.size < _SMALL * self._typical_step(at, course)) | self.is_sharp(at)
+
+    def approach(
+        self, at: Position, course: Course, is_close: Array
+    ) -> tuple[Position, Course, Turn]:
+        """Choose the frame of the next step, which `is_close` to a marker's zero if it is told."""
+        probe, frame, is_small = self.probe, course.frame, self._is_small(at, course)
+        stop = Turn(frame.is_moving, np.int64(self.markers.program.outputs[0].size - 1), ZERO + 1)
+
+        def look() -> tuple[Turn, Array]:
+            rates = self.rates(frame.lead, at.t, at.y)
+            if not probe.moves_time:
+                return stop, rates
+            outlook = Outlook.of(probe, self.markers, at, frame, rates)
+            nearest = outlook.nearest(np.copysign(16 * at.size, self.span))
+            measures = at.y[1], self.unit, self._typical_step(at, course)
+            stays, calmest = is_small | outlook.needs(frame, *measures), outlook.calmest(*measures)
+            return pick(stays, pick(is_close & nearest.is_due, nearest, calmest), stop), rates
+
+        turn, rates = cond(is_small | frame.is_moving, look, lambda: (stop, np.zeros(at.y.shape)))
+
+        def change() -> tuple[Position, Frame, Array]:
+            rows, new = turned(probe, self.markers, at, frame, turn, rates)
+            f = self.rates(new.lead, at.t, rows)
+            return at._replace(y=rows, memory=self.method.with_rate(at.memory, f)), new, f
+
+        if probe.moves_time:
+            at, frame, rates = rarely(turn.is_due, change, lambda: (at, frame, rates))
+        jitter = EPSILON * np.maximum(abs(at.t), abs(at.t - self.start))
+        noise = np.maximum(course.noise, jitter * largest(rates, self.unit))
+        return at, course._replace(frame=frame, noise=noise), turn
+
+    def system(self, system: System, at: Position, course: Course) -> System:
+        """In the frame, and with a tolerance that no peak loosens, as far as rounding allows."""
+        sizes, rtol = np.maximum(largest(at.y, self.unit), 1), np.min(system.rtol)
+        wanted = np.maximum(course.levels, course.noise / 100 / rtol) / sizes
+        slack = np.clip(wanted, 100 * EPSILON / rtol, 1)[1:]
+        return system._replace(rate=partial(self.rates, course.frame.lead), slack=slack)
+
+    def after(self, step: Step, course: Course) -> Course:
+        at, taken = step.start, abs(step.end.t - step.start.t)
+        growth = 1 + _GROWTH * taken / self._typical_step(step.end, course)
+        may_peak = self._is_small(at, course) | course.frame.is_moving
+        most = np.where(may_peak, np.fmax(growth, 1) * course.levels, np.inf)
+        levels = np.maximum(course.levels, np.minimum(largest(step.end.y, self.unit), most))
+        return course._replace(steps=course.steps + np.fmin(taken / at.size, 1), levels=levels)
+
+    def is_accurate(self, at: Position, course: Course) -> Array:
+        """At the end, whether rounding has left the derivatives near their tolerance."""
+        sizes = np.maximum(course.levels, largest(at.y, self.unit))
+        allowed = np.maximum(_MOST_NOISE * np.max(self.method.system.rtol), _HARMLESS_NOISE)
+        return np.all(course.noise <= allowed * sizes)
