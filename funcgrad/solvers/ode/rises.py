@@ -14,7 +14,7 @@ import numpy as np
 from ...api.conditionals import cond
 from ...frontend.staging.closure import Closure
 from ..hidden_jumps import SHARP, local_scale
-from ..support import EPSILON, ZERO, Array, pick, rarely
+from ..support import EPSILON, ZERO, Array, finite_or_zero, pick, rarely
 from .frames import Frame, Outlook, Turn, largest, turned
 from .probe import Probe
 from .stepping import Method, Position, Step, System
@@ -29,6 +29,7 @@ class Course(NamedTuple):
 
     frame: Frame = Frame()
     steps: Array = ZERO  # one that was cut short counts in part
+    is_steep: Array = np.False_  # a row changed at a pace that doubles it in a typical step
     levels: Array = np.ones(3)  # the largest sizes, but for peaks
     noise: Array = np.zeros(3)  # the most that rounding a time may have cost
 
@@ -68,7 +69,8 @@ class Rises(NamedTuple):
             stays, calmest = is_small | outlook.needs(frame, *measures), outlook.calmest(*measures)
             return pick(stays, pick(is_close & nearest.is_due, nearest, calmest), stop), rates
 
-        turn, rates = cond(is_small | frame.is_moving, look, lambda: (stop, np.zeros(at.y.shape)))
+        is_alert = (is_small & course.is_steep) | is_close | frame.is_moving
+        turn, rates = cond(is_alert, look, lambda: (stop, np.zeros(at.y.shape)))
 
         def change() -> tuple[Position, Frame, Array]:
             rows, new = turned(probe, self.markers, at, frame, turn, rates)
@@ -89,12 +91,16 @@ class Rises(NamedTuple):
         return system._replace(rate=partial(self.rates, course.frame.lead), slack=slack)
 
     def after(self, step: Step, course: Course) -> Course:
-        at, taken = step.start, abs(step.end.t - step.start.t)
-        growth = 1 + _GROWTH * taken / self._typical_step(step.end, course)
-        may_peak = self._is_small(at, course) | course.frame.is_moving
-        most = np.where(may_peak, np.fmax(growth, 1) * course.levels, np.inf)
-        levels = np.maximum(course.levels, np.minimum(largest(step.end.y, self.unit), most))
-        return course._replace(steps=course.steps + np.fmin(taken / at.size, 1), levels=levels)
+        start, end, taken = step.start, step.end, abs(step.end.t - step.start.t)
+        part = finite_or_zero(taken / self._typical_step(end, course))
+        sizes, changes = largest(np.stack([end.y, end.y - start.y]), self.unit)
+        may_peak = self._is_small(start, course) | course.frame.is_moving
+        most = np.where(may_peak, (1 + _GROWTH * part) * course.levels, np.inf)
+        return course._replace(
+            steps=course.steps + np.fmin(taken / start.size, 1),
+            is_steep=np.where(taken > 0, np.any(changes > part * sizes), course.is_steep),
+            levels=np.maximum(course.levels, np.minimum(sizes, most)),
+        )
 
     def is_accurate(self, at: Position, course: Course) -> Array:
         """At the end, whether rounding has left the derivatives near their tolerance."""
