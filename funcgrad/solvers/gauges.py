@@ -19,6 +19,7 @@ from ..ir.flags import Flags
 from ..primitives import Term
 from ..primitives.complex_functions import parts
 from ..primitives.elementwise import where
+from ..primitives.linear import stop_gradient_p
 from .switch_rules import switches_of
 from .switches import Gauge
 
@@ -126,6 +127,12 @@ def _markers(equation: Equation, varies: Flags, program: Program) -> list[Operan
     return found + [x.operand for x in terms]
 
 
+def _overruled(equation: Equation, _: Flags, __: Program) -> list[Operand]:
+    primitive = equation.primitive
+    is_ruled = primitive.traits.custom_rule and primitive is not solver_p
+    return [np.zeros(1)] if is_ruled or primitive is stop_gradient_p else []
+
+
 def _calls_python(program: Program) -> bool:
     return any(each.traits.opaque for each in program.primitives)
 
@@ -140,3 +147,6 @@ LEVELS: Gauge = Gauge(_levels, lambda _: LEVELS)
 
 MARKERS: Gauge = Gauge(_markers, lambda program: None if _calls_python(program) else MARKERS)
 """One of these that passes through zero at a jump may tell how that moves."""
+
+OVERRULED: Gauge = Gauge(_overruled, lambda _: OVERRULED)
+"""There is one for each place where the user may have given the function a slope that it lacks."""

@@ -17,7 +17,7 @@ from ..api.vmap import vmap
 from ..control.solver.primitive import solver_p
 from ..frontend.staging.closure import Closure, convert_closure
 from ..ir import TracingError, has_derivative
-from .gauges import DIVISORS, LEVELS, MARKERS
+from .gauges import DIVISORS, LEVELS, MARKERS, OVERRULED
 from .support import EPSILON, NONE, Array, along
 from .switches import readings
 
@@ -40,6 +40,11 @@ _NOISE = 1e-13  # of a level near zero
 def local_scale(x: Array, span: Array) -> Array:
     """A length by which to judge distances near `x`. `FINEST` of it is many floats wide."""
     return np.maximum(np.clip(abs(x), 2.0**-10 * span, span), 100 * EPSILON / FINEST * abs(x))
+
+
+def most_noise(tolerance: Array, size: Array) -> Array:
+    """A bound on a derivative's rounding errors at a steep rise, past which it is NaN."""
+    return np.maximum(25 * tolerance, 1e-9 * size)
 
 
 class Interval(NamedTuple):
@@ -227,3 +232,8 @@ def has_slope(f: Closure, example: Arguments) -> bool:
     except TracingError:
         return False
     return True
+
+
+def has_true_slope(f: Closure, example: Arguments) -> bool:
+    """Only then may a solver's nodes move without changing what its derivative means."""
+    return not readings(f, OVERRULED) and has_slope(f, example)

@@ -17,6 +17,7 @@ from ..hidden_jumps import (
     Interval,
     Line,
     Verdict,
+    has_slope,
     local_scale,
     slopes,
 )
@@ -49,6 +50,7 @@ class Lookout:
         self.detector, self.probe, self.method, self.problem = detector, probe, method, problem
         self.span = abs(problem.stop - problem.start)
         self.markers = detector.markers(problem.start, problem.y0)
+        self.can_follow = probe.moves_time or has_slope(probe.rate, (problem.start, problem.y0))
 
     def muted(self, system: System, t: Array, size: Array, effort: Effort) -> System:
         """Steps that move with a jump need not resolve its slope, which they may be unable to."""
@@ -129,7 +131,7 @@ class Lookout:
 
         verdict = rarely(is_located, examine, Verdict.none)
         turn = Turn(verdict.jumps, verdict.marker, verdict.speed)
-        if probe.moves_time:
+        if self.can_follow:
             return turn, verdict.is_defined
         is_fixed = verdict.marker == self.markers.program.outputs[0].size - 1
         return turn._replace(is_due=np.False_), verdict.is_defined & (is_fixed | ~verdict.jumps)
@@ -144,4 +146,4 @@ class Lookout:
             count = np.where(self.probe.is_higher_order, ORDERS, 1)
             return keep_pace(rate, switch, turn.speed, count, t, y)
 
-        return rarely(turn.is_due, follow, lambda: (t, y)) if self.probe.moves_time else (t, y)
+        return rarely(turn.is_due, follow, lambda: (t, y)) if self.can_follow else (t, y)

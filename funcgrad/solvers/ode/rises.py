@@ -13,7 +13,7 @@ import numpy as np
 
 from ...api.conditionals import cond
 from ...frontend.staging.closure import Closure
-from ..hidden_jumps import SHARP, local_scale
+from ..hidden_jumps import SHARP, local_scale, most_noise
 from ..support import EPSILON, ZERO, Array, finite_or_zero, pick, rarely
 from .frames import Frame, Outlook, Turn, largest, turned
 from .probe import Probe
@@ -21,7 +21,6 @@ from .stepping import Method, Position, Step, System
 
 _SMALL = 0.5  # of a typical step
 _GROWTH = 16  # of a derivative in a typical step, beyond which it may be a peak
-_MOST_NOISE, _HARMLESS_NOISE = 100, 1e-9  # in tolerances, and relative
 
 
 class Course(NamedTuple):
@@ -105,5 +104,5 @@ class Rises(NamedTuple):
     def is_accurate(self, at: Position, course: Course) -> Array:
         """At the end, whether rounding has left the derivatives near their tolerance."""
         sizes = np.maximum(course.levels, largest(at.y, self.unit))
-        allowed = np.maximum(_MOST_NOISE * np.max(self.method.system.rtol), _HARMLESS_NOISE)
-        return np.all(course.noise <= allowed * sizes)
+        rtol = np.max(self.method.system.rtol) / self.method.margin
+        return np.all(course.noise <= most_noise(rtol * sizes, sizes))

@@ -16,7 +16,7 @@ from ...api.derivatives import stop_gradient
 from ...api.loops import scan, while_loop
 from ...frontend.tracer import from_operand, to_operand
 from ...primitives.linear import scale
-from ..hidden_jumps import Detector, has_slope
+from ..hidden_jumps import Detector, has_true_slope
 from ..support import (
     EPSILON,
     Array,
@@ -99,7 +99,7 @@ def _visit(
     moves[0] |= fixed.start is not moved.start
     change, *direction = generic_direction([known.y0, *known.rate.captured], moves)
     detector = Detector(known.rate)
-    moves_time = bool(detector) and has_slope(known.rate, (known.start, known.y0))
+    moves_time = bool(detector) and has_true_slope(known.rate, (known.start, known.y0))
     probe = Probe(known.rate, direction, is_higher_order(fixed), moves_time)
     y0 = moved.y0
     if moves[0] and probe.may_start_at_pole:

@@ -24,12 +24,13 @@ from ...ir import Operand, Program, prune, record, type_of
 from ...ir.flags import presence, present, spread
 from ...primitives import zeros
 from ...primitives.shape import or_zeros
+from ..hidden_jumps import most_noise
 from ..support import ZERO, Array, along, unchecked, undefined_unless
 from ..switches import all_switches, switching_functions
 from .jumps import Brackets, bracket, jump_terms, may_hide_zeros
 from .kronrod import NODES, WITH_RIMS, Estimate
 from .panels import Domain, Progress, sweep
-from .pieces import piece_by_piece
+from .pieces import Cut, Integrand, piece_by_piece
 from .samples import samples
 
 _NAME = "quad"
@@ -212,63 +213,78 @@ class _UnderTheSign(Problem):
         return spread(_bound(problem._replace(f=slope), len(captured) - count), jvp.live)
 
 
+def _stretching(f: Closure, move: Callable[[Array], tuple[Array, Array]]) -> Closure:
+    def integrand(x: Array) -> list[Array]:
+        point, slope = move(x)
+        return [slope * y for y in f(point)]
+
+    return convert_closure(_NAME, integrand, ZERO)
+
+
 def _surrogate(found: Outcome, fixed: Integral, moved: Integral) -> list[Array]:
-    """Leibniz's rule. A limit at which the integrand is singular stretches the domain instead."""
+    """Leibniz's rule. A limit that is singular, or is a cut, stretches the domain instead."""
     f, g, domain = unchecked(fixed.f), unchecked(moved.f), fixed.domain
     stretches: list[Array] = [ZERO, ZERO]
     terms, is_singular = [], [np.False_, np.False_]
     for k, (end, moved_end) in enumerate(zip(domain, moved.domain, strict=True)):
         if moved_end is not end:
-            is_finite = np.isfinite(end)
+            is_finite, is_cut = np.isfinite(end), np.isfinite(fixed.details[k])
             change = np.where(is_finite, moved_end - end, 0)
             values, is_steep = _at_limit(f, np.where(is_finite, end, 0), domain, found[0])
+            is_singular[k] = is_finite & is_steep & ~is_cut
+            is_steep = is_steep | (is_cut & (domain.low < domain.high))
             outwards = change if k else -change
             terms.append([np.where(is_finite & ~is_steep, y, 0) * outwards for y in values])
-            stretches[k], is_singular[k] = np.where(is_steep, change, 0), is_finite & is_steep
-
-    def stretched(x: Array) -> tuple[Array, Array]:
-        """Where a point of the domain moves to, and the slope of that."""
-        low, length = domain.low, domain.high - domain.low
-        is_bounded = np.isfinite(length) & (length > 0)
-        slope = (stretches[1] - stretches[0]) / np.where(is_bounded, length, np.inf)
-        from_low = stretches[0] + slope * np.where(is_bounded, x - low, 0)
-        return x + np.where(np.isfinite(low), from_low, stretches[1]), 1 + slope
-
-    def integrand(x: Array) -> list[Array]:
-        point, slope = stretched(x)
-        return [slope * y for y in g(point)]
+            stretches[k] = np.where(is_steep, change, 0)
 
     limits_move, report = bool(terms), found[1]
+    stretched = functools.partial(domain.stretched, stretches)
     whole = fixed._replace(
         moves_singularity=fixed.moves_singularity | np.stack(is_singular),
         guide=fixed.guide or f,
-        f=convert_closure(_NAME, integrand, ZERO) if limits_move else g,
+        f=_stretching(g, stretched) if limits_move else g,
     )
+    moves = [x is not y for x, y in zip(f.captured, g.captured, strict=True)]
 
     def moving(switches: Closure) -> Callable[[Array], Array]:
         return lambda x: switches.capturing(g.captured)(stretched(x)[0])
 
-    moves = [x is not y for x, y in zip(f.captured, g.captured, strict=True)]
-
-    def over(piece: Domain, details: Array) -> tuple[list[Array], Array]:
+    def over(piece: Domain, cuts: Cut | None) -> tuple[list[Array], Array]:
         """The terms of a piece in which operations show all jumps, and whether they are defined."""
-        is_outer = stop_gradient(np.stack(piece)) == stop_gradient(np.stack(domain))
-        inner = whole._replace(
-            domain=piece,
-            moves_singularity=whole.moves_singularity & is_outer,
-            details=np.where(is_outer, whole.details, details),
-        )
+        inner, stretches = whole, cuts is not None and cuts.motion is not None
+
+        def with_cuts(x: Array) -> tuple[Array, Array]:
+            # The flags act in the integrand, lest reverse mode integrate a slope that is not used.
+            if cuts is None or not stretches:
+                return x, 1.0
+            return piece.stretched(np.where(cuts.moves, cuts.motion, 0), x)
+
+        if cuts is not None:
+            is_outer = stop_gradient(np.stack(piece)) == stop_gradient(np.stack(domain))
+            inner = whole._replace(
+                domain=piece,
+                moves_singularity=whole.moves_singularity & is_outer,
+                details=np.where(is_outer, whole.details, cuts.detail),
+                f=_stretching(whole.f, with_cuts) if stretches else whole.f,
+            )
         totals = as_arrays(_UnderTheSign(inner).solve(_operands(inner)))
         switches = switching_functions(f)
-        if not switches or not (limits_move or any(_reads(switches, moves))):
+        if not switches or not (limits_move or stretches or any(_reads(switches, moves))):
             return totals, np.True_
         end = _sweep_closely(stop_gradient(inner._replace(f=f)), stop_gradient(switches))
         jumps, is_clear = jump_terms(
-            f, switches, moving(switches), _reads(switches, moves), end.seen
+            f,
+            switches,
+            lambda x: moving(switches)(with_cuts(x)[0]),
+            _reads(switches, moves),
+            end.seen,
         )
         return [x + y for x, y in zip(totals, jumps, strict=True)], is_clear & end.is_complete
 
-    inside, is_clear = piece_by_piece(over, f, whole.f, moving, moves, domain, report.panels)
+    size = abs(stop_gradient(found[0][0]))
+    allowed = None if fixed.guide else most_noise(_tolerance(fixed, size), size)
+    integrand = Integrand(f, whole.f, moves, moving, allowed)
+    inside, is_clear = piece_by_piece(over, integrand, domain, report.panels)
     terms.append(inside)
     is_defined = report.has_converged & is_clear
     totals = [sum(each) for each in zip(*terms, strict=True)]

@@ -37,6 +37,14 @@ class Domain(NamedTuple):
         origin, top, bottom, scale = pick(has_low, *maps)
         return origin + top / bottom, scale / bottom**2
 
+    def stretched(self, changes: Array, x: Array) -> tuple[Array, Array]:
+        """Where a point goes as the two ends change, and the slope of that."""
+        low, length = self.low, self.high - self.low
+        is_bounded = np.isfinite(length) & (length > 0)
+        slope = (changes[1] - changes[0]) / np.where(is_bounded, length, np.inf)
+        from_low = changes[0] + slope * np.where(is_bounded, x - low, 0)
+        return x + np.where(np.isfinite(low), from_low, changes[1]), 1 + slope
+
 
 class Panel(NamedTuple):
     start: Array
