@@ -61,6 +61,24 @@ def _is_black_box(equation: Equation) -> bool:
     return traits.custom_rule or traits.opaque or is_routine
 
 
+def _is_sealed(equation: Equation) -> bool:
+    """Whether a black box has slopes, and no values inside it that show all of its jumps."""
+    primitive = equation.primitive
+    if primitive.traits.custom_rule and primitive is not solver_p:
+        return calls_python(equation.params["program"])
+    return _is_black_box(equation) and (primitive is solver_p or primitive.name in _DECOMPOSITIONS)
+
+
+def _results(equation: Equation) -> list[Any]:
+    is_opaque = equation.primitive.traits.opaque  # the others' integers are counts and flags
+    results = (y for y in equation.outputs if is_opaque or has_derivative(y.dtype))
+    return [x for y in results if not type_of(y).is_tape for x in _real_parts(y)]
+
+
+def _sealed_results(equation: Equation, _: Flags, __: Program) -> list[Operand]:
+    return [x.operand for x in _results(equation)] if _is_sealed(equation) else []
+
+
 def _saturating(equation: Equation, varies: Flags) -> list[Any]:
     """Arguments of order one, far outside which the result is all but constant or infinite."""
     primitive, operands = equation.primitive, equation.operands
@@ -103,9 +121,7 @@ def _levels(equation: Equation, varies: Flags, program: Program) -> list[Operand
     found += [Term(x) == 0 for x in switches_of(equation, program, kinks=False)]
     is_test = name in _TESTS or (name == "convert" and equation.params["dtype"].kind == "b")
     if _is_black_box(equation):
-        is_opaque = equation.primitive.traits.opaque  # the others' integers are counts and flags
-        results = (y for y in equation.outputs if is_opaque or has_derivative(y.dtype))
-        found += [x for y in results if not type_of(y).is_tape for x in _real_parts(y)]
+        found += [] if _is_sealed(equation) else _results(equation)
     elif (is_test or name in _CLAMPS) and has_derivative(operands[0].dtype):
         found += _real_parts(equation.outputs[0])
     return [x.operand for x in found]
@@ -133,7 +149,7 @@ def _overruled(equation: Equation, _: Flags, __: Program) -> list[Operand]:
     return [np.zeros(1)] if is_ruled or primitive is stop_gradient_p else []
 
 
-def _calls_python(program: Program) -> bool:
+def calls_python(program: Program) -> bool:
     return any(each.traits.opaque for each in program.primitives)
 
 
@@ -145,7 +161,10 @@ DIVISORS = Gauge(_divisors, lambda _: _WITHIN_RULES)
 LEVELS: Gauge = Gauge(_levels, lambda _: LEVELS)
 """The function may jump where one of these does."""
 
-MARKERS: Gauge = Gauge(_markers, lambda program: None if _calls_python(program) else MARKERS)
+RESULTS: Gauge = Gauge(_sealed_results, lambda _: RESULTS)
+"""The same holds for these, whose jumps may be far smaller than their smooth changes."""
+
+MARKERS: Gauge = Gauge(_markers, lambda program: None if calls_python(program) else MARKERS)
 """One of these that passes through zero at a jump may tell how that moves."""
 
 OVERRULED: Gauge = Gauge(_overruled, lambda _: OVERRULED)

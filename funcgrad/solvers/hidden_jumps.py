@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import tree
+from ..api.conditionals import cond
 from ..api.derivatives import stop_gradient
 from ..api.vmap import vmap
 from ..control.solver.primitive import solver_p
 from ..frontend.staging.closure import Closure, convert_closure
 from ..ir import TracingError, has_derivative
-from .gauges import DIVISORS, LEVELS, MARKERS, OVERRULED
+from .gauges import DIVISORS, LEVELS, MARKERS, OVERRULED, RESULTS, calls_python
 from .support import EPSILON, NONE, Array, along
 from .switches import readings
 
@@ -35,6 +36,7 @@ _REACHES, _FURTHER = 8, 16.0  # a geometric series of distances, at which a plac
 _BLUR = 3  # the first of them at which rounding does not blur a jump
 _LEAST_JUMP, _LEAST_LEVEL = 1e-9, 1e-7  # relative to the values
 _NOISE = 1e-13  # of a level near zero
+_INNER_ERROR = 1e-4  # relative, by which the results of SciPy's optimisers may scatter
 
 
 def local_scale(x: Array, span: Array) -> Array:
@@ -91,6 +93,13 @@ def _leaps(places: Array, levels: Array) -> Array:
     return np.any((excess > _LEAST_LEVEL * abs(levels[1]) + _NOISE) | _enters_branch(levels))
 
 
+def _height(values: Array) -> Array:
+    """Of a jump anywhere among Chebyshev's points. Of a polynomial of lower degree it is zero."""
+    weights = 2.0 * (-1) ** np.arange(len(values))
+    weights[[0, -1]] /= 2
+    return abs(weights @ values)
+
+
 def _enters_branch(values: Array) -> Array:
     return np.isnan(values[1]) != np.isnan(values[2])
 
@@ -127,10 +136,11 @@ class Detector:
     def __init__(self, f: Closure) -> None:
         self.f = stop_gradient(f)
         self.divisors, self.levels = readings(self.f, DIVISORS), readings(self.f, LEVELS)
+        self.results = readings(self.f, RESULTS)
 
     def __bool__(self) -> bool:
         """Whether there can be any."""
-        return bool(self.divisors or self.levels)
+        return bool(self.divisors or self.levels or self.results)
 
     def suspects(self, interval: Interval, scale: Array, span: Array) -> Array:
         """Whether there may be one in an interval of the span."""
@@ -144,6 +154,24 @@ class Detector:
                 places = interval.stencil(least_gap)
                 found = found | test(places, vmap(gauged)(*interval.at(places)))
         return found
+
+    def is_rough(self, interval: Interval, degree: int, least: Array) -> Array:
+        """Whether a sealed result is no polynomial there, and `f` is so far from one too."""
+        if not (results := self.results):
+            return np.False_
+        places = np.sin(np.linspace(0, np.pi / 2, degree + 1)) ** 2
+        points = interval.at(np.clip(places, *interval.stencil(0.0)[1:3]))
+        has_inner_error = solver_p in self.f.program.primitives and calls_python(self.f.program)
+
+        def shows() -> Array:
+            values = vmap(lambda *xs: _flat(self.f(*xs)))(*points)
+            floor = (_INNER_ERROR if has_inner_error else _LEAST_JUMP) * abs(values).max(axis=0)
+            return np.any(_height(values) > np.maximum(least, floor))
+
+        values = vmap(results)(*points)
+        is_uneven = _height(values) > _LEAST_JUMP * abs(values[0]) + _NOISE
+        enters_branch = np.isnan(values) != np.isnan(values[0])
+        return cond(is_uneven.any() | enters_branch.any(), shows, lambda: np.False_)
 
     def markers(self, *example: Array) -> Closure:
         """A vector of which one element may move with a jump. The last is the variable itself."""

@@ -12,11 +12,13 @@ from ...frontend.staging.closure import Closure
 from ...frontend.tracer import from_operand, to_operand
 from ...ir import bind
 from ...primitives.ties import patience_p
+from ..hidden_jumps import Detector
 from ..sightings import classifier
 from ..support import NONE, Array
 from .algebra import Algebra
 from .events import Kind, Log, watch
 from .samples import Samples
+from .snags import Snags
 from .stepping import Method, Position, Step, System, advance, first_size, work
 
 _MANY_STEPS = 100_000  # for a hundredth of the span
@@ -73,6 +75,7 @@ class Report(NamedTuple):
     steps: Array
     step_times: Array
     samples: Samples
+    snags: Snags | None
 
 
 class _Run(NamedTuple):
@@ -86,6 +89,7 @@ class _Run(NamedTuple):
     steps_at_output: Array
     step_times: Array
     samples: Samples
+    snags: Snags | None
 
 
 def _if_probing(flag: Array) -> Array:
@@ -150,7 +154,8 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
         status = np.where(has_failed, Status.FAILED.value, status)
         done = run.work + step.attempt.work
         samples = run.samples.after(step, at, direction, kind_of_point)
-        return _Run(at, status, reached, y, logs, done, steps, since, run.step_times, samples)
+        records = run.step_times, samples, run.snags and run.snags.after(step)
+        return _Run(at, status, reached, y, logs, done, steps, since, *records)
 
     f, size = system.rate(start, y0), problem.first_size
     size = first_size(method, start, y0, f, problem.stop - start) if size is None else size
@@ -166,10 +171,11 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
         NONE,
         np.broadcast_to(start, settings.recorded_steps),
         Samples.none(start, problem.stop, y0.size, is_piecewise=kind_of_point is not None),
+        Snags.none() if kind_of_point or Detector(rate) else None,
     )
     run = while_loop(lambda run: run.status == Status.RUNNING.value, take_step, run)
     events = [log.t[:-1] for log in run.logs], [log.y[:-1] for log in run.logs]
     ends = [log.occurrences for log in run.logs], [log.has_ended for log in run.logs]
-    steps = run.steps, run.step_times, run.samples
+    steps = run.steps, run.step_times, run.samples, run.snags
     report = Report(run.status, run.reached, *ends, run.work, size, *steps)
     return Solution(run.y, run.at.t, run.at.y[0], *events), report

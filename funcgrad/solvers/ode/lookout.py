@@ -29,6 +29,7 @@ from .probe import Probe
 from .stepping import Method, Position, Step, System
 
 _NEGLIGIBLE = 0.01  # of the tolerance, for what a jump could add over the whole span
+_DEGREE, _LEAST_HEIGHT = 8, 16  # of a polynomial that fits the rate, and of a jump, in tolerances
 _MOST_DOUBTS, _HEADWAY = 2000, 1e-6  # so many suspect steps must cover this part of the span
 
 
@@ -72,11 +73,19 @@ class Lookout:
 
         is_suspect = on_either(lambda x: self.detector.suspects(x, scale, self.span))
         effort = effort._replace(was_suspect=is_suspect)
+        least, is_taken = self.method.system.scale(start.y[0]) / self.span, step.attempt.is_accepted
         is_suspect = cond(
-            step.attempt.is_accepted & (size > 0) & is_suspect,
-            lambda: on_either(lambda x: self._matters(x, start.y[0])),
+            is_taken & (size > 0) & is_suspect,
+            lambda: on_either(lambda x: self._matters(x, least)),
             lambda: np.False_,
         )
+        if self.detector.results:
+            arc = self._interval(step, changes[0], scale, changes[1] - changes[0])
+            is_suspect |= cond(
+                is_taken & (size > 0),
+                lambda: self.detector.is_rough(arc, _DEGREE, _LEAST_HEIGHT * least),
+                lambda: np.False_,
+            )
         is_finest = size <= FINEST * scale
         is_refused = is_suspect & ~is_finest
         end = Position(
@@ -92,7 +101,7 @@ class Lookout:
         effort = effort._replace(since=since, doubts=doubts)
         return step._replace(end=end, attempt=attempt), is_suspect & ~is_refused, effort
 
-    def _interval(self, step: Step, change: Array, scale: Array) -> Interval:
+    def _interval(self, step: Step, change: Array, scale: Array, bend: Array = None) -> Interval:
         """A line from a step's start. It is no shorter than the finest, to see the whole rise."""
         start = step.start
         before, ahead = abs(start.t - self.problem.start), abs(self.problem.stop - start.t)
@@ -100,16 +109,17 @@ class Lookout:
 
         def at(places: Array) -> tuple[Array, Array]:
             parts = places * (width / abs(step.h))
-            return start.t + parts * step.h, start.y[0] + parts[:, None] * change
+            y = start.y[0] + parts[:, None] * change
+            arch = 0 if bend is None else np.maximum(parts * (1 - parts), 0)[:, None] * bend
+            return start.t + parts * step.h, y + arch
 
         return Interval(width, before, ahead - width, at)
 
-    def _matters(self, interval: Interval, y: Array) -> Array:
+    def _matters(self, interval: Interval, least: Array) -> Array:
         """Whether the rate leaves room for a jump that is not lost in the tolerance."""
         places = interval.stencil(ROUGH * self.span)
         first, across, last = slopes(places, vmap(self.probe.rate)(*interval.at(places)))
         first, last = np.where(np.isnan(first), last, first), np.where(np.isnan(last), first, last)
-        least = self.method.system.scale(y) / self.span
         # Around a kink, the change is anywhere between the two slopes.
         allowed = np.clip(abs(first - last) / 2, _NEGLIGIBLE * least, least / _NEGLIGIBLE)
         return np.any(abs(across - (first + last) / 2) > allowed)

@@ -19,6 +19,7 @@ from ...primitives.linear import scale
 from ..hidden_jumps import Detector, has_true_slope
 from ..support import (
     EPSILON,
+    NONE,
     Array,
     generic_direction,
     is_higher_order,
@@ -81,6 +82,7 @@ class _Walk(NamedTuple):
     is_sound: Array
     effort: Effort
     course: Course
+    snags: Array  # how many are behind
 
 
 def _visit(
@@ -122,7 +124,11 @@ def _visit(
         rises = Rises(probe, rates, method, lookout.markers, known.start, span, unit)
 
     def take_step(walk: _Walk, target: Array) -> tuple[_Walk, Array, Array]:
-        (t, y, at, is_sound, effort, course), bound = walk, stop_gradient(target)
+        t, y, at, is_sound, effort, course, snags = walk
+        bound = stop_gradient(target)
+        if report.snags:
+            snags, at = report.snags.visit(snags, at)
+            bound = report.snags.bound(snags, at.t, bound)
         most_size, current, is_near_switch = known.most_size, system, np.False_
         size = np.minimum(np.minimum(at.size, most_size), abs(bound - at.t))
         if switches.groups:
@@ -158,14 +164,14 @@ def _visit(
             settles = accepted & ~crosses & ~is_moving & ~rises.is_sharp(at)
         # The last step makes up for all changes of the times, even if its length is zero. So does
         # any that can, if a steep rise might come and magnify them.
-        arrives = accepted & (step.end.t == bound) & ~crosses & (~is_moving | (step.h == 0))
+        arrives = accepted & (step.end.t == target) & ~crosses & (~is_moving | (step.h == 0))
         goal, catches_up = np.where(arrives, target, step.end.t), arrives | settles
         h = np.where(catches_up, goal - t, step.h)
         end = cond(accepted, lambda: method.replay(rate, t, y, h, end, stages), lambda: y)
         onwards = np.where(catches_up, goal, step.end.t + (t - stop_gradient(t))), end
         # Amid a rise, that last step is only a detour.
         t, y = pick(arrives & is_moving, (t, y), onwards) if detector else onwards
-        return _Walk(t, y, step.end, is_sound & ~step.is_stuck, effort, course), arrives, end
+        return _Walk(t, y, step.end, is_sound & ~step.is_stuck, effort, course, snags), arrives, end
 
     def reach(walk: _Walk, row: tuple[Array, Array]) -> tuple[_Walk, Array]:
         target, is_wanted = row
@@ -180,6 +186,6 @@ def _visit(
     memory = method.remember(known.start, rows, system.rate(known.start, rows), size)
     at = Position(known.start, rows, size, np.False_, memory)
     is_sound = report.status != Status.FAILED.value
-    start = _Walk(moved.start, y0, at, is_sound, Effort(known.start), Course())
+    start = _Walk(moved.start, y0, at, is_sound, Effort(known.start), Course(), NONE)
     walk, states = scan(reach, start, times)
     return states, walk.is_sound & (rises.is_accurate(walk.at, walk.course) if detector else True)

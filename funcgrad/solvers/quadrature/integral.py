@@ -32,6 +32,7 @@ from .kronrod import NODES, WITH_RIMS, Estimate
 from .panels import Domain, Progress, sweep
 from .pieces import Cut, Integrand, piece_by_piece
 from .samples import samples
+from .search import Hints, Snags
 
 _NAME = "quad"
 _SHARE = 1 / 16  # of the tolerance, for each of several panels
@@ -59,6 +60,7 @@ class Report(NamedTuple):
     error: Array
     has_converged: Array
     panels: Array
+    snags: Array = np.zeros(0)
 
 
 Outcome = tuple[list[Array], Report]
@@ -78,12 +80,13 @@ def integral(problem: Integral, fallback: Callable[[Integral, Array], Outcome]) 
     """A scalar integral. The fallback takes what needs more panels than the limit, or is NaN."""
 
     def solve(problem: Integral) -> Outcome:
-        is_good = functools.partial(_is_good, problem)
-        end = sweep(problem.f, [ZERO], problem.domain, is_good, 3 * problem.limit)
+        is_good, watching = functools.partial(_is_good, problem), (Snags.including, Snags.none())
+        end = sweep(problem.f, [ZERO], problem.domain, is_good, 3 * problem.limit, *watching)
         is_accurate = end.errors[0] <= _tolerance(problem, abs(end.values[0]))
         found = end.values, Report(end.errors[0], np.True_, end.panels)
         is_done = end.is_complete & is_accurate & (end.panels <= problem.limit)
-        return cond(is_done, lambda: found, lambda: fallback(problem, end.is_hopeless))
+        values, report = cond(is_done, lambda: found, lambda: fallback(problem, end.is_hopeless))
+        return values, report._replace(snags=end.seen.places)
 
     def points(_: Outcome, problem: Integral) -> Any:
         return samples(problem.f, problem.domain, functools.partial(_is_good, problem))
@@ -281,10 +284,12 @@ def _surrogate(found: Outcome, fixed: Integral, moved: Integral) -> list[Array]:
         )
         return [x + y for x, y in zip(totals, jumps, strict=True)], is_clear & end.is_complete
 
-    size = abs(stop_gradient(found[0][0]))
-    allowed = None if fixed.guide else most_noise(_tolerance(fixed, size), size)
+    size = np.max(np.stack([np.max(abs(x), initial=0) for x in stop_gradient(found[0])]))
+    tolerance = stop_gradient(_tolerance(fixed, size))
+    allowed = None if fixed.guide else most_noise(tolerance, size)
     integrand = Integrand(f, whole.f, moves, moving, allowed)
-    inside, is_clear = piece_by_piece(over, integrand, domain, report.panels)
+    hints = Hints(report.panels, stop_gradient(report.snags), tolerance)
+    inside, is_clear = piece_by_piece(over, integrand, domain, hints)
     terms.append(inside)
     is_defined = report.has_converged & is_clear
     totals = [sum(each) for each in zip(*terms, strict=True)]

@@ -19,13 +19,12 @@ from ..support import ZERO, Array, generic_direction, is_higher_order, pick, rar
 from .jumps import Function, displacement
 from .panels import Domain
 from .rises import Anchor, noise
-from .search import Search, next_feature, point_at, scale_at
+from .search import Hints, Search, next_feature, point_at, scale_at
 
 Terms = tuple[list[Array], Array]  # and whether they are defined
 
 _CROWDING = 2.0**12  # margins: a crowded panel this wide has nodes within one of its end
 _NARROW = 2.0**-7  # of the local scale: a rise that is worth moving with
-_MOST_INTERVALS = 256
 
 
 class Cut(NamedTuple):
@@ -66,16 +65,13 @@ class _Progress(NamedTuple):
 
 
 def piece_by_piece(
-    over: Callable[[Domain, Cut | None], Terms], integrand: Integrand, domain: Domain, panels: Array
+    over: Callable[[Domain, Cut | None], Terms], integrand: Integrand, domain: Domain, hints: Hints
 ) -> Terms:
-    """The sum of the pieces' terms, and of zeros that have the derivatives of the gaps between.
-
-    The integral itself took so many `panels`, which tells how closely to look.
-    """
+    """The sum of the pieces' terms, and of zeros that have the derivatives of the gaps between."""
     f, g, moves, moving, most_noise = integrand
     if not (detector := Detector(f)):
         return over(domain, None)
-    known, widest = stop_gradient(domain), 1 / np.clip(panels, 1, _MOST_INTERVALS)
+    known = stop_gradient(domain)
     markers, is_higher = detector.markers(ZERO), is_higher_order((f, domain))
     stretches = has_true_slope(detector.f, (ZERO,))
 
@@ -105,7 +101,7 @@ def piece_by_piece(
         return _Feature(x, gap, detail, anchor, is_cut, follows, is_defined)
 
     def advance(state: _Progress) -> _Progress:
-        search = next_feature(detector, known, state.search, widest)
+        search = next_feature(detector, known, state.search, hints)
         low, high = np.where(search.has_found, search.suspect, 0.5)
         found, start = judge(low, high, search.has_found), stop_gradient(state.start)
         left, right = np.maximum(found.x - found.gap, start), found.x + found.gap
@@ -153,5 +149,5 @@ def piece_by_piece(
         end = while_loop(lambda state: state.is_defined & ~state.is_done, advance, start)
         return end.totals, end.is_defined
 
-    ahead = next_feature(detector, known, Search.through(known), widest)
+    ahead = next_feature(detector, known, Search.through(known), hints)
     return rarely(ahead.has_found | ahead.is_spent, in_pieces, lambda: over(domain, None))

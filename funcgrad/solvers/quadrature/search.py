@@ -13,11 +13,42 @@ from ...api.loops import while_loop
 from ..hidden_jumps import FINEST, Detector, Interval, local_scale
 from ..support import NONE, Array
 from .jumps import MOST_JUMPS
-from .panels import Domain
+from .panels import Domain, Panel
 
 _INSET = 2.0**-26  # from the ends of the domain, where the integrand may be singular
 _STEEP = 0.1  # about the spacing of a rule's nodes, which are closer near its ends
-_MOST_TRIALS = 200 * MOST_JUMPS
+_DEGREE, _LEAST_HEIGHT = 16, 4  # of a polynomial that fits, and of a jump, in tolerances
+_MOST_INTERVALS, _MOST_TRIALS = 256, 200 * MOST_JUMPS
+_MOST_SNAGS, _SNAG = 32, 2.0**-10  # and the width of a panel that makes one
+
+
+class Snags(NamedTuple):
+    """The ends of the integral's narrowest panels. A search that stops there misses no pulse."""
+
+    places: Array  # the last is spare
+    number: Array = NONE
+    is_closing_in: Array = np.False_
+
+    @staticmethod
+    def none() -> Snags:
+        return Snags(np.ones(_MOST_SNAGS + 1))
+
+    @staticmethod
+    def including(is_accepted: Array, panel: Panel, seen: Snags) -> Snags:
+        end = panel.start + panel.width
+        widens = is_accepted & (end % (2 * panel.width) == 0)
+        is_snag = widens & seen.is_closing_in & (panel.width < _SNAG)
+        seen.places[seen.number] = np.where(is_snag, end, 1.0)
+        number = np.minimum(seen.number + is_snag, _MOST_SNAGS)
+        return Snags(seen.places, number, ~is_accepted | (seen.is_closing_in & ~widens))
+
+
+class Hints(NamedTuple):
+    """From the integral itself, of how closely to look."""
+
+    panels: Array
+    snags: Array
+    tolerance: Array
 
 
 class Search(NamedTuple):
@@ -48,24 +79,26 @@ def point_at(domain: Domain, u: Array) -> Array:
     return domain.at(u, 1 - u)[0]
 
 
-def next_feature(detector: Detector, domain: Domain, search: Search, widest: Array) -> Search:
+def next_feature(detector: Detector, domain: Domain, search: Search, hints: Hints) -> Search:
     """Go on until a suspect interval proves to hold a steep rise, or cannot be halved."""
-
-    stop = 1 - _INSET
+    stop, widest = 1 - _INSET, 1 / np.clip(hints.panels, 1, _MOST_INTERVALS)
 
     def goes_on(state: Search) -> Array:
         return ~state.has_found & (state.start < stop) & ~state.is_spent
 
     def trial(state: Search) -> Search:
         start, (low, high) = state.start, state.suspect
-        end = np.minimum(start + np.minimum(state.width, widest), np.minimum(high, stop))
+        snag = np.min(np.where(hints.snags > start + _INSET, hints.snags, stop), initial=stop)
+        end = np.minimum(start + np.minimum(state.width, widest), np.minimum(high, snag))
         width, (x, slope) = end - start, domain.at(start, 1 - start)
         scale = np.maximum(scale_at(domain, x) / slope, 2.0**-50 / FINEST)
 
         def at(places: Array) -> tuple[Array]:
             return (point_at(domain, start + places * width),)
 
-        is_suspect = detector.suspects(Interval(width, start / 2, (1 - end) / 2, at), scale, 1.0)
+        interval = Interval(width, start / 2, (1 - end) / 2, at)
+        is_suspect = detector.suspects(interval, scale, 1.0)
+        is_suspect |= detector.is_rough(interval, _DEGREE, _LEAST_HEIGHT * hints.tolerance / slope)
         is_finest, is_cleared = is_suspect & (width <= FINEST * scale), ~is_suspect & (end == high)
         room = np.minimum(low, 1 - high)
         is_steep = is_cleared & (high - low < np.minimum(_STEEP * np.sqrt(room), room / 2))
