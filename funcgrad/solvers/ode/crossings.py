@@ -20,7 +20,7 @@ from ..support import ORDERS, Array, along
 from ..switches import switching_functions
 from .probe import Probe
 from .runge_kutta import BogackiShampine3
-from .stepping import Position, Rate, System, least_size
+from .stepping import Position, Rate, Step, System, least_size
 
 _REACH = 1.5  # steps
 _WINDOW = 0.05  # steps, on either side of a switch
@@ -34,6 +34,9 @@ class Crossing(NamedTuple):
     speed: Array  # of its switching function
     most_size: Array  # of a step that meets no other switch, where that matters
     is_undefined: Array  # two jumps coincide but move apart, or the solution slides along one
+
+    def is_met_by(self, step: Step) -> Array:
+        return step.attempt.is_accepted & (step.h != 0) & (self.distance <= _REACH * abs(step.h))
 
 
 class Switches:
@@ -72,7 +75,8 @@ class Switches:
             by_row = np.any(across > smooth + 1e-10 * abs(rates[1, :2]), axis=1)
             jumps = by_row[0] | (by_row[1] & self.probe.is_higher_order)
 
-            moves = [self.probe.slope(f, at.t, *at.y[:2], lead[0])[1] for f, _ in self.groups]
+            point = at.t, at.y[0], at.y[1], lead[0]
+            moves = [self.probe.slope(f, *point)[1] for f, _ in self.groups]
             velocities = np.concatenate(moves) / speeds - lead[0]
             differs = abs(velocities - velocities[first]) > 1e-3 * abs(velocities[first])
             most = np.where(jumps & differs, distances, np.inf).min() / 2
@@ -85,16 +89,15 @@ class Switches:
         return Crossing(distances[first], first, speeds[first], *found)
 
     def shift(
-        self, rate: Closure, t: Array, y: Array, h: Array, crossing: Crossing
-    ) -> tuple[Array, Array, Array]:
-        """The start of a step, moving with the switch that it may cross, and whether it does."""
+        self, rate: Closure, t: Array, y: Array, step: Step, crossing: Crossing
+    ) -> tuple[Array, Array]:
+        """The start of a step, moving with the switch that it may cross."""
 
         def switch(t: Array, y: Array) -> Array:
             return self._values(rate.captured, t, y)[crossing.switch]
 
-        crosses = (h != 0) & (crossing.distance <= _REACH * abs(h))
-        count = crosses * np.where(self.probe.is_higher_order, ORDERS, 1)
-        return *keep_pace(rate, switch, crossing.speed, count, t, y), crosses
+        count = crossing.is_met_by(step) * np.where(self.probe.is_higher_order, ORDERS, 1)
+        return keep_pace(rate, switch, crossing.speed, count, t, y)
 
 
 def keep_pace(

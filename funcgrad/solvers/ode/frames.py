@@ -51,7 +51,7 @@ class Outlook(NamedTuple):
     def of(probe: Probe, markers: Closure, at: Position, frame: Frame, rates: Array) -> Outlook:
         point, flow = (at.t, at.y[0]), (1.0, rates[0])
         values, speeds = along(markers, point, flow)
-        drifts = probe.slope(markers, at.t, *at.y[:2], frame.lead[0])[1]
+        drifts = probe.slope(markers, at.t, at.y[0], at.y[1], frame.lead[0])[1]
         bend = finite_or_zero(along(probe.rate, point, flow)[1])
         return Outlook(rates, bend, speeds, -values / speeds, -drifts / speeds)
 

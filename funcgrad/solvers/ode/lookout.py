@@ -47,11 +47,16 @@ class Effort(NamedTuple):
 
 
 class Lookout:
-    def __init__(self, detector: Detector, probe: Probe, method: Method, problem: Problem) -> None:
-        self.detector, self.probe, self.method, self.problem = detector, probe, method, problem
-        self.span = abs(problem.stop - problem.start)
-        self.markers = detector.markers(problem.start, problem.y0)
-        self.can_follow = probe.moves_time or has_slope(probe.rate, (problem.start, problem.y0))
+    def __init__(self, probe: Probe, method: Method, problem: Problem) -> None:
+        self.probe, self.method, self.problem = probe, method, problem
+        self.detector, self.span = Detector(probe.rate), abs(problem.stop - problem.start)
+        if self.detector:
+            point = problem.start, problem.y0
+            self.markers = self.detector.markers(*point)
+            self.can_follow = probe.moves_time or has_slope(probe.rate, point)
+
+    def __bool__(self) -> bool:
+        return bool(self.detector)
 
     def muted(self, system: System, t: Array, size: Array, effort: Effort) -> System:
         """Steps that move with a jump need not resolve its slope, which they may be unable to."""

@@ -36,8 +36,9 @@ class Snags(NamedTuple):
 
     def bound(self, visited: Array, t: Array, target: Array) -> Array:
         """For a step towards the target, when so many have been visited."""
-        is_nearer = (visited < self.number) & (abs(self.times[visited] - t) < abs(target - t))
-        return np.where(is_nearer, self.times[visited], target)
+        snag = self.times[visited]
+        is_between = (np.minimum(t, target) < snag) & (snag < np.maximum(t, target))
+        return np.where((visited < self.number) & is_between, snag, target)
 
     def visit(self, visited: Array, at: Position) -> tuple[Array, Position]:
         """At the next one, go on no faster than the first integration did."""
