@@ -61,9 +61,9 @@ SIGNS = {
 def test_a_jump_is_suspected_and_has_a_marker(name):
     def judge(p):
         detector = Detector(convert_closure("test", lambda t: SIGNS[name](t - p), 0.0))
+        intervals = (Interval(0.1, 1, 1, lambda x, t=t: (t + 0.1 * x,)) for t in (0.27, 0.6))
         around, beside = (
-            detector.suspects(Interval(0.1, 1, 1, lambda x, t=t: (t + 0.1 * x,)), 1.0, 1.0)
-            for t in (0.27, 0.6)
+            detector.suspects(x, 1.0, 1.0) | detector.is_rough(x, 8, 1e-7) for x in intervals
         )
         line, change = Line((0.3 + 1e-11,), (1.0,)), ([np.float64(1)], (0.0,))
         verdict = detector.examine(detector.markers(0.0), line, 1e-10, 1.0, lambda _: change)
@@ -104,10 +104,10 @@ def test_jumps_of_any_height_and_a_rise_of_any_steepness(solver, names):
         heights = rng.choice([-1, 1], len(places)) * 10 ** rng.uniform(-5, 0, len(places))
         found = gradient(places, heights, 10 ** rng.uniform(3, 16), rng.uniform(0, 20))
         expected = -2 * heights * (1 + places)
-        np.testing.assert_allclose(found[:-1], expected[:-1], rtol=1e-7, atol=1e-8)
-        np.testing.assert_allclose(found[-1], expected[-1], rtol=1e-4, atol=2e-6)
+        np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-8)
 
 
+@long_mode
 def test_second_derivatives():
     def f(p):
         return SOLVERS["quad"](lambda t: np.exp(t) * SIGNS["call"](t - p))

@@ -20,6 +20,7 @@ from .probe import Probe
 from .stepping import Method, Position, Step, System
 
 _SMALL = 0.5  # of a typical step
+_REACH = 256  # steps, within which a marker's zero is taken for a rise that nothing else shows
 _GROWTH = 16  # of a derivative in a typical step, beyond which it may be a peak
 
 
@@ -51,6 +52,9 @@ class Rises(NamedTuple):
     def _is_small(self, at: Position, course: Course) -> Array:
         return (at.size < _SMALL * self._typical_step(at, course)) | self.is_sharp(at)
 
+    def _noise(self, at: Position, rates: Array) -> Array:
+        return EPSILON * np.maximum(abs(at.t), abs(at.t - self.start)) * largest(rates, self.unit)
+
     def approach(
         self, at: Position, course: Course, is_close: Array
     ) -> tuple[Position, Course, Turn]:
@@ -58,15 +62,20 @@ class Rises(NamedTuple):
         probe, frame, is_small = self.probe, course.frame, self._is_small(at, course)
         stop = Turn(frame.is_moving, np.int64(self.markers.program.outputs[0].size - 1), ZERO + 1)
 
+        rtol = np.min(self.method.system.rtol)
+
         def look() -> tuple[Turn, Array]:
             rates = self.rates(frame.lead, at.t, at.y)
             if not probe.moves_time:
                 return stop, rates
             outlook = Outlook.of(probe, self.markers, at, frame, rates)
-            nearest = outlook.nearest(np.copysign(16 * at.size, self.span))
+            nearest = outlook.nearest(np.copysign(_REACH * at.size, self.span))
+            # The second derivative may peak while the first is still calm.
+            is_noisy = np.any(self._noise(at, rates) > rtol * course.levels) & ~frame.is_moving
             measures = at.y[1], self.unit, self._typical_step(at, course)
             stays, calmest = is_small | outlook.needs(frame, *measures), outlook.calmest(*measures)
-            return pick(stays, pick(is_close & nearest.is_due, nearest, calmest), stop), rates
+            is_blind = is_close | (is_noisy & ~calmest.is_due)
+            return pick(stays, pick(is_blind & nearest.is_due, nearest, calmest), stop), rates
 
         is_alert = (is_small & course.is_steep) | is_close | frame.is_moving
         turn, rates = cond(is_alert, look, lambda: (stop, np.zeros(at.y.shape)))
@@ -78,8 +87,7 @@ class Rises(NamedTuple):
 
         if probe.moves_time:
             at, frame, rates = rarely(turn.is_due, change, lambda: (at, frame, rates))
-        jitter = EPSILON * np.maximum(abs(at.t), abs(at.t - self.start))
-        noise = np.maximum(course.noise, jitter * largest(rates, self.unit))
+        noise = np.maximum(course.noise, self._noise(at, rates))
         return at, course._replace(frame=frame, noise=noise), turn
 
     def system(self, system: System, at: Position, course: Course) -> System:

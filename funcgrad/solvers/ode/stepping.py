@@ -31,7 +31,9 @@ class System(NamedTuple):
     def norm(self, error: Array, scale: Array) -> Array:
         """The root mean square in the worst row. A derivative that has overflowed is left out."""
         rows = np.moveaxis(error / scale, -2, 0)
-        others = [np.mean(finite_or_zero(x / self.slack[k]) ** 2) for k, x in enumerate(rows[1:])]
+        others = [
+            np.mean(finite_or_zero(x) ** 2) / self.slack[k] ** 2 for k, x in enumerate(rows[1:])
+        ]
         return np.sqrt(np.max(np.stack([np.mean(rows[0] ** 2), *others])))
 
 

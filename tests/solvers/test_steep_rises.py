@@ -1,0 +1,71 @@
+"""Steep rises and narrow pulses, against closed forms. `HIDDEN_JUMPS=100 pytest` tries more."""
+
+import os
+
+import numpy as np
+import pytest
+from scipy.integrate import quad, solve_ivp
+
+import funcgrad as fg
+
+IS_LONG = bool(os.environ.get("HIDDEN_JUMPS"))
+METHODS = ["RK45", *["RK23", "DOP853", "Radau", "BDF", "LSODA"] * IS_LONG]
+
+
+def area(f, method, times=None, rtol=1e-9):
+    """From 0 to 1."""
+    if method == "quad":
+        return quad(lambda t: f(np.float64(t)), 0, 1, limit=500)[0]
+    found = solve_ivp(lambda t, _: f(t), (0, 1), [0], method, times, rtol=rtol, atol=rtol / 100)
+    return found.y[0, -1]
+
+
+@pytest.mark.filterwarnings("ignore::scipy.integrate.IntegrationWarning")
+@pytest.mark.parametrize("method", ["quad", *METHODS])
+def test_the_curvature_across_a_rise_beside_one_that_stays(method):
+    def f(p, k, other):
+        def rate(t):
+            return np.exp(t) * (np.tanh(k * (t - p)) + np.tanh(k * (t - other)))
+
+        return area(rate, method, [0.25, 1])
+
+    curvature = fg.jit(fg.jacfwd(fg.grad(f)))
+    for k in 10 ** np.arange(2.5, 13, 0.5):
+        for p in 0.25, 0.6180339:
+            angle = np.pi / 2 / k
+            expected = -2 * np.exp(p) * angle / np.sin(angle)
+            assert curvature(p, k, 0.8) == pytest.approx(expected, rel=1e-7)
+            # No motion of the nodes suits both rises, so rounding errors set a limit.
+            found = curvature(p, k, p)
+            assert found == pytest.approx(expected, rel=1e-5) or (k > 1e4 and np.isnan(found))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_pulse_that_the_value_has_met(method):
+    def f(p, width):
+        def rate(t):
+            return np.sin(5 * t) + t * np.exp(-(((t - p) / width) ** 2)) / width / np.sqrt(np.pi)
+
+        return area(rate, method, rtol=1e-7)
+
+    both, rng, met = fg.jit(fg.value_and_grad(f)), np.random.default_rng(0), 0
+    for p, width in zip(rng.uniform(0.1, 0.9, 500), 10 ** rng.uniform(-5, -2, 500), strict=True):
+        value, slope = both(p, width)
+        if abs(value - p - (1 - np.cos(5)) / 5) < 1e-3:
+            assert slope == pytest.approx(1, rel=1e-5)
+            met += 1
+    assert met > 20
+
+
+@pytest.mark.parametrize("method", ["quad", *METHODS * IS_LONG])
+def test_a_small_jump_of_an_eigenvector_that_turns(method):
+    def level(u, height):
+        cos, sin = np.cos(2 * u + 1), np.sin(2 * u + 1)
+        vector = np.linalg.eigh(u * np.array([[cos, sin], [sin, -cos]]))[1][:, 1]
+        return np.sin(4 * u) + height * vector[0] ** 2
+
+    slope = fg.jit(fg.grad(lambda p, height: area(lambda t: level(t - p, height), method)))
+    for p in 0.13, 0.29, 0.71:
+        for height in 1e-5, 1e-3, 0.1:
+            expected = level(-p, height) - level(1 - p, height)
+            assert slope(p, height) == pytest.approx(expected, abs=1e-7)
