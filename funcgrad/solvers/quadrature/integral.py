@@ -117,9 +117,14 @@ def _sweep_closely(problem: Integral, switches: Closure | None = None) -> Progre
         is_in_noise = np.any(np.isfinite(problem.details) & (width < _NOISE * problem.details))
         floor = np.where((so_far.attempts > _PATIENCE) | is_in_noise, _SHARE * problem.epsabs, 0)
 
+        # A piece may be so short that its panels run out of digits long before they look tiny.
+        is_tiny = so_far.panel.is_tiny | (
+            np.isfinite(problem.details).any() & so_far.panel.is_blurred(domain)
+        )
+
         def is_within(k: int, tolerance: Array) -> Array:
             # Where `sqrt(max(x, 0))` sets in, the slope is infinite and no panel is narrow enough.
-            tolerance = np.maximum(tolerance, so_far.panel.is_tiny * _TINY_PANEL_TOLERANCE)
+            tolerance = np.maximum(tolerance, is_tiny * _TINY_PANEL_TOLERANCE)
             return np.all(found[k].error <= np.maximum(tolerance * so_far.masses[k], floor))
 
         own = np.all(np.stack([is_within(k, relative) for k in range(len(found) - 1)]))

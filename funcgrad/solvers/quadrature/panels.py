@@ -65,6 +65,11 @@ class Panel(NamedTuple):
         """Whether it is so narrow for its place that few digits tell its nodes apart."""
         return self.width < _TINY * np.minimum(self.start, 1 - self.start - self.width)
 
+    def is_blurred(self, domain: Domain) -> Array:
+        """The same, for its place on the real line."""
+        low, high = self.edges(domain)
+        return high - low < _TINY * abs(low) / 4
+
     def nodes(self, domain: Domain, u: Array = NODES) -> tuple[Array, Array]:
         """The points for a symmetric `u`, and the slopes of the map to them.
 

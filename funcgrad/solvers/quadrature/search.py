@@ -23,7 +23,7 @@ _MOST_SNAGS, _SNAG = 32, 2.0**-10  # and the width of a panel that makes one
 
 
 class Snags(NamedTuple):
-    """The ends of the integral's narrowest panels. A search that stops there misses no pulse."""
+    """The ends of the integral's narrowest panels. A pulse that it has met lies between two."""
 
     places: Array  # the last is spare
     number: Array = NONE
@@ -82,14 +82,16 @@ def point_at(domain: Domain, u: Array) -> Array:
 def next_feature(detector: Detector, domain: Domain, search: Search, hints: Hints) -> Search:
     """Go on until a suspect interval proves to hold a steep rise, or cannot be halved."""
     stop, widest = 1 - _INSET, 1 / np.clip(hints.panels, 1, _MOST_INTERVALS)
+    # An interval ends just inside each pulse. At its middle, a divisor could seem to run plainly.
+    insides = np.where(hints.snags[1:] < 1, hints.snags[:-1] + np.diff(hints.snags) / 64, 1)
 
     def goes_on(state: Search) -> Array:
         return ~state.has_found & (state.start < stop) & ~state.is_spent
 
     def trial(state: Search) -> Search:
         start, (low, high) = state.start, state.suspect
-        snag = np.min(np.where(hints.snags > start + _INSET, hints.snags, stop), initial=stop)
-        end = np.minimum(start + np.minimum(state.width, widest), np.minimum(high, snag))
+        amid = np.min(np.where(insides > start + _INSET, insides, stop), initial=stop)
+        end = np.minimum(start + np.minimum(state.width, widest), np.minimum(high, amid))
         width, (x, slope) = end - start, domain.at(start, 1 - start)
         scale = np.maximum(scale_at(domain, x) / slope, 2.0**-50 / FINEST)
 
