@@ -8,7 +8,6 @@ import dask.array as da
 import numpy as np
 from dask.distributed import Client, LocalCluster
 from scipy.optimize import minimize
-from sklearn.linear_model import PoissonRegressor
 from tqdm import tqdm
 
 import funcgrad as fg
@@ -50,6 +49,8 @@ def fit(x, counts):
 
 
 if __name__ == "__main__":  # the workers import this file
+    from sklearn.linear_model import PoissonRegressor
+
     settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(host="127.0.0.1", **settings) as cluster, Client(cluster) as client:
         x = da.random.default_rng(1).normal(size=(ROWS, 4), chunks=(CHUNK, 4))

@@ -1,5 +1,6 @@
 """Keeps the tests out of the user's kernel cache and settings, and checks each kernel's loops."""
 
+import gc
 import tempfile
 
 import pytest
@@ -13,6 +14,8 @@ def pytest_configure(config):
     config.add_cleanup(folder.cleanup)
     config.add_cleanup(patch.undo)
     _check_every_kernel(patch)
+    # Tracing makes millions of objects. By default, scanning them takes an eighth of the time.
+    gc.set_threshold(30_000)
 
 
 def _check_every_kernel(patch):

@@ -54,6 +54,12 @@ def interpreted(program, *args):
         return program(*args)
 
 
+@functools.cache
+def shared_run(row, dtype):
+    """A row is traced and differenced once, for all the tests and widths that need that."""
+    return Run(row, dtype)
+
+
 class Run:
     """A row in one float or complex dtype, with some of its arguments varying and the rest held."""
 
@@ -123,7 +129,7 @@ class Run:
     def _slopes(self):
         """The derivatives by differences, which only double precision is enough for."""
         if self.dtype != (double := np.promote_types(self.dtype, np.float64)):
-            return Run(self.row, double, self.varying)._slopes
+            return shared_run(self.row, double.name)._slopes
         args, directions, weights, stacked = self.inputs
         along = dict(zip(self.floats, directions, strict=True))
 

@@ -10,7 +10,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from case_runs import Run, interpreted
+from case_runs import Run, interpreted, shared_run
 from case_table import ROWS
 
 import funcgrad as fg
@@ -30,9 +30,8 @@ every_row = pytest.mark.parametrize("number", range(len(ROWS)), ids=[row.name fo
 both_widths = pytest.mark.parametrize("dtype", ["float64", "float32"])
 
 
-@functools.cache
 def run_of(number, dtype):
-    return Run(ROWS[number], dtype)
+    return shared_run(ROWS[number], dtype)
 
 
 def in_one_kernel(runs, only=None):
@@ -99,7 +98,7 @@ def complex_run(number, dtype):
         return None
     with warnings.catch_warnings(action="error", category=np.exceptions.ComplexWarning):
         try:
-            run = Run(row, dtype)
+            run = shared_run(row, dtype)
         except REFUSALS:
             args = [x + 0.1j if x.dtype.kind == "f" else x for x in real]
             with pytest.raises(REFUSALS):
@@ -135,7 +134,7 @@ def rows_for_every_complex_primitive():
     programs = {}
     for number, row in enumerate(ROWS):
         with contextlib.suppress(*REFUSALS), warnings.catch_warnings(action="ignore"):
-            traced = fg.trace(row.function)(*Run(row, "complex128").args)
+            traced = fg.trace(row.function)(*shared_run(row, "complex128").args)
             programs[number] = traced._staged.program
     chosen, seen = [], set()
     for number in sorted(programs, key=lambda k: len(programs[k].equations)):

@@ -1,5 +1,7 @@
 """Options and odd inputs for which SciPy has its own behaviour."""
 
+import itertools
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -12,16 +14,37 @@ from funcgrad.testing import check_grads
 MIXING = np.array([[1.0, 0.5], [0.2, 2.0], [-1.0, 0.3]])
 
 
-@pytest.mark.parametrize("mixing", [MIXING, np.eye(3)], ids=["singular", "repeated"])
-def test_a_singular_covariance_where_it_is_allowed(mixing):
-    def density(a):
-        x = a @ np.cos(np.linspace(-1, 2, a.shape[1]) + a.sum(0))
-        return stats.multivariate_normal(np.zeros(3), a @ a.T, allow_singular=True, seed=0).logpdf(
-            x
-        )
+def sources(a):
+    return np.cos(np.linspace(-1, 2, a.shape[1]) + a.sum(0))
 
-    np.testing.assert_allclose(fg.jit(density)(mixing), density(mixing), rtol=1e-12)
-    check_grads(density, (mixing,), order=2)
+
+def mixed_density(a):
+    normal = stats.multivariate_normal(np.zeros(3), a @ a.T, allow_singular=True, seed=0)
+    return normal.logpdf(a @ sources(a))
+
+
+@pytest.mark.parametrize(
+    ("mixing", "order"), [(MIXING, 2), (np.eye(3), 1)], ids=["singular", "repeated"]
+)
+def test_a_singular_covariance_where_it_is_allowed(mixing, order):
+    np.testing.assert_allclose(fg.jit(mixed_density)(mixing), mixed_density(mixing), rtol=1e-12)
+    check_grads(mixed_density, (mixing,), order=order)
+
+
+def test_its_curvature_at_repeated_eigenvalues():
+    direction = np.random.default_rng(0).normal(size=(3, 3))
+
+    def density(t):
+        return mixed_density(np.eye(3) + t * direction)
+
+    def exact(t):
+        a = np.eye(3) + t * direction
+        return -np.sum(sources(a) ** 2) / 2 - np.log(np.linalg.det(a))
+
+    modes = itertools.product([fg.jacfwd, fg.jacrev], repeat=2)
+    curvatures = [outer(inner(density)) for outer, inner in modes]
+    found = [f(0.0) for f in (*curvatures, fg.jit(curvatures[1]))]
+    np.testing.assert_allclose(found, fg.hessian(exact)(0.0), rtol=1e-9)
 
 
 def test_a_frozen_distribution_keeps_allow_singular():

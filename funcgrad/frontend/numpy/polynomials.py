@@ -22,6 +22,7 @@ from .support import (
     finished,
     floating,
     folded,
+    frozen,
     known,
     known_truth,
     owned,
@@ -94,7 +95,8 @@ def polydiv(u: Any, v: Any) -> tuple[Array, Array]:
     for k in range(len(rest) - len(divisor) + 1):
         quotient[k] = 1 / divisor[0] * rest[k]
         rest[k : k + len(divisor)] -= quotient[k] * divisor
-    return quotient, _from_first(rest, ~known(np.isclose(rest, 0), "polydiv"))
+    # The leading terms always cancel, which is no tie for a derivative to take a limit at.
+    return quotient, _from_first(rest, ~np.isclose(known(frozen(rest), "polydiv"), 0))
 
 
 def _order(m: Any) -> int:
