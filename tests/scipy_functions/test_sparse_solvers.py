@@ -190,6 +190,21 @@ def test_a_repeated_eigenvalue_has_a_slope_and_its_vectors_have_none():
     assert np.isnan(vectors[:, 1:]).all()
 
 
+def test_what_is_smooth_at_a_repeated_eigenvalue_gets_its_limit():
+    side = sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], shape=(5, 5))
+    u, w = np.random.default_rng(0).normal(size=(2, 25))
+
+    def heat(p):
+        stiffness = sparse.kronsum(side, side) + sparse.diags_array(p[0] * u)
+        mass = sparse.diags_array(1 + p[1] * w).tocsc()
+        values, vectors = linalg.eigsh(stiffness.tocsc(), 3, mass, sigma=0)
+        return (w @ vectors) ** 2 @ np.exp(-values)
+
+    expected = differences(heat, np.zeros(2))
+    for transform in fg.grad, fg.jacfwd:
+        assert_close(transform(heat)(np.zeros(2)), expected, 1e-5)
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_second_derivative_at_a_repeated_eigenvalue_is_never_a_wrong_number():
     ring = 2 * np.eye(8) - np.roll(np.eye(8), 1, 0) - np.roll(np.eye(8), -1, 0)  # its sum is zero

@@ -13,13 +13,14 @@ from scipy.sparse import linalg
 
 from ...api.derivatives import stop_gradient
 from ...api.vmap import vmap
-from ...frontend.staging.implicit import solved
+from ...frontend.staging.closure import convert_closure
+from ...frontend.staging.implicit import Sampling, solved
 from ...frontend.tracer.overrides import Function
 from ...frontend.tracer.sparse import Layout, TracedSparse, is_any_sparse
 from ...frontend.tracer.sparse.boundary import sortable
 from ...frontend.tracer.sparse.entries import Entries
 from ...ir.dtypes import is_complex
-from ...solvers.support import undefined_unless
+from ...solvers.support import ZERO, undefined_unless
 from .._linear_systems import Array
 from .._solver_calls import as_options, in_scipy, refuse_options, solver_override
 from .direct import TracedLU, entries_of
@@ -49,11 +50,32 @@ def _moved_pair(value: Array, v: Array, pencil: Any, moved: Any) -> tuple[Array,
     return change, turn - v * (turn @ (m @ v) + v @ (moved_m @ v) / 2), is_simple
 
 
+def _among_themselves(pairs: Any, turns: Array, m: Any, moved: Any) -> Array:
+    """The vectors' turns, with their parts along each other from the formula for those.
+
+    Between close values these parts are large and should cancel, which separate solves would spoil.
+    """
+    values, vectors = pairs
+    stiffness, mass = ((y + y.T) / 2 for y in (vectors.T @ (x @ vectors) for x in moved))
+    is_own = np.eye(len(values), dtype=bool)
+    coupling = np.where(is_own, 0, stiffness - mass * (values + values[:, None]) / 2)
+    mixing = coupling / np.where(is_own, 1, values - values[:, None]) - mass / 2
+    return turns - vectors @ (vectors.T @ (m @ turns)) + vectors @ mixing
+
+
+def _gaps(found: Any, data: Any) -> Array:
+    """For each two values in order, 0 if they are equal to within rounding, and otherwise 1."""
+    (values, vectors), a = found[0], data[0][0]
+    scale = np.max(abs(a.entries.data), initial=0) * np.sum(vectors**2, axis=0).max()
+    rounding = np.finfo(values.dtype).eps * scale * len(vectors) ** 0.5
+    return np.where(_UNRESOLVED * np.diff(np.sort(values)) <= rounding, 0.0, 1.0)
+
+
 def eigenpairs(
     name: str, find: Callable[..., Any], count: int, a: Any, m: Any, options: dict[str, Any]
 ) -> tuple[Array, Array]:
     """`find(a, m, **options)`, which gives `count` values, and vectors as columns."""
-    size = a.shape[0]
+    size, has_limits = a.shape[0], count > 1 and options.get("return_eigenvectors", False)
     like = np.zeros(count, a.dtype), np.zeros((size, count), a.dtype)
 
     def solve(data: Any) -> Any:
@@ -66,9 +88,17 @@ def eigenpairs(
     def surrogate(found: Any, data: Any, moved: Any) -> Any:
         moved_pair = partial(_moved_pair, pencil=pencil(data), moved=pencil(moved))
         values, rows, is_simple = vmap(moved_pair)(found[0][0], found[0][1].T)
-        return values, undefined_unless(is_simple, rows.T, data[0], moved[0])
+        turns = rows.T
+        if has_limits:
+            turns = _among_themselves(found[0], turns, pencil(data)[1], pencil(moved))
+        return values, undefined_unless(is_simple, turns, data[0], moved[0])
 
-    values, vectors = solved(name, solve, surrogate, ((a, m), as_options(options)))[0]
+    data, samplings = ((a, m), as_options(options)), []
+    if has_limits:
+        # Where values meet, what is smooth in their vectors needs a limit, as at an equality.
+        meeting = convert_closure(name, lambda gap: np.where(gap == 0, 0, gap), ZERO)
+        samplings.append(Sampling(meeting, _gaps, (data,)))
+    values, vectors = solved(name, solve, surrogate, data, samplings)[0]
     return values, vectors
 
 
