@@ -87,6 +87,11 @@ class Direction(NamedTuple):
 UP, ACROSS, ACROSS_AND_UP = Direction(up=1), Direction(alternating=1), Direction(1, 1)
 
 
+def finest_step(eps: float) -> float:
+    """For an input that is zero, and so gives no scale. Its square does not underflow."""
+    return 1e-60 if eps < 1e-10 else 1e-15
+
+
 def nudged(x: Any, direction: Direction, seed: int, step: float | Term) -> Any:
     """The term `x`, moved by a small part of its size, or of 1 where it is zero."""
     size = Term(p.convert(abs(x).operand, x.operand.dtype))

@@ -24,7 +24,8 @@ from ..ir.flags import Flags
 from ..primitives import Term
 from ..primitives.elementwise import where
 from ..primitives.ties import point_p
-from .approach import ACROSS, nudged, without_checks
+from .approach import ACROSS, finest_step, nudged, without_checks
+from .families import possible_findings
 from .findings import any_of, anywhere, either, when
 from .motion import as_mask
 from .one_sided import one_sided_jvp
@@ -38,7 +39,7 @@ _STEEPER = 64  # the most that a gap may change by between the steps, as that of
 # These are powers of the precision.
 _GAP = 0.2  # the least gap between the sides that makes a kink, relative to the chain rule's error
 _FAR = 0.38  # a step that parts the tangents at a turning point, and crosses few other kinks
-_NEAR, _NEAR_ZERO = 0.88, 1.75  # zero gives no scale
+_NEAR = 0.88
 _FAR_ERROR = 0.5
 
 
@@ -114,7 +115,7 @@ def cancellation(
         return [x.operand for x in (errs, ends, above, below)] + slopes
 
     # One loop over the sides and the steps, so that the program is compiled once.
-    steps = ([0, eps**_FAR, eps**near] for near in (_NEAR, _NEAR_ZERO))
+    steps = ([0, eps**_FAR, near] for near in (eps**_NEAR, finest_step(eps)))
     rows = [np.tile(SIDES, 3), *(np.repeat(x, 2) for x in steps)]
     start = [no, no, p.zeros(INDEX), p.zeros(INDEX)]
     errs, ends, above, below, *stacks = scan(stage, start, rows, Steps.fixed(6))
@@ -126,6 +127,9 @@ def cancellation(
     if is_nested:  # no step moves the point of an inner derivative
         return [is_missed.operand, (Term(above) + Term(below) > 0).operand, errs]
     is_unsure = _any(~_is_settled(far, near, least) for _, far, near in lines)
+    if possible_findings(function, live, (True,) * len(function.outputs)).pole:
+        # Well below its scale, the slope of a guarded 0/0 cancels to zero, just as the guard's is.
+        is_unsure = is_unsure | ~_any(far.up != far.chained for _, far, _ in lines)
     return [(is_missed & ~Term(ends)).operand, (is_unsure & Term(ends)).operand, either(errs, ends)]
 
 

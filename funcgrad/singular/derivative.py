@@ -33,7 +33,7 @@ from ..primitives import Term
 from ..primitives.ties import point_p
 from .approach import UP, approaching, without_checks
 from .cancelling import cancellation, direction_at, one_sided
-from .families import possible_findings
+from .families import Context, analyse, at_top, possible_findings
 from .findings import any_of, anywhere, both, either, when
 from .smooth_terms import LONG, SHORT, Scale, proposal, term_by_term
 from .terms import terms_of
@@ -228,6 +228,17 @@ class Derivative:
             return [both(x, p.broadcast(ends, x.shape)) for x in findings]
 
         return when(any_of(map(anywhere, findings)), counted, findings)
+
+    @property
+    def may_meet_pole(self) -> bool:
+        return bool(possible_findings(self.function, self.live, self.wanted).pole)
+
+    @property
+    def may_meet_equality(self) -> bool:
+        """At first order, nothing else raises a doubt."""
+        scope = at_top(self.function, self.live, self.wanted)
+        scope = scope._replace(context=Context(first_order=True))
+        return bool(analyse(self.function, scope).possible.doubt)
 
     @property
     def has_terms(self) -> bool:

@@ -19,8 +19,18 @@ import numpy as np
 from ..ir import memoized
 from .approach import ACROSS, ACROSS_AND_UP, UP, Direction, approaching
 from .derivative import Derivative
-from .series import PRECISIONS, Breaks, EndlessLoopError, Interpreter, PrecisionError, Series
+from .linearised import linearised
+from .series import (
+    PRECISIONS,
+    Breaks,
+    EndlessLoopError,
+    Interpreter,
+    NoSeriesError,
+    PrecisionError,
+    Series,
+)
 from .series.arithmetic import CONSTANT, NONFINITE
+from .witnesses import holds_solver
 
 Array = np.ndarray[Any, Any]
 
@@ -52,6 +62,7 @@ class Side(NamedTuple):
     values: list[Array]
     rates: list[Array]  # of the values' change along the direction
     slopes: list[Array]
+    has_kept_rounding: bool = False
 
 
 def limits_by_series(
@@ -61,21 +72,32 @@ def limits_by_series(
     call = _Call(derivative, arguments, values, slopes)
     settled, is_open = list(slopes), [~x for x in call.blame([~np.isfinite(y) for y in values])]
     for breaks in sorted(Breaks, reverse=True):
-        if not any(map(np.any, is_open)):
-            break
-        for k, (limit, holds) in enumerate(_limits(call, breaks, is_open)):
-            # Outside the domain on every side, the answer is NaN unless a kept tie guards it.
-            holds = holds & is_open[k] & (np.isfinite(limit) | (breaks == Breaks.NONE))
-            settled[k] = np.where(holds & ~close(limit, slopes[k]), limit, settled[k])
-            is_open[k] = is_open[k] & ~holds
+        # Rounding tells close values from ties. But times a pole it is a pole, so it goes next.
+        for rounds in True, False:
+            if not any(map(np.any, is_open)):
+                return settled
+            found, is_final = _limits(call, breaks, rounds, is_open)
+            for k, (limit, holds) in enumerate(found):
+                # Outside the domain on every side, the answer is NaN unless a kept tie guards it.
+                is_last = is_final and breaks == Breaks.NONE
+                holds = holds & is_open[k] & (np.isfinite(limit) | is_last)
+                settled[k] = np.where(holds & ~close(limit, slopes[k]), limit, settled[k])
+                is_open[k] = is_open[k] & ~holds
+            if is_final:
+                break
     return settled
 
 
-def _limits(call: _Call, breaks: Breaks, is_open: list[Array]) -> list[tuple[Array, Array]]:
-    """Each slope's limit, and where it holds. More sides are tried while that would change it."""
+def _limits(
+    call: _Call, breaks: Breaks, rounds: bool, is_open: list[Array]
+) -> tuple[list[tuple[Array, Array]], bool]:
+    """Each slope's limit and where it holds, and whether they are free of rounding errors.
+
+    More sides are tried while that would change a slope.
+    """
     sides: dict[Direction, Side] = {}
     for directions in _SIDES:
-        sides |= {direction: _side(call, direction, breaks) for direction in directions}
+        sides |= {direction: _side(call, direction, breaks, rounds) for direction in directions}
         limits, agree = zip(
             *map(_agreed, zip(*(x.slopes for x in sides.values()), strict=True)), strict=True
         )
@@ -90,23 +112,31 @@ def _limits(call: _Call, breaks: Breaks, is_open: list[Array]) -> list[tuple[Arr
         changed = np.concatenate([x[a & b & ~close(x, y)] for x, y, a, b in rows])
         if not changed.size or (ACROSS_AND_UP in sides and not np.isnan(changed).any()):
             break
-    return list(zip(limits, holds, strict=True))
+    return list(zip(limits, holds, strict=True)), not any(
+        x.has_kept_rounding for x in sides.values()
+    )
 
 
 _approaching = memoized(approaching)
 
 
-def _side(call: _Call, direction: Direction, breaks: Breaks) -> Side:
+def _side(call: _Call, direction: Direction, breaks: Breaks, rounds: bool) -> Side:
     program, arguments, count = call.derivative.values_and_slopes, call.arguments, len(call.values)
-    for precision in PRECISIONS:
+    solve = linearised if holds_solver(call.derivative.function) else None
+    # At full precision a remainder counts as a tie, but that of a solver is merely left out.
+    for precision in (PRECISIONS[0], PRECISIONS[-1] - 1) if solve else PRECISIONS:
         with contextlib.suppress(PrecisionError, EndlessLoopError):
-            found = Interpreter(precision, breaks).run(_approaching(program, direction), arguments)
+            interpreter = Interpreter(precision, breaks, rounds=rounds, solve=solve)
+            found = interpreter.run(_approaching(program, direction), arguments)
             results = [Series.of(x, precision) for x in found]
             for k, x in enumerate(results):
                 known = x.part(partial(operator.ge, _FIRST_ORDER if k < count else CONSTANT))
                 x.need_more(np.isnan(known.part(NONFINITE.__ne__).coefficients))
             values, slopes = results[:count], [*map(_limit, results[count:])]
-            return Side([y.standard() for y in values], [*map(_rate, values)], slopes)
+            limits, rates = [y.standard() for y in values], [*map(_rate, values)]
+            return Side(limits, rates, slopes, interpreter.has_kept_rounding)
+    if solve:
+        raise NoSeriesError
     nothing = [np.full(type.shape, np.nan, type.dtype) for type in program.output_types]
     return Side(nothing[:count], nothing[:count], nothing[count:])
 

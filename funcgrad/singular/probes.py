@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ir import Program
+from .approach import finest_step
 
 Array = np.ndarray[Any, Any]
 Run = Callable[[Program, Sequence[Any]], list[Any]]  # by a kernel, or by the interpreter
@@ -35,15 +36,23 @@ class Trend(NamedTuple):
         return ~self.is_broken & ~(abs(x - self.limit) <= 2 * self.slack)
 
 
-def trend(up: Sequence[Array], down: Sequence[Array], eps: float) -> Trend:
-    """From the array at each of the `STEPS` on either side."""
-    one, other = _from_one_side(*up, eps=eps), _from_one_side(*down, eps=eps)
+class Probes(NamedTuple):
+    """An array at the points on one side."""
+
+    far: Array
+    middle: Array
+    near: Array
+    finest: Array | None  # where the zeros have all but not moved, if that has broken the ties
+
+
+def trend(up: Probes, down: Probes, eps: float) -> Trend:
+    one, other = _from_one_side(up, eps), _from_one_side(down, eps)
     first = np.where(np.isnan(one.limit), other.limit, one.limit)
     second = np.where(np.isnan(other.limit), one.limit, other.limit)
     slack, diverges = np.fmax(one.slack, other.slack), one.diverges | other.diverges
     is_clear = one.is_clear & other.is_clear & ~np.isnan(first)
-    far, middle = up[0] - down[0], up[1] - down[1]
-    stays_apart = (abs(middle - far) < abs(far) / 4) & (abs(far) > eps**0.3 * _largest(up[0]))
+    far, middle = up.far - down.far, up.middle - down.middle
+    stays_apart = (abs(middle - far) < abs(far) / 4) & (abs(far) > eps**0.3 * _largest(up.far))
     is_broken = diverges | stays_apart | (is_clear & (abs(first - second) > 2 * slack))
     return Trend(first / 2 + second / 2, slack, is_clear, diverges, is_broken)
 
@@ -52,7 +61,8 @@ def _largest(x: Array) -> Any:
     return np.max(abs(x), initial=0, where=np.isfinite(x))
 
 
-def _from_one_side(far: Array, middle: Array, near: Array, *, eps: float) -> Trend:
+def _from_one_side(probes: Probes, eps: float) -> Trend:
+    far, middle, near, finest = probes
     early, late, size = middle - far, near - middle, abs(near) + _largest(far) / 64
     slack = eps**0.62 * size + eps**0.3 * abs(early)
     # Rounding can leave a wrong slope that is steady over the short steps, but not the far one.
@@ -64,4 +74,10 @@ def _from_one_side(far: Array, middle: Array, near: Array, *, eps: float) -> Tre
         for first, second in (early, late), (np.log(middle / far), np.log(near / middle)):
             diverges |= abs(first - ratio * second) < abs(first) / 50
         diverges &= ~is_clear & (abs(near) > abs(middle))
+    if finest is not None:  # the function may have a scale below the other steps, as joules do
+        is_clear &= ~(abs(finest - near) > 2 * slack) & (np.isnan(finest) == np.isnan(near))
+        diverges &= abs(finest) > abs(near) / 2
+        closeness = (finest_step(eps) / eps**_FAR) ** 0.45  # a square root converges so slowly
+        tight = eps**0.62 * (abs(finest) + _largest(finest) / 64) + closeness * abs(early)
+        near, slack = np.where(is_clear, finest, near), np.where(is_clear, tight, slack)
     return Trend(near, slack, is_clear | diverges, diverges, diverges)

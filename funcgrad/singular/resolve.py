@@ -5,21 +5,20 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..ir import Equation, Program, evaluate
+from ..ir import Equation, Program, evaluate, memoized
 from ..primitives import Term
 from ..primitives.ties import point_p, tolerance_p
-from .approach import UP, nudged
+from .approach import UP, finest_step, nudged
 from .derivative import LONG_STEP, Derivative
 from .extrapolation import limits_by_extrapolation
 from .findings import Findings
 from .limits import limits_by_series
-from .probes import SOLVER_ERRORS, STEPS, Array, Run, Trend, trend
+from .probes import SOLVER_ERRORS, STEPS, Array, Probes, Run, Trend, trend
 from .series import NoSeriesError
-from .sites import is_equality
 from .witnesses import calls_back, holds_solver
 from .work import total
 
@@ -50,9 +49,11 @@ def resolve(
             return slopes
     values = run(derivative.values, arguments)
     has_pole = bool(pole.any())
-    if not holds_solver(derivative.function):
-        with contextlib.suppress(NoSeriesError):
+    with contextlib.suppress(NoSeriesError):
+        if not holds_solver(derivative.function):
             return _by_probes_or_series(derivative, met, arguments, values, slopes, run)
+        if has_pole or _may_be_guarded(derivative, met):
+            return limits_by_series(derivative, arguments, values, slopes)
     return limits_by_extrapolation(derivative, arguments, values, slopes, has_pole, run)
 
 
@@ -64,14 +65,13 @@ def _by_probes_or_series(
     slopes: list[Array],
     run: Run,
 ) -> list[Array]:
-    clash, has_pole = met.clash, bool(met.pole.any())
-    work = _work(derivative.values_and_slopes)
-    if clash.any() and work <= MOST_SERIES_WORK:
+    clash, work = met.clash, _work(derivative.values_and_slopes)
+    if clash.any() and _is_small(derivative):
         return limits_by_series(derivative, arguments, values, slopes)
     # Where sums of the same terms meet, as in a large table, rounding decides how many of them tie.
     spread = 2 if work > _MOST_WORK_AT_KINK and not clash.any() else 1
     trends = _probed(derivative, arguments, spread, run)
-    settled = trends and _by_probes(derivative, arguments, values, slopes, trends, has_pole)
+    settled = trends and _by_probes(derivative, arguments, values, slopes, trends, met)
     return settled or limits_by_series(derivative, arguments, values, slopes)
 
 
@@ -81,16 +81,18 @@ def _by_probes(
     values: list[Array],
     slopes: list[Array],
     trends: list[Trend],
-    has_pole: bool,
+    met: Findings,
 ) -> list[Array] | None:
+    has_pole, work = bool(met.pole.any()), _work(derivative.values_and_slopes)
     of_values, of_slopes = trends[: len(values)], trends[len(values) :]
     undefined = derivative.blame([~np.isfinite(y) for y in values], arguments, slopes)
     rows = [*zip(slopes, of_slopes, undefined, strict=True)]
     wrong = [(~y.is_clear | y.differs_from(x)) & ~z for x, y, z in rows]
     hides_infinity = has_pole and _any(y.diverges & np.isfinite(x) & ~z for x, y, z in rows)
     if not (hides_infinity or _any(wrong)):
-        return slopes
-    if (work := _work(derivative.values_and_slopes)) <= MOST_SERIES_WORK:
+        is_regular = not _any([*(each.is_broken for each in trends), *undefined])
+        return None if is_regular and _may_be_guarded(derivative, met) else slopes
+    if _is_small(derivative):
         return None
 
     kinked = derivative.sharing_kink([each.is_broken for each in of_slopes])
@@ -99,8 +101,9 @@ def _by_probes(
         for x, y in zip(values, of_values, strict=True)
     ]
     jumps = derivative.blame(jumps, arguments, slopes)
-    has_equality = any(map(is_equality, derivative.function.primitives))
-    has_parts = (has_pole and _any(kinked + jumps)) or (has_equality and _any(kinked))
+    has_parts = (has_pole and _any(kinked + jumps)) or (
+        derivative.may_meet_equality and _any(kinked)
+    )
     if has_parts and work <= _MOST_WORK_AT_KINK:
         return None
     changes = [x & ~y & ~z for x, y, z in zip(wrong, kinked, jumps, strict=True)]
@@ -108,6 +111,15 @@ def _by_probes(
     if _any(x & (y | ~z.is_clear) for x, y, z in zip(changes, unsure, of_slopes, strict=True)):
         return None
     return [np.where(x, y.limit, z) for x, y, z in zip(changes, of_slopes, slopes, strict=True)]
+
+
+def _may_be_guarded(derivative: Derivative, met: Findings) -> bool:
+    """Well below its scale, the slope of a guarded 0/0 cancels to zero, just as the guard's is."""
+    if point_p in derivative.function.primitives and not met.pole.any():
+        return bool(met.doubt.any()) and derivative.may_meet_equality  # any kink raises a doubt
+    is_cheap = not holds_solver(derivative.function) and _is_small(derivative)
+    is_likely = derivative.may_meet_pole or derivative.may_meet_equality
+    return bool(met.doubt.any()) and (is_likely or is_cheap)
 
 
 def _any(masks: Iterable[Array]) -> bool:
@@ -130,20 +142,34 @@ def _probed(
         float(np.finfo(x.dtype).eps) for x in (*derivative.probe.outputs[:-1], *moves.values())
     )
 
-    def at(step: float) -> list[Array]:
-        moved = [x + step * moves[k] if k in moves else x for k, x in enumerate(arguments)]
-        return _probe(derivative, list(map(np.asarray, moved)), run)
+    def at(step: float, step_at_zero: float | None = None) -> list[Array]:
+        moved = list(arguments)
+        for k, move in moves.items():
+            length = np.where(moved[k] == 0, step_at_zero or step, step).astype(move.dtype)
+            moved[k] = np.asarray(moved[k] + length * move)
+        return _probe(derivative, moved, run)
+
+    def finest(sign: int, lasting: Array) -> Sequence[Array | None]:
+        """The other inputs stay, unless they have ties of their own."""
+        for step in (0, eps ** STEPS[-1]) if has_zeros else ():
+            *arrays, ties = at(sign * step, sign * finest_step(eps))
+            if np.all(ties <= spread * lasting):
+                return arrays
+        return [None] * (len(derivative.probe.outputs) - 1)
 
     # Rounding keeps the ties of a turning point over a short step, but not over a long one. No
     # step moves the point of an inner derivative.
-    sides, is_free = [], True
+    sides, is_free, has_zeros = [], True, any(np.any(arguments[k] == 0) for k in live)
+    needs_finest = has_zeros and _is_small(derivative)
     for sign in 1, -1:
         lasting = at(sign * LONG_STEP)[-1]
         if point_p in used and sign > 0:
             lasting = np.minimum(lasting, run(derivative.lasting_ties, arguments)[0])
         *arrays, ties = zip(*(at(sign * eps**power) for power in STEPS), strict=True)
         is_free = is_free and bool(np.all(np.array(ties) <= spread * lasting))
-        sides.append(arrays)
+        last = finest(sign, lasting)
+        is_free = is_free and not (needs_finest and last[0] is None)
+        sides.append([Probes._make((*xs, x)) for xs, x in zip(arrays, last, strict=True)])
     trends = (trend(up, down, eps) for up, down in zip(*sides, strict=True))
     return [each._replace(is_clear=each.is_clear & is_free) for each in trends]
 
@@ -161,6 +187,11 @@ def _probe(derivative: Derivative, arguments: list[Array], run: Run) -> list[Arr
     return [*map(np.where, is_inside, values, itertools.repeat(np.nan)), *slopes, ties]
 
 
+def _is_small(derivative: Derivative) -> bool:
+    return _work(derivative.values_and_slopes) <= MOST_SERIES_WORK
+
+
+@memoized
 def _work(program: Program) -> float:
     """What it takes to interpret a program, in elements."""
     return total(program, _own_work)

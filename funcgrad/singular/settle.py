@@ -83,7 +83,7 @@ def _by_terms(
 
 def _merged(given: Array, settled: Array, chained: Array, by_terms: Array) -> Array:
     """The terms count only where the function as a whole has kept its conventions."""
-    is_kept = (settled == given) | close(settled, chained)
+    is_kept = (settled == given) | close(settled, chained) | np.isnan(settled)
     return np.where(is_kept & (by_terms != chained) & np.isfinite(chained), by_terms, settled)
 
 

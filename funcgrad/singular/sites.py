@@ -46,10 +46,6 @@ def may_be_singular(primitive: Primitive) -> bool:
     return primitive.name in _SITES or primitive.name in _CONDITIONAL
 
 
-def is_equality(primitive: Primitive) -> bool:
-    return primitive.name in _SITES and _SITES[primitive.name].kind is Kind.EQUALITY
-
-
 def site_of(equation: Equation, live: Flags, *, first_order: bool) -> Site | None:
     """How an equation can be singular, given which of its operands are differentiated."""
     if not equation.operands or not equation.operands[0].size:

@@ -26,7 +26,7 @@ from ..primitives.reductions import unreduced
 from ..primitives.ties import point_p, settle_p
 from .approach import replacing
 from .cancelling import SIDES, like, moved, moves_at, row_of
-from .findings import anywhere, both
+from .findings import anywhere
 from .terms import terms_of
 from .witnesses import calls_back
 
@@ -85,10 +85,17 @@ def proposal(function: Program, live: Flags, inputs: Sequence[Operand], scale: S
     chosen = where((Term(sizes) <= 2) | (Term(sizes) == Term(largest)), Term(sizes), 0)
     uses = Term(p.contract(subsets, chosen.operand, ("ij", "i", "j")))
 
-    is_spoilt = both(
-        anywhere(((chosen > 0) & (error > noise)).operand), anywhere((uses == 0).operand)
-    )
-    return [is_spoilt, (uses > 0).operand]
+    is_missed, has_kink = (anywhere(x.operand) for x in ((chosen > 0) & (error > noise), uses == 0))
+    return [
+        (Term(is_missed) & Term(has_kink) & ~_is_conventional(each)).operand,
+        (uses > 0).operand,
+    ]
+
+
+def _is_conventional(each: _Gaps) -> Any:
+    """Whether the chain rule's slope of the whole is that of one side, or their mean."""
+    gap, error, noise = (Term(p.reduce(x, "add", (0,))) for x in each)
+    return (abs(error) <= noise) | (abs(error - gap) <= noise) | (abs(error - gap / 2) <= noise)
 
 
 def _measured(function: Program, live: Flags, inputs: Sequence[Operand], scale: Scale) -> _Gaps:

@@ -33,7 +33,7 @@ from ..ir import (
 from ..ir.cse import share_repeats
 from ..ir.flags import Flags
 from ..primitives.linear import select_p
-from ..primitives.ties import point_p, settle_p
+from ..primitives.ties import point_p, settle_p, tied_p
 from .approach import replacing, without_checks
 from .families import Entry, analyse, at_top, components
 from .lineage import union
@@ -130,6 +130,8 @@ def _terms(program: Program, live: Flags) -> tuple[list[list[int]], dict[int, li
     last: dict[Var, int] = {}  # the rough equations that reach a value through no other
     members: dict[int, int] = {}  # those that make up the term which ends at a position
 
+    conventions = union(1 << k for k, x in enumerate(program.equations) if x.primitive is tied_p)
+
     def last_of(x: Operand) -> int:
         return last.get(x, 0) if isinstance(x, Var) else 0
 
@@ -138,7 +140,7 @@ def _terms(program: Program, live: Flags) -> tuple[list[list[int]], dict[int, li
         kinked, found = {k for k, bits in enumerate(given) if bits}, union(given)
         if _is_rough(equation, entries.get(at), kinked):
             # A total that holds an earlier term may pass through both sides of a test, or a loop.
-            if equation.primitive is select_p:
+            if equation.primitive is select_p and not given[0] & conventions:
                 passing, common = {1, 2}, given[1] & given[2]
             else:
                 passing = kinked & _carried(equation)

@@ -515,6 +515,22 @@ def test_log1p_and_expm1_have_limits_at_zero_and_at_their_poles():
     assert_allclose(fg.grad(total)(np.array([0.0, -1.0, 1.0])), [1, 1, 0.5])
 
 
+def test_values_that_are_merely_close_do_not_tie_in_a_limit():
+    def f(x):
+        steps = np.diff(0.1 * x[1:])
+        return exprel(x[0]) + np.sum(abs(steps)) + np.max(x[1:]) + np.sum(np.hypot(steps, steps))
+
+    x, slope = np.r_[0, 300 + 0.001 * np.arange(5)].astype(np.float32), 0.1 + 0.1 * 2**0.5
+    assert_allclose(fg.grad(f)(x), [0.5, -slope, 0, 0, 0, 1 + slope], rtol=1e-5, atol=1e-6)
+
+
+def test_a_rounding_error_is_no_pole():
+    def f(x):
+        return np.where(x == 0, 1, (np.sqrt(2 + x) ** 2 - 2) / x) + exprel(x)
+
+    assert_allclose(fg.grad(f)(0.0), 0.5)
+
+
 def test_one_tie_among_many_inputs_in_single_precision():
     def f(x):
         return positive_part(x[0]) - positive_part(-x[0]) + x[1:].sum()

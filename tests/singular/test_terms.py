@@ -120,6 +120,7 @@ def root(a):
         (lambda x: root(x if x != 0 else 0.0) + abs(x), 0.25),
         (lambda x: np.stack([symlog(x) + abs(3 * x), symlog(x), abs(3 * x)]), [1, 1, 0]),
         (lambda x: exprel(x) - symlog(x) / 2, 0),  # the chain rule is right, by two errors
+        (lambda x: np.quantile([0, 1, 4] + 0 * x, 0.5 + x) + positive_part(x), 4),
     ],
 )
 def test_equalities_solvers_and_rows(f, expected):

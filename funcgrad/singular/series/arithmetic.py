@@ -47,13 +47,23 @@ def _snapped(power: float) -> float:
 
 
 class Series:
-    """`coefficients[k]` goes with `orders[k]`. The orders ascend, and there is at least one."""
+    """`coefficients[k]` goes with `orders[k]`. The orders ascend, and there is at least one.
 
-    __slots__ = ("coefficients", "orders", "precision")
+    `is_limit` masks the constant terms that the program could not have computed at the point.
+    """
+
+    __slots__ = ("coefficients", "is_limit", "orders", "precision")
     __array_ufunc__ = None  # an array on the left leaves the operator to us
 
-    def __init__(self, orders: Sequence[Order], coefficients: Array, precision: int) -> None:
+    def __init__(
+        self,
+        orders: Sequence[Order],
+        coefficients: Array,
+        precision: int,
+        is_limit: Array | bool = True,
+    ) -> None:
         self.orders, self.coefficients, self.precision = orders, coefficients, precision
+        self.is_limit = is_limit
 
     @staticmethod
     def of(x: Series | Array, precision: int) -> Series:
@@ -61,9 +71,9 @@ class Series:
             return x
         x = np.asarray(x)
         if (is_finite := np.isfinite(x)).all():
-            return Series([CONSTANT], x[None], precision)
+            return Series([CONSTANT], x[None], precision, False)
         parts = np.where(is_finite, 0, x), np.where(is_finite, x, 0)
-        return Series([NONFINITE, CONSTANT], np.stack(parts), precision)
+        return Series([NONFINITE, CONSTANT], np.stack(parts), precision, False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -116,6 +126,13 @@ class Series:
                 limit = np.where(c != 0, c if order == NONFINITE else c * np.inf, limit)
         return limit
 
+    def computed(self) -> Array:
+        """The value at the point, and NaN where only a limit gives one."""
+        return np.where(self.is_limit, np.nan, self.standard())
+
+    def marked(self, is_limit: Array | bool) -> Series:
+        return Series(self.orders, self.coefficients, self.precision, is_limit)
+
     def is_unknown(self, up_to: Order = CONSTANT) -> Array:
         """Where the first term is the remainder, and may be as large as the order `up_to`."""
         first, lead = self.leading()
@@ -128,7 +145,7 @@ class Series:
             raise PrecisionError
 
     def __neg__(self) -> Series:
-        return Series(self.orders, -self.coefficients, self.precision)
+        return Series(self.orders, -self.coefficients, self.precision, self.is_limit)
 
     def __add__(self, other: Any) -> Series:
         sums = Sums()
@@ -264,6 +281,11 @@ def linear(apply: Callable[..., Array], *xs: Series, is_sum: bool = False) -> Se
             size = abs(apply(*(abs(c).astype(c.dtype) for c in terms)))
         sums.add(order, apply(*terms), size)
     return sums.total(xs[0].precision)
+
+
+def stacked(rows: Sequence[Series]) -> Series:
+    are_limits = np.stack([np.broadcast_to(x.is_limit, x.shape) for x in rows])
+    return linear(lambda *terms: np.stack(terms), *rows).marked(are_limits)
 
 
 def select(condition: Array, x: Series, y: Series) -> Series:

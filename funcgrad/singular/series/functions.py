@@ -152,7 +152,8 @@ def side(x: Series, y: Series, *, breaks: bool) -> Array:
         is_unknown = gap.is_unknown(EVERY_ORDER)
         gap.need_more(is_unknown & ~is_same)
         sign = np.where(is_unknown | (is_same & np.isinf(x.standard())), 0, sign)
-    return sign
+    apart = x.computed() - y.computed()
+    return np.where(abs(apart) > 0, np.sign(apart), sign)
 
 
 def _alike(a: Array, b: Array) -> Array:
@@ -165,6 +166,10 @@ def extreme(x: Series, axes: tuple[int, ...]) -> Series:
     for order, c in x.terms():
         best = np.max(c, axes, keepdims=True, where=is_ahead, initial=-np.inf)
         gap = without_rounding((c - best)[None], abs(c) + abs(best), [order])[0]
+        if order == CONSTANT:
+            gap = np.where(
+                np.broadcast_to(x.is_limit, x.shape).any(axes, keepdims=True), gap, c - best
+            )
         is_ahead = is_ahead & ((c == best) | ~(gap < 0))
         terms[order] = best.squeeze(axes)
     return x.holding(terms)

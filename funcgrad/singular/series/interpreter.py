@@ -15,6 +15,7 @@ import numpy as np
 from ...autodiff import jvp_program
 from ...control import cond_p, scan_p, while_p
 from ...control.loops import LoopParams
+from ...control.solver.primitive import solver_p
 from ...ir import (
     ArrayType,
     Equation,
@@ -35,9 +36,11 @@ from ...primitives.tapes import map_rows_p
 from . import arithmetic
 from .arithmetic import CONSTANT, NONFINITE, Array, Series
 from .compositions import COMPOSITIONS
+from .rounding import as_computed
 from .rules import RULES, Breaks
 
 Value = Any  # an array, a series, or for a tape a list of rows
+Solve = Callable[[Equation, list[Value]], list[Value]]  # for solvers, whose steps mean nothing here
 
 epsilon_p = Primitive("epsilon", single_pass(None, takes_complex=True))
 """The infinitesimal itself, which only this interpreter can evaluate."""
@@ -52,8 +55,13 @@ class EndlessLoopError(Exception):
 
 
 class Interpreter:
-    def __init__(self, precision: int, breaks: Breaks) -> None:
-        self.precision, self.breaks = precision, breaks
+    def __init__(
+        self, precision: int, breaks: Breaks, *, rounds: bool, solve: Solve | None
+    ) -> None:
+        """If it `rounds`, constant terms are what the program computes, and not what it means."""
+        self.precision, self.breaks, self._rounds = precision, breaks, rounds
+        self._solve = solve
+        self.has_kept_rounding = False  # whether that has left a value which would have cancelled
         self._depth = precision  # how many more times a primitive may be expanded by its rule
         self._expansions: dict[Hashable, tuple[Any, list[Value]]] = {}
 
@@ -63,7 +71,7 @@ class Interpreter:
     def _apply(self, equation: Equation, operands: list[Value]) -> Sequence[Value]:
         primitive, params = equation.primitive, equation.params
         if primitive is epsilon_p:
-            return [Series([(1, 0)], np.ones(1, params["dtype"]), self.precision)]
+            return [Series([(1, 0)], np.ones(1, params["dtype"]), self.precision, not self._rounds)]
         if primitive is scan_p or primitive is while_p:
             return self._loop(LoopParams.of(params), operands)
         if primitive is map_rows_p:
@@ -73,11 +81,17 @@ class Interpreter:
             return [[self.run(params["body"], masks + _rows(tapes, k, types))[0] for k in rows]]
         if primitive is cond_p:
             return self.run(params["branches"][int(operands[0])], operands[1:])
+        if self._solve and (primitive is solver_p or primitive.traits.trusted):
+            return self._solve(equation, operands)
         if primitive.traits.call and not (primitive.traits.custom_rule and _is_opaque(equation)):
             return self.run(params["program"], operands)
         if not any(isinstance(x, Series) for x in operands):
             return _evaluate(equation, operands)
-        return [_simplest(y) for y in self._on_series(equation, operands)]
+        results = self._on_series(equation, operands)
+        if self._rounds and self._depth == self.precision:
+            meant, results = results, as_computed(equation, operands, results)
+            self.has_kept_rounding = self.has_kept_rounding or any(map(_revived, meant, results))
+        return list(map(_simplest, results))
 
     def _on_series(self, equation: Equation, operands: list[Value]) -> Sequence[Value]:
         primitive, name = equation.primitive, equation.primitive.name.removeprefix("complex_")
@@ -154,7 +168,7 @@ class Interpreter:
             limits = [_without_rounding_of_pi(limits[0], _standard(operands[0]))]
         live = tuple(isinstance(x, Series) for x in operands)
         types, params = tuple(map(_type, operands)), tuple(equation.params.items())
-        rule = _tangents(equation.primitive, params, types, live) if self._depth else None
+        rule = tangents_of(equation.primitive, params, types, live) if self._depth else None
         if rule is None:  # it is taken to be continuous
             rest = _remainder(equation, moving)
             return [rest(self._lift(y)) if has_derivative(y.dtype) else y for y in limits]
@@ -192,7 +206,7 @@ class Interpreter:
             return rows
         if not any(isinstance(x, Series) for x in rows):
             return np.array(rows, type.dtype).reshape(type.shape)
-        return arithmetic.linear(lambda *terms: np.stack(terms), *map(self._lift, rows))
+        return arithmetic.stacked([*map(self._lift, rows)])
 
 
 def _without_rounding_of_pi(wave: Array, angle: Array) -> Array:
@@ -223,6 +237,11 @@ def _moves(x: Series) -> Array:
     return np.asarray((changes != 0).any(0))
 
 
+def _revived(meant: Value, computed: Value) -> bool:
+    is_series = isinstance(meant, Series) and meant.coefficients is not computed.coefficients
+    return is_series and bool(np.any((meant.term(CONSTANT) == 0) & (computed.term(CONSTANT) != 0)))
+
+
 def _simplest(x: Value) -> Value:
     is_still = isinstance(x, Series) and {NONFINITE, CONSTANT}.issuperset(x.orders)
     return x.standard() if is_still and not np.isnan(x.term(CONSTANT)).any() else x
@@ -235,7 +254,8 @@ def _contents(x: Array) -> Hashable:
 def _rows(stacks: list[Value], row: int, types: list[ArrayType]) -> list[Value]:
     def row_of(stack: Value, type: ArrayType) -> Value:
         if isinstance(stack, Series):
-            return _simplest(stack.holding({order: c[row, ...] for order, c in stack.terms()}))
+            own = stack.holding({order: c[row, ...] for order, c in stack.terms()})
+            return _simplest(own.marked(np.broadcast_to(stack.is_limit, stack.shape)[row, ...]))
         if isinstance(stack, list):  # past its end a tape reads as zeros
             return stack[row] if row < len(stack) else zeros(type)
         return zeros(type) if type_of(stack).is_tape else stack[row, ...]
@@ -267,7 +287,7 @@ def _composed(name: str, *types: ArrayType) -> Program:
 
 
 @functools.lru_cache(maxsize=256)
-def _tangents(
+def tangents_of(
     primitive: Primitive, params: tuple[Any, ...], types: tuple[ArrayType, ...], live: Flags
 ) -> tuple[Program, Flags] | None:
     """The program of a primitive's tangents and which results have one, if it has such a rule."""

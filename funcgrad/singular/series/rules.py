@@ -68,8 +68,7 @@ def _copysign(equation: Equation, breaks: Breaks, x: Series, y: Series) -> Serie
 
 
 def _maximum(x: Series, y: Series) -> Series:
-    pair = arithmetic.linear(lambda *terms: np.stack(terms), x, y)
-    return functions.extreme(pair, (0,))
+    return functions.extreme(arithmetic.stacked([x, y]), (0,))
 
 
 def _step(equation: Equation, breaks: Breaks, x: Series) -> Any:
@@ -131,9 +130,11 @@ def _accumulate(equation: Equation, _: Breaks, x: Series) -> Series | None:
     if op not in ("maximum", "minimum"):
         return None
     x, positions, reach = -x if op == "minimum" else x, np.arange(x.shape[axis]), 1
+    is_limit = bool(np.any(x.is_limit))
     while reach < len(positions):
         earlier = np.take(x.coefficients, np.maximum(positions - reach, 0), axis + 1)
-        x, reach = _maximum(x, Series(x.orders, earlier, x.precision)), 2 * reach
+        x = _maximum(x, Series(x.orders, earlier, x.precision, is_limit)).marked(is_limit)
+        reach *= 2
     return -x if op == "minimum" else x
 
 

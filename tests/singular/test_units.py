@@ -1,0 +1,55 @@
+"""An input that is zero gives no scale, so a guard there must work in any unit."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize
+
+import funcgrad as fg
+
+FORMULAS = {  # with their limits and slopes at zero
+    "bose": (lambda u: u / np.expm1(u), 1, -0.5),
+    "naive": (lambda u: (np.exp(u) - 1) / u, 1, 0.5),
+    "langevin": (lambda u: 1 / np.tanh(u) - np.reciprocal(u), 0, 1 / 3),
+    "saturating": (np.tanh, 0, 1),
+    "parabola": (lambda u: u + u * u, 0, 1),
+}
+
+
+def guarded(name, unit, guard=lambda x: x != 0):
+    formula, limit, slope = FORMULAS[name]
+    return lambda x: np.where(guard(x), formula(x / unit), limit), slope / unit
+
+
+@pytest.mark.parametrize("unit", [1e-34, 4e-21, 1e-12, 1e20])
+@pytest.mark.parametrize("name", FORMULAS)
+def test_a_guard(name, unit):
+    for f, slope in guarded(name, unit), guarded(name, unit, lambda x: x * x > 0):
+        assert_allclose(fg.grad(f)(0.0), slope)
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_beside_a_tie_that_rounding_keeps(name):
+    f, slope = guarded(name, 4e-21)
+    gradient = fg.grad(lambda x: f(x[0]) * np.where(1 + x[1] != 1, 1 + x[1], 1))(np.zeros(2))
+    assert_allclose(gradient[0], slope)
+
+
+@pytest.mark.parametrize("unit", [4e-21, 1e20])
+@pytest.mark.parametrize("name", FORMULAS)
+def test_before_a_solver(name, unit):
+    f, slope = guarded(name, unit)
+    solved = fg.jacfwd(lambda x: optimize.brentq(lambda y, a: y - a, -9, 9, args=(f(x),)))
+    assert_allclose(solved(0.0), slope)
+
+
+@pytest.mark.parametrize(
+    ("name", "unit"), [("langevin", 1), ("naive", 1e-8), ("bose", 4e-21), ("bose", 1e20)]
+)
+def test_in_a_solver(name, unit):
+    f, slope = guarded(name, unit)
+
+    def root(x):
+        return optimize.brentq(lambda y: y - f(x * (1 + 0 * y)), -1e30, 1e30, maxiter=999)
+
+    assert_allclose(fg.grad(root)(0.0), slope, rtol=1e-3)
