@@ -19,7 +19,7 @@ _INSET = 2.0**-26  # from the ends of the domain, where the integrand may be sin
 _STEEP = 0.1  # about the spacing of a rule's nodes, which are closer near its ends
 _DEGREE, _LEAST_HEIGHT = 16, 4  # of a polynomial that fits, and of a jump, in tolerances
 _MOST_INTERVALS, _MOST_TRIALS = 256, 200 * MOST_JUMPS
-_MOST_SNAGS, _SNAG = 32, 2.0**-10  # and the width of a panel that makes one
+_MOST_SNAGS = 32
 
 
 class Snags(NamedTuple):
@@ -36,8 +36,9 @@ class Snags(NamedTuple):
     @staticmethod
     def including(is_accepted: Array, panel: Panel, seen: Snags) -> Snags:
         end = panel.start + panel.width
-        widens = is_accepted & (end % (2 * panel.width) == 0)
-        is_snag = widens & seen.is_closing_in & (panel.width < _SNAG)
+        pairs = end / panel.width / 2
+        widens = is_accepted & (np.floor(pairs) == pairs)
+        is_snag = widens & seen.is_closing_in
         seen.places[seen.number] = np.where(is_snag, end, 1.0)
         number = np.minimum(seen.number + is_snag, _MOST_SNAGS)
         return Snags(seen.places, number, ~is_accepted | (seen.is_closing_in & ~widens))
