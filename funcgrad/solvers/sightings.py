@@ -37,8 +37,9 @@ _ZERO_FACTORS = Gauge(_zero_factors)
 def classifier(f: Closure) -> Classifier | None:
     """For a piecewise function, a number for each way in which it is singular, or else zero.
 
-    It is negative where a change of what `f` captured ends a tie. The factors that are zero set
-    such kinds apart, since data of zero makes a tie last and a parameter of zero does not.
+    It is negative where a change of what `f` captured ends a tie, and odd too if only one of the
+    state does. The factors that are zero set such kinds apart, since data of zero makes a tie last
+    and a parameter of zero does not.
     """
     f = unchecked(f)
     if all_switches(f) is None:
@@ -46,15 +47,18 @@ def classifier(f: Closure) -> Classifier | None:
     ties, zeros = Closure(f.captured, count_any_ties(f.program), next), readings(f, _ZERO_FACTORS)
 
     def of_singular(count: Array, *arguments: Array) -> Array:
-        def lasts(side: Array, so_far: Array) -> Array:
+        def trial(number: Array, lasts: Array) -> Array:
             """On either side, as a step may cross a switch that is close by."""
-            step = (2.0 * side - 1) * _STEP
+            step, of_state = (2.0 * (number % 2) - 1) * _STEP, number // 2
             nearby = ties.capturing([_nudged(x, k, step) for k, x in enumerate(f.captured)])
-            return so_far | (nearby(*arguments) == count)
+            state = [_nudged(x, len(f.captured), of_state * step) for x in arguments[1:]]
+            lasts[of_state] |= nearby(arguments[0], *state) == count
+            return lasts
 
         flags = zeros(*arguments) > 0 if zeros else np.zeros(0, bool)
         pattern = np.sum(flags * np.random.default_rng(0).integers(2**40, size=flags.shape))
-        return np.where(fori_loop(0, 2, lasts, np.False_), count, -count - pattern)
+        lasts = fori_loop(0, 2 * len(arguments), trial, np.zeros(len(arguments), bool))
+        return np.where(lasts.all(), count, -2 * (count + pattern) - lasts[0])
 
     def kind(*arguments: Array) -> Array:
         count = ties(*arguments)
@@ -86,8 +90,8 @@ class Sightings(NamedTuple):
         is_new = (kind != 0) & ~np.any(self._is_real() & (self.kinds == kind))
         for rows, x in zip([self.kinds, *self.arguments], (kind, *arguments), strict=True):
             rows[self.number] = x
-        # Kinds that last may be many, as behind a front. Half the rows are kept for the others.
-        is_new = is_new & ((kind < 0) | (self.number < len(SAMPLES) // 2))
+        # Kinds may be many, as at a front. Half the rows are kept for those that a parameter ends.
+        is_new = is_new & (((kind < 0) & (kind % 2 == 0)) | (self.number < len(SAMPLES) // 2))
         return self._replace(number=np.minimum(self.number + is_new, len(SAMPLES)))
 
     def _is_real(self) -> Array:

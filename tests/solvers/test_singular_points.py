@@ -96,11 +96,16 @@ def by_steps(p):
     return solve_ivp(lambda t, _: [in_cells(t, p)], (0, 1), [0], **options).y[0, -1]
 
 
+def by_state(p):
+    options = {"max_step": 0.004, "rtol": 1e-10, "atol": 1e-13}
+    return solve_ivp(lambda t, y: [in_cells(t, y[1]), 0], (0, 1), [0, p], **options).y[0, -1]
+
+
 def by_panels(p):
     return quad(in_cells, 0, 1, (p,), limit=400)[0]
 
 
-@pytest.mark.parametrize("total", [by_steps, by_panels])
+@pytest.mark.parametrize("total", [by_steps, by_state, by_panels])
 def test_a_narrow_singular_stretch_after_many_pieces_and_one_that_lasts(total):
     assert_allclose(fg.jit(fg.grad(total))(0.0), -(0.01 + 0.89 * np.sin(1)) / 2, rtol=1e-7)
 
