@@ -262,6 +262,6 @@ def has_slope(f: Closure, example: Arguments) -> bool:
     return True
 
 
-def has_true_slope(f: Closure, example: Arguments) -> bool:
-    """Only then may a solver's nodes move without changing what its derivative means."""
-    return not readings(f, OVERRULED) and has_slope(f, example)
+def is_overruled(f: Closure) -> bool:
+    """Whether its slope may be false, so that moving nodes would change what a derivative means."""
+    return readings(f, OVERRULED) is not None

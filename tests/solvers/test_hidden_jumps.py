@@ -102,10 +102,7 @@ def test_jumps_of_any_height_and_a_rise_of_any_steepness(solver, names):
     for _ in range(DRAWS or 100):
         places = rng.uniform(0.02, 0.98, len(names) + 1)
         heights = rng.choice([-1, 1], len(places)) * 10 ** rng.uniform(-5, 0, len(places))
-        steepness = 10 ** rng.uniform(3, 16)
-        found = gradient(places, heights, steepness, rng.uniform(0, 20))
-        if solver != "quad" and "rule" in names and 1e7 < steepness < 1e12 and np.isnan(found[0]):
-            continue  # steps may not move with the rise, since the rule's slope could be false
+        found = gradient(places, heights, 10 ** rng.uniform(3, 16), rng.uniform(0, 20))
         expected = -2 * heights * (1 + places)
         np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-8)
 

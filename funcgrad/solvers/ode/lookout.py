@@ -17,7 +17,6 @@ from ..hidden_jumps import (
     Interval,
     Line,
     Verdict,
-    has_slope,
     local_scale,
     slopes,
 )
@@ -51,9 +50,7 @@ class Lookout:
         self.probe, self.method, self.problem = probe, method, problem
         self.detector, self.span = Detector(probe.rate), abs(problem.stop - problem.start)
         if self.detector:
-            point = problem.start, problem.y0
-            self.markers = self.detector.markers(*point)
-            self.can_follow = probe.moves_time or has_slope(probe.rate, point)
+            self.markers = self.detector.markers(problem.start, problem.y0)
 
     def __bool__(self) -> bool:
         return bool(self.detector)
@@ -146,7 +143,7 @@ class Lookout:
 
         verdict = rarely(is_located, examine, Verdict.none)
         turn = Turn(verdict.jumps, verdict.marker, verdict.speed)
-        if self.can_follow:
+        if probe.moves_time:
             return turn, verdict.is_defined
         is_fixed = verdict.marker == self.markers.program.outputs[0].size - 1
         return turn._replace(is_due=np.False_), verdict.is_defined & (is_fixed | ~verdict.jumps)
@@ -161,4 +158,4 @@ class Lookout:
             count = np.where(self.probe.is_higher_order, ORDERS, 1)
             return keep_pace(rate, switch, turn.speed, count, t, y)
 
-        return rarely(turn.is_due, follow, lambda: (t, y)) if self.can_follow else (t, y)
+        return rarely(turn.is_due, follow, lambda: (t, y)) if self.probe.moves_time else (t, y)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...api.conditionals import cond
 from ...frontend.staging.closure import Closure
-from ..hidden_jumps import SHARP, local_scale, most_noise
+from ..hidden_jumps import SHARP, is_overruled, local_scale, most_noise
 from ..support import EPSILON, ZERO, Array, finite_or_zero, pick, rarely
 from .frames import Frame, Outlook, Turn, largest, turned
 from .probe import Probe
@@ -69,11 +69,14 @@ class Rises(NamedTuple):
             if not probe.moves_time:
                 return stop, rates
             outlook = Outlook.of(probe, self.markers, at, frame, rates)
+            measures = at.y[1], self.unit, self._typical_step(at, course)
+            calmest = outlook.calmest(*measures)
+            if is_overruled(probe.rate):  # a false slope does no harm on the very shortest steps
+                return pick(self.is_sharp(at), calmest, stop), rates
             nearest = outlook.nearest(np.copysign(_REACH * at.size, self.span))
             # The second derivative may peak while the first is still calm.
             is_noisy = np.any(self._noise(at, rates) > rtol * course.levels) & ~frame.is_moving
-            measures = at.y[1], self.unit, self._typical_step(at, course)
-            stays, calmest = is_small | outlook.needs(frame, *measures), outlook.calmest(*measures)
+            stays = is_small | outlook.needs(frame, *measures)
             is_blind = is_close | (is_noisy & ~calmest.is_due)
             return pick(stays, pick(is_blind & nearest.is_due, nearest, calmest), stop), rates
 

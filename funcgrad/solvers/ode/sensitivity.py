@@ -15,7 +15,7 @@ from ...api.derivatives import stop_gradient
 from ...api.loops import scan, while_loop
 from ...frontend.tracer import from_operand, to_operand
 from ...primitives.linear import scale
-from ..hidden_jumps import Detector, has_true_slope
+from ..hidden_jumps import Detector, has_slope
 from ..support import Array, generic_direction, is_higher_order, pick, unchecked, undefined_unless
 from .events import follow
 from .integration import Problem, Report, Settings, Solution, Status
@@ -78,7 +78,7 @@ def _visit(
     moves[0] |= fixed.start is not moved.start
     change, *direction = generic_direction([known.y0, *known.rate.captured], moves)
     f = unchecked(known.rate)
-    moves_time = bool(Detector(f)) and has_true_slope(f, (known.start, known.y0))
+    moves_time = bool(Detector(f)) and has_slope(f, (known.start, known.y0))
     probe = Probe(f, direction, is_higher_order(fixed), moves_time)
     if moves[0] and probe.may_start_at_pole:
         is_pinned = probe.pinned(known.start, known.stop, known.y0, change)

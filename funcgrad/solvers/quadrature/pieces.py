@@ -14,7 +14,7 @@ from ...api.loops import while_loop
 from ...api.vmap import vmap
 from ...control.solver.primitive import solver_p
 from ...frontend.staging.closure import Closure
-from ..hidden_jumps import FINEST, SHARP, Detector, Line, Verdict, has_slope, has_true_slope
+from ..hidden_jumps import FINEST, SHARP, Detector, Line, Verdict, has_slope, is_overruled
 from ..support import ZERO, Array, generic_direction, is_higher_order, pick, rarely
 from .jumps import Function, displacement
 from .panels import Domain
@@ -73,7 +73,8 @@ def piece_by_piece(
         return over(domain, None)
     known = stop_gradient(domain)
     markers, is_higher = detector.markers(ZERO), is_higher_order((f, domain))
-    stretches = has_true_slope(detector.f, (ZERO,))
+    can_move = has_slope(detector.f, (ZERO,))
+    stretches = can_move and not is_overruled(f)
 
     def judge(low: Array, high: Array, has_found: Array) -> _Feature:
         x, width = point_at(known, (low + high) / 2), point_at(known, high) - point_at(known, low)
@@ -120,7 +121,7 @@ def piece_by_piece(
                 weights = np.where(left == start, cut.motion - state.cut.motion, 0) * np.eye(2)[0]
             terms = vmap(lambda x, weight: [weight * y for y in f(x + shift)])(edges, weights)
             # The gap is smooth as it moves along, and too small to be worth a solver's code.
-            if solver_p not in f.program.primitives and has_slope(detector.f, (ZERO,)):
+            if solver_p not in f.program.primitives and can_move:
                 pairs = zip(terms, vmap(lambda x: list(g(x + motion)))(edges), strict=True)
                 terms = [a + (right - left) / 2 * b for a, b in pairs]
             return [a + b.sum(axis=0) for a, b in zip(state.totals, terms, strict=True)]
