@@ -48,7 +48,7 @@ def noise(
     is_higher_order: Array,
     follows: bool,
 ) -> Array:
-    """What rounding the nodes may cost a derivative, for a relative change of what `f` captured.
+    """What rounding the nodes may cost a derivative in what `f` captured.
 
     It is large where a peak is left, as when two rises at one place move apart.
     """
@@ -56,8 +56,15 @@ def noise(
     offset = finite_or_zero(markers(x)[anchor.marker] / anchor.speed)
     centre = x - np.where(follows & (abs(offset) < _REACH * width), offset, 0)
     points = np.clip(centre + width * _AROUND, (domain.low + x) / 2, (domain.high + x) / 2)
+    length = np.minimum(domain.high - domain.low, 1)
+
+    def extent(p: Array) -> Array:
+        """A parameter changes in proportion, but one that may be the width as the place does."""
+        is_width = (abs(p) > width / 256) & (abs(p) < 16 * width)
+        return np.where(p == 0, 1, np.clip(abs(p), is_width * length / 10, 1))
+
     pairs = zip(generic_direction(f.captured, moves), f.captured, moves, strict=True)
-    direction = [d * np.where(p == 0, 1, np.minimum(abs(p), 1)) if m else d for d, p, m in pairs]
+    direction = [change * extent(p) if flag else change for change, p, flag in pairs]
 
     def in_frame(captured: list[Array]) -> Array:
         shift = displacement(markers.capturing(captured), anchor.marker, x, anchor.speed)
