@@ -20,7 +20,7 @@ from .probe import Probe
 from .stepping import Method, Position, Step, System
 
 _SMALL = 0.5  # of a typical step
-_REACH = 256  # steps, within which a marker's zero is taken for a rise that nothing else shows
+_REACH = 4096  # steps, within which a marker's zero is taken for a rise that nothing else shows
 _GROWTH = 16  # of a derivative in a typical step, beyond which it may be a peak
 
 
