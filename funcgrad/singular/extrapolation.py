@@ -30,7 +30,7 @@ _LONG_STEPS = np.linspace(0.15, 0.3, 4)  # long enough to exceed the tolerance o
 _CORNERS = Direction(1, 0, 30), Direction(-1, 0, 30)  # for a point at which several bounds meet
 
 # Zero gives no scale. At steps near 1, a function of joules looks kinked and one of metres flat.
-_FINER, _COARSER = np.arange(1, 22) * 0.15, np.arange(1, 8) * -0.15
+_FINER, _FAINT = np.arange(1, 22) * 0.15, 0.4  # units and a response, as powers of the precision
 
 
 class _Call(NamedTuple):
@@ -49,14 +49,13 @@ class _Call(NamedTuple):
 class _Side(NamedTuple):
     limits: list[Limit]  # of the values, and then of the slopes
     changes: list[Array]  # where one does not hold much closer to the point
-    is_flat: bool
 
 
 class _Attempt(NamedTuple):
     slopes: list[Array]
     is_broken: bool  # it has a kink, a jump or an infinite slope
     is_doubtful: bool  # but does not much closer, so the steps may have been too long
-    is_flat: bool  # so they may have been too short
+    response: float  # the greatest relative change of a value, for each unit of the longest step
 
 
 def limits_by_extrapolation(
@@ -70,22 +69,41 @@ def limits_by_extrapolation(
     """Correct the `slopes` that the chain rule gave, where the function has these `values`."""
     call = _Call(derivative, arguments, values, slopes, has_pole, run)
     first = _attempt(call, 1)
-    if not (call.has_zeros and (first.is_doubtful or first.is_flat)):
-        return first.slopes
-    # The first size at which it looks smooth is its scale. Further on, its formulas may cancel.
-    precision = _precision(derivative)
-    units = precision ** (_COARSER if first.is_flat else _FINER)
-    others = (_attempt(call, unit) for unit in units[units > finest_step(precision)])
-    return next((x for x in others if not (x.is_broken or x.is_flat)), first).slopes
+    if call.has_zeros and first.is_doubtful:
+        return _at_finer_scale(call) or first.slopes
+    if call.has_zeros and derivative.may_meet_pole and (coarse := _at_coarser_scale(call, first)):
+        # It may be the same slope in full, or that of the asymptotes.
+        rows = zip(slopes, first.slopes, coarse, strict=True)
+        return [np.where((x == y) & (y != z), np.nan, y) for x, y, z in rows]
+    return first.slopes
+
+
+def _at_finer_scale(call: _Call) -> list[Array] | None:
+    """The first at which the function looks smooth. Further on, its formulas may cancel."""
+    precision = _precision(call.derivative)
+    units = precision**_FINER
+    attempts = (_attempt(call, unit) for unit in units[units > finest_step(precision)])
+    found = next((each for each in attempts if not each.is_broken), None)
+    return found.slopes if found and found.response >= precision**_FAINT else None
+
+
+def _at_coarser_scale(call: _Call, first: _Attempt) -> list[Array] | None:
+    """If the results barely respond to the first steps, the scale at which they do."""
+    attempt, unit, precision = first, 1.0, _precision(call.derivative)
+    while attempt.response < precision**_FAINT and unit < precision**-2:
+        unit /= max(attempt.response, precision**0.8)
+        attempt = _attempt(call, unit)
+    return None if attempt is first or attempt.is_broken else attempt.slopes
 
 
 def _attempt(call: _Call, unit: float) -> _Attempt:
     """With the inputs that are zero taken to be of the size `unit`."""
     derivative, arguments, values, slopes, has_pole, _ = call
-    count, sides = len(values), list[_Side]()
+    count, ways, sides = len(values), list[_Way](), list[_Side]()
     for direction in UP, -UP, *_CORNERS:
         if len(sides) < 2 or all(np.isnan(x.value).all() for each in sides for x in each.limits):
-            sides.append(_side(call, _Way(call, direction, unit)))
+            ways.append(_Way(call, direction, unit))
+            sides.append(_side(call, ways[-1]))
     columns = zip(*(each.limits for each in sides), strict=True)
     limits, apart = zip(*map(agreed, columns), strict=True)
 
@@ -110,17 +128,15 @@ def _attempt(call: _Call, unit: float) -> _Attempt:
             slopes, limits[count:], kept, undefined, doubtful, strict=True
         )
     ]
-    is_flat = derivative.may_meet_pole and sides[0].is_flat
-    return _Attempt(found, any(map(np.any, broken)), any(map(np.any, doubtful)), is_flat)
+    return _Attempt(found, any(map(np.any, broken)), any(map(np.any, doubtful)), ways[0].response)
 
 
 def _side(call: _Call, way: _Way) -> _Side:
     limits = limits_of(way.rows(), len(call.values))
-    is_flat = all(map(np.array_equal, way.row(0), [*call.values, *call.slopes]))
     if not call.has_zeros or (finest := way.finest_row()) is None:
-        return _Side(limits, [np.zeros(x.value.shape, bool) for x in limits], is_flat)
+        return _Side(limits, [np.zeros(x.value.shape, bool) for x in limits])
     changes = list(map(Limit.is_refuted_by, limits, finest, way.row(FEWEST_ROWS - 1)))
-    return _Side(list(map(Limit.sharpened, limits, finest)), changes, is_flat)
+    return _Side(list(map(Limit.sharpened, limits, finest)), changes)
 
 
 def _corrected(slope: Array, limit: Limit, has_pole: bool) -> Array:
@@ -168,6 +184,12 @@ class _Way:
         is_inside = derivative.in_lanes([~np.isnan(x) for x in slopes], values)
         pairs = zip(is_inside, values, strict=True)
         return [*(np.where(inside | np.isinf(y), y, np.nan) for inside, y in pairs), *slopes]
+
+    @property
+    def response(self) -> float:
+        pairs = zip(self.row(0), self._call.values, strict=False)
+        changes = (np.where(x == y, 0, abs(x - y) / (abs(x) + abs(y))) for x, y in pairs)
+        return float(np.max([np.max(x, initial=0) for x in changes]) / self.lengths[0])
 
     def finest_row(self) -> list[Array] | None:
         """With the zeros all but at the point, unless rounding then leaves a tie."""
