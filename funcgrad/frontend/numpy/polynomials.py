@@ -96,7 +96,9 @@ def polydiv(u: Any, v: Any) -> tuple[Array, Array]:
         quotient[k] = 1 / divisor[0] * rest[k]
         rest[k : k + len(divisor)] -= quotient[k] * divisor
     # The leading terms always cancel, which is no tie for a derivative to take a limit at.
-    return quotient, _from_first(rest, ~np.isclose(known(frozen(rest), "polydiv"), 0))
+    cancelled = max(len(rest) - len(divisor) + 1, 0)
+    watched = np.concatenate([frozen(rest[:cancelled]), rest[cancelled:]])
+    return quotient, _from_first(rest, ~known(np.isclose(watched, 0), "polydiv"))
 
 
 def _order(m: Any) -> int:
