@@ -24,16 +24,15 @@ from ..ir.flags import Flags
 from ..primitives import Term
 from ..primitives.elementwise import where
 from ..primitives.ties import point_p
-from .approach import ACROSS, finest_step, nudged, without_checks
+from .approach import finest_step, without_checks
 from .families import possible_findings
 from .findings import any_of, anywhere, either, when
+from .line import SIDES, like, moved, moves_at, row_of
 from .motion import as_mask
 from .one_sided import one_sided_jvp
 from .witnesses import holds_solver
 
 _LEAST_ERROR, _ROUNDINGS = 2**-36, 128  # an error of the chain rule exceeds both, relatively
-# They round differently, so an error that is only rounding comes with a gap as large.
-SIDES = 1.0, -0.7
 _STEEPER = 64  # the most that a gap may change by between the steps, as that of a logarithm does
 
 # These are powers of the precision.
@@ -54,12 +53,6 @@ def one_sided(function: Program, live: Flags) -> Program | None:
         return None
     is_barred = any(x.traits.opaque or x.name == "pullback" for x in forward.primitives)
     return None if is_barred else forward
-
-
-def moves_at(point: Sequence[Operand]) -> list[Any]:
-    """Their signs alternate, so that many inputs add little to the slope and hide no error."""
-    moves = (nudged(Term(x), ACROSS, seed, 1) - Term(x) for seed, x in enumerate(point))
-    return [where(np.isfinite(x), x, 0) for x in moves]
 
 
 def direction_at(point: Sequence[Operand]) -> list[Operand]:
@@ -170,16 +163,3 @@ def _is_settled(far: _Line, near: _Line, least: float) -> Any:
 
 def _any(masks: Iterable[Any]) -> Any:
     return Term(as_mask(any_of(anywhere(x.operand) for x in masks)))
-
-
-def moved(x: Operand, move: Any) -> Operand:
-    there: Operand = where(move == 0, Term(x), Term(x) + move).operand  # which keeps a zero's sign
-    return there
-
-
-def like(number: Operand, x: Operand) -> Any:
-    return Term(p.broadcast(p.reshape(p.convert(number, x.dtype), (1,) * x.ndim), x.shape))
-
-
-def row_of(stack: Operand, k: int) -> Any:
-    return Term(p.reshape(p.slice_along(stack, 0, range(k, k + 1)), stack.shape[1:]))

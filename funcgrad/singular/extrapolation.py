@@ -21,8 +21,8 @@ from ..primitives.elementwise import where
 from ..primitives.ties import point_p, tolerance_p
 from .aitken import FEWEST_ROWS, NOISE, Limit, agreed, continued, limits_of
 from .approach import UP, Direction, finest_step, nudged, without_checks
-from .cancelling import like
 from .derivative import Derivative
+from .line import like
 from .probes import SOLVER_ERRORS, Array, Run
 
 _STEPS = np.linspace(0.2, 0.8, 7)  # as powers of the precision

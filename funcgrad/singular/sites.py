@@ -56,7 +56,7 @@ def site_of(equation: Equation, live: Flags, *, first_order: bool) -> Site | Non
     return _SITES.get(name)
 
 
-def _equal(x: Any, y: Any, *_: Any) -> Any:
+def are_tied(x: Any, y: Any, *_: Any) -> Any:
     return (x == y) & np.isfinite(y)
 
 
@@ -119,28 +119,30 @@ def _fold(equation: Equation, live: Flags, first_order: bool) -> Site | None:
 
     def repeats_best(x: Any, best: Any) -> Any:
         axis = equation.params["axis"]
-        return _equal(_part(x, axis, 1), _part(best, axis, 0))
+        return are_tied(neighbours(x, axis)[1], neighbours(best, axis)[0])
 
     return Site(Kind.KINK, has_rival if "axes" in equation.params else repeats_best)
 
 
-def _part(x: Any, axis: int, start: int) -> Any:
-    """All elements along an axis but the last, or from `start` 1 all but the first."""
-    return Term(p.slice_along(x.operand, axis, range(start, start + x.operand.shape[axis] - 1)))
+def neighbours(x: Any, axis: int, reach: int = 1) -> list[Any]:
+    """The elements that have another `reach` places later, and those others."""
+    length = x.operand.shape[axis]
+    spans = range(length - reach), range(reach, length)
+    return [Term(p.slice_along(x.operand, axis, span)) for span in spans]
 
 
 def _repeats(x: Any, ordered: Any) -> Any:
     """How many in each row equal a finite one before. A kernel shares the runs with the slopes."""
     shape = x.operand.shape
     runs, last = Term(p.reshape(run_numbers(ordered.operand), shape)), len(shape) - 1
-    steps = p.reduce((_part(runs, last, 1) - _part(runs, last, 0)).operand, "add", (last,))
+    before, after = neighbours(runs, last)
+    steps = p.reduce((after - before).operand, "add", (last,))
     infinite = _rivals(x == np.inf, (last,)) + _rivals(x == -np.inf, (last,))
     return shape[last] - 1 - Term(p.convert(steps, np.int32)) - infinite
 
 
 def _has_equal_elements(x: Any, order: Any) -> Any:
-    ordered, last = Term(pick(x.operand, order.operand)), x.operand.ndim - 1
-    return _equal(_part(ordered, last, 0), _part(ordered, last, 1))
+    return are_tied(*neighbours(Term(pick(x.operand, order.operand)), x.operand.ndim - 1))
 
 
 def _is_shared(x: Any, _: Any, found: Any) -> Any:
@@ -149,7 +151,7 @@ def _is_shared(x: Any, _: Any, found: Any) -> Any:
     each = p.reshape(x.operand, (*shape[:-2], 1, shape[-1]))
     wanted = p.reshape(found.operand, (*shape[:-1], 1))
     return _rivals(
-        _equal(*(Term(p.broadcast(y, shape)) for y in (each, wanted))), (len(shape) - 1,)
+        are_tied(*(Term(p.broadcast(y, shape)) for y in (each, wanted))), (len(shape) - 1,)
     )
 
 
@@ -177,7 +179,7 @@ def _spectrum(equation: Equation, live: Flags, first_order: bool) -> Site | None
         if is_svd:
             end = p.zeros(type_of(values)._replace(shape=(*values.shape[:-1], 1)))
             values = p.concatenate([values, end], last)
-        first, second = (_part(Term(values), last, start) for start in (0, 1))
+        first, second = neighbours(Term(values), last)
         rounding = REPEATED_WITHIN * np.finfo(values.dtype).eps * (abs(first) + abs(second))
         return abs(second - first) <= rounding
 
@@ -213,12 +215,12 @@ def _rows(kind: Kind, test: Test, names: str) -> dict[str, Site]:
 
 _SITES = {
     **_rows(Kind.KINK, _at(0), "absolute i0e i1e"),
-    **_rows(Kind.KINK, _equal, "maximum minimum tied"),
+    **_rows(Kind.KINK, are_tied, "maximum minimum tied"),
     **_rows(Kind.KINK, _origin, "hypot"),
     **_rows(Kind.KINK, _repeats, "sort"),
     **_rows(Kind.KINK, _is_shared, "order_statistics"),
     **_rows(Kind.BRANCH, _at(0), "sign signbit"),
-    **_rows(Kind.BRANCH, _equal, "less less_equal greater greater_equal floor ceil"),
+    **_rows(Kind.BRANCH, are_tied, "less less_equal greater greater_equal floor ceil"),
     **_rows(Kind.BRANCH, _has_equal_elements, "argsort"),
     **_rows(Kind.BRANCH, _splits_ties, "argpartition"),
     **_rows(Kind.BRANCH, _is_cut, "trunc"),
@@ -226,7 +228,7 @@ _SITES = {
     **_rows(Kind.BRANCH, lambda x, y, out: out == 0, "remainder"),
     **_rows(Kind.BRANCH, lambda x, y, out: (out == 0) & (x != 0), "fmod"),
     **_rows(Kind.BRANCH, lambda x, y, _: x % y == 0, "floor_divide"),
-    **_rows(Kind.EQUALITY, _equal, "equal not_equal"),
+    **_rows(Kind.EQUALITY, are_tied, "equal not_equal"),
     **_rows(Kind.POLE, lambda _, mask, *causes: mask, "undecided"),
     **_rows(Kind.POLE, _at(0), "sqrt cbrt log log2 log10 entr"),
     **_rows(Kind.POLE, _at(0), "complex_sqrt complex_log complex_log2 complex_log10"),

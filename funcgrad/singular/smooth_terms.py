@@ -25,8 +25,8 @@ from ..primitives.elementwise import where
 from ..primitives.reductions import unreduced
 from ..primitives.ties import point_p, settle_p
 from .approach import replacing
-from .cancelling import SIDES, like, moved, moves_at, row_of
 from .findings import anywhere
+from .line import SIDES, like, moved, moves_at, row_of
 from .terms import terms_of
 from .witnesses import calls_back
 

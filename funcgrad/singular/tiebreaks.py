@@ -14,6 +14,7 @@ from ..primitives.elementwise import where
 from ..primitives.reductions import identity, unreduced
 from ..primitives.sorting import pick
 from .findings import anywhere, when
+from .sites import are_tied, neighbours
 
 
 class Broken(NamedTuple):
@@ -43,7 +44,7 @@ def _applied(equation: Equation, *terms: Any) -> Any:
 
 def _comparison(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
     (x, y), (dx, dy) = xs, dxs
-    tie = (x == y) & np.isfinite(y)
+    tie = are_tied(x, y)
     holds = _applied(equation, where(tie, dx, x), where(tie, dy, y))
     return Broken(holds.operand, None, tie.operand, (dx - dy).operand)
 
@@ -91,35 +92,30 @@ def _running_extreme(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broke
     best, length, reach = _applied(equation, x), x.operand.shape[axis], 1
     slope = where((x == best) | np.isnan(x), dx, identity(op, x.operand.dtype))
     while reach < length:  # each element covers twice as many of its predecessors as before
-        (before, now), (earlier, later) = (_pairs(y, axis, reach) for y in (best, slope))
+        (before, now), (earlier, later) = (neighbours(y, axis, reach) for y in (best, slope))
         later = where((before == now) | np.isnan(before), getattr(np, op)(earlier, later), later)
         head = p.slice_along(slope.operand, axis, range(reach))
         slope, reach = Term(p.concatenate([head, later.operand], axis)), 2 * reach
     return Broken(best.operand, slope.operand)
 
 
-def _pairs(x: Any, axis: int, reach: int = 1) -> list[Any]:
-    """The elements that have another `reach` places later, and those others."""
-    length = x.operand.shape[axis]
-    spans = range(length - reach), range(reach, length)
-    return [Term(p.slice_along(x.operand, axis, span)) for span in spans]
-
-
 def _order(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
     x, dx = xs[0].operand, dxs[0].operand
 
-    def neighbours(order: Operand) -> tuple[Any, Any]:
-        (first, second), (early, late) = (_pairs(Term(pick(y, order)), x.ndim - 1) for y in (x, dx))
-        return (first == second) & np.isfinite(first), late - early
+    def ties_in(order: Operand) -> tuple[Any, Any]:
+        (first, second), (early, late) = (
+            neighbours(Term(pick(y, order)), x.ndim - 1) for y in (x, dx)
+        )
+        return are_tied(first, second), late - early
 
     def by_both() -> list[Operand]:
         by_tangent = p.argsort(dx)
         return [pick(by_tangent, p.argsort(pick(x, by_tangent)))]
 
     by_value = p.argsort(x)
-    tie, rise = neighbours(by_value)
+    tie, rise = ties_in(by_value)
     (order,) = when(anywhere((tie & (rise < 0)).operand), by_both, [by_value])
-    tie, rise = neighbours(order)
+    tie, rise = ties_in(order)
     return Broken(order, None, tie.operand, rise.operand)
 
 
