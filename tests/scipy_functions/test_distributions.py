@@ -1,6 +1,8 @@
 """Calls to scipy.stats with traced values, against SciPy on plain ones."""
 
+import math
 import warnings
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -114,6 +116,16 @@ def test_large_shapes_keep_their_digits(n):
     np.testing.assert_allclose(fg.jvp(densities, (p,), (p,))[0], densities(p), rtol=1e-8)
     slope = fg.grad(stats.gamma(n).cdf)(n)
     assert slope == pytest.approx(np.exp(-1 / (12 * n)) / np.sqrt(2 * np.pi * n), rel=1e-8 + n**-4)
+
+
+@pytest.mark.parametrize(("k", "n"), [(0, 40.0), (3, 3e6), (10, 1e7), (15, 1e22)])
+def test_so_does_a_small_shape_beside_a_large_one(k, n):
+    p = (k + 0.5) / n
+    exact = math.comb(int(n), k) * Fraction(p) ** k * math.exp((n - k) * math.log1p(-p))
+    value, slope = fg.jvp(lambda p: stats.binom.pmf(k, n, p), (p,), (p,))
+    assert_allclose([value, slope], [exact, exact * (k - (n - k) * p / (1 - p))], rtol=1e-12)
+    mirrored = fg.vjp(lambda x: stats.beta.pdf(x, 2**30, k + 1), np.array([0, 1 - 2**-28, 1]))[0]
+    assert_allclose(mirrored, stats.beta.pdf([1, 2**-28, 0], k + 1, 2**30), rtol=1e-7)
 
 
 def test_every_transform_where_formulas_change():

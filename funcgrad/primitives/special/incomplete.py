@@ -57,8 +57,14 @@ def beta_density(a: Any, b: Any, x: Any) -> Any:
         + np.log((n / a) * (n / b) * (n / math.tau)) / 2
         + (_stirling_rest(n) - _stirling_rest(a) - _stirling_rest(b))
     )
-    powers = where(small_a, x ** (a - 1), 1) * where(small_b, (1 - x) ** (b - 1), 1)
-    return powers * np.exp(where(small_a | small_b, logs - betaln(a, b), around))
+    # Beside a large shape, a small one's power takes in that of `n`, which alone could overflow.
+    small, large = where(small_a, a, b), where(small_a, b, a)
+    rise = (large - 0.5) * np.log1p(small / large) - small + np.log(n)
+    lopsided = logs + rise + (_stirling_rest(n) - _stirling_rest(large)) - gammaln(small)
+    logarithm = where(small_a & small_b, -betaln(a, b), where(small_a | small_b, lopsided, around))
+    scale = where(small_a & small_b, 1, n)
+    left, right = (scale * x) ** (a - 1), (scale * (1 - x)) ** (b - 1)
+    return times(where(small_a, left, 1) * where(small_b, right, 1), np.exp(logarithm))
 
 
 def _per_node(x: Term) -> Any:
