@@ -133,6 +133,11 @@ def drop(
     return x.holding(x.data)
 
 
+@method("__delitem__")
+def _delete_item(x: TracedPandas, key: Any) -> None:
+    x.become(drop(x, [key], axis=x.ndim - 1))
+
+
 @method("sort_index")
 def sort_index(x: TracedPandas, *, axis: Any = 0, ascending: Any = True) -> Any:
     along = axis_number(x, axis)

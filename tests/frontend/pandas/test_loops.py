@@ -114,3 +114,16 @@ def test_a_column_of_any_name_is_an_attribute(name):
     table = pd.DataFrame({name: [1.0, 0.0], "other": [2.0, 3.0]})
     found = fg.jit(lambda table: np.where(getattr(table, name) == 1, table.other, 0))(table)
     np.testing.assert_array_equal(found, [2, 0])
+
+
+def test_a_column_or_a_row_is_deleted_on_one_side_of_a_branch():
+    def f(p):
+        table, row = pd.DataFrame({"a": p, "b": 2 * p}), pd.Series(p)
+        if p[0] > 1:
+            del table["b"], row[0]
+        return table.to_numpy().sum() + row.sum()
+
+    slope = fg.jit(fg.grad(f))
+    assert [slope(np.array([x, 1.0])).tolist() for x in (0.5, 2)] == [[4, 4], [1, 2]]
+    with pytest.raises(KeyError):
+        fg.jit(lambda p: pd.DataFrame({"a": p}).__delitem__("b"))(np.ones(2))
