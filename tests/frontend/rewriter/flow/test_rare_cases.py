@@ -139,7 +139,16 @@ def test_min_and_max_give_the_first_of_two_zeros():
     assert fg.grad(lambda x: max(x))(np.array([0.0, -1.0, -0.0])).tolist() == [0.5, 0, 0.5]
 
 
-@pytest.mark.parametrize("use", [lambda m: math.copysign(1, m), lambda m: 1 / m])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda m: math.copysign(1, m),
+        lambda m: 1 / (2 * m),
+        lambda m: m**-3,
+        np.reciprocal,
+        np.angle,
+    ],
+)
 def test_so_does_a_running_extreme_whose_sign_shows(use):
     def f(x):
         most = x[0]
@@ -154,11 +163,25 @@ def test_so_does_a_running_extreme_whose_sign_shows(use):
         assert list(map(fg.jit(f), rows)) == fg.vmap(f)(rows).tolist() == expected
 
 
+def test_a_divisor_that_no_extreme_has_reached_may_be_zero():
+    def f(x):
+        low = high = size = 0.0
+        for each in x:
+            low, high = min(low, each), max(high, each)
+            size = max(size, abs(each))
+        return (high - low + size) * np.sum(np.where(x > 0, 1 / x, 0))
+
+    rows = np.linspace(0, 1, 300)[None]
+    with np.errstate(divide="ignore"):
+        assert fg.vmap(f)(rows)[0] == pytest.approx(f(rows[0]))
+
+
 @pytest.mark.parametrize(
     ("first", "use"),
     [
         (lambda x: 0, lambda v: np.arctan2(-v * 2.0, -1)),
         (lambda x: 0, lambda v: np.signbit(-np.array([v, 0]))[0]),
+        (lambda x: 0, lambda v: np.float64(1) / (-v * 2.0)),
         (lambda x: 2, np.reciprocal),
         (lambda x: 1, lambda v: (np.zeros(1, np.uint8) - v)[0]),
         (lambda x: np.int8(100), np.square),
@@ -170,7 +193,8 @@ def test_a_number_that_may_be_a_float_keeps_its_own_arithmetic(first, use):
         return float(use(first(x) if x < 0 else x))
 
     points = np.array([-1.0, 0.0, 3.0])[:: 2 if use is np.reciprocal else 1]
-    assert list(map(fg.jit(f), points)) == fg.vmap(f)(points).tolist() == list(map(f, points))
+    with np.errstate(divide="ignore"):
+        assert list(map(fg.jit(f), points)) == fg.vmap(f)(points).tolist() == list(map(f, points))
 
 
 @pytest.mark.parametrize(
