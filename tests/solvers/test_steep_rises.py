@@ -37,7 +37,7 @@ def test_the_curvature_across_a_rise_beside_one_that_stays(method):
             assert curvature(p, k, 0.8) == pytest.approx(expected, rel=1e-7)
             # No motion of the nodes suits both rises, so rounding errors set a limit.
             found = curvature(p, k, p)
-            assert found == pytest.approx(expected, rel=1e-5) or (k > 1e4 and np.isnan(found))
+            assert found == pytest.approx(expected, rel=1e-5) or (1 / k < 3e-5 and np.isnan(found))
 
 
 @pytest.mark.parametrize("method", METHODS)
