@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ... import tree
 from ...autodiff import jvp_program
 from ...control.solver.primitive import Problem, Tangents, Witness, solver_tangent_p
@@ -37,6 +39,12 @@ class Sampling(NamedTuple):
     points: Function  # from `((solution, extras), data)` to the arguments, stacked, or `Points`
     moves_with: tuple[Any, ...]  # for each array among the arguments, a part of the data
     order: int = 0  # 1 if the solution depends on the slope of `f`, and -1 if on its integral
+
+    @staticmethod
+    def of_gaps(name: str, gaps: Function, data: Any) -> Sampling:
+        """Makes each of the gaps that has closed count as an equality."""
+        equality = convert_closure(name, lambda gap: np.where(gap == 0, 0, gap), np.float64(0))
+        return Sampling(equality, gaps, (data,))
 
 
 class Implicit(Problem):

@@ -16,7 +16,7 @@ from ...frontend.tracer.conversion import as_traced
 from ...frontend.tracer.overrides import Function, overrides
 from ...solvers.roots.cancelling import despite_cancelling
 from ...solvers.roots.derivative import Refined
-from ...solvers.support import ZERO, Array, is_higher_order, undefined_unless
+from ...solvers.support import Array, is_higher_order, undefined_unless
 from .._results import Message, OptimizeResult, code_of
 from .._solver_calls import in_scipy, real_array, refuse_options, traced_function
 
@@ -83,8 +83,7 @@ def solution(
     samplings = [Sampling(f, points, (data,), is_minimum) for f in _functions(data)]
     if data.get("bounds") is not None or data.get("constraints"):
         # To a derivative, a limit that is only touched is an equality that may end nearby.
-        touch = convert_closure(solver.__name__, lambda gap: np.where(gap == 0, 0, gap), ZERO)
-        samplings.append(Sampling(touch, room, (data,)))
+        samplings.append(Sampling.of_gaps(solver.__name__, room, data))
     examples = {name: np.zeros(np.shape(x)) for name, x in like.items()}, report
     values, extras = solved(
         solver.__name__, lambda data: in_scipy(plain, examples, data), surrogate, data, samplings

@@ -13,14 +13,13 @@ from scipy.sparse import linalg
 
 from ...api.derivatives import stop_gradient
 from ...api.vmap import vmap
-from ...frontend.staging.closure import convert_closure
 from ...frontend.staging.implicit import Sampling, solved
 from ...frontend.tracer.overrides import Function
 from ...frontend.tracer.sparse import Layout, TracedSparse, is_any_sparse
 from ...frontend.tracer.sparse.boundary import sortable
 from ...frontend.tracer.sparse.entries import Entries
 from ...ir.dtypes import is_complex
-from ...solvers.support import ZERO, undefined_unless
+from ...solvers.support import undefined_unless
 from .._linear_systems import Array
 from .._solver_calls import as_options, in_scipy, refuse_options, solver_override
 from .direct import TracedLU, entries_of
@@ -96,8 +95,7 @@ def eigenpairs(
     data, samplings = ((a, m), as_options(options)), []
     if has_limits:
         # Where values meet, what is smooth in their vectors needs a limit, as at an equality.
-        meeting = convert_closure(name, lambda gap: np.where(gap == 0, 0, gap), ZERO)
-        samplings.append(Sampling(meeting, _gaps, (data,)))
+        samplings.append(Sampling.of_gaps(name, _gaps, data))
     values, vectors = solved(name, solve, surrogate, data, samplings)[0]
     return values, vectors
 

@@ -259,11 +259,11 @@ def _surrogate(found: Outcome, fixed: Integral, moved: Integral) -> list[Array]:
 
     def over(piece: Domain, cuts: Cut | None) -> tuple[list[Array], Array]:
         """The terms of a piece in which operations show all jumps, and whether they are defined."""
-        inner, stretches = whole, cuts is not None and cuts.motion is not None
+        inner, cuts_stretch = whole, cuts is not None and cuts.motion is not None
 
         def with_cuts(x: Array) -> tuple[Array, Array]:
             # The flags act in the integrand, lest reverse mode integrate a slope that is not used.
-            if cuts is None or not stretches:
+            if cuts is None or not cuts_stretch:
                 return x, 1.0
             return piece.stretched(np.where(cuts.moves, cuts.motion, 0), x)
 
@@ -273,11 +273,11 @@ def _surrogate(found: Outcome, fixed: Integral, moved: Integral) -> list[Array]:
                 domain=piece,
                 moves_singularity=whole.moves_singularity & is_outer,
                 details=np.where(is_outer, whole.details, cuts.detail),
-                f=_stretching(whole.f, with_cuts) if stretches else whole.f,
+                f=_stretching(whole.f, with_cuts) if cuts_stretch else whole.f,
             )
         totals = as_arrays(_UnderTheSign(inner).solve(_operands(inner)))
         switches = switching_functions(f)
-        if not switches or not (limits_move or stretches or any(_reads(switches, moves))):
+        if not switches or not (limits_move or cuts_stretch or any(_reads(switches, moves))):
             return totals, np.True_
         end = _sweep_closely(stop_gradient(inner._replace(f=f)), stop_gradient(switches))
         jumps, is_clear = jump_terms(

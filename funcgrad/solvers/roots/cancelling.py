@@ -70,7 +70,7 @@ def despite_cancelling(
         is_ripple = differs.reshape(*is_noisy.shape, -1).any(axis=-1) & (noise.share < USELESS)
         return pick(is_ripple, result, mended)
 
-    quotients = [f for f in functions if readings(f, _DIVISORS)]
+    quotients = [f for f in functions if readings(f, _QUOTIENTS)]
     if not quotients and not any(map(_may_have_pole, functions)):
         return result_at(refined(data, moved), data, moved)  # nothing magnifies its rounding
     result, noise = attempt(data, moved)
@@ -88,14 +88,14 @@ def _may_have_pole(f: Closure) -> bool:
     )
 
 
-def _divisors(equation: Equation, varies: Flags, _: Program) -> list[Operand]:
+def _quotients(equation: Equation, varies: Flags, _: Program) -> list[Operand]:
     name, last = equation.primitive.name.removeprefix("complex_"), equation.operands[-1]
     if name == "power" and varies[0] and not (isinstance(last, np.ndarray) and np.all(last >= 0)):
         return [np.ones(())]
     return [np.ones(())] if name in ("divide", "reciprocal") and varies[-1] else []
 
 
-_DIVISORS = Gauge(_divisors)
+_QUOTIENTS = Gauge(_quotients)
 
 
 def _is_closure(x: Any) -> bool:
