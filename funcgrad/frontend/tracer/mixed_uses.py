@@ -120,8 +120,8 @@ def _rule_out_zeros(function: Any, args: Sequence[Any], variables: frozenset[Any
     is_complete = len(args) >= getattr(function, "nin", 1)
     if not (is_complete and hasattr(args[_SIGNED_AT[function]], "operand")):
         return
-    if (shows := _where_sign_shows(function, args)) is None:
+    if (elements := _where_sign_shows(function, args)) is None:
         return
-    shows = np.any(shows)
+    shows: Any = np.any(elements)
     is_last_chance = not state.is_for_jit and value_if_visible(shows.operand) is None
     rule_out([shows], variables, _SIGN, now=is_last_chance)
