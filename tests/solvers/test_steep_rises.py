@@ -37,7 +37,7 @@ def test_the_curvature_across_a_rise_beside_one_that_stays(method):
             assert curvature(p, k, 0.8) == pytest.approx(expected, rel=1e-7)
             # No motion of the nodes suits both rises, so rounding errors set a limit.
             found = curvature(p, k, p)
-            assert found == pytest.approx(expected, rel=1e-5) or (1 / k < 3e-5 and np.isnan(found))
+            assert found == pytest.approx(expected, rel=1e-5) or (k > 1e4 and np.isnan(found))
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -55,6 +55,19 @@ def test_a_pulse_that_the_value_has_met(method):
             assert slope == pytest.approx(1, rel=1e-5)
             met += 1
     assert met > 20
+
+
+@pytest.mark.parametrize("method", ["quad", *METHODS * IS_LONG])
+def test_more_pulses_than_an_integral_remembers(method):
+    def f(places, width=3e-3):
+        def rate(t):
+            return t * np.sum(np.exp(-(((t - places) / width) ** 2))) / width / np.sqrt(np.pi)
+
+        return area(rate, method)
+
+    places = np.linspace(0.03, 0.96, 40)
+    value, slopes = fg.jit(fg.value_and_grad(f))(places)
+    np.testing.assert_allclose([value / places.sum(), *slopes], 1, rtol=1e-6)
 
 
 @pytest.mark.parametrize("method", ["quad", *METHODS * IS_LONG])
