@@ -55,6 +55,14 @@ def test_second_derivatives_in_a_batch():
     np.testing.assert_allclose(fg.vmap(fg.hessian(rate))(ANNUITY(v)), -bend / slope**3, rtol=1e-5)
 
 
+def test_rounding_errors_that_look_smooth_by_chance():
+    def inverse_langevin(a):
+        return optimize.brentq(lambda x: 1 / np.tanh(x) - 1 / x - a, -1, 2.3)
+
+    curvature, points = fg.jit(fg.hessian(inverse_langevin)), np.geomspace(1e-6, 1e-4, 3000)
+    np.testing.assert_allclose(list(map(curvature, points)), 10.8 * points, rtol=0, atol=1e-6)
+
+
 def test_a_fine_ripple_is_no_noise():
     def root(a):
         return optimize.brentq(lambda x: (x + 1e-9 * np.sin(5e8 * x)) / x**0.5 - a, 0.5, 2)

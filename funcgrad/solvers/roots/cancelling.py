@@ -34,6 +34,7 @@ _WEIGHTS = np.linalg.inv(np.vander(_OFFSETS))[-1]  # which give the value at zer
 _NARROWEST, _WIDE, _WIDEST = 1e-9, 0.02, 100.0  # spacings, relative to the solution or to 1
 _EXCELLENT, _SMOOTH, _ROUGH = 1e-12, 1e-7, 1e-6  # what a polynomial misses of the values' range
 _WIDER, _ROUNDINGS = 1.5, 8
+_LEAST_STREAK = 4  # at fewer widths, rounding errors may lie on a polynomial by chance
 
 
 def despite_cancelling(
@@ -113,15 +114,18 @@ class _Trial(NamedTuple):
     width: Array
     roughness: Array  # the share of its range that a polynomial misses, in the worst result
     varying: Array  # the number of results that are not constant
+    streak: Array  # of widths in a row, up to this one, at which they were smooth
 
 
-def _trial(functions: Sequence[Closure], x: Array, unit: Array, width: Array) -> _Trial:
+def _trial(functions: Sequence[Closure], x: Array, unit: Array, last: _Trial) -> _Trial:
+    width = _WIDER * last.width
     parts = [_around(f, x, width * unit).reshape(len(_OFFSETS), -1) for f in functions]
     values = np.hstack(parts).reshape(len(_OFFSETS), *width.shape, -1)
     missed = abs(np.tensordot(misfits(_OFFSETS, 5), values, 1)).max(axis=0)
     missed, ranges = missed - _ROUNDINGS * EPSILON * abs(values).max(axis=0), np.ptp(values, 0)
     roughness = np.where(missed <= 0, 0, missed / ranges).max(axis=-1)
-    return _Trial(width, np.maximum(roughness, _EXCELLENT), np.sum(ranges > 0, axis=-1))
+    streak = np.where(roughness <= _SMOOTH, last.streak + 1, 0)
+    return _Trial(width, np.maximum(roughness, _EXCELLENT), np.sum(ranges > 0, axis=-1), streak)
 
 
 def _spacing(functions: Sequence[Closure], x: Array, is_wanted: Array) -> Array:
@@ -131,14 +135,15 @@ def _spacing(functions: Sequence[Closure], x: Array, is_wanted: Array) -> Array:
     The search widens, and so ends at the first feature that wider points might straddle.
     """
     unit, zeros = np.maximum(abs(x), 1) * generic_signs(x.shape), np.zeros(is_wanted.shape)
-    nothing = _Trial(zeros, zeros + _SMOOTH, zeros.astype(np.int64))
+    nothing = _Trial(zeros, zeros + _SMOOTH, zeros.astype(np.int64), zeros.astype(np.int64))
 
     def widen(state: tuple[Array, _Trial, _Trial]) -> tuple[Array, _Trial, _Trial]:
         goes_on, last, best = state
-        new = _trial(functions, x, unit, _WIDER * last.width)
+        new = _trial(functions, x, unit, last)
         # A result that rounding had kept constant was not smooth after all.
         best = pick(goes_on & (new.varying > best.varying), nothing, best)
-        best = pick(goes_on & (new.roughness <= best.roughness), new, best)
+        is_better = (new.roughness <= best.roughness) & (new.streak >= _LEAST_STREAK)
+        best = pick(goes_on & is_better, new, best)
         is_found = best.width > 0
         may_improve = is_found & (best.roughness > _EXCELLENT) & (new.width < _WIDEST)
         # Once, a point may only have come close to where the formula cancels.
