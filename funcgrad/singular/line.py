@@ -11,15 +11,15 @@ from .. import primitives as p
 from ..ir import Operand
 from ..primitives import Term
 from ..primitives.elementwise import where
-from .approach import ACROSS, nudged
+from .approach import ACROSS, Direction, nudged
 
 # They round differently, so an error that is only rounding comes with a gap as large.
 SIDES = 1.0, -0.7
 
 
-def moves_at(point: Sequence[Operand]) -> list[Any]:
-    """Their signs alternate, so that many inputs add little to the slope and hide no error."""
-    moves = (nudged(Term(x), ACROSS, seed, 1) - Term(x) for seed, x in enumerate(point))
+def moves_at(point: Sequence[Operand], direction: Direction = ACROSS) -> list[Any]:
+    """By default their signs alternate, so that many inputs add little and hide no error."""
+    moves = (nudged(Term(x), direction, seed, 1) - Term(x) for seed, x in enumerate(point))
     return [where(np.isfinite(x), x, 0) for x in moves]
 
 

@@ -1,12 +1,13 @@
 """Finding the terms whose kinks cancel, from the slopes of each on both sides of the point.
 
-This only proposes them. Whether they are smooth together is then decided as for any function.
+Kinks along one surface have gaps in the same ratio on any two lines through the point, which
+groups the terms. This only proposes them. Whether they are smooth together is then decided as for
+any function.
 """
 
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Sequence
 from itertools import compress
 from typing import Any, NamedTuple
@@ -24,14 +25,13 @@ from ..primitives import Term
 from ..primitives.elementwise import where
 from ..primitives.reductions import unreduced
 from ..primitives.ties import point_p, settle_p
-from .approach import replacing
+from .approach import UP, replacing
 from .findings import anywhere
 from .line import SIDES, like, moved, moves_at, row_of
 from .terms import terms_of
 from .witnesses import calls_back
 
 _ROUNDINGS = 32
-_WEAKEST_PART = 1 / 16  # what may be left of the weakest kink among those that cancel
 
 
 class Scale(NamedTuple):
@@ -48,8 +48,9 @@ LONG = Scale(0.25, 0.12)  # for a formula that cancels near its pole, or a tie a
 class _Gaps(NamedTuple):
     """Each has a number for each term."""
 
-    gap: Operand  # between the two sides
-    error: Operand  # of the chain rule
+    first: Operand  # between the two sides of one line
+    second: Operand  # and of another
+    error: Operand  # of the chain rule, on the first
     noise: Operand
 
 
@@ -72,47 +73,66 @@ def term_by_term(function: Program, live: Flags) -> Program | None:
 def proposal(function: Program, live: Flags, inputs: Sequence[Operand], scale: Scale) -> list[Any]:
     """Whether some terms have kinks while the chain rule errs in the rest, and which those are."""
     each = _measured(function, live, inputs, scale)
-    subsets = _subsets(each.gap.shape[0])
-    left, error, noise = (abs(Term(p.contract(subsets, x, ("ij", "j", "i")))) for x in each)
+    first, second, error, noise = map(Term, each)
+    size = abs(first) + abs(second)
+    is_smooth = size <= noise
 
-    # A weak kink can hide in the rounding of strong ones, though it is plain by itself.
-    kinks = where(abs(Term(each.gap)) > Term(each.noise), abs(Term(each.gap)), np.inf).operand
-    kinks = where(Term(subsets > 0), Term(unreduced(kinks, subsets.shape, (0,))), np.inf).operand
-    cancels = (left <= noise) & (left < _WEAKEST_PART * Term(p.reduce(kinks, "minimum", (1,))))
-    # Among so many subsets, one of middling size may cancel by chance.
-    sizes = where(cancels, Term(subsets.sum(1)), 0).operand
-    largest = unreduced(p.reduce(sizes, "maximum", (0,)), sizes.shape, (0,))
-    chosen = where((Term(sizes) <= 2) | (Term(sizes) == Term(largest)), Term(sizes), 0)
-    uses = Term(p.contract(subsets, chosen.operand, ("ij", "i", "j")))
+    (a, b), (c, d), (n, m), (s, t) = map(
+        _crossed, (first, second, noise, where(is_smooth, 0, size))
+    )
+    is_pair = abs(a + b) + abs(c + d) <= n + m
+    is_group = (abs(a * d - b * c) <= n * t + m * s) & (s * t > 0)
+    is_smooth = is_smooth | _in_any(is_pair & is_group) | _cancels(each, is_group)
+    # Terms that are arrays may cancel in other ways. That is found if one kink is left beside them.
+    rests = _crossed(~is_smooth)[1] & ~is_group
+    is_smooth = is_smooth | _in_any(rests & _crossed(_cancels(each, rests))[0])
 
-    is_missed, has_kink = (anywhere(x.operand) for x in ((chosen > 0) & (error > noise), uses == 0))
-    return [
-        (Term(is_missed) & Term(has_kink) & ~_is_conventional(each)).operand,
-        (uses > 0).operand,
-    ]
+    errors, noises = (p.reduce(where(is_smooth, x, 0).operand, "add", (0,)) for x in (error, noise))
+    is_spoilt = (abs(Term(errors)) > Term(noises)) & Term(anywhere((~is_smooth).operand))
+    return [(is_spoilt & ~_is_conventional(each)).operand, is_smooth.operand]
+
+
+def _crossed(x: Any) -> list[Any]:
+    """Matrices that hold the vector in each column, and in each row."""
+    return [Term(unreduced(x.operand, x.operand.shape * 2, (axis,))) for axis in (1, 0)]
+
+
+def _in_any(rows: Any) -> Any:
+    return Term(p.reduce(rows.operand, "maximum", (0,)))
+
+
+def _cancels(each: _Gaps, rows: Any) -> Any:
+    """For each row of flags, whether the gaps of those terms add up to nothing."""
+    weights = p.convert(rows.operand, each.noise.dtype)
+    first, second, _, noise = (Term(p.contract(weights, x, ("ij", "j", "i"))) for x in each)
+    return abs(first) + abs(second) <= noise
 
 
 def _is_conventional(each: _Gaps) -> Any:
     """Whether the chain rule's slope of the whole is that of one side, or their mean."""
-    gap, error, noise = (Term(p.reduce(x, "add", (0,))) for x in each)
+    gap, _, error, noise = (Term(p.reduce(x, "add", (0,))) for x in each)
     return (abs(error) <= noise) | (abs(error - gap) <= noise) | (abs(error - gap / 2) <= noise)
 
 
 def _measured(function: Program, live: Flags, inputs: Sequence[Operand], scale: Scale) -> _Gaps:
     forward, point = term_by_term(function, live), [*compress(inputs, live)]
     assert forward is not None
-    count, lanes, moves = len(function.outputs), forward.outputs[0].shape[0], moves_at(point)
+    count, lanes = len(function.outputs), forward.outputs[0].shape[0]
+    lines = [*zip(moves_at(point), moves_at(point, UP), strict=True)]
     eps = max(float(np.finfo(x.dtype).eps) for x in (*point, *function.outputs))
 
-    def on_side(_: list[Operand], row: list[Operand]) -> list[Operand]:
-        there = (moved(x, like(row[0], x) * move) for x, move in zip(point, moves, strict=True))
+    def at(_: list[Operand], row: list[Operand]) -> list[Operand]:
+        step, is_second = row
+        moves = [where(like(is_second, x.operand) != 0, y, x) for x, y in lines]
+        there = (moved(x, like(step, x) * move) for x, move in zip(point, moves, strict=True))
         nearby = [next(there) if flag else x for x, flag in zip(inputs, live, strict=True)]
         flags = np.eye(lanes, lanes - 1, -1, bool)
         return evaluate(forward, [*nearby, *point, flags, *(x.operand for x in moves)])
 
-    def gaps(values: Operand, slopes: Operand) -> _Gaps:
+    def along(values: Operand, slopes: Operand, start: int) -> list[Any]:
+        """The gap, the chain rule's error if this is its line, and the noise."""
         here, high, low, chained, up, down = (
-            _real(row_of(x, k)) for x in (values, slopes) for k in range(3)
+            _real(row_of(x, k)) for x in (values, slopes) for k in (0, start, start + 1)
         )
         up, down = where(np.isnan(up), down, up), where(np.isnan(down), up, down)  # off the domain
         # The value of an inner derivative at the point is the chain rule's, which may be wrong.
@@ -120,10 +140,15 @@ def _measured(function: Program, live: Flags, inputs: Sequence[Operand], scale: 
         jump = where(abs(jump) > eps**scale.noise * (abs(high) + abs(up) + abs(down)), jump, 0)
         size = abs(_own(up)) + abs(_own(down)) + abs(_own(jump))
         rounding = _ROUNDINGS * eps * _of_terms(abs(up) + where(jump == 0, 0, abs(high)))
-        found = _own(up - down + jump), _own(up - chained), eps**scale.noise * size + rounding
+        return [_own(up - down + jump), _own(up - chained), eps**scale.noise * size + rounding]
+
+    def gaps(values: Operand, slopes: Operand) -> _Gaps:
+        (first, error, noise), (second, _, more) = (along(values, slopes, k) for k in (1, 3))
+        found = first, second, error, noise + more
         return _Gaps(*(_projected(where(np.isfinite(x), x, 0).operand) for x in found))
 
-    stacks = scan(on_side, [], [np.array([0, *SIDES]) * eps**scale.step], Steps.fixed(3))
+    rows = [np.array([0, *SIDES, *SIDES]) * eps**scale.step, np.array([0.0, 0, 0, 1, 1])]
+    stacks = scan(at, [], rows, Steps.fixed(5))
     by_result = map(gaps, stacks[:count], stacks[count:])
     return _Gaps(*(functools.reduce(p.add, xs) for xs in zip(*by_result, strict=True)))
 
@@ -147,11 +172,3 @@ def _projected(x: Operand) -> Operand:
     """The weights are random, so that no elements cancel by chance."""
     weights = np.random.default_rng(0).uniform(0.5, 1.5, x.shape[1:])
     return p.contract(x, weights, (range(x.ndim), range(1, x.ndim), [0]))
-
-
-def _subsets(number: int) -> Any:
-    """A row of ones and zeros for each pair of terms, and for each run. Runs may wrap around."""
-    terms = range(number)
-    runs = {frozenset(np.roll(terms, start)[: 1 + extra]) for start in terms for extra in terms}
-    pairs = set(map(frozenset, itertools.combinations(terms, 2)))
-    return np.array(sorted([k in each for k in terms] for each in runs | pairs), float)

@@ -39,7 +39,7 @@ from .families import Entry, analyse, at_top, components
 from .lineage import union
 from .witnesses import outside_solvers
 
-_AT_EACH_END = 16  # of many terms, those in the middle count as one: a penalty comes first or last
+_MOST_TERMS = 1000  # telling them apart takes a lane for each
 
 
 class Terms(NamedTuple):
@@ -58,12 +58,9 @@ def terms_of(function: Program, live: Flags) -> Terms | None:
     """`None` unless there are several."""
     flat, types = _flattened(function), function.input_types
     terms, holds = _terms(flat, live)
-    if len(terms) < 2:
+    if not 1 < len(terms) <= _MOST_TERMS:
         return None
-    tail = max(len(terms) - 1 - _AT_EACH_END, _AT_EACH_END)
-    numbers = {
-        at: min(k, _AT_EACH_END) + max(k - tail, 0) for k, term in enumerate(terms) for at in term
-    }
+    numbers = {at: k for k, term in enumerate(terms) for at in term}
     edges = [(at, k) for at in numbers for k in holds[at]]
     at_edges = prune(flat, [flat.equations[at].operands[k] for at, k in edges])
     at_edges = replacing(at_edges, {point_p: lambda _, xs: xs})  # so that no limit moves them
@@ -86,9 +83,9 @@ def terms_of(function: Program, live: Flags) -> Terms | None:
         start = [_Value(x, x) for x in inputs]
         return [y.partial for y in interpret(flat, start, apply, lambda x: _Value(x, x))]
 
-    flags = ArrayType((max(numbers.values()) + 1,), np.dtype(bool))
+    flags = ArrayType((len(terms),), np.dtype(bool))
     program = prune(record(with_some_held, [*types, *compress(types, live), flags]))
-    return Terms(program, live + (False,) * (sum(live) + 1), flags.shape[0])
+    return Terms(program, live + (False,) * (sum(live) + 1), len(terms))
 
 
 def _all_over(flag: Operand, x: Operand) -> Operand:

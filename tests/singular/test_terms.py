@@ -73,9 +73,22 @@ def by_two_loops(w):
 
 
 def many_terms(w):
-    return sum(logistic((X[k % 4] * 2.0**k) @ w / 2.0**k, Y[k % 4]) for k in range(20)) / 5 + lasso(
-        w
+    scales = 2.0 ** np.arange(16)
+    rows = (
+        logistic((X[k % 4] * c) @ w / c, Y[k % 4]) + abs(c * w[k % 3]) for k, c in enumerate(scales)
     )
+    return sum(rows) / 4
+
+
+def in_threes(w):
+    a, b, c = w
+    linear = positive_part(a) / 2 + abs(b) + positive_part(2 * a) / 4 + abs(c) - positive_part(-a)
+    return linear - a + GRADIENT @ w
+
+
+def by_elements_and_whole(w):
+    z = X @ w
+    return sum(map(positive_part, z)) + lasso(w) - z @ Y + np.sum(np.log1p(np.exp(-abs(z))))
 
 
 @pytest.mark.parametrize(
@@ -85,6 +98,8 @@ def many_terms(w):
         by_branches,
         by_two_loops,
         many_terms,
+        in_threes,
+        by_elements_and_whole,
         fg.jit(lambda w: loss(w) + lasso(w)),
         lambda w: np.exp(np.log(loss(w) + lasso(w))),
     ],

@@ -63,6 +63,5 @@ def test_in_a_solver(name, unit):
 
 @pytest.mark.parametrize("unit", [1e10, 1e20])
 def test_a_slope_that_cancels_at_every_step_in_a_solver_is_not_taken_for_zero(unit):
-    f, slope = guarded("bose", unit)
-    found = fg.grad(lambda x: through_the_unknown(f, x))(0.0)
-    assert np.isnan(found) or np.isclose(found / slope, 1, rtol=1e-2)
+    f, _ = guarded("bose", unit)
+    assert np.isnan(fg.grad(lambda x: through_the_unknown(f, x))(0.0))
