@@ -87,9 +87,9 @@ class Direction(NamedTuple):
 UP, ACROSS, ACROSS_AND_UP = Direction(up=1), Direction(alternating=1), Direction(1, 1)
 
 
-def finest_step(eps: float) -> float:
-    """For an input that is zero, and so gives no scale. Its square does not underflow."""
-    return 1e-60 if eps < 1e-10 else 1e-15
+def fine_steps(eps: float) -> tuple[float, ...]:
+    """For an input that is zero, and so gives no scale. The first that rounding keeps is taken."""
+    return (1e-60, 1e-45, 1e-33, 1e-21) if eps < 1e-10 else (1e-15, 1e-10)
 
 
 def nudged(x: Any, direction: Direction, seed: int, step: float | Term) -> Any:
@@ -106,7 +106,10 @@ def approaching(program: Program, direction: Direction, step: float | None = Non
         if step is not None:
             return [nudged(x, direction, seed, step).operand]
         epsilon = p.broadcast(bind(epsilon_p, dtype=x.operand.dtype), x.operand.shape)
-        return [(x + Term(epsilon) * direction.vector(x, seed)).operand]
+        # A step of 1 in an input in joules would drown the other inputs' terms.
+        size = Term(p.convert(np.minimum(abs(standard(x)), 1).operand, x.operand.dtype))
+        size = where(size == 0, 1, size)
+        return [(x + Term(epsilon) * (size * direction.vector(x, seed))).operand]
 
     return replacing(without_checks(program), {point_p: move})
 

@@ -24,7 +24,7 @@ from ..ir.flags import Flags
 from ..primitives import Term
 from ..primitives.elementwise import where
 from ..primitives.ties import point_p
-from .approach import finest_step, without_checks
+from .approach import fine_steps, without_checks
 from .families import possible_findings
 from .findings import any_of, anywhere, either, when
 from .line import SIDES, like, moved, moves_at, row_of
@@ -108,7 +108,7 @@ def cancellation(
         return [x.operand for x in (errs, ends, above, below)] + slopes
 
     # One loop over the sides and the steps, so that the program is compiled once.
-    steps = ([0, eps**_FAR, near] for near in (eps**_NEAR, finest_step(eps)))
+    steps = ([0, eps**_FAR, near] for near in (eps**_NEAR, fine_steps(eps)[0]))
     rows = [np.tile(SIDES, 3), *(np.repeat(x, 2) for x in steps)]
     start = [no, no, p.zeros(INDEX), p.zeros(INDEX)]
     errs, ends, above, below, *stacks = scan(stage, start, rows, Steps.fixed(6))

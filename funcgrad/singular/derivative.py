@@ -111,7 +111,8 @@ class Derivative:
 
     @cached_property
     def values(self) -> Program:
-        return self._recorded(lambda inputs, _: self._picked(evaluate(self.function, inputs)))
+        function = without_checks(self._picked_function)  # a limit may take another branch to here
+        return self._recorded(lambda inputs, _: evaluate(function, inputs))
 
     @cached_property
     def values_and_slopes(self) -> Program:
@@ -129,7 +130,7 @@ class Derivative:
             transposed = transpose_program(parts.linear, linear, self.cotangents or ())
             return self._picked(outputs) + evaluate(transposed.program, known + seeds)
 
-        return self._recorded(forward if self.cotangents is None else reverse)
+        return without_checks(self._recorded(forward if self.cotangents is None else reverse))
 
     @cached_property
     def _counting(self) -> Program:

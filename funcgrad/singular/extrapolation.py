@@ -20,7 +20,7 @@ from ..primitives import Term
 from ..primitives.elementwise import where
 from ..primitives.ties import point_p, tolerance_p
 from .aitken import FEWEST_ROWS, NOISE, Limit, agreed, continued, limits_of
-from .approach import UP, Direction, finest_step, nudged, without_checks
+from .approach import UP, Direction, fine_steps, nudged, without_checks
 from .derivative import Derivative
 from .line import like
 from .probes import SOLVER_ERRORS, Array, Run
@@ -82,7 +82,7 @@ def _at_finer_scale(call: _Call) -> list[Array] | None:
     """The first at which the function looks smooth. Further on, its formulas may cancel."""
     precision = _precision(call.derivative)
     units = precision**_FINER
-    attempts = (_attempt(call, unit) for unit in units[units > finest_step(precision)])
+    attempts = (_attempt(call, unit) for unit in units[units > fine_steps(precision)[0]])
     found = next((each for each in attempts if not each.is_broken), None)
     return found.slopes if found and found.response >= precision**_FAINT else None
 
@@ -193,12 +193,11 @@ class _Way:
 
     def finest_row(self) -> list[Array] | None:
         """With the zeros all but at the point, unless rounding then leaves a tie."""
-        length = self.lengths[FEWEST_ROWS]
-        closer = _Way(
-            self._call, self._direction, finest_step(_precision(self._call.derivative)) / length
-        )
-        is_free = np.all(closer.ties(FEWEST_ROWS) <= self.ties(FEWEST_ROWS - 1))
-        return closer.row(FEWEST_ROWS) if is_free else None
+        for step in fine_steps(_precision(self._call.derivative)):
+            closer = _Way(self._call, self._direction, step / self.lengths[FEWEST_ROWS])
+            if np.all(closer.ties(FEWEST_ROWS) <= self.ties(FEWEST_ROWS - 1)):
+                return closer.row(FEWEST_ROWS)
+        return None
 
     def rows(self) -> Iterator[list[Array]]:
         for k in range(len(self.lengths)):

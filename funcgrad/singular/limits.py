@@ -81,7 +81,7 @@ def limits_by_series(
                 # Outside the domain on every side, the answer is NaN unless a kept tie guards it.
                 is_last = is_final and breaks == Breaks.NONE
                 holds = holds & is_open[k] & (np.isfinite(limit) | is_last)
-                settled[k] = np.where(holds & ~close(limit, slopes[k]), limit, settled[k])
+                settled[k] = np.where(holds & _differs(limit, slopes[k]), limit, settled[k])
                 is_open[k] = is_open[k] & ~holds
             if is_final:
                 break
@@ -109,7 +109,7 @@ def _limits(
             barred = list(map(np.logical_or, barred, kinked))
         holds = [x & ~y for x, y in zip(agree, barred, strict=True)]
         rows = zip(limits, call.slopes, holds, is_open, strict=True)
-        changed = np.concatenate([x[a & b & ~close(x, y)] for x, y, a, b in rows])
+        changed = np.concatenate([x[a & b & _differs(x, y)] for x, y, a, b in rows])
         if not changed.size or (ACROSS_AND_UP in sides and not np.isnan(changed).any()):
             break
     return list(zip(limits, holds, strict=True)), not any(
@@ -131,7 +131,9 @@ def _side(call: _Call, direction: Direction, breaks: Breaks, rounds: bool) -> Si
             results = [Series.of(x, precision) for x in found]
             for k, x in enumerate(results):
                 known = x.part(partial(operator.ge, _FIRST_ORDER if k < count else CONSTANT))
-                x.need_more(np.isnan(known.part(NONFINITE.__ne__).coefficients))
+                x.need_more(is_unknown := np.isnan(known.part(NONFINITE.__ne__).coefficients))
+                if k >= count and is_unknown.any():
+                    raise NoSeriesError  # or it would pass for a side outside the domain
             values, slopes = results[:count], [*map(_limit, results[count:])]
             limits, rates = [y.standard() for y in values], [*map(_rate, values)]
             return Side(limits, rates, slopes, interpreter.has_kept_rounding)
@@ -159,6 +161,11 @@ def close(x: Array, y: Array, size: Any = 0, eps: float = 0) -> Array:
     eps, size = max(eps, np.finfo(x.dtype).eps), abs(x) + abs(y) + np.nan_to_num(size, posinf=0)
     largest = np.max(size, initial=0, where=np.isfinite(size))
     return (x == y) | (abs(x - y) < eps**0.7 * size + 16 * eps * largest)
+
+
+def _differs(limit: Array, slope: Array) -> Array:
+    """By itself, however large the others are: inputs come in any units."""
+    return ~np.isclose(limit, slope, rtol=np.finfo(slope.dtype).eps ** 0.7, atol=0)
 
 
 def _agreed(limits: Sequence[Array]) -> tuple[Array, Array]:

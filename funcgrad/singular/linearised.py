@@ -17,7 +17,9 @@ from .watch import count_any_ties
 
 
 def linearised(equation: Equation, operands: Sequence[Any]) -> list[Any]:
-    """It gives up at a pole of the operands, or a tie in the solver."""
+    """It gives up at a tape, a pole of the operands, or a tie in the solver."""
+    if any(type_of(x).is_tape for x in (*equation.operands, *equation.outputs)):
+        raise NoSeriesError
     moving = [x for x in operands if isinstance(x, Series)]
     point = [np.asarray(x.standard()) if isinstance(x, Series) else x for x in operands]
     orders = sorted({order for x in moving for order in x.orders} - {CONSTANT})

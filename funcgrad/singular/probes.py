@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ir import Program
-from .approach import finest_step
+from .approach import fine_steps
 
 Array = np.ndarray[Any, Any]
 Run = Callable[[Program, Sequence[Any]], list[Any]]  # by a kernel, or by the interpreter
@@ -77,7 +77,7 @@ def _from_one_side(probes: Probes, eps: float) -> Trend:
     if finest is not None:  # the function may have a scale below the other steps, as joules do
         is_clear &= ~(abs(finest - near) > 2 * slack) & (np.isnan(finest) == np.isnan(near))
         diverges &= abs(finest) > abs(near) / 2
-        closeness = (finest_step(eps) / eps**_FAR) ** 0.45  # a square root converges so slowly
+        closeness = (fine_steps(eps)[0] / eps**_FAR) ** 0.45  # a square root converges so slowly
         tight = eps**0.62 * (abs(finest) + _largest(finest) / 64) + closeness * abs(early)
         near, slack = np.where(is_clear, finest, near), np.where(is_clear, tight, slack)
     return Trend(near, slack, is_clear | diverges, diverges, diverges)

@@ -12,7 +12,7 @@ import numpy as np
 from ..ir import Equation, Program, evaluate, memoized
 from ..primitives import Term
 from ..primitives.ties import point_p, tolerance_p
-from .approach import UP, finest_step, nudged
+from .approach import UP, fine_steps, nudged
 from .derivative import LONG_STEP, Derivative
 from .extrapolation import limits_by_extrapolation
 from .findings import Findings
@@ -90,8 +90,10 @@ def _by_probes(
     wrong = [(~y.is_clear | y.differs_from(x)) & ~z for x, y, z in rows]
     hides_infinity = has_pole and _any(y.diverges & np.isfinite(x) & ~z for x, y, z in rows)
     if not (hides_infinity or _any(wrong)):
-        is_regular = not _any([*(each.is_broken for each in trends), *undefined])
-        return None if is_regular and _may_be_guarded(derivative, met) else slopes
+        is_regular = not _any([*(each.is_broken & each.is_clear for each in trends), *undefined])
+        jumps_from_afar = _any(each.is_broken & ~each.is_clear for each in of_values)
+        is_unsure = (is_regular or jumps_from_afar) and _may_be_guarded(derivative, met)
+        return None if is_unsure else slopes
     if _is_small(derivative):
         return None
 
@@ -151,8 +153,9 @@ def _probed(
 
     def finest(sign: int, lasting: Array) -> Sequence[Array | None]:
         """The other inputs stay, unless they have ties of their own."""
-        for step in (0, eps ** STEPS[-1]) if has_zeros else ():
-            *arrays, ties = at(sign * step, sign * finest_step(eps))
+        steps = itertools.product(fine_steps(eps), (0, eps ** STEPS[-1]))
+        for at_zero, step in steps if has_zeros else ():
+            *arrays, ties = at(sign * step, sign * at_zero)
             if np.all(ties <= spread * lasting):
                 return arrays
         return [None] * (len(derivative.probe.outputs) - 1)

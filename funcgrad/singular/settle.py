@@ -45,16 +45,16 @@ def _settle_evaluate(*arrays: Any, derivative: Derivative, count: int, run: Run 
     met = Findings(None, None, clash, doubt, pole)
     settled = resolve(derivative, met, arguments, slopes, run)
     if derivative.has_terms and (split := _split(derivative, arguments, run)):
-        is_spoilt, is_smooth = split
+        is_spoilt, *groups = split
         met = met._replace(clash=is_spoilt)
         return list(
-            map(_merged, slopes, settled, *_by_terms(derivative, met, arguments, is_smooth, run))
+            map(_merged, slopes, settled, *_by_terms(derivative, met, arguments, groups, run))
         )
     return settled
 
 
 def _split(derivative: Derivative, arguments: list[Array], run: Run) -> list[Array] | None:
-    """The lanes in which a kink in some terms may hide a slope in the others, and those others."""
+    """The lanes in which a kink in some terms may hide a slope in others, and groups of terms."""
     for proposal in derivative.proposals:
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(*SOLVER_ERRORS):
             if (found := run(proposal, arguments))[0].any():
@@ -63,18 +63,16 @@ def _split(derivative: Derivative, arguments: list[Array], run: Run) -> list[Arr
 
 
 def _by_terms(
-    derivative: Derivative, met: Findings, arguments: list[Array], is_smooth: Array, run: Run
+    derivative: Derivative, met: Findings, arguments: list[Array], groups: list[Array], run: Run
 ) -> tuple[list[Array], list[Array]]:
     """The chain rule's slopes, and those with the share of each group of terms corrected.
 
     The first are found again, because an enclosing limit passes `settle` its own.
     """
     part, count = derivative.of_terms, len(derivative.values.outputs)
-    every, *groups = (
-        derivative.term_arguments(arguments, x) for x in (is_smooth | True, is_smooth, ~is_smooth)
-    )
+    every, *each = (derivative.term_arguments(arguments, x) for x in (groups[0] | True, *groups))
     totals = chained = run(part.values_and_slopes, every)[count:]
-    for given in groups:
+    for given in each:
         before = run(part.values_and_slopes, given)[count:]
         rows = zip(totals, before, resolve(part, met, given, before, run), strict=True)
         totals = [np.where(a == b, x, x - a + b) for x, a, b in rows]

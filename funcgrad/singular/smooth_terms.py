@@ -1,6 +1,6 @@
-"""Finding the terms whose kinks cancel, from the slopes of each on both sides of the point.
+"""Finding the terms whose kinks cancel, from the slopes of each around the point.
 
-Kinks along one surface have gaps in the same ratio on any two lines through the point, which
+Two measures of a kink are in the same ratio for all kinks along one surface, which
 groups the terms. This only proposes them. Whether they are smooth together is then decided as for
 any function.
 """
@@ -31,7 +31,10 @@ from .line import SIDES, like, moved, moves_at, row_of
 from .terms import terms_of
 from .witnesses import calls_back
 
-_ROUNDINGS = 32
+_ROUNDINGS = 16
+# A step, and the weights of two directions: the point, the sides of a line, and two rays that add
+# up to it. A median is straight along any line, but its slopes on three rays do not add up.
+_RAYS = np.array([[0, 1, 0], [SIDES[0], 1, 0], [SIDES[1], 1, 0], [1, 0, -1], [1, 1, 1]])
 
 
 class Scale(NamedTuple):
@@ -48,9 +51,9 @@ LONG = Scale(0.25, 0.12)  # for a formula that cancels near its pole, or a tie a
 class _Gaps(NamedTuple):
     """Each has a number for each term."""
 
-    first: Operand  # between the two sides of one line
-    second: Operand  # and of another
-    error: Operand  # of the chain rule, on the first
+    first: Operand  # between the slopes on the two sides of a line
+    second: Operand  # the sum of those on three rays
+    error: Operand  # of the chain rule, along the line
     noise: Operand
 
 
@@ -67,29 +70,37 @@ def term_by_term(function: Program, live: Flags) -> Program | None:
     if any(x.name == "pullback" for x in forward.program.primitives) or not all(forward.live):
         return None
     by_lane = tuple(k == len(terms.live) - 1 for k in range(len(forward.program.inputs)))
-    return batch_fully(forward.program, 1 + terms.number, by_lane)
+    return batch_fully(forward.program, 1 + len(terms.are_lone), by_lane)
 
 
 def proposal(function: Program, live: Flags, inputs: Sequence[Operand], scale: Scale) -> list[Any]:
-    """Whether some terms have kinks while the chain rule errs in the rest, and which those are."""
+    """Whether some terms have kinks while the chain rule errs in the rest, and two groups of them.
+
+    The first is those that are smooth. The second is the others that may need a limit too.
+    """
     each = _measured(function, live, inputs, scale)
     first, second, error, noise = map(Term, each)
     size = abs(first) + abs(second)
-    is_smooth = size <= noise
+    terms = terms_of(function, live)
+    assert terms is not None
+    is_lone, is_level = Term(np.array(terms.are_lone)), size <= noise
+    is_smooth = is_level & ~(is_lone & (abs(error) > noise))
 
-    (a, b), (c, d), (n, m), (s, t) = map(
-        _crossed, (first, second, noise, where(is_smooth, 0, size))
-    )
+    (a, b), (c, d), (n, m), (s, t) = map(_crossed, (first, second, noise, where(is_level, 0, size)))
     is_pair = abs(a + b) + abs(c + d) <= n + m
     is_group = (abs(a * d - b * c) <= n * t + m * s) & (s * t > 0)
-    is_smooth = is_smooth | _in_any(is_pair & is_group) | _cancels(each, is_group)
+    is_smooth = is_smooth | _in_any(is_pair & is_group) | (_cancels(each, is_group) & ~is_level)
     # Terms that are arrays may cancel in other ways. That is found if one kink is left beside them.
-    rests = _crossed(~is_smooth)[1] & ~is_group
+    rests = _crossed(~is_smooth & ~is_level)[1] & ~is_group
     is_smooth = is_smooth | _in_any(rests & _crossed(_cancels(each, rests))[0])
 
     errors, noises = (p.reduce(where(is_smooth, x, 0).operand, "add", (0,)) for x in (error, noise))
     is_spoilt = (abs(Term(errors)) > Term(noises)) & Term(anywhere((~is_smooth).operand))
-    return [(is_spoilt & ~_is_conventional(each)).operand, is_smooth.operand]
+    return [
+        (is_spoilt & ~_is_conventional(each)).operand,
+        is_smooth.operand,
+        (~is_smooth & ~is_lone).operand,
+    ]
 
 
 def _crossed(x: Any) -> list[Any]:
@@ -122,35 +133,37 @@ def _measured(function: Program, live: Flags, inputs: Sequence[Operand], scale: 
     eps = max(float(np.finfo(x.dtype).eps) for x in (*point, *function.outputs))
 
     def at(_: list[Operand], row: list[Operand]) -> list[Operand]:
-        step, is_second = row
-        moves = [where(like(is_second, x.operand) != 0, y, x) for x, y in lines]
+        step, a, b = row
+        moves = [like(a, x.operand) * x + like(b, y.operand) * y for x, y in lines]
         there = (moved(x, like(step, x) * move) for x, move in zip(point, moves, strict=True))
         nearby = [next(there) if flag else x for x, flag in zip(inputs, live, strict=True)]
         flags = np.eye(lanes, lanes - 1, -1, bool)
         return evaluate(forward, [*nearby, *point, flags, *(x.operand for x in moves)])
 
-    def along(values: Operand, slopes: Operand, start: int) -> list[Any]:
-        """The gap, the chain rule's error if this is its line, and the noise."""
-        here, high, low, chained, up, down = (
-            _real(row_of(x, k)) for x in (values, slopes) for k in (0, start, start + 1)
-        )
-        up, down = where(np.isnan(up), down, up), where(np.isnan(down), up, down)  # off the domain
-        # The value of an inner derivative at the point is the chain rule's, which may be wrong.
-        jump = high - low + (0 if point_p in function.primitives else 0.6 * (high - here))
-        jump = where(abs(jump) > eps**scale.noise * (abs(high) + abs(up) + abs(down)), jump, 0)
-        size = abs(_own(up)) + abs(_own(down)) + abs(_own(jump))
-        rounding = _ROUNDINGS * eps * _of_terms(abs(up) + where(jump == 0, 0, abs(high)))
-        return [_own(up - down + jump), _own(up - chained), eps**scale.noise * size + rounding]
-
     def gaps(values: Operand, slopes: Operand) -> _Gaps:
-        (first, error, noise), (second, _, more) = (along(values, slopes, k) for k in (1, 3))
-        found = first, second, error, noise + more
-        return _Gaps(*(_projected(where(np.isfinite(x), x, 0).operand) for x in found))
+        here, *heights = (_real(row_of(values, k)) for k in range(len(_RAYS)))
+        chained, up, down, left, right = (_real(row_of(slopes, k)) for k in range(len(_RAYS)))
+        up, down = where(np.isnan(up), down, up), where(np.isnan(down), up, down)  # off the domain
+        steepness = sum(_finite(abs(x)) for x in (up, down, left, right))
+        # The value of an inner derivative at the point is the chain rule's, which may be wrong.
+        base = heights[0] if point_p in function.primitives else here
+        least = eps**scale.noise * (abs(base) + steepness)
+        a, b, c, d = (where(abs(x - base) > least, x - base, 0) for x in heights)
+        first, second = up - down + 1.6 * a - b, left + right - down + 1.3 * c - d
+        size = sum(_finite(abs(_own(x))) for x in (up, down, left, right, a, b, c, d))
+        jumps = (a != 0) | (b != 0) | (c != 0) | (d != 0)
+        rounding = _ROUNDINGS * eps * _of_terms(steepness + where(jumps, abs(base), 0))
+        found = *map(_own, (first, second, up - chained)), eps**scale.noise * size + rounding
+        return _Gaps(*(_projected(_finite(x).operand) for x in found))
 
-    rows = [np.array([0, *SIDES, *SIDES]) * eps**scale.step, np.array([0.0, 0, 0, 1, 1])]
-    stacks = scan(at, [], rows, Steps.fixed(5))
+    steps, *weights = _RAYS.T
+    stacks = scan(at, [], [steps * eps**scale.step, *weights], Steps.fixed(len(_RAYS)))
     by_result = map(gaps, stacks[:count], stacks[count:])
     return _Gaps(*(functools.reduce(p.add, xs) for xs in zip(*by_result, strict=True)))
+
+
+def _finite(x: Any) -> Any:
+    return where(np.isfinite(x), x, 0)
 
 
 def _of_terms(lanes: Any) -> Any:

@@ -37,6 +37,7 @@ from ..primitives.ties import point_p, settle_p, tied_p
 from .approach import replacing, without_checks
 from .families import Entry, analyse, at_top, components
 from .lineage import union
+from .sites import Kind
 from .witnesses import outside_solvers
 
 _MOST_TERMS = 1000  # telling them apart takes a lane for each
@@ -45,7 +46,7 @@ _MOST_TERMS = 1000  # telling them apart takes a lane for each
 class Terms(NamedTuple):
     program: Program  # (inputs, the live ones again, a flag for each term that moves) -> outputs
     live: Flags
-    number: int
+    are_lone: Flags  # a lone `max` or `median` has the right convention, whatever one line shows
 
 
 class _Value(NamedTuple):
@@ -57,7 +58,7 @@ class _Value(NamedTuple):
 def terms_of(function: Program, live: Flags) -> Terms | None:
     """`None` unless there are several."""
     flat, types = _flattened(function), function.input_types
-    terms, holds = _terms(flat, live)
+    terms, holds, lone = _terms(flat, live)
     if not 1 < len(terms) <= _MOST_TERMS:
         return None
     numbers = {at: k for k, term in enumerate(terms) for at in term}
@@ -85,7 +86,7 @@ def terms_of(function: Program, live: Flags) -> Terms | None:
 
     flags = ArrayType((len(terms),), np.dtype(bool))
     program = prune(record(with_some_held, [*types, *compress(types, live), flags]))
-    return Terms(program, live + (False,) * (sum(live) + 1), len(terms))
+    return Terms(program, live + (False,) * (sum(live) + 1), tuple(map(lone.issuperset, terms)))
 
 
 def _all_over(flag: Operand, x: Operand) -> Operand:
@@ -119,10 +120,11 @@ def _may_run_both(cond: Equation) -> bool:
     return len(branches) == 2 and not (has_loop or any(y.type.is_tape for y in cond.outputs))
 
 
-def _terms(program: Program, live: Flags) -> tuple[list[list[int]], dict[int, list[int]]]:
-    """The positions of each term's equations, and for each the operands that move it."""
+def _terms(program: Program, live: Flags) -> tuple[list[list[int]], dict[int, list[int]], set[int]]:
+    """The positions of each term's equations, the operands that move each, and the lone kinks."""
     entries = analyse(program, at_top(program, live, (True,) * len(program.outputs))).entries
     moving, holds = set(compress(program.inputs, live)), dict[int, list[int]]()
+    lone = set[int]()
     # Both hold sets of positions, as bits.
     last: dict[Var, int] = {}  # the rough equations that reach a value through no other
     members: dict[int, int] = {}  # those that make up the term which ends at a position
@@ -136,6 +138,8 @@ def _terms(program: Program, live: Flags) -> tuple[list[list[int]], dict[int, li
         given, moves = list(map(last_of, equation.operands)), _among(equation, moving)
         kinked, found = {k for k, bits in enumerate(given) if bits}, union(given)
         if _is_rough(equation, entries.get(at), kinked):
+            if not kinked and _is_plain_kink(entries.get(at)):
+                lone.add(at)
             # A total that holds an earlier term may pass through both sides of a test, or a loop.
             if equation.primitive is select_p and not given[0] & conventions:
                 passing, common = {1, 2}, given[1] & given[2]
@@ -148,7 +152,7 @@ def _terms(program: Program, live: Flags) -> tuple[list[list[int]], dict[int, li
         last.update(dict.fromkeys(equation.outputs, found))
         moving.update(equation.outputs if moves or found else ())
     ends = components(_positions(union(map(last_of, program.outputs))), members.__getitem__)
-    return sorted(_positions(union(members[at] for at in each)) for each in ends), holds
+    return sorted(_positions(union(members[at] for at in each)) for each in ends), holds, lone
 
 
 def _positions(bits: int) -> list[int]:
@@ -168,6 +172,10 @@ def _is_rough(equation: Equation, entry: Entry | None, kinked: set[int]) -> bool
     is_linear = equation.primitive.traits.linear
     is_decided = not all(has_derivative(equation.operands[k].dtype) for k in kinked)
     return is_decided or (len(kinked) > 1 and not (is_linear and is_linear(equation, kinked)))
+
+
+def _is_plain_kink(entry: Entry | None) -> bool:
+    return bool(entry and entry.site and entry.site.kind is Kind.KINK and not entry.possible.doubt)
 
 
 def _carried(equation: Equation) -> set[int]:

@@ -40,6 +40,7 @@ PENALTIES = {
     "two": (lambda w: lasso(w) + np.sum(abs(np.diff(w))), 0),
     "hinges": (lambda w: np.sum(np.where(w >= 0, w, 0)) + positive_part(w[0] - w[1]), 1),
     "maximum": (np.max, 1 / 3),
+    "median": (np.median, 1 / 3),
     "group": (lambda w: np.sqrt(w[1:] @ w[1:]), 0),
     "count": (np.count_nonzero, 0),
 }
@@ -117,6 +118,13 @@ def test_under_other_transforms():
     assert_allclose(fg.jvp(f, (ZERO,), (np.eye(3)[0],))[1], GRADIENT[0])
     assert_allclose(fg.hessian(f)(ZERO), HESSIAN)
     assert_allclose(fg.grad(f)(ZERO.astype(np.float32)), GRADIENT, rtol=1e-5)
+
+
+def test_a_median_keeps_its_even_shares_beside_another_kink():
+    def f(w):
+        return np.median(w[1:]) + np.where(w > 0, 2 * w, w).sum()
+
+    assert_allclose(fg.grad(f)(np.array([0, 1, 0, 1, 2, 1.0])) * 3, [3, 7, 3, 7, 6, 7])
 
 
 def exprel(x):

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize
+from scipy import integrate, optimize, sparse
 
 import funcgrad as fg
 
@@ -65,3 +65,43 @@ def test_in_a_solver(name, unit):
 def test_a_slope_that_cancels_at_every_step_in_a_solver_is_not_taken_for_zero(unit):
     f, _ = guarded("bose", unit)
     assert np.isnan(fg.grad(lambda x: through_the_unknown(f, x))(0.0))
+
+
+def test_noise_at_the_finest_step_is_no_infinite_slope():
+    f, slope = guarded("langevin", 4.14e-21)
+    assert_allclose(fg.grad(lambda x: f(x * 0.5))(0.0), slope / 2)
+
+
+def test_beside_an_input_in_another_unit():
+    f, slope = guarded("bose", 1)
+    gradient = fg.grad(lambda x: f(x[0]) * np.exp(x[1] / 4e-21))(np.array([0, 4e-21]))
+    assert_allclose(gradient, np.e * np.array([slope, 1 / 4e-21]))
+
+
+def test_before_an_ode():
+    f, slope = guarded("naive", 4e-21)
+
+    def final(x):
+        return integrate.solve_ivp(
+            lambda _, y, k: -k * y, (0, 1), [1.0], args=(f(x),), rtol=1e-9
+        ).y[0, -1]
+
+    assert_allclose(fg.grad(final)(0.0), -slope / np.e, rtol=1e-3)
+
+
+def test_in_a_sparse_matrix():
+    f, slope = guarded("bose", 1)
+
+    def first(x):
+        matrix = sparse.diags([f(x) * np.ones(3)], [0], format="csc")
+        return sparse.linalg.spsolve(matrix, np.ones(3))[0]
+
+    assert_allclose(fg.grad(first)(0.0), -slope, rtol=1e-6)
+
+
+def test_the_curvature_of_a_root_whose_parameter_has_a_branch():
+    def root(x):
+        target = 1.0 if x == 0 else x / np.expm1(x)
+        return optimize.brentq(lambda y: y - target, 0, 3)
+
+    assert_allclose(fg.hessian(root)(0.0), 1 / 6, rtol=1e-5)

@@ -25,6 +25,9 @@ def as_computed(equation: Equation, operands: Sequence[Any], results: Sequence[A
     if "absorbing" in params:  # zero times infinity has a limit of its own
         params["absorbing"] = False
     given = [x.computed() if isinstance(x, Series) else x for x in operands]
+    may_refuse_nan = primitive.traits.opaque or primitive.traits.call or primitive.traits.library
+    if may_refuse_nan and any(np.any(x.is_limit) for x in operands if isinstance(x, Series)):
+        return list(results)
     found = primitive.evaluate(*given, **params)
     is_sum = primitive.name in ("add", "subtract", "contract") or "add" in params.values()
     pairs = zip(results, found if primitive.multiple_results else [found], strict=True)
