@@ -47,9 +47,7 @@ def _settle_evaluate(*arrays: Any, derivative: Derivative, count: int, run: Run 
     if derivative.has_terms and (split := _split(derivative, arguments, run)):
         is_spoilt, *groups = split
         met = met._replace(clash=is_spoilt)
-        return list(
-            map(_merged, slopes, settled, *_by_terms(derivative, met, arguments, groups, run))
-        )
+        return list(map(_merged, settled, *_by_terms(derivative, met, arguments, groups, run)))
     return settled
 
 
@@ -79,9 +77,9 @@ def _by_terms(
     return chained, totals
 
 
-def _merged(given: Array, settled: Array, chained: Array, by_terms: Array) -> Array:
+def _merged(settled: Array, chained: Array, by_terms: Array) -> Array:
     """The terms count only where the function as a whole has kept its conventions."""
-    is_kept = (settled == given) | close(settled, chained) | np.isnan(settled)
+    is_kept = close(settled, chained) | np.isnan(settled)
     return np.where(is_kept & (by_terms != chained) & np.isfinite(chained), by_terms, settled)
 
 
