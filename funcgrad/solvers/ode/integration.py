@@ -97,27 +97,39 @@ def _if_probing(flag: Array) -> Array:
     return flag & ~from_operand(bind(patience_p, to_operand(flag)))
 
 
+class Stepper:
+    """The first integration's steps. Each depends on its start alone, so they can be retaken."""
+
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        system = System(
+            lambda t, y: problem.rate(t, y[0])[None],
+            lambda t, y: settings.algebra.jacobian(problem.rate, t, y[0]),
+            problem.rtol,
+            problem.atol,
+            settings.algebra,
+        )
+        self.problem, self.settings, self.method = problem, settings, settings.method(system)
+        self.direction = np.where(problem.stop >= problem.start, 1.0, -1.0)
+        self.times = np.append(problem.times, problem.stop)  # so that there is always a next one
+
+    def step(self, at: Position, reached: Array | None = None) -> Step:
+        """An attempt, when so many of the times are behind."""
+        problem, direction, bound = self.problem, self.direction, self.problem.stop
+        if self.settings.lands_on_times:
+            if reached is None:
+                reached = np.searchsorted(direction * problem.times, direction * at.t, "right")
+            bound = self.times[reached]
+        if problem.landings is not None:
+            landings = direction * problem.landings
+            nearest = np.where(landings > direction * at.t, landings, np.inf).min()
+            bound = direction * np.minimum(nearest, direction * bound)
+        return advance(self.method, at, bound, problem.most_size)
+
+
 def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
     rate, start, y0, count = problem.rate, problem.start, problem.y0[None], len(problem.times)
-    system = System(
-        lambda t, y: rate(t, y[0])[None],
-        lambda t, y: settings.algebra.jacobian(rate, t, y[0]),
-        problem.rtol,
-        problem.atol,
-        settings.algebra,
-    )
-    method, direction = settings.method(system), np.where(problem.stop >= start, 1.0, -1.0)
-    times = np.append(problem.times, problem.stop)  # so that there is always a next one
-
-    kind_of_point = classifier(rate)
-
-    def bound(run: _Run) -> Array:
-        found = times[run.reached] if settings.lands_on_times else problem.stop
-        if problem.landings is None:
-            return found
-        landings = direction * problem.landings
-        nearest = np.where(landings > direction * run.at.t, landings, np.inf).min()
-        return direction * np.minimum(nearest, direction * found)
+    stepper, kind_of_point = Stepper(problem, settings), classifier(rate)
+    method, direction, times = stepper.method, stepper.direction, stepper.times
 
     def write_outputs(run: _Run, step: Step, until: Array) -> tuple[Array, Array]:
         def is_due(state: tuple[Array, Array]) -> Array:
@@ -132,7 +144,7 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
         return while_loop(is_due, write, (run.reached, run.y)) if count else (run.reached, run.y)
 
     def take_step(run: _Run) -> _Run:
-        step = advance(method, run.at, bound(run), problem.most_size)
+        step = stepper.step(run.at, run.reached)
         accepted, at = step.attempt.is_accepted, step.end
         logs, end = watch(step, problem.events, settings.events, run.logs, direction)
         status = np.where(accepted & (at.t == problem.stop), Status.FINISHED.value, run.status)
@@ -157,11 +169,12 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
         records = run.step_times, samples, run.snags and run.snags.after(step)
         return _Run(at, status, reached, y, logs, done, steps, since, *records)
 
-    f, size = system.rate(start, y0), problem.first_size
+    f, size = method.system.rate(start, y0), problem.first_size
     size = first_size(method, start, y0, f, problem.stop - start) if size is None else size
     pairs = zip(problem.events, settings.events, strict=True)
+    origin = Position(start, y0, size, np.False_, method.remember(start, y0, f, direction * size))
     run = _Run(
-        Position(start, y0, size, np.False_, method.remember(start, y0, f, direction * size)),
+        origin,
         np.int64(Status.RUNNING),
         NONE,
         np.full((count, y0.size), np.nan),
@@ -171,7 +184,7 @@ def integrate(problem: Problem, settings: Settings) -> tuple[Solution, Report]:
         NONE,
         np.broadcast_to(start, settings.recorded_steps),
         Samples.none(start, problem.stop, y0.size, is_piecewise=kind_of_point is not None),
-        Snags.none() if kind_of_point or Detector(rate) else None,
+        Snags.none(origin) if kind_of_point or Detector(rate) else None,
     )
     run = while_loop(lambda run: run.status == Status.RUNNING.value, take_step, run)
     events = [log.t[:-1] for log in run.logs], [log.y[:-1] for log in run.logs]

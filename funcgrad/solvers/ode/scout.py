@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..support import EPSILON, NONE, Array, pick
+from ..support import EPSILON, Array, pick
 from .crossings import Crossing, Switches
 from .frames import Turn
-from .integration import Problem, Report, Settings, Solution, Status
+from .integration import Problem, Report, Settings, Solution, Status, Stepper
 from .lookout import Effort, Lookout
 from .probe import STILL, Probe
 from .rises import Course, Rises
+from .snags import Tour
 from .stepping import Position, Step, System, advance, least_size
 
 # Where `sqrt(max(x, 0))` sets in, the derivative's rate is infinite, and no step is short enough
@@ -25,8 +26,8 @@ class Trail(NamedTuple):
     at: Position  # with the probe's rows
     is_sound: Array
     effort: Effort
-    course: Course = Course()
-    snags: Array = NONE  # how many are behind
+    course: Course
+    tour: Tour | None
 
 
 class Plan(NamedTuple):
@@ -55,6 +56,7 @@ class Scout:
             return algebra.jacobian(probe.rate, t, rows[0])
 
         self.system = System(partial(rates, STILL), jacobian, rtol, atol, algebra)
+        self.first = Stepper(problem, settings)
         self.method, self.switches = self.kind(self.system), Switches(probe, self.system)
         self.lookout = Lookout(probe, self.method, problem._replace(stop=solution.t_end))
         if self.lookout:
@@ -69,14 +71,17 @@ class Scout:
         rows = np.stack([self.problem.y0, change, np.zeros(change.shape)])
         memory = self.method.remember(t, rows, self.system.rate(t, rows), size)
         is_sound = self.report.status != Status.FAILED.value
-        return Trail(Position(t, rows, size, np.False_, memory), is_sound, Effort(t))
+        tour = self.report.snags and Tour.of(self.report.snags)
+        return Trail(
+            Position(t, rows, size, np.False_, memory), is_sound, Effort(t), Course(), tour
+        )
 
     def attempt(self, trail: Trail, bound: Array) -> tuple[Trail, Plan]:
         """Try a step towards `bound`, and no further."""
-        (at, is_sound, effort, course, snags), lookout = trail, self.lookout
-        if self.report.snags:
-            snags, at = self.report.snags.visit(snags, at)
-            bound = self.report.snags.bound(snags, at.t, bound)
+        (at, is_sound, effort, course, tour), lookout = trail, self.lookout
+        if tour and (snags := self.report.snags):
+            tour, at = tour.visit(snags, at, self.first.step)
+            bound = tour.bound(snags, at.t, bound)
         system, most_size, crossing, turn = self.system, self.problem.most_size, None, None
         size = np.minimum(np.minimum(at.size, most_size), abs(bound - at.t))
         if self.switches.groups:
@@ -102,7 +107,7 @@ class Scout:
             is_sound = is_sound & is_defined & ~effort.is_wasted
             effort = effort._replace(last_jump=np.where(jump.is_due, at.t, effort.last_jump))
             plan, course = self._with_turn(plan, turn, jump, course), self.rises.after(step, course)
-        return Trail(step.end, is_sound & ~step.is_stuck, effort, course, snags), plan
+        return Trail(step.end, is_sound & ~step.is_stuck, effort, course, tour), plan
 
     def _with_turn(self, plan: Plan, rise: Turn, jump: Turn, course: Course) -> Plan:
         """Steps stop moving as soon as they can, since a steep rise later on would magnify that."""
