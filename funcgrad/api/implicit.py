@@ -71,11 +71,15 @@ def custom_root(
         step = solve_system("custom_root", slope, moved[1](x), forwards, backwards)
         return tree.map(np.negative, step)
 
+    def refined(found: Any, data: Any) -> Any:
+        return tree.map(np.add, found[0], newton_step(found, data, data))
+
     def at_root(found: Any, _: Any) -> Any:
         return tree.map(lambda x: np.expand_dims(x, 0), found[0])
 
     sampling = Sampling(residual, at_root, (residual,) * len(separate(guess)[0]))
-    root, aux = solved("custom_root", find, newton_step, (guess, residual, inverses), [sampling])
+    data = guess, residual, inverses
+    root, aux = solved("custom_root", find, newton_step, data, [sampling], refined)
     return (root, aux) if has_aux else root
 
 

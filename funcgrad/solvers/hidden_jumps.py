@@ -7,6 +7,7 @@ there, and the solver's nodes now see as much. If not, values on either side tel
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +15,13 @@ import numpy as np
 from .. import tree
 from ..api.conditionals import cond
 from ..api.derivatives import stop_gradient
+from ..api.loops import scan
 from ..api.vmap import vmap
 from ..control.solver.primitive import solver_p
 from ..frontend.staging.closure import Closure, convert_closure
 from ..ir import TracingError, has_derivative
 from .gauges import DIVISORS, LEVELS, MARKERS, OVERRULED, RESULTS, calls_python
-from .support import EPSILON, NONE, Array, along
+from .support import EPSILON, NONE, Array, along, as_call, finite_or_zero, polished, rarely
 from .switches import readings
 
 Arguments = tuple[Array, ...]  # the first is the variable of integration
@@ -33,10 +35,10 @@ ROUGH = 2.0**-24  # of the span: that for a divisor, which may lose half its dig
 _GAP, _INSET = 2.0**-10, 2.0**-20  # of an interval, as is the next
 _MOST_GAP = 0.4  # at a half, a jump that is halfway up at an end would look like a parabola
 _REACHES, _FURTHER = 8, 16.0  # a geometric series of distances, at which a place is examined
+_RUNGS, _DEEPEST = 48, 1e-28  # another such series, inwards
 _BLUR = 3  # the first of them at which rounding does not blur a jump
 _LEAST_JUMP, _LEAST_LEVEL = 1e-9, 1e-7  # relative to the values
 _NOISE = 1e-13  # of a level near zero
-_INNER_ERROR = 1e-4  # relative, by which the results of SciPy's optimisers may scatter
 
 
 def local_scale(x: Array, span: Array) -> Array:
@@ -68,14 +70,14 @@ def slopes(places: Array, values: Array) -> list[Array]:
     return [(values[k + 1] - values[k]) / (places[k + 1] - places[k]) for k in range(3)]
 
 
-def _nears_zero(places: Array, divisors: Array) -> Array:
+def _nears_zero(places: Array, divisors: Array, *, is_strict: Array) -> Array:
     """Whether one may, by its steepness, unless it runs plainly from one end to the other."""
     sizes = abs(divisors)
     before, across, after = slopes(places, sizes)
     is_steep = (2.5 * abs(before) > sizes[1]) | (2.5 * abs(after) > sizes[2])
     first, last = before / across, after / across
     is_plain = (np.minimum(first, last) >= 0) & (np.minimum(first, last) <= 1.5)
-    is_plain = is_plain & (np.maximum(first, last) >= 0.75)
+    is_plain = is_plain & (np.maximum(first, last) >= 0.75) & ~is_strict
     turns = abs(np.sign(divisors[1]) - np.sign(divisors[2])) > 0
     return np.any(turns | (is_steep & ~is_plain) | _enters_branch(divisors))
 
@@ -104,6 +106,15 @@ def _enters_branch(values: Array) -> Array:
     return np.isnan(values[1]) != np.isnan(values[2])
 
 
+def sign_changes(markers: Closure, interval: Interval, places: Array) -> Array:
+    """For each two neighbours among the places, whether a marker has opposite signs there."""
+    return _flips(vmap(markers)(*interval.at(places))).any(axis=1)
+
+
+def _flips(values: Array) -> Array:
+    return np.sign(values[:-1]) * np.sign(values[1:]) < 0
+
+
 def _flat(values: Any) -> Array:
     return np.concatenate([np.ravel(x) for x in tree.leaves(values)])
 
@@ -130,6 +141,49 @@ class Verdict(NamedTuple):
         return Verdict(np.False_, NONE, np.float64(1), np.True_, np.False_)
 
 
+class _Closeup(NamedTuple):
+    """A function at ever smaller distances on both sides of a place that is no simple step.
+
+    It may be a pulse or a peak that is too narrow to follow, and whose area changes.
+    """
+
+    rungs: Array  # the distances, inwards
+    values: Array  # from left to right, as are the next two
+    slopes: Array  # in the parameters
+    marks: Array
+
+    @staticmethod
+    def of(
+        f: Closure, markers: Closure, line: Line, centre: Array, reach: Array, change: Any
+    ) -> _Closeup:
+        def at(distance: Array) -> tuple[Array, Array, Array]:
+            point = Line(line.at(centre), line.slope).at(distance)
+            try:
+                value, slope = along(lambda g, xs: _flat(g(*xs)), (f, point), change)
+            except TracingError:  # it has none in its variable
+                value = _flat(f(*point))
+                slope = np.zeros(value.shape)
+            return value, slope, markers(*point)
+
+        least = np.maximum(16 * EPSILON * (abs(line.point[0]) + abs(centre)), _DEEPEST * reach)
+        rungs = reach * (least / reach) ** np.linspace(0, 1, _RUNGS)
+        return _Closeup(rungs, *vmap(at)(np.concatenate([-rungs, rungs[::-1]])))
+
+    def has_edge(self, moves: Array) -> Array:
+        """For each result, whether it leaps at the zero of one of the flagged markers."""
+        steps = abs(np.diff(self.values, axis=0))
+        least = 100 * np.fmax(steps[:-2], steps[2:]) + _LEAST_JUMP * abs(self.values[1:-2])
+        has_zero = (_flips(self.marks) & moves).any(axis=1, keepdims=True)
+        return np.any((steps[1:-1] > least) & has_zero[1:-1], axis=0)
+
+    def has_peak(self, scale: Array) -> Array:
+        """Whether inner rungs add more to the derivative than outer ones. At a pole they do not."""
+        left, right = np.split(self.slopes, 2)
+        shares = finite_or_zero(self.rungs[:, None] * abs(left + right[::-1]))
+        least = _LEAST_JUMP * scale * finite_or_zero(abs(self.values[0])) + _NOISE
+        return np.any(shares > 2 * shares[:2].max(axis=0) + least)
+
+
 class Detector:
     """Tests for the hidden jumps of a function. Its results have no derivative."""
 
@@ -142,11 +196,13 @@ class Detector:
         """Whether there can be any."""
         return bool(self.divisors or self.levels or self.results)
 
-    def suspects(self, interval: Interval, scale: Array, span: Array) -> Array:
-        """Whether there may be one in an interval of the span."""
+    def suspects(
+        self, interval: Interval, scale: Array, span: Array, is_strict: Array = np.False_
+    ) -> Array:
+        """Whether there may be one in an interval of the span. If strict, at any steep divisor."""
         found = np.False_
         tests = (
-            (self.divisors, _nears_zero, ROUGH * span),
+            (self.divisors, partial(_nears_zero, is_strict=is_strict), ROUGH * span),
             (self.levels, _leaps, _LEAST_GAP * scale),
         )
         for gauged, test, least_gap in tests:
@@ -161,17 +217,26 @@ class Detector:
             return np.False_
         places = np.sin(np.linspace(0, np.pi / 2, degree + 1)) ** 2
         points = interval.at(np.clip(places, *interval.stencil(0.0)[1:3]))
-        has_inner_error = solver_p in self.f.program.primitives and calls_python(self.f.program)
 
-        def shows() -> Array:
-            values = vmap(lambda *xs: _flat(self.f(*xs)))(*points)
-            floor = (_INNER_ERROR if has_inner_error else _LEAST_JUMP) * abs(values).max(axis=0)
+        def is_uneven(values: Array) -> Array:
+            floor = _LEAST_JUMP * abs(values).max(axis=0)
             return np.any(_height(values) > np.maximum(least, floor))
 
+        def shows() -> Array:
+            seems_so = is_uneven(vmap(lambda *xs: _flat(self.f(*xs)))(*points))
+            if solver_p not in self.f.program.primitives or not calls_python(self.f.program):
+                return seems_so
+            f = as_call(polished(self.f))
+            return rarely(
+                seems_so,
+                lambda: is_uneven(scan(lambda _, xs: (None, _flat(f(*xs))), None, points)[1]),
+                lambda: np.False_,
+            )
+
         values = vmap(results)(*points)
-        is_uneven = _height(values) > _LEAST_JUMP * abs(values[0]) + _NOISE
+        is_odd = _height(values) > _LEAST_JUMP * abs(values[0]) + _NOISE
         enters_branch = np.isnan(values) != np.isnan(values[0])
-        return cond(is_uneven.any() | enters_branch.any(), shows, lambda: np.False_)
+        return cond(is_odd.any() | enters_branch.any(), shows, lambda: np.False_)
 
     def markers(self, *example: Array) -> Closure:
         """A vector of which one element may move with a jump. The last is the variable itself."""
@@ -206,8 +271,8 @@ class Detector:
         heights = (_FURTHER * changes[:-1] - changes[1:]) / (_FURTHER - 1)
         least = _LEAST_JUMP * abs(values[0]) + abs(np.diff(heights, axis=0))
         is_step = (abs(heights[:-1]) / 2 > least) & (reaches[2:, None] < scale / 4)
-        if _has_rules(self.f):
-            is_step = is_step & ~self._is_smoothed(line, _WIDE * scale, abs(changes[2]) / scale)
+        is_smoothed = self._is_smoothed(line, _WIDE * scale, abs(changes[2]) / scale)
+        is_step = is_step & ~is_smoothed
         # Rounding blurs some jumps, as that of `sin(u) / sqrt(1 - cos(u) ** 2)`.
         jumps = is_step[0].any()
         is_blurred = ~jumps & np.any(is_step[_BLUR] & ~(abs(heights[0]) < abs(heights[_BLUR]) / 2))
@@ -232,6 +297,12 @@ class Detector:
         left, right = vmap(lambda s: _flat(moved(*beside.at(s))))(reaches[1] * np.array([-1, 1]))
         follows = np.all(~is_step[0] | (abs(right - left - changes[1]) < 0.01 * abs(heights[0])))
         is_defined = np.where(jumps, follows, ~is_blurred | (has_marker & (velocity == 0)))
+
+        offset = np.where(has_marker, -markers(*line.point)[marker] / speed, 0)
+        in_frame = direction, Line(drift, line.slope).at(velocity)
+        closeup = _Closeup.of(self.f, markers, line, offset, reaches[2], in_frame)
+        has_peak = closeup.has_peak(scale) & ~is_step[:_BLUR].any()
+        is_defined &= jumps | ~(has_peak | np.any(closeup.has_edge(drifts != 0) & ~is_smoothed))
         return Verdict(jumps, marker, speed, is_defined, is_step.any() & ~is_blurred)
 
     def _is_smoothed(self, line: Line, distance: Array, least: Array) -> Array:
@@ -240,6 +311,8 @@ class Detector:
         def value(s: Array) -> Array:
             return _flat(self.f(*line.at(s)))
 
+        if not _has_rules(self.f):
+            return np.False_
         try:
             claimed = along(value, (distance,), (1.0,))[1]
         except TracingError:

@@ -17,13 +17,26 @@ from ..api.conditionals import cond, switch
 from ..api.custom import custom_jvp
 from ..api.derivatives import jvp, stop_gradient, vjp
 from ..control.custom.pullback import ForwardModeError
+from ..control.solver.primitive import solver_p
 from ..frontend.staging.boundary import separate
 from ..frontend.staging.closure import Closure
 from ..frontend.staging.implicit import moving_leaves
 from ..frontend.tracer import from_operand, to_operand
 from ..frontend.tracer.conversion import as_traced
 from ..frontend.tracer.state import state
-from ..ir import Program, bind, current_source, has_derivative, memoized, record
+from ..ir import (
+    Equation,
+    Operand,
+    Program,
+    bind,
+    current_source,
+    evaluate,
+    has_derivative,
+    memoized,
+    rebind,
+    record,
+    type_of,
+)
 from ..ir.flags import spread
 from ..primitives import linalg
 from ..primitives.check import check_p
@@ -150,6 +163,24 @@ def unchecked(f: Closure) -> Closure:
 @memoized
 def _without_checks(program: Program) -> Program:
     return replacing(program, {check_p: lambda *_: []})
+
+
+def polished(f: Closure) -> Closure:
+    """`f` without the errors of its inner solvers, which jump where their steps change."""
+    return dataclasses.replace(f, program=_polishing(f.program))
+
+
+@memoized
+def _polishing(program: Program) -> Program:
+    def solve(equation: Equation, operands: list[Operand]) -> list[Operand]:
+        def polish(*inputs: Operand) -> list[Operand]:
+            return rule.polish([*inputs[: len(operands)]], [*inputs[len(operands) :]])
+
+        rule, results = equation.params["rule"], rebind(equation, operands)
+        given = [*operands, *results]
+        return evaluate(_polishing(record(polish, map(type_of, given))), given)
+
+    return replacing(program, {solver_p: solve})
 
 
 def factorise(matrix: Array) -> tuple[Array, Array]:

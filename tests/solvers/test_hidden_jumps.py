@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from closed_forms import TIGHT
 from scipy.integrate import dblquad, odeint, quad, solve_ivp
-from scipy.optimize import brentq
+from scipy.optimize import brentq, fsolve
 
 import funcgrad as fg
 from funcgrad.frontend.staging.closure import convert_closure
@@ -105,6 +105,36 @@ def test_jumps_of_any_height_and_a_rise_of_any_steepness(solver, names):
         found = gradient(places, heights, 10 ** rng.uniform(3, 16), rng.uniform(0, 20))
         expected = -2 * heights * (1 + places)
         np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-8)
+
+
+@pytest.mark.parametrize("solver", ["quad", pytest.param("ODE", marks=long_mode)])
+def test_a_jump_very_near_a_limit(solver):
+    def area(p, low, high):
+        def f(t, _=None):
+            return SIGNS["call"](np.float64(t) - p)
+
+        if solver == "quad":
+            return quad(f, low, high)[0]
+        return solve_ivp(f, (low, high), [0], rtol=1e-8).y[0, -1]
+
+    slope = fg.jit(fg.grad(area))
+    for gap in 1e-9, 1e-12, 1e-20:
+        assert slope(gap, 0.0, 1.0) == pytest.approx(-2)
+        assert slope(-gap, -1.0, 0.0) == pytest.approx(-2)
+        assert slope(-gap, 0.0, 1.0) == pytest.approx(0, abs=1e-9)
+        assert slope(3.0, 0.0, 1 / gap) == pytest.approx(-2)
+    assert slope(1 - 1e-9, 0.0, 1.0) == pytest.approx(-2)
+
+
+def test_a_small_jump_beside_an_inner_solver():
+    wave = fg.custom_jvp(lambda u: fg.pure_callback(lambda u: np.sin(u) + np.sign(u) / 1e6, u, u))
+    wave.defjvp(lambda u, du: (wave(*u), np.cos(*u) * du[0]))
+
+    def f(p):
+        return SOLVERS["quad"](lambda t: wave(fsolve(lambda x: x**3 + x - t**3 - t, 0.5)[0] - p))
+
+    expected = -np.sin(0.7) - np.sin(0.3) - 2e-6
+    assert fg.jit(fg.grad(f))(0.3) == pytest.approx(expected, abs=1e-8)
 
 
 @long_mode

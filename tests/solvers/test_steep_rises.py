@@ -58,7 +58,7 @@ def test_a_pulse_that_the_value_has_met(method):
 
 
 @pytest.mark.parametrize("method", ["quad", *METHODS * IS_LONG])
-def test_more_pulses_than_an_integral_remembers(method):
+def test_many_pulses(method):
     def f(places, width=3e-3):
         def rate(t):
             return t * np.sum(np.exp(-(((t - places) / width) ** 2))) / width / np.sqrt(np.pi)
@@ -68,6 +68,24 @@ def test_more_pulses_than_an_integral_remembers(method):
     places = np.linspace(0.03, 0.96, 40)
     value, slopes = fg.jit(fg.value_and_grad(f))(places)
     np.testing.assert_allclose([value / places.sum(), *slopes], 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("shape", "slope"),
+    [
+        (lambda u, w: (w**2 - u**2) / abs(w**2 - u**2), 4),
+        (lambda u, w: w**2 / (w**2 + u**2), np.pi),
+    ],
+    ids=["box", "Lorentzian"],
+)
+def test_a_pulse_that_the_value_passes_over(shape, slope):
+    gradient = fg.jit(fg.grad(lambda w, place: area(lambda t: shape(t - place, w), "quad")))
+    rng = np.random.default_rng(0)
+    for width in 10 ** rng.uniform(-14, -4, 100):
+        for place in 0.5, rng.uniform(0.1, 0.9):
+            found = gradient(width, place)
+            is_right = found == pytest.approx(slope, rel=1e-6 + 10 * width)
+            assert is_right or (width < 1e-7 and np.isnan(found))
 
 
 @pytest.mark.parametrize("method", ["quad", *METHODS * IS_LONG])

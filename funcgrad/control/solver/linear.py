@@ -63,6 +63,18 @@ class LinearSystem(Problem):
         )
         return backwards.solve(known + cotangents[:size])
 
+    def polish(self, operands: list[Operand], results: list[Operand]) -> list[Operand]:
+        """One step of iterative refinement."""
+        constants, x = operands[: -self.num_linear], results[: self.num_linear]
+        pairs = zip(
+            operands[-self.num_linear :], evaluate(self.matvec(), constants + x), strict=True
+        )
+        residual = [(Term(b) - Term(y)).operand for b, y in pairs]
+        steps = evaluate(self._forwards.program, constants + residual)
+        return [(Term(y) + Term(dy)).operand for y, dy in zip(x, steps, strict=True)] + results[
+            len(x) :
+        ]
+
     @property
     def _forwards(self) -> LinearSystem:
         program = _for_derivatives(self.program, self.num_linear)

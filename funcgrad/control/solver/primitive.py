@@ -57,6 +57,10 @@ class Problem:
         """A cotangent for each linear operand, given the other operands."""
         raise NotImplementedError
 
+    def polish(self, operands: list[Operand], results: list[Operand]) -> list[Operand]:
+        """The results, rid of the solver's own error as far as it knows how."""
+        return results
+
 
 def _is_linear(equation: Equation, positions: Set[int]) -> bool:
     first: int = len(equation.operands) - equation.params["rule"].num_linear
@@ -147,6 +151,14 @@ class _Lanes(Problem):
         )
         flags = (*self.batched[:count], *[True] * len(outputs))
         return evaluate(batch_fully(program, self.size, flags), known + cotangents)
+
+    def polish(self, operands: list[Operand], results: list[Operand]) -> list[Operand]:
+        (inputs, outputs), count = self._single_types(), len(operands)
+        program = record(
+            lambda *xs: self.single.polish([*xs[:count]], [*xs[count:]]), inputs + outputs
+        )
+        flags = (*self.batched, *[True] * len(outputs))
+        return evaluate(batch_fully(program, self.size, flags), operands + results)
 
     def _single_types(self) -> tuple[list[ArrayType], list[ArrayType]]:
         return self.single.program.input_types, self.single.program.output_types

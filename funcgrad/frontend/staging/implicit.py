@@ -55,8 +55,11 @@ class Implicit(Problem):
     are constant for that purpose, though higher derivatives do pass through them. A leaf of
     `moved` that has no tangent is the same object as that of `data`.
 
-    The surrogate closes over no traced value. It is traced only if a derivative is needed.
+    The surrogate closes over no traced value. It is traced only if a derivative is needed. So is
+    `refined((solution, extras), data)`, which gives the solution to more digits, or NaN.
     """
+
+    refined: Function | None = None
 
     def __init__(self, name: str, solve: Closure, surrogate: Function, data: Any) -> None:
         super().__init__(name, solve.program)
@@ -91,6 +94,18 @@ class Implicit(Problem):
         jvp = jvp_program(program, (False,) * len(results + data) + (True,) * len(moved))
         return prune(jvp.program, jvp.program.outputs[len(program.outputs) :]), jvp.live
 
+    def polish(self, operands: list[Operand], results: list[Operand]) -> list[Operand]:
+        if self.refined is None:
+            return results
+        rough = as_arrays(results)
+        with state.having(is_in_solver=True):
+            found = self.refined(
+                self.fill(rough), self.data.fill(as_arrays(operands[self.start :]))
+            )
+        pairs = zip(separate(found)[0], rough, strict=False)  # the extras come last
+        better = [to_operand(np.where(np.isfinite(x), x, y).astype(y.dtype)) for x, y in pairs]
+        return better + results[len(better) :]
+
     def witness(self, sampling: Sampling, data: Any) -> Witness:
         positions = {id(x): k for k, x in enumerate(separate(data)[0], self.start)}
         captured, count = [positions[id(x)] for x in sampling.f.captured], len(self.program.inputs)
@@ -109,12 +124,18 @@ class Implicit(Problem):
 
 
 def solved(
-    name: str, solve: Function, surrogate: Function, data: Any, samplings: Sequence[Sampling] = ()
+    name: str,
+    solve: Function,
+    surrogate: Function,
+    data: Any,
+    samplings: Sequence[Sampling] = (),
+    refined: Function | None = None,
 ) -> Any:
     """`solve(data)`, with the derivative that `Implicit` describes."""
     staged = convert_closure(name, solve, data, known=True)
     operands = staged.operands + [to_operand(x) for x in separate(data)[0]]
     problem = Implicit(name, staged, surrogate, data)
+    problem.refined = refined
     problem.witnesses = [problem.witness(each, data) for each in samplings]
     return staged.fill(as_arrays(problem.solve(operands)))
 

@@ -87,7 +87,7 @@ def _solved(name: str, solve: Function, is_found: Function, data: Any) -> Any:
         return despite_cancelling(refined, checked, data[:1], found[0], data, moved)
 
     sampling = Sampling(data[0], lambda found, data: _refined(found, data, data).points, (data,))
-    return solved(name, solve, surrogate, data, [sampling])
+    return solved(name, solve, surrogate, data, [sampling], lambda found, x: surrogate(found, x, x))
 
 
 def _differentiable(solver: Function, find: Function, f: Closure, *data: Any) -> Search:

@@ -86,7 +86,12 @@ def solution(
         samplings.append(Sampling.of_gaps(solver.__name__, room, data))
     examples = {name: np.zeros(np.shape(x)) for name, x in like.items()}, report
     values, extras = solved(
-        solver.__name__, lambda data: in_scipy(plain, examples, data), surrogate, data, samplings
+        solver.__name__,
+        lambda data: in_scipy(plain, examples, data),
+        surrogate,
+        data,
+        samplings,
+        lambda found, data: surrogate(found, data, data),
     )
     return OptimizeResult(**values, **extras | {"message": Message(extras["message"])})
 

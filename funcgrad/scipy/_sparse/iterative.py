@@ -155,7 +155,10 @@ def _krylov(solver: Function, A: Any, b: Any, x0: Any, M: Any, **options: Any) -
         step = solve_linear(solver.__name__, *maps, moved[1] - _times(moved[0], x))
         return undefined_unless(info == 0, step, data[:2], moved[:2])
 
-    x, info = solved(solver.__name__, find, correction, (a, b, x0, m, options))
+    def refined(found: Any, data: Any) -> Any:
+        return found[0] + correction(found, data, data)
+
+    x, info = solved(solver.__name__, find, correction, (a, b, x0, m, options), (), refined)
     info.weak = True
     # In single precision, some of them give a result in double.
     model = solver(np.eye(1, dtype=b.dtype), np.ones(1, b.dtype))[0]

@@ -18,6 +18,7 @@ from ..hidden_jumps import (
     Line,
     Verdict,
     local_scale,
+    sign_changes,
     slopes,
 )
 from ..support import NONE, ORDERS, Array, generic_direction, pick, rarely
@@ -74,6 +75,13 @@ class Lookout:
             return vmap(lambda change: test(self._interval(step, change, scale)))(changes).any()
 
         is_suspect = on_either(lambda x: self.detector.suspects(x, scale, self.span))
+        # A stencil keeps clear of the ends of the span, where the rate may be singular.
+        chord = self._interval(step, changes[0], scale)
+        is_suspect |= cond(
+            np.minimum(chord.before, chord.after) <= 0,
+            lambda: sign_changes(self.markers, chord, chord.stencil(0.0))[::2].any(),
+            lambda: np.False_,
+        )
         effort = effort._replace(was_suspect=is_suspect)
         least, is_taken = self.method.system.scale(start.y[0]) / self.span, step.attempt.is_accepted
         is_suspect = cond(

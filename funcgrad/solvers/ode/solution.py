@@ -22,6 +22,7 @@ from .integration import Problem, Report, Settings, Solution, integrate
 from .sensitivity import surrogate
 
 _KEPT_SOLVERS = 8
+_FINE_TOLERANCE = 1e-10
 
 
 def solve(name: str, problem: Problem, settings: Settings) -> tuple[Solution, Report]:
@@ -64,11 +65,15 @@ def _solver(request: _Request) -> Closure:
         functools.partial(surrogate, settings),
     )
 
+    def refined(_: Any, x: Problem) -> Solution:
+        factor = np.minimum(_FINE_TOLERANCE / np.max(x.rtol), 1)
+        return value(x._replace(rtol=factor * x.rtol, atol=factor * x.atol))[0]
+
     def differentiable(x: Problem) -> Any:
         samplings = [Sampling(x.rate, lambda found, _: found[1].samples.points(), ((), x))]
         for k, event in enumerate(x.events):
             samplings.append(Sampling(event, functools.partial(_occurrences, k), (x, x)))
-        return solved(name, value, again, x, samplings)
+        return solved(name, value, again, x, samplings, refined)
 
     with state.having(is_in_solver=True):
         return convert_closure(name, differentiable, request.problem.pop())

@@ -79,8 +79,13 @@ def _is_good(problem: Integral, found: list[Estimate], so_far: Progress) -> Arra
 def integral(problem: Integral, fallback: Callable[[Integral, Array], Outcome]) -> Outcome:
     """A scalar integral. The fallback takes what needs more panels than the limit, or is NaN."""
 
+    limit = problem.limit
+
     def solve(problem: Integral) -> Outcome:
-        is_good, watching = functools.partial(_is_good, problem), (Snags.including, Snags.none())
+        is_good, watching = (
+            functools.partial(_is_good, problem),
+            (Snags.including, Snags.none(limit)),
+        )
         end = sweep(problem.f, [ZERO], problem.domain, is_good, 3 * problem.limit, *watching)
         is_accurate = end.errors[0] <= _tolerance(problem, abs(end.values[0]))
         found = end.values, Report(end.errors[0], np.True_, end.panels)

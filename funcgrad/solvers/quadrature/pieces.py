@@ -74,7 +74,7 @@ def piece_by_piece(
     known = stop_gradient(domain)
     markers, is_higher = detector.markers(ZERO), is_higher_order((f, domain))
     can_move = has_slope(detector.f, (ZERO,))
-    stretches = can_move and not is_overruled(f)
+    stretches, search = can_move and not is_overruled(f), Search.through(known, hints)
 
     def judge(low: Array, high: Array, has_found: Array) -> _Feature:
         x, width = point_at(known, (low + high) / 2), point_at(known, high) - point_at(known, low)
@@ -91,6 +91,7 @@ def piece_by_piece(
         jumps, is_cut = verdict.jumps, is_cleared | verdict.is_steep
         rises = is_cut & ~jumps & (width < _NARROW * np.maximum(scale, abs(x)))
         anchor = pick(jumps, Anchor(verdict.marker, verdict.speed), Anchor.near(markers, x, width))
+        x, anchor = anchor.onto_zero(markers, x, jumps * margin / 2)
         follows = (jumps | rises & stretches) & (
             anchor.marker < markers.program.outputs[0].size - 1
         )
@@ -102,10 +103,11 @@ def piece_by_piece(
         return _Feature(x, gap, detail, anchor, is_cut, follows, is_defined)
 
     def advance(state: _Progress) -> _Progress:
-        search = next_feature(detector, known, state.search, hints)
+        search = next_feature(detector, markers, known, state.search, hints)
         low, high = np.where(search.has_found, search.suspect, 0.5)
         found, start = judge(low, high, search.has_found), stop_gradient(state.start)
-        left, right = np.maximum(found.x - found.gap, start), found.x + found.gap
+        left = np.maximum(found.x - found.gap, start)
+        right = np.minimum(found.x + found.gap, known.high)
 
         def follow() -> list[Array]:
             both, (marker, speed) = (markers.capturing(f.captured), moving(markers)), found.anchor
@@ -118,7 +120,8 @@ def piece_by_piece(
             """Its own term, and those of the pieces' limits if they cannot stretch."""
             weights = cut.motion * np.array([1, -1])
             if stretches:  # all but an empty piece can
-                weights = np.where(left == start, cut.motion - state.cut.motion, 0) * np.eye(2)[0]
+                is_empty = edges == np.stack([start, known.high])
+                weights = np.where(is_empty, weights - state.cut.motion * np.eye(2)[0], 0)
             terms = vmap(lambda x, weight: [weight * y for y in f(x + shift)])(edges, weights)
             # The gap is smooth as it moves along, and too small to be worth a solver's code.
             if solver_p not in f.program.primitives and can_move:
@@ -146,9 +149,9 @@ def piece_by_piece(
 
     def in_pieces() -> Terms:
         totals = [np.zeros(*type) for type in f.program.output_types]
-        start = _Progress(domain.low, Cut(), Search.through(known), totals, np.True_, np.False_)
+        start = _Progress(domain.low, Cut(), search, totals, np.True_, np.False_)
         end = while_loop(lambda state: state.is_defined & ~state.is_done, advance, start)
         return end.totals, end.is_defined
 
-    ahead = next_feature(detector, known, Search.through(known), hints)
+    ahead = next_feature(detector, markers, known, search, hints)
     return rarely(ahead.has_found | ahead.is_spent, in_pieces, lambda: over(domain, None))

@@ -11,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ...api.conditionals import cond
+from ...api.loops import fori_loop
 from ...api.vmap import vmap
 from ...frontend.staging.closure import Closure
 from ...ir import TracingError
-from ..support import EPSILON, ZERO, Array, along, finite_or_zero, generic_direction
+from ..support import EPSILON, ZERO, Array, along, finite_or_zero, generic_direction, pick
 from .jumps import displacement
 from .panels import Domain
 
+_NEWTON_STEPS = 3
 _REACH = 64  # widths, within which a marker's zero must lie
 _AROUND = np.outer([-1, 1], [*4.0 ** np.arange(-10, 0), *np.arange(0.5, 8)]).ravel()  # widths
 
@@ -37,6 +39,16 @@ class Anchor(NamedTuple):
         distances = (abs(first - x) + 16 * abs(first - second))[:-1] / width
         marker = np.argmin(np.append(np.where(np.isnan(distances), np.inf, distances), _REACH))
         return Anchor(marker, along(markers, (x,), (1.0,))[1][marker])
+
+    def onto_zero(self, markers: Closure, x: Array, reach: Array) -> tuple[Array, Anchor]:
+        """The marker's zero, if it is within reach. Beside it, a curved one has another pace."""
+
+        def newton(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            value, speed = (y[self.marker] for y in along(markers, state[:1], (1.0,)))
+            return state[0] - value / speed, speed
+
+        zero, speed = fori_loop(0, _NEWTON_STEPS, newton, (x, self.speed))
+        return pick(abs(zero - x) < reach, (zero, Anchor(self.marker, speed)), (x, self))
 
 
 def noise(
