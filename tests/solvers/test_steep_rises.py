@@ -57,6 +57,21 @@ def test_a_pulse_that_the_value_has_met(method):
     assert met > 20
 
 
+def test_thousands_of_pulses_of_which_the_value_meets_some():
+    def areas(height):
+        def rate(t, _):
+            phase = np.pi * t + 0.3 * np.sin(0.77 * t)
+            return np.sin(5 * t) + height * 282 * np.exp(-((np.sin(phase) / 0.002) ** 2))
+
+        times = np.arange(0.5, 5001)
+        found = solve_ivp(rate, times[[0, -1]], [0], "BDF", times, rtol=1e-12, atol=1e-5)
+        return np.diff(found.y[0] + np.cos(5 * times) / 5)
+
+    values, slopes = fg.jvp(areas, (1.0,), (1.0,))
+    assert np.sum(values > 0.2) > 100
+    np.testing.assert_allclose(slopes[values > 0.2], values[values > 0.2], atol=0.01)
+
+
 @pytest.mark.parametrize("method", ["quad", *METHODS * IS_LONG])
 def test_many_pulses(method):
     def f(places, width=3e-3):
