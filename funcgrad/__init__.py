@@ -9,7 +9,7 @@ from .api.checkpoint import checkpoint
 from .api.conditionals import cond, switch
 from .api.custom import custom_jvp, custom_vjp
 from .api.derivatives import grad, hvp, jvp, linearize, stop_gradient, value_and_grad, vjp
-from .api.implicit import custom_linear_solve, custom_root
+from .api.implicit import custom_linear_solve
 from .api.jacobians import hessian, jacfwd, jacobian, jacrev
 from .api.jit import disable_jit, jit
 from .api.loops import fori_loop, scan, while_loop
@@ -19,6 +19,7 @@ from .api.vmap import vmap
 from .explain import explain  # the function takes the folder's place as an attribute
 from .ir import TracingError
 from .runtime import clear_cache
+from .solvers.roots.custom import custom_root
 
 __all__ = [
     "TracingError",

@@ -21,22 +21,19 @@ from ..ir import TracingError, current_source, current_trace, has_derivative
 from .derivatives import linearize
 
 
-def custom_root(
-    f: Function, initial_guess: Any, solve: Function, tangent_solve: Function, has_aux: bool = False
+def implicit_root(
+    f: Function,
+    initial_guess: Any,
+    solve: Function,
+    tangent_solve: Function,
+    has_aux: bool = False,
+    prepare: Function = lambda *_: None,
+    amend: Function = lambda stepped, *_: stepped,
 ) -> Any:
-    """`solve(f, initial_guess)`, differentiated as the exact root of `f` in what `f` closes over.
+    """`custom_root`, with the derivative of one Newton step.
 
-    `f` maps a tree to one like it. `tangent_solve(g, y)` gives the `x` with `g(x) = y`, where `g`
-    is the linearisation of `f` at the root. With `has_aux`, `solve` gives `(root, aux)`, and the
-    aux has no derivative.
-
-    >>> import funcgrad as fg
-    >>> def newton(f, x):
-    ...     return fg.while_loop(lambda x: abs(f(x)) > 1e-12, lambda x: x - f(x) / (2 * x), x)
-    >>> def root(a):
-    ...     return custom_root(lambda x: x * x - a, a, newton, lambda g, y: y / g(1.0))
-    >>> fg.value_and_grad(root)(1.0)
-    (np.float64(1.0), np.float64(0.5))
+    `amend(stepped, root, f, prepared, moved)` may replace the step's end. `prepared` is the tree
+    that `prepare(f, guess)` gave for the traced `f`, and `moved` is that with its tangents.
     """
     require_functions("custom_root", f, solve, tangent_solve)
     if current_trace() is None:
@@ -65,20 +62,20 @@ def custom_root(
         return _solution(solve, f, data[0], has_aux)
 
     def newton_step(found: Any, data: Any, moved: Any) -> Any:
-        x, (_, fixed, at_any_point) = found[0], data
+        x, (_, fixed, at_any_point, prepared) = found[0], data
         forwards, backwards, *_ = *(stage(partial(each, x), x) for each in at_any_point), None
         slope = stage(linearize(fixed, x)[1], x)
         step = solve_system("custom_root", slope, moved[1](x), forwards, backwards)
-        return tree.map(np.negative, step)
+        return amend(tree.map(np.subtract, x, step), x, fixed, prepared, moved[3])
 
     def refined(found: Any, data: Any) -> Any:
-        return tree.map(np.add, found[0], newton_step(found, data, data))
+        return newton_step(found, data, data)
 
     def at_root(found: Any, _: Any) -> Any:
         return tree.map(lambda x: np.expand_dims(x, 0), found[0])
 
     sampling = Sampling(residual, at_root, (residual,) * len(separate(guess)[0]))
-    data = guess, residual, inverses
+    data = guess, residual, inverses, prepare(residual, guess)
     root, aux = solved("custom_root", find, newton_step, data, [sampling], refined)
     return (root, aux) if has_aux else root
 

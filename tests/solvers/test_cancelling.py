@@ -19,7 +19,17 @@ def assert_at_each(f, inputs, expected, rtol=1e-7):
     np.testing.assert_allclose(list(map(fg.jit(f), inputs)), expected, rtol=rtol)
 
 
+def by_bisection(f, x):
+    def halve(k, x):
+        return (x - np.where(f(x).real > 0, 1, -1) * 0.5**k).astype(x.dtype)
+
+    return fg.fori_loop(0, 60, halve, x)
+
+
 ROOTS = {
+    "custom_root": lambda a: fg.custom_root(
+        lambda x: growth(x) - a, 0.3, by_bisection, lambda g, y: y / g(1.0)
+    ),
     "brentq": lambda a: optimize.brentq(lambda x: growth(x) - a, -1, 2),
     "away from zero": lambda a: optimize.brentq(lambda x: growth(x - 300) - a, 299, 302),
     "in slopes alone": lambda a: optimize.brentq(lambda x: np.expm1(x) / x - a, -1, 2),
@@ -34,6 +44,18 @@ ROOTS = {
 @pytest.mark.parametrize("name", ROOTS)
 def test_a_root(name):
     assert_at_each(fg.grad(ROOTS[name]), GROWTH(DISTANCES), 1 / GROWTH.deriv()(DISTANCES))
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 1e-3), (np.complex128, 1e-7)])
+def test_a_custom_root_of_another_dtype(dtype, rtol):
+    def root(a):
+        found = fg.custom_root(
+            lambda x: growth(x) - a, dtype(0.3), by_bisection, lambda g, y: y / g(dtype(1))
+        )
+        return found.real
+
+    inputs = GROWTH(DISTANCES).astype(dtype).real
+    assert_at_each(fg.grad(root), inputs, 1 / GROWTH.deriv()(DISTANCES), rtol)
 
 
 def test_a_minimum_and_its_value():

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from ...api.implicit import custom_root
+from ...api.implicit import implicit_root
 from ...frontend.numpy.support import require, standard, times
 from ...frontend.tracer.conversion import holds_tracer
 from ...primitives.routine import Routine
@@ -94,7 +94,7 @@ class Univariate(Distribution):
         found = by_scipy(f"{self._name}.{method}", q, *shapes)
         if self._is_discrete:
             return found
-        return custom_root(
+        return implicit_root(
             lambda x: tail(x, *shapes) - q,
             found,
             lambda _, guess: guess,

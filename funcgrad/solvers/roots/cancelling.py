@@ -71,7 +71,7 @@ def despite_cancelling(
         is_ripple = differs.reshape(*is_noisy.shape, -1).any(axis=-1) & (noise.share < USELESS)
         return pick(is_ripple, result, mended)
 
-    quotients = [f for f in functions if readings(f, _QUOTIENTS)]
+    quotients = list(filter(has_quotient, functions))
     if not quotients and not any(map(_may_have_pole, functions)):
         return result_at(refined(data, moved), data, moved)  # nothing magnifies its rounding
     result, noise = attempt(data, moved)
@@ -80,6 +80,10 @@ def despite_cancelling(
     harmless = np.where(is_higher_order(data), NEGLIGIBLE, _HARMLESS_AT_FIRST_ORDER)
     is_noisy = ~(noise.share <= harmless)
     return rarely(np.any(is_noisy), interpolated, lambda: result)
+
+
+def has_quotient(f: Closure) -> bool:
+    return readings(f, _QUOTIENTS) is not None
 
 
 def _may_have_pole(f: Closure) -> bool:
