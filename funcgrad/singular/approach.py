@@ -14,7 +14,6 @@ from ..ir import (
     Operand,
     Primitive,
     Program,
-    bind,
     interpret,
     memoized,
     prune,
@@ -25,10 +24,11 @@ from ..ir.dtypes import is_complex
 from ..primitives import Term
 from ..primitives.check import check_p
 from ..primitives.elementwise import standard, where
-from ..primitives.ties import patience_p, point_p
-from .series import epsilon_p
+from ..primitives.ties import patience_p, point_p, settle_p
+from .series import Heading
 
 Replacement = Callable[[Equation, list[Operand]], Sequence[Operand]]
+Mark = tuple[int, tuple[int, ...]]  # the seed and the shape of a point
 
 
 def replacing(program: Program, replacements: Mapping[Primitive, Replacement]) -> Program:
@@ -92,26 +92,43 @@ def fine_steps(eps: float) -> tuple[float, ...]:
     return (1e-60, 1e-45, 1e-33, 1e-21) if eps < 1e-10 else (1e-15, 1e-10)
 
 
+def move_at(x: Any, direction: Direction, seed: int, power: float = 1) -> Any:
+    """A step for the term `x`: a `power` of its size, or 1 where it is zero."""
+    size = Term(p.convert((abs(x) ** power).operand, x.operand.dtype))
+    return where(np.isfinite(x), where(x == 0, 1, size) * direction.vector(x, seed), 0)
+
+
 def nudged(x: Any, direction: Direction, seed: int, step: float | Term) -> Any:
-    """The term `x`, moved by a small part of its size, or of 1 where it is zero."""
-    size = Term(p.convert(abs(x).operand, x.operand.dtype))
-    return x + step * where(x == 0, 1, size) * direction.vector(x, seed)
+    return x + step * move_at(x, direction, seed)
 
 
-def approaching(program: Program, direction: Direction, step: float | None = None) -> Program:
-    """The program at a point nearby, by default an infinitesimal ε away."""
+def approaching(program: Program, direction: Direction, step: float) -> Program:
+    """The program at a point nearby."""
 
     def move(equation: Equation, operands: list[Operand]) -> list[Operand]:
-        x, seed = Term(operands[0]), equation.params["seed"]
-        if step is not None:
-            return [nudged(x, direction, seed, step).operand]
-        epsilon = p.broadcast(bind(epsilon_p, dtype=x.operand.dtype), x.operand.shape)
-        # A step of 1 in an input in joules would drown the other inputs' terms.
-        size = Term(p.convert(np.minimum(abs(standard(x)), 1).operand, x.operand.dtype))
-        size = where(size == 0, 1, size)
-        return [(x + Term(epsilon) * (size * direction.vector(x, seed))).operand]
+        return [nudged(Term(operands[0]), direction, equation.params["seed"], step).operand]
 
     return replacing(without_checks(program), {point_p: move})
+
+
+def mark_of(point: Equation) -> Mark:
+    return point.params["seed"], point.outputs[0].shape
+
+
+def heading(direction: Direction, factors: Mapping[Mark, Any]) -> Heading:
+    """For series, with the usual step of each point times its factor."""
+
+    def along(point: Equation, x: Any) -> Any:
+        move = move_at(Term(x), direction, point.params["seed"]).operand
+        return np.asarray(move * factors.get(mark_of(point), 1), x.dtype)
+
+    return along
+
+
+@memoized
+def unsettled(program: Program) -> Program:
+    """With the chain rule's slopes for its inner derivatives."""
+    return replacing(program, {settle_p: lambda equation, xs: xs[-equation.params["count"] :]})
 
 
 def _false(equation: Equation, operands: list[Operand]) -> list[Operand]:

@@ -57,10 +57,7 @@ def one_sided(function: Program, live: Flags) -> Program | None:
 
 def direction_at(point: Sequence[Operand]) -> list[Operand]:
     """Between equal and relative changes, so that no input's slope drowns those of the others."""
-    roots = (
-        (x, Term(p.convert(np.sqrt(abs(x)).operand, x.operand.dtype))) for x in moves_at(point)
-    )
-    return [where(x == 0, x, x / root).operand for x, root in roots]
+    return [x.operand for x in moves_at(point, power=0.5)]
 
 
 def cancellation(

@@ -133,6 +133,12 @@ class Derivative:
         return without_checks(self._recorded(forward if self.cotangents is None else reverse))
 
     @cached_property
+    def marked_values(self) -> Program:
+        """The values, with a point that can be moved."""
+        marked = at_point(without_checks(self._picked_function), self.live)
+        return self._recorded(lambda inputs, _: evaluate(marked, inputs))
+
+    @cached_property
     def _counting(self) -> Program:
         counted = count_ties(self.function, self.live, self.wanted)
         return without_checks(prune(counted, counted.outputs[-1:]))

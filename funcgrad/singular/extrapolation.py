@@ -20,7 +20,7 @@ from ..primitives import Term
 from ..primitives.elementwise import where
 from ..primitives.ties import point_p, tolerance_p
 from .aitken import FEWEST_ROWS, NOISE, Limit, agreed, continued, limits_of
-from .approach import UP, Direction, fine_steps, nudged, without_checks
+from .approach import UP, Direction, fine_steps, nudged
 from .derivative import Derivative
 from .line import like
 from .probes import SOLVER_ERRORS, Array, Run
@@ -31,6 +31,7 @@ _CORNERS = Direction(1, 0, 30), Direction(-1, 0, 30)  # for a point at which sev
 
 # Zero gives no scale. At steps near 1, a function of joules looks kinked and one of metres flat.
 _FINER, _FAINT = np.arange(1, 22) * 0.15, 0.4  # units and a response, as powers of the precision
+_MOST_GROUPS = 256  # of zeros, each of which takes a solve to find its unit
 
 
 class _Call(NamedTuple):
@@ -40,6 +41,7 @@ class _Call(NamedTuple):
     slopes: list[Array]
     has_pole: bool
     run: Run
+    units: Sequence[Array] = ()  # of the zeros in each live input, where they differ
 
     @property
     def has_zeros(self) -> bool:
@@ -71,7 +73,7 @@ def limits_by_extrapolation(
     first = _attempt(call, 1)
     if call.has_zeros and first.is_doubtful:
         return _at_finer_scale(call) or first.slopes
-    if call.has_zeros and derivative.may_meet_pole and (coarse := _at_coarser_scale(call, first)):
+    if call.has_zeros and derivative.may_meet_pole and (coarse := _at_coarser_scale(call)):
         # It may be the same slope in full, or that of the asymptotes.
         rows = zip(slopes, first.slopes, coarse, strict=True)
         return [np.where((x == y) & (y != z), np.nan, y) for x, y, z in rows]
@@ -87,18 +89,64 @@ def _at_finer_scale(call: _Call) -> list[Array] | None:
     return found.slopes if found and found.response >= precision**_FAINT else None
 
 
-def _at_coarser_scale(call: _Call, first: _Attempt) -> list[Array] | None:
-    """If the results barely respond to the first steps, the scale at which they do."""
-    attempt, unit, precision = first, 1.0, _precision(call.derivative)
-    while attempt.response < precision**_FAINT and unit < precision**-2:
-        unit /= max(attempt.response, precision**0.8)
-        attempt = _attempt(call, unit)
-    return None if attempt is first or attempt.is_broken else attempt.slopes
+def _at_coarser_scale(call: _Call) -> list[Array] | None:
+    """If the results barely respond to the steps of some zeros, the scales at which they do."""
+    types = list(itertools.compress(call.derivative.function.input_types, call.derivative.live))
+    point = itertools.compress(call.arguments, call.derivative.live)
+    is_zero = (
+        np.any(x.reshape(-1, y.size) == 0, 0) for x, y in zip(point, types, strict=True) if y.size
+    )
+    zeros, ends = np.flatnonzero(np.concatenate([*is_zero])), np.cumsum([x.size for x in types])
+
+    def by_input(vector: Array) -> list[Array]:
+        parts = zip(np.split(vector, ends[:-1]), types, strict=True)
+        return [x.reshape(type.shape) for x, type in parts]
+
+    units = np.ones(ends[-1])
+    for group in np.array_split(zeros, min(len(zeros), _MOST_GROUPS)):
+        units[group] = _coarse_unit(call, by_input(np.bincount(group, minlength=len(units))))
+    if np.all(units == 1):
+        return None
+    attempt = _attempt(call._replace(units=by_input(units)), 1)
+    return None if attempt.is_broken else attempt.slopes
+
+
+def _coarse_unit(call: _Call, moves: list[Array]) -> float:
+    """The unit in which the results respond to these inputs alone, or 1 if they never do."""
+    unit, precision = 1.0, _precision(call.derivative)
+    step = precision ** _STEPS[0]
+    while unit < precision**-2:
+        left, live = iter(moves), call.derivative.live
+        arguments = [
+            np.where(x == 0, step * unit * next(left), x).astype(x.dtype) if flag else x
+            for x, flag in itertools.zip_longest(call.arguments, live)
+        ]
+        response = _response(call, _tried(call, call.derivative.values, arguments)) / step
+        if not response < precision**_FAINT:
+            return unit
+        unit /= max(response, precision**0.8)
+    return 1
+
+
+def _response(call: _Call, values: list[Array]) -> float:
+    """The greatest relative change of a value."""
+    pairs = zip(values, call.values, strict=False)
+    changes = (np.where(x == y, 0, abs(x - y) / (abs(x) + abs(y))) for x, y in pairs)
+    return float(np.max([np.max(x, initial=0) for x in changes]))
+
+
+def _tried(call: _Call, program: Program, arguments: list[Array]) -> list[Array]:
+    """Beyond its domain a solver raises or warns."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return call.run(program, arguments)
+    except SOLVER_ERRORS:
+        return [np.full(x.shape, np.nan) for x in program.output_types]
 
 
 def _attempt(call: _Call, unit: float) -> _Attempt:
     """With the inputs that are zero taken to be of the size `unit`."""
-    derivative, arguments, values, slopes, has_pole, _ = call
+    derivative, arguments, values, slopes, has_pole, *_ = call
     count, ways, sides = len(values), list[_Way](), list[_Side]()
     for direction in UP, -UP, *_CORNERS:
         if len(sides) < 2 or all(np.isnan(x.value).all() for each in sides for x in each.limits):
@@ -149,11 +197,12 @@ def _corrected(slope: Array, limit: Limit, has_pole: bool) -> Array:
 
 def _precision(derivative: Derivative) -> float:
     program = derivative.values_and_slopes
-    return max(float(np.finfo(x.dtype).eps) for x in (*program.outputs, *_points(program)))
+    points = (x.outputs[0] for x in _points(program))
+    return max(float(np.finfo(x.dtype).eps) for x in (*program.outputs, *points))
 
 
 class _Way:
-    """The points on one side, at ever shorter steps. Beyond its domain a solver raises or warns."""
+    """The points on one side, at ever shorter steps."""
 
     def __init__(self, call: _Call, direction: Direction, unit: float) -> None:
         self._call, self._direction, self._unit = call, direction, unit
@@ -163,12 +212,13 @@ class _Way:
         self.ties, self.row = functools.cache(self._ties), functools.cache(self._row)
 
     def _at(self, program: Program, k: int) -> list[Array]:
-        steps = map(np.asarray, [*self._shares * self.lengths[k], float(self._unit)])
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return self._call.run(_stepping(program), [*steps, *self._call.arguments])
-        except SOLVER_ERRORS:
-            return [np.full(x.shape, np.nan) for x in program.output_types]
+        call, points = self._call, _points(program)
+        steps = map(np.asarray, self._shares * self.lengths[k])
+        own = dict(enumerate(call.units))
+        units = (
+            np.full(x.outputs[0].shape, self._unit * own.get(x.params["seed"], 1.0)) for x in points
+        )
+        return _tried(call, _stepping(program), [*steps, *call.arguments, *units])
 
     def _ties(self, k: int) -> Array:
         return self._at(self._call.derivative.marked_ties, k)[0]
@@ -187,9 +237,7 @@ class _Way:
 
     @property
     def response(self) -> float:
-        pairs = zip(self.row(0), self._call.values, strict=False)
-        changes = (np.where(x == y, 0, abs(x - y) / (abs(x) + abs(y))) for x, y in pairs)
-        return float(np.max([np.max(x, initial=0) for x in changes]) / self.lengths[0])
+        return _response(self._call, self.row(0)) / float(self.lengths[0])
 
     def finest_row(self) -> list[Array] | None:
         """With the zeros all but at the point, unless rounding then leaves a tie."""
@@ -208,26 +256,29 @@ class _Way:
             yield self.row(k)
 
 
-def _points(program: Program) -> list[Operand]:
-    return [x.outputs[0] for x in program.equations if x.primitive is point_p]
+def _points(program: Program) -> list[Equation]:
+    return [x for x in program.equations if x.primitive is point_p]
 
 
 @memoized
 def _stepping(program: Program) -> Program:
-    """The program with more inputs: the steps upwards and inwards, and the size of a zero."""
+    """The program with more inputs: the steps upwards and inwards, and the sizes of zeros."""
 
-    def moved(up: Operand, inward: Operand, unit: Operand, *inputs: Operand) -> list[Operand]:
+    def moved(up: Operand, inward: Operand, *given: Operand) -> list[Operand]:
+        inputs, units = given[: len(program.inputs)], iter(given[len(program.inputs) :])
+
         def apply(equation: Equation, operands: list[Operand]) -> Sequence[Operand]:
             if equation.primitive is not point_p:
                 return rebind(equation, operands)
             (x,), seed = operands, equation.params["seed"]
-            size = where(Term(x) == 0, like(unit, x), 1)
+            size = where(Term(x) == 0, Term(p.convert(next(units), x.dtype)), 1)
             for step, direction in (up, UP), (inward, Direction(inward=1)):
                 y = nudged(Term(x), direction, seed, size * like(step, x))
                 x = p.select(np.isfinite(y).operand, y.operand, x)
             return [x]
 
-        return interpret(without_checks(program), inputs, apply, lambda array: array)
+        return interpret(program, inputs, apply, lambda array: array)
 
     step = ArrayType((), np.dtype(np.float64))
-    return prune(record(moved, [step, step, step, *program.input_types]))
+    sizes = (step._replace(shape=x.outputs[0].shape) for x in _points(program))
+    return prune(record(moved, [step, step, *program.input_types, *sizes]))

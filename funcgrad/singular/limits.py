@@ -11,15 +11,14 @@ import contextlib
 import operator
 from collections.abc import Sequence
 from functools import partial
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ir import memoized
-from .approach import ACROSS, ACROSS_AND_UP, UP, Direction, approaching
+from .approach import ACROSS, ACROSS_AND_UP, UP, Direction, Mark, heading
 from .derivative import Derivative
 from .linearised import linearised
+from .scales import step_factors
 from .series import (
     PRECISIONS,
     Breaks,
@@ -28,6 +27,7 @@ from .series import (
     NoSeriesError,
     PrecisionError,
     Series,
+    Solve,
 )
 from .series.arithmetic import CONSTANT, NONFINITE
 from .witnesses import holds_solver
@@ -38,6 +38,7 @@ Array = np.ndarray[Any, Any]
 _CORNERS = Direction(1, 0, 1000), Direction(1, 0, -1000), Direction(-1, 0, 1000)
 _SIDES = (UP, -UP), (ACROSS, -ACROSS), (ACROSS_AND_UP,), _CORNERS
 _FIRST_ORDER = (1, 0)
+_NOISE = 0.35  # as a power of the precision
 
 
 class _Call(NamedTuple):
@@ -45,12 +46,7 @@ class _Call(NamedTuple):
     arguments: list[Array]
     values: list[Array]
     slopes: list[Array]
-
-    @property
-    def eps(self) -> float:
-        """The precision of the directions, which may be lower than that of the results."""
-        point = compress(self.arguments, self.derivative.live)
-        return max(float(np.finfo(x.dtype).eps) for x in point)
+    factors: dict[Mark, Array]  # of the steps
 
     def blame(self, masks: list[Array]) -> list[Array]:
         return self.derivative.blame(masks, self.arguments, self.slopes)
@@ -62,6 +58,7 @@ class Side(NamedTuple):
     values: list[Array]
     rates: list[Array]  # of the values' change along the direction
     slopes: list[Array]
+    eps: float = 0  # the least precision of anything that moved
     has_kept_rounding: bool = False
 
 
@@ -69,7 +66,7 @@ def limits_by_series(
     derivative: Derivative, arguments: list[Array], values: list[Array], slopes: list[Array]
 ) -> list[Array]:
     """Correct the `slopes` that the chain rule gave, where the function has these `values`."""
-    call = _Call(derivative, arguments, values, slopes)
+    call = _Call(derivative, arguments, values, slopes, _factors(derivative, arguments))
     settled, is_open = list(slopes), [~x for x in call.blame([~np.isfinite(y) for y in values])]
     for breaks in sorted(Breaks, reverse=True):
         # Rounding tells close values from ties. But times a pole it is a pole, so it goes next.
@@ -98,12 +95,10 @@ def _limits(
     sides: dict[Direction, Side] = {}
     for directions in _SIDES:
         sides |= {direction: _side(call, direction, breaks, rounds) for direction in directions}
-        limits, agree = zip(
-            *map(_agreed, zip(*(x.slopes for x in sides.values()), strict=True)), strict=True
-        )
-        barred = call.blame(
-            [_bars(k, y, sides, breaks, call.eps) for k, y in enumerate(call.values)]
-        )
+        columns = zip(*(x.slopes for x in sides.values()), strict=True)
+        eps = max(x.eps for x in sides.values())
+        limits, agree = zip(*map(partial(_agreed, eps=eps), columns, call.slopes), strict=True)
+        barred = call.blame([_bars(k, y, sides, breaks, eps) for k, y in enumerate(call.values)])
         if breaks > Breaks.NONE:  # one kink may hide another, as among three that tie
             kinked = call.derivative.alongside([~each for each in agree])
             barred = list(map(np.logical_or, barred, kinked))
@@ -117,17 +112,24 @@ def _limits(
     )
 
 
-_approaching = memoized(approaching)
+def _solve(derivative: Derivative) -> Solve | None:
+    return linearised if holds_solver(derivative.function) else None
+
+
+def _factors(derivative: Derivative, arguments: list[Array]) -> dict[Mark, Array]:
+    if not derivative.may_meet_pole:
+        return {}
+    return step_factors(derivative.marked_values, arguments, _solve(derivative))
 
 
 def _side(call: _Call, direction: Direction, breaks: Breaks, rounds: bool) -> Side:
     program, arguments, count = call.derivative.values_and_slopes, call.arguments, len(call.values)
-    solve = linearised if holds_solver(call.derivative.function) else None
+    along, solve = heading(direction, call.factors), _solve(call.derivative)
     # At full precision a remainder counts as a tie, but that of a solver is merely left out.
     for precision in (PRECISIONS[0], PRECISIONS[-1] - 1) if solve else PRECISIONS:
         with contextlib.suppress(PrecisionError, EndlessLoopError):
-            interpreter = Interpreter(precision, breaks, rounds=rounds, solve=solve)
-            found = interpreter.run(_approaching(program, direction), arguments)
+            interpreter = Interpreter(precision, breaks, along, solve, rounds=rounds)
+            found = interpreter.run(program, arguments)
             results = [Series.of(x, precision) for x in found]
             for k, x in enumerate(results):
                 known = x.part(partial(operator.ge, _FIRST_ORDER if k < count else CONSTANT))
@@ -136,7 +138,7 @@ def _side(call: _Call, direction: Direction, breaks: Breaks, rounds: bool) -> Si
                     raise NoSeriesError  # or it would pass for a side outside the domain
             values, slopes = results[:count], [*map(_limit, results[count:])]
             limits, rates = [y.standard() for y in values], [*map(_rate, values)]
-            return Side(limits, rates, slopes, interpreter.has_kept_rounding)
+            return Side(limits, rates, slopes, interpreter.eps, interpreter.has_kept_rounding)
     if solve:
         raise NoSeriesError
     nothing = [np.full(type.shape, np.nan, type.dtype) for type in program.output_types]
@@ -168,12 +170,16 @@ def _differs(limit: Array, slope: Array) -> Array:
     return ~np.isclose(limit, slope, rtol=np.finfo(slope.dtype).eps ** 0.7, atol=0)
 
 
-def _agreed(limits: Sequence[Array]) -> tuple[Array, Array]:
-    """The first limit that is not NaN, and whether all such agree."""
+def _agreed(limits: Sequence[Array], slope: Array, eps: float) -> tuple[Array, Array]:
+    """The first limit that is not NaN, and whether all such agree.
+
+    Poles that cancel cost digits. So they also agree if the chain rule's slope is far further off.
+    """
     first, agree = limits[0], np.ones(limits[0].shape, bool)
     for limit in limits[1:]:
         first = np.where(np.isnan(first), limit, first)
-        agree = agree & (np.isnan(limit) | close(first, limit))
+        is_near = abs(limit - first) < eps**_NOISE * np.fmin(abs(first - slope), abs(first))
+        agree = agree & (np.isnan(limit) | close(first, limit, 0, eps) | is_near)
     return first, agree
 
 
@@ -183,8 +189,8 @@ def _bars(k: int, value: Array, sides: dict[Direction, Side], breaks: Breaks, ep
     size = abs(value) + sum(np.nan_to_num(abs(rate), posinf=0) for rate in rates.values())
     barred = np.zeros(value.shape, bool)
     for side in sides.values() if breaks > Breaks.NONE else ():
-        is_noise = abs(side.values[k] - value) < 64 * np.finfo(value.dtype).eps  # as in U @ Vᵀ
-        barred |= ~(np.isnan(side.values[k]) | is_noise | close(side.values[k], value, size))
+        is_noise = abs(side.values[k] - value) < 64 * eps  # as in U @ Vᵀ
+        barred |= ~(np.isnan(side.values[k]) | is_noise | close(side.values[k], value, size, eps))
     if breaks == Breaks.ALL:  # a derivative is linear in the direction
         sums = [rate + rates[-d] for d, rate in rates.items() if -d in rates]
         if ACROSS_AND_UP in rates:

@@ -5,22 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from .. import primitives as p
 from ..ir import Operand
 from ..primitives import Term
 from ..primitives.elementwise import where
-from .approach import ACROSS, Direction, nudged
+from .approach import ACROSS, Direction, move_at
 
 # They round differently, so an error that is only rounding comes with a gap as large.
 SIDES = 1.0, -0.7
 
 
-def moves_at(point: Sequence[Operand], direction: Direction = ACROSS) -> list[Any]:
+def moves_at(
+    point: Sequence[Operand], direction: Direction = ACROSS, power: float = 1
+) -> list[Any]:
     """By default their signs alternate, so that many inputs add little and hide no error."""
-    moves = (nudged(Term(x), direction, seed, 1) - Term(x) for seed, x in enumerate(point))
-    return [where(np.isfinite(x), x, 0) for x in moves]
+    return [move_at(Term(x), direction, seed, power) for seed, x in enumerate(point)]
 
 
 def moved(x: Operand, move: Any) -> Operand:

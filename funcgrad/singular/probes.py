@@ -20,6 +20,7 @@ Run = Callable[[Program, Sequence[Any]], list[Any]]  # by a kernel, or by the in
 SOLVER_ERRORS = ArithmeticError, RuntimeError, ValueError  # what one raises outside its domain
 
 STEPS = _FAR, _MIDDLE, _NEAR = 0.4, 0.8, 0.88  # as powers of the precision
+_STEADY = 64  # the most that rounding may move a slope by, for each unit that the probes do
 
 
 class Trend(NamedTuple):
@@ -80,4 +81,7 @@ def _from_one_side(probes: Probes, eps: float) -> Trend:
         closeness = (fine_steps(eps)[0] / eps**_FAR) ** 0.45  # a square root converges so slowly
         tight = eps**0.62 * (abs(finest) + _largest(finest) / 64) + closeness * abs(early)
         near, slack = np.where(is_clear, finest, near), np.where(is_clear, tight, slack)
+    # A slope that is steady is known to its own digits, however large the others are.
+    spread = abs(early) + abs(late) + abs(near - middle)
+    slack = np.fmin(slack, eps**0.62 * abs(near) + _STEADY * spread)
     return Trend(near, slack, is_clear | diverges, diverges, diverges)

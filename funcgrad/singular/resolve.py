@@ -12,7 +12,7 @@ import numpy as np
 from ..ir import Equation, Program, evaluate, memoized
 from ..primitives import Term
 from ..primitives.ties import point_p, tolerance_p
-from .approach import UP, fine_steps, nudged
+from .approach import UP, fine_steps, move_at
 from .derivative import LONG_STEP, Derivative
 from .extrapolation import limits_by_extrapolation
 from .findings import Findings
@@ -136,10 +136,7 @@ def _probed(
     if tolerance_p in used or calls_back(derivative.function):
         return None  # a short step would count as none, or the user's code might refuse it
     live = [k for k, flag in enumerate(derivative.live) if flag]
-    moves = {
-        k: nudged(Term(arguments[k]), UP, n, 1).operand - arguments[k] for n, k in enumerate(live)
-    }
-    moves = {k: np.where(np.isfinite(x), x, 0) for k, x in moves.items()}
+    moves = {k: move_at(Term(arguments[k]), UP, n).operand for n, k in enumerate(live)}
     eps = max(
         float(np.finfo(x.dtype).eps) for x in (*derivative.probe.outputs[:-1], *moves.values())
     )

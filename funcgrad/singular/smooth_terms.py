@@ -24,8 +24,8 @@ from ..ir.flags import Flags
 from ..primitives import Term
 from ..primitives.elementwise import where
 from ..primitives.reductions import unreduced
-from ..primitives.ties import point_p, settle_p
-from .approach import UP, replacing
+from ..primitives.ties import point_p
+from .approach import UP, unsettled
 from .findings import anywhere
 from .line import SIDES, like, moved, moves_at, row_of
 from .terms import terms_of
@@ -62,9 +62,8 @@ def term_by_term(function: Program, live: Flags) -> Program | None:
     """The `jvp` with no term moving and then each alone, if there are terms and it can be run."""
     if calls_back(function) or (terms := terms_of(function, live)) is None:
         return None
-    unsettled = {settle_p: lambda equation, xs: xs[-equation.params["count"] :]}
     try:
-        forward = jvp_program(replacing(terms.program, unsettled), terms.live)
+        forward = jvp_program(unsettled(terms.program), terms.live)
     except TracingError:
         return None
     if any(x.name == "pullback" for x in forward.program.primitives) or not all(forward.live):

@@ -171,7 +171,7 @@ def test_every_primitive_has_a_case():
     if "custom_vjp" in used:
         used.add("pullback")  # which lasts only from that one's jvp to its transposition
     used |= {"patience", "rarity"}  # only solvers do; see tests/solvers
-    used |= {"point", "refinement", "settle", "epsilon"}  # only derivatives bind them
+    used |= {"point", "refinement", "settle"}  # only derivatives bind them
     used |= {"tangent", "graft", "undecided"}  # which last only until a one-sided jvp is made
     used.add("missing_derivative")  # which only raises
     missing = sorted(set(Primitive.registry) - used)

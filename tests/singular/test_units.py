@@ -105,3 +105,58 @@ def test_the_curvature_of_a_root_whose_parameter_has_a_branch():
         return optimize.brentq(lambda y: y - target, 0, 3)
 
     assert_allclose(fg.hessian(root)(0.0), 1 / 6, rtol=1e-5)
+
+
+def bose(u):
+    return np.where(u == 0, 1, u / np.expm1(u))
+
+
+def quotient(a, b):
+    return np.where(a == 0, np.exp(b), (np.exp(a + b) - np.exp(b)) / a)
+
+
+PAIRS = {  # with their gradients and Hessians at zero
+    "product": (lambda a, b: bose(a) * bose(b), [-0.5, -0.5], [[1 / 6, 1 / 4], [1 / 4, 1 / 6]]),
+    "quotient": (quotient, [0.5, 1], [[1 / 3, 1 / 2], [1 / 2, 1]]),
+    "factor": (lambda a, b: (bose(a) - 1) * np.exp(b), [-0.5, 0], [[1 / 6, -0.5], [-0.5, 0]]),
+}
+
+
+@pytest.mark.parametrize("units", [(1, 4e-21), (1e-6, 1), (1e6, 1e-6)], ids=str)
+@pytest.mark.parametrize("name", PAIRS)
+def test_two_zeros_in_different_units(name, units):
+    f, gradient, hessian = PAIRS[name]
+    units, zero = np.array(units), np.zeros(2)
+
+    def scaled(p):
+        return f(*(p / units))
+
+    for derivative in fg.grad, fg.jacfwd:
+        assert_allclose(derivative(scaled)(zero) * units, gradient, atol=1e-9)
+    assert_allclose(fg.hessian(scaled)(zero) * np.outer(units, units), hessian, atol=1e-9)
+
+
+@pytest.mark.parametrize("count", [5, 300])
+def test_many_zeros_in_different_units(count):
+    units = 10.0 ** np.resize([0, -20, 9, -7], count)
+    gradient = fg.grad(lambda p: np.prod(bose(p / units)))(np.zeros(count))
+    assert_allclose(gradient * units, -0.5)
+
+
+@pytest.mark.parametrize(("dtype", "unit"), [(np.float64, 1e10), (np.float32, 1e8)])
+def test_a_guard_in_a_large_unit_in_a_solver_is_not_lost_beside_another_slope(dtype, unit):
+    def root(p):
+        return through_the_unknown(lambda x: bose(x / unit), p[0]) + p[1]
+
+    for derivative in fg.grad, fg.jacfwd:
+        first, second = derivative(root)(np.zeros(2, dtype))
+        assert np.isnan(first) or np.isclose(first * unit, -0.5, rtol=1e-2)
+        assert_allclose(second, 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize("derivative", [fg.grad, fg.jacfwd])
+def test_single_precision_before_a_solver(derivative):
+    def root(p):
+        return optimize.brentq(lambda y, a: y - a, -9, 9, args=(bose(p[0]) + p[1],))
+
+    assert_allclose(derivative(root)(np.zeros(2, np.float32)), [-0.5, 1], rtol=1e-5)

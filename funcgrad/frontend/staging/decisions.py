@@ -7,25 +7,36 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import Operand, Program, Var, current_trace, evaluate, has_derivative, prune, value_of
+from ...ir import (
+    Operand,
+    Primitive,
+    Program,
+    Var,
+    current_trace,
+    evaluate,
+    has_derivative,
+    prune,
+    value_of,
+)
 from ...primitives.linear import convert_p
 from ...primitives.shape import or_zeros
 
 Values = Mapping[Var, np.ndarray[Any, Any]]  # those that the decisions needed
 
 
-def has_decided_on_tie(program: Program, values: Values) -> bool:
+def decided_ties(program: Program, values: Values) -> list[Primitive]:
+    """For each tie that Python decided, the operation that tested it."""
+    found: list[Primitive] = []
     for equation in program.equations if values else ():
         if len(equation.operands) == 2 and equation.outputs and equation.outputs[0] in values:
             x, y = (values.get(x) if isinstance(x, Var) else x for x in equation.operands)
-            is_comparison = equation.outputs[0].dtype == bool
-            if is_comparison and has_derivative(equation.operands[0].dtype) and np.any(x == y):
-                return True
+            if equation.outputs[0].dtype == bool and has_derivative(equation.operands[0].dtype):
+                found += [equation.primitive] * np.count_nonzero(x == y)
         elif equation.primitive is convert_p and equation.outputs[0].dtype == bool:
             x = values.get(source) if isinstance(source := equation.operands[0], Var) else None
-            if x is not None and has_derivative(x.dtype) and not x.all():
-                return True
-    return False
+            if x is not None and has_derivative(x.dtype):
+                found += [equation.primitive] * np.count_nonzero(x == 0)
+    return found
 
 
 def deciding(program: Program, values: Values) -> Program:
@@ -42,7 +53,7 @@ def pass_on_ties(program: Program, values: Values, origins: Sequence[Any]) -> No
 
     A derivative out there must know of an `if c != 0` in a loop or in a solver's function.
     """
-    if not has_decided_on_tie(program, values):
+    if not decided_ties(program, values):
         return
     operands = [
         _source(origin) if x in values and isinstance(origin, Var) else values.get(x)

@@ -6,6 +6,7 @@ other point, so the function is traced again a little way off, and the programs 
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -23,7 +24,9 @@ from ...ir import (
     UnknownValueError,
     Var,
     evaluate,
+    has_derivative,
     prune,
+    record,
     value_of,
 )
 from ...ir.trace import outside_traces
@@ -35,11 +38,12 @@ from ..guards import Effect, Log
 from ..tracer import is_weak
 from ..tracer.conversion import result_dtype
 from ..tracer.operands import convert
-from .decisions import deciding, has_decided_on_tie
+from .decisions import decided_ties, deciding
 from .stage import Input, Staged, can_merge, promotable_outputs
 from .state_keeper import StateKeeper
 
 _STEPS = 2.0**-26, 2.0**-12  # the second for the ties that rounding or a tolerance keeps
+_INEQUALITIES = "less", "less_equal", "greater", "greater_equal"
 
 Stage = Callable[..., Staged]  # `stage`, given all but the inputs and the keeper
 
@@ -53,7 +57,7 @@ def stage_around(stage: Stage, inputs: Sequence[Input]) -> Staged:
     staged = stage(inputs, keeper=(keeper := StateKeeper()))
     if _has_decided_on_no_difference(staged) and (missed := _missed(stage, inputs, staged, keeper)):
         return missed
-    if not has_decided_on_tie(staged.program, staged.values):
+    if not (ties := decided_ties(staged.program, staged.values)):
         return staged
     program = staged.program
     decisions = deciding(program, staged.values).outputs
@@ -62,6 +66,10 @@ def stage_around(stage: Stage, inputs: Sequence[Input]) -> Staged:
     possible = possible_findings(whole, live, (True,) * len(whole.outputs))
     if not (possible.clash or possible.doubt):
         return staged
+    # Several inequalities cut the space around the point into more pieces than a few calls visit.
+    has_corner = sum(each.name in _INEQUALITIES for each in ties) > 1
+    if has_corner and (everywhere := _without_values(stage, inputs, staged, keeper)):
+        return _joined([staged, everywhere], inputs)
     pieces = [staged]
     for direction in UP, -UP, ACROSS, -ACROSS, ACROSS_AND_UP:  # those from which limits are taken
         for step in _STEPS:
@@ -70,7 +78,30 @@ def stage_around(stage: Stage, inputs: Sequence[Input]) -> Staged:
                 found, _ = _restaged(stage, moved, keeper)
                 pieces += [found] if found and _has_same_result(found, staged) else []
                 break
-    return staged if len(pieces) == 1 else _joined(pieces, inputs)
+    if len(pieces) == 1:
+        return staged
+    return _joined([*pieces, _undefined(pieces[-1])] if has_corner else pieces, inputs)
+
+
+def _without_values(
+    stage: Stage, inputs: Sequence[Input], staged: Staged, keeper: StateKeeper
+) -> Staged | None:
+    """Both sides of every branch, as `jit` traces them, if the function allows that."""
+    with contextlib.suppress(TracingError):
+        found, _ = _restaged(stage, [x._replace(origin=None) for x in inputs], keeper)
+        if found and _has_same_result(found, staged):
+            return found
+    return None
+
+
+def _undefined(piece: Staged) -> Staged:
+    """With NaN for its results and their slopes, so that a limit leaves that side out."""
+
+    def spoilt(*operands: Operand) -> list[Operand]:
+        outputs = evaluate(prune(piece.program), operands)
+        return [(Term(y) * np.nan).operand if has_derivative(y.dtype) else y for y in outputs]
+
+    return dataclasses.replace(piece, program=record(spoilt, piece.program.input_types))
 
 
 def _missed(

@@ -30,9 +30,9 @@ from ...ir import (
     type_of,
 )
 from ...ir.flags import Flags, spread
-from ...ir.traits import single_pass
 from ...primitives import Term, zeros
 from ...primitives.tapes import map_rows_p
+from ...primitives.ties import point_p
 from . import arithmetic
 from .arithmetic import CONSTANT, NONFINITE, Array, Series
 from .compositions import COMPOSITIONS
@@ -41,11 +41,7 @@ from .rules import RULES, Breaks
 
 Value = Any  # an array, a series, or for a tape a list of rows
 Solve = Callable[[Equation, list[Value]], list[Value]]  # for solvers, whose steps mean nothing here
-
-epsilon_p = Primitive("epsilon", single_pass(None, takes_complex=True))
-"""The infinitesimal itself, which only this interpreter can evaluate."""
-
-epsilon_p.infer = lambda *, dtype: ArrayType((), dtype)
+Heading = Callable[[Equation, Array], Array]  # how far a point at this value moves for each ε
 
 _MOST_STEPS = 100_000  # outside its domain, a `while` may never meet its end
 
@@ -56,12 +52,20 @@ class EndlessLoopError(Exception):
 
 class Interpreter:
     def __init__(
-        self, precision: int, breaks: Breaks, *, rounds: bool, solve: Solve | None
+        self,
+        precision: int,
+        breaks: Breaks,
+        heading: Heading,
+        solve: Solve | None,
+        *,
+        rounds: bool,
+        observe: Callable[[Series], None] = lambda _: None,
     ) -> None:
         """If it `rounds`, constant terms are what the program computes, and not what it means."""
         self.precision, self.breaks, self._rounds = precision, breaks, rounds
-        self._solve = solve
+        self._heading, self._solve, self._observe = heading, solve, observe
         self.has_kept_rounding = False  # whether that has left a value which would have cancelled
+        self.eps = 0.0  # the least precision of any series so far
         self._depth = precision  # how many more times a primitive may be expanded by its rule
         self._expansions: dict[Hashable, tuple[Any, list[Value]]] = {}
 
@@ -70,8 +74,8 @@ class Interpreter:
 
     def _apply(self, equation: Equation, operands: list[Value]) -> Sequence[Value]:
         primitive, params = equation.primitive, equation.params
-        if primitive is epsilon_p:
-            return [Series([(1, 0)], np.ones(1, params["dtype"]), self.precision, not self._rounds)]
+        if primitive is point_p and self._depth == self.precision:
+            return [self._seen(self._moved(equation, *operands))]
         if primitive is scan_p or primitive is while_p:
             return self._loop(LoopParams.of(params), operands)
         if primitive is map_rows_p:
@@ -91,7 +95,19 @@ class Interpreter:
         if self._rounds and self._depth == self.precision:
             meant, results = results, as_computed(equation, operands, results)
             self.has_kept_rounding = self.has_kept_rounding or any(map(_revived, meant, results))
-        return list(map(_simplest, results))
+        return list(map(self._seen, results))
+
+    def _seen(self, y: Value) -> Value:
+        if isinstance(y, Series) and self._depth == self.precision:
+            self.eps = max(self.eps, float(np.finfo(y.dtype).eps))
+            self._observe(y)
+        return _simplest(y)
+
+    def _moved(self, point: Equation, x: Value) -> Series:
+        step = self._heading(point, np.asarray(_standard(x)))
+        start = self._lift(x)
+        there = start + Series([(1, 0)], step[None], self.precision)
+        return there.marked(start.is_limit) if self._rounds else there
 
     def _on_series(self, equation: Equation, operands: list[Value]) -> Sequence[Value]:
         primitive, name = equation.primitive, equation.primitive.name.removeprefix("complex_")
