@@ -25,6 +25,11 @@ class Limit(NamedTuple):
             self.size, _sizes(self.value[None])[0] + self.size / 1024
         )
 
+    @property
+    def own_error(self) -> Array:
+        """Without the rounding errors that larger elements might have left in it."""
+        return abs(self.error - _rounding(self))
+
     def is_refuted_by(self, last: Array, early: Array) -> Array:
         """Given a term from far down the sequence, and one from its start."""
         is_met = self.is_fair & (abs(last - self.value) <= 2 * self.error + NOISE * self.size)
@@ -93,9 +98,13 @@ def _limit(terms: Array) -> tuple[Limit, bool]:
     is_steady = abs(ratios[-1] - ratios[-2]) < abs(ratios[-1]) / 2  # as noise is not
     diverges = grows.all(0) & is_steady & ~best.is_fair
     value = np.where(diverges, np.sign(terms[-1]) * np.inf, best.value)
-    error = np.where(diverges, np.inf, best.error + 64 * precision * best.size)
+    error = np.where(diverges, np.inf, best.error + _rounding(best))
     is_outside = np.isnan(terms[-2:]).all(0)
     return Limit(value, error, best.size), bool(np.all(is_final | is_outside))
+
+
+def _rounding(limit: Limit) -> Array:
+    return 64 * np.finfo(limit.size.dtype).eps * limit.size
 
 
 def _error(change: Array) -> Array:

@@ -55,6 +55,7 @@ class _Side(NamedTuple):
 
 class _Attempt(NamedTuple):
     slopes: list[Array]
+    limits: Sequence[Limit]  # which those come from, or confirm
     is_broken: bool  # it has a kink, a jump or an infinite slope
     is_doubtful: bool  # but does not much closer, so the steps may have been too long
     response: float  # the greatest relative change of a value, for each unit of the longest step
@@ -74,10 +75,15 @@ def limits_by_extrapolation(
     if call.has_zeros and first.is_doubtful:
         return _at_finer_scale(call) or first.slopes
     if call.has_zeros and derivative.may_meet_pole and (coarse := _at_coarser_scale(call)):
-        # It may be the same slope in full, or that of the asymptotes.
-        rows = zip(slopes, first.slopes, coarse, strict=True)
-        return [np.where((x == y) & (y != z), np.nan, y) for x, y, z in rows]
+        return list(map(_unless_refuted, first.slopes, slopes, first.limits, coarse))
     return first.slopes
+
+
+def _unless_refuted(found: Array, chained: Array, fine: Limit, coarse: Limit) -> Array:
+    """The `coarse` limit may be the same slope in full, or that of the asymptotes."""
+    is_sure = (found != chained) & (fine.own_error <= NOISE * abs(found))
+    differs = abs(coarse.value - found) > 4 * coarse.own_error + NOISE * abs(found)
+    return np.where(differs & ~is_sure, np.nan, found)
 
 
 def _at_finer_scale(call: _Call) -> list[Array] | None:
@@ -89,7 +95,7 @@ def _at_finer_scale(call: _Call) -> list[Array] | None:
     return found.slopes if found and found.response >= precision**_FAINT else None
 
 
-def _at_coarser_scale(call: _Call) -> list[Array] | None:
+def _at_coarser_scale(call: _Call) -> Sequence[Limit] | None:
     """If the results barely respond to the steps of some zeros, the scales at which they do."""
     types = list(itertools.compress(call.derivative.function.input_types, call.derivative.live))
     point = itertools.compress(call.arguments, call.derivative.live)
@@ -108,7 +114,7 @@ def _at_coarser_scale(call: _Call) -> list[Array] | None:
     if np.all(units == 1):
         return None
     attempt = _attempt(call._replace(units=by_input(units)), 1)
-    return None if attempt.is_broken else attempt.slopes
+    return None if attempt.is_broken else attempt.limits
 
 
 def _coarse_unit(call: _Call, moves: list[Array]) -> float:
@@ -176,12 +182,14 @@ def _attempt(call: _Call, unit: float) -> _Attempt:
             slopes, limits[count:], kept, undefined, doubtful, strict=True
         )
     ]
-    return _Attempt(found, any(map(np.any, broken)), any(map(np.any, doubtful)), ways[0].response)
+    is_broken, is_unsure = (any(map(np.any, masks)) for masks in (broken, doubtful))
+    return _Attempt(found, limits[count:], is_broken, is_unsure, ways[0].response)
 
 
 def _side(call: _Call, way: _Way) -> _Side:
     limits = limits_of(way.rows(), len(call.values))
-    if not call.has_zeros or (finest := way.finest_row()) is None:
+    # Where steps had to be longer, the finest shows only that the slope cancels.
+    if not call.has_zeros or call.units or (finest := way.finest_row()) is None:
         return _Side(limits, [np.zeros(x.value.shape, bool) for x in limits])
     changes = list(map(Limit.is_refuted_by, limits, finest, way.row(FEWEST_ROWS - 1)))
     return _Side(list(map(Limit.sharpened, limits, finest)), changes)
