@@ -26,7 +26,7 @@ from ..primitives.elementwise import where
 from ..primitives.ties import point_p
 from .approach import fine_steps, without_checks
 from .families import possible_findings
-from .findings import any_of, anywhere, either, when
+from .findings import any_of, anywhere, when
 from .line import SIDES, like, moved, moves_at, row_of
 from .motion import as_mask
 from .one_sided import one_sided_jvp
@@ -60,6 +60,14 @@ def direction_at(point: Sequence[Operand]) -> list[Operand]:
     return [x.operand for x in moves_at(point, power=0.5)]
 
 
+def favouring_the_faint(direction: Operand, slope: Operand) -> Operand:
+    """Inputs come in any units. All now add the same, but far less than those without a slope."""
+    share = abs(Term(p.scale(direction, slope)))
+    least = fine_steps(float(np.finfo(share.operand.dtype).eps))[0]
+    weight = where(share > least, least / share, 1)
+    return p.scale(p.convert(weight.operand, direction.dtype), direction)
+
+
 def cancellation(
     function: Program,
     live: Flags,
@@ -68,7 +76,7 @@ def cancellation(
     chained: Sequence[Operand],
     measure: Callable[[list[Operand]], list[Operand]],
 ) -> list[Operand]:
-    """Whether the chain rule has missed a slope, a tie may hide one, and there may be a kink.
+    """Whether the chain rule has missed a slope, a tie may hide one, it errs, and ties end.
 
     `chained` is its slopes along the `direction`, to compare with the `measure` of the one-sided.
     """
@@ -115,12 +123,12 @@ def cancellation(
     ]
     is_missed = _any(here.errs(least) & ~here.is_kinked for here, _, _ in lines)
     if is_nested:  # no step moves the point of an inner derivative
-        return [is_missed.operand, (Term(above) + Term(below) > 0).operand, errs]
+        return [is_missed.operand, (Term(above) + Term(below) > 0).operand, errs, no]
     is_unsure = _any(~_is_settled(far, near, least) for _, far, near in lines)
     if possible_findings(function, live, (True,) * len(function.outputs)).pole:
         # Well below its scale, the slope of a guarded 0/0 cancels to zero, just as the guard's is.
         is_unsure = is_unsure | ~_any(far.up != far.chained for _, far, _ in lines)
-    return [(is_missed & ~Term(ends)).operand, (is_unsure & Term(ends)).operand, either(errs, ends)]
+    return [(is_missed & ~Term(ends)).operand, (is_unsure & Term(ends)).operand, errs, ends]
 
 
 class _Line(NamedTuple):

@@ -32,11 +32,12 @@ from ..lazy import cached_property
 from ..primitives import Term
 from ..primitives.ties import point_p
 from .approach import UP, approaching, without_checks
-from .cancelling import cancellation, direction_at, one_sided
+from .cancelling import cancellation, direction_at, favouring_the_faint, one_sided
 from .families import Context, analyse, at_top, possible_findings
 from .findings import any_of, anywhere, both, either, when
+from .mending import mended
 from .smooth_terms import LONG, SHORT, Scale, proposal, term_by_term
-from .terms import terms_of
+from .terms import Terms, terms_of
 from .watch import count_ties
 
 LONG_STEP = 2**-9  # large enough to break a tie at a turning point, even in single precision
@@ -164,17 +165,21 @@ class Derivative:
     def _picked_function(self) -> Program:
         return prune(self.function, self._picked(self.function.outputs))
 
-    def _cancellation(
-        self, inputs: list[Operand], seeds: list[Operand], gradient: Sequence[Operand]
+    def _along(
+        self,
+        inputs: list[Operand],
+        seeds: list[Operand],
+        direction: list[Operand],
+        slopes: Sequence[Operand],
     ) -> list[Operand]:
-        """A `gradient`, if there is one, saves running the chain rule forwards."""
-        function, direction = self._picked_function, direction_at([*compress(inputs, self.live)])
+        """The `cancellation` along a line. `slopes` is the gradient, or those along the line."""
+        function = self._picked_function
 
         def measure(slopes: list[Operand]) -> list[Operand]:
             return slopes if self.cotangents is None else [_inner(seeds, slopes)]
 
-        if gradient:
-            chained = [_inner(gradient, direction)]
+        if slopes:
+            chained = slopes if self.cotangents is None else [_inner(slopes, direction)]
         else:
             usual = jvp_program(without_checks(function), self.live)
             found = evaluate(usual.program, inputs + direction)[len(usual.live) :]
@@ -182,16 +187,63 @@ class Derivative:
             chained = measure(filled(spread(found, usual.live), function.output_types, every))
         return cancellation(function, self.live, inputs, direction, chained, measure)
 
+    def _direction(self, inputs: list[Operand]) -> list[Operand]:
+        return direction_at([*compress(inputs, self.live)])
+
     @cached_property
     def cancellation(self) -> Program:
         """Tells whether the chain rule has missed a slope, and whether a tie may hide one."""
-        return self._recorded(lambda inputs, seeds: self._cancellation(inputs, seeds, ()))
+        return self._recorded(lambda xs, seeds: self._along(xs, seeds, self._direction(xs), ()))
+
+    def _given_slopes(self, *, for_faint: bool) -> Program:
+        """It takes the slopes too. They round otherwise, so it may raise a false alarm."""
+        count, live = len(self._seed_types), [*compress(self.function.input_types, self.live)]
+
+        def test(inputs: list[Operand], rest: list[Operand]) -> list[Operand]:
+            seeds, slopes, direction = rest[:count], rest[count:], self._direction(inputs)
+            if self.cotangents is None:
+                return self._along(inputs, seeds, seeds, slopes)
+            slopes = filled(spread(slopes, self._sloped), live, (True,) * len(live))
+            if for_faint:
+                direction = list(map(favouring_the_faint, direction, slopes))
+            return self._along(inputs, seeds, direction, slopes)
+
+        if self.cotangents is None:
+            return self._recorded(test, self._picked_function.output_types)
+        return self._recorded(test, [*compress(live, self._sloped)])
+
+    @cached_property
+    def _sloped(self) -> Flags:
+        """In reverse mode, which of the live inputs have a slope."""
+        linear = linearize_program(self.function, self.live, self.wanted).linear
+        flags = (False,) * (len(linear.inputs) - sum(self.live)) + (True,) * sum(self.live)
+        return transpose_program(linear, flags, self.cotangents or ()).live
 
     @cached_property
     def _cancellation_by_gradient(self) -> Program:
-        """It takes the slopes too. They round otherwise, so it may raise a false alarm."""
-        count, types = len(self._seed_types), [*compress(self.function.input_types, self.live)]
-        return self._recorded(lambda xs, ys: self._cancellation(xs, ys[:count], ys[count:]), types)
+        """It saves running the chain rule forwards."""
+        return self._given_slopes(for_faint=False)
+
+    @cached_property
+    def _faint_cancellation(self) -> Program:
+        """For an error that is lost beside larger slopes. Forwards, the line is the seed's own."""
+        return self._given_slopes(for_faint=True)
+
+    @cached_property
+    def mended(self) -> Derivative:
+        """With the right slopes for elementwise formulas whose ties cancel."""
+        if not possible_findings(self.function, self.live, self.wanted).clash:
+            return self
+        function = mended(self.function, self.live)
+        return self if function is self.function else dataclasses.replace(self, function=function)
+
+    def mended_slopes(
+        self, clash: Operand, arguments: list[Operand], slopes: list[Operand]
+    ) -> list[Operand]:
+        if self.mended is self:
+            return slopes
+        program = self.mended.values_and_slopes
+        return when(anywhere(clash), lambda: evaluate(program, arguments)[-len(slopes) :], slopes)
 
     def confirmed(
         self, findings: Sequence[Operand], arguments: list[Operand], slopes: list[Operand]
@@ -208,13 +260,20 @@ class Derivative:
             return [no, *self._ending([either(clash, doubt), pole], arguments)]
 
         def test() -> list[Operand]:
-            if self.cotangents is None or self.basis_axes or len(slopes) < sum(self.live):
+            if self.cotangents is None or self.basis_axes:
                 return evaluate(self.cancellation, arguments)
             return evaluate(self._cancellation_by_gradient, arguments + slopes)
 
-        is_missed, is_unsure, is_kinked = (
-            both(clash, x) for x in when(anywhere(clash), test, [no] * 3)
+        is_missed, is_unsure, errs, ends = (
+            both(clash, x) for x in when(anywhere(clash), test, [no] * 4)
         )
+        is_clean = both(clash, (~Term(any_of([is_missed, is_unsure, errs]))).operand)
+        faint = when(
+            anywhere(is_clean),
+            lambda: evaluate(self._faint_cancellation, arguments + slopes)[:2],
+            [no] * 2,
+        )
+        is_unsure, is_kinked = either(is_unsure, both(is_clean, any_of(faint))), either(errs, ends)
         if self.has_terms:
             (is_spoilt,) = when(
                 anywhere(is_kinked), lambda: evaluate(self.proposals[0], arguments)[:1], [no]
@@ -262,11 +321,16 @@ class Derivative:
 
         return [over(SHORT), over(LONG)]
 
+    @property
+    def terms(self) -> Terms:
+        terms = terms_of(self._picked_function, self.live)
+        assert terms is not None
+        return terms
+
     @cached_property
     def of_terms(self) -> Derivative:
         """That of some of the terms. It takes the `term_arguments`."""
-        terms, count = terms_of(self._picked_function, self.live), len(self.live)
-        assert terms is not None
+        terms, count = self.terms, len(self.live)
         every = (True,) * len(self._results)
         batches = tuple((n, tuple(self._widened(xs, any(xs[:count])))) for n, xs in self.batches)
         cotangents = None if self.cotangents is None else every

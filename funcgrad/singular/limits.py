@@ -63,12 +63,16 @@ class Side(NamedTuple):
 
 
 def limits_by_series(
-    derivative: Derivative, arguments: list[Array], values: list[Array], slopes: list[Array]
+    derivative: Derivative,
+    arguments: list[Array],
+    values: list[Array],
+    slopes: list[Array],
+    most: Breaks = Breaks.ALL,
 ) -> list[Array]:
     """Correct the `slopes` that the chain rule gave, where the function has these `values`."""
     call = _Call(derivative, arguments, values, slopes, _factors(derivative, arguments))
     settled, is_open = list(slopes), [~x for x in call.blame([~np.isfinite(y) for y in values])]
-    for breaks in sorted(Breaks, reverse=True):
+    for breaks in map(Breaks, range(most, -1, -1)):
         # Rounding tells close values from ties. But times a pole it is a pole, so it goes next.
         for rounds in True, False:
             if not any(map(np.any, is_open)):

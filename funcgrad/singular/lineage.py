@@ -42,6 +42,10 @@ def new_bits(start: int = 0) -> Iterator[int]:
     return (1 << k % _MOST_BITS for k in itertools.count(start))
 
 
+def positions(bits: int) -> list[int]:
+    return [k for k, digit in enumerate(reversed(f"{bits:b}")) if digit == "1"]
+
+
 def union(sets: Iterable[int]) -> int:
     return functools.reduce(operator.or_, sets, 0)
 

@@ -66,7 +66,7 @@ def _by_probes_or_series(
     run: Run,
 ) -> list[Array]:
     clash, work = met.clash, _work(derivative.values_and_slopes)
-    if clash.any() and _is_small(derivative):
+    if clash.any() and is_small(derivative):
         return limits_by_series(derivative, arguments, values, slopes)
     # Where sums of the same terms meet, as in a large table, rounding decides how many of them tie.
     spread = 2 if work > _MOST_WORK_AT_KINK and not clash.any() else 1
@@ -94,7 +94,7 @@ def _by_probes(
         jumps_from_afar = _any(each.is_broken & ~each.is_clear for each in of_values)
         is_unsure = (is_regular or jumps_from_afar) and _may_be_guarded(derivative, met)
         return None if is_unsure else slopes
-    if _is_small(derivative):
+    if is_small(derivative):
         return None
 
     kinked = derivative.sharing_kink([each.is_broken for each in of_slopes])
@@ -119,7 +119,7 @@ def _may_be_guarded(derivative: Derivative, met: Findings) -> bool:
     """Well below its scale, the slope of a guarded 0/0 cancels to zero, just as the guard's is."""
     if point_p in derivative.function.primitives and not met.pole.any():
         return bool(met.doubt.any()) and derivative.may_meet_equality  # any kink raises a doubt
-    is_cheap = not holds_solver(derivative.function) and _is_small(derivative)
+    is_cheap = not holds_solver(derivative.function) and is_small(derivative)
     is_likely = derivative.may_meet_pole or derivative.may_meet_equality
     return bool(met.doubt.any()) and (is_likely or is_cheap)
 
@@ -160,7 +160,7 @@ def _probed(
     # Rounding keeps the ties of a turning point over a short step, but not over a long one. No
     # step moves the point of an inner derivative.
     sides, is_free, has_zeros = [], True, any(np.any(arguments[k] == 0) for k in live)
-    needs_finest = has_zeros and _is_small(derivative)
+    needs_finest = has_zeros and is_small(derivative)
     for sign in 1, -1:
         lasting = at(sign * LONG_STEP)[-1]
         if point_p in used and sign > 0:
@@ -187,7 +187,7 @@ def _probe(derivative: Derivative, arguments: list[Array], run: Run) -> list[Arr
     return [*map(np.where, is_inside, values, itertools.repeat(np.nan)), *slopes, ties]
 
 
-def _is_small(derivative: Derivative) -> bool:
+def is_small(derivative: Derivative) -> bool:
     return _work(derivative.values_and_slopes) <= MOST_SERIES_WORK
 
 

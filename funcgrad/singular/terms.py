@@ -6,14 +6,13 @@ penalty do. With the terms that have true kinks held constant, what is left may 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import primitives as p
-from ..control import cond_p, scan_p, while_p
+from ..control import scan_p, while_p
 from ..control.loops import LoopParams
 from ..ir import (
     ArrayType,
@@ -30,15 +29,14 @@ from ..ir import (
     record,
     type_of,
 )
-from ..ir.cse import share_repeats
 from ..ir.flags import Flags
 from ..primitives.linear import select_p
 from ..primitives.ties import point_p, settle_p, tied_p
-from .approach import replacing, without_checks
+from .approach import replacing
 from .families import Entry, analyse, at_top, components
-from .lineage import union
+from .flattening import all_over, flattened
+from .lineage import positions, union
 from .sites import Kind
-from .witnesses import outside_solvers
 
 _MOST_TERMS = 1000  # telling them apart takes a lane for each
 
@@ -57,7 +55,7 @@ class _Value(NamedTuple):
 @memoized
 def terms_of(function: Program, live: Flags) -> Terms | None:
     """`None` unless there are several."""
-    flat, types = _flattened(function), function.input_types
+    flat, types = flattened(function), function.input_types
     terms, holds, lone = _terms(flat, live)
     if not 1 < len(terms) <= _MOST_TERMS:
         return None
@@ -70,14 +68,14 @@ def terms_of(function: Program, live: Flags) -> Terms | None:
         inputs, (*copies, moves) = operands[: len(types)], operands[len(types) :]
         point = [copies.pop(0) if flag else x for x, flag in zip(inputs, live, strict=True)]
         held = dict(zip(edges, evaluate(at_edges, point), strict=True))
-        positions = iter(range(len(flat.equations)))
+        places = iter(range(len(flat.equations)))
 
         def apply(equation: Equation, values: list[_Value]) -> list[_Value]:
-            at, given = next(positions), [x.partial for x in values]
+            at, given = next(places), [x.partial for x in values]
             whole = rebind(equation, [x.whole for x in values])
             for k in holds[at] if at in numbers else ():
                 flag = p.slice_along(moves, 0, range(numbers[at], numbers[at] + 1))
-                given[k] = p.select(_all_over(flag, given[k]), values[k].whole, held[at, k])
+                given[k] = p.select(all_over(flag, given[k]), values[k].whole, held[at, k])
             is_same = all(x is y.whole for x, y in zip(given, values, strict=True))
             return list(map(_Value, whole, whole if is_same else rebind(equation, given)))
 
@@ -87,37 +85,6 @@ def terms_of(function: Program, live: Flags) -> Terms | None:
     flags = ArrayType((len(terms),), np.dtype(bool))
     program = prune(record(with_some_held, [*types, *compress(types, live), flags]))
     return Terms(program, live + (False,) * (sum(live) + 1), tuple(map(lone.issuperset, terms)))
-
-
-def _all_over(flag: Operand, x: Operand) -> Operand:
-    return p.broadcast(p.reshape(flag, (1,) * x.ndim), x.shape)
-
-
-def _flattened(program: Program) -> Program:
-    """Without calls or, where it is safe, branches. What two branches share is then one value."""
-
-    def apply(equation: Equation, operands: list[Operand]) -> Sequence[Operand]:
-        traits = equation.primitive.traits
-        if traits.call and not (traits.custom_rule or traits.trusted):
-            return run(equation.params["program"], operands)
-        if equation.primitive is cond_p and _may_run_both(equation):
-            holds = p.convert(operands[0], np.dtype(bool))
-            pairs = zip(*(run(each, operands[1:]) for each in equation.subprograms()), strict=True)
-            return [p.select(_all_over(holds, y), y, x) for x, y in pairs]
-        return rebind(equation, operands)
-
-    def run(program: Program, operands: Sequence[Operand]) -> list[Operand]:
-        return interpret(program, operands, apply, lambda x: x)
-
-    flat = record(lambda *xs: run(without_checks(program), xs), program.input_types)
-    return prune(share_repeats(flat))
-
-
-def _may_run_both(cond: Equation) -> bool:
-    """A loop on the side that is not taken may never end."""
-    branches = cond.params["branches"]
-    has_loop = any(while_p in outside_solvers(each) for each in branches)
-    return len(branches) == 2 and not (has_loop or any(y.type.is_tape for y in cond.outputs))
 
 
 def _terms(program: Program, live: Flags) -> tuple[list[list[int]], dict[int, list[int]], set[int]]:
@@ -146,17 +113,13 @@ def _terms(program: Program, live: Flags) -> tuple[list[list[int]], dict[int, li
             else:
                 passing = kinked & _carried(equation)
                 common = union(given[k] for k in passing)
-            taken = _positions(union(given[k] for k in passing) & ~common)
+            taken = positions(union(given[k] for k in passing) & ~common)
             members[at], found = 1 << at | union(members[k] for k in taken), 1 << at | common
             holds[at] = [k for k in moves - passing if not type_of(equation.operands[k]).is_tape]
         last.update(dict.fromkeys(equation.outputs, found))
         moving.update(equation.outputs if moves or found else ())
-    ends = components(_positions(union(map(last_of, program.outputs))), members.__getitem__)
-    return sorted(_positions(union(members[at] for at in each)) for each in ends), holds, lone
-
-
-def _positions(bits: int) -> list[int]:
-    return [k for k, digit in enumerate(reversed(f"{bits:b}")) if digit == "1"]
+    ends = components(positions(union(map(last_of, program.outputs))), members.__getitem__)
+    return sorted(positions(union(members[at] for at in each)) for each in ends), holds, lone
 
 
 def _among(equation: Equation, values: set[Var]) -> set[int]:

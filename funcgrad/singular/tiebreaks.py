@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import primitives as p
-from ..ir import Equation, Operand, is_real_float, rebind
+from ..ir import Equation, Operand, is_real_float, rebind, type_of
 from ..primitives import Term
 from ..primitives.elementwise import where
 from ..primitives.reductions import identity, unreduced
@@ -78,6 +78,14 @@ def _cone(is_tied: Callable[..., Any]) -> Tiebreak:
     return tiebreak
 
 
+def _sign_copied(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
+    (x, y), (dx, dy) = xs, dxs
+    side = where((y == 0) & (dy != 0), dy, y)
+    value, sign = (_applied(equation, z, side) for z in (x, Term(p.full(type_of(x.operand), 1))))
+    slope = where(x == 0, abs(dx), np.sign(x) * dx) * sign
+    return Broken(value.operand, slope.operand, ((y == 0) & (x != 0)).operand, dy.operand)
+
+
 def _extreme(equation: Equation, xs: list[Any], dxs: list[Any]) -> Broken:
     (x,), (dx,), axes = xs, dxs, equation.params["axes"]
     shape, dtype = x.operand.shape, x.operand.dtype
@@ -133,6 +141,7 @@ _TIEBREAKS: dict[str, Tiebreak] = {
     **dict.fromkeys(["maximum", "minimum"], _cone(np.equal)),
     "absolute": _cone(lambda x: x == 0),
     "hypot": _cone(lambda x, y: (x == 0) & (y == 0)),
+    "copysign": _sign_copied,
     "remainder": _wrap,
     "reduce": _extreme,
     "accumulate": _running_extreme,

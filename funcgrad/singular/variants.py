@@ -129,6 +129,7 @@ def _unless_singular(equation: Equation, operands: list[Operand], *, plain: bool
 def _if_singular(run: Run, equation: Equation, operands: list[Operand]) -> list[Operand]:
     derivative, count = equation.params["derivative"], equation.params["count"]
     arguments, slopes = operands[3:-count], operands[-count:]
+    slopes = derivative.mended_slopes(operands[0], arguments, slopes)
     findings = derivative.confirmed(operands[:3], arguments, slopes)
 
     def settled() -> list[Operand]:

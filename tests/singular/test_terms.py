@@ -158,3 +158,28 @@ def test_true_kinks_in_several_terms_need_no_limit(monkeypatch):
 
     monkeypatch.setattr(settle, "resolve", None)
     assert_allclose(fg.jit(fg.grad(quantile))(ZERO), 0.7 * X.sum(0))
+
+
+def bose(u):
+    return np.where(u == 0, 1, u / np.expm1(u))
+
+
+def by_parts(w):
+    return np.array([1.0, -1]) @ positive_part(np.stack([w, -w]))
+
+
+def test_a_guard_and_ties_that_cancel_beside_a_penalty():
+    def f(w):
+        return np.sum(np.exp(by_parts(X @ w)) * bose(X @ w)) + lasso(w)
+
+    for jacobian in fg.jacrev, fg.jacfwd:
+        assert_allclose(jacobian(f)(ZERO), X.sum(0) / 2)
+
+
+def test_terms_in_different_units():
+    units = np.array([1, 1e-6, 1e-15])
+
+    def f(w):
+        return np.sum(bose(X @ by_parts(w / units))) + lasso(w / units)
+
+    assert_allclose(fg.grad(f)(ZERO) * units, -X.sum(0) / 2)

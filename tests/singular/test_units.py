@@ -160,3 +160,18 @@ def test_single_precision_before_a_solver(derivative):
         return optimize.brentq(lambda y, a: y - a, -9, 9, args=(bose(p[0]) + p[1],))
 
     assert_allclose(derivative(root)(np.zeros(2, np.float32)), [-0.5, 1], rtol=1e-5)
+
+
+def by_parts(x):
+    both = np.stack([x, -x])
+    return np.where(both > 0, both, 0) @ np.array([1, -1], x.dtype)
+
+
+@pytest.mark.parametrize(("dtype", "unit"), [(np.float64, 1e-25), (np.float32, 1e-9)])
+@pytest.mark.parametrize("same", [by_parts, lambda x: by_parts(np.sin(x))], ids=["line", "curve"])
+def test_ties_that_cancel_beside_a_far_steeper_slope(same, dtype, unit):
+    def f(p):
+        return same(p[0]) + np.exp(p[1] / unit)
+
+    for derivative in fg.grad(f), fg.jacfwd(f), fg.jit(fg.jacrev(f)):
+        assert_allclose(derivative(np.zeros(2, dtype)), [1, 1 / unit], rtol=1e-6)

@@ -1,0 +1,106 @@
+"""A formula whose ties cancel keeps its slope under a true kink."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize
+
+import funcgrad as fg
+from funcgrad.singular import settle
+
+OFFSETS, ZERO = np.array([1.0, 0, -1]), np.zeros(3)
+MATRIX = np.array([[1.0, 2, 3], [0, 0, 1], [2, 1, 5]])
+
+
+def positive_part(x):
+    return np.where(x > 0, x, 0)
+
+
+def symlog(x):
+    return np.sign(x) * np.log1p(abs(x))
+
+
+def softplus(x):
+    return positive_part(x) + np.log1p(np.exp(-abs(x)))
+
+
+def distance(x):
+    """At zero its middle term has a true kink."""
+    return abs(x + OFFSETS).sum()
+
+
+def in_branches(p):
+    total = 0.0
+    for x, offset in zip(p, OFFSETS, strict=True):
+        same = 0.0
+        if x > 0:
+            same += x
+        if x < 0:
+            same += x
+        total += abs(same + offset)
+    return total
+
+
+def in_a_scan(p):
+    return fg.scan(lambda total, x: (total + abs(symlog(x[0]) + x[1]), None), 0.0, (p, OFFSETS))[0]
+
+
+CASES = {
+    "symlog": (lambda p: distance(symlog(p)), OFFSETS),
+    "parts": (lambda p: distance(positive_part(p) - positive_part(-p)), OFFSETS),
+    "copysign": (lambda p: distance(np.copysign(np.sinh(abs(p)), p)), OFFSETS),
+    "softplus": (lambda p: distance(softplus(p) - np.log(2)), OFFSETS / 2),
+    "matrix": (lambda p: distance(MATRIX @ symlog(p)), OFFSETS @ MATRIX),
+    "weighted": (lambda p: distance((1 + p[0]) * np.sign(p) * np.log1p(abs(p))), OFFSETS),
+    "maximum": (lambda p: np.max(symlog(p) + np.array([1, 1, 0])), [0.5, 0.5, 0]),
+    "hinge": (lambda p: np.sum(positive_part(symlog(p)) + 5 * symlog(p)), 5),
+    "equality": (lambda p: distance(np.where(p == 0, 0, np.expm1(p)) + symlog(p)), 2 * OFFSETS),
+    "branches": (in_branches, OFFSETS),
+    "scan": (in_a_scan, OFFSETS),
+    "solver": (lambda p: optimize.brentq(lambda y: y - distance(symlog(p)), -9, 9), OFFSETS),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_under_a_true_kink(name):
+    f, expected = CASES[name]
+    for derivative in fg.grad(f), fg.jacfwd(f), fg.jit(fg.grad(f)):
+        assert_allclose(derivative(ZERO), expected, atol=1e-12)
+
+
+def test_beside_a_callback():
+    @fg.custom_jvp
+    def doubled(x):
+        return fg.pure_callback(lambda x: 2 * x, x, x)
+
+    doubled.defjvp(lambda xs, dxs: (doubled(*xs), 2 * dxs[0]))
+    assert_allclose(fg.grad(lambda p: doubled(distance(symlog(p))))(ZERO), 2 * OFFSETS)
+
+
+def test_in_lanes_of_single_precision():
+    points = np.array([ZERO, [0.5, 0, 0]], np.float32)
+    gradients = fg.vmap(fg.grad(CASES["symlog"][0]))(points)
+    assert_allclose(gradients, [OFFSETS, [2 / 3, 0, -1]], rtol=1e-6)
+
+
+def minmod(p):
+    return (np.sign(p[0]) + np.sign(p[1])) / 2 * np.minimum(abs(p[0]), abs(p[1]))
+
+
+@pytest.mark.parametrize(
+    ("f", "expected"),
+    [
+        (lambda p: np.sum(np.clip(p, 0, 0) + positive_part(p) + abs(p)), 0),
+        (lambda p: np.sum(np.where(p > 0, p + 1, 0) + np.where(p < 0, p - 1, 0)), 0),
+        (minmod, 0),
+    ],
+    ids=["kink", "jump", "two roots"],
+)
+def test_a_formula_that_is_not_smooth_keeps_its_convention(f, expected):
+    assert_allclose(fg.grad(f)(ZERO), expected)
+
+
+def test_a_mended_gradient_needs_no_limit(monkeypatch):
+    monkeypatch.delattr(settle, "resolve")
+    gradient = fg.jit(fg.grad(lambda w: softplus(MATRIX @ w).sum()))
+    assert_allclose(gradient(ZERO), MATRIX.sum(0) / 2)
