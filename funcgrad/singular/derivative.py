@@ -25,16 +25,14 @@ from ..ir import (
     evaluate,
     prune,
     record,
-    type_of,
 )
 from ..ir.flags import Flags, spread
 from ..lazy import cached_property
-from ..primitives import Term
 from ..primitives.ties import point_p
 from .approach import UP, approaching, without_checks
 from .cancelling import cancellation, direction_at, favouring_the_faint, one_sided
 from .families import Context, analyse, at_top, possible_findings
-from .findings import any_of, anywhere, both, either, when
+from .findings import Findings
 from .mending import mended
 from .smooth_terms import LONG, SHORT, Scale, proposal, term_by_term
 from .terms import Terms, terms_of
@@ -220,84 +218,38 @@ class Derivative:
         return transpose_program(linear, flags, self.cotangents or ()).live
 
     @cached_property
-    def _cancellation_by_gradient(self) -> Program:
+    def cancellation_by_gradient(self) -> Program:
         """It saves running the chain rule forwards."""
         return self._given_slopes(for_faint=False)
 
     @cached_property
-    def _faint_cancellation(self) -> Program:
+    def faint_cancellation(self) -> Program:
         """For an error that is lost beside larger slopes. Forwards, the line is the seed's own."""
         return self._given_slopes(for_faint=True)
 
     @cached_property
     def mended(self) -> Derivative:
         """With the right slopes for elementwise formulas whose ties cancel."""
-        if not possible_findings(self.function, self.live, self.wanted).clash:
+        if not self.possible.clash:
             return self
         function = mended(self.function, self.live)
         return self if function is self.function else dataclasses.replace(self, function=function)
 
-    def mended_slopes(
-        self, clash: Operand, arguments: list[Operand], slopes: list[Operand]
-    ) -> list[Operand]:
-        if self.mended is self:
-            return slopes
-        program = self.mended.values_and_slopes
-        return when(anywhere(clash), lambda: evaluate(program, arguments)[-len(slopes) :], slopes)
+    @property
+    def tests_call_back(self) -> bool:
+        return any(each.traits.opaque for each in self._counting.primitives)
 
-    def confirmed(
-        self, findings: Sequence[Operand], arguments: list[Operand], slopes: list[Operand]
-    ) -> list[Operand]:
-        """The clash, doubt and pole that call for a limit, as far as a kernel can tell.
+    @property
+    def has_line_test(self) -> bool:
+        return bool(self.possible.clash and one_sided(self._picked_function, self.live))
 
-        A clash remains only where the ties seem to cancel. One that cannot be judged is a doubt.
-        """
-        (clash, doubt, pole), no = findings, p.zeros(type_of(findings[0]))
-        possible = possible_findings(self.function, self.live, self.wanted)
-        if any(each.traits.opaque for each in self._counting.primitives):
-            return [no, either(clash, doubt), pole]  # the user's own code may refuse another point
-        if not (possible.clash and one_sided(self._picked_function, self.live)):
-            return [no, *self._ending([either(clash, doubt), pole], arguments)]
-
-        def test() -> list[Operand]:
-            if self.cotangents is None or self.basis_axes:
-                return evaluate(self.cancellation, arguments)
-            return evaluate(self._cancellation_by_gradient, arguments + slopes)
-
-        is_missed, is_unsure, errs, ends = (
-            both(clash, x) for x in when(anywhere(clash), test, [no] * 4)
-        )
-        is_clean = both(clash, (~Term(any_of([is_missed, is_unsure, errs]))).operand)
-        faint = when(
-            anywhere(is_clean),
-            lambda: evaluate(self._faint_cancellation, arguments + slopes)[:2],
-            [no] * 2,
-        )
-        is_unsure, is_kinked = either(is_unsure, both(is_clean, any_of(faint))), either(errs, ends)
-        if self.has_terms:
-            (is_spoilt,) = when(
-                anywhere(is_kinked), lambda: evaluate(self.proposals[0], arguments)[:1], [no]
-            )
-            is_unsure = either(is_unsure, both(is_kinked, is_spoilt))
-        if point_p in self.function.primitives:
-            return [is_missed, *self._ending([either(is_unsure, doubt), pole], arguments)]
-        if possible.doubt or possible.pole:
-            doubt, pole = self._ending([doubt, pole], arguments)
-        return [is_missed, either(is_unsure, doubt), pole]
-
-    def _ending(self, findings: list[Operand], arguments: list[Operand]) -> list[Operand]:
-        """A tie that lasts, as on the diagonal of a matrix of distances, is not singular."""
-
-        def counted() -> list[Operand]:
-            here, there = (Term(evaluate(x, arguments)[0]) for x in (self.ties, self.lasting_ties))
-            ends = p.reshape(anywhere((here != there).operand), (1,) * len(self.batches))
-            return [both(x, p.broadcast(ends, x.shape)) for x in findings]
-
-        return when(any_of(map(anywhere, findings)), counted, findings)
+    @property
+    def possible(self) -> Findings:
+        return possible_findings(self.function, self.live, self.wanted)
 
     @property
     def may_meet_pole(self) -> bool:
-        return bool(possible_findings(self.function, self.live, self.wanted).pole)
+        return bool(self.possible.pole)
 
     @property
     def may_meet_equality(self) -> bool:

@@ -16,6 +16,7 @@ from .derivative import Derivative
 from .findings import Findings
 from .probes import Run
 from .resolve import resolve
+from .screening import screened
 from .splitting import by_terms
 
 
@@ -34,8 +35,7 @@ def settle(
 def _settle_evaluate(*arrays: Any, derivative: Derivative, count: int, run: Run = evaluate) -> Any:
     findings, arguments, slopes = [*arrays[:3]], [*arrays[3:-count]], [*arrays[-count:]]
     if run is evaluate and any(map(np.any, findings)):  # a kernel has done this itself
-        slopes = derivative.mended_slopes(findings[0], arguments, slopes)
-        findings = derivative.confirmed(findings, arguments, slopes)
+        findings, slopes = screened(derivative, findings, arguments, slopes)
     clash, doubt, pole = findings
     if clash.any():
         clash = clash & run(derivative.mended.cancellation, arguments)[0]

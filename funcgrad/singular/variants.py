@@ -43,6 +43,7 @@ from ..primitives.ties import rarity_p, refinement_p, settle_p
 from .approach import replacing
 from .findings import any_of, anywhere, when
 from .probes import Run
+from .screening import screened
 from .work import total
 
 GIVES_UP = Failure(ArithmeticError, "this call needs a more careful version of the program")
@@ -128,9 +129,8 @@ def _unless_singular(equation: Equation, operands: list[Operand], *, plain: bool
 
 def _if_singular(run: Run, equation: Equation, operands: list[Operand]) -> list[Operand]:
     derivative, count = equation.params["derivative"], equation.params["count"]
-    arguments, slopes = operands[3:-count], operands[-count:]
-    slopes = derivative.mended_slopes(operands[0], arguments, slopes)
-    findings = derivative.confirmed(operands[:3], arguments, slopes)
+    arguments = operands[3:-count]
+    findings, slopes = screened(derivative, operands[:3], arguments, operands[-count:])
 
     def settled() -> list[Operand]:
         return bind(settle_p, *findings, *arguments, *slopes, **equation.params, run=run)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import funcgrad as fg
 from funcgrad.runtime import kernel
-from funcgrad.singular import resolve, settle
+from funcgrad.singular import resolve, settle, variants
 
 X = np.array([-1.0, 0.0, 0.5, 1.0] * 8)
 
@@ -137,7 +137,7 @@ ROUTINE = {
 
 @pytest.mark.parametrize("name", ROUTINE)
 def test_routine_ties_and_masks_leave_no_doubt(name, monkeypatch):
-    monkeypatch.setattr(settle.Derivative, "confirmed", None)
+    monkeypatch.setattr(variants, "screened", None)
     f, x = ROUTINE[name]
     assert all(np.isfinite(leaf).all() for leaf in fg.tree.leaves(fg.grad(f)(x)))
 
