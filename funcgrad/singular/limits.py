@@ -72,6 +72,7 @@ def limits_by_series(
     """Correct the `slopes` that the chain rule gave, where the function has these `values`."""
     call = _Call(derivative, arguments, values, slopes, _factors(derivative, arguments))
     settled, is_open = list(slopes), [~x for x in call.blame([~np.isfinite(y) for y in values])]
+    is_unseen = [np.zeros(x.shape, bool) for x in slopes]
     for breaks in map(Breaks, range(most, -1, -1)):
         # Rounding tells close values from ties. But times a pole it is a pole, so it goes next.
         for rounds in True, False:
@@ -82,6 +83,10 @@ def limits_by_series(
                 # Outside the domain on every side, the answer is NaN unless a kept tie guards it.
                 is_last = is_final and breaks == Breaks.NONE
                 holds = holds & is_open[k] & (np.isfinite(limit) | is_last)
+                if breaks == Breaks.ALL:
+                    is_unseen[k] = np.isnan(limit)
+                elif breaks == Breaks.EQUALITIES:  # no side has shown whether there is a kink
+                    limit = np.where(is_unseen[k], np.nan, limit)
                 settled[k] = np.where(holds & _differs(limit, slopes[k]), limit, settled[k])
                 is_open[k] = is_open[k] & ~holds
             if is_final:

@@ -22,11 +22,21 @@ def by_terms(
     if not (split := _proposed(derivative, arguments, run) or _all_but_lone(derivative, met)):
         return settled
     is_spoilt, *groups = split
-    chained, totals = _corrected(derivative, met._replace(clash=is_spoilt), arguments, groups, run)
-    rows = zip(settled, chained, totals, strict=True)
+    usual, met = _chained(derivative.mended, arguments, run), met._replace(clash=is_spoilt)
+    totals = usual
+    for moves in groups:
+        part, given = derivative.of_terms.mended, derivative.term_arguments(arguments, moves)
+        before = _chained(part, given, run)
+        rows = zip(totals, before, resolve(part, met, given, before, run), strict=True)
+        totals = [np.where(a == b, x, x - a + b) for x, a, b in rows]
+    rows = zip(settled, usual, totals, strict=True)
     changes = [(z != y) & (z != x) & np.isfinite(y) for x, y, z in rows]
-    kinked = _has_kept_ties(derivative.mended, arguments, settled, changes, run)
-    return [*map(np.where, map(np.logical_and, changes, kinked), totals, settled)]
+    kept = [close(x, y) | np.isnan(x) for x, y in zip(settled, usual, strict=True)]
+    if any(np.any(x & ~y) for x, y in zip(changes, kept, strict=True)):
+        guarded = _with_kinks_kept(derivative.mended, arguments, usual, run)
+        kept = [*map(np.logical_or, kept, map(close, settled, guarded))]
+    # The terms count only where the whole has kept its conventions for kinks.
+    return [*map(np.where, map(np.logical_and, changes, kept), totals, settled)]
 
 
 def _proposed(derivative: Derivative, arguments: list[Array], run: Run) -> list[Array] | None:
@@ -47,38 +57,17 @@ def _all_but_lone(derivative: Derivative, met: Findings) -> list[Array] | None:
     return [lanes, np.broadcast_to(~lone, lanes.shape + lone.shape)]
 
 
-def _corrected(
-    derivative: Derivative, met: Findings, arguments: list[Array], groups: list[Array], run: Run
-) -> tuple[list[Array], list[Array]]:
-    """The chain rule's slopes, and those with the share of each group of terms corrected."""
-    part = derivative.of_terms
-    every, *each = (derivative.term_arguments(arguments, x) for x in (groups[0] | True, *groups))
-    totals = chained = _chained(part, every, run)
-    for given in each:
-        after = resolve(part.mended, met, given, _chained(part.mended, given, run), run)
-        rows = zip(totals, _chained(part, given, run), after, strict=True)
-        totals = [np.where(a == b, x, x - a + b) for x, a, b in rows]
-    return chained, totals
-
-
 def _chained(derivative: Derivative, arguments: list[Array], run: Run) -> list[Array]:
     """These are found again, because an enclosing limit passes `settle` its own."""
     return run(derivative.values_and_slopes, arguments)[len(derivative.values.outputs) :]
 
 
-def _has_kept_ties(
-    derivative: Derivative,
-    arguments: list[Array],
-    settled: list[Array],
-    wanted: list[Array],
-    run: Run,
+def _with_kinks_kept(
+    derivative: Derivative, arguments: list[Array], slopes: list[Array], run: Run
 ) -> list[Array]:
-    """Where the whole has kept its conventions for kinks, whatever became of its guards."""
-    usual = _chained(derivative, arguments, run)
-    kept = [close(x, y) | np.isnan(x) for x, y in zip(settled, usual, strict=True)]
-    if any(np.any(x & ~y) for x, y in zip(wanted, kept, strict=True)) and is_small(derivative):
+    """The slopes with just their guards and poles resolved."""
+    if is_small(derivative):
         with contextlib.suppress(NoSeriesError):
             values = run(derivative.values, arguments)
-            guarded = limits_by_series(derivative, arguments, values, usual, Breaks.EQUALITIES)
-            return [*map(np.logical_or, kept, map(close, settled, guarded))]
-    return kept
+            return limits_by_series(derivative, arguments, values, slopes, Breaks.EQUALITIES)
+    return slopes

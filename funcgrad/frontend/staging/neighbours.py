@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -32,6 +32,7 @@ from ...ir import (
 from ...ir.trace import outside_traces
 from ...primitives import Term
 from ...primitives.linear import subtract_p
+from ...primitives.ties import point_p
 from ...singular.approach import ACROSS, ACROSS_AND_UP, UP, Direction, nudged
 from ...singular.families import possible_findings
 from ..guards import Effect, Log
@@ -39,7 +40,7 @@ from ..tracer import is_weak
 from ..tracer.conversion import result_dtype
 from ..tracer.operands import convert
 from .decisions import decided_ties, deciding
-from .stage import Input, Staged, can_merge, promotable_outputs
+from .stage import Input, Staged, can_merge, pass_on, promotable_outputs
 from .state_keeper import StateKeeper
 
 _STEPS = 2.0**-26, 2.0**-12  # the second for the ties that rounding or a tolerance keeps
@@ -54,22 +55,49 @@ class _EffectError(TracingError):
 
 def stage_around(stage: Stage, inputs: Sequence[Input]) -> Staged:
     """What `stage` gives, for all the points around that of the inputs."""
-    staged = stage(inputs, keeper=(keeper := StateKeeper()))
+    staged = stage(inputs, keeper=(keeper := StateKeeper()), keeps_ties=True)
     if _has_decided_on_no_difference(staged) and (missed := _missed(stage, inputs, staged, keeper)):
+        pass_on(staged, inputs)
         return missed
+    joined = _with_neighbours(stage, inputs, staged, keeper)
+    # An enclosing derivative would trace just one piece at each of its own neighbours.
+    if not joined or _has_decided_on_captured(staged):
+        pass_on(staged, inputs)
+    return joined or staged
+
+
+def _has_decided_on_captured(staged: Staged) -> bool:
+    read = deciding(staged.program, staged.values).last_uses
+    return any(x in read for x in staged.program.inputs[: len(staged.captured)])
+
+
+def _with_neighbours(
+    stage: Stage, inputs: Sequence[Input], staged: Staged, keeper: StateKeeper
+) -> Staged | None:
     if not (ties := decided_ties(staged.program, staged.values)):
-        return staged
+        return None
     program = staged.program
     decisions = deciding(program, staged.values).outputs
     live = (False,) * len(staged.captured) + (True,) * len(inputs)
     whole = Program(program.inputs, program.equations, (*program.outputs, *decisions))
     possible = possible_findings(whole, live, (True,) * len(whole.outputs))
     if not (possible.clash or possible.doubt):
-        return staged
+        return None
     # Several inequalities cut the space around the point into more pieces than a few calls visit.
     has_corner = sum(each.name in _INEQUALITIES for each in ties) > 1
-    if has_corner and (everywhere := _without_values(stage, inputs, staged, keeper)):
+    pieces = cache(partial(_pieces, stage, inputs, staged, keeper))
+    is_nested = point_p in program.primitives  # the inner point moves in a direction of its own
+    needs_all = has_corner or is_nested or len(pieces()) > 2  # an equality may hide a corner
+    if needs_all and (everywhere := _without_values(stage, inputs, staged, keeper)):
         return _joined([staged, everywhere], inputs)
+    if len(pieces()) == 1:
+        return None
+    return _joined([*pieces(), _undefined(pieces()[-1])] if has_corner else pieces(), inputs)
+
+
+def _pieces(
+    stage: Stage, inputs: Sequence[Input], staged: Staged, keeper: StateKeeper
+) -> list[Staged]:
     pieces = [staged]
     for direction in UP, -UP, ACROSS, -ACROSS, ACROSS_AND_UP:  # those from which limits are taken
         for step in _STEPS:
@@ -78,9 +106,7 @@ def stage_around(stage: Stage, inputs: Sequence[Input]) -> Staged:
                 found, _ = _restaged(stage, moved, keeper)
                 pieces += [found] if found and _has_same_result(found, staged) else []
                 break
-    if len(pieces) == 1:
-        return staged
-    return _joined([*pieces, _undefined(pieces[-1])] if has_corner else pieces, inputs)
+    return pieces
 
 
 def _without_values(

@@ -107,11 +107,13 @@ def stage(
     has_aux: bool = False,
     is_same: Callable[[int, Any], bool] | None = None,
     keeper: StateKeeper | None = None,
+    keeps_ties: bool = False,
 ) -> Staged:
     """Trace `fun` on the arguments that `arrange` makes of one tracer for each input.
 
     Where Python branches on a value that is not known, both are called once for each path.
-    `is_same` answers `is` on the arguments, in place of `were_same`.
+    `is_same` answers `is` on the arguments, in place of `were_same`. A caller that
+    `keeps_ties` sees to those of a single path, which otherwise go to the enclosing trace.
     """
     is_same = is_same or functools.partial(were_same, inputs)
     keeper = keeper or StateKeeper()
@@ -131,13 +133,18 @@ def stage(
 
     def all_paths(handlers: Handlers) -> Staged:
         paths = explore(functools.partial(run, handlers), Raise)
-        if current_trace() is not None and not state.is_in_solver:
+        if len(paths) > 1 or not keeps_ties:
             for each in (path.result for path in paths if path.error is None):
-                origins = [*each.captured, *(x.origin for x in inputs)]
-                pass_on_ties(each.program, each.values, origins)
+                pass_on(each, inputs)
         return paths[0].result if len(paths) == 1 else _merged(paths, inputs, name_of(fun))
 
     return with_handlers(lambda handlers: keeper.staged(functools.partial(all_paths, handlers)))
+
+
+def pass_on(staged: Staged, inputs: Sequence[Input]) -> None:
+    if current_trace() is not None and not state.is_in_solver:
+        origins = [*staged.captured, *(x.origin for x in inputs)]
+        pass_on_ties(staged.program, staged.values, origins)
 
 
 def _outputs(
