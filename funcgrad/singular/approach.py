@@ -120,9 +120,19 @@ def heading(direction: Direction, factors: Mapping[Mark, Any]) -> Heading:
 
     def along(point: Equation, x: Any) -> Any:
         move = move_at(Term(x), direction, point.params["seed"]).operand
-        return np.asarray(move * factors.get(mark_of(point), 1), x.dtype)
+        factor = factors.get(mark_of(point), 1) * point.params.get("share", 1)
+        return np.asarray(move * factor, x.dtype)
 
     return along
+
+
+def following(program: Program) -> Program:
+    """With inner points that barely move, and so stay on the side that the outer one is on."""
+
+    def slowed(point: Equation, operands: list[Operand]) -> list[Operand]:
+        return rebind(point._replace(params={**point.params, "share": 2**-12}), operands)
+
+    return replacing(program, {point_p: slowed})
 
 
 @memoized

@@ -147,6 +147,8 @@ def _side(call: _Call, direction: Direction, breaks: Breaks, rounds: bool) -> Si
                     raise NoSeriesError  # or it would pass for a side outside the domain
             values, slopes = results[:count], [*map(_limit, results[count:])]
             limits, rates = [y.standard() for y in values], [*map(_rate, values)]
+            if all(np.isnan(x).all() for x in slopes):  # an inner derivative may still give values
+                limits = rates = [np.full_like(y, np.nan) for y in limits]
             return Side(limits, rates, slopes, interpreter.eps, interpreter.has_kept_rounding)
     if solve:
         raise NoSeriesError

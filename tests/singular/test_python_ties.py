@@ -73,3 +73,12 @@ def test_a_formula_that_is_split_among_terms():
 
     for derivative in fg.grad, fg.jacfwd:
         assert_allclose(derivative(f)(np.zeros(2)), [2, 0], atol=1e-12)
+
+
+@pytest.mark.parametrize("weight", [-0.3, -0.9, -1.1, -3])
+def test_a_mixed_derivative_of_branches_that_only_values_can_decide(weight):
+    def f(u, v):
+        z = u + weight * v
+        return np.exp(abs(z) if by_table(z >= 0) else -abs(z))
+
+    assert_allclose(fg.grad(lambda u: fg.grad(f, 1)(u, 0.0))(0.0), weight)

@@ -33,7 +33,7 @@ from ...ir.trace import outside_traces
 from ...primitives import Term
 from ...primitives.linear import subtract_p
 from ...primitives.ties import point_p
-from ...singular.approach import ACROSS, ACROSS_AND_UP, UP, Direction, nudged
+from ...singular.approach import ACROSS, ACROSS_AND_UP, UP, Direction, following, nudged
 from ...singular.families import possible_findings
 from ..guards import Effect, Log
 from ..tracer import is_weak
@@ -92,7 +92,8 @@ def _with_neighbours(
         return _joined([staged, everywhere], inputs)
     if len(pieces()) == 1:
         return None
-    return _joined([*pieces(), _undefined(pieces()[-1])] if has_corner else pieces(), inputs)
+    joined = _joined([*pieces(), _undefined(pieces()[-1])] if has_corner else pieces(), inputs)
+    return dataclasses.replace(joined, program=following(joined.program))
 
 
 def _pieces(
