@@ -21,7 +21,7 @@ from ..control.solver.primitive import solver_p
 from ..frontend.staging.closure import Closure, convert_closure
 from ..ir import TracingError, has_derivative
 from .gauges import DIVISORS, LEVELS, MARKERS, OVERRULED, RESULTS, calls_python
-from .support import EPSILON, NONE, Array, along, as_call, finite_or_zero, polished, rarely
+from .support import EPSILON, NONE, Array, along, as_call, finite_or_zero, misfits, polished, rarely
 from .switches import readings
 
 Arguments = tuple[Array, ...]  # the first is the variable of integration
@@ -39,6 +39,8 @@ _RUNGS, _DEEPEST = 48, 1e-28  # another such series, inwards
 _BLUR = 3  # the first of them at which rounding does not blur a jump
 _LEAST_JUMP, _LEAST_LEVEL = 1e-9, 1e-7  # relative to the values
 _NOISE = 1e-13  # of a level near zero
+_CLUSTER = 1 + np.sqrt([0, 1, 3, 7, 11, 17, 23]) / 128  # distances, unevenly and closely spaced
+_CLEARLY = 8  # by which a step stands out from the scatter beside it
 
 
 def local_scale(x: Array, span: Array) -> Array:
@@ -169,12 +171,12 @@ class _Closeup(NamedTuple):
         rungs = reach * (least / reach) ** np.linspace(0, 1, _RUNGS)
         return _Closeup(rungs, *vmap(at)(np.concatenate([-rungs, rungs[::-1]])))
 
-    def has_edge(self, moves: Array) -> Array:
+    def has_edge(self, moves: Array, noise: Array) -> Array:
         """For each result, whether it leaps at the zero of one of the flagged markers."""
         steps = abs(np.diff(self.values, axis=0))
         least = 100 * np.fmax(steps[:-2], steps[2:]) + _LEAST_JUMP * abs(self.values[1:-2])
         has_zero = (_flips(self.marks) & moves).any(axis=1, keepdims=True)
-        return np.any((steps[1:-1] > least) & has_zero[1:-1], axis=0)
+        return np.any((steps[1:-1] > np.fmax(least, noise)) & has_zero[1:-1], axis=0)
 
     def has_peak(self, scale: Array) -> Array:
         """Whether inner rungs add more to the derivative than outer ones. At a pole they do not."""
@@ -273,6 +275,9 @@ class Detector:
         is_step = (abs(heights[:-1]) / 2 > least) & (reaches[2:, None] < scale / 4)
         is_smoothed = self._is_smoothed(line, _WIDE * scale, abs(changes[2]) / scale)
         is_step = is_step & ~is_smoothed
+        # Where a guard hands over to a formula that cancels, its rounding errors look like a step.
+        noise = _CLEARLY * self._scatter(line, reaches[1])
+        is_step[0] &= ~(abs(heights[0]) < noise)
         # Rounding blurs some jumps, as that of `sin(u) / sqrt(1 - cos(u) ** 2)`.
         jumps = is_step[0].any()
         is_blurred = ~jumps & np.any(is_step[_BLUR] & ~(abs(heights[0]) < abs(heights[_BLUR]) / 2))
@@ -302,8 +307,14 @@ class Detector:
         in_frame = direction, Line(drift, line.slope).at(velocity)
         closeup = _Closeup.of(self.f, markers, line, offset, reaches[2], in_frame)
         has_peak = closeup.has_peak(scale) & ~is_step[:_BLUR].any()
-        is_defined &= jumps | ~(has_peak | np.any(closeup.has_edge(drifts != 0) & ~is_smoothed))
+        is_defined &= jumps | ~(has_peak | np.any(closeup.has_edge(drifts != 0, noise) & ~is_smoothed))
         return Verdict(jumps, marker, speed, is_defined, is_step.any() & ~is_blurred)
+
+    def _scatter(self, line: Line, distance: Array) -> Array:
+        """The rounding errors in each result, at that distance on the rougher side."""
+        values = vmap(lambda s: _flat(self.f(*line.at(s))))(distance * np.r_[-_CLUSTER, _CLUSTER])
+        sides = values.reshape(2, len(_CLUSTER), -1)
+        return finite_or_zero(abs(misfits(_CLUSTER - 1, 2) @ sides)).max(axis=(0, 1))
 
     def _is_smoothed(self, line: Line, distance: Array, least: Array) -> Array:
         """Whether a custom rule gives a slope that `f` lacks, which then stands in for the jump."""

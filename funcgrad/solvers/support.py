@@ -78,6 +78,11 @@ def finite_or_zero(x: Array) -> Array:
     return np.where(np.isfinite(x), x, 0.0)
 
 
+def misfits(offsets: Array, degree: int) -> Array:
+    """Orthonormal rows of weights that give zero for any polynomial of that degree."""
+    return np.linalg.svd(np.vander(offsets, degree + 1))[0][:, degree + 1 :].T
+
+
 def warn_unless(holds: Array, value: T, category: type[Warning], message: str) -> T:
     """The value, with a warning from the user's line on each run in which `holds` is false."""
     source = current_source()

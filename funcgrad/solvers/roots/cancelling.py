@@ -18,10 +18,10 @@ from ...frontend.staging.closure import Closure, convert_closure
 from ...ir import Equation, Operand, Program
 from ...ir.flags import Flags
 from ...singular.sites import may_be_singular
-from ..support import EPSILON, Array, is_higher_order, pick, rarely, unchecked
+from ..support import EPSILON, Array, is_higher_order, misfits, pick, rarely, unchecked
 from ..switches import Gauge, readings
 from .derivative import Refined
-from .noise import NEGLIGIBLE, USELESS, Noise, generic_signs, misfits
+from .noise import NEGLIGIBLE, USELESS, Noise, generic_signs
 
 T = TypeVar("T")
 

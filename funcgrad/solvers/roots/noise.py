@@ -12,7 +12,7 @@ import numpy as np
 
 from ...api.derivatives import stop_gradient
 from ...api.loops import scan, while_loop
-from ..support import NONE, Array, along, pick, real
+from ..support import NONE, Array, along, misfits, pick, real
 
 Residual = Callable[[Array], Array]
 
@@ -23,11 +23,6 @@ _OFFSETS = np.sqrt([0.3, 1, 3, 7, 11, 17, 23])  # uneven, or they might miss a s
 _STEPS = -1e-6 * (-0.03) ** np.arange(5)
 _FOLLOWS, _FINE = 1e-3, 1e-6  # of the rise that the slopes foretell, what the values miss
 _SUSPECT = 1e-7  # a share that is worth mending, but is no cause to give up
-
-
-def misfits(offsets: Array, degree: int) -> Array:
-    """Orthonormal rows of weights that give zero for any polynomial of that degree."""
-    return np.linalg.svd(np.vander(offsets, degree + 1))[0][:, degree + 1 :].T
 
 
 def generic_signs(shape: tuple[int, ...]) -> Array:
