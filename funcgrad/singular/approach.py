@@ -120,8 +120,7 @@ def heading(direction: Direction, factors: Mapping[Mark, Any]) -> Heading:
 
     def along(point: Equation, x: Any) -> Any:
         move = move_at(Term(x), direction, point.params["seed"]).operand
-        factor = factors.get(mark_of(point), 1) * point.params.get("share", 1)
-        return np.asarray(move * factor, x.dtype)
+        return np.asarray(move * factors.get(mark_of(point), 1), x.dtype)
 
     return along
 
@@ -130,7 +129,7 @@ def following(program: Program) -> Program:
     """With inner points that barely move, and so stay on the side that the outer one is on."""
 
     def slowed(point: Equation, operands: list[Operand]) -> list[Operand]:
-        return rebind(point._replace(params={**point.params, "share": 2**-12}), operands)
+        return rebind(point._replace(params={**point.params, "follows": True}), operands)
 
     return replacing(program, {point_p: slowed})
 

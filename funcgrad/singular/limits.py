@@ -18,7 +18,7 @@ import numpy as np
 from .approach import ACROSS, ACROSS_AND_UP, UP, Direction, Mark, heading
 from .derivative import Derivative
 from .linearised import linearised
-from .scales import step_factors
+from .scales import slowed, step_factors
 from .series import (
     PRECISIONS,
     Breaks,
@@ -67,13 +67,13 @@ def limits_by_series(
     arguments: list[Array],
     values: list[Array],
     slopes: list[Array],
-    most: Breaks = Breaks.ALL,
+    attempts: Sequence[Breaks] = (Breaks.ALL, Breaks.EQUALITIES, Breaks.NONE),
 ) -> list[Array]:
     """Correct the `slopes` that the chain rule gave, where the function has these `values`."""
     call = _Call(derivative, arguments, values, slopes, _factors(derivative, arguments))
     settled, is_open = list(slopes), [~x for x in call.blame([~np.isfinite(y) for y in values])]
     is_unseen = [np.zeros(x.shape, bool) for x in slopes]
-    for breaks in map(Breaks, range(most, -1, -1)):
+    for breaks in attempts:
         # Rounding tells close values from ties. But times a pole it is a pole, so it goes next.
         for rounds in True, False:
             if not any(map(np.any, is_open)):
@@ -126,9 +126,10 @@ def _solve(derivative: Derivative) -> Solve | None:
 
 
 def _factors(derivative: Derivative, arguments: list[Array]) -> dict[Mark, Array]:
-    if not derivative.may_meet_pole:
-        return {}
-    return step_factors(derivative.marked_values, arguments, _solve(derivative))
+    factors = {}
+    if derivative.may_meet_pole:
+        factors = step_factors(derivative.marked_values, arguments, _solve(derivative))
+    return slowed(derivative.function, factors)
 
 
 def _side(call: _Call, direction: Direction, breaks: Breaks, rounds: bool) -> Side:

@@ -48,6 +48,7 @@ from .series.arithmetic import CONSTANT, NONFINITE
 _MOST_ALONE = 16  # more inputs are measured in groups, whose effects are of one magnitude
 _MAGNITUDE, _ROUNDS = 100, 6
 _EVEN = 8  # less is not worth leaving the directions in which Python's branches were traced
+_FOLLOWING = 2**-12
 
 
 def step_factors(values: Program, arguments: list[Array], solve: Solve | None) -> dict[Mark, Array]:
@@ -66,6 +67,12 @@ def step_factors(values: Program, arguments: list[Array], solve: Solve | None) -
         factors *= np.select(masks, found)
     is_even = np.all(abs(np.log(factors)) < np.log(_EVEN))
     return {} if is_even else inputs.by_mark(factors)
+
+
+def slowed(program: Program, factors: dict[Mark, Array]) -> dict[Mark, Array]:
+    """The factors, with far smaller ones for the points that are `following`."""
+    marks = {mark_of(x) for x in _points(program) if x.params.get("follows")}
+    return factors | {x: _FOLLOWING * np.asarray(factors.get(x, 1)) for x in marks}
 
 
 class _Inputs:
@@ -109,7 +116,8 @@ class _Inputs:
         self._run(self._values, steps, observe)
         # The scale of a line is its distance from zero. It has no poles, so less will do too.
         rates = curves or [max(lines)]
-        return float(np.clip(1, 1 / max(rates), 1 / min(rates)))
+        # Exact ones would undo the steps' random sizes, and two inputs' steps could cancel.
+        return float(np.exp2(np.round(np.log2(np.clip(1, 1 / max(rates), 1 / min(rates))))))
 
     def effects(self, steps: Array) -> Array:
         """The step of each input, times the first term of the results' slope in it."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import warnings
+from functools import partial
 
 import numpy as np
 
@@ -33,8 +34,8 @@ def by_terms(
     changes = [(z != y) & (z != x) & np.isfinite(y) for x, y, z in rows]
     kept = [close(x, y) | np.isnan(x) for x, y in zip(settled, usual, strict=True)]
     if any(np.any(x & ~y) for x, y in zip(changes, kept, strict=True)):
-        guarded = _with_kinks_kept(derivative.mended, arguments, usual, run)
-        kept = [*map(np.logical_or, kept, map(close, settled, guarded))]
+        guarded = _has_kept_kinks(derivative.mended, arguments, usual, settled, run)
+        kept = [*map(np.logical_or, kept, guarded)]
     # The terms count only where the whole has kept its conventions for kinks.
     return [*map(np.where, map(np.logical_and, changes, kept), totals, settled)]
 
@@ -62,12 +63,20 @@ def _chained(derivative: Derivative, arguments: list[Array], run: Run) -> list[A
     return run(derivative.values_and_slopes, arguments)[len(derivative.values.outputs) :]
 
 
-def _with_kinks_kept(
-    derivative: Derivative, arguments: list[Array], slopes: list[Array], run: Run
+def _has_kept_kinks(
+    derivative: Derivative,
+    arguments: list[Array],
+    usual: list[Array],
+    settled: list[Array],
+    run: Run,
 ) -> list[Array]:
-    """The slopes with just their guards and poles resolved."""
+    """Where the whole is not smooth, and just its guards and poles were resolved."""
     if is_small(derivative):
         with contextlib.suppress(NoSeriesError):
-            values = run(derivative.values, arguments)
-            return limits_by_series(derivative, arguments, values, slopes, Breaks.EQUALITIES)
-    return slopes
+            limits = partial(
+                limits_by_series, derivative, arguments, run(derivative.values, arguments), usual
+            )
+            guarded, smooth = limits([Breaks.EQUALITIES, Breaks.NONE]), limits([Breaks.ALL])
+            rows = zip(settled, guarded, smooth, strict=True)
+            return [close(x, y) & ~close(x, z) for x, y, z in rows]
+    return [np.zeros(x.shape, bool) for x in settled]

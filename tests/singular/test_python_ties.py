@@ -82,3 +82,16 @@ def test_a_mixed_derivative_of_branches_that_only_values_can_decide(weight):
         return np.exp(abs(z) if by_table(z >= 0) else -abs(z))
 
     assert_allclose(fg.grad(lambda u: fg.grad(f, 1)(u, 0.0))(0.0), weight)
+
+
+def same_by_table(x):
+    return abs(x) if by_table(x >= 0) else -abs(x)
+
+
+def test_a_mixed_derivative_tells_the_pieces_beside_an_equality_apart():
+    def f(u, v):
+        y, z = 0.4 * u - v, u + 0.3 * v
+        return np.exp(y * np.exp(y) if by_table(y != 0) else 0.0) - 2 * np.exp(same_by_table(z))
+
+    assert_allclose(fg.grad(lambda v: f(0.0, v))(0.0), -1.6)
+    assert_allclose(fg.grad(lambda u: fg.grad(f, 1)(u, 0.0))(0.0), -1.8)

@@ -175,3 +175,12 @@ def test_ties_that_cancel_beside_a_far_steeper_slope(same, dtype, unit):
 
     for derivative in fg.grad(f), fg.jacfwd(f), fg.jit(fg.jacrev(f)):
         assert_allclose(derivative(np.zeros(2, dtype)), [1, 1 / unit], rtol=1e-6)
+
+
+@pytest.mark.parametrize("weights", [(0.14, -1.3), (30, -1e-3), (1e5, -7)])
+def test_scaled_steps_do_not_cancel_each_other(weights):
+    def f(p):
+        x = p @ np.array(weights)
+        return np.exp(1.0 if x == 0 else np.expm1(x) / x)
+
+    assert_allclose(fg.grad(f)(np.zeros(2)), np.e / 2 * np.array(weights))

@@ -48,13 +48,8 @@ def deciding(program: Program, values: Values) -> Program:
     return prune(Program(program.inputs, computed, conditions))
 
 
-def pass_on_ties(program: Program, values: Values, origins: Sequence[Any]) -> None:
-    """Repeat in an enclosing trace the decisions of a body, if one of them was on a tie.
-
-    A derivative out there must know of an `if c != 0` in a loop or in a solver's function.
-    """
-    if not decided_ties(program, values):
-        return
+def repeat_outside(program: Program, values: Values, origins: Sequence[Any]) -> None:
+    """Repeat the decisions of a body in the enclosing trace that they depend on."""
     operands = [
         _source(origin) if x in values and isinstance(origin, Var) else values.get(x)
         for x, origin in zip(program.inputs, origins, strict=True)

@@ -39,6 +39,7 @@ from ..guards import Effect, Log
 from ..tracer import is_weak
 from ..tracer.conversion import result_dtype
 from ..tracer.operands import convert
+from ..tracer.state import state
 from .decisions import decided_ties, deciding
 from .stage import Input, Staged, can_merge, pass_on, promotable_outputs
 from .state_keeper import StateKeeper
@@ -92,7 +93,7 @@ def _with_neighbours(
         return _joined([staged, everywhere], inputs)
     if len(pieces()) == 1:
         return None
-    joined = _joined([*pieces(), _undefined(pieces()[-1])] if has_corner else pieces(), inputs)
+    joined = _joined([*pieces(), _undefined(pieces()[-1])] if needs_all else pieces(), inputs)
     return dataclasses.replace(joined, program=following(joined.program))
 
 
@@ -158,7 +159,8 @@ def _restaged(
     first.log.undo()
     log = Log(on_effect=_refuse)
     try:
-        found = stage(inputs, keeper=(keeper := StateKeeper(log)))
+        with state.having(is_beside_tie=True):
+            found = stage(inputs, keeper=(keeper := StateKeeper(log)), keeps_ties=True)
         return found, not keeper.stores <= first.stores
     except TracingError:  # the plain call would go on, so its slope must not be dropped
         raise

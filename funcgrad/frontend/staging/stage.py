@@ -39,7 +39,7 @@ from ..tracer.paths import Path, explore
 from ..tracer.state import state
 from ..tracer.text import TracedText
 from .boundary import Template, separate
-from .decisions import pass_on_ties
+from .decisions import decided_ties, repeat_outside
 from .state_keeper import StateKeeper
 from .transformed import Function, name_of
 
@@ -142,9 +142,12 @@ def stage(
 
 
 def pass_on(staged: Staged, inputs: Sequence[Input]) -> None:
-    if current_trace() is not None and not state.is_in_solver:
+    """An enclosing derivative must know of a tie in a body, and where each piece beside it ends."""
+    if current_trace() is None or state.is_in_solver or not staged.values:
+        return
+    if state.is_beside_tie or decided_ties(staged.program, staged.values):
         origins = [*staged.captured, *(x.origin for x in inputs)]
-        pass_on_ties(staged.program, staged.values, origins)
+        repeat_outside(staged.program, staged.values, origins)
 
 
 def _outputs(

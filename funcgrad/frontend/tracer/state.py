@@ -29,6 +29,7 @@ class TraceState(threading.local):
     warning_blocks = 0  # how many blocks of `warnings.catch_warnings` traced code has entered
     is_for_jit = False
     is_wary = False  # the trace makes no assumptions, since a run has broken one
+    is_beside_tie = False  # the function is being run again, a little way off a tie
     is_in_solver = False  # the derivatives taken now are a solver's own, not the user's
     is_in_rule = False  # of a `custom_jvp` or a `custom_vjp`
     is_in_jvp_rule = False
