@@ -78,6 +78,11 @@ def _step(equation: Equation, breaks: Breaks, x: Series) -> Any:
     return np.asarray(functions.step(evaluate, x))
 
 
+def _settle(equation: Equation, breaks: Breaks, *operands: Any) -> list[Any] | None:
+    """With all ties broken, an inner derivative's chain rule is right."""
+    return [*operands[-equation.params["count"] :]] if breaks == Breaks.ALL else None
+
+
 def _convert(equation: Equation, breaks: Breaks, x: Series) -> Any:
     dtype = equation.params["dtype"]
     if dtype.kind == "b":
@@ -208,6 +213,7 @@ RULES: dict[str, Rule] = {
     "argsort": _argsort,
     "contract": _contract,
     "convert": _convert,
+    "settle": _settle,
     "copysign": _copysign,
     "divide": _plain(functions.divide),
     "eig": _eig,
