@@ -40,7 +40,7 @@ _BLUR = 3  # the first of them at which rounding does not blur a jump
 _LEAST_JUMP, _LEAST_LEVEL = 1e-9, 1e-7  # relative to the values
 _NOISE = 1e-13  # of a level near zero
 _CLUSTER = 1 + np.sqrt([0, 1, 3, 7, 11, 17, 23]) / 128  # distances, unevenly and closely spaced
-_CLEARLY = 8  # by which a step stands out from the scatter beside it
+CLEARLY = 8  # by which a step stands out from the scatter beside it
 
 
 def local_scale(x: Array, span: Array) -> Array:
@@ -119,6 +119,17 @@ def _flips(values: Array) -> Array:
 
 def _flat(values: Any) -> Array:
     return np.concatenate([np.ravel(x) for x in tree.leaves(values)])
+
+
+def scatter(f: Callable[[Array], Any], distance: Array, sides: Array = (-1, 1)) -> Array:
+    """The rounding errors in each result, about that far from zero on the rougher side.
+
+    They show in two clusters of points, whereas an edge lies in one at most.
+    """
+    places = np.multiply.outer(np.outer(sides, [1, 1.1]), _CLUSTER)
+    values = vmap(lambda s: _flat(f(s)))(distance * places.ravel()).reshape(*places.shape, -1)
+    errors = finite_or_zero(abs(misfits(_CLUSTER - 1, 2) @ values))
+    return errors.max(axis=2).min(axis=1).max(axis=0)
 
 
 class Line(NamedTuple):
@@ -276,7 +287,7 @@ class Detector:
         is_smoothed = self._is_smoothed(line, _WIDE * scale, abs(changes[2]) / scale)
         is_step = is_step & ~is_smoothed
         # Where a guard hands over to a formula that cancels, its rounding errors look like a step.
-        noise = _CLEARLY * self._scatter(line, reaches[1])
+        noise = CLEARLY * scatter(lambda s: self.f(*line.at(s)), reaches[1])
         is_step[0] &= ~(abs(heights[0]) < noise)
         # Rounding blurs some jumps, as that of `sin(u) / sqrt(1 - cos(u) ** 2)`.
         jumps = is_step[0].any()
@@ -307,14 +318,10 @@ class Detector:
         in_frame = direction, Line(drift, line.slope).at(velocity)
         closeup = _Closeup.of(self.f, markers, line, offset, reaches[2], in_frame)
         has_peak = closeup.has_peak(scale) & ~is_step[:_BLUR].any()
-        is_defined &= jumps | ~(has_peak | np.any(closeup.has_edge(drifts != 0, noise) & ~is_smoothed))
+        is_defined &= jumps | ~(
+            has_peak | np.any(closeup.has_edge(drifts != 0, noise) & ~is_smoothed)
+        )
         return Verdict(jumps, marker, speed, is_defined, is_step.any() & ~is_blurred)
-
-    def _scatter(self, line: Line, distance: Array) -> Array:
-        """The rounding errors in each result, at that distance on the rougher side."""
-        values = vmap(lambda s: _flat(self.f(*line.at(s))))(distance * np.r_[-_CLUSTER, _CLUSTER])
-        sides = values.reshape(2, len(_CLUSTER), -1)
-        return finite_or_zero(abs(misfits(_CLUSTER - 1, 2) @ sides)).max(axis=(0, 1))
 
     def _is_smoothed(self, line: Line, distance: Array, least: Array) -> Array:
         """Whether a custom rule gives a slope that `f` lacks, which then stands in for the jump."""
