@@ -30,7 +30,7 @@ from ..switches import all_switches, switching_functions
 from .jumps import Brackets, bracket, jump_terms, may_hide_zeros
 from .kronrod import NODES, WITH_RIMS, Estimate
 from .panels import Domain, Progress, sweep
-from .pieces import Cut, Integrand, piece_by_piece
+from .pieces import Integrand, Terms, piece_by_piece
 from .samples import samples
 from .search import Hints, Snags
 
@@ -262,22 +262,19 @@ def _surrogate(found: Outcome, fixed: Integral, moved: Integral) -> list[Array]:
     def moving(switches: Closure) -> Callable[[Array], Array]:
         return lambda x: switches.capturing(g.captured)(stretched(x)[0])
 
-    def over(piece: Domain, cuts: Cut | None) -> tuple[list[Array], Array]:
+    def over(piece: Domain, details: Array | None, motions: Callable[[], Array] | None) -> Terms:
         """The terms of a piece in which operations show all jumps, and whether they are defined."""
-        inner, cuts_stretch = whole, cuts is not None and cuts.motion is not None
+        inner, cuts_stretch = whole, motions is not None
 
         def with_cuts(x: Array) -> tuple[Array, Array]:
-            # The flags act in the integrand, lest reverse mode integrate a slope that is not used.
-            if cuts is None or not cuts_stretch:
-                return x, 1.0
-            return piece.stretched(np.where(cuts.moves, cuts.motion, 0), x)
+            return piece.stretched(motions(), x) if motions else (x, 1.0)
 
-        if cuts is not None:
+        if details is not None:
             is_outer = stop_gradient(np.stack(piece)) == stop_gradient(np.stack(domain))
             inner = whole._replace(
                 domain=piece,
                 moves_singularity=whole.moves_singularity & is_outer,
-                details=np.where(is_outer, whole.details, cuts.detail),
+                details=np.where(is_outer, whole.details, details),
                 f=_stretching(whole.f, with_cuts) if cuts_stretch else whole.f,
             )
         totals = as_arrays(_UnderTheSign(inner).solve(_operands(inner)))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ... import tree
 from ...api.conditionals import cond
 from ...api.derivatives import stop_gradient
 from ...api.loops import while_loop
@@ -15,7 +15,7 @@ from ...api.vmap import vmap
 from ...control.solver.primitive import solver_p
 from ...frontend.staging.closure import Closure
 from ..hidden_jumps import FINEST, SHARP, Detector, Line, Verdict, has_slope, is_overruled
-from ..support import ZERO, Array, generic_direction, is_higher_order, pick, rarely
+from ..support import NONE, ZERO, Array, along, generic_direction, is_higher_order, pick, rarely
 from .jumps import Function, displacement
 from .panels import Domain
 from .rises import Anchor, noise
@@ -28,11 +28,14 @@ _NARROW = 2.0**-7  # of the local scale: a rise that is worth moving with
 
 
 class Cut(NamedTuple):
-    """An end of a piece. For both ends, the fields are stacked."""
+    """An end of a piece."""
 
     detail: Array = np.float64(np.inf)  # the width of a panel that shows all that is there
     moves: Array = np.False_
-    motion: Array = ZERO  # zero, with the derivative by which it stretches the piece, if it may
+    motion: Array = ZERO  # zero, with the cut's derivative
+    place: Array = ZERO
+    anchor: Anchor = Anchor(NONE, np.float64(1))
+    level: Array = ZERO  # the marker's value
 
 
 class Integrand(NamedTuple):
@@ -64,13 +67,14 @@ class _Progress(NamedTuple):
     is_done: Array
 
 
-def piece_by_piece(
-    over: Callable[[Domain, Cut | None], Terms], integrand: Integrand, domain: Domain, hints: Hints
-) -> Terms:
+Over = Callable[[Domain, Array | None, Callable[[], Array] | None], Terms]
+
+
+def piece_by_piece(over: Over, integrand: Integrand, domain: Domain, hints: Hints) -> Terms:
     """The sum of the pieces' terms, and of zeros that have the derivatives of the gaps between."""
     f, g, moves, moving, most_noise = integrand
     if not (detector := Detector(f)):
-        return over(domain, None)
+        return over(domain, None, None)
     known = stop_gradient(domain)
     markers, is_higher = detector.markers(ZERO), is_higher_order((f, domain))
     can_move = has_slope(detector.f, (ZERO,))
@@ -102,6 +106,9 @@ def piece_by_piece(
         gap, detail = pick(jumps, (margin, _CROWDING * margin), (ZERO, width / 2))
         return _Feature(x, gap, detail, anchor, is_cut, follows, is_defined)
 
+    def motion_of(cut: Cut) -> Array:
+        return (cut.level - moving(markers)(cut.place)[cut.anchor.marker]) / cut.anchor.speed
+
     def advance(state: _Progress) -> _Progress:
         search = next_feature(detector, markers, known, state.search, hints)
         low, high = np.where(search.has_found, search.suspect, 0.5)
@@ -109,12 +116,15 @@ def piece_by_piece(
         left = np.maximum(found.x - found.gap, start)
         right = np.minimum(found.x + found.gap, known.high)
 
-        def follow() -> list[Array]:
-            both, (marker, speed) = (markers.capturing(f.captured), moving(markers)), found.anchor
-            return [displacement(h, marker, found.x, speed) for h in both]
+        def follow() -> tuple[Array, Cut]:
+            fixed, (marker, speed) = markers.capturing(f.captured), found.anchor
+            shift = displacement(fixed, marker, found.x, speed)
+            level, speed = (y[marker] for y in along(fixed, (found.x + shift,), (1.0,)))
+            cut = Cut(found.detail, np.True_, ZERO, found.x + shift, Anchor(marker, speed), level)
+            return shift, cut._replace(motion=motion_of(cut))
 
-        shift, motion = cond(found.moves, follow, lambda: [ZERO, ZERO])
-        cut, edges = Cut(found.detail, found.moves, motion - shift), np.stack([left, right])
+        shift, cut = cond(found.moves, follow, lambda: (ZERO, Cut(found.detail)))
+        motion, edges = shift + cut.motion, np.stack([left, right])
 
         def with_gap() -> list[Array]:
             """Its own term, and those of the pieces' limits if they cannot stretch."""
@@ -132,9 +142,13 @@ def piece_by_piece(
         totals, is_last = cond(found.gap > 0, with_gap, lambda: state.totals), ~search.has_found
         end = np.where(is_last, domain.high, np.where(found.is_cut, left + shift, state.start))
         ends = pick(found.is_cut | is_last, state.cut, Cut()), pick(found.is_cut, cut, Cut())
-        cuts = tree.map(lambda *pair: np.stack(pair), *ends)
-        cuts = cuts if stretches else cuts._replace(motion=None)
-        terms, is_clear = over(Domain(state.start, end), cuts)
+
+        def motions() -> Array:
+            """For the integrand to call, so that a peak cancels at each node in either mode."""
+            return np.stack([cond(x.moves, partial(motion_of, x), lambda: ZERO) for x in ends])
+
+        details = np.stack([x.detail for x in ends])
+        terms, is_clear = over(Domain(state.start, end), details, motions if stretches else None)
 
         slope = known.at((low + high) / 2, 1 - (low + high) / 2)[1]
         past = np.maximum((low + high) / 2 + found.gap / slope, search.start)
@@ -154,4 +168,4 @@ def piece_by_piece(
         return end.totals, end.is_defined
 
     ahead = next_feature(detector, markers, known, search, hints)
-    return rarely(ahead.has_found | ahead.is_spent, in_pieces, lambda: over(domain, None))
+    return rarely(ahead.has_found | ahead.is_spent, in_pieces, lambda: over(domain, None, None))
