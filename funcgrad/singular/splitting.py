@@ -24,11 +24,12 @@ def by_terms(
         return settled
     is_spoilt, *groups = split
     usual, met = _chained(derivative.mended, arguments, run), met._replace(clash=is_spoilt)
-    totals = usual
+    # Only the plain chain rule adds up over terms. Mended slopes need not.
+    totals, part = _chained(derivative, arguments, run), derivative.of_terms
     for moves in groups:
-        part, given = derivative.of_terms.mended, derivative.term_arguments(arguments, moves)
-        before = _chained(part, given, run)
-        rows = zip(totals, before, resolve(part, met, given, before, run), strict=True)
+        given = derivative.term_arguments(arguments, moves)
+        limits = resolve(part.mended, met, given, _chained(part.mended, given, run), run)
+        rows = zip(totals, _chained(part, given, run), limits, strict=True)
         totals = [np.where(a == b, x, x - a + b) for x, a, b in rows]
     rows = zip(settled, usual, totals, strict=True)
     changes = [(z != y) & (z != x) & np.isfinite(y) for x, y, z in rows]

@@ -104,3 +104,15 @@ def test_a_mended_gradient_needs_no_limit(monkeypatch):
     monkeypatch.delattr(settle, "resolve")
     gradient = fg.jit(fg.grad(lambda w: softplus(MATRIX @ w).sum()))
     assert_allclose(gradient(ZERO), MATRIX.sum(0) / 2)
+
+
+@pytest.mark.parametrize("derivative", [fg.grad, fg.jacfwd])
+def test_a_mended_slope_is_not_corrected_again_by_its_term(derivative):
+    mix, weights = np.array([[1.0, 2], [-3, 0.5]]), np.array([0.7, -0.2])
+
+    def f(p):
+        z = mix @ np.where(p > 0, p, np.expm1(np.minimum(p, 0)))
+        softplus = np.where(z > 0, z, 0) + np.log1p(np.exp(-abs(z)))
+        return weights @ softplus + abs(p).sum()
+
+    assert_allclose(derivative(f)(np.zeros(2)), weights @ mix / 2)
