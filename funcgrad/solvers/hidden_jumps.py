@@ -117,7 +117,7 @@ def _flips(values: Array) -> Array:
     return np.sign(values[:-1]) * np.sign(values[1:]) < 0
 
 
-def _flat(values: Any) -> Array:
+def flat(values: Any) -> Array:
     return np.concatenate([np.ravel(x) for x in tree.leaves(values)])
 
 
@@ -127,7 +127,7 @@ def scatter(f: Callable[[Array], Any], distance: Array, sides: Array = (-1, 1)) 
     They show in two clusters of points, whereas an edge lies in one at most.
     """
     places = np.multiply.outer(np.outer(sides, [1, 1.1]), _CLUSTER)
-    values = vmap(lambda s: _flat(f(s)))(distance * places.ravel()).reshape(*places.shape, -1)
+    values = vmap(lambda s: flat(f(s)))(distance * places.ravel()).reshape(*places.shape, -1)
     errors = finite_or_zero(abs(misfits(_CLUSTER - 1, 2) @ values))
     return errors.max(axis=2).min(axis=1).max(axis=0)
 
@@ -172,9 +172,9 @@ class _Closeup(NamedTuple):
         def at(distance: Array) -> tuple[Array, Array, Array]:
             point = Line(line.at(centre), line.slope).at(distance)
             try:
-                value, slope = along(lambda g, xs: _flat(g(*xs)), (f, point), change)
+                value, slope = along(lambda g, xs: flat(g(*xs)), (f, point), change)
             except TracingError:  # it has none in its variable
-                value = _flat(f(*point))
+                value = flat(f(*point))
                 slope = np.zeros(value.shape)
             return value, slope, markers(*point)
 
@@ -236,13 +236,13 @@ class Detector:
             return np.any(_height(values) > np.maximum(least, floor))
 
         def shows() -> Array:
-            seems_so = is_uneven(vmap(lambda *xs: _flat(self.f(*xs)))(*points))
+            seems_so = is_uneven(vmap(lambda *xs: flat(self.f(*xs)))(*points))
             if solver_p not in self.f.program.primitives or not calls_python(self.f.program):
                 return seems_so
             f = as_call(polished(self.f))
             return rarely(
                 seems_so,
-                lambda: is_uneven(scan(lambda _, xs: (None, _flat(f(*xs))), None, points)[1]),
+                lambda: is_uneven(scan(lambda _, xs: (None, flat(f(*xs))), None, points)[1]),
                 lambda: np.False_,
             )
 
@@ -276,7 +276,7 @@ class Detector:
         `change(has_marker)` gives a generic change of what `f` captured and of its arguments.
         """
         reaches, count = margin * _FURTHER ** np.arange(_REACHES), _REACHES
-        values, marks = vmap(lambda s: (_flat(self.f(*line.at(s))), markers(*line.at(s))))(
+        values, marks = vmap(lambda s: (flat(self.f(*line.at(s))), markers(*line.at(s))))(
             np.concatenate([-reaches, reaches])
         )
         # What an even slope leaves of a change is the same at any distance only across a step.
@@ -310,7 +310,7 @@ class Detector:
             [x + size * dx if has_derivative(x.dtype) else x for x, dx in pairs]
         )
         beside = Line(Line(line.at(size * velocity), drift).at(size), line.slope)
-        left, right = vmap(lambda s: _flat(moved(*beside.at(s))))(reaches[1] * np.array([-1, 1]))
+        left, right = vmap(lambda s: flat(moved(*beside.at(s))))(reaches[1] * np.array([-1, 1]))
         follows = np.all(~is_step[0] | (abs(right - left - changes[1]) < 0.01 * abs(heights[0])))
         is_defined = np.where(jumps, follows, ~is_blurred | (has_marker & (velocity == 0)))
 
@@ -327,7 +327,7 @@ class Detector:
         """Whether a custom rule gives a slope that `f` lacks, which then stands in for the jump."""
 
         def value(s: Array) -> Array:
-            return _flat(self.f(*line.at(s)))
+            return flat(self.f(*line.at(s)))
 
         if not _has_rules(self.f):
             return np.False_

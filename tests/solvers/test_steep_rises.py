@@ -115,3 +115,18 @@ def test_a_small_jump_of_an_eigenvector_that_turns(method):
         for height in 1e-5, 1e-3, 0.1:
             expected = level(-p, height) - level(1 - p, height)
             assert slope(p, height) == pytest.approx(expected, abs=1e-7)
+
+
+def test_a_rise_or_a_peak_at_a_limit():
+    def shape(u):
+        return np.tanh(u) + 0.1 / (1 + u**2)
+
+    def f(p, high, width):
+        return quad(lambda t: shape((t - p) / width) + np.sin(3 * t), 0, high, limit=200)[0]
+
+    gradient = fg.jit(fg.grad(f, (0, 1)))
+    for width in 10.0 ** -np.arange(3, 9):
+        for p in np.add.outer([0, 1], width * np.array([-6, -2, 0, 2, 6])).ravel():
+            first, last = shape(-p / width), shape((1 - p) / width)
+            expected = first - last, last + np.sin(3)
+            np.testing.assert_allclose(gradient(p, 1.0, width), expected, rtol=0, atol=1e-7)

@@ -29,6 +29,7 @@ from ..support import ZERO, Array, along, unchecked, undefined_unless
 from ..switches import all_switches, switching_functions
 from .jumps import Brackets, bracket, jump_terms, may_hide_zeros
 from .kronrod import NODES, WITH_RIMS, Estimate
+from .layers import layer_widths
 from .panels import Domain, Progress, sweep
 from .pieces import Integrand, Terms, piece_by_piece
 from .samples import samples
@@ -235,13 +236,17 @@ def _stretching(f: Closure, move: Callable[[Array], tuple[Array, Array]]) -> Clo
 
 
 def _surrogate(found: Outcome, fixed: Integral, moved: Integral) -> list[Array]:
-    """Leibniz's rule. A limit that is singular, or is a cut, stretches the domain instead."""
+    """Leibniz's rule. A limit that is singular, a cut or in a layer stretches the domain instead."""
     f, g, domain = unchecked(fixed.f), unchecked(moved.f), fixed.domain
+    size = np.max(np.stack([np.max(abs(x), initial=0) for x in stop_gradient(found[0])]))
+    tolerance = stop_gradient(_tolerance(fixed, size))
+    layers = layer_widths(f, stop_gradient(domain), tolerance)
+    details = np.where(np.isfinite(fixed.details), fixed.details, layers)
     stretches: list[Array] = [ZERO, ZERO]
     terms, is_singular = [], [np.False_, np.False_]
     for k, (end, moved_end) in enumerate(zip(domain, moved.domain, strict=True)):
         if moved_end is not end:
-            is_finite, is_cut = np.isfinite(end), np.isfinite(fixed.details[k])
+            is_finite, is_cut = np.isfinite(end), np.isfinite(details[k])
             change = np.where(is_finite, moved_end - end, 0)
             values, is_steep = _at_limit(f, np.where(is_finite, end, 0), domain, found[0])
             is_singular[k] = is_finite & is_steep & ~is_cut
@@ -254,6 +259,7 @@ def _surrogate(found: Outcome, fixed: Integral, moved: Integral) -> list[Array]:
     stretched = functools.partial(domain.stretched, stretches)
     whole = fixed._replace(
         moves_singularity=fixed.moves_singularity | np.stack(is_singular),
+        details=details,
         guide=fixed.guide or f,
         f=_stretching(g, stretched) if limits_move else g,
     )
@@ -291,8 +297,6 @@ def _surrogate(found: Outcome, fixed: Integral, moved: Integral) -> list[Array]:
         )
         return [x + y for x, y in zip(totals, jumps, strict=True)], is_clear & end.is_complete
 
-    size = np.max(np.stack([np.max(abs(x), initial=0) for x in stop_gradient(found[0])]))
-    tolerance = stop_gradient(_tolerance(fixed, size))
     allowed = None if fixed.guide else most_noise(tolerance, size)
     integrand = Integrand(f, whole.f, moves, moving, allowed)
     hints = Hints(report.panels, stop_gradient(report.snags), tolerance)
