@@ -13,6 +13,7 @@ import numpy as np
 from .. import primitives as p
 from ..control import scan_p, while_p
 from ..control.solver.primitive import solver_p
+from ..frontend.staging.closure import Closure
 from ..ir import Equation, Operand, Program, has_derivative, is_real_float, type_of
 from ..ir.dtypes import is_complex
 from ..ir.flags import Flags
@@ -21,7 +22,7 @@ from ..primitives.complex_functions import parts
 from ..primitives.elementwise import where
 from ..primitives.linear import stop_gradient_p
 from .switch_rules import switches_of
-from .switches import Gauge
+from .switches import Gauge, readings
 
 _SATURATION = 8.0  # beyond this argument, such functions as tanh are flat
 _LEAST_POWER = 0.25  # a smaller one rises from zero as a step does
@@ -149,10 +150,22 @@ def _overruled(equation: Equation, _: Flags, __: Program) -> list[Operand]:
     return [np.zeros(1)] if is_ruled or primitive is stop_gradient_p else []
 
 
+def _quotients(equation: Equation, varies: Flags, _: Program) -> list[Operand]:
+    name, last = equation.primitive.name.removeprefix("complex_"), equation.operands[-1]
+    if name == "power" and varies[0] and not (isinstance(last, np.ndarray) and np.all(last >= 0)):
+        return [np.ones(())]
+    return [np.ones(())] if name in ("divide", "reciprocal") and varies[-1] else []
+
+
+def has_quotient(f: Closure) -> bool:
+    return readings(f, _HAS_QUOTIENT) is not None
+
+
 def calls_python(program: Program) -> bool:
     return any(each.traits.opaque for each in program.primitives)
 
 
+_HAS_QUOTIENT = Gauge(_quotients)
 _WITHIN_RULES: Gauge = Gauge(_divisors_and_switches, lambda _: _WITHIN_RULES)
 
 DIVISORS = Gauge(_divisors, lambda _: _WITHIN_RULES)

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import tree
 from ..api.conditionals import cond
 from ..api.derivatives import stop_gradient
 from ..api.loops import scan
@@ -21,7 +20,8 @@ from ..control.solver.primitive import solver_p
 from ..frontend.staging.closure import Closure, convert_closure
 from ..ir import TracingError, has_derivative
 from .gauges import DIVISORS, LEVELS, MARKERS, OVERRULED, RESULTS, calls_python
-from .support import EPSILON, NONE, Array, along, as_call, finite_or_zero, misfits, polished, rarely
+from .rounding import CLEARLY, scatter
+from .support import EPSILON, NONE, Array, along, as_call, finite_or_zero, flat, polished, rarely
 from .switches import readings
 
 Arguments = tuple[Array, ...]  # the first is the variable of integration
@@ -39,8 +39,6 @@ _RUNGS, _DEEPEST = 48, 1e-28  # another such series, inwards
 _BLUR = 3  # the first of them at which rounding does not blur a jump
 _LEAST_JUMP, _LEAST_LEVEL = 1e-9, 1e-7  # relative to the values
 _NOISE = 1e-13  # of a level near zero
-_CLUSTER = 1 + np.sqrt([0, 1, 3, 7, 11, 17, 23]) / 128  # distances, unevenly and closely spaced
-CLEARLY = 8  # by which a step stands out from the scatter beside it
 
 
 def local_scale(x: Array, span: Array) -> Array:
@@ -115,21 +113,6 @@ def sign_changes(markers: Closure, interval: Interval, places: Array) -> Array:
 
 def _flips(values: Array) -> Array:
     return np.sign(values[:-1]) * np.sign(values[1:]) < 0
-
-
-def flat(values: Any) -> Array:
-    return np.concatenate([np.ravel(x) for x in tree.leaves(values)])
-
-
-def scatter(f: Callable[[Array], Any], distance: Array, sides: Array = (-1, 1)) -> Array:
-    """The rounding errors in each result, about that far from zero on the rougher side.
-
-    They show in two clusters of points, whereas an edge lies in one at most.
-    """
-    places = np.multiply.outer(np.outer(sides, [1, 1.1]), _CLUSTER)
-    values = vmap(lambda s: flat(f(s)))(distance * places.ravel()).reshape(*places.shape, -1)
-    errors = finite_or_zero(abs(misfits(_CLUSTER - 1, 2) @ values))
-    return errors.max(axis=2).min(axis=1).max(axis=0)
 
 
 class Line(NamedTuple):

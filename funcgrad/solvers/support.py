@@ -78,6 +78,10 @@ def finite_or_zero(x: Array) -> Array:
     return np.where(np.isfinite(x), x, 0.0)
 
 
+def flat(values: Any) -> Array:
+    return np.concatenate([np.ravel(x) for x in tree.leaves(values)])
+
+
 def misfits(offsets: Array, degree: int) -> Array:
     """Orthonormal rows of weights that give zero for any polynomial of that degree."""
     return np.linalg.svd(np.vander(offsets, degree + 1))[0][:, degree + 1 :].T

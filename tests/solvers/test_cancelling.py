@@ -41,6 +41,18 @@ ROOTS = {
 }
 
 
+def test_a_solver_that_stops_where_rounding_flips_the_sign():
+    def root(a, stop):
+        def f(x):
+            return np.log(1 + x) / x - a
+
+        return fg.custom_root(f, stop, lambda _, x: x, lambda g, y: y / g(1.0))
+
+    slope = fg.jit(fg.grad(root))
+    for stop in -1.6653175962787897e-16, 3e-16, -2e-14, 1e-12:
+        assert slope(1.0, stop) == pytest.approx(-2, rel=1e-7)
+
+
 @pytest.mark.parametrize("name", ROOTS)
 def test_a_root(name):
     assert_at_each(fg.grad(ROOTS[name]), GROWTH(DISTANCES), 1 / GROWTH.deriv()(DISTANCES))

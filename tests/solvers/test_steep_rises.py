@@ -117,6 +117,23 @@ def test_a_small_jump_of_an_eigenvector_that_turns(method):
             assert slope(p, height) == pytest.approx(expected, abs=1e-7)
 
 
+@pytest.mark.skipif(not IS_LONG, reason="slow to compile")
+@pytest.mark.parametrize("rtol", [1e-4, 1e-8])
+def test_a_peak_inside_one_step_of_the_value(rtol):
+    def f(width, place):
+        return area(
+            lambda t: np.exp(-(((t - place) / width) ** 2)) + np.sin(3 * t), "RK45", None, rtol
+        )
+
+    slope, rng = fg.jit(fg.grad(f)), np.random.default_rng(0)
+    for width, place in zip(
+        10 ** rng.uniform(-13, -3, 100), rng.uniform(0.1, 0.9, 100), strict=True
+    ):
+        found = slope(width, place)
+        is_right = found == pytest.approx(np.sqrt(np.pi), rel=100 * rtol)
+        assert is_right or (width < 1e-7 and np.isnan(found))
+
+
 def test_a_rise_or_a_peak_at_a_limit():
     def shape(u):
         return np.tanh(u) + 0.1 / (1 + u**2)

@@ -16,7 +16,7 @@ from ...api.derivatives import stop_gradient
 from ...api.loops import fori_loop
 from ...api.vmap import vmap
 from ...frontend.staging.closure import Closure
-from ..support import ORDERS, Array, along
+from ..support import ORDERS, ZERO, Array, along
 from ..switches import switching_functions
 from .probe import Probe
 from .runge_kutta import BogackiShampine3
@@ -33,6 +33,7 @@ class Crossing(NamedTuple):
     switch: Array
     speed: Array  # of its switching function
     most_size: Array  # of a step that meets no other switch, where that matters
+    velocity: Array  # of its time, as the probe has it
     is_undefined: Array  # two jumps coincide but move apart, or the solution slides along one
 
     def is_met_by(self, step: Step) -> Array:
@@ -63,7 +64,7 @@ class Switches:
         distances = np.where(is_near, distances, np.inf)
         first = np.argmin(distances)
 
-        def inspect() -> tuple[Array, Array]:
+        def inspect() -> tuple[Array, Array, Array]:
             window = _WINDOW * abs(h)
             low, high = distances[first], np.where(is_near, distances, 0).max()
             offsets = np.stack([low - 2 * window, low - window, high + window, high + 2 * window])
@@ -83,9 +84,9 @@ class Switches:
             turned = self._speeds(t[2], y[2, 0], rates[2, 0])[1][first] / speeds[first]
             is_tiny = abs(at.y[0] - y[2, 0]) < 1000 * self.system.scale(at.y[0])
             slides = by_row[0] & (turned < -1e-3) & is_tiny.all()
-            return most, slides | (most < 100 * least_size(at.t))
+            return most, -velocities[first], slides | (most < 100 * least_size(at.t))
 
-        found = cond(is_near.any(), inspect, lambda: (np.float64(np.inf), np.False_))
+        found = cond(is_near.any(), inspect, lambda: (np.float64(np.inf), ZERO, np.False_))
         return Crossing(distances[first], first, speeds[first], *found)
 
     def shift(

@@ -25,6 +25,7 @@ from ..support import NONE, ORDERS, Array, generic_direction, pick, rarely
 from .crossings import keep_pace
 from .frames import Turn
 from .integration import Problem
+from .peaks import hides_peak
 from .probe import Probe
 from .stepping import Method, Position, Step, System
 
@@ -84,11 +85,15 @@ class Lookout:
         )
         effort = effort._replace(was_suspect=is_suspect)
         least, is_taken = self.method.system.scale(start.y[0]) / self.span, step.attempt.is_accepted
-        is_suspect = cond(
-            is_taken & (size > 0) & is_suspect,
-            lambda: on_either(lambda x: self._matters(x, least)),
-            lambda: np.False_,
-        )
+
+        def matters() -> Array:
+            return cond(
+                on_either(lambda x: self._matters(x, least)),
+                lambda: np.True_,
+                lambda: hides_peak(self.detector, self.markers, chord, least),
+            )
+
+        is_suspect = cond(is_taken & (size > 0) & is_suspect, matters, lambda: np.False_)
         if self.detector.results:
             arc = self._interval(step, changes[0], scale, changes[1] - changes[0])
             is_suspect |= cond(

@@ -13,8 +13,10 @@ import numpy as np
 
 from ...api.conditionals import cond
 from ...frontend.staging.closure import Closure
-from ..hidden_jumps import SHARP, is_overruled, local_scale, most_noise
+from ..hidden_jumps import SHARP, Line, is_overruled, local_scale, most_noise
+from ..rounding import most_scatter
 from ..support import EPSILON, ZERO, Array, finite_or_zero, pick, rarely
+from .crossings import Crossing
 from .frames import Frame, Outlook, Turn, largest, turned
 from .probe import Probe
 from .stepping import Method, Position, Step, System
@@ -111,6 +113,15 @@ class Rises(NamedTuple):
             is_steep=np.where(taken > 0, np.any(changes > part * sizes), course.is_steep),
             levels=np.maximum(course.levels, np.minimum(sizes, most)),
         )
+
+    def across(self, at: Position, crossing: Crossing, course: Course) -> Course:
+        """With the rounding errors in the height of a jump, which its term has too."""
+        point = at.t, at.y[0]
+        line = Line(point, (1.0, self.probe.rate(*point)))
+        scale = np.maximum(abs(at.t), abs(self.span))
+        errors = most_scatter(self.probe.rate, line.at, scale)
+        noise = largest(errors * finite_or_zero(crossing.velocity), self.unit)
+        return course._replace(noise=np.maximum(course.noise, [0, noise, 0]))
 
     def is_accurate(self, at: Position, course: Course) -> Array:
         """At the end, whether rounding has left the derivatives near their tolerance."""

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...api.conditionals import cond
+from ..rounding import may_cancel
 from ..support import EPSILON, Array, pick
 from .crossings import Crossing, Switches
 from .frames import Turn
@@ -102,6 +104,9 @@ class Scout:
         if lookout:
             step, is_located, effort = lookout.review(step, effort)
         plan = Plan(step, crossing, None, crossing.is_met_by(step) if crossing else np.False_)
+        if crossing and lookout and may_cancel(self.rises.probe.rate):
+            across = partial(self.rises.across, at, crossing, course)
+            course = cond(plan.crosses, across, lambda: course)
         if turn:
             jump, is_defined = lookout.judge(at, is_located, course.frame.lead)
             is_sound = is_sound & is_defined & ~effort.is_wasted

@@ -42,6 +42,7 @@ _PATIENCE = 1000  # attempts, after which a derivative's errors may be those of 
 _NOISE = 2.0**-14  # of the details at a cut, below which the same holds
 _STEEP = 1e5
 _TINY_PANEL_TOLERANCE = 3e-7
+_MOST_TINY_PANELS = 64  # that may use it up. More of them are chasing rounding errors
 
 
 class Integral(NamedTuple):
@@ -70,6 +71,11 @@ _VALUES = -len(Report._fields)  # where they end among the leaves of an outcome
 
 def _tolerance(problem: Integral, size: Array) -> Array:
     return np.maximum(problem.epsabs, problem.epsrel * size)
+
+
+def _relative_tolerance(problem: Integral) -> Array:
+    """That of a derivative."""
+    return np.maximum(np.where(problem.epsrel > 0, problem.epsrel, 1.49e-8), 1e-13)
 
 
 def _is_good(problem: Integral, found: list[Estimate], so_far: Progress) -> Array:
@@ -108,8 +114,7 @@ def _sweep_closely(problem: Integral, switches: Closure | None = None) -> Progre
     It sees the `Brackets` of the `switches`, if it is given any.
     """
     guide, domain = problem.guide or problem.f, problem.domain
-    relative = np.maximum(np.where(problem.epsrel > 0, problem.epsrel, 1.49e-8), 1e-13)
-
+    relative = _relative_tolerance(problem)
     length = np.where(np.isfinite(domain.high - domain.low), domain.high - domain.low, 1)
 
     def hides_zeros(f: Closure, found: Estimate, so_far: Progress) -> Array:
@@ -156,8 +161,13 @@ def _sweep_closely(problem: Integral, switches: Closure | None = None) -> Progre
 
 def _solve_derivative(problem: Integral) -> Outcome:
     end = _sweep_closely(problem)
-    pairs = zip(end.values, problem.f.program.output_types, strict=False)
-    values = [np.where(end.is_complete, x, np.nan).astype(type.dtype) for x, type in pairs]
+    share = end.panels * _relative_tolerance(problem) + _MOST_TINY_PANELS * _TINY_PANEL_TOLERANCE
+    floor = end.panels * _SHARE * problem.epsabs
+    values = []
+    for k, type in enumerate(problem.f.program.output_types):
+        is_accurate = end.errors[k] <= share * end.masses[k] + floor
+        is_kept = end.is_complete & (is_accurate | problem.moves_singularity.any())
+        values.append(np.where(is_kept, end.values[k], np.nan).astype(type.dtype))
     return values, Report(ZERO, end.is_complete, end.panels)
 
 
@@ -236,7 +246,7 @@ def _stretching(f: Closure, move: Callable[[Array], tuple[Array, Array]]) -> Clo
 
 
 def _surrogate(found: Outcome, fixed: Integral, moved: Integral) -> list[Array]:
-    """Leibniz's rule. A limit that is singular, a cut or in a layer stretches the domain instead."""
+    """Leibniz's rule. A limit at a singularity, a cut or a layer stretches the domain instead."""
     f, g, domain = unchecked(fixed.f), unchecked(moved.f), fixed.domain
     size = np.max(np.stack([np.max(abs(x), initial=0) for x in stop_gradient(found[0])]))
     tolerance = stop_gradient(_tolerance(fixed, size))
@@ -294,6 +304,7 @@ def _surrogate(found: Outcome, fixed: Integral, moved: Integral) -> list[Array]:
             lambda x: moving(switches)(with_cuts(x)[0]),
             _reads(switches, moves),
             end.seen,
+            most_noise(tolerance, size),
         )
         return [x + y for x, y in zip(totals, jumps, strict=True)], is_clear & end.is_complete
 

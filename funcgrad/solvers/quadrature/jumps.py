@@ -11,13 +11,15 @@ from ...api.derivatives import stop_gradient
 from ...api.loops import fori_loop, while_loop
 from ...api.vmap import vmap
 from ...frontend.staging.closure import Closure
-from ..support import NONE, ORDERS, Array, along, generic_direction, pick
+from ..rounding import CLEARLY, may_cancel, most_scatter
+from ..support import NONE, ORDERS, Array, along, flat, generic_direction, pick
 from .panels import Domain, Panel
 
 Function = Callable[[Array], Array]
 
 MOST_JUMPS = 1024
 _MOST_BISECTIONS = 128
+_SLIGHT = 0.01  # of a value
 _SHORT = 2.0**-12  # a part of the gap between two nodes, over which a trend is measured
 
 
@@ -96,13 +98,27 @@ def displacement(switches: Function, which: Array, x: Array, speed: Array) -> Ar
     return fori_loop(0, ORDERS, newton, np.float64(0))
 
 
+def _judge_noise(f: Closure, x: Array, pairs: list[Any], most: Array) -> tuple[Array, Array]:
+    """Whether a jump's height has more noise than the `most`, and whether it is nothing else."""
+    before, after = map(flat, zip(*pairs, strict=True))
+    noise = most_scatter(f, lambda s: (x + s,), np.maximum(abs(x), 1))
+    least = np.minimum(CLEARLY * noise, _SLIGHT * abs(before))
+    return np.any(noise > most), np.all(abs(after - before) <= least)
+
+
 def jump_terms(
-    f: Closure, fixed: Closure, moved: Function, moves: list[bool], found: Brackets
+    f: Closure,
+    fixed: Closure,
+    moved: Function,
+    moves: list[bool],
+    found: Brackets,
+    most_noise: Array,
 ) -> tuple[list[Array], Array]:
     """Zeros that have the jumps' share of the derivative, and whether that is defined.
 
     `fixed` and `moved` give the switching functions, and `moves` flags what moves of the arrays
-    that they captured. Jumps that coincide, but would move apart, have no derivative.
+    that they captured. Jumps that coincide, but would move apart, have no derivative. Nor has one
+    whose height has more than the `most_noise`, unless it is slight and is all noise.
     """
     known = stop_gradient(fixed)
     direction = generic_direction(known.captured, moves)
@@ -129,6 +145,11 @@ def jump_terms(
         is_zero = abs(sides[0][0] - sides[1][0]) <= 1e-6 * abs(speeds) * np.maximum(abs(x), 1)
         differs = abs(velocities - velocities[which]) > 1e-6 * abs(velocities[which])
         is_unclear = (is_flat | np.any(changed & is_zero & differs)) & np.any(np.stack(jumps))
+        if may_cancel(f):
+            most = most_noise / abs(velocities[which])
+            is_noisy, is_idle = _judge_noise(*stop_gradient((f, x, pairs, most)))
+            is_unclear |= is_noisy & ~is_idle
+            motion = np.where(is_noisy & is_idle, 0, motion)
         totals = [total + (a - b) * motion for total, (a, b) in zip(state[0], pairs, strict=True)]
         return totals, state[1] & ~is_unclear
 

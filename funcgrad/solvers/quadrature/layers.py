@@ -11,8 +11,9 @@ from ...api.conditionals import cond
 from ...api.loops import scan
 from ...api.vmap import vmap
 from ...frontend.staging.closure import Closure
-from ..hidden_jumps import CLEARLY, Detector, flat, scatter
-from ..support import EPSILON, Array
+from ..hidden_jumps import Detector
+from ..rounding import CLEARLY, scatter
+from ..support import EPSILON, Array, flat
 from .panels import Domain
 
 _WIDEST, _THINNEST = 2.0**-6, 1e-30  # of the domain

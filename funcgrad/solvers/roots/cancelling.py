@@ -15,11 +15,9 @@ from ...api.derivatives import stop_gradient
 from ...api.loops import while_loop
 from ...api.vmap import vmap
 from ...frontend.staging.closure import Closure, convert_closure
-from ...ir import Equation, Operand, Program
-from ...ir.flags import Flags
 from ...singular.sites import may_be_singular
+from ..gauges import has_quotient
 from ..support import EPSILON, Array, is_higher_order, misfits, pick, rarely, unchecked
-from ..switches import Gauge, readings
 from .derivative import Refined
 from .noise import NEGLIGIBLE, USELESS, Noise, generic_signs
 
@@ -82,25 +80,11 @@ def despite_cancelling(
     return rarely(np.any(is_noisy), interpolated, lambda: result)
 
 
-def has_quotient(f: Closure) -> bool:
-    return readings(f, _QUOTIENTS) is not None
-
-
 def _may_have_pole(f: Closure) -> bool:
     return any(
         may_be_singular(each) or each.traits.custom_rule or each.traits.matrixwise
         for each in f.program.primitives
     )
-
-
-def _quotients(equation: Equation, varies: Flags, _: Program) -> list[Operand]:
-    name, last = equation.primitive.name.removeprefix("complex_"), equation.operands[-1]
-    if name == "power" and varies[0] and not (isinstance(last, np.ndarray) and np.all(last >= 0)):
-        return [np.ones(())]
-    return [np.ones(())] if name in ("divide", "reciprocal") and varies[-1] else []
-
-
-_QUOTIENTS = Gauge(_quotients)
 
 
 def _is_closure(x: Any) -> bool:

@@ -14,13 +14,14 @@ from ...api.loops import scan
 from ...frontend.staging.closure import Closure, convert_closure
 from ...frontend.staging.transformed import Function
 from ...ir import TracingError
-from ..gauges import calls_python
+from ..gauges import calls_python, has_quotient
 from ..support import Array, along, real, unchecked, undefined_unless
-from .cancelling import despite_cancelling, has_quotient
+from .cancelling import despite_cancelling
 from .derivative import Refined, refine
-from .noise import Noise, slope_noise
+from .noise import SUSPECT, Noise, slope_noise
 
 _DIRECTIONS = 4  # along fewer, a slope could be small by chance
+_COARSE = 1e-5  # an unknown whose square, added to 1, keeps too few digits to show a scatter
 _SINGLE_NOISE = 2e-4  # the share of a slope that single precision may get wrong
 
 
@@ -106,7 +107,9 @@ def _amended(stepped: Any, root: Any, own: Closure, fixed: Closure | None, moved
     def noise() -> Noise:
         found = slope_noise(fixed, x, 0.0, 1.0, np.True_, lambda v: abs(v).max())
         more = 0 if _is_double(root) else _single_noise(own, fixed, root)
-        return found._replace(share=found.share + more)
+        # A solver may stop where rounding flips the sign, and the slopes are even but false.
+        is_astray = np.isnan(found.slope).any() & np.any((x != 0) & (abs(x) < _COARSE))
+        return found._replace(share=found.share + more + SUSPECT * is_astray)
 
     def refined(f: Closure, g: Closure) -> Refined:
         if f.program is not fixed.program:

@@ -22,7 +22,7 @@ _OFFSETS = np.sqrt([0.3, 1, 3, 7, 11, 17, 23])  # uneven, or they might miss a s
 # Relative to x. They start towards zero, away from most edges of a domain, and change sides.
 _STEPS = -1e-6 * (-0.03) ** np.arange(5)
 _FOLLOWS, _FINE = 1e-3, 1e-6  # of the rise that the slopes foretell, what the values miss
-_SUSPECT = 1e-7  # a share that is worth mending, but is no cause to give up
+SUSPECT = 1e-7  # a share that is worth mending, but is no cause to give up
 
 
 def generic_signs(shape: tuple[int, ...]) -> Array:
@@ -61,17 +61,17 @@ def slope_noise(
         scaled = _share(slopes[:-1], np.fmax(rows, abs(slopes[:-1]).max(axis=0)))
         spread = np.ptp(scaled[1:], axis=0)
         # At x itself there may be a kink, so its slope can only raise a suspicion.
-        share = _scatter(_OFFSETS, scaled[1:]) + np.fmin(_scatter(offsets[:-1], scaled), _SUSPECT)
+        share = _scatter(_OFFSETS, scaled[1:]) + np.fmin(_scatter(offsets[:-1], scaled), SUSPECT)
         # Slopes that have few digits left may all be equal.
         is_coarse = (spread < NEGLIGIBLE) & (missed > _FINE)
-        share += np.where(is_coarse | ~(is_simple | follows), _SUSPECT, 0)
+        share += np.where(is_coarse | ~(is_simple | follows), SUSPECT, 0)
         # An inner solver's values never follow, so over the longest step it is enough that the
         # slopes spread too little to hide a scatter.
         unseen = np.where(count == 0, spread**3, np.nan)
         # In a system, the values may follow for the sake of other unknowns. So a wide spread stays
         # suspect, and so does whatever a longer step has found.
-        share += np.where(follows, np.minimum(spread**4, _SUSPECT), unseen)
-        share = size(share) + np.where(least.share > 0, _SUSPECT, 0)
+        share += np.where(follows, np.minimum(spread**4, SUSPECT), unseen)
+        share = size(share) + np.where(least.share > 0, SUSPECT, 0)
         found = Noise(share, np.where(follows, slopes[-1], np.nan))
         is_less = (found.share < least.share) | np.isnan(least.share)
         return count + 1, pick(is_less, found, least)
