@@ -23,22 +23,27 @@ def by_terms(
     if not (split := _proposed(derivative, arguments, run) or _all_but_lone(derivative, met)):
         return settled
     is_spoilt, *groups = split
-    usual, met = _chained(derivative.mended, arguments, run), met._replace(clash=is_spoilt)
-    # Only the plain chain rule adds up over terms. Mended slopes need not.
-    totals, part = _chained(derivative, arguments, run), derivative.of_terms
+    totals, changes = _totals(derivative, met._replace(clash=is_spoilt), arguments, groups, run)
+    changes = [x & (y != z) for x, y, z in zip(changes, totals, settled, strict=True)]
+    if not any(map(np.any, changes)):
+        return settled
+    kept = _has_kept_kinks(derivative.mended, arguments, settled, run)
+    return [*map(np.where, map(np.logical_and, changes, kept), totals, settled)]
+
+
+def _totals(
+    derivative: Derivative, met: Findings, arguments: list[Array], groups: list[Array], run: Run
+) -> tuple[list[Array], list[Array]]:
+    """The slopes with each group's limit in them, and where one of those has made a difference."""
+    # Some formulas are mended in the whole but not among its terms. Mixing them would count twice.
+    part, everything = derivative.of_terms.mended, np.ones(groups[0].shape, bool)
+    usual = totals = _chained(part, derivative.term_arguments(arguments, everything), run)
     for moves in groups:
         given = derivative.term_arguments(arguments, moves)
-        limits = resolve(part.mended, met, given, _chained(part.mended, given, run), run)
-        rows = zip(totals, _chained(part, given, run), limits, strict=True)
+        before = _chained(part, given, run)
+        rows = zip(totals, before, resolve(part, met, given, before, run), strict=True)
         totals = [np.where(a == b, x, x - a + b) for x, a, b in rows]
-    rows = zip(settled, usual, totals, strict=True)
-    changes = [(z != y) & (z != x) & np.isfinite(y) for x, y, z in rows]
-    kept = [close(x, y) | np.isnan(x) for x, y in zip(settled, usual, strict=True)]
-    if any(np.any(x & ~y) for x, y in zip(changes, kept, strict=True)):
-        guarded = _has_kept_kinks(derivative.mended, arguments, usual, settled, run)
-        kept = [*map(np.logical_or, kept, guarded)]
-    # The terms count only where the whole has kept its conventions for kinks.
-    return [*map(np.where, map(np.logical_and, changes, kept), totals, settled)]
+    return totals, [(x != y) & np.isfinite(y) for x, y in zip(totals, usual, strict=True)]
 
 
 def _proposed(derivative: Derivative, arguments: list[Array], run: Run) -> list[Array] | None:
@@ -65,19 +70,18 @@ def _chained(derivative: Derivative, arguments: list[Array], run: Run) -> list[A
 
 
 def _has_kept_kinks(
-    derivative: Derivative,
-    arguments: list[Array],
-    usual: list[Array],
-    settled: list[Array],
-    run: Run,
+    derivative: Derivative, arguments: list[Array], settled: list[Array], run: Run
 ) -> list[Array]:
-    """Where the whole is not smooth, and just its guards and poles were resolved."""
+    """Where the whole has no limit, and at most its guards and poles were resolved."""
+    usual = _chained(derivative, arguments, run)
+    kept = [close(x, y) | np.isnan(x) for x, y in zip(settled, usual, strict=True)]
     if is_small(derivative):
         with contextlib.suppress(NoSeriesError):
-            limits = partial(
-                limits_by_series, derivative, arguments, run(derivative.values, arguments), usual
-            )
-            guarded, smooth = limits([Breaks.EQUALITIES, Breaks.NONE]), limits([Breaks.ALL])
-            rows = zip(settled, guarded, smooth, strict=True)
-            return [close(x, y) & ~close(x, z) for x, y, z in rows]
-    return [np.zeros(x.shape, bool) for x in settled]
+            values = run(derivative.values, arguments)
+            limits = partial(limits_by_series, derivative, arguments, values)
+            if not all(map(np.all, kept)):
+                guarded = limits(usual, [Breaks.EQUALITIES, Breaks.NONE])
+                kept = [*map(np.logical_or, kept, map(close, settled, guarded))]
+            smooth = limits([np.full_like(x, np.nan) for x in usual], [Breaks.ALL])
+            return [x & np.isnan(y) for x, y in zip(kept, smooth, strict=True)]
+    return kept
