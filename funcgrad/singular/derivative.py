@@ -179,7 +179,7 @@ class Derivative:
         if slopes:
             chained = slopes if self.cotangents is None else [_inner(slopes, direction)]
         else:
-            usual = jvp_program(without_checks(function), self.live)
+            usual = jvp_program(without_checks(self.mended._picked_function), self.live)
             found = evaluate(usual.program, inputs + direction)[len(usual.live) :]
             every = (True,) * len(usual.live)
             chained = measure(filled(spread(found, usual.live), function.output_types, every))

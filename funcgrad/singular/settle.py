@@ -38,7 +38,7 @@ def _settle_evaluate(*arrays: Any, derivative: Derivative, count: int, run: Run 
         findings, slopes = screened(derivative, findings, arguments, slopes)
     clash, doubt, pole = findings
     if clash.any():
-        clash = clash & run(derivative.mended.cancellation, arguments)[0]
+        clash = clash & run(derivative.cancellation, arguments)[0]
     if not (clash | doubt | pole).any():
         return slopes
     met = Findings(None, None, clash, doubt, pole)

@@ -116,3 +116,10 @@ def test_a_mended_slope_is_not_corrected_again_by_its_term(derivative):
         return weights @ softplus + abs(p).sum()
 
     assert_allclose(derivative(f)(np.zeros(2)), weights @ mix / 2)
+
+
+def test_a_smooth_function_keeps_its_limit_whatever_its_terms_give():
+    def f(p):
+        return np.exp(np.clip(p, 0, None) - np.where(p < 0, -p, 0) + softplus(p)) @ OFFSETS
+
+    assert_allclose(fg.jacfwd(f)(ZERO), 3 * OFFSETS)

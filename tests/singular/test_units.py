@@ -184,3 +184,11 @@ def test_scaled_steps_do_not_cancel_each_other(weights):
         return np.exp(1.0 if x == 0 else np.expm1(x) / x)
 
     assert_allclose(fg.grad(f)(np.zeros(2)), np.e / 2 * np.array(weights))
+
+
+def test_a_mended_formula_of_ties_that_cancel_across_elements():
+    def f(p):
+        x = by_parts(p[0] / 1e-14) + p[1]
+        return np.exp(np.where(x >= 0, x, 0) - np.where(x <= 0, -x, 0))
+
+    assert_allclose(fg.grad(f)(np.zeros(2)), [1e14, 1])
