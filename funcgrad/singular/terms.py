@@ -109,7 +109,8 @@ def _terms(program: Program, live: Flags) -> tuple[list[list[int]], dict[int, li
                 lone.add(at)
             # A total that holds an earlier term may pass through both sides of a test, or a loop.
             if equation.primitive is select_p and not given[0] & conventions:
-                passing, common = {1, 2}, given[1] & given[2]
+                common = given[1] & given[2]
+                passing = {1, 2} if common or not given[1] | given[2] else set()
             else:
                 passing = kinked & _carried(equation)
                 common = union(given[k] for k in passing)

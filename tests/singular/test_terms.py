@@ -183,3 +183,13 @@ def test_terms_in_different_units():
         return np.sum(bose(X @ by_parts(w / units))) + lasso(w / units)
 
     assert_allclose(fg.grad(f)(ZERO) * units, -X.sum(0) / 2)
+
+
+def test_a_penalty_that_shares_its_kink_with_a_part_of_the_loss():
+    def f(p):
+        size = abs(p)
+        z = np.where(p > 0, p, 0) + np.log1p(np.exp(-size)) - np.log(2)
+        both = np.stack([z, -z])
+        return np.exp(np.array([1, -1]) @ np.where(both > 0, both, 0)) @ [1, 3] + size.sum()
+
+    assert_allclose(fg.grad(f)(np.zeros(2)), [0.5, 1.5])
