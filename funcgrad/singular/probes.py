@@ -82,6 +82,7 @@ def _from_one_side(probes: Probes, eps: float) -> Trend:
         tight = eps**0.62 * (abs(finest) + _largest(finest) / 64) + closeness * abs(early)
         near, slack = np.where(is_clear, finest, near), np.where(is_clear, tight, slack)
     # A slope that is steady is known to its own digits, however large the others are.
-    spread = abs(early) + abs(late) + abs(near - middle)
+    is_bent = abs(early) < abs(near) / 8  # by the far step, where mere rounding would change wholly
+    spread = np.where(is_bent, abs(early) / _STEADY, abs(early)) + abs(late) + abs(near - middle)
     slack = np.fmin(slack, eps**0.62 * abs(near) + _STEADY * spread)
     return Trend(near, slack, is_clear | diverges, diverges, diverges)

@@ -192,3 +192,10 @@ def test_a_mended_formula_of_ties_that_cancel_across_elements():
         return np.exp(np.where(x >= 0, x, 0) - np.where(x <= 0, -x, 0))
 
     assert_allclose(fg.grad(f)(np.zeros(2)), [1e14, 1])
+
+
+def test_probes_correct_a_faint_slope_that_the_far_step_bends(monkeypatch):
+    monkeypatch.setattr("funcgrad.singular.resolve.MOST_SERIES_WORK", 0)
+    weights = np.array([2.4e4, 1e-8])
+    found = fg.grad(lambda p: np.exp(by_parts(np.sin(p @ weights))))(np.zeros(2))
+    assert_allclose(found, weights, rtol=1e-7)
