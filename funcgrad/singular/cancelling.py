@@ -128,7 +128,9 @@ def cancellation(
     if possible_findings(function, live, (True,) * len(function.outputs)).pole:
         # Well below its scale, the slope of a guarded 0/0 cancels to zero, just as the guard's is.
         is_unsure = is_unsure | ~_any(far.up != far.chained for _, far, _ in lines)
-    return [(is_missed & ~Term(ends)).operand, (is_unsure & Term(ends)).operand, errs, ends]
+    errs_nearby = Term(ends) & _any(far.errs(eps**_FAR_ERROR) for _, far, _ in lines)
+    found = is_missed & ~Term(ends), is_unsure & Term(ends), Term(errs) | errs_nearby
+    return [*(x.operand for x in found), ends]
 
 
 class _Line(NamedTuple):

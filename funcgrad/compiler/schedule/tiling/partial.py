@@ -9,6 +9,7 @@ from ...loop_ir.expressions import Affine, Buffer, Load, Lookup
 from ...loop_ir.nodes import Nest, Statement, Store, neutral
 from ...loop_ir.product import Product
 from ...loop_ir.tiles import Member, Tiles
+from ...target import CACHE_LINE
 from .groups import Group
 
 
@@ -46,7 +47,8 @@ class _Folds:
     def _by_tile(self, places: list[Load], op: str, *, starts: bool) -> list[Load]:
         """The same places in the running tile's partial result."""
         algebra, total = self.algebra, places[0].buffer
-        spacing = total.size + -total.size % 16  # so that threads share no cache line
+        line = max(16, CACHE_LINE // total.dtype.itemsize)  # so that threads share none
+        spacing = total.size + -total.size % line
         parts = Buffer(total.dtype, self.count * spacing)
         own = Lookup(self.number, spacing, self.count)
         nothing = algebra.constant(neutral(op, total.dtype), total.dtype)
