@@ -128,10 +128,10 @@ def heading(direction: Direction, factors: Mapping[Mark, Any]) -> Heading:
 def following(program: Program) -> Program:
     """With inner points that barely move, and so stay on the side that the outer one is on."""
 
-    def slowed(point: Equation, operands: list[Operand]) -> list[Operand]:
+    def marked(point: Equation, operands: list[Operand]) -> list[Operand]:
         return rebind(point._replace(params={**point.params, "follows": True}), operands)
 
-    return replacing(program, {point_p: slowed})
+    return replacing(program, {point_p: marked})
 
 
 @memoized

@@ -37,6 +37,7 @@ from .mending import mended
 from .smooth_terms import LONG, SHORT, Scale, proposal, term_by_term
 from .terms import Terms, terms_of
 from .watch import count_ties
+from .witnesses import calls_python
 
 LONG_STEP = 2**-9  # large enough to break a tie at a turning point, even in single precision
 
@@ -223,7 +224,7 @@ class Derivative:
         return self._given_slopes(for_faint=False)
 
     @cached_property
-    def faint_cancellation(self) -> Program:
+    def second_line(self) -> Program:
         """For an error that is lost beside larger slopes. Forwards, the line is the seed's own."""
         return self._given_slopes(for_faint=True)
 
@@ -237,7 +238,7 @@ class Derivative:
 
     @property
     def tests_call_back(self) -> bool:
-        return any(each.traits.opaque for each in self._counting.primitives)
+        return calls_python(self._counting)
 
     @property
     def has_line_test(self) -> bool:

@@ -205,7 +205,7 @@ def _corrected(slope: Array, limit: Limit, has_pole: bool) -> Array:
 
 def _precision(derivative: Derivative) -> float:
     program = derivative.values_and_slopes
-    points = (x.outputs[0] for x in _points(program))
+    points = (x.outputs[0] for x in _outer_points(program))
     return max(float(np.finfo(x.dtype).eps) for x in (*program.outputs, *points))
 
 
@@ -220,7 +220,7 @@ class _Way:
         self.ties, self.row = functools.cache(self._ties), functools.cache(self._row)
 
     def _at(self, program: Program, k: int) -> list[Array]:
-        call, points = self._call, _points(program)
+        call, points = self._call, _outer_points(program)
         steps = map(np.asarray, self._shares * self.lengths[k])
         own = dict(enumerate(call.units))
         units = (
@@ -264,7 +264,7 @@ class _Way:
             yield self.row(k)
 
 
-def _points(program: Program) -> list[Equation]:
+def _outer_points(program: Program) -> list[Equation]:
     return [x for x in program.equations if x.primitive is point_p]
 
 
@@ -288,5 +288,5 @@ def _stepping(program: Program) -> Program:
         return interpret(program, inputs, apply, lambda array: array)
 
     step = ArrayType((), np.dtype(np.float64))
-    sizes = (step._replace(shape=x.outputs[0].shape) for x in _points(program))
+    sizes = (step._replace(shape=x.outputs[0].shape) for x in _outer_points(program))
     return prune(record(moved, [step, step, *program.input_types, *sizes]))

@@ -8,17 +8,19 @@ import numpy as np
 
 from .. import primitives as p
 from ..control import cond_p, while_p
-from ..ir import Equation, Operand, Program, interpret, memoized, prune, rebind, record
+from ..ir import Equation, Operand, Primitive, Program, interpret, memoized, prune, rebind, record
 from ..ir.cse import share_repeats
 from .approach import without_checks
-from .witnesses import calls_back, outside_solvers
+from .witnesses import calls_python
 
 
 @memoized
-def flattened(program: Program) -> Program:
+def flattened(program: Program, kept: Primitive | None = None) -> Program:
+    """Calls of the `kept` kind stay as they are."""
+
     def apply(equation: Equation, operands: list[Operand]) -> Sequence[Operand]:
         traits = equation.primitive.traits
-        if traits.call and not (traits.custom_rule or traits.trusted):
+        if traits.call and not (traits.custom_rule or traits.trusted or equation.primitive is kept):
             return run(equation.params["program"], operands)
         if equation.primitive is cond_p and _may_run_both(equation):
             holds = p.convert(operands[0], np.dtype(bool))
@@ -38,7 +40,7 @@ def all_over(flag: Operand, x: Operand) -> Operand:
 
 
 def _may_run_both(cond: Equation) -> bool:
-    """On the side that is not taken, a loop may never end and the user's own code may raise."""
+    """On the side that is not taken, a loop may never end and Python code may raise."""
     branches = cond.params["branches"]
-    is_risky = any(while_p in outside_solvers(each) or calls_back(each) for each in branches)
+    is_risky = any(while_p in each.primitives or calls_python(each) for each in branches)
     return len(branches) == 2 and not (is_risky or any(y.type.is_tape for y in cond.outputs))

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import primitives as p
-from ..control import cond_p, scan_p, while_p
+from ..control import checkpoint_p, cond_p, scan_p, while_p
 from ..ir import (
     Equation,
     Operand,
@@ -43,6 +43,7 @@ from .sites import Kind
 from .tiebreaks import tiebreak_of
 
 _ROUNDINGS = 64  # by which the values on the sides may differ where there is no jump
+_INNER_PROGRAMS = {cond_p: "branches", scan_p: "body", while_p: "body", checkpoint_p: "program"}
 
 _Dual = tuple[Operand, Operand | None]
 
@@ -68,7 +69,7 @@ def mended(function: Program, live: Flags) -> Program:
     """The same values, with mended slopes. It is the `function` itself if nothing is to mend."""
     if point_p in function.primitives:  # conventions hold at first order only
         return function
-    flat = flattened(function)
+    flat = flattened(function, checkpoint_p)
     return _mended(flat, at_top(flat, live, (True,) * len(flat.outputs))) or function
 
 
@@ -112,15 +113,14 @@ def _mended(program: Program, scope: Scope) -> Program | None:
 
 
 def _mended_within(equation: Equation, scope: Scope | None) -> Equation | None:
-    if scope is None or equation.primitive not in (cond_p, scan_p, while_p):
+    if scope is None or equation.primitive not in _INNER_PROGRAMS:
         return None
-    is_loop = equation.primitive is not cond_p
-    old = [equation.params["body"]] if is_loop else equation.params["branches"]
-    new = tuple(_mended(flattened(each), scope) or each for each in old)
+    name, is_cond = _INNER_PROGRAMS[equation.primitive], equation.primitive is cond_p
+    old = equation.params[name] if is_cond else [equation.params[name]]
+    new = tuple(_mended(flattened(each, checkpoint_p), scope) or each for each in old)
     if all(x is y for x, y in zip(old, new, strict=True)):
         return None
-    changed = {"body": new[0]} if is_loop else {"branches": new}
-    return equation._replace(params={**equation.params, **changed})
+    return equation._replace(params={**equation.params, name: new if is_cond else new[0]})
 
 
 def _is_tie(equation: Equation, entry: Entry | None) -> bool:

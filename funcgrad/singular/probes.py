@@ -83,6 +83,7 @@ def _from_one_side(probes: Probes, eps: float) -> Trend:
         near, slack = np.where(is_clear, finest, near), np.where(is_clear, tight, slack)
     # A slope that is steady is known to its own digits, however large the others are.
     is_bent = abs(early) < abs(near) / 8  # by the far step, where mere rounding would change wholly
-    spread = np.where(is_bent, abs(early) / _STEADY, abs(early)) + abs(late) + abs(near - middle)
+    spread = np.where(is_bent, abs(early) / _STEADY, abs(early)) + abs(late)
+    spread = spread + abs(near - middle)  # which by now may be the finest
     slack = np.fmin(slack, eps**0.62 * abs(near) + _STEADY * spread)
     return Trend(near, slack, is_clear | diverges, diverges, diverges)

@@ -22,7 +22,7 @@ from .series import NoSeriesError
 from .witnesses import calls_back, holds_solver
 from .work import total
 
-# Series give every digit, but at some microseconds for each element and operation. A larger
+# Series are the most exact, at some microseconds for each element and operation. A larger
 # derivative takes the limits that probes find. A far larger one with a true kink keeps the chain
 # rule's slopes, though series might find some of its partial derivatives.
 MOST_SERIES_WORK, _MOST_WORK_AT_KINK = 300_000, 10_000_000

@@ -108,10 +108,10 @@ class _Inputs:
 
         def observe(x: Series) -> None:
             powers = x.part(lambda order: order != NONFINITE and not order[1])
-            if rate := _rate(powers.part(CONSTANT.__ne__)):
+            if rate := _inverse_radius(powers.part(CONSTANT.__ne__)):
                 curves.append(rate)
             elif not curves:
-                lines.append(_rate(powers))
+                lines.append(_inverse_radius(powers))
 
         self._run(self._values, steps, observe)
         # The scale of a line is its distance from zero. It has no poles, so less will do too.
@@ -140,7 +140,7 @@ def _points(program: Program) -> Iterator[Equation]:
             yield from _points(each)
 
 
-def _rate(x: Series) -> float:
+def _inverse_radius(x: Series) -> float:
     """The inverse of the least step at which a later term of some element rivals the first."""
     first, lead = x.leading()
     powers = np.array([power for power, _ in x.orders]).reshape(-1, *[1] * len(x.shape))

@@ -51,7 +51,7 @@ def _by_lines(
         return evaluate(derivative.cancellation_by_gradient, arguments + slopes)
 
     def second() -> list[Operand]:
-        return [any_of(evaluate(derivative.faint_cancellation, arguments + slopes)[:2])]
+        return [any_of(evaluate(derivative.second_line, arguments + slopes)[:2])]
 
     def by_terms() -> list[Operand]:
         return evaluate(derivative.proposals[0], arguments)[:1]

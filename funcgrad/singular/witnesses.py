@@ -35,6 +35,10 @@ def outside_solvers(program: Program) -> Iterator[Primitive]:
             yield from chain.from_iterable(map(outside_solvers, equation.subprograms()))
 
 
+def calls_python(program: Program) -> bool:
+    return any(each.traits.opaque for each in program.primitives)
+
+
 def calls_back(program: Program) -> bool:
     """Whether it calls Python other than within a solver, which picks its own points anyway."""
     return any(each.traits.opaque for each in outside_solvers(program))

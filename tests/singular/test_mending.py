@@ -123,3 +123,18 @@ def test_a_smooth_function_keeps_its_limit_whatever_its_terms_give():
         return np.exp(np.clip(p, 0, None) - np.where(p < 0, -p, 0) + softplus(p)) @ OFFSETS
 
     assert_allclose(fg.jacfwd(f)(ZERO), 3 * OFFSETS)
+
+
+def test_a_solver_on_the_side_that_is_not_taken_stays_unused():
+    def f(p, a):
+        return softplus(p).sum() * (optimize.toms748(lambda y: y * y - a, 0, 9) if a > 0 else 1.0)
+
+    assert_allclose(fg.jit(fg.grad(f))(ZERO, -1.0), 0.5)
+
+
+def test_a_checkpoint_is_mended_within_and_kept(monkeypatch):
+    seen, screened = [], settle.screened
+    monkeypatch.setattr(settle, "screened", lambda *xs: seen.append(xs[0]) or screened(*xs))
+    found = fg.grad(lambda p: abs(fg.checkpoint(symlog)(p) + OFFSETS).sum())(ZERO)
+    assert_allclose(found, OFFSETS)
+    assert "checkpoint" in {x.name for x in seen[0].mended.values_and_slopes.primitives}

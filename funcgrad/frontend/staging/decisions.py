@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,19 +25,19 @@ from ...primitives.shape import or_zeros
 Values = Mapping[Var, np.ndarray[Any, Any]]  # those that the decisions needed
 
 
-def decided_ties(program: Program, values: Values) -> list[Primitive]:
-    """For each tie that Python decided, the operation that tested it."""
-    found: list[Primitive] = []
+def decided_ties(program: Program, values: Values) -> Counter[Primitive]:
+    """How many ties Python decided, by the operation that tested them."""
+    found = Counter[Primitive]()
     for equation in program.equations if values else ():
         if len(equation.operands) == 2 and equation.outputs and equation.outputs[0] in values:
             x, y = (values.get(x) if isinstance(x, Var) else x for x in equation.operands)
             if equation.outputs[0].dtype == bool and has_derivative(equation.operands[0].dtype):
-                found += [equation.primitive] * np.count_nonzero(x == y)
+                found[equation.primitive] += int(np.count_nonzero(x == y))
         elif equation.primitive is convert_p and equation.outputs[0].dtype == bool:
             x = values.get(source) if isinstance(source := equation.operands[0], Var) else None
             if x is not None and has_derivative(x.dtype):
-                found += [equation.primitive] * np.count_nonzero(x == 0)
-    return found
+                found[equation.primitive] += int(np.count_nonzero(x == 0))
+    return +found
 
 
 def deciding(program: Program, values: Values) -> Program:

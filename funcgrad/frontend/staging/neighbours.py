@@ -85,7 +85,7 @@ def _with_neighbours(
     if not (possible.clash or possible.doubt):
         return None
     # Several inequalities cut the space around the point into more pieces than a few calls visit.
-    has_corner = sum(each.name in _INEQUALITIES for each in ties) > 1
+    has_corner = sum(count for test, count in ties.items() if test.name in _INEQUALITIES) > 1
     pieces = cache(partial(_pieces, stage, inputs, staged, keeper))
     is_nested = point_p in program.primitives  # the inner point moves in a direction of its own
     needs_all = has_corner or is_nested or len(pieces()) > 2  # an equality may hide a corner
