@@ -266,6 +266,8 @@ class Detector:
         changes = values[count:] - values[:count]
         heights = (_FURTHER * changes[:-1] - changes[1:]) / (_FURTHER - 1)
         least = _LEAST_JUMP * abs(values[0]) + abs(np.diff(heights, axis=0))
+        # A sharp kink just beside the point leaves as much, in proportion to its distance.
+        least += abs(values[1] - values[0] + values[count + 1] - values[count]) / (4 * _FURTHER)
         is_step = (abs(heights[:-1]) / 2 > least) & (reaches[2:, None] < scale / 4)
         is_smoothed = self._is_smoothed(line, _WIDE * scale, abs(changes[2]) / scale)
         is_step = is_step & ~is_smoothed

@@ -18,20 +18,31 @@ from ..hidden_jumps import (
     Line,
     Verdict,
     local_scale,
+    most_noise,
     sign_changes,
     slopes,
 )
-from ..support import NONE, ORDERS, Array, generic_direction, pick, rarely
+from ..pulses import Pulses
+from ..support import NONE, ORDERS, ZERO, Array, generic_direction, pick, rarely
 from .crossings import keep_pace
 from .frames import Turn
 from .integration import Problem
 from .peaks import hides_peak
 from .probe import Probe
-from .stepping import Method, Position, Step, System
+from .stepping import Method, Position, Step, System, least_size
 
 _NEGLIGIBLE = 0.01  # of the tolerance, for what a jump could add over the whole span
 _DEGREE, _LEAST_HEIGHT = 8, 16  # of a polynomial that fits the rate, and of a jump, in tolerances
+_LEAST_EDGE = 16  # least sizes: a step across an edge of a pulse need be no shorter
 _MOST_DOUBTS, _HEADWAY = 2000, 1e-6  # so many suspect steps must cover this part of the span
+
+
+class Pulse(NamedTuple):
+    """The last attempt that held one."""
+
+    time: Array = ZERO
+    width: Array = ZERO
+    is_lost: Array = np.False_  # one was too narrow for the digits of its time
 
 
 class Effort(NamedTuple):
@@ -41,16 +52,18 @@ class Effort(NamedTuple):
     doubts: Array = NONE
     last_jump: Array = np.float64(np.inf)  # its time
     was_suspect: Array = np.False_  # the last attempt, even if it failed anyway
+    pulse: Pulse = Pulse()
 
     @property
     def is_wasted(self) -> Array:
-        return self.doubts > _MOST_DOUBTS
+        return (self.doubts > _MOST_DOUBTS) | self.pulse.is_lost
 
 
 class Lookout:
     def __init__(self, probe: Probe, method: Method, problem: Problem) -> None:
         self.probe, self.method, self.problem = probe, method, problem
         self.detector, self.span = Detector(probe.rate), abs(problem.stop - problem.start)
+        self.pulses = Pulses(probe.rate, probe.direction, probe.is_higher_order)
         if self.detector:
             self.markers = self.detector.markers(problem.start, problem.y0)
 
@@ -101,8 +114,11 @@ class Lookout:
                 lambda: self.detector.is_rough(arc, _DEGREE, _LEAST_HEIGHT * least),
                 lambda: np.False_,
             )
-        is_finest = size <= FINEST * scale
-        is_refused = is_suspect & ~is_finest
+        is_at_edge = np.False_
+        if self.pulses:
+            has_pulse, is_at_edge, pulse = self._meet_pulse(step, chord, least, effort.pulse)
+            is_suspect, effort = is_suspect | (is_taken & has_pulse), effort._replace(pulse=pulse)
+        is_refused = (is_suspect & (size > FINEST * scale)) | (is_taken & is_at_edge)
         end = Position(
             np.where(is_refused, start.t, end.t),
             np.where(is_refused, start.y, end.y),
@@ -129,6 +145,35 @@ class Lookout:
             return start.t + parts * step.h, y + arch
 
         return Interval(width, before, ahead - width, at)
+
+    def _meet_pulse(
+        self, step: Step, chord: Interval, least: Array, last: Pulse
+    ) -> tuple[Array, Array, Pulse]:
+        """Whether a step may hold one, whether it is too long for an edge, and the latest.
+
+        Control of the error allows steps as long as a slight pulse, and misjudges its kinks.
+        """
+        t, size = step.start.t, abs(step.h)
+
+        def at(places: Array) -> tuple[Array, Array]:
+            """The solution may graze a switch that its chord does not."""
+            times, y = chord.at(places)
+            return times, np.where(chord.width > size, y, vmap(step.interpolate)(times))
+
+        path = chord._replace(at=at)
+        is_met, may_be_met = cond(
+            size > 0,
+            lambda: self.pulses.lie_in(path, self.span, least),
+            lambda: (np.False_, np.False_),
+        )
+        rtol, floor = np.min(self.method.system.rtol), _LEAST_EDGE * least_size(t)
+        is_long = (abs(t - last.time) < 2 * last.width) & (
+            size > np.maximum(rtol * last.width, floor)
+        )
+        ends = (t, step.start.y[0]), (t + step.h, step.attempt.y[0])
+        is_at_edge = cond(is_long, lambda: self.pulses.has_edge(*ends), lambda: np.False_)
+        is_lost = last.is_lost | (is_met & (floor > most_noise(rtol * size, 1e4 * size)))
+        return may_be_met, is_at_edge, Pulse(*pick(is_met, (t, chord.width), last[:2]), is_lost)
 
     def _matters(self, interval: Interval, least: Array) -> Array:
         """Whether the rate leaves room for a jump that is not lost in the tolerance."""

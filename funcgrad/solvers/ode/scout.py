@@ -87,7 +87,8 @@ class Scout:
         system, most_size, crossing, turn = self.system, self.problem.most_size, None, None
         size = np.minimum(np.minimum(at.size, most_size), abs(bound - at.t))
         if self.switches.groups:
-            h = np.copysign(size, bound - at.t)
+            h = self.switches.foreseeable(at, np.copysign(size, bound - at.t))
+            most_size, size = np.where(abs(h) < size, abs(h), most_size), abs(h)
             crossing = self.switches.next_crossing(at, h, course.frame.lead)
             most_size, is_sound = np.minimum(most_size, crossing.most_size), ~crossing.is_undefined
         if lookout:

@@ -15,6 +15,7 @@ from ...api.vmap import vmap
 from ...control.solver.primitive import solver_p
 from ...frontend.staging.closure import Closure
 from ..hidden_jumps import FINEST, SHARP, Detector, Line, Verdict, has_slope, is_overruled
+from ..pulses import Pulses
 from ..support import NONE, ZERO, Array, along, generic_direction, is_higher_order, pick, rarely
 from .jumps import Function, displacement
 from .panels import Domain
@@ -77,10 +78,12 @@ def piece_by_piece(over: Over, integrand: Integrand, domain: Domain, hints: Hint
         return over(domain, None, None)
     known = stop_gradient(domain)
     markers, is_higher = detector.markers(ZERO), is_higher_order((f, domain))
+    pulses = Pulses(f, generic_direction(f.captured, moves), is_higher)
     can_move = has_slope(detector.f, (ZERO,))
     stretches, search = can_move and not is_overruled(f), Search.through(known, hints)
 
-    def judge(low: Array, high: Array, has_found: Array) -> _Feature:
+    def judge(low: Array, high: Array, search: Search) -> _Feature:
+        has_found = search.has_found
         x, width = point_at(known, (low + high) / 2), point_at(known, high) - point_at(known, low)
         scale = scale_at(known, x)
         is_cleared = has_found & (width > 2 * FINEST * scale)
@@ -93,13 +96,20 @@ def piece_by_piece(over: Over, integrand: Integrand, domain: Domain, hints: Hint
 
         verdict = cond(has_found & (width <= SHARP * scale), examine, Verdict.none)
         jumps, is_cut = verdict.jumps, is_cleared | verdict.is_steep
+        # The search may end at one of a pulse's kinks, but the nodes must see all of it.
+        is_at_pulse, extent = (
+            has_found & search.is_at_pulse,
+            np.diff(point_at(known, search.pulse))[0],
+        )
+        is_cut, width = is_cut | is_at_pulse, np.where(is_at_pulse & ~is_cut, extent, width)
+        is_lost = is_at_pulse & (extent <= 2 * FINEST * scale)
         rises = is_cut & ~jumps & (width < _NARROW * np.maximum(scale, abs(x)))
         anchor = pick(jumps, Anchor(verdict.marker, verdict.speed), Anchor.near(markers, x, width))
         x, anchor = anchor.onto_zero(markers, x, jumps * margin / 2)
         follows = (jumps | rises & stretches) & (
             anchor.marker < markers.program.outputs[0].size - 1
         )
-        is_defined = verdict.is_defined | (is_cleared & ~jumps)
+        is_defined = (verdict.is_defined & ~is_lost) | (is_cleared & ~jumps)
         if most_noise is not None:
             given = detector.f, markers, anchor, (x, width, known), moves, is_higher, stretches
             is_defined &= cond(rises, lambda: noise(*given) <= most_noise, lambda: np.True_)
@@ -110,9 +120,9 @@ def piece_by_piece(over: Over, integrand: Integrand, domain: Domain, hints: Hint
         return (cut.level - moving(markers)(cut.place)[cut.anchor.marker]) / cut.anchor.speed
 
     def advance(state: _Progress) -> _Progress:
-        search = next_feature(detector, markers, known, state.search, hints)
+        search = next_feature(detector, pulses, markers, known, state.search, hints)
         low, high = np.where(search.has_found, search.suspect, 0.5)
-        found, start = judge(low, high, search.has_found), stop_gradient(state.start)
+        found, start = judge(low, high, search), stop_gradient(state.start)
         left = np.maximum(found.x - found.gap, start)
         right = np.minimum(found.x + found.gap, known.high)
 
@@ -167,5 +177,5 @@ def piece_by_piece(over: Over, integrand: Integrand, domain: Domain, hints: Hint
         end = while_loop(lambda state: state.is_defined & ~state.is_done, advance, start)
         return end.totals, end.is_defined
 
-    ahead = next_feature(detector, markers, known, search, hints)
+    ahead = next_feature(detector, pulses, markers, known, search, hints)
     return rarely(ahead.has_found | ahead.is_spent, in_pieces, lambda: over(domain, None, None))

@@ -14,6 +14,7 @@ from ...api.loops import while_loop
 from ...frontend.staging.closure import Closure
 from ...frontend.tracer import to_operand
 from ..hidden_jumps import FINEST, Detector, Interval, local_scale, sign_changes
+from ..pulses import Pulses
 from ..support import NONE, Array
 from .jumps import MOST_JUMPS
 from .panels import Domain, Panel
@@ -64,6 +65,7 @@ class Search(NamedTuple):
     width: Array
     suspect: Array  # the ends of the narrowest suspect interval that is not yet behind
     has_zero: Array  # whether a marker changes its sign in that
+    pulse: Array  # the ends of the last interval that held one
     has_found: Array
     trials: Array
 
@@ -71,7 +73,13 @@ class Search(NamedTuple):
     def through(domain: Domain, hints: Hints) -> Search:
         start = np.where(domain.low < domain.high, _bounds(domain, hints)[0], 1.0)
         trials = np.where(np.any(hints.snags[-1:] < 1), _MOST_TRIALS, NONE)
-        return Search(start, np.float64(1), np.zeros(2), np.False_, np.False_, trials)
+        return Search(start, np.float64(1), np.zeros(2), np.False_, np.zeros(2), np.False_, trials)
+
+    @property
+    def is_at_pulse(self) -> Array:
+        """Whether the suspect interval lies at the last one."""
+        start, end = self.pulse
+        return abs(self.suspect[0] - start) < 2 * (end - start)
 
     @property
     def is_spent(self) -> Array:
@@ -95,7 +103,12 @@ def _bounds(domain: Domain, hints: Hints) -> tuple[Array, Array]:
 
 
 def next_feature(
-    detector: Detector, markers: Closure, domain: Domain, search: Search, hints: Hints
+    detector: Detector,
+    pulses: Pulses,
+    markers: Closure,
+    domain: Domain,
+    search: Search,
+    hints: Hints,
 ) -> Search:
     """Go on until a suspect interval proves to hold a steep rise, or cannot be halved."""
     stop, widest = _bounds(domain, hints)[1], 1 / np.clip(hints.panels, 1, _MOST_INTERVALS)
@@ -122,8 +135,9 @@ def next_feature(
         interval = Interval(width, start / 2, (1 - end) / 2, at)
         is_in_rim = zone != 1 - _RIM
 
+        least = _LEAST_HEIGHT * hints.tolerance / slope
+
         def is_doubtful() -> Array:
-            least = _LEAST_HEIGHT * hints.tolerance / slope
             is_blind = np.minimum(start, 1 - end) == 0  # the stencil cannot reach that end
             is_rough = detector.is_rough(interval, _DEGREE, least)
             # A divisor such as `abs(v)` may seem to run plainly though `v` passes through zero.
@@ -132,17 +146,23 @@ def next_feature(
         # In a rim, only the zero of a marker tells a jump from noise.
         has_zero = sign_changes(markers, interval, np.arange(2.0))[0]
         is_suspect = cond(has_zero | ~is_in_rim, is_doubtful, lambda: np.False_)
+        has_pulse = cond(
+            has_zero | ~is_in_rim, lambda: pulses.lie_in(interval, 1.0, least)[1], lambda: np.False_
+        )
+        is_suspect |= has_pulse
         is_finest, is_cleared = is_suspect & (width <= FINEST * scale), ~is_suspect & (end == high)
         room = np.minimum(low, 1 - high)
         # Beside a singular end, intervals are suspect until they are narrow for their place.
         most = np.where(state.has_zero, np.maximum(room, _STEEP**2), room) / 2
-        is_steep = is_cleared & (high - low < np.minimum(_STEEP * np.sqrt(2 * most), most))
+        is_narrow = high - low < np.minimum(_STEEP * np.sqrt(2 * most), most)
+        is_steep = is_cleared & (is_narrow | state.is_at_pulse)
         suspect = np.where(is_cleared & ~is_steep, np.inf, state.suspect)
         return Search(
             np.where(is_suspect & ~is_finest, start, end),
             np.where(is_suspect, width / 2, np.where(end == _RIM, 1, 2 * width)),
             np.where(is_suspect, np.stack([start, end]), suspect),
             np.where(is_suspect, has_zero, state.has_zero),
+            np.where(has_pulse, np.stack([start, end]), state.pulse),
             is_finest | is_steep,
             state.trials + 1,
         )
