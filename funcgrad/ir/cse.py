@@ -24,8 +24,8 @@ def application_key(
 
 
 @memoized
-def share_repeats(program: Program) -> Program:
-    """The program, on the same inputs, with each of its cheap equations applied only once."""
+def share_repeats(program: Program, *, costly: bool = False) -> Program:
+    """The program, on the same inputs, with each cheap or even `costly` equation applied once."""
     first: dict[Hashable, tuple[Var, ...]] = {}
     aliases: dict[Var, Var] = {}
 
@@ -43,6 +43,11 @@ def share_repeats(program: Program) -> Program:
             outputs = first.setdefault(
                 application_key(primitive, operands, equation.params), outputs
             )
+        elif costly and not (
+            equation.has_effect or primitive.traits.opaque or any(equation.subprograms())
+        ):
+            contents = tuple(x if isinstance(x, Var) else constant_key(x) for x in operands)
+            outputs = first.setdefault((primitive, contents, *equation.params.items()), outputs)
         if outputs is equation.outputs:
             kept.append(equation._replace(operands=operands))
         else:

@@ -92,6 +92,11 @@ def fine_steps(eps: float) -> tuple[float, ...]:
     return (1e-60, 1e-45, 1e-33, 1e-21) if eps < 1e-10 else (1e-15, 1e-10)
 
 
+def least_step(eps: float) -> float:
+    """Just clear of underflow, which its square is not."""
+    return 1e-290 if eps < 1e-10 else 1e-35
+
+
 def move_at(x: Any, direction: Direction, seed: int, power: float = 1) -> Any:
     """A step for the term `x`: a `power` of its size, or 1 where it is zero."""
     size = Term(p.convert((abs(x) ** power).operand, x.operand.dtype))

@@ -32,7 +32,7 @@ def flattened(program: Program, kept: Primitive | None = None) -> Program:
         return interpret(program, operands, apply, lambda x: x)
 
     flat = record(lambda *xs: run(without_checks(program), xs), program.input_types)
-    return prune(share_repeats(flat))
+    return prune(share_repeats(flat, costly=True))
 
 
 def all_over(flag: Operand, x: Operand) -> Operand:

@@ -12,7 +12,7 @@ import numpy as np
 from ..ir import Equation, Program, evaluate, memoized
 from ..primitives import Term
 from ..primitives.ties import point_p, tolerance_p
-from .approach import UP, fine_steps, move_at
+from .approach import UP, fine_steps, least_step, move_at
 from .derivative import LONG_STEP, Derivative
 from .extrapolation import limits_by_extrapolation
 from .findings import Findings
@@ -148,30 +148,38 @@ def _probed(
             moved[k] = np.asarray(moved[k] + length * move)
         return _probe(derivative, moved, run)
 
-    def finest(sign: int, lasting: Array) -> Sequence[Array | None]:
+    def finest(sign: int, steps: Sequence[float]) -> list[Array] | None:
         """The other inputs stay, unless they have ties of their own."""
-        steps = itertools.product(fine_steps(eps), (0, eps ** STEPS[-1]))
-        for at_zero, step in steps if has_zeros else ():
+        for at_zero, step in itertools.product(steps, (0, eps ** STEPS[-1])) if has_zeros else ():
             *arrays, ties = at(sign * step, sign * at_zero)
-            if np.all(ties <= spread * lasting):
+            if np.all(ties <= spread * lasting[sign]):
                 return arrays
-        return [None] * (len(derivative.probe.outputs) - 1)
+        return None
+
+    def trends(ends: Iterable[list[Array] | None]) -> list[Trend]:
+        up, down = (
+            map(Probes, *rows, end or itertools.repeat(None))
+            for rows, end in zip(sides, ends, strict=True)
+        )
+        return [trend(x, y, eps) for x, y in zip(up, down, strict=True)]
 
     # Rounding keeps the ties of a turning point over a short step, but not over a long one. No
     # step moves the point of an inner derivative.
     sides, is_free, has_zeros = [], True, any(np.any(arguments[k] == 0) for k in live)
-    needs_finest = has_zeros and is_small(derivative)
-    for sign in 1, -1:
-        lasting = at(sign * LONG_STEP)[-1]
-        if point_p in used and sign > 0:
-            lasting = np.minimum(lasting, run(derivative.lasting_ties, arguments)[0])
-        *arrays, ties = zip(*(at(sign * eps**power) for power in STEPS), strict=True)
-        is_free = is_free and bool(np.all(np.array(ties) <= spread * lasting))
-        last = finest(sign, lasting)
-        is_free = is_free and not (needs_finest and last[0] is None)
-        sides.append([Probes._make((*xs, x)) for xs, x in zip(arrays, last, strict=True)])
-    trends = (trend(up, down, eps) for up, down in zip(*sides, strict=True))
-    return [each._replace(is_clear=each.is_clear & is_free) for each in trends]
+    lasting = {sign: at(sign * LONG_STEP)[-1] for sign in (1, -1)}
+    if point_p in used:
+        lasting[1] = np.minimum(lasting[1], run(derivative.lasting_ties, arguments)[0])
+    for sign, count in lasting.items():
+        sides.append([at(sign * eps**power) for power in STEPS])
+        is_free &= bool(np.all(np.array([row.pop() for row in sides[-1]]) <= spread * count))
+    ends = [finest(sign, fine_steps(eps)) for sign in lasting]
+    is_free = is_free and (all(ends) or not (has_zeros and is_small(derivative)))
+    found = trends(ends)
+    # A guarded curve looks like a kink if even that step is far above its scale.
+    if derivative.may_meet_pole and _any(x.is_broken & x.is_clear & ~x.diverges for x in found):
+        least = [finest(sign, [least_step(eps)]) for sign in lasting]
+        found = trends(least) if all(least) else found
+    return [each._replace(is_clear=each.is_clear & is_free) for each in found]
 
 
 def _probe(derivative: Derivative, arguments: list[Array], run: Run) -> list[Array]:

@@ -55,14 +55,15 @@ def step_factors(values: Program, arguments: list[Array], solve: Solve | None) -
     """For each point in a program, what to multiply the usual steps by."""
     inputs = _Inputs(unsettled(values), arguments, solve)
     factors = np.ones(inputs.count)
-    if 1 < inputs.count <= _MOST_ALONE:
+    if inputs.count <= _MOST_ALONE:
         factors = np.array([inputs.factor(alone) for alone in np.eye(inputs.count)])
     # The effects that are lost fall in one group, which the next round tells apart.
     for _ in range(_ROUNDS if inputs.count > _MOST_ALONE else 0):
         groups = np.round(np.log(inputs.effects(factors)) / np.log(_MAGNITUDE))
         masks = [groups == each for each in np.unique(groups)]
-        found = [inputs.factor(factors * x) for x in masks] if len(masks) > 1 else [1]
+        found = [inputs.factor(factors * x) for x in masks]
         if max(found) < _MAGNITUDE * min(found):
+            factors *= min(found)
             break
         factors *= np.select(masks, found)
     is_even = np.all(abs(np.log(factors)) < np.log(_EVEN))
@@ -101,12 +102,16 @@ class _Inputs:
                     return run.run(program, self._arguments)
         return []
 
-    def factor(self, steps: Array) -> float:
+    def factor(self, steps: Array, *, is_retry: bool = False) -> float:
         """It brings the steps among the scales on which the arrays of the program change."""
         curves: list[float] = []
         lines: list[float] = [1]
+        too_steep: list[float] = []  # slopes whose powers may overflow
 
         def observe(x: Series) -> None:
+            slope = float(np.max(abs(x.term((1, 0))), initial=0))
+            if not curves and np.finfo(x.dtype).max ** 0.25 < slope < np.inf:
+                too_steep.append(slope)
             powers = x.part(lambda order: order != NONFINITE and not order[1])
             if rate := _inverse_radius(powers.part(CONSTANT.__ne__)):
                 curves.append(rate)
@@ -114,10 +119,12 @@ class _Inputs:
                 lines.append(_inverse_radius(powers))
 
         self._run(self._values, steps, observe)
+        if too_steep and not is_retry:
+            share = _power_of_two(1 / too_steep[0])
+            return share * self.factor(share * steps, is_retry=True)
         # The scale of a line is its distance from zero. It has no poles, so less will do too.
         rates = curves or [max(lines)]
-        # Exact ones would undo the steps' random sizes, and two inputs' steps could cancel.
-        return float(np.exp2(np.round(np.log2(np.clip(1, 1 / max(rates), 1 / min(rates))))))
+        return _power_of_two(np.clip(1, 1 / max(rates), 1 / min(rates)))
 
     def effects(self, steps: Array) -> Array:
         """The step of each input, times the first term of the results' slope in it."""
@@ -130,6 +137,11 @@ class _Inputs:
                 move = move_at(Term(np.asarray(point.standard())), UP, mark[0]).operand
                 parts[mark] += abs(first.leading()[1] * move)
         return np.where(np.isfinite(effects), effects * steps, 0)
+
+
+def _power_of_two(factor: float) -> float:
+    """An exact one would undo the steps' random sizes, and two inputs' steps could then cancel."""
+    return float(np.exp2(np.round(np.log2(factor))))
 
 
 def _points(program: Program) -> Iterator[Equation]:

@@ -138,3 +138,12 @@ def test_a_checkpoint_is_mended_within_and_kept(monkeypatch):
     found = fg.grad(lambda p: abs(fg.checkpoint(symlog)(p) + OFFSETS).sum())(ZERO)
     assert_allclose(found, OFFSETS)
     assert "checkpoint" in {x.name for x in seen[0].mended.values_and_slopes.primitives}
+
+
+def test_a_product_that_is_written_twice_is_one_value():
+    rows, targets = np.tile(MATRIX, (3, 1)), np.arange(1.0, 10)
+
+    def f(p):
+        return abs(np.sign(rows @ p) * np.log1p(abs(rows @ p)) - targets).sum()
+
+    assert_allclose(fg.grad(f)(ZERO), -rows.sum(0))

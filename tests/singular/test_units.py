@@ -199,3 +199,10 @@ def test_probes_correct_a_faint_slope_that_the_far_step_bends(monkeypatch):
     weights = np.array([2.4e4, 1e-8])
     found = fg.grad(lambda p: np.exp(by_parts(np.sin(p @ weights))))(np.zeros(2))
     assert_allclose(found, weights, rtol=1e-7)
+
+
+@pytest.mark.parametrize("count", [1, 20])
+@pytest.mark.parametrize(("dtype", "unit"), [(np.float32, 4e-21), (np.float64, 1e-200)])
+def test_a_guard_in_a_unit_whose_square_underflows(dtype, unit, count):
+    found = fg.grad(lambda p: bose(p / unit).sum())(np.zeros(count, dtype))
+    assert_allclose(found * unit, -0.5, rtol=1e-5)
