@@ -21,6 +21,7 @@ from ..primitives import Term
 from ..primitives.complex_functions import parts
 from ..primitives.elementwise import where
 from ..primitives.linear import stop_gradient_p
+from ..singular.witnesses import calls_python
 from .switch_rules import switches_of
 from .switches import Gauge, readings
 
@@ -159,10 +160,6 @@ def _quotients(equation: Equation, varies: Flags, _: Program) -> list[Operand]:
 
 def has_quotient(f: Closure) -> bool:
     return readings(f, _HAS_QUOTIENT) is not None
-
-
-def calls_python(program: Program) -> bool:
-    return any(each.traits.opaque for each in program.primitives)
 
 
 _HAS_QUOTIENT = Gauge(_quotients)

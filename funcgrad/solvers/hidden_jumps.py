@@ -19,7 +19,8 @@ from ..api.vmap import vmap
 from ..control.solver.primitive import solver_p
 from ..frontend.staging.closure import Closure, convert_closure
 from ..ir import TracingError, has_derivative
-from .gauges import DIVISORS, LEVELS, MARKERS, OVERRULED, RESULTS, calls_python
+from ..singular.witnesses import calls_python
+from .gauges import DIVISORS, LEVELS, MARKERS, OVERRULED, RESULTS
 from .rounding import CLEARLY, scatter
 from .support import EPSILON, NONE, Array, along, as_call, finite_or_zero, flat, polished, rarely
 from .switches import readings

@@ -28,7 +28,7 @@ _NEAREST, _FURTHER, _COUNT = 2.0**-48, 16.0, 8  # a geometric series of distance
 
 
 def scatter(f: Callable[[Array], Any], distance: Array, sides: Array = (-1, 1)) -> Array:
-    """Those in each result, about that far from zero on the rougher side.
+    """The rounding errors in each result, about that far from zero on the rougher side.
 
     They show in two clusters of points, whereas an edge lies in one at most.
     """
@@ -45,7 +45,7 @@ def may_cancel(f: Closure) -> bool:
 
 
 def most_scatter(f: Closure, at: Callable[[Array], tuple[Array, ...]], scale: Array) -> Array:
-    """Those at any small distance, as their grain is not known, if a divisor is near zero there."""
+    """The `scatter` at any small distance, as its grain is unknown, if a divisor is near zero."""
     divisors = readings(f, DIVISORS)
     assert divisors is not None
     near, far = np.split(abs(vmap(lambda s: divisors(*at(s)))(scale * _BESIDE.ravel())), 2)

@@ -38,7 +38,7 @@ from ..ir import (
     type_of,
 )
 from ..ir.flags import spread
-from ..primitives import linalg
+from ..primitives import Term, linalg
 from ..primitives.check import check_p
 from ..primitives.ties import rarity_p
 from ..runtime.call import call
@@ -183,7 +183,9 @@ def polished(f: Closure) -> Closure:
 def _polishing(program: Program) -> Program:
     def solve(equation: Equation, operands: list[Operand]) -> list[Operand]:
         def polish(*inputs: Operand) -> list[Operand]:
-            return rule.polish([*inputs[: len(operands)]], [*inputs[len(operands) :]])
+            rough = [*inputs[len(operands) :]]
+            pairs = zip(rule.polish([*inputs[: len(operands)]], rough), rough, strict=True)
+            return [x if x is y else p.select(np.isfinite(Term(x)).operand, x, y) for x, y in pairs]
 
         rule, results = equation.params["rule"], rebind(equation, operands)
         given = [*operands, *results]

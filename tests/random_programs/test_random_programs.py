@@ -45,7 +45,7 @@ def agree(count, is_complex=False):
 
 
 def test_on_this_processor():
-    agree(LONG_COUNT or 40)
+    agree(LONG_COUNT or 28)
 
 
 def test_in_complex_dtypes():

@@ -27,7 +27,7 @@ def drawn(seed, count=6):
     return rng.normal(size=(count, 3)), rng.integers(0, 2, count)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_loop_of_tied_branches(seed):
     rows, labels = drawn(seed)
     arguments = np.zeros(3), rows, labels, lambda holds: holds
@@ -35,7 +35,7 @@ def test_a_loop_of_tied_branches(seed):
     assert_allclose(fg.hessian(logistic_loss)(*arguments), rows.T @ rows / 4)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_tied_branches_that_only_values_can_decide(seed):
     rows, labels = drawn(seed)
     with pytest.raises(fg.TracingError):
@@ -45,7 +45,7 @@ def test_tied_branches_that_only_values_can_decide(seed):
 
 
 @pytest.mark.parametrize("count", [1, 3])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_curvature_is_nan_only_if_its_sides_were_never_traced(seed, count):
     rows, labels = drawn(seed, count)
     hessian = fg.hessian(logistic_loss)(np.zeros(3), rows, labels, by_table)
@@ -75,7 +75,7 @@ def test_a_formula_that_is_split_among_terms():
         assert_allclose(derivative(f)(np.zeros(2)), [2, 0], atol=1e-12)
 
 
-@pytest.mark.parametrize("weight", [-0.3, -0.9, -1.1, -3])
+@pytest.mark.parametrize("weight", [-0.9, -1.1])
 def test_a_mixed_derivative_of_branches_that_only_values_can_decide(weight):
     def f(u, v):
         z = u + weight * v

@@ -1,11 +1,15 @@
 """Comparing a function that calls a solver with a formula for its exact result."""
 
+import os
+
 import numpy as np
+import pytest
 
 import funcgrad as fg
 
 POINT = np.array([0.7, 1.3])
 TIGHT = {"rtol": 1e-10, "atol": 1e-12}
+long_mode = pytest.mark.skipif(not os.environ.get("HIDDEN_JUMPS"), reason="slow to compile")
 
 TRANSFORMS = {
     "grad": fg.value_and_grad,

@@ -3,16 +3,13 @@
 `HIDDEN_JUMPS=100 pytest` tries more.
 """
 
-import os
-
 import mpmath
 import numpy as np
 import pytest
+from closed_forms import long_mode
 from scipy.integrate import quad, solve_ivp
 
 import funcgrad as fg
-
-long_mode = pytest.mark.skipif(not os.environ.get("HIDDEN_JUMPS"), reason="slow to compile")
 
 
 def planck(u):

@@ -244,6 +244,19 @@ def test_a_solution_that_slides_along_a_jump_has_no_derivative():
     assert_undefined(f, transforms=[fg.jacfwd])
 
 
+def test_a_relay_has_no_derivative_once_its_swings_shrink_to_the_tolerance():
+    def heat(level, rtol):
+        def rate(t, y):
+            return [(2.5 if y[1] < level else 0.0) - 1.1 * y[0], 3 * (y[0] - y[1])]
+
+        return solve_ivp(rate, (0, 4), [0, 0], rtol=rtol, atol=rtol / 100).y[0, -1]
+
+    slope = fg.jit(fg.jacfwd(heat))
+    assert np.isnan(slope(1.0, 1e-3))
+    differences = (heat(1 + 1e-5, 1e-13) - heat(1 - 1e-5, 1e-13)) / 2e-5
+    np.testing.assert_allclose(slope(1.0, 1e-10), differences, rtol=1e-3)
+
+
 def test_a_radial_equation_that_starts_at_its_pole():
     def f(p, slope=0.0):
         def rate(r, y):

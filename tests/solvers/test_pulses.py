@@ -1,14 +1,11 @@
 """Pulses made of comparisons or kinks, which lie between a solver's nodes."""
 
-import os
-
 import numpy as np
 import pytest
+from closed_forms import long_mode
 from scipy.integrate import quad, solve_ivp
 
 import funcgrad as fg
-
-long_mode = pytest.mark.skipif(not os.environ.get("HIDDEN_JUMPS"), reason="slow to compile")
 
 # Each has the area 2 * w.
 SHAPES = {

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from closed_forms import long_mode
 from numpy.testing import assert_allclose
 from scipy import optimize
 from scipy.integrate import quad, solve_ivp
@@ -105,7 +106,9 @@ def by_panels(p):
     return quad(in_cells, 0, 1, (p,), limit=400)[0]
 
 
-@pytest.mark.parametrize("total", [by_steps, by_state, by_panels])
+@pytest.mark.parametrize(
+    "total", [by_steps, *(pytest.param(x, marks=long_mode) for x in (by_state, by_panels))]
+)
 def test_a_narrow_singular_stretch_after_many_pieces_and_one_that_lasts(total):
     assert_allclose(fg.jit(fg.grad(total))(0.0), -(0.01 + 0.89 * np.sin(1)) / 2, rtol=1e-7)
 

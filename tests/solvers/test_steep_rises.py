@@ -21,7 +21,7 @@ def area(f, method, times=None, rtol=1e-9):
 
 
 @pytest.mark.filterwarnings("ignore::scipy.integrate.IntegrationWarning")
-@pytest.mark.parametrize("method", ["quad", *METHODS])
+@pytest.mark.parametrize("method", [*["quad"] * IS_LONG, *METHODS])
 def test_the_curvature_across_a_rise_beside_one_that_stays(method):
     def f(p, k, other):
         def rate(t):

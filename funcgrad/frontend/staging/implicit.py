@@ -103,7 +103,7 @@ class Implicit(Problem):
                 self.fill(rough), self.data.fill(as_arrays(operands[self.start :]))
             )
         pairs = zip(separate(found)[0], rough, strict=False)  # the extras come last
-        better = [to_operand(np.where(np.isfinite(x), x, y).astype(y.dtype)) for x, y in pairs]
+        better = [to_operand(x.astype(y.dtype)) for x, y in pairs]
         return better + results[len(better) :]
 
     def witness(self, sampling: Sampling, data: Any) -> Witness:

@@ -7,6 +7,7 @@ and their derivatives of every order are right.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from ...api.derivatives import stop_gradient
 from ...api.loops import fori_loop, while_loop
 from ...api.vmap import vmap
 from ...frontend.staging.closure import Closure
-from ..support import ORDERS, ZERO, Array, along
+from ..support import ORDERS, ZERO, Array, along, generic_direction
 from ..switches import switching_functions
 from .probe import Probe
 from .runge_kutta import BogackiShampine3
@@ -36,6 +37,7 @@ class Crossing(NamedTuple):
     most_size: Array  # of a step that meets no other switch, where that matters
     velocity: Array  # of its time, as the probe has it
     is_undefined: Array  # two jumps coincide but move apart, or the solution slides along one
+    blur: Array  # how far the tolerance of the state may shift its time, if the rate jumps there
 
     def is_met_by(self, step: Step) -> Array:
         return step.attempt.is_accepted & (step.h != 0) & (self.distance <= _REACH * abs(step.h))
@@ -57,6 +59,16 @@ class Switches:
 
     def _speeds(self, t: Array, y: Array, f: Array) -> Any:
         return along(lambda t, y: self._values(self.probe.rate.captured, t, y), (t, y), (1.0, f))
+
+    def count(self) -> int:
+        return sum(f.program.outputs[0].size for f, _ in self.groups)
+
+    def _uncertainty(self, at: Position, switch: Array) -> Array:
+        """What the tolerance of the state leaves open of a switching function."""
+        (weights,) = generic_direction([np.zeros(at.y[0].shape)], [True])
+        error = weights * self.system.scale(at.y[0])
+        values = partial(self._values, self.probe.rate.captured, at.t)
+        return abs(along(values, (at.y[0],), (error,))[1][switch])
 
     def foreseeable(self, at: Position, h: Array) -> Array:
         """That step, halved until no switch of a jump in it is too curved for its tangent."""
@@ -87,7 +99,7 @@ class Switches:
             point = t, rows[0], rows[1], lead[0]
             return np.concatenate([self.probe.slope(f, *point)[1] for f, _ in self.groups])
 
-        def inspect() -> tuple[Array, Array, Array]:
+        def inspect() -> tuple[Array, Array, Array, Array]:
             window = _WINDOW * abs(h)
             low, high = distances[first], np.where(is_near, distances, 0).max()
             offsets = np.stack([low, low, high, high, low]) + window * np.array([-2, -1, 1, 2, 1])
@@ -119,9 +131,10 @@ class Switches:
             alone = abs(rates[4, 0] - rates[1, 0]) - 16 * np.maximum(before[0], after[0])
             is_undone = np.any(alone > 1e-7 * abs(rates[1, 0])) & (high - low > window) & ~by_row[0]
             most = np.minimum(most, np.where(is_undone, low + window, np.inf))
-            return most, -velocities[first], is_undefined
+            blur = by_row[0] * self._uncertainty(at, first) / abs(speeds[first])
+            return most, -velocities[first], is_undefined, blur
 
-        found = cond(is_near.any(), inspect, lambda: (np.float64(np.inf), ZERO, np.False_))
+        found = cond(is_near.any(), inspect, lambda: (np.float64(np.inf), ZERO, np.False_, ZERO))
         return Crossing(distances[first], first, speeds[first], *found)
 
     def shift(

@@ -10,6 +10,7 @@ import numpy as np
 from ...api.conditionals import cond
 from ..rounding import may_cancel
 from ..support import EPSILON, Array, pick
+from .chatter import Swings
 from .crossings import Crossing, Switches
 from .frames import Turn
 from .integration import Problem, Report, Settings, Solution, Status, Stepper
@@ -30,6 +31,7 @@ class Trail(NamedTuple):
     effort: Effort
     course: Course
     tour: Tour | None
+    swings: Swings | None
 
 
 class Plan(NamedTuple):
@@ -74,13 +76,13 @@ class Scout:
         memory = self.method.remember(t, rows, self.system.rate(t, rows), size)
         is_sound = self.report.status != Status.FAILED.value
         tour = self.report.snags and Tour.of(self.report.snags)
-        return Trail(
-            Position(t, rows, size, np.False_, memory), is_sound, Effort(t), Course(), tour
-        )
+        swings = Swings.none(self.switches.count()) if self.switches.jumps else None
+        at = Position(t, rows, size, np.False_, memory)
+        return Trail(at, is_sound, Effort(t), Course(), tour, swings)
 
     def attempt(self, trail: Trail, bound: Array) -> tuple[Trail, Plan]:
         """Try a step towards `bound`, and no further."""
-        (at, is_sound, effort, course, tour), lookout = trail, self.lookout
+        (at, is_sound, effort, course, tour, swings), lookout = trail, self.lookout
         if tour and (snags := self.report.snags):
             tour, at = tour.visit(snags, at, self.first.step)
             bound = tour.bound(snags, at.t, bound)
@@ -105,6 +107,9 @@ class Scout:
         if lookout:
             step, is_located, effort = lookout.review(step, effort)
         plan = Plan(step, crossing, None, crossing.is_met_by(step) if crossing else np.False_)
+        if crossing and swings:
+            swings = swings.after(at.t, crossing, plan.crosses)
+            is_sound = is_sound & ~swings.are_lost
         if crossing and lookout and may_cancel(self.rises.probe.rate):
             across = partial(self.rises.across, at, crossing, course)
             course = cond(plan.crosses, across, lambda: course)
@@ -113,7 +118,7 @@ class Scout:
             is_sound = is_sound & is_defined & ~effort.is_wasted
             effort = effort._replace(last_jump=np.where(jump.is_due, at.t, effort.last_jump))
             plan, course = self._with_turn(plan, turn, jump, course), self.rises.after(step, course)
-        return Trail(step.end, is_sound & ~step.is_stuck, effort, course, tour), plan
+        return Trail(step.end, is_sound & ~step.is_stuck, effort, course, tour, swings), plan
 
     def _with_turn(self, plan: Plan, rise: Turn, jump: Turn, course: Course) -> Plan:
         """Steps stop moving as soon as they can, since a steep rise later on would magnify that."""

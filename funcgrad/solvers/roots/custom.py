@@ -14,7 +14,8 @@ from ...api.loops import scan
 from ...frontend.staging.closure import Closure, convert_closure
 from ...frontend.staging.transformed import Function
 from ...ir import TracingError
-from ..gauges import calls_python, has_quotient
+from ...singular.witnesses import calls_python
+from ..gauges import has_quotient
 from ..support import Array, along, real, unchecked, undefined_unless
 from .cancelling import despite_cancelling
 from .derivative import Refined, refine
