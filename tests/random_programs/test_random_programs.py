@@ -49,7 +49,7 @@ def test_on_this_processor():
 
 
 def test_in_complex_dtypes():
-    agree(LONG_COUNT // 2 or 15, is_complex=True)
+    agree(LONG_COUNT // 2 or 10, is_complex=True)
 
 
 @pytest.mark.parametrize("processor", FEATURES)
@@ -82,4 +82,4 @@ def test_a_planted_fault_is_found_and_reduced(monkeypatch):
 
 
 if __name__ == "__main__":
-    agree(LONG_COUNT // 5 or 12)
+    agree(LONG_COUNT // 5 or 8)

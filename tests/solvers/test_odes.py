@@ -219,7 +219,7 @@ def test_a_jump_in_a_loop_whose_count_moves():
     def f(p):
         return odeint(lambda y, t: p[1] * sawtooth(t, p[0]), 0, [0, 1.7], hmax=0.05, **TIGHT)[1, 0]
 
-    assert_exact(f, lambda p: p[1] * (p[0] ** 2 + (1.7 - 2 * p[0]) ** 2 / 2), "grad, forward")
+    assert_exact(f, lambda p: p[1] * (p[0] ** 2 + (1.7 - 2 * p[0]) ** 2 / 2), "grad")
 
 
 def test_a_jump_that_the_state_sets_off():

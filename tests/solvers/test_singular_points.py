@@ -63,7 +63,7 @@ def test_the_slope_is_the_limit(name):
     ("f", "expected"),
     [
         (lambda a: optimize.newton(lambda x: x - np.cos(np.sqrt(a * x)), 1.0), 7 / 12),
-        (lambda a: quad(identity, 0, a)[0], 1),
+        pytest.param(lambda a: quad(identity, 0, a)[0], 1, marks=long_mode),
     ],
     ids=["root", "limit of an integral"],
 )
