@@ -18,6 +18,7 @@ from .panels import Domain
 
 _WIDEST, _THINNEST = 2.0**-6, 1e-30  # of the domain
 _RUNGS = 32
+_GLANCES = _WIDEST * 2.0 ** np.array([0, -10, -20])  # a few rungs, which rule most ends out
 _OUTWARDS = np.array([0, 1, 16, 64, 256, 1024])  # widths
 
 
@@ -27,13 +28,20 @@ def layer_widths(f: Closure, domain: Domain, tolerance: Array) -> Array:
     if not (divisors := detector.divisors):
         return np.full(2, np.inf)
 
-    def width_at(_: None, row: tuple[Array, Array]) -> tuple[None, Array]:
+    def changed(end: Array, offsets: Array) -> Array:
+        sizes = abs(vmap(divisors)(end + np.append(0, offsets)))
+        return (sizes[1:] > 2 * sizes[0]) | (2 * sizes[1:] < sizes[0])
+
+    def examine(_: None, row: tuple[Array, Array]) -> tuple[None, Array]:
         end, inwards = row
         span = np.where(np.isfinite(length), length, np.maximum(abs(end), 1))
+        is_likely = changed(end, inwards * span * _GLANCES).any()
+        return None, cond(is_likely, lambda: width_at(end, inwards, span), lambda: np.inf)
+
+    def width_at(end: Array, inwards: Array, span: Array) -> Array:
         least = np.maximum(16 * EPSILON * abs(end), _THINNEST * span)
         rungs = least * (_WIDEST * span / least) ** np.linspace(0, 1, _RUNGS)
-        sizes = abs(vmap(divisors)(end + inwards * np.append(0, rungs)))
-        has_changed = (sizes[1:] > 2 * sizes[0]) | (2 * sizes[1:] < sizes[0])
+        has_changed = changed(end, inwards * rungs)
         # One that changes at once is at a pole, to within rounding.
         is_past = np.any(has_changed & ~has_changed[0], axis=1) & (least < _WIDEST * span)
         width = rungs[np.argmax(is_past)]
@@ -47,9 +55,9 @@ def layer_widths(f: Closure, domain: Domain, tolerance: Array) -> Array:
             changes = abs(values[1:3] - values[0]).max(axis=0) > floor
             return np.any(changes & ~_is_mild_power(values[2:]))
 
-        return None, np.where(cond(is_past.any(), matters, lambda: np.False_), width, np.inf)
+        return np.where(cond(is_past.any(), matters, lambda: np.False_), width, np.inf)
 
-    return scan(width_at, None, (np.stack(domain), np.array([1.0, -1.0])))[1]
+    return scan(examine, None, (np.stack(domain), np.array([1.0, -1.0])))[1]
 
 
 def _is_mild_power(values: Array) -> Array:
