@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -32,7 +33,7 @@ from ..ir.flags import spread
 from ..primitives import Term
 from ..primitives.ties import point_p
 from .approach import UP, Mark, heading, mark_of, move_at, unsettled
-from .probes import Array
+from .probes import SOLVER_ERRORS, Array
 from .series import (
     PRECISIONS,
     Breaks,
@@ -93,7 +94,9 @@ class _Inputs:
         self, program: Program, steps: Array, observe: Callable[[Series], None] = lambda _: None
     ) -> list[Any]:
         along = heading(UP, self.by_mark(steps))
-        with contextlib.suppress(EndlessLoopError, NoSeriesError):
+        # A solver may be off its domain in these runs, which the user did not ask for.
+        failures = EndlessLoopError, NoSeriesError, *SOLVER_ERRORS
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(*failures):
             for terms in PRECISIONS[0], PRECISIONS[-1] - 1:
                 run = Interpreter(
                     terms, Breaks.ALL, along, self._solve, rounds=True, observe=observe

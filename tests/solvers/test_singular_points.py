@@ -71,6 +71,13 @@ def test_so_is_the_curvature(f, expected):
     assert_allclose(fg.hessian(f)(0.0), expected, rtol=1e-7)
 
 
+def test_measuring_the_scale_of_a_guard_raises_no_warning():
+    def area(a):
+        return quad(lambda t: 1.0 if a == 0 else np.expm1(a * t) / (a * t), 0, 1)[0]
+
+    assert_allclose(fg.jit(fg.vmap(fg.grad(area)))(np.array([0.3, 0.0]))[1], 0.25)
+
+
 def test_in_lanes_and_in_a_kernel():
     f, points = SLOPES_AT_ZERO["brentq"][0], np.array([0.0, 0.5])
     assert_allclose(fg.jit(fg.vmap(fg.jacfwd(f)))(points), [0.5, 0.5])
